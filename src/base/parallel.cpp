@@ -1,0 +1,107 @@
+#include "base/parallel.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstdlib>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace tenon {
+namespace {
+
+struct Job {
+  int64_t count;
+  const std::function<void(int64_t)>& body;
+  std::atomic<int64_t> next = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr error;
+  int helpers = 0;  // Guarded by the pool's mutex.
+
+  void work() {
+    try {
+      for (int64_t i = next++; i < count; i = next++) body(i);
+    } catch (...) {
+      next = count;
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  }
+};
+
+class Pool {
+ public:
+  Pool() {
+    for (int i = 1; i < thread_count(); ++i) std::thread([this] { serve(); }).detach();
+  }
+
+  /// False in a forked child, which has none of the threads.
+  bool is_alive() const { return process_ == getpid(); }
+
+  void run(Job& job) {
+    std::unique_lock lock(mutex_);
+    open_jobs_.push_back(&job);
+    lock.unlock();
+    job_opened_.notify_all();
+    job.work();
+    lock.lock();
+    std::erase(open_jobs_, &job);
+    helper_left_.wait(lock, [&] { return job.helpers == 0; });
+  }
+
+ private:
+  void serve() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      job_opened_.wait(lock, [&] { return !open_jobs_.empty(); });
+      Job* job = open_jobs_.back();
+      ++job->helpers;
+      lock.unlock();
+      job->work();
+      lock.lock();
+      std::erase(open_jobs_, job);
+      if (--job->helpers == 0) helper_left_.notify_all();
+    }
+  }
+
+  const pid_t process_ = getpid();
+  std::mutex mutex_;
+  std::condition_variable job_opened_, helper_left_;
+  std::vector<Job*> open_jobs_;
+};
+
+/// Never destroyed: its threads sleep until the process ends.
+Pool& pool() {
+  static Pool* const shared = new Pool;
+  return *shared;
+}
+
+}  // namespace
+
+int thread_count() {
+  static const int count = [] {
+    constexpr long kMost = 256;
+    const char* setting = std::getenv("TENON_THREADS");
+    long wanted = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
+    cpu_set_t cores;
+    if (wanted <= 0) wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return static_cast<int>(std::clamp(wanted, 1L, kMost));
+  }();
+  return count;
+}
+
+void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
+  Job job{count, body};
+  if (count > 1 && thread_count() > 1 && pool().is_alive()) {
+    pool().run(job);
+  } else {
+    job.work();
+  }
+  if (job.error) std::rethrow_exception(job.error);
+}
+
+}  // namespace tenon

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tenon {
+
+/// How an engine stores inner tensors and multiplies. Sums are float32 in all of them.
+enum class Precision : uint8_t {
+  kFp32,  ///< Exact float32, even where the model has narrower floats.
+  kTf32,  ///< The model's own types; float32 operands of matrix products are rounded to 10 bits of mantissa.
+  kFp16,
+  kBf16,
+};
+
+/// "fp32", "tf32", "fp16" or "bf16".
+std::string_view name_of(Precision precision);
+std::optional<Precision> precision_from_name(std::string_view name);
+
+}  // namespace tenon

@@ -1,0 +1,51 @@
+// From a model to the contents of an engine file.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/precision.h"
+#include "engine/engine_file.h"
+#include "onnx/import.h"
+
+namespace tenon {
+
+enum class KernelSet : uint8_t {
+  kBest,      ///< Whatever the GPU has.
+  kPortable,  ///< The mma.sync loop within 99 KB of shared memory, as on an RTX card.
+  kGeneric,   ///< Only the plain kernels that the others are checked against.
+};
+
+/// What decides an engine's results. Saved in the engine, so that it can rebuild itself.
+struct BuildOptions {
+  ImportOptions import;
+  Precision precision = Precision::kTf32;
+  KernelSet kernels = KernelSet::kBest;
+};
+
+/// Where and how a build runs. Not saved.
+struct BuildEnvironment {
+  /// The GPU to tune on. Architectures other than its own, and all without it, are built from the cost model.
+  std::optional<int> device;
+  /// Such as "sm_80". Empty means the device's own.
+  std::vector<std::string> architectures;
+  std::string cache_folder = default_cache_folder();
+  /// Both may be empty. They are called from any thread, one call at a time.
+  std::function<void(std::string_view stage, int done, int total)> progress;
+  std::function<void(std::string_view message)> notice;
+};
+
+/// A graph that becomes a program of each plan.
+struct NamedGraph {
+  std::string name;
+  Graph graph;
+};
+
+/// Optimises and compiles the graphs, the network first, into one plan per architecture. `options.precision` applies
+/// to the network alone: the stages around it run in the types they were written in.
+std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
+                          const BuildEnvironment& environment);
+
+}  // namespace tenon

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "base/source_model.h"
+#include "engine/plan.h"
+
+namespace tenon {
+
+/// Everything that an engine file holds.
+struct EngineContents {
+  std::optional<SourceModel> source;  ///< Absent from a stripped engine.
+  /// Text by topic, such as the build options and the preprocessing. The runtime hands it on unread.
+  std::map<std::string, std::string> settings;
+  std::vector<Plan> plans;
+};
+
+/// The same contents always give the same bytes.
+void write_engine(const EngineContents& contents, AtomicFile& file);
+Bytes serialize_engine(const EngineContents& contents);
+
+/// Whether `bytes` start as an engine file does.
+bool is_engine(const Bytes& bytes);
+
+/// An engine file's table of contents. Each section is read, and its checksum and every index in it checked, only when
+/// asked for; damage throws kInvalidFile.
+class EngineFile {
+ public:
+  /// `name` is what messages call it.
+  EngineFile(Bytes bytes, std::string name);
+  static EngineFile open(const std::string& path);
+
+  const std::string& name() const;
+  /// The release that wrote it.
+  std::string written_by() const;
+  std::map<std::string, std::string> settings() const;
+  bool has_source() const;
+  SourceModel source() const;
+  int plan_count() const;
+  /// All but `constants`, which is left empty.
+  Plan plan_outline(int index) const;
+  size_t constant_bytes(int index) const;
+  Plan plan(int index) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,110 @@
+// A compiled model, as data. The runtime executes it without knowing any operator.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/signature.h"
+
+namespace tenon {
+
+/// Every buffer in the arena or among the constants starts on a multiple of this.
+constexpr int64_t kBufferAlignment = 256;
+/// What kernels assume of the caller's inputs and outputs.
+constexpr int64_t kPortAlignment = 16;
+
+/// A place in GPU memory.
+struct Address {
+  enum class Space : uint8_t { kArena = 0, kConstants = 1, kInput = 2, kOutput = 3 };
+  Space space = Space::kArena;
+  int port = 0;  ///< Which input or output.
+  Dim offset_bytes;
+};
+
+/// An integer argument of 4 or 8 bytes.
+struct Scalar {
+  Dim value;
+  int bytes = 4;
+};
+
+/// The arguments of cuTensorMapEncodeTiled or, with `im2col`, cuTensorMapEncodeIm2col. Innermost axis first.
+/// Never interleaved; out-of-bounds elements read as zero.
+struct TensorMapRecipe {
+  Address base;
+  DType dtype = DType::kF16;
+  bool round_to_tf32 = false;  ///< CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 in place of FLOAT32.
+  std::vector<Dim> sizes;
+  std::vector<Dim> strides_bytes;  ///< Of every axis but the innermost.
+  std::vector<int> box;            ///< One per axis; for im2col, the channels per pixel and the pixels per column.
+  std::vector<int> element_steps;  ///< One per axis.
+  int swizzle_bytes = 0;           ///< 0, 32, 64 or 128.
+  bool im2col = false;
+  std::vector<int> lower_corner;  ///< im2col only: one per spatial axis.
+  std::vector<int> upper_corner;
+};
+
+using Argument = std::variant<Address, Scalar, TensorMapRecipe>;
+
+struct Kernel {
+  std::string entry;
+  Bytes image;  ///< A cubin, or PTX with its closing NUL.
+};
+
+/// What `inspect` and `bench --layers` say of a step. Execution never reads it.
+struct StepInfo {
+  std::string name;                  ///< Such as "conv 3x3 64->64".
+  std::string variant;               ///< Such as "wgmma 128x64 stages 4".
+  std::vector<std::string> origins;  ///< The model's nodes that it holds.
+  double flops = 0;                  ///< At the typical shape, as are the next two.
+  double bytes = 0;
+  double tuned_us = 0;  ///< Zero if it was not timed.
+};
+
+/// One kernel launch.
+struct Step {
+  int kernel = 0;
+  std::array<Dim, 3> grid = {1, 1, 1};
+  /// The step is skipped when this or the grid is zero, as with an empty tensor; what it waited for, its dependents
+  /// then wait for.
+  Dim work = 1;
+  int threads = 0;
+  int cluster = 1;  ///< Blocks per cluster, along x.
+  int shared_bytes = 0;
+  /// The kernel strides over its work, so the runtime lowers grid[0] to the blocks that the GPU holds at once.
+  bool persistent = false;
+  std::vector<Argument> arguments;
+  std::vector<int> dependencies;  ///< Earlier steps that must end first. Steps not so ordered may run side by side.
+  StepInfo info;
+};
+
+/// Something that a context can run: the network, or a stage around it.
+struct Program {
+  std::string name;
+  Signature signature;
+  int64_t arena_bytes = 0;  ///< Scratch memory, one arena per context, enough for the largest shapes.
+  std::vector<Step> steps;
+};
+
+constexpr std::string_view kNetworkProgram = "network";
+constexpr std::string_view kPreprocessProgram = "preprocess";
+
+/// All that one kind of GPU needs.
+struct Plan {
+  /// NVRTC's name: "sm_86" runs on 8.6 to 8.9, "sm_90a" on 9.0 alone, and "compute_75" (PTX) on 7.5 and later.
+  std::string arch;
+  std::string tuned_on;    ///< The GPU's name, or empty if the cost model chose the kernels.
+  int driver_version = 0;  ///< The oldest driver that loads the images, as cuDriverGetVersion counts.
+  int shared_bytes = 0;    ///< The most that any step needs.
+  /// Every kernel waits with griddepcontrol before it touches anything but constants, so it may start while the steps
+  /// it depends on still run.
+  bool dependent_launch = false;
+  std::vector<Kernel> kernels;
+  Bytes constants;
+  std::vector<Program> programs;  ///< The network first.
+};
+
+}  // namespace tenon

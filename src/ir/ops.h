@@ -1,0 +1,97 @@
+// The primitives. Shapes are logical and row-major, with ONNX's axis order: how a tensor lies in GPU memory is the
+// compiler's business. Float inputs and outputs of one node may be stored in different float types unless a primitive
+// says otherwise: it computes in the computed type and rounds once, on storing.
+#pragma once
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/dim.h"
+#include "ir/expr.h"
+
+namespace tenon {
+
+/// y[i] = expr. An input that `expr` reads by kInput has y's rank, and each of its sizes is y's or the constant 1.
+/// An input read only by kFetch has any shape. With no inputs it generates a tensor.
+struct Map {
+  Expr expr;
+};
+
+/// The same elements in the same row-major order under the output's shape. Keeps the element type.
+struct Reshape {};
+
+/// Output axis i is input axis perm[i]. Keeps the element type.
+struct Transpose {
+  std::vector<int> perm;
+};
+
+/// y[i...] = x[starts + i * steps], one entry per axis, always in bounds. Steps may be negative. Keeps the element
+/// type.
+struct Slice {
+  std::vector<Dim> starts;
+  std::vector<int64_t> steps;
+};
+
+/// The inputs side by side along `axis`. All have the output's element type.
+struct Concat {
+  int axis = 0;
+};
+
+enum class Reduction : uint8_t { kSum, kMean, kProduct, kMin, kMax };
+
+/// Reduces `axes` (ascending) to size 1. Over nothing it gives the identity: 0, 1, or the type's extreme (an infinity
+/// for floats). Bools take kMin and kMax only.
+struct Reduce {
+  Reduction reduction = Reduction::kSum;
+  std::vector<int> axes;
+};
+
+/// One spatial axis of a sliding window: tap t of output o reads input o * stride - pad_before + t * dilation.
+/// The output's shape gives the number of outputs.
+struct WindowAxis {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Dim pad_before;
+  Dim pad_after;
+};
+using Window = std::vector<WindowAxis>;
+
+/// x[N, C, spatial...] -> y[N, C, spatial...] over the taps that fall inside x: kMax, kSum or kMean.
+/// With `count_padding`, a mean divides by the taps inside x or its padding.
+struct Pool {
+  Reduction reduction = Reduction::kMax;
+  Window window;
+  bool count_padding = false;
+};
+
+/// How a convolution or matrix product may round its two float32 operands. Sums are always float32.
+/// The CPU backend always multiplies exactly.
+enum class Multiply : uint8_t { kExact, kTf32, kF16, kBF16 };
+
+/// x[N, C, spatial...], w[K, C / groups, window...] and optionally bias[K] -> y[N, K, spatial...]. Padding is zero.
+struct Conv {
+  Window window;
+  int64_t groups = 1;
+  Multiply multiply = Multiply::kExact;
+};
+
+/// a[batch..., M, K], b[batch..., K, N] and optionally bias[N] -> y[batch..., M, N]. a, b and y have one rank, at
+/// least 2, and a batch size of a or b is y's or the constant 1. Floats or integers.
+struct MatMul {
+  Multiply multiply = Multiply::kExact;
+};
+
+/// Softmax along one axis, or its logarithm.
+struct Softmax {
+  int axis = 0;
+  bool log = false;
+};
+
+using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax>;
+
+/// "map", "conv" and so on.
+std::string_view name_of(const Op& op);
+
+}  // namespace tenon

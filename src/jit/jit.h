@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace tenon {
+
+/// A file that kernel source may include.
+struct DeviceHeader {
+  std::string_view name;
+  std::string_view text;
+};
+
+struct CompiledKernel {
+  std::string image;  ///< A cubin, or for a "compute_" architecture PTX with its closing NUL.
+  int registers = 0;  ///< These two are ptxas's figures, so zero for PTX.
+  int spill_bytes = 0;
+};
+
+/// NVRTC behind a cache keyed by all that shapes the result. Safe to call from many threads.
+class Jit {
+ public:
+  /// Opens NVRTC, or throws kNoCompiler saying where it looked and how to install it. Of several, it prefers the
+  /// newest whose code a driver of `driver_version` loads (0: any). `headers` must outlive this.
+  Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version = 0);
+
+  /// As CUDA counts: 13000 for 13.0.
+  int version() const;
+  /// The oldest driver that loads what this NVRTC makes for `arch`.
+  int driver_version_needed(std::string_view arch) const;
+  /// Changes whenever NVRTC, its options or any header does: for the keys of other caches.
+  const std::string& fingerprint() const;
+
+  /// Throws kUnsupported if this NVRTC does not know `arch`, and kInternal with the log if the source has errors.
+  CompiledKernel compile(const std::string& source, const std::string& arch) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tenon

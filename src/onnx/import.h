@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/source_model.h"
+#include "ir/graph.h"
+
+namespace tenon {
+
+/// One dimension of an input, as in `--shape x=1..8..64x3x224x224`.
+struct DimRange {
+  int64_t min = 1;
+  int64_t typical = 1;
+  int64_t max = 1;
+};
+
+struct ImportOptions {
+  /// By input name. Dimensions that the model gives one name share a symbol.
+  std::map<std::string, std::vector<DimRange>> shapes;
+  /// Inputs known ahead of the run. They give their shapes where `shapes` is silent, and their values where a value
+  /// sets a shape (axes, pads, a target shape); such an input stays an input of the graph.
+  TensorMap known_inputs;
+};
+
+struct ImportedModel {
+  Graph graph;
+  std::map<std::string, std::string> metadata;
+  /// For the user, such as that a dynamic batch with no range given was taken as 1.
+  std::vector<std::string> notices;
+};
+
+/// Maps a model and the external data it names, which must lie inside the model's folder. A file of another kind (a
+/// Git LFS pointer, a PyTorch checkpoint, a TensorRT plan) is named as such.
+SourceModel read_model(const std::string& path);
+
+/// Lowers the model to primitives. All unsupported operators are reported together.
+ImportedModel import_model(const SourceModel& source, const ImportOptions& options);
+
+}  // namespace tenon
