@@ -1,0 +1,62 @@
+"""Fixtures for the tests that drive the `tenon` program."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+TIMEOUT_SECONDS = 300
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The program under test: TENON_PROGRAM, or build/tenon."""
+    path = Path(os.environ.get("TENON_PROGRAM") or ROOT / "build" / "tenon").resolve()
+    if not path.is_file():
+        pytest.fail(f"{path} does not exist; run `make`, or set TENON_PROGRAM", pytrace=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def build_folder(program):
+    """The folder that holds the program and the libraries built with it."""
+    return program.parent
+
+
+@pytest.fixture(scope="session")
+def device():
+    """The value for `--device`: TENON_TEST_DEVICE, or the CPU."""
+    return os.environ.get("TENON_TEST_DEVICE") or "cpu"
+
+
+@pytest.fixture(scope="session")
+def tenon(program, tmp_path_factory):
+    """Calls the program, as in `tenon("run", path, "--device", device)`, and returns the CompletedProcess.
+
+    The test fails on any exit status but 0 unless `check=False`, and always if a signal ends the program. `env` adds to
+    the environment; a value of None removes a variable. Other keywords go to `subprocess.run`. The calls of one pytest
+    run share a cache that is not the user's; a test that needs a cold one sets TENON_CACHE_DIR itself.
+    """
+    cache = tmp_path_factory.mktemp("cache")
+
+    def call(*arguments, check=True, env=None, timeout=TIMEOUT_SECONDS, **options):
+        __tracebackhide__ = True
+        command = [str(word) for word in (program, *arguments)]
+        variables = {**os.environ, "TENON_CACHE_DIR": cache, **(env or {})}
+        result = subprocess.run(
+            command,
+            env={name: str(value) for name, value in variables.items() if value is not None},
+            capture_output=True,
+            encoding="utf-8",
+            errors="backslashreplace",
+            timeout=timeout,
+            check=False,
+            **options,
+        )
+        if result.returncode < 0 or (check and result.returncode != 0):
+            pytest.fail(f"{' '.join(command)} ended with status {result.returncode}:\n{result.stderr}")
+        return result
+
+    return call
