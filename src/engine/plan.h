@@ -9,6 +9,7 @@
 
 #include "base/bytes.h"
 #include "base/signature.h"
+#include "tenon/runtime.h"
 
 namespace tenon {
 
@@ -89,7 +90,6 @@ struct Program {
   std::vector<Step> steps;
 };
 
-constexpr std::string_view kNetworkProgram = "network";
 constexpr std::string_view kPreprocessProgram = "preprocess";
 
 /// All that one kind of GPU needs.

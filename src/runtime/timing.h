@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "driver/resources.h"
+#include "tenon/runtime.h"
+
+namespace tenon {
+
+/// GPU buffers for a context's ports, in their order.
+struct PortBuffers {
+  std::vector<DeviceBuffer> inputs;
+  std::vector<DeviceBuffer> outputs;
+};
+
+/// Sets the context's shapes from `inputs`, uploads them, and allocates the outputs.
+PortBuffers upload_ports(Context& context, const TensorMap& inputs);
+/// Starts one run on those buffers.
+void enqueue(Context& context, const PortBuffers& buffers, StreamHandle stream);
+
+struct TimingOptions {
+  int iterations = 100;  ///< Exactly this many runs are timed.
+  int warm_up = 10;      ///< Runs before them.
+  /// Each run also copies its inputs from pinned host memory and its outputs back.
+  bool host_copies = false;
+};
+
+/// The milliseconds of each run, between events on the GPU, at the context's present shapes. Runs are queued back to
+/// back, so their sum is the time that all took. A run shorter than about 10 us measures the host's launch rate: to
+/// time one small kernel, repeat it within a program.
+std::vector<double> time_runs(Context& context, PortBuffers& buffers, const TimingOptions& options = {});
+
+/// The median milliseconds of each step of the context's program, with one step running at a time, in the plan's
+/// order. Zero for a skipped step. The sum exceeds a run's time, in which steps overlap. Ignores `host_copies`.
+std::vector<double> time_steps(Context& context, const PortBuffers& buffers, const TimingOptions& options = {});
+
+}  // namespace tenon
