@@ -1,0 +1,1 @@
+"""Set-up, lint and demo scripts. The Makefile runs them."""
