@@ -1,0 +1,234 @@
+// The rules of each primitive.
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "ir/graph.h"
+
+namespace tenon {
+namespace {
+
+class Checker {
+ public:
+  Checker(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
+
+  void check() const {
+    for (const auto* ids : {&node_.inputs, &node_.outputs})
+      for (const ValueId id : *ids)
+        if (id < 0 || id >= std::ssize(graph_.values)) fail(ErrorCode::kInvalidArgument, "there is no value {}", id);
+    expect(node_.outputs.size() == 1, "one output");
+    expect(y().rank() <= kMaxRank, "at most {} axes", kMaxRank);
+    for_sampled_symbols([&](std::span<const int64_t> symbol_values) {
+      const std::vector<int64_t> sizes = evaluate(y().shape, symbol_values);
+      expect(std::all_of(sizes.begin(), sizes.end(), [](int64_t size) { return size >= 0; }), "no negative size");
+      element_count(sizes);
+    });
+    std::visit([&](const auto& op) { check(op); }, node_.op);
+  }
+
+ private:
+  const Value& x(size_t index = 0) const { return graph_[node_.inputs[index]]; }
+  const Value& y() const { return graph_[node_.output()]; }
+
+  template <class... Args>
+  void expect(bool holds, fmt::format_string<Args...> what, Args&&... arguments) const {
+    if (holds) return;
+    const auto type = [&](ValueId id) { return format("{}{}", name_of(graph_[id].dtype), to_string(graph_[id].shape)); };
+    fail(ErrorCode::kInvalidArgument, "{} needs {}, but has ({}) -> {}", name_of(node_.op),
+         format_packed(what, fmt::make_format_args(arguments...)), join(node_.inputs, ", ", type),
+         join(node_.outputs, ", ", type));
+  }
+
+  /// For inequalities, which bounds alone often cannot prove: the symbols all least, all typical and all greatest.
+  template <class Check>
+  void for_sampled_symbols(Check check) const {
+    std::vector<int64_t> values(graph_.symbols.size());
+    for (const auto sample : {&Symbol::typical, &Symbol::min, &Symbol::max}) {
+      for (size_t i = 0; i < values.size(); ++i) values[i] = graph_.symbols[i].*sample;
+      check(values);
+    }
+  }
+
+  void expect_one_input() const { expect(node_.inputs.size() == 1, "one input"); }
+  void expect_same_rank(const Value& input) const { expect(input.rank() == y().rank(), "tensors of one rank"); }
+  void expect_axis(int axis) const { expect(axis >= 0 && axis < y().rank(), "an axis {}", axis); }
+
+  void expect_same_type() const {
+    for (const ValueId id : node_.inputs) expect(graph_[id].dtype == y().dtype, "one element type");
+  }
+
+  void expect_same_computed_type() const {
+    for (const ValueId id : node_.inputs)
+      expect(computed_type(graph_[id].dtype) == computed_type(y().dtype), "one element type");
+  }
+
+  void expect_broadcast(const Value& input, int axes) const {
+    expect_same_rank(input);
+    for (int axis = 0; axis < axes; ++axis)
+      expect(input.shape[axis] == 1 || input.shape[axis] == y().shape[axis], "sizes that broadcast on axis {}", axis);
+  }
+
+  void expect_two_inputs_and_bias() const {
+    expect(node_.inputs.size() == 2 || node_.inputs.size() == 3, "two inputs, or three with a bias");
+    expect_same_computed_type();
+    expect_same_rank(x(0));
+    expect_same_rank(x(1));
+  }
+
+  void expect_bias(const Dim& count) const {
+    expect(node_.inputs.size() < 3 || x(2).shape == Shape{count}, "a bias of the shape [{}]", count.to_string());
+  }
+
+  void expect_window(const Window& window) const {
+    // With these bounds no position of a tap overflows 64 bits.
+    constexpr int64_t kLargest = (int64_t{1} << 31) - 1;
+    expect_same_rank(x());
+    expect(y().rank() == std::ssize(window) + 2, "batch, channels and the window's {} axes", window.size());
+    expect(x().shape[0] == y().shape[0], "one batch size");
+    int64_t taps = 1;
+    for (const WindowAxis& axis : window) {
+      for (const int64_t number : {axis.size, axis.stride, axis.dilation})
+        expect(number >= 1 && number <= kLargest, "a window size, stride and dilation from 1 to {}, not {}", kLargest,
+               number);
+      for (const Dim& pad : {axis.pad_before, axis.pad_after})
+        expect(pad.typical() >= -kLargest && pad.typical() <= kLargest, "padding of at most {}", kLargest);
+      taps *= axis.size;
+      expect(taps <= kLargest, "a window of at most {} elements", kLargest);
+    }
+  }
+
+  void check(const Map& op) const {
+    expect(op.expr.type() == computed_type(y().dtype), "an output that can hold {}", name_of(op.expr.type()));
+    for (const TapeStep& step : to_tape(op.expr)) {
+      const Expr::Data& part = *step.expr;
+      if (part.kind == Expr::Kind::kIndex) expect_axis(part.index);
+      if (part.kind != Expr::Kind::kInput && part.kind != Expr::Kind::kFetch) continue;
+      expect(part.index >= 0 && part.index < std::ssize(node_.inputs), "an input {}", part.index);
+      const Value& input = x(part.index);
+      expect(computed_type(input.dtype) == part.type, "{} as input {}", name_of(part.type), part.index);
+      if (part.kind == Expr::Kind::kInput) {
+        expect_broadcast(input, y().rank());
+      } else {
+        expect(std::ssize(part.operands) == input.rank(), "{} axes in input {}", part.operands.size(), part.index);
+      }
+    }
+  }
+
+  void check(const Reshape&) const {
+    expect_one_input();
+    expect_same_type();
+    expect(product(x().shape) == product(y().shape), "the same number of elements on both sides");
+  }
+
+  void check(const Transpose& op) const {
+    expect_one_input();
+    expect_same_type();
+    expect_same_rank(x());
+    expect(std::ssize(op.perm) == y().rank(), "a permutation of its axes, not [{}]", join(op.perm, ", "));
+    for (int axis = 0; axis < y().rank(); ++axis)
+      expect(std::count(op.perm.begin(), op.perm.end(), axis) == 1, "a permutation of its axes, not [{}]",
+             join(op.perm, ", "));
+    for (int axis = 0; axis < y().rank(); ++axis)
+      expect(y().shape[axis] == x().shape[op.perm[axis]], "the input's sizes, permuted");
+  }
+
+  void check(const Slice& op) const {
+    expect_one_input();
+    expect_same_type();
+    expect_same_rank(x());
+    expect(std::ssize(op.starts) == y().rank() && op.steps.size() == op.starts.size(), "a start and a step per axis");
+    for (const int64_t step : op.steps) expect(step != 0, "steps other than zero");
+    for_sampled_symbols([&](std::span<const int64_t> symbol_values) {
+      const std::vector<int64_t> counts = evaluate(y().shape, symbol_values);
+      if (element_count(counts) == 0) return;
+      for (int axis = 0; axis < y().rank(); ++axis) {
+        const int64_t first = op.starts[axis].evaluate(symbol_values), size = x().shape[axis].evaluate(symbol_values);
+        const int64_t last = checked_add(first, checked_multiply(counts[axis] - 1, op.steps[axis]));
+        expect(std::min(first, last) >= 0 && std::max(first, last) < size, "elements {} to {} on axis {}", first, last,
+               axis);
+      }
+    });
+  }
+
+  void check(const Concat& op) const {
+    expect(!node_.inputs.empty(), "an input");
+    expect_same_type();
+    expect_axis(op.axis);
+    Dim total;
+    for (const ValueId id : node_.inputs) {
+      const Value& part = graph_[id];
+      expect_same_rank(part);
+      for (int axis = 0; axis < y().rank(); ++axis)
+        expect(axis == op.axis || part.shape[axis] == y().shape[axis], "equal sizes on axis {}", axis);
+      total = total + part.shape[op.axis];
+    }
+    expect(total == y().shape[op.axis], "an output of the size {} on axis {}", total.to_string(), op.axis);
+  }
+
+  void check(const Reduce& op) const {
+    expect_one_input();
+    expect_same_computed_type();
+    expect_same_rank(x());
+    expect(y().dtype != DType::kBool || op.reduction == Reduction::kMin || op.reduction == Reduction::kMax, "numbers");
+    Shape shape = x().shape;
+    for (size_t i = 0; i < op.axes.size(); ++i) {
+      expect_axis(op.axes[i]);
+      expect(i == 0 || op.axes[i - 1] < op.axes[i], "distinct ascending axes, not [{}]", join(op.axes, ", "));
+      shape[op.axes[i]] = 1;
+    }
+    expect(shape == y().shape, "an output of the shape {}", to_string(shape));
+  }
+
+  void check(const Pool& op) const {
+    expect_one_input();
+    expect_same_computed_type();
+    expect(y().dtype != DType::kBool, "numbers");
+    expect(op.reduction != Reduction::kMin && op.reduction != Reduction::kProduct, "a maximum, a sum or a mean");
+    expect_window(op.window);
+    expect(x().shape[1] == y().shape[1], "one channel count");
+  }
+
+  void check(const Conv& op) const {
+    expect_two_inputs_and_bias();
+    expect(is_float(y().dtype), "floats");
+    expect_window(op.window);
+    const Shape& weights = x(1).shape;
+    expect(op.groups >= 1 && weights[0].is_multiple_of(op.groups), "filters that divide into {} groups", op.groups);
+    expect(x().shape[1] == weights[1] * op.groups, "{} input channels for these weights",
+           (weights[1] * op.groups).to_string());
+    expect(y().shape[1] == weights[0], "one output channel per filter");
+    for (size_t axis = 0; axis < op.window.size(); ++axis)
+      expect(weights[axis + 2] == op.window[axis].size, "weights of the size {} on axis {}", op.window[axis].size,
+             axis + 2);
+    expect_bias(weights[0]);
+  }
+
+  void check(const MatMul&) const {
+    expect_two_inputs_and_bias();
+    expect(y().dtype != DType::kBool, "numbers");
+    expect(y().rank() >= 2, "at least 2 axes");
+    const int row = y().rank() - 2, column = row + 1;
+    expect(x(0).shape[column] == x(1).shape[row], "as many columns on the left as rows on the right");
+    expect_broadcast(x(0), row);
+    expect_broadcast(x(1), row);
+    expect(y().shape[row] == x(0).shape[row] && y().shape[column] == x(1).shape[column],
+           "an output with the left's rows and the right's columns");
+    expect_bias(y().shape[column]);
+  }
+
+  void check(const Softmax& op) const {
+    expect_one_input();
+    expect_same_computed_type();
+    expect(is_float(y().dtype), "floats");
+    expect_axis(op.axis);
+    expect(x().shape == y().shape, "one shape");
+  }
+
+  const Graph& graph_;
+  const Node& node_;
+};
+
+}  // namespace
+
+void check_node(const Graph& graph, const Node& node) { Checker(graph, node).check(); }
+
+}  // namespace tenon

@@ -1,0 +1,74 @@
+// The text form of primitives and graphs.
+#include <array>
+
+#include "ir/graph.h"
+
+namespace tenon {
+namespace {
+
+/// In the order of `Op`'s alternatives.
+constexpr auto kOpNames = std::to_array<std::string_view>(
+    {"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv", "matmul", "softmax"});
+static_assert(kOpNames.size() == std::variant_size_v<Op>);
+
+std::string_view text_of(Reduction reduction) {
+  return std::array{"sum", "mean", "product", "min", "max"}.at(static_cast<size_t>(reduction));
+}
+
+std::string_view text_of(Multiply multiply) {
+  return std::array{"exact", "tf32", "fp16", "bf16"}.at(static_cast<size_t>(multiply));
+}
+
+std::string text_of(const Window& window) {
+  const auto each = [&](auto show) { return join(window, "x", show); };
+  return format(
+      "size={} stride={} dilation={} pad={}", each([](const WindowAxis& axis) { return std::to_string(axis.size); }),
+      each([](const WindowAxis& axis) { return std::to_string(axis.stride); }),
+      each([](const WindowAxis& axis) { return std::to_string(axis.dilation); }),
+      each([](const WindowAxis& axis) { return to_string(Shape{axis.pad_before, axis.pad_after}); }));
+}
+
+std::string settings(const Map& op) { return to_string(op.expr); }
+std::string settings(const Reshape&) { return {}; }
+std::string settings(const Transpose& op) { return format("perm=[{}]", join(op.perm, ", ")); }
+std::string settings(const Slice& op) {
+  return format("starts={} steps=[{}]", to_string(op.starts), join(op.steps, ", "));
+}
+std::string settings(const Concat& op) { return format("axis={}", op.axis); }
+std::string settings(const Reduce& op) { return format("{} axes=[{}]", text_of(op.reduction), join(op.axes, ", ")); }
+std::string settings(const Pool& op) {
+  return format("{} {}{}", text_of(op.reduction), text_of(op.window), op.count_padding ? " count_padding" : "");
+}
+std::string settings(const Conv& op) {
+  return format("{} groups={} multiply={}", text_of(op.window), op.groups, text_of(op.multiply));
+}
+std::string settings(const MatMul& op) { return format("multiply={}", text_of(op.multiply)); }
+std::string settings(const Softmax& op) { return format("axis={}{}", op.axis, op.log ? " log" : ""); }
+
+}  // namespace
+
+std::string_view name_of(const Op& op) { return kOpNames.at(op.index()); }
+
+std::string to_string(const Graph& graph) {
+  const auto declaration = [&](ValueId id) {
+    return format("%{}: {}{}", id, name_of(graph[id].dtype), to_string(graph[id].shape));
+  };
+  const auto mention = [&](ValueId id) { return graph[id].constant ? "const " + declaration(id) : format("%{}", id); };
+
+  std::string text;
+  for (const Symbol& symbol : graph.symbols)
+    text += format("symbol {} = {}..{}..{}\n", quote(symbol.name), symbol.min, symbol.typical, symbol.max);
+  for (const auto& [name, id] : graph.inputs) text += format("{} = input {}\n", declaration(id), quote(name));
+  for (const Node& node : graph.nodes) {
+    text += format("{} = {}({})", join(node.outputs, ", ", declaration), name_of(node.op),
+                   join(node.inputs, ", ", mention));
+    const std::string details = std::visit([](const auto& op) { return settings(op); }, node.op);
+    if (!details.empty()) text += " " + details;
+    if (!node.origins.empty()) text += "  # " + join(node.origins, ", ", printable);
+    text += "\n";
+  }
+  for (const auto& [name, id] : graph.outputs) text += format("output {} = {}\n", quote(name), mention(id));
+  return text;
+}
+
+}  // namespace tenon
