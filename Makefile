@@ -1,0 +1,43 @@
+# Every target first installs what it needs and does not find: see tools/setup.sh.
+BUILD ?= build
+VENV := .venv
+PYTHON := $(VENV)/bin/python
+
+.PHONY: all configure everything demo test lint format bench clean
+.NOTPARALLEL:
+
+all: configure
+	cmake --build $(BUILD) --target tenon
+
+configure:
+	@tools/setup.sh system build
+	CXX="$$(tools/setup.sh compiler)" cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
+
+# The program, the libraries and the C++ tests.
+everything: configure
+	cmake --build $(BUILD)
+
+demo: all
+	@tools/setup.sh demo
+	$(PYTHON) -m tools.demo --tenon $(BUILD)/tenon --folder $(BUILD)/demo
+
+test: everything
+	@tools/setup.sh test
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
+	TENON_PROGRAM=$(BUILD)/tenon $(PYTHON) -m pytest -q
+
+# clang-tidy needs the headers that the build generates.
+lint: everything
+	@tools/setup.sh lint
+	$(PYTHON) -m tools.lint --build $(BUILD) $(CHECKS)
+
+format:
+	@tools/setup.sh system lint
+	$(PYTHON) -m tools.lint --fix
+
+bench: all
+	@tools/setup.sh bench
+	$(PYTHON) -m bench --tenon $(BUILD)/tenon --out $(BUILD)/bench $(ARGS)
+
+clean:
+	rm -rf $(BUILD)

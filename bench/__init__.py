@@ -1,0 +1,1 @@
+"""Tenon beside its peers, for speed and for accuracy. docs/performance.md gives the method."""

@@ -1,0 +1,147 @@
+"""Times Tenon beside best PyTorch on this machine's GPU, checks Tenon's outputs, and writes the table in the docs."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from bench import table
+from bench.cases import MODELS, Case
+from bench.engine import measure_engine
+from bench.programs import ROOT, TIMEOUT_SECONDS, BenchError, Word, new_parser, output_of, positive_integer
+
+CORES = len(os.sched_getaffinity(0))
+# Each PyTorch process holds a few GB of memory and a CUDA context.
+MAX_PROCESSES = 16
+THREADS_PER_PROCESS = 4
+
+
+def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = list(dict.fromkeys(name.strip() for name in text.split(",")))
+        if unknown := [name for name in names if name not in choices]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(choices)}")
+        return names
+
+    return parse
+
+
+def batch_sizes(text: str) -> list[int]:
+    return sorted({positive_integer(size) for size in text.split(",")})
+
+
+def parse_options() -> argparse.Namespace:
+    parser = new_parser("bench", __doc__)
+    add = parser.add_argument
+    add("--models", type=list_of(MODELS), default=list(MODELS), help=f"from {','.join(MODELS)}; all by default")
+    add("--batches", type=batch_sizes, help="such as 1,64; by default 1 and a large one for each model")
+    add("--kernels", type=list_of(("best", "portable")), default=["best"], help="best, portable or best,portable")
+    add("--no-peer", action="store_true", help="do not time PyTorch, and leave the docs alone")
+    add("--out", type=Path, default=ROOT / "build" / "bench", metavar="FOLDER", help="where results.json goes")
+    add("--exports", type=Path, metavar="FOLDER", help="keep the exported models here, and reuse those it holds")
+    add("--timeout", type=positive_integer, default=TIMEOUT_SECONDS, metavar="SECONDS", help="for each step")
+    add("--page", type=Path, default=ROOT / "docs" / "performance.md", help="the page that shows the table")
+    add("--table", type=Path, nargs="+", metavar="RESULTS", help="measure nothing; put these results in the page")
+    return parser.parse_args()
+
+
+def gpu_name() -> str:
+    try:
+        return output_of("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").splitlines()[0]
+    except (BenchError, IndexError) as error:
+        raise BenchError(f"nvidia-smi shows no GPU ({error}). To time the CPU, use `python -m bench.cpu`.") from error
+
+
+def run_module(module: str, case: Case, *arguments: Word, timeout: float) -> str:
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    env = {"PYTHONPATH": search_path, "OMP_NUM_THREADS": str(min(CORES, THREADS_PER_PROCESS))}
+    return output_of(sys.executable, "-m", module, case.model, case.batch, *arguments, env=env, timeout=timeout)
+
+
+def export_all(cases: list[Case], folder: Path, timeout: float) -> dict[Case, Future[str]]:
+    """Exports the cases that the folder lacks, the largest first. Each future holds its case's failure, if any."""
+    missing = sorted((case for case in cases if not case.expected(folder).exists()), key=lambda case: -case.batch)
+    print(f"Exporting {len(missing)} of {len(cases)} cases", file=sys.stderr)
+    with ThreadPoolExecutor(min(CORES, MAX_PROCESSES)) as pool:
+        return {case: pool.submit(run_module, "bench.export", case, folder, timeout=timeout) for case in missing}
+
+
+def time_peers(cases: list[Case], timeout: float) -> dict[Case, dict[str, dict[str, Any]]]:
+    """What bench.peer reports for each case and mode; nothing where it failed."""
+
+    def time_peer(case: Case, mode: str) -> dict[str, Any]:
+        try:
+            output = run_module("bench.peer", case, mode, lock.name, timeout=timeout)
+            report: dict[str, Any] = json.loads(output.splitlines()[-1])
+        except (BenchError, ValueError, IndexError) as error:
+            print(f"PyTorch {case} {mode} failed: {error}", file=sys.stderr)
+            return {}
+        print(f"PyTorch {case} {mode}: {report['median_ms']:.3f} ms", file=sys.stderr)
+        return report
+
+    with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(min(CORES, MAX_PROCESSES)) as pool:
+        jobs = {(case, mode): pool.submit(time_peer, case, mode) for case in cases for mode in case.peer_modes}
+    return {case: {mode: jobs[case, mode].result() for mode in case.peer_modes} for case in cases}
+
+
+def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    """Saves the results after every row, so that a run that is cut short keeps what it had."""
+    cases = [Case(name, batch) for name in options.models for batch in options.batches or MODELS[name].batches]
+    version = output_of(options.tenon, "--version").strip()
+    results: dict[str, Any] = {"gpu": gpu_name(), "cpu_cores": CORES, "tenon": version, "rows": []}
+    options.out.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+
+    exports = export_all(cases, folder, options.timeout)
+    peers = {} if options.no_peer else time_peers(cases, options.timeout)
+    reports = [report for modes in peers.values() for report in modes.values() if report]
+    results["pytorch"] = reports[0]["version"] if reports else None
+
+    # From here on one thing runs at a time: a build is timed, and tunes on the GPU.
+    print(table.header(), flush=True)
+    for case in cases:
+        peer_ms = {mode: report.get("median_ms") for mode, report in peers.get(case, {}).items()}
+        for kernel_set in options.kernels:
+            row = {"model": case.model, "batch": case.batch, "kernel_set": kernel_set, "pytorch_ms": peer_ms}
+            try:
+                if case in exports:
+                    exports[case].result()
+                row |= measure_engine(options.tenon, case, kernel_set, folder, options.timeout)
+            except BenchError as error:
+                row["failure"] = str(error)
+                print(f"Tenon {case} {kernel_set} failed: {error}", file=sys.stderr)
+            print(table.row_line(row), flush=True)
+            results["rows"].append(row)
+            (options.out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    return results
+
+
+def saved_table(path: Path) -> str:
+    try:
+        return table.markdown(json.loads(path.read_bytes()))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BenchError(f"{path} is not a results.json from `python -m bench` ({error!r})") from error
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.table:
+        table.write_between_markers(options.page, "\n\n".join(saved_table(path) for path in options.table))
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        results = measure(options, options.exports or Path(scratch))
+    if any("failure" in row or None in row["pytorch_ms"].values() for row in results["rows"]):
+        raise BenchError(f"some cases failed, so the docs are unchanged; see {options.out / 'results.json'}")
+    if not options.no_peer:
+        table.write_between_markers(options.page, table.markdown(results))
+
+
+if __name__ == "__main__":
+    try:
+        run(parse_options())
+    except (BenchError, OSError) as failure:
+        sys.exit(f"bench: {failure}")

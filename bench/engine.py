@@ -1,0 +1,33 @@
+"""Builds, checks and times one case in Tenon."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from bench.cases import Case
+from bench.programs import BenchError, json_of, load_arrays, output_of, relative_error, tenon_outputs
+
+# fp16 rounds to 5e-4, and a hundred layers or so add to that. A wrong index or a missing term gives far more.
+MAX_RELATIVE_ERROR = 2e-2
+BENCH_KEYS = ("median_ms", "p99_ms", "kernels", "load_ms", "gpu_memory_bytes", "weight_bytes")
+
+
+def measure_engine(tenon: Path, case: Case, kernel_set: str, folder: Path, timeout: float) -> dict[str, Any]:
+    """The figures for one row of the results. An engine whose output is wrong is not timed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        engine = Path(scratch, "model.engine")
+        options = ["--precision", "fp16", "--kernels", kernel_set, "--cache-dir", f"{scratch}/cache"]
+        figures = {}
+        for key in ("cold_build_s", "warm_build_s"):
+            began = time.monotonic()
+            output_of(tenon, "build", case.onnx(folder), "-o", engine, *options, timeout=timeout)
+            figures[key] = time.monotonic() - began
+
+        outputs = tenon_outputs(tenon, engine, load_arrays(case.inputs(folder)), timeout=timeout)
+        error = relative_error(outputs["y"], load_arrays(case.expected(folder))["y"])
+        if error > MAX_RELATIVE_ERROR:
+            raise BenchError(f"wrong output: its relative error is {error:.1e}, and the limit {MAX_RELATIVE_ERROR:.0e}")
+
+        timing = json_of(tenon, "bench", engine, timeout=timeout)
+        return {**{key: timing.get(key) for key in BENCH_KEYS}, **figures, "relative_error": error}

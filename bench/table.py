@@ -1,0 +1,84 @@
+"""Results as a Markdown table, and that table's place in a page."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from bench.cases import MODELS
+from bench.programs import BenchError
+
+Row = dict[str, Any]
+
+BEGIN = "<!-- bench:begin -->"
+END = "<!-- bench:end -->"
+ABSENT = "-"
+
+
+def figure(key: str, style: str, unit: float = 1) -> Callable[[Row], str]:
+    return lambda row: ABSENT if row.get(key) is None else format(row[key] / unit, style)
+
+
+def best_peer_ms(row: Row) -> float | None:
+    """None if any mode failed: the one that is missing may have been the fastest."""
+    times: list[float] = list(row.get("pytorch_ms", {}).values())
+    return min(times) if times and None not in times else None
+
+
+def tenon_time(row: Row) -> str:
+    return "failed" if "failure" in row else figure("median_ms", ".3f")(row)
+
+
+def peer_time(row: Row) -> str:
+    peer = best_peer_ms(row)
+    return ABSENT if peer is None else f"{peer:.3f}"
+
+
+def speed_up(row: Row) -> str:
+    peer = best_peer_ms(row)
+    return f"{peer / row['median_ms']:.2f}x" if peer and row.get("median_ms") else ABSENT
+
+
+COLUMNS: dict[str, Callable[[Row], str]] = {
+    "Model": lambda row: MODELS[row["model"]].title,
+    "Batch": figure("batch", ".0f"),
+    "Kernels": lambda row: str(row["kernel_set"]),
+    "Tenon, ms": tenon_time,
+    "PyTorch, ms": peer_time,
+    "Speed-up": speed_up,
+    "p99, ms": figure("p99_ms", ".3f"),
+    "Launches": figure("kernels", ".0f"),
+    "Error": figure("relative_error", ".1e"),
+    "Cold build, s": figure("cold_build_s", ".1f"),
+    "Warm build, s": figure("warm_build_s", ".1f"),
+    "Load, ms": figure("load_ms", ".0f"),
+    "GPU memory, MB": figure("gpu_memory_bytes", ".0f", 1e6),
+    "Weights, MB": figure("weight_bytes", ".0f", 1e6),
+}
+
+
+def line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def header() -> str:
+    return line(COLUMNS) + "\n" + "|---" * len(COLUMNS) + "|"
+
+
+def row_line(row: Row) -> str:
+    return line(cell(row) for cell in COLUMNS.values())
+
+
+def markdown(results: dict[str, Any]) -> str:
+    peer = f", PyTorch {results['pytorch']}" if results.get("pytorch") else ""
+    caption = f"{results['gpu']}, {results['cpu_cores']} CPU cores, fp16; {results['tenon']}{peer}."
+    return "\n".join([caption, "", header(), *(row_line(row) for row in results["rows"])])
+
+
+def write_between_markers(page: Path, text: str) -> None:
+    before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not end:
+        raise BenchError(f"{page} needs the line {BEGIN} and, after it, {END}")
+    partial = page.with_name(page.name + ".partial")
+    partial.write_text(f"{before}{BEGIN}\n{text}\n{END}{after}", encoding="utf-8")
+    partial.replace(page)

@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Installs what is missing, says so first, and is silent when nothing is.
+#
+#   tools/setup.sh system      Debian or Ubuntu packages, through apt (and sudo, unless run as root)
+#   tools/setup.sh GROUP...    the Python packages of tools/requirements/GROUP.txt, into .venv
+#   tools/setup.sh compiler    prints the C++ compiler to use
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+readonly MINIMUM_GCC=12
+readonly PACKAGES=(
+  libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libflatbuffers-dev
+  flatbuffers-compiler libeigen3-dev libjpeg-dev libpng-dev zlib1g-dev libgtest-dev libgmock-dev
+)
+
+fail() {
+  echo "setup: $*" >&2
+  exit 1
+}
+
+has_program() { command -v "$1" >/dev/null; }
+
+has_package() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
+
+new_enough() { has_program "$1" && (($("$1" -dumpversion | cut -d. -f1) >= MINIMUM_GCC)); }
+
+# Ubuntu 22.04's g++ is 11, with 12 as a package of its own.
+compiler() {
+  if [[ -n ${CXX:-} ]]; then
+    echo "$CXX"
+  elif new_enough g++; then
+    echo g++
+  else
+    echo "g++-$MINIMUM_GCC"
+  fi
+}
+
+apt_install() {
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  if ((EUID != 0)); then
+    has_program sudo || fail "packages are missing and so is sudo. As root, run: apt-get install $*"
+    as_root=(sudo "${as_root[@]}")
+  fi
+  echo "Installing with apt: $*"
+  # One unreachable third-party source fails the update, yet leaves the lists that we need.
+  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"
+}
+
+install_system() {
+  if ! has_program apt-get; then
+    echo "This is not Debian or Ubuntu. Tenon needs g++ $MINIMUM_GCC, CMake, Ninja and the likes of: ${PACKAGES[*]}"
+    return
+  fi
+  local missing=() package
+  [[ -n ${CXX:-} ]] || has_program g++ || missing+=(g++)
+  has_program cmake || missing+=(cmake)
+  has_program ninja || missing+=(ninja-build)
+  python3 -c 'import ensurepip, venv' 2>/dev/null || missing+=(python3-venv ca-certificates)
+  for package in "${PACKAGES[@]}"; do
+    has_package "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+  [[ -n ${CXX:-} ]] || has_program "$(compiler)" || apt_install "g++-$MINIMUM_GCC"
+}
+
+install_python() {
+  local requirements=tools/requirements/$1.txt installed=.venv/installed-$1.txt
+  [[ -f $requirements ]] || fail "there is no $requirements"
+  # pip comes last into a new environment, so one that was interrupted is made again.
+  if [[ ! -x .venv/bin/pip ]]; then
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+      fail "python3 is $(python3 --version 2>&1); put Python 3.10 or newer first on PATH"
+    python3 -m venv .venv
+  fi
+  cmp -s "$requirements" "$installed" && return
+  echo "Installing into .venv with pip: $(grep -oE '^[A-Za-z][A-Za-z0-9_-]*' "$requirements" | uniq | xargs)"
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
+  cp "$requirements" "$installed"
+}
+
+for step in "$@"; do
+  case $step in
+    compiler) compiler ;;
+    system) install_system ;;
+    *) install_python "$step" ;;
+  esac
+done

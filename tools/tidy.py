@@ -1,0 +1,85 @@
+"""Runs clang-tidy on each folder's sources as one translation unit.
+
+Nearly all of clang-tidy's time goes on library headers, which this way are read once a folder, not once a file. Files
+whose private names clash cannot share a unit; the compiler finds them, and they move to a unit of their own.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+FLAGS_THAT_CHANGE_PARSING = ("-D", "-U", "-I", "-std=", "-m")
+FLAGS_WITH_A_PATH = ("-isystem", "-include")
+COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-", re.MULTILINE)
+# clang-tidy refuses to run with no check at all; this one only watches the preprocessor.
+PARSE_ONLY = "--checks=-*,bugprone-suspicious-include"
+
+
+@dataclass(frozen=True)
+class Unit:
+    flags: tuple[str, ...]
+    sources: tuple[Path, ...]
+
+
+def parsing_flags(command: str) -> tuple[str, ...]:
+    words = shlex.split(command)
+    return tuple(
+        word
+        for previous, word in pairwise(words)
+        if word.startswith(FLAGS_THAT_CHANGE_PARSING) or word in FLAGS_WITH_A_PATH or previous in FLAGS_WITH_A_PATH
+    )
+
+
+def folder_units(root: Path, build: Path) -> list[Unit]:
+    """The build's sources, less the generated ones, grouped by folder and flags. The largest come first."""
+    groups: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = defaultdict(list)
+    seen = set()
+    for entry in json.loads((build / "compile_commands.json").read_bytes()):
+        source = Path(entry["file"]).resolve()
+        if source.is_relative_to(root) and not source.is_relative_to(build) and source not in seen:
+            seen.add(source)
+            groups[source.relative_to(root).parent.parts[:2], parsing_flags(entry["command"])].append(source)
+    units = [Unit(flags, tuple(sorted(sources))) for (_, flags), sources in groups.items()]
+    return sorted(units, key=lambda unit: -len(unit.sources))
+
+
+def run(tidy: list[str], unit: Unit) -> subprocess.CompletedProcess[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as file:
+        file.writelines(f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n' for source in unit.sources)
+        file.flush()
+        command = [*tidy, "--quiet", file.name, "--", "-w", "-ferror-limit=0", *unit.flags]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+
+
+def split_clashes(tidy: list[str], unit: Unit) -> list[Unit]:
+    """Splits the unit until each part compiles or is one file, whose errors are then its own."""
+    if len(unit.sources) == 1:
+        return [unit]
+    blamed = {Path(name) for name in COMPILE_ERROR.findall(run([*tidy, PARSE_ONLY], unit).stdout)}
+    if not blamed:
+        return [unit]
+    moved = tuple(source for source in unit.sources if source in blamed)
+    if len(moved) in (0, len(unit.sources)):
+        moved = unit.sources[len(unit.sources) // 2 :]
+    kept = tuple(source for source in unit.sources if source not in moved)
+    return [part for sources in (kept, moved) for part in split_clashes(tidy, Unit(unit.flags, sources))]
+
+
+def findings(program: Path, root: Path, units: list[Unit]) -> list[str]:
+    """clang-tidy's report for each unit that has something wrong."""
+    tidy = [str(program), f"--config-file={root / '.clang-tidy'}"]
+
+    def check(unit: Unit) -> list[str]:
+        results = [run(tidy, part) for part in split_clashes(tidy, unit)]
+        return [result.stdout or result.stderr for result in results if result.returncode != 0]
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return [report for reports in pool.map(check, units) for report in reports]
