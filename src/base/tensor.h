@@ -8,6 +8,8 @@ namespace tenon {
 /// The elements in another type; the tensor itself if it has that type already. Floats round to the nearest, floats
 /// become integers by truncation (saturating at 64 bits, NaN as 0), and integers wrap.
 Tensor convert(const Tensor& tensor, DType dtype);
+/// The same for `count` elements in buffers that do not overlap.
+void convert(DType from_type, const std::byte* from, DType to_type, std::byte* to, int64_t count);
 
 Tensor tensor_from_doubles(DType dtype, std::vector<int64_t> shape, std::span<const double> values);
 Tensor tensor_from_integers(DType dtype, std::vector<int64_t> shape, std::span<const int64_t> values);

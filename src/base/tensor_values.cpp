@@ -43,15 +43,18 @@ uint64_t mix(uint64_t counter) {
 
 }  // namespace
 
+void convert(DType from_type, const std::byte* from, DType to_type, std::byte* to, int64_t count) {
+  visit_dtype(from_type, [&]<class From>(From) {
+    visit_dtype(to_type, [&]<class To>(To) {
+      convert_elements(reinterpret_cast<const From*>(from), reinterpret_cast<To*>(to), count);
+    });
+  });
+}
+
 Tensor convert(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == dtype) return tensor;
   Tensor result = Tensor::uninitialized(dtype, tensor.shape());
-  visit_dtype(tensor.dtype(), [&]<class From>(From) {
-    visit_dtype(dtype, [&]<class To>(To) {
-      convert_elements(reinterpret_cast<const From*>(tensor.data()), reinterpret_cast<To*>(result.data()),
-                       tensor.count());
-    });
-  });
+  convert(tensor.dtype(), tensor.data(), dtype, result.data(), tensor.count());
   return result;
 }
 
