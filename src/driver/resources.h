@@ -17,29 +17,15 @@ struct CUmod_st;
 
 namespace tenon {
 
-/// Gives a handle back to the driver, in its device's context.
-template <class T>
+/// Gives a handle back to the driver, in its device's context. Failure is ignored: a destructor has nobody to tell.
 struct Releaser {
   int device = 0;
-  void (*release)(T*) = nullptr;
-  void operator()(T* handle) const noexcept;
+  void (*release)(void* handle) = nullptr;
+  void operator()(void* handle) const noexcept;
 };
 
 template <class T>
-using Owned = std::unique_ptr<T, Releaser<T>>;
-
-/// Runs `release(handle)` in the device's context, ignoring failure: destructors have nobody to tell.
-void release_on_device(int device, void (*release)(void*), void* handle) noexcept;
-
-template <class T>
-void Releaser<T>::operator()(T* handle) const noexcept {
-  std::pair call(release, handle);
-  const auto run = [](void* packed) {
-    const auto& [function, argument] = *static_cast<decltype(call)*>(packed);
-    function(argument);
-  };
-  release_on_device(device, run, &call);
-}
+using Owned = std::unique_ptr<T, Releaser>;
 
 /// A queue of work. It does not wait for the default stream.
 class Stream {
@@ -57,6 +43,7 @@ class Stream {
 class Event {
  public:
   explicit Event(int device);
+  CUevent_st* handle() const { return event_.get(); }
   void record(StreamHandle stream);
   void synchronize() const;
   /// Makes later work on `stream` wait for the last record.

@@ -23,7 +23,7 @@ struct CompiledKernel {
 /// NVRTC behind a cache keyed by all that shapes the result. Safe to call from many threads.
 class Jit {
  public:
-  /// Opens NVRTC, or throws kNoCompiler saying where it looked and how to install it. Of several, it prefers the
+  /// Finds NVRTC, or throws kNoCompiler saying where it looked and how to install it. Of several, it prefers the
   /// newest whose code a driver of `driver_version` loads (0: any). `headers` must outlive this.
   Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version = 0);
 

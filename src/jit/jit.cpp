@@ -1,0 +1,109 @@
+#include "jit/jit.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "jit/nvrtc.h"
+
+namespace tenon {
+
+struct Jit::State {
+  std::span<const DeviceHeader> headers;
+  Cache cache;
+  NvrtcInstall install;
+  std::vector<std::string> options;
+  std::string fingerprint;
+
+  /// Opened at the first kernel that is not in the cache.
+  const Nvrtc& nvrtc() const {
+    const std::lock_guard lock(opening);
+    if (!opened) opened.emplace(install);
+    return *opened;
+  }
+  mutable std::mutex opening;
+  mutable std::optional<Nvrtc> opened;
+};
+
+namespace {
+
+std::vector<std::string> options_for(int version) {
+  std::vector<std::string> options = {"-std=c++17", "-default-device", "--ptxas-options=-v"};
+  // NVRTC's own cache starts the driver, and on a hit ptxas reports nothing.
+  if (version >= 12090) options.emplace_back("--no-cache");
+  return options;
+}
+
+std::string fingerprint_of(const NvrtcInstall& install, std::span<const std::string> options,
+                           std::span<const DeviceHeader> headers) {
+  // The size tells apart patch releases, which share a version, and is the same on every machine.
+  struct stat library = {};
+  stat(install.library.c_str(), &library);
+  std::string text = format("nvrtc {} {} {}", install.version, library.st_size, join(options, " "));
+  for (const DeviceHeader& header : headers) text += " " + content_key(header.name) + content_key(header.text);
+  return content_key(text);
+}
+
+/// The largest number that stands just before `label` in ptxas's report, which has a line for each function.
+int largest_before(std::string_view log, std::string_view label) {
+  int largest = 0;
+  for (size_t end = log.find(label); end != std::string_view::npos; end = log.find(label, end + 1)) {
+    const size_t start = log.substr(0, end).find_last_not_of("0123456789") + 1;
+    int number = 0;
+    std::from_chars(log.data() + start, log.data() + end, number);
+    largest = std::max(largest, number);
+  }
+  return largest;
+}
+
+/// What a cache entry holds ahead of the image: registers and spilled bytes.
+using Figures = std::array<int32_t, 2>;
+
+std::string to_entry(const CompiledKernel& kernel) {
+  const Figures figures = {kernel.registers, kernel.spill_bytes};
+  return std::string(reinterpret_cast<const char*>(figures.data()), sizeof figures) + kernel.image;
+}
+
+CompiledKernel from_entry(std::string_view entry) {
+  Figures figures;
+  std::memcpy(figures.data(), entry.data(), sizeof figures);
+  return {std::string(entry.substr(sizeof figures)), figures[0], figures[1]};
+}
+
+}  // namespace
+
+Jit::Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version) {
+  NvrtcInstall install = find_nvrtc(driver_version);
+  std::vector<std::string> options = options_for(install.version);
+  std::string fingerprint = fingerprint_of(install, options, headers);
+  state_.reset(new State{headers, std::move(cache), std::move(install), std::move(options), std::move(fingerprint)});
+}
+
+int Jit::version() const { return state_->install.version; }
+
+int Jit::driver_version_needed(std::string_view arch) const {
+  // Machine code loads on any driver of the same major version; PTX needs one that knows its revision.
+  return arch.starts_with("compute_") ? version() : version() / 1000 * 1000;
+}
+
+const std::string& Jit::fingerprint() const { return state_->fingerprint; }
+
+CompiledKernel Jit::compile(const std::string& source, const std::string& arch) const {
+  const std::string key = format("kernel 1 {} {}\n{}", fingerprint(), content_key(arch), source);
+  if (const auto entry = state_->cache.get(key); entry && entry->size() > sizeof(Figures)) return from_entry(*entry);
+  Nvrtc::Output output = state_->nvrtc().compile(source, state_->headers, arch, state_->options);
+  CompiledKernel kernel = {std::move(output.image), largest_before(output.log, " registers"),
+                           largest_before(output.log, " bytes spill stores")};
+  state_->cache.put(key, to_entry(kernel));
+  return kernel;
+}
+
+}  // namespace tenon

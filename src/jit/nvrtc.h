@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jit/jit.h"
+
+namespace tenon {
+
+/// An NVRTC on disk.
+struct NvrtcInstall {
+  std::string library;
+  std::string builtins;  ///< The libnvrtc-builtins that it needs, or empty if that is left to the system's loader.
+  int version = 0;       ///< As CUDA counts.
+};
+
+/// The folders in which NVRTC is looked for, in order.
+std::vector<std::string> nvrtc_folders();
+/// Those in `folder`. Their versions come from file names where possible, so that none need be opened.
+std::vector<NvrtcInstall> nvrtc_installs_in(const std::string& folder);
+/// The newest that is no newer than the driver; else the oldest, whose machine code may still load.
+const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, int driver_version);
+/// The one that TENON_NVRTC names, else the best of all. Throws kNoCompiler.
+NvrtcInstall find_nvrtc(int driver_version);
+
+/// An opened NVRTC. Safe to call from many threads.
+class Nvrtc {
+ public:
+  /// Throws kNoCompiler.
+  explicit Nvrtc(const NvrtcInstall& install);
+  int version() const { return version_; }
+  /// The file that the loader opened.
+  std::string path() const;
+
+  struct Output {
+    std::string image;
+    std::string log;
+  };
+  /// Throws as Jit::compile does.
+  Output compile(const std::string& source, std::span<const DeviceHeader> headers, const std::string& arch,
+                 std::vector<std::string> options) const;
+
+ private:
+  template <class... Args>
+  int call(const char* name, Args... arguments) const;
+  std::string read(void* program, const char* size_function, const char* function) const;
+
+  void* library_ = nullptr;
+  int version_ = 0;
+};
+
+}  // namespace tenon
