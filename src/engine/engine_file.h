@@ -19,7 +19,7 @@ struct EngineContents {
   std::vector<Plan> plans;
 };
 
-/// The same contents always give the same bytes.
+/// The same contents always give the same bytes. The caller commits `file`.
 void write_engine(const EngineContents& contents, AtomicFile& file);
 Bytes serialize_engine(const EngineContents& contents);
 

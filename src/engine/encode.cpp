@@ -1,0 +1,150 @@
+// Children are always written in statements of their own: the order in which C++ evaluates a call's arguments differs
+// between compilers, and the bytes would with it.
+#include <schema_generated.h>
+
+#include "base/error.h"
+#include "engine/codec.h"
+
+namespace tenon {
+namespace {
+
+using flatbuffers::Offset;
+
+/// Well inside FlatBuffers' own limit of 2 GiB, past which it aborts.
+constexpr size_t kLargestSection = size_t{1} << 30;
+
+class Encoder {
+ public:
+  template <class Root>
+  Bytes finish(const Root& root) {
+    builder_.Finish(write(root));
+    return Bytes::own(std::vector(builder_.GetBufferPointer(), builder_.GetBufferPointer() + builder_.GetSize()));
+  }
+
+ private:
+  void make_room(size_t bytes) const {
+    if (builder_.GetSize() + bytes > kLargestSection)
+      fail(ErrorCode::kUnsupported, "an engine's kernels and steps, or its settings, may take at most {}",
+           format_bytes(kLargestSection));
+  }
+
+  template <class Range>
+  auto write_all(const Range& items) {
+    std::vector<decltype(write(*items.begin()))> offsets;
+    offsets.reserve(items.size());
+    for (const auto& item : items) offsets.push_back(write(item));
+    make_room(offsets.size() * sizeof(flatbuffers::uoffset_t));
+    return builder_.CreateVector(offsets);
+  }
+
+  Offset<flatbuffers::String> write(const std::string& text) {
+    make_room(text.size());
+    return builder_.CreateString(text);
+  }
+
+  Offset<stored::Dim> write(const Dim& dim) {
+    if (dim.is_constant()) return stored::CreateDim(builder_, dim.constant());
+    std::vector<stored::Instruction> postfix;
+    for (const DimInstruction& instruction : dim.to_postfix())
+      postfix.emplace_back(static_cast<uint8_t>(instruction.op), instruction.operand);
+    return stored::CreateDim(builder_, 0, builder_.CreateVectorOfStructs(postfix));
+  }
+
+  Offset<stored::Symbol> write(const Symbol& symbol) {
+    return stored::CreateSymbol(builder_, write(symbol.name), symbol.min, symbol.typical, symbol.max);
+  }
+
+  Offset<stored::Port> write(const Port& port) {
+    const auto name = write(port.name);
+    return stored::CreatePort(builder_, name, static_cast<uint8_t>(port.dtype), write_all(port.shape));
+  }
+
+  Offset<stored::Address> write(const Address& address) {
+    return stored::CreateAddress(builder_, static_cast<uint8_t>(address.space), address.port,
+                                 write(address.offset_bytes));
+  }
+
+  Offset<stored::TensorMapRecipe> write(const TensorMapRecipe& recipe) {
+    const auto base = write(recipe.base);
+    const auto sizes = write_all(recipe.sizes);
+    const auto strides = write_all(recipe.strides_bytes);
+    const auto box = builder_.CreateVector(recipe.box);
+    const auto steps = builder_.CreateVector(recipe.element_steps);
+    const auto lower = builder_.CreateVector(recipe.lower_corner);
+    const auto upper = builder_.CreateVector(recipe.upper_corner);
+    return stored::CreateTensorMapRecipe(builder_, base, static_cast<uint8_t>(recipe.dtype), recipe.round_to_tf32,
+                                         sizes, strides, box, steps, recipe.swizzle_bytes, recipe.im2col, lower, upper);
+  }
+
+  Offset<stored::Argument> write(const Argument& argument) {
+    if (const auto* address = std::get_if<Address>(&argument))
+      return stored::CreateArgument(builder_, stored::Value::Address, write(*address).Union());
+    if (const auto* recipe = std::get_if<TensorMapRecipe>(&argument))
+      return stored::CreateArgument(builder_, stored::Value::TensorMapRecipe, write(*recipe).Union());
+    const auto& scalar = std::get<Scalar>(argument);
+    const auto value = stored::CreateScalar(builder_, write(scalar.value), scalar.bytes);
+    return stored::CreateArgument(builder_, stored::Value::Scalar, value.Union());
+  }
+
+  Offset<stored::StepInfo> write(const StepInfo& info) {
+    const auto name = write(info.name);
+    const auto variant = write(info.variant);
+    const auto origins = write_all(info.origins);
+    return stored::CreateStepInfo(builder_, name, variant, origins, info.flops, info.bytes, info.tuned_us);
+  }
+
+  Offset<stored::Step> write(const Step& step) {
+    const auto grid = write_all(step.grid);
+    const auto work = write(step.work);
+    const auto arguments = write_all(step.arguments);
+    const auto dependencies = builder_.CreateVector(step.dependencies);
+    const auto info = write(step.info);
+    return stored::CreateStep(builder_, step.kernel, grid, work, step.threads, step.cluster, step.shared_bytes,
+                              step.persistent, arguments, dependencies, info);
+  }
+
+  Offset<stored::Program> write(const Program& program) {
+    const auto name = write(program.name);
+    const auto symbols = write_all(program.signature.symbols);
+    const auto inputs = write_all(program.signature.inputs);
+    const auto outputs = write_all(program.signature.outputs);
+    const auto steps = write_all(program.steps);
+    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps);
+  }
+
+  Offset<stored::Kernel> write(const Kernel& kernel) {
+    const auto entry = write(kernel.entry);
+    make_room(kernel.image.size());
+    const auto* image = reinterpret_cast<const uint8_t*>(kernel.image.data());
+    return stored::CreateKernel(builder_, entry, builder_.CreateVector(image, kernel.image.size()));
+  }
+
+  Offset<stored::Plan> write(const Plan& plan) {
+    const auto arch = write(plan.arch);
+    const auto tuned_on = write(plan.tuned_on);
+    const auto kernels = write_all(plan.kernels);
+    const auto programs = write_all(plan.programs);
+    return stored::CreatePlan(builder_, arch, tuned_on, plan.driver_version, plan.shared_bytes, plan.dependent_launch,
+                              kernels, programs);
+  }
+
+  Offset<stored::Setting> write(const std::pair<const std::string, std::string>& setting) {
+    const auto topic = write(setting.first);
+    return stored::CreateSetting(builder_, topic, write(setting.second));
+  }
+
+  Offset<stored::Manifest> write(const Manifest& manifest) {
+    const auto written_by = write(manifest.written_by);
+    const auto settings = write_all(manifest.settings);
+    return stored::CreateManifest(builder_, written_by, settings, write_all(manifest.external_data));
+  }
+
+  flatbuffers::FlatBufferBuilder builder_;
+};
+
+}  // namespace
+
+Bytes encode(const Manifest& manifest) { return Encoder().finish(manifest); }
+Bytes encode(const Plan& plan) { return Encoder().finish(plan); }
+
+}  // namespace tenon

@@ -1,0 +1,118 @@
+#include "engine/validate.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kMostThreads = 1024;
+constexpr int kLargestCluster = 16;
+constexpr size_t kMostArguments = 4096;
+constexpr size_t kMostMapAxes = 5;
+
+bool is_index(int64_t index, size_t count) { return index >= 0 && static_cast<size_t>(index) < count; }
+
+class StepValidator {
+ public:
+  StepValidator(const Plan& plan, size_t constant_bytes, const Program& program, size_t index)
+      : plan_(plan), constant_bytes_(constant_bytes), program_(program), index_(index) {}
+
+  void run() const {
+    const Step& step = program_.steps[index_];
+    require(is_index(step.kernel, plan_.kernels.size()), "names a kernel that does not exist");
+    require(step.threads >= 1 && step.threads <= kMostThreads, "has an impossible number of threads");
+    require(step.cluster >= 1 && step.cluster <= kLargestCluster, "has an impossible cluster");
+    require(step.shared_bytes >= 0, "needs negative shared memory");
+    require(step.arguments.size() <= kMostArguments, "has too many arguments");
+    for (const int dependency : step.dependencies)
+      require(is_index(dependency, index_), "waits for a step that is not an earlier one");
+    for (const Argument& argument : step.arguments) std::visit([&](const auto& value) { check(value); }, argument);
+  }
+
+ private:
+  void require(bool condition, std::string_view fault) const {
+    if (!condition)
+      fail(ErrorCode::kInvalidFile, "step {} ({}) of program {} {}", index_, quote(program_.steps[index_].info.name),
+           quote(program_.name), fault);
+  }
+
+  void check(const Address& address) const {
+    const bool fixed = address.offset_bytes.is_constant();
+    const auto within = [&](size_t bytes) { return !fixed || is_index(address.offset_bytes.constant(), bytes + 1); };
+    switch (address.space) {
+      case Address::Space::kArena: return require(within(program_.arena_bytes), "points outside the arena");
+      case Address::Space::kConstants: return require(within(constant_bytes_), "points outside the constants");
+      case Address::Space::kInput:
+        return require(is_index(address.port, program_.signature.inputs.size()), "names an input that does not exist");
+      case Address::Space::kOutput:
+        return require(is_index(address.port, program_.signature.outputs.size()),
+                       "names an output that does not exist");
+    }
+    require(false, "points into an unknown kind of memory");
+  }
+
+  void check(const Scalar& scalar) const {
+    require(scalar.bytes == 4 || scalar.bytes == 8, "has an integer of neither 4 nor 8 bytes");
+  }
+
+  void check(const TensorMapRecipe& recipe) const {
+    check(recipe.base);
+    const size_t rank = recipe.sizes.size();
+    require(rank >= (recipe.im2col ? 3 : 1) && rank <= kMostMapAxes, "has a tensor map of an impossible rank");
+    require(recipe.strides_bytes.size() == rank - 1 && recipe.element_steps.size() == rank &&
+                recipe.box.size() == (recipe.im2col ? 2 : rank),
+            "has a tensor map whose strides, steps or box do not match its rank");
+    require(!recipe.im2col || (recipe.lower_corner.size() == rank - 2 && recipe.upper_corner.size() == rank - 2),
+            "has a tensor map whose corners do not match its rank");
+    const int swizzle = recipe.swizzle_bytes;
+    require(swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128, "has an unknown swizzle");
+  }
+
+  const Plan& plan_;
+  size_t constant_bytes_;
+  const Program& program_;
+  size_t index_;
+};
+
+void validate_ports(std::span<const Port> ports, bool inputs) {
+  std::set<std::string_view> names;
+  for (const Port& port : ports) {
+    if (!names.insert(port.name).second && inputs)
+      fail(ErrorCode::kInvalidFile, "two inputs are named {}", quote(port.name));
+    for (const Dim& dim : port.shape)
+      if (dim.is_constant() ? dim.constant() < 0 : inputs && !dim.symbol())
+        fail(ErrorCode::kInvalidFile, "{} has the impossible shape {}", quote(port.name), to_string(port.shape));
+  }
+}
+
+}  // namespace
+
+void validate(std::span<const Symbol> symbols) {
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    const Symbol& symbol = symbols[i];
+    if (symbol.index != static_cast<int>(i) || symbol.min < 0 || symbol.min > symbol.typical ||
+        symbol.typical > symbol.max)
+      fail(ErrorCode::kInvalidFile, "dimension {} has an impossible index or range", quote(symbol.name));
+  }
+}
+
+void validate(const Plan& plan, size_t constant_bytes) {
+  if (plan.programs.empty()) fail(ErrorCode::kInvalidFile, "a plan has no program");
+  for (const Kernel& kernel : plan.kernels)
+    if (kernel.image.empty()) fail(ErrorCode::kInvalidFile, "kernel {} has no code", quote(kernel.entry));
+  std::set<std::string_view> names;
+  for (const Program& program : plan.programs) {
+    if (!names.insert(program.name).second)
+      fail(ErrorCode::kInvalidFile, "two programs are named {}", quote(program.name));
+    if (program.arena_bytes < 0) fail(ErrorCode::kInvalidFile, "program {} has a negative arena", quote(program.name));
+    validate(program.signature.symbols);
+    validate_ports(program.signature.inputs, true);
+    validate_ports(program.signature.outputs, false);
+    for (size_t i = 0; i < program.steps.size(); ++i) StepValidator(plan, constant_bytes, program, i).run();
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,191 @@
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "runtime/state.h"
+
+namespace tenon {
+namespace {
+
+/// How many sets of shapes keep their graph. Building one again costs some microseconds a step.
+constexpr size_t kMostSchedules = 32;
+
+Region region_of(const DeviceBuffer& buffer) {
+  return {reinterpret_cast<CUdeviceptr>(buffer.data()), static_cast<int64_t>(buffer.size())};
+}
+
+/// Regions of the ports' sizes, as yet without addresses.
+std::vector<Region> regions_of(std::span<const Port> ports, std::span<const int64_t> symbols) {
+  std::vector<Region> regions;
+  for (const Port& port : ports)
+    regions.push_back({0, checked_multiply(element_count(evaluate(port.shape, symbols)), size_of(port.dtype))});
+  return regions;
+}
+
+void place(std::span<const void* const> buffers, std::span<const Port> ports, std::string_view role,
+           std::vector<Region>& regions) {
+  if (buffers.size() != ports.size())
+    fail(ErrorCode::kInvalidArgument, "expected {} {} buffers ({}) and got {}", ports.size(), role,
+         join(ports, ", ", [](const Port& port) { return quote(port.name); }), buffers.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    regions[i].address = reinterpret_cast<CUdeviceptr>(buffers[i]);
+    if (regions[i].bytes == 0) continue;
+    if (buffers[i] == nullptr)
+      fail(ErrorCode::kInvalidArgument, "the buffer of {} {} is null. Give it {} bytes of GPU memory", role,
+           quote(ports[i].name), regions[i].bytes);
+    if (regions[i].address % kPortAlignment != 0)
+      fail(ErrorCode::kInvalidArgument, "the buffer of {} {} is at {:#x}. Align it to {} bytes", role,
+           quote(ports[i].name), regions[i].address, kPortAlignment);
+  }
+}
+
+void check_apart(const Memory& memory, const Signature& signature) {
+  for (size_t output = 0; output < memory.outputs.size(); ++output) {
+    const Region& a = memory.outputs[output];
+    const auto check = [&](std::span<const Region> others, std::span<const Port> ports) {
+      for (size_t i = 0; i < others.size(); ++i) {
+        const Region& b = others[i];
+        if (std::max(a.address, b.address) < std::min(a.address + a.bytes, b.address + b.bytes))
+          fail(ErrorCode::kInvalidArgument,
+               "the buffer of output {} ({} bytes) overlaps that of {} ({} bytes). Give each output its own memory",
+               quote(signature.outputs[output].name), a.bytes, quote(ports[i].name), b.bytes);
+      }
+    };
+    check(memory.inputs, signature.inputs);
+    check(std::span(memory.outputs).first(output), signature.outputs);
+  }
+}
+
+/// Grows each buffer to its region's size.
+void reserve(int device, std::span<const Region> regions, std::span<const Port> ports,
+             std::vector<DeviceBuffer>& buffers) {
+  buffers.resize(regions.size());
+  for (size_t i = 0; i < regions.size(); ++i) {
+    if (buffers[i].size() >= static_cast<size_t>(regions[i].bytes)) continue;
+    buffers[i] = {};  // The old one goes first, so that both need not fit.
+    buffers[i] = DeviceBuffer(device, regions[i].bytes, quote(ports[i].name));
+  }
+}
+
+/// Sets the context's shapes from `inputs`, and makes `buffers` large enough. Gives the inputs in order.
+std::vector<Tensor> prepare_ports(Context& context, const TensorMap& inputs, PortBuffers& buffers) {
+  const Context::State& state = RuntimeAccess::state(context);
+  const Signature& signature = state.program.signature;
+  std::vector<Tensor> ordered = order_inputs(signature, inputs);
+  std::vector<std::vector<int64_t>> shapes;
+  shapes.reserve(ordered.size());
+  for (const Tensor& tensor : ordered) shapes.push_back(tensor.shape());
+  context.set_input_shapes(shapes);
+  reserve(state.engine.device(), state.memory.inputs, signature.inputs, buffers.inputs);
+  reserve(state.engine.device(), state.memory.outputs, signature.outputs, buffers.outputs);
+  return ordered;
+}
+
+std::vector<void*> addresses_of(std::span<const DeviceBuffer> buffers, std::span<const Region> regions) {
+  std::vector<void*> addresses;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (i < regions.size() && buffers[i].size() < static_cast<size_t>(regions[i].bytes))
+      fail(ErrorCode::kInvalidArgument, "a port needs {} bytes and its buffer has {}", regions[i].bytes,
+           buffers[i].size());
+    addresses.push_back(buffers[i].data());
+  }
+  return addresses;
+}
+
+}  // namespace
+
+void Context::State::set_symbols(std::vector<int64_t> values) {
+  std::vector<Region> inputs = regions_of(program.signature.inputs, values);
+  memory.outputs = regions_of(program.signature.outputs, values);
+  memory.inputs = std::move(inputs);
+  output_shapes.clear();
+  for (const Port& port : program.signature.outputs) output_shapes.push_back(evaluate(port.shape, values));
+  symbols = std::move(values);
+}
+
+Schedule& Context::State::bind(std::span<const void* const> inputs, std::span<void* const> outputs) {
+  place(inputs, program.signature.inputs, "input", memory.inputs);
+  place(outputs, program.signature.outputs, "output", memory.outputs);
+  check_apart(memory, program.signature);
+  const auto found = std::find_if(schedules.begin(), schedules.end(),
+                                  [&](const Schedule& schedule) { return schedule.symbols() == symbols; });
+  if (found == schedules.end()) {
+    if (schedules.size() == kMostSchedules) schedules.pop_back();
+    return schedules.emplace_front(RuntimeAccess::state(engine), program, symbols, memory);
+  }
+  // Out of the list while it changes, so that a failure drops it.
+  std::list<Schedule> changing;
+  changing.splice(changing.begin(), schedules, found);
+  changing.front().rebind(memory);
+  schedules.splice(schedules.begin(), changing);
+  return schedules.front();
+}
+
+Schedule& Context::State::bind(const PortBuffers& buffers) {
+  return bind(addresses_of(buffers.inputs, memory.inputs), addresses_of(buffers.outputs, memory.outputs));
+}
+
+Context::Context(const Engine& engine, std::string_view program)
+    : state_(new State{engine, program_of(engine, program)}) {
+  state_->arena = DeviceBuffer(engine.device(), state_->program.arena_bytes, "a context's scratch memory");
+  state_->memory = {.arena = region_of(state_->arena), .constants = region_of(RuntimeAccess::state(engine).constants)};
+  std::vector<int64_t> typical_values;
+  for (const Symbol& symbol : state_->program.signature.symbols) typical_values.push_back(symbol.typical);
+  state_->set_symbols(std::move(typical_values));
+}
+
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+void Context::set_input_shapes(const std::vector<std::vector<int64_t>>& shapes) {
+  const Signature& signature = state_->program.signature;
+  if (shapes.size() != signature.inputs.size())
+    fail(ErrorCode::kInvalidArgument, "expected {} input shapes and got {}", signature.inputs.size(), shapes.size());
+  std::vector<int64_t> symbols = bind_symbols(signature, shapes);
+  if (symbols != state_->symbols) state_->set_symbols(std::move(symbols));
+}
+
+const std::vector<std::vector<int64_t>>& Context::output_shapes() const { return state_->output_shapes; }
+
+void Context::enqueue(std::span<const void* const> inputs, std::span<void* const> outputs, StreamHandle stream) {
+  const DeviceScope scope(state_->engine.device());
+  state_->bind(inputs, outputs).enqueue(stream);
+}
+
+TensorMap Context::run(const TensorMap& inputs) {
+  PortBuffers& staging = state_->staging;
+  const std::vector<Tensor> ordered = prepare_ports(*this, inputs, staging);
+  const std::vector<Port>& ports = state_->program.signature.outputs;
+  std::vector<Tensor> results;
+  results.reserve(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) results.push_back(Tensor::uninitialized(ports[i].dtype, output_shapes()[i]));
+
+  if (!state_->stream) state_->stream.emplace(state_->engine.device());
+  StreamHandle stream = state_->stream->handle();
+  for (size_t i = 0; i < ordered.size(); ++i)
+    staging.inputs[i].upload_async({ordered[i].data(), ordered[i].size_bytes()}, stream);
+  tenon::enqueue(*this, staging, stream);
+  for (size_t i = 0; i < results.size(); ++i)
+    staging.outputs[i].download_async({results[i].data(), results[i].size_bytes()}, stream);
+  state_->stream->synchronize();
+
+  TensorMap outputs;
+  for (size_t i = 0; i < ports.size(); ++i) outputs[ports[i].name] = std::move(results[i]);
+  return outputs;
+}
+
+PortBuffers upload_ports(Context& context, const TensorMap& inputs) {
+  PortBuffers buffers;
+  const std::vector<Tensor> ordered = prepare_ports(context, inputs, buffers);
+  for (size_t i = 0; i < ordered.size(); ++i) buffers.inputs[i].upload({ordered[i].data(), ordered[i].size_bytes()});
+  return buffers;
+}
+
+void enqueue(Context& context, const PortBuffers& buffers, StreamHandle stream) {
+  Context::State& state = RuntimeAccess::state(context);
+  const DeviceScope scope(state.engine.device());
+  state.bind(buffers).enqueue(stream);
+}
+
+}  // namespace tenon

@@ -1,0 +1,70 @@
+#include "runtime/schedule.h"
+
+#include "driver/device.h"
+#include "runtime/edges.h"
+#include "runtime/state.h"
+
+namespace tenon {
+
+Schedule::Schedule(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols,
+                   const Memory& memory)
+    : engine_(engine), program_(program), symbols_(std::move(symbols)), memory_(memory) {
+  const int multiprocessors = device_info(engine.device).multiprocessors;
+  for (int index = 0; index < std::ssize(program.steps); ++index) {
+    const Step& step = program.steps[index];
+    if (!Launch::is_needed(step, symbols_)) continue;
+    steps_.push_back(index);
+    launches_.emplace_back(step, engine.functions[step.kernel], multiprocessors, symbols_).bind(memory, symbols_);
+  }
+}
+
+void Schedule::rebind(const Memory& memory) {
+  if (memory == memory_) return;
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    Launch& launch = launches_[i];
+    if (!launch.is_affected(memory_, memory)) continue;
+    launch.bind(memory, symbols_);
+    if (graph_) graph_->set_arguments(nodes_[i], launch.shape(), launch.arguments());
+  }
+  memory_ = memory;
+}
+
+void Schedule::enqueue(CUstream stream) {
+  if (launches_.empty()) return;
+  // Captured kernels keep their own copy of the arguments, and become plain nodes of the caller's graph.
+  const bool capturing = is_capturing(stream);
+  if (capturing || !engine_.options.graphs) {
+    const bool dependent = capturing ? has_dependent_nodes() : engine_.options.dependent_launch;
+    // What precedes the first launch is the caller's, and may be anything.
+    for (Launch& launch : launches_)
+      launch_kernel(launch.shape(), launch.arguments(), stream, dependent && &launch != launches_.data());
+    return;
+  }
+  prepare();
+  graph_->launch(stream);
+}
+
+bool Schedule::has_dependent_nodes() const {
+  return engine_.options.dependent_launch && LaunchGraph::has_dependent_edges();
+}
+
+void Schedule::prepare() {
+  if (graph_ || !engine_.options.graphs || launches_.empty()) return;
+  std::vector<std::vector<int>> edges;
+  if (engine_.options.branches) edges = edges_between(program_.steps, steps_);
+  LaunchGraph graph(engine_.device);
+  nodes_.clear();
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    std::vector<CUgraphNode> after;
+    if (engine_.options.branches) {
+      for (const int earlier : edges[i]) after.push_back(nodes_[earlier]);
+    } else if (i > 0) {
+      after.push_back(nodes_.back());
+    }
+    nodes_.push_back(graph.add_kernel(launches_[i].shape(), launches_[i].arguments(), after, has_dependent_nodes()));
+  }
+  graph.instantiate();
+  graph_ = std::move(graph);
+}
+
+}  // namespace tenon

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/launch.h"
+
+namespace tenon {
+
+/// The launches of a program at one set of shapes, and their graph once it has been asked for. All of this needs a
+/// DeviceScope.
+class Schedule {
+ public:
+  /// `engine` and `program` must outlive this.
+  Schedule(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols, const Memory& memory);
+
+  const std::vector<int64_t>& symbols() const { return symbols_; }
+  std::span<Launch> launches() { return launches_; }
+  /// The step of each launch.
+  std::span<const int> steps() const { return steps_; }
+
+  /// Renews the arguments of just those launches that touch a buffer which moved. After a failure some are old and
+  /// some new, so the schedule must be dropped.
+  void rebind(const Memory& memory);
+  /// Builds the graph, if one is to be used, which `enqueue` would otherwise do.
+  void prepare();
+  void enqueue(CUstream stream);
+
+ private:
+  bool has_dependent_nodes() const;
+
+  const Engine::State& engine_;
+  const Program& program_;
+  std::vector<int64_t> symbols_;
+  Memory memory_;
+  std::vector<int> steps_;
+  std::vector<Launch> launches_;
+  std::optional<LaunchGraph> graph_;
+  std::vector<CUgraphNode> nodes_;  ///< By launch.
+};
+
+}  // namespace tenon

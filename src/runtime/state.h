@@ -1,0 +1,52 @@
+// What Engine and Context hide.
+#pragma once
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "driver/resources.h"
+#include "runtime/engine.h"
+#include "runtime/schedule.h"
+#include "runtime/timing.h"
+
+namespace tenon {
+
+struct Engine::State {
+  int device = 0;
+  LaunchOptions options;  ///< With `dependent_launch` off where the plan or the GPU lacks it.
+  Plan plan;
+  std::map<std::string, std::string> settings;
+  DeviceBuffer constants;
+  std::vector<Module> modules;
+  std::vector<CUfunction> functions;  ///< By kernel.
+};
+
+struct Context::State {
+  Engine engine;
+  const Program& program;
+  DeviceBuffer arena;
+
+  std::vector<int64_t> symbols;
+  std::vector<std::vector<int64_t>> output_shapes;
+  Memory memory;
+
+  std::list<Schedule> schedules;  ///< The most recently used first.
+
+  // For `run` alone, and made by its first call.
+  std::optional<Stream> stream;
+  PortBuffers staging;
+
+  void set_symbols(std::vector<int64_t> values);
+  /// Checks the caller's buffers, and gives the schedule for the present shapes, bound to them. Needs a DeviceScope.
+  Schedule& bind(std::span<const void* const> inputs, std::span<void* const> outputs);
+  Schedule& bind(const PortBuffers& buffers);
+};
+
+struct RuntimeAccess {
+  static Engine make_engine(std::shared_ptr<const Engine::State> state) { return Engine(std::move(state)); }
+  static const Engine::State& state(const Engine& engine) { return *engine.state_; }
+  static Context::State& state(Context& context) { return *context.state_; }
+};
+
+}  // namespace tenon

@@ -1,0 +1,112 @@
+#include "runtime/timing.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/state.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kMostIterations = 100'000'000;
+/// How far the host may run ahead of the GPU: enough that the GPU never waits for it.
+constexpr int kMostEventsInFlight = 128;
+
+void check(const TimingOptions& options) {
+  if (options.iterations < 1 || options.iterations > kMostIterations || options.warm_up < 0)
+    fail(ErrorCode::kInvalidArgument, "cannot time {} runs after {} to warm up. Ask for 1 to {} runs",
+         options.iterations, options.warm_up, kMostIterations);
+}
+
+std::vector<Event> make_events(int device, size_t count) {
+  std::vector<Event> events;
+  events.reserve(count);
+  while (events.size() < count) events.emplace_back(device);
+  return events;
+}
+
+std::vector<PinnedBuffer> host_twins(int device, std::span<const DeviceBuffer> buffers) {
+  std::vector<PinnedBuffer> twins;
+  for (const DeviceBuffer& buffer : buffers) buffer.download(twins.emplace_back(device, buffer.size()).span());
+  return twins;
+}
+
+double median(std::vector<double>& samples) {
+  const auto middle = samples.begin() + std::ssize(samples) / 2;
+  std::nth_element(samples.begin(), middle, samples.end());
+  return *middle;
+}
+
+}  // namespace
+
+std::vector<double> time_runs(Context& context, PortBuffers& buffers, const TimingOptions& options) {
+  check(options);
+  Context::State& state = RuntimeAccess::state(context);
+  const int device = state.engine.device();
+  const DeviceScope scope(device);
+  Schedule& schedule = state.bind(buffers);
+  std::vector<PinnedBuffer> inputs;
+  std::vector<PinnedBuffer> outputs;
+  if (options.host_copies) {
+    inputs = host_twins(device, buffers.inputs);
+    outputs = host_twins(device, buffers.outputs);
+  }
+  const Stream stream(device);
+  const auto run = [&] {
+    for (size_t i = 0; i < inputs.size(); ++i) buffers.inputs[i].upload_async(inputs[i].span(), stream.handle());
+    schedule.enqueue(stream.handle());
+    for (size_t i = 0; i < outputs.size(); ++i) buffers.outputs[i].download_async(outputs[i].span(), stream.handle());
+  };
+
+  // Run i lies between events i and i + 1 of a ring.
+  std::vector<Event> ring = make_events(device, std::min(options.iterations + 1, kMostEventsInFlight));
+  std::vector<double> milliseconds;
+  const auto collect_one = [&] {
+    const Event& end = ring[(milliseconds.size() + 1) % ring.size()];
+    end.synchronize();
+    milliseconds.push_back(end.milliseconds_since(ring[milliseconds.size() % ring.size()]));
+  };
+  schedule.prepare();
+  for (int i = 0; i < options.warm_up; ++i) run();
+  ring[0].record(stream.handle());
+  for (int i = 1; i <= options.iterations; ++i) {
+    run();
+    if (i >= std::ssize(ring)) collect_one();
+    ring[i % ring.size()].record(stream.handle());
+  }
+  while (std::ssize(milliseconds) < options.iterations) collect_one();
+  return milliseconds;
+}
+
+std::vector<double> time_steps(Context& context, const PortBuffers& buffers, const TimingOptions& options) {
+  check(options);
+  Context::State& state = RuntimeAccess::state(context);
+  const int device = state.engine.device();
+  const DeviceScope scope(device);
+  Schedule& schedule = state.bind(buffers);
+  const std::span<Launch> launches = schedule.launches();
+
+  // The events are nodes of a graph, so that the host's pace plays no part.
+  const std::vector<Event> events = make_events(device, launches.size() + 1);
+  LaunchGraph graph(device);
+  CUgraphNode last = graph.add_record(events[0], {});
+  for (size_t i = 0; i < launches.size(); ++i) {
+    last = graph.add_kernel(launches[i].shape(), launches[i].arguments(), {&last, 1}, false);
+    last = graph.add_record(events[i + 1], {&last, 1});
+  }
+  graph.instantiate();
+
+  const Stream stream(device);
+  std::vector<std::vector<double>> samples(launches.size());
+  for (int run = -options.warm_up; run < options.iterations; ++run) {
+    graph.launch(stream.handle());
+    stream.synchronize();
+    for (size_t i = 0; run >= 0 && i < launches.size(); ++i)
+      samples[i].push_back(events[i + 1].milliseconds_since(events[i]));
+  }
+  std::vector<double> milliseconds(state.program.steps.size(), 0);
+  for (size_t i = 0; i < launches.size(); ++i) milliseconds[schedule.steps()[i]] = median(samples[i]);
+  return milliseconds;
+}
+
+}  // namespace tenon
