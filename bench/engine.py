@@ -8,8 +8,8 @@ from typing import Any
 from bench.cases import Case
 from bench.programs import BenchError, json_of, load_arrays, output_of, relative_error, tenon_outputs
 
-# fp16 rounds to 5e-4, and a hundred layers or so add to that. A wrong index or a missing term gives far more.
-MAX_RELATIVE_ERROR = 2e-2
+# Rounding each layer of these models to fp16 gives 6e-4 to 2e-3. A wrong index or a missing term gives far more.
+MAX_RELATIVE_ERROR = 1e-2
 BENCH_KEYS = ("median_ms", "p99_ms", "kernels", "load_ms", "gpu_memory_bytes", "weight_bytes")
 
 
