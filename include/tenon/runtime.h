@@ -11,18 +11,10 @@
 #include <string_view>
 #include <vector>
 
+#include "tenon/common.h"
 #include "tenon/tensor.h"
 
-struct CUstream_st;
-
 namespace tenon {
-
-/// A `cudaStream_t` or `CUstream` of the device's primary context, which is the one CUDA's runtime and PyTorch use.
-/// Null is the default stream.
-using StreamHandle = CUstream_st*;
-
-/// The model itself. An engine's other programs are stages around it, such as "preprocess".
-constexpr std::string_view kNetworkProgram = "network";
 
 /// An input or an output. The three shapes are equal unless the engine was built for a range.
 struct PortInfo {

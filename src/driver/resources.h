@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/bytes.h"
-#include "tenon/runtime.h"
+#include "tenon/common.h"
 
 struct CUevent_st;
 struct CUfunc_st;

@@ -9,7 +9,7 @@
 
 #include "base/bytes.h"
 #include "base/signature.h"
-#include "tenon/runtime.h"
+#include "tenon/common.h"
 
 namespace tenon {
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/launch.h"
+#include "tenon/runtime.h"
 
 namespace tenon {
 
