@@ -1,0 +1,85 @@
+// op(constants...) -> constant
+#include <algorithm>
+#include <set>
+
+#include "cpu/cpu.h"
+#include "passes/editing.h"
+#include "passes/passes.h"
+
+namespace tenon {
+namespace {
+
+/// A result with more elements than its inputs is cheaper to compute than to store, unless it is small...
+constexpr int64_t kMostGrownElements = int64_t{1} << 16;
+/// ...or is weights, which fast kernels must pack beforehand.
+constexpr int64_t kMostGrownWeights = int64_t{1} << 28;
+
+bool has_symbol(const Window& window) {
+  return std::any_of(window.begin(), window.end(), [](const WindowAxis& axis) {
+    return !axis.pad_before.is_constant() || !axis.pad_after.is_constant();
+  });
+}
+
+bool mentions_symbol(const Graph& graph, const Node& node) {
+  if (!is_constant(graph[node.output()].shape)) return true;
+  if (const auto* slice = node.as<Slice>()) return !is_constant(slice->starts);
+  if (const auto* pool = node.as<Pool>()) return has_symbol(pool->window);
+  if (const auto* conv = node.as<Conv>()) return has_symbol(conv->window);
+  const auto* map = node.as<Map>();
+  if (map == nullptr) return false;
+  const std::vector<TapeStep> tape = to_tape(map->expr);
+  return std::any_of(tape.begin(), tape.end(),
+                     [](const TapeStep& step) { return step.expr->kind == Expr::Kind::kSize; });
+}
+
+/// By value: whether it depends on no input and no symbol.
+std::vector<bool> find_fixed(const Graph& graph) {
+  std::vector<bool> fixed(graph.values.size());
+  for (size_t id = 0; id < fixed.size(); ++id) fixed[id] = graph.values[id].constant.has_value();
+  for (const Node& node : graph.nodes)
+    fixed[node.output()] = std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return fixed[id]; }) &&
+                           !mentions_symbol(graph, node);
+  return fixed;
+}
+
+/// By value: whether it is fixed, and is the weights of a product or goes into them.
+std::vector<bool> find_weights(const Graph& graph, const std::vector<bool>& fixed) {
+  std::vector<bool> weights(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const bool is_product = node->as<Conv>() != nullptr || node->as<MatMul>() != nullptr;
+    for (size_t i = 0; i < node->inputs.size(); ++i)
+      if (fixed[node->inputs[i]] && (weights[node->output()] || (is_product && i > 0))) weights[node->inputs[i]] = true;
+  }
+  return weights;
+}
+
+}  // namespace
+
+void fold_constants(Graph& graph) {
+  const std::vector<bool> fixed = find_fixed(graph), weights = find_weights(graph, fixed);
+  const Uses uses(graph);
+  std::vector<size_t> folded_readers(graph.values.size());
+  std::vector<bool> folded(graph.nodes.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    const std::set<ValueId> sources(node.inputs.begin(), node.inputs.end());
+    const auto is_known = [&](ValueId id) { return graph[id].constant.has_value(); };
+    if (!fixed[node.output()] || !std::all_of(sources.begin(), sources.end(), is_known)) continue;
+    int64_t elements_in = 0;
+    for (const ValueId id : sources) elements_in += graph[id].constant->count();
+    const int64_t limit = std::max(elements_in, weights[node.output()] ? kMostGrownWeights : kMostGrownElements);
+    if (product(graph[node.output()].shape).constant() > limit) continue;
+
+    std::vector<Tensor> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const ValueId id : node.inputs) inputs.push_back(*graph[id].constant);
+    graph[node.output()].constant = cpu::run_node(graph, node, inputs, {}).front();
+    folded[i] = true;
+    // Weights that are cast, then transposed, then scaled are held once, not four times.
+    for (const ValueId id : sources)
+      if (++folded_readers[id] == uses.consumers[id].size() && !uses.is_output[id]) graph[id].constant.reset();
+  }
+  erase_nodes(graph, folded);
+}
+
+}  // namespace tenon

@@ -1,0 +1,19 @@
+#include "passes/passes.h"
+
+namespace tenon {
+
+void optimize(Graph& graph) {
+  // One rewrite can make room for another, but hardly ever more than once; the bound keeps the time linear.
+  constexpr int kMostRounds = 8;
+  remove_dead_code(graph);
+  for (int round = 0; round < kMostRounds; ++round) {
+    const size_t nodes_before = graph.nodes.size();
+    fold_constants(graph);
+    simplify_views(graph);
+    fold_affine(graph);
+    fuse_maps(graph);
+    if (round > 0 && graph.nodes.size() == nodes_before) break;
+  }
+}
+
+}  // namespace tenon
