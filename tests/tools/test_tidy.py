@@ -1,0 +1,38 @@
+import json
+import shutil
+
+import pytest
+
+from tools import tidy
+from tools.lint import PROGRAMS, ROOT
+
+CLANG_TIDY = PROGRAMS / "clang-tidy"
+pytestmark = pytest.mark.skipif(not CLANG_TIDY.exists(), reason="`make lint` installs clang-tidy")
+
+CLASHING = "namespace { int helper() { return 1; } }\n"
+
+
+def findings(root, files):
+    shutil.copy(ROOT / ".clang-tidy", root)
+    commands = []
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+        commands.append({"file": str(root / name), "command": f"c++ -DONE=1 -std=c++20 -Werror -c {name}"})
+    (root / "build").mkdir(exist_ok=True)
+    (root / "build" / "compile_commands.json").write_text(json.dumps(commands))
+    return "".join(tidy.findings(CLANG_TIDY, root, tidy.folder_units(root, root / "build")))
+
+
+def test_private_names_may_repeat_and_generated_files_are_left_out(tmp_path):
+    files = {f"src/a/{name}.cpp": CLASHING + f"int {name}() {{ return helper() + ONE; }}\n" for name in "xyz"}
+    assert findings(tmp_path, files | {"build/src/made.cpp": "int* pointer = 0;\n"}) == ""
+
+
+def test_faults_are_found_in_every_file_despite_clashes(tmp_path):
+    report = findings(tmp_path, {f"src/a/{name}.cpp": CLASHING + f"int* {name} = 0;\n" for name in "xyz"})
+    assert [name for name in "xyz" if f"{name}.cpp:2:10: error: use nullptr" in report] == list("xyz")
+
+
+def test_a_file_that_does_not_compile_is_reported(tmp_path):
+    assert "undeclared identifier" in findings(tmp_path, {"src/a/x.cpp": "int x = absent;\n", "src/a/y.cpp": ""})
