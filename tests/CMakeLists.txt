@@ -16,6 +16,8 @@ function(tenon_test name)
   include(${name}/folder.cmake OPTIONAL)
 endfunction()
 
+add_subdirectory(stand_in)
+
 tenon_test(base)
 tenon_test(driver)
 tenon_test(engine)

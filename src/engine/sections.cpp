@@ -124,7 +124,8 @@ const Entry& SectionTable::find(SectionKind kind, uint32_t index) const {
 Bytes SectionTable::read(SectionKind kind, uint32_t index) const {
   const Entry& entry = find(kind, index);
   Bytes bytes = file_.slice(entry.offset, entry.size);
-  const bool clean_padding = std::memcmp(bytes.data() + entry.size, kZeros.data(), padded(entry.size) - entry.size) == 0;
+  const bool clean_padding =
+      std::memcmp(bytes.data() + entry.size, kZeros.data(), padded(entry.size) - entry.size) == 0;
   if (!clean_padding || checksum(bytes.span()) != entry.checksum)
     fail_damaged(format("its {} section does not match its checksum", name_of(kind)));
   return bytes;

@@ -159,7 +159,8 @@ TensorMap Context::run(const TensorMap& inputs) {
   const std::vector<Port>& ports = state_->program.signature.outputs;
   std::vector<Tensor> results;
   results.reserve(ports.size());
-  for (size_t i = 0; i < ports.size(); ++i) results.push_back(Tensor::uninitialized(ports[i].dtype, output_shapes()[i]));
+  for (size_t i = 0; i < ports.size(); ++i)
+    results.push_back(Tensor::uninitialized(ports[i].dtype, output_shapes()[i]));
 
   if (!state_->stream) state_->stream.emplace(state_->engine.device());
   StreamHandle stream = state_->stream->handle();

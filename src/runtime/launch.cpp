@@ -47,7 +47,8 @@ Launch::Launch(const Step& step, CUfunction function, int multiprocessors, std::
   words_.resize(step.arguments.size() - maps_.size());
   CUtensorMap* map = maps_.data();
   uint64_t* word = words_.data();
-  for (const Argument& argument : step.arguments) pointers_.push_back(is_map(argument) ? map++ : static_cast<void*>(word++));
+  for (const Argument& argument : step.arguments)
+    pointers_.push_back(is_map(argument) ? map++ : static_cast<void*>(word++));
 }
 
 void Launch::bind(const Memory& memory, std::span<const int64_t> symbols) {

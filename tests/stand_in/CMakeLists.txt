@@ -1,0 +1,7 @@
+add_library(tenon_stand_in_driver SHARED device.cpp kernels.cpp memory.cpp)
+target_include_directories(tenon_stand_in_driver PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(tenon_stand_in_driver PRIVATE tenon_options Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(tenon_stand_in_driver PRIVATE -O0)
+# For tests that link it, and hand its path to TENON_CUDA_DRIVER.
+target_compile_definitions(tenon_stand_in_driver INTERFACE TENON_STAND_IN_PATH="$<TARGET_FILE:tenon_stand_in_driver>")
+set_target_properties(tenon_stand_in_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
