@@ -1,0 +1,93 @@
+#include "onnx/import.h"
+
+#include "onnx/batch_check.h"
+#include "onnx/importer.h"
+#include "onnx/inputs.h"
+#include "onnx/operators.h"
+
+namespace tenon {
+namespace onnx {
+namespace {
+
+ImportedModel lower_model(const ModelDef& model, const SourceModel& source, const std::vector<SettledInput>& inputs,
+                          const TensorMap& known_inputs, WidenedBatch* batch) {
+  ImportedModel imported{.metadata = model.metadata};
+  Graph& graph = imported.graph;
+  Builder builder(graph);
+  declare_inputs(builder, inputs);
+
+  Importer importer(model, source, graph, batch);
+  Scope scope{.graph = model.graph, .opset = model.opset};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [name, value] = graph.inputs[i];
+    scope.values[name] = value;
+    if (!inputs[i].axes.empty() && inputs[i].axes[0].widened_batch) batch->size = graph[value].shape[0];
+    // A tensor of the wrong type is left for the run to refuse.
+    const auto known = known_inputs.find(name);
+    if (known != known_inputs.end() && known->second.dtype() == inputs[i].dtype)
+      importer.folder().assume(value, known->second);
+  }
+
+  const std::vector<Operand> outputs = importer.lower_graph(scope);
+  std::set<std::string_view> seen;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = model.graph.outputs[i];
+    const ValueId* value = std::get_if<ValueId>(&outputs[i]);
+    if (!value)
+      fail(ErrorCode::kUnsupported, "output {} is not a tensor. Export the model with tensors as its outputs",
+           quote(name));
+    if (seen.insert(name).second) builder.output(name, *value);
+  }
+  for (const ValueId input : importer.folder().assumptions_used())
+    imported.notices.push_back(tenon::format(
+        "the value of input {} shapes the network, so it is fixed at the one given", quote(graph[input].name)));
+  importer.folder().finish();
+  verify(graph);
+  return imported;
+}
+
+/// Empty unless the options widen a batch. Throws unless doing so keeps each sample's result.
+std::optional<WidenedBatch> try_widened_batch(const ModelDef& model, const SourceModel& source,
+                                              const std::vector<SettledInput>& inputs, const TensorMap& known_inputs) {
+  std::vector<SettledInput> symbolic = inputs;
+  std::optional<WidenedBatch> batch;
+  for (SettledInput& input : symbolic) {
+    if (input.axes.empty() || !input.axes[0].widened_batch) continue;
+    input.axes[0].range.min = 1;
+    batch.emplace();
+  }
+  if (!batch) return batch;
+  try {
+    const ImportedModel trial = lower_model(model, source, symbolic, known_inputs, &*batch);
+    check_samples_are_independent(trial.graph, batch->size);
+  } catch (const Error& error) {
+    // A model that fails at its own batch too has a fault that the user should hear of first.
+    for (SettledInput& input : symbolic)
+      if (!input.axes.empty() && input.axes[0].widened_batch) input.axes[0] = {};
+    lower_model(model, source, symbolic, known_inputs, nullptr);
+    fail(ErrorCode::kInvalidArgument,
+         "the model fixes its batch at 1, and that cannot be changed safely: {}. Export it with a dynamic batch, or "
+         "keep the batch at 1",
+         error.what());
+  }
+  batch->is_first_import = false;
+  return batch;
+}
+
+}  // namespace
+}  // namespace onnx
+
+ImportedModel import_model(const SourceModel& source, const ImportOptions& options) {
+  const onnx::ModelDef model = onnx::parse_model(source.onnx, source.name);
+  if (model.graph.outputs.empty())
+    fail(ErrorCode::kInvalidFile, "the model {} has no outputs. Export it again", quote(source.name));
+  onnx::require_supported_operators(model);
+  std::vector<std::string> notices;
+  const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(model.graph, options, notices);
+  std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, source, inputs, options.known_inputs);
+  ImportedModel imported = onnx::lower_model(model, source, inputs, options.known_inputs, batch ? &*batch : nullptr);
+  imported.notices.insert(imported.notices.begin(), notices.begin(), notices.end());
+  return imported;
+}
+
+}  // namespace tenon

@@ -1,0 +1,111 @@
+#include "onnx/importer.h"
+
+#include "onnx/node_order.h"
+#include "onnx/operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+constexpr int kMaxDepth = 64;
+/// Nodes and subgraphs lowered, with functions inlined and loops unrolled.
+constexpr int64_t kMaxSteps = 500'000;
+
+}  // namespace
+
+Attributes Scope::resolve(const Attributes& attributes) const {
+  if (parent) return parent->resolve(attributes);
+  Attributes resolved;
+  for (const auto& [name, attribute] : attributes) {
+    const auto* reference = std::get_if<AttributeReference>(&attribute);
+    if (!reference) {
+      resolved[name] = attribute;
+    } else if (const auto found = arguments.find(reference->name); found != arguments.end()) {
+      resolved[name] = found->second;
+    }
+  }
+  return resolved;
+}
+
+std::vector<Operand> Importer::lower_graph(Scope& scope) {
+  if (++depth_ > kMaxDepth)
+    fail(ErrorCode::kUnsupported, "subgraphs and functions nest more than {} deep, or a function calls itself",
+         kMaxDepth);
+  steps_ += 1 + std::ssize(scope.graph.nodes);
+  if (steps_ + std::ssize(graph_.nodes) > kMaxSteps)
+    fail(ErrorCode::kUnsupported, "with its functions inlined and loops unrolled, the model has over {} nodes",
+         kMaxSteps);
+  for (const NodeDef* node : needed_nodes(scope.graph)) {
+    try {
+      lower_node(scope, *node);
+    } catch (const Error& error) {
+      // Past a few levels, the callers' names would only bury the cause.
+      if (depth_ > 4 && std::string_view(error.what()).starts_with("node ")) throw;
+      fail(error.code(), "node {} ({}): {}", quote(node->name), printable(node->type), error.what());
+    }
+  }
+  std::vector<Operand> outputs;
+  outputs.reserve(scope.graph.outputs.size());
+  for (const std::string& name : scope.graph.outputs) outputs.push_back(look_up(scope, name));
+  --depth_;
+  return outputs;
+}
+
+Operand Importer::look_up(Scope& scope, const std::string& name) {
+  if (name.empty()) return {};
+  for (Scope* at = &scope; at; at = at->parent) {
+    if (const auto found = at->values.find(name); found != at->values.end()) return found->second;
+    if (const auto found = at->graph.initializers.find(name); found != at->graph.initializers.end())
+      return at->values[name] = graph_.add_constant(load_tensor(found->second, source_), name);
+  }
+  fail(ErrorCode::kInvalidFile, "no input, initializer or node gives the tensor {}. Export the model again",
+       quote(name));
+}
+
+void Importer::lower_node(Scope& scope, const NodeDef& node) {
+  ++nodes_lowered_;
+  std::vector<Operand> inputs, outputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) inputs.push_back(look_up(scope, name));
+  if (const FunctionDef* function = model_.function_for(node)) {
+    outputs = call(*function, scope, node, inputs);
+  } else {
+    const Operator* op = find_operator(node, scope.opset);
+    if (!op) fail(ErrorCode::kUnsupported, "this operator is not supported at opset {}", scope.opset);
+    Lowering lowering(*this, scope, node, std::move(inputs));
+    op->lower(lowering);
+    outputs = lowering.finish();
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const std::string& name = node.outputs[i];
+    if (name.empty()) continue;
+    if (const ValueId* value = std::get_if<ValueId>(&outputs[i]); value && graph_[*value].name.empty())
+      graph_[*value].name = scope.prefix + name;
+    scope.values[name] = std::move(outputs[i]);
+  }
+  folder_.catch_up();
+}
+
+std::vector<Operand> Importer::call(const FunctionDef& function, const Scope& caller, const NodeDef& node,
+                                    const std::vector<Operand>& inputs) {
+  const GraphDef& body = function.body;
+  if (inputs.size() > body.inputs.size() || node.outputs.size() > body.outputs.size())
+    fail(ErrorCode::kInvalidFile, "it has {} inputs and {} outputs, but the function has {} and {}", inputs.size(),
+         node.outputs.size(), body.inputs.size(), body.outputs.size());
+  Scope scope{.graph = body,
+              .opset = function.opset,
+              .prefix = caller.prefix + node.name + "/",
+              .arguments = caller.resolve(node.attributes)};
+  scope.arguments.insert(function.defaults.begin(), function.defaults.end());
+  for (size_t i = 0; i < body.inputs.size(); ++i)
+    scope.values[body.inputs[i].name] = i < inputs.size() ? inputs[i] : Operand();
+  return lower_graph(scope);
+}
+
+std::optional<Dim> Importer::widened_batch(ValueId x) {
+  if (!batch_) return std::nullopt;
+  if (batch_->is_first_import && graph_[x].rank() > 0 && graph_[x].shape[0] == batch_->size)
+    batch_->reshapes.insert(nodes_lowered_);
+  return batch_->reshapes.contains(nodes_lowered_) ? std::optional(batch_->size) : std::nullopt;
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "onnx/folding.h"
+#include "onnx/lowering.h"
+
+namespace tenon::onnx {
+
+/// The names that a graph, a subgraph or one call of a function can see.
+struct Scope {
+  const GraphDef& graph;
+  Scope* parent = nullptr;  ///< Null for the model's graph and for functions, which see nothing around them.
+  int64_t opset = 0;
+  std::string prefix;    ///< The calling nodes' names, put before a node's own.
+  Attributes arguments;  ///< A function's.
+  std::unordered_map<std::string, Operand> values;
+
+  /// With references to the function's arguments replaced, or dropped where there is no such argument.
+  Attributes resolve(const Attributes& attributes) const;
+};
+
+/// A batch that the model fixes at 1 and the user widens. A first import, with a symbol for the batch, finds the
+/// reshapes that spell out the 1; the real one, where the batch may be a number like any other, repeats its choices.
+struct WidenedBatch {
+  Dim size;
+  bool is_first_import = true;
+  std::set<int64_t> reshapes;  ///< Counted in the order that nodes are lowered.
+};
+
+/// Walks a model's graphs and functions, lowering node after node into `graph`.
+class Importer {
+ public:
+  Importer(const ModelDef& model, const SourceModel& source, Graph& graph, WidenedBatch* batch)
+      : model_(model), source_(source), graph_(graph), folder_(graph), batch_(batch) {}
+
+  /// The outputs of the scope's graph, whose inputs must be in the scope already.
+  std::vector<Operand> lower_graph(Scope& scope);
+
+  Graph& graph() { return graph_; }
+  Folder& folder() { return folder_; }
+  const SourceModel& source() const { return source_; }
+  std::optional<Dim> widened_batch(ValueId x);
+
+ private:
+  Operand look_up(Scope& scope, const std::string& name);
+  void lower_node(Scope& scope, const NodeDef& node);
+  std::vector<Operand> call(const FunctionDef& function, const Scope& caller, const NodeDef& node,
+                            const std::vector<Operand>& inputs);
+
+  const ModelDef& model_;
+  const SourceModel& source_;
+  Graph& graph_;
+  Folder folder_;
+  WidenedBatch* batch_;
+  int depth_ = 0;
+  int64_t steps_ = 0;
+  int64_t nodes_lowered_ = 0;
+};
+
+}  // namespace tenon::onnx

@@ -1,0 +1,222 @@
+#include "onnx/inputs.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace tenon::onnx {
+namespace {
+
+/// The name of a first axis that the model fixes at 1 and the options widen.
+constexpr const char* kBatch = "batch";
+
+bool operator==(const DimRange& a, const DimRange& b) {
+  return a.min == b.min && a.typical == b.typical && a.max == b.max;
+}
+
+std::string to_flag(const DimRange& range) {
+  if (range.min == range.max) return std::to_string(range.min);
+  return tenon::format("{}..{}..{}", range.min, range.typical, range.max);
+}
+
+std::string to_string(const std::vector<DeclaredDim>& shape) {
+  const auto show = [](const DeclaredDim& dim) {
+    return dim.size ? std::to_string(*dim.size) : dim.name.empty() ? "?" : printable(dim.name);
+  };
+  return tenon::format("[{}]", join(shape, ", ", show));
+}
+
+/// The flag as it would be typed into a shell.
+std::string shape_flag(const std::string& input, const std::string& sizes) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) || std::string_view("_.:/-").find(c) != std::string::npos;
+  };
+  if (std::all_of(input.begin(), input.end(), is_plain)) return tenon::format("--shape {}={}", input, sizes);
+  std::string escaped;
+  for (const char c : printable(input)) escaped += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return tenon::format("--shape '{}={}'", escaped, sizes);
+}
+
+std::string axis_name(const InputDef& input, size_t axis) {
+  const std::string name = input.shape ? (*input.shape)[axis].name : "";
+  // Exporters write these for "unknown", with no promise that two such sizes are equal.
+  if (!name.empty() && name != "?" && name != "None" && name != "-1" && name != "*") return name;
+  return tenon::format("{}[{}]", input.name, axis);
+}
+
+class Settler {
+ public:
+  Settler(const GraphDef& graph, const ImportOptions& options) : options_(options) {
+    std::set<std::string> seen;
+    for (const InputDef& input : graph.inputs) {
+      if (!seen.insert(input.name).second)
+        fail(ErrorCode::kInvalidFile, "the model has two inputs named {}. Export it again", quote(input.name));
+      if (!graph.initializers.contains(input.name) || options.known_inputs.contains(input.name))
+        inputs_.push_back(&input);
+    }
+    for (const auto& [name, ranges] : options.shapes) check_name(name);
+    for (const auto& [name, tensor] : options.known_inputs) check_name(name);
+  }
+
+  std::vector<SettledInput> settle(std::vector<std::string>& notices) {
+    for (const InputDef* input : inputs_)
+      if (const auto found = options_.shapes.find(input->name); found != options_.shapes.end())
+        take(*input, found->second, false);
+    for (const InputDef* input : inputs_) {
+      const auto found = options_.known_inputs.find(input->name);
+      if (found == options_.known_inputs.end()) continue;
+      std::vector<DimRange> ranges;
+      for (const int64_t size : found->second.shape()) ranges.push_back({size, size, size});
+      take(*input, ranges, true);
+    }
+    for (const InputDef* input : inputs_) default_batch(*input, notices);
+    require_every_size();
+    std::vector<SettledInput> settled;
+    settled.reserve(inputs_.size());
+    for (const InputDef* input : inputs_) settled.push_back(finish(*input));
+    return settled;
+  }
+
+ private:
+  struct Given {
+    DimRange range;
+    std::string input;
+    bool by_tensor = false;
+  };
+
+  void check_name(const std::string& name) const {
+    if (std::any_of(inputs_.begin(), inputs_.end(), [&](const InputDef* input) { return input->name == name; })) return;
+    fail(ErrorCode::kInvalidArgument, "the model has no input named {}. Its inputs are: {}", quote(name),
+         inputs_.empty() ? "none" : join(inputs_, ", ", [](const InputDef* input) { return quote(input->name); }));
+  }
+
+  void take(const InputDef& input, const std::vector<DimRange>& ranges, bool by_tensor) {
+    const std::string given = join(ranges, "x", to_flag);
+    const size_t rank = ranks_.emplace(input.name, input.shape ? input.shape->size() : ranges.size()).first->second;
+    if (ranges.size() != rank)
+      fail(ErrorCode::kInvalidArgument, "input {} has {} axes{}, but the shape given for it, [{}], has {}",
+           quote(input.name), rank, input.shape ? ", " + to_string(*input.shape) : "", join(ranges, ", ", to_flag),
+           ranges.size());
+    for (size_t axis = 0; axis < rank; ++axis) {
+      const DimRange& range = ranges[axis];
+      if (range.min < 0 || range.min > range.typical || range.typical > range.max)
+        fail(ErrorCode::kInvalidArgument, "input {}: the range {}..{}..{} is not in the order min..typical..max",
+             quote(input.name), range.min, range.typical, range.max);
+      const std::optional<int64_t> fixed = input.shape ? (*input.shape)[axis].size : std::nullopt;
+      if (fixed && range.min == *fixed && range.max == *fixed) continue;
+      if (fixed && !(axis == 0 && *fixed == 1 && range.min >= 1 && (!by_tensor || widened_.contains(input.name))))
+        fail(ErrorCode::kInvalidArgument,
+             "input {} has the shape {} in the model, but {} was given. Use the model's size for axis {}, or export "
+             "the model with that axis dynamic",
+             quote(input.name), to_string(*input.shape), given, axis);
+      if (fixed) widened_.insert(input.name);
+      record(fixed ? kBatch : axis_name(input, axis), {range, input.name, by_tensor});
+    }
+  }
+
+  void record(const std::string& name, const Given& next) {
+    const auto& [range, input, by_tensor] = given_.emplace(name, next).first->second;
+    if (range == next.range || (next.by_tensor && range.min <= next.range.min && next.range.max <= range.max)) return;
+    fail(ErrorCode::kInvalidArgument,
+         "the dimension {} is {} in the {} for input {}, but {} in the {} for input {}. {}", quote(name),
+         to_flag(range), by_tensor ? "tensor" : "--shape", quote(input), to_flag(next.range),
+         next.by_tensor ? "tensor" : "--shape", quote(next.input), "Make them agree");
+  }
+
+  void default_batch(const InputDef& input, std::vector<std::string>& notices) {
+    if (!input.shape || input.shape->empty() || input.shape->front().size) return;
+    if (!given_.emplace(axis_name(input, 0), Given{.input = input.name}).second) return;
+    notices.push_back(tenon::format("input {} has a dynamic batch, taken as 1. For other sizes, give {}",
+                                    quote(input.name), shape_flag(input.name, example(input, "1..8..64"))));
+  }
+
+  /// The input's sizes as a flag's value, with N for each one that is unknown.
+  std::string example(const InputDef& input, const std::string& batch = {}) const {
+    if (!input.shape) return "NxN...";
+    std::vector<std::string> sizes;
+    for (size_t axis = 0; axis < input.shape->size(); ++axis) {
+      const std::optional<int64_t>& fixed = (*input.shape)[axis].size;
+      const auto found = given_.find(axis_name(input, axis));
+      sizes.push_back(fixed ? std::to_string(*fixed) : found == given_.end() ? "N" : to_flag(found->second.range));
+    }
+    if (!batch.empty()) sizes[0] = batch;
+    return join(sizes, "x");
+  }
+
+  void require_every_size() const {
+    std::vector<std::string> described, flags;
+    for (const InputDef* input : inputs_) {
+      if (!input->is_tensor)
+        fail(ErrorCode::kUnsupported, "input {} is not a tensor. Export the model with tensors as its inputs",
+             quote(input->name));
+      if (ranks_.contains(input->name) || example(*input).find('N') == std::string::npos) continue;
+      described.push_back(quote(input->name) + " " + (input->shape ? to_string(*input->shape) : "of unknown rank"));
+      flags.push_back(shape_flag(input->name, example(*input)));
+    }
+    if (!flags.empty())
+      fail(ErrorCode::kInvalidArgument,
+           "the model leaves sizes open in input {}. Give {} with a size, or a range min..typical..max, for each N",
+           join(described, " and "), join(flags, " "));
+  }
+
+  SettledInput finish(const InputDef& input) const {
+    SettledInput settled{input.name};
+    try {
+      settled.dtype = to_dtype(input.element_type);
+    } catch (const Error& error) {
+      fail(error.code(), "input {}: {}", quote(input.name), error.what());
+    }
+    const size_t rank = input.shape ? input.shape->size() : ranks_.at(input.name);
+    for (size_t axis = 0; axis < rank; ++axis) {
+      const std::optional<int64_t> fixed = input.shape ? (*input.shape)[axis].size : std::nullopt;
+      if (axis == 0 && widened_.contains(input.name)) {
+        settled.axes.push_back({given_.at(kBatch).range, kBatch, true});
+      } else if (fixed) {
+        settled.axes.push_back({{*fixed, *fixed, *fixed}});
+      } else {
+        const std::string name = axis_name(input, axis);
+        settled.axes.push_back({given_.at(name).range, name});
+      }
+    }
+    return settled;
+  }
+
+  const ImportOptions& options_;
+  std::vector<const InputDef*> inputs_;
+  std::map<std::string, Given> given_;  ///< By the dimension's name.
+  std::map<std::string, size_t> ranks_;
+  std::set<std::string> widened_;
+};
+
+}  // namespace
+
+std::vector<SettledInput> settle_inputs(const GraphDef& graph, const ImportOptions& options,
+                                        std::vector<std::string>& notices) {
+  return Settler(graph, options).settle(notices);
+}
+
+void declare_inputs(Builder& builder, const std::vector<SettledInput>& inputs) {
+  std::map<std::string, Dim> symbols;
+  std::vector<std::pair<DimRange, Dim>> batches;
+  for (const SettledInput& input : inputs) {
+    Shape shape;
+    for (const auto& [range, name, widened] : input.axes) {
+      if (range.min != range.max && !symbols.contains(name)) {
+        // A first axis with no name is the batch of an earlier input that has the same range.
+        const bool unnamed_batch = name == input.name + "[0]";
+        auto batch = unnamed_batch ? batches.begin() : batches.end();
+        while (batch != batches.end() && !(batch->first == range)) ++batch;
+        symbols[name] =
+            batch != batches.end() ? batch->second : builder.symbol(name, range.min, range.typical, range.max);
+        if (shape.empty()) batches.emplace_back(range, symbols[name]);
+      }
+      shape.push_back(range.min == range.max ? Dim(range.min) : symbols[name]);
+    }
+    try {
+      builder.input(input.name, input.dtype, shape);
+    } catch (const Error& error) {
+      fail(error.code(), "input {}: {}", quote(input.name), error.what());
+    }
+  }
+}
+
+}  // namespace tenon::onnx

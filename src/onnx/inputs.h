@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ir/builder.h"
+#include "onnx/import.h"
+#include "onnx/model.h"
+
+namespace tenon::onnx {
+
+/// An input with every size settled.
+struct SettledInput {
+  struct Axis {
+    DimRange range;
+    std::string name;            ///< Axes of one name share a symbol.
+    bool widened_batch = false;  ///< The model fixes it at 1, and the options ask for more.
+  };
+
+  std::string name;
+  DType dtype = DType::kF32;
+  std::vector<Axis> axes;
+};
+
+/// Reconciles what the model declares with what the options give. An initializer that is also listed as an input is a
+/// constant, unless the options give it a value.
+std::vector<SettledInput> settle_inputs(const GraphDef& graph, const ImportOptions& options,
+                                        std::vector<std::string>& notices);
+
+/// Adds the inputs and their symbols to the graph.
+void declare_inputs(Builder& builder, const std::vector<SettledInput>& inputs);
+
+}  // namespace tenon::onnx

@@ -1,0 +1,179 @@
+#include "onnx/lowering.h"
+
+#include <algorithm>
+
+#include "onnx/importer.h"
+
+namespace tenon::onnx {
+
+Lowering::Lowering(Importer& importer, Scope& scope, const NodeDef& node, std::vector<Operand> inputs)
+    : Builder(importer.graph()),
+      importer_(importer),
+      scope_(scope),
+      node_(node),
+      inputs_(std::move(inputs)),
+      inputs_read_(inputs_.size()),
+      outputs_(node.outputs.size()),
+      attributes_(scope.resolve(node.attributes)) {
+  set_origins({scope.prefix + node.name});
+}
+
+int64_t Lowering::opset() const { return scope_.opset; }
+
+bool Lowering::has_input(int index) const {
+  return index < input_count() && !std::holds_alternative<std::monostate>(inputs_[index]);
+}
+
+const Operand& Lowering::operand(int index) {
+  if (index >= input_count()) fail(ErrorCode::kInvalidFile, "input {} is missing", index);
+  inputs_read_[index] = true;
+  return inputs_[index];
+}
+
+ValueId Lowering::input(int index) {
+  if (!has_input(index)) fail(ErrorCode::kInvalidFile, "input {} is missing", index);
+  const ValueId* value = std::get_if<ValueId>(&operand(index));
+  if (!value) fail(ErrorCode::kInvalidFile, "input {} is a sequence, but a tensor is needed", index);
+  return *value;
+}
+
+std::optional<ValueId> Lowering::optional_input(int index) {
+  return has_input(index) ? std::optional(input(index)) : std::nullopt;
+}
+
+std::vector<ValueId> Lowering::inputs(int first) {
+  std::vector<ValueId> values = {input(first)};
+  for (int index = first + 1; index < input_count(); ++index) values.push_back(input(index));
+  return values;
+}
+
+Sequence Lowering::sequence(int index) {
+  const Sequence* items = std::get_if<Sequence>(&operand(index));
+  if (!items) fail(ErrorCode::kInvalidFile, "input {} is not a sequence", index);
+  return *items;
+}
+
+bool Lowering::wants_output(int index) const { return index < output_count() && !node_.outputs[index].empty(); }
+
+void Lowering::set_output(int index, Operand value) {
+  if (index < output_count()) outputs_[index] = std::move(value);
+}
+
+const Attribute* Lowering::read_attribute(std::string_view name, size_t kind) {
+  static constexpr std::string_view kKinds[std::variant_size_v<Attribute>] = {
+      "of another kind",  "an integer",        "a float",  "a string", "a list of integers",
+      "a list of floats", "a list of strings", "a tensor", "a graph",  "a reference"};
+  const auto found = attributes_.find(name);
+  if (found == attributes_.end()) return nullptr;
+  if (found->second.index() != kind)
+    fail(ErrorCode::kInvalidFile, "the attribute '{}' should be {}, but is {}", name, kKinds[kind],
+         kKinds[found->second.index()]);
+  attributes_read_.insert(found->first);
+  return &found->second;
+}
+
+int64_t Lowering::integer(std::string_view name, int64_t fallback) {
+  return attribute<int64_t>(name).value_or(fallback);
+}
+
+double Lowering::real(std::string_view name, float fallback) { return attribute<double>(name).value_or(fallback); }
+
+std::optional<std::vector<int64_t>> Lowering::integers(std::string_view name) {
+  return attribute<std::vector<int64_t>>(name);
+}
+
+std::string Lowering::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+  std::string text = attribute<std::string>(name).value_or("");
+  if (text.empty()) return std::string(*choices.begin());
+  if (std::find(choices.begin(), choices.end(), text) == choices.end())
+    fail(ErrorCode::kUnsupported, "the attribute '{}' is {}, and must be one of: {}", name, quote(text),
+         join(choices, ", "));
+  return text;
+}
+
+std::optional<Tensor> Lowering::tensor(std::string_view name) {
+  const auto stored = attribute<std::shared_ptr<const StoredTensor>>(name);
+  return stored ? std::optional(load_tensor(**stored, importer_.source())) : std::nullopt;
+}
+
+const GraphDef& Lowering::subgraph(std::string_view name) { return *required<std::shared_ptr<const GraphDef>>(name); }
+
+void Lowering::ignore(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) attributes_read_.emplace(name);
+}
+
+std::optional<std::vector<int64_t>> Lowering::integers_moved(std::string_view name, int64_t since, int index) {
+  if (opset() < since) return integers(name);
+  return has_input(index) ? std::optional(known_integers(input(index))) : std::nullopt;
+}
+
+void Lowering::fail_unknown(ValueId value) {
+  const std::string name = quote(graph()[value].name);
+  const std::vector<std::string> inputs = importer_.folder().inputs_behind(value);
+  if (inputs.empty())
+    fail(ErrorCode::kUnsupported,
+         "the value of {} is needed before the run, but it depends on a dynamic size. Give --shape fixed sizes", name);
+  fail(ErrorCode::kUnsupported,
+       "the value of {} is needed before the run, but it depends on the input {}. Make it a constant of the model; "
+       "or, for an input of a few elements, run the model directly with that input given",
+       name, join(inputs, " and ", quote));
+}
+
+Tensor Lowering::known_tensor(ValueId value) {
+  std::optional<Tensor> known = importer_.folder().tensor(value);
+  if (!known) fail_unknown(value);
+  return std::move(*known);
+}
+
+Shape Lowering::known_dims(ValueId value) {
+  constexpr int64_t kMaxSizes = 1 << 20;
+  if (product(shape(value)).max() > kMaxSizes)
+    fail(ErrorCode::kInvalidFile, "{} is too long for a list of sizes", quote(graph()[value].name));
+  std::optional<Shape> known = importer_.folder().dims(value);
+  if (!known) fail_unknown(value);
+  return std::move(*known);
+}
+
+Dim Lowering::known_dim(ValueId value) {
+  if (product(shape(value)) != 1)
+    fail(ErrorCode::kInvalidFile, "{} should be one number, but has the shape {}", quote(graph()[value].name),
+         to_string(shape(value)));
+  return known_dims(value)[0];
+}
+
+bool Lowering::is_fixed(ValueId value) { return importer_.folder().is_constant(value); }
+
+std::optional<Dim> Lowering::widened_batch(ValueId x) { return importer_.widened_batch(x); }
+
+ValueId Lowering::map(std::vector<ValueId> inputs, DType dtype, Shape shape, const Expr& expr) {
+  return add(Map{expr}, std::move(inputs), dtype, std::move(shape));
+}
+
+std::vector<Operand> Lowering::inline_graph(const GraphDef& graph, const std::vector<Operand>& inputs) {
+  if (inputs.size() != graph.inputs.size())
+    fail(ErrorCode::kInvalidFile, "its subgraph takes {} inputs, but gets {}", graph.inputs.size(), inputs.size());
+  Scope inner{.graph = graph, .parent = &scope_, .opset = scope_.opset, .prefix = scope_.prefix};
+  for (size_t i = 0; i < inputs.size(); ++i) inner.values[graph.inputs[i].name] = inputs[i];
+  return importer_.lower_graph(inner);
+}
+
+std::vector<Operand> Lowering::finish() {
+  for (const auto& [name, value] : attributes_)
+    if (!attributes_read_.contains(name))
+      fail(ErrorCode::kUnsupported, "the attribute {} is not supported at opset {}. Export the model without it",
+           quote(name), opset());
+  for (int index = 0; index < input_count(); ++index)
+    if (has_input(index) && !inputs_read_[index])
+      fail(ErrorCode::kUnsupported, "input {}, {}, is more than the operator takes at opset {}", index,
+           quote(node_.inputs[index]), opset());
+  std::vector<Operand> outputs;
+  for (int index = 0; index < output_count(); ++index) {
+    if (wants_output(index) && !outputs_[index])
+      fail(ErrorCode::kUnsupported, "output {}, {}, is not supported. Export the model for inference", index,
+           quote(node_.outputs[index]));
+    outputs.push_back(outputs_[index].value_or(Operand()));
+  }
+  return outputs;
+}
+
+}  // namespace tenon::onnx

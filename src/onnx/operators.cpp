@@ -1,0 +1,80 @@
+#include "onnx/operators.h"
+
+#include <algorithm>
+
+#include "onnx/node_order.h"
+
+namespace tenon::onnx {
+namespace {
+
+const Operator* find_by_name(const NodeDef& node) {
+  const std::vector<Operator>& table = all_operators();
+  const auto found = std::lower_bound(table.begin(), table.end(), node.type,
+                                      [](const Operator& op, const std::string& name) { return op.name < name; });
+  return node.domain.empty() && found != table.end() && found->name == node.type ? &*found : nullptr;
+}
+
+std::string describe_unsupported(const NodeDef& node, int64_t opset) {
+  if (const Operator* op = find_by_name(node))
+    return tenon::format("{} at opset {} (supported from opset {})", op->name, opset, op->since);
+  return printable(node.domain.empty() ? node.type : node.domain + "." + node.type);
+}
+
+std::string describe_nodes(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 5;
+  std::string text = join(std::span(names).first(std::min(names.size(), kShown)), ", ", quote);
+  if (names.size() > kShown) text += tenon::format(" and {} more", names.size() - kShown);
+  return (names.size() == 1 ? "node " : "nodes ") + text;
+}
+
+}  // namespace
+
+const std::vector<Operator>& all_operators() {
+  static const std::vector<Operator> table = [] {
+    std::vector<Operator> rows;
+    for (const Operators family : {elementwise_operators(), activation_operators(), shape_operators(),
+                                   generator_operators(), reduction_operators(), matrix_operators(), window_operators(),
+                                   normalization_operators(), indexing_operators()})
+      rows.insert(rows.end(), family.begin(), family.end());
+    std::sort(rows.begin(), rows.end(), [](const Operator& a, const Operator& b) { return a.name < b.name; });
+    return rows;
+  }();
+  return table;
+}
+
+const Operator* find_operator(const NodeDef& node, int64_t opset) {
+  const Operator* op = find_by_name(node);
+  return op && opset >= op->since ? op : nullptr;
+}
+
+void require_supported_operators(const ModelDef& model) {
+  std::map<std::string, std::vector<std::string>> unsupported;
+  std::set<const FunctionDef*> functions_seen;
+  std::vector<std::pair<const GraphDef*, int64_t>> pending = {{&model.graph, model.opset}};
+  while (!pending.empty()) {
+    const auto [graph, opset] = pending.back();
+    pending.pop_back();
+    if (opset > kNewestOpset)
+      fail(ErrorCode::kUnsupported,
+           "the model uses opset {}, and this release knows opsets up to {}. Export it with an older opset, or update "
+           "Tenon",
+           opset, kNewestOpset);
+    for (const NodeDef* node : needed_nodes(*graph)) {
+      for (const GraphDef* subgraph : subgraphs_of(*node)) pending.emplace_back(subgraph, opset);
+      if (const FunctionDef* function = model.function_for(*node)) {
+        if (functions_seen.insert(function).second) pending.emplace_back(&function->body, function->opset);
+      } else if (!find_operator(*node, opset)) {
+        unsupported[describe_unsupported(*node, opset)].push_back(node->name);
+      }
+    }
+  }
+  if (unsupported.empty()) return;
+  std::string list;
+  for (const auto& [op, nodes] : unsupported) list += tenon::format("  {}: {}\n", op, describe_nodes(nodes));
+  fail(ErrorCode::kUnsupported,
+       "the model uses operators that Tenon does not support:\n{}Export it without them. docs/operators.md lists the "
+       "operators and opsets that are supported",
+       list);
+}
+
+}  // namespace tenon::onnx

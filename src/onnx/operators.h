@@ -1,0 +1,44 @@
+// The table of operators. Each family's rows are in its own file under operators/, beside their functions.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "onnx/model.h"
+
+namespace tenon::onnx {
+
+class Lowering;
+
+/// The last opset whose changes the table follows.
+constexpr int64_t kNewestOpset = 29;
+
+struct Operator {
+  std::string_view name;
+  int since;  ///< The first opset whose meaning `lower` gives.
+  void (*lower)(Lowering&);
+  std::string_view limits = {};  ///< For the manual.
+};
+
+using Operators = std::span<const Operator>;
+
+Operators elementwise_operators();
+Operators activation_operators();
+Operators shape_operators();
+Operators generator_operators();
+Operators reduction_operators();
+Operators matrix_operators();
+Operators window_operators();
+Operators normalization_operators();
+Operators indexing_operators();
+
+/// Sorted by name.
+const std::vector<Operator>& all_operators();
+
+/// Null if the node's operator is not supported at this opset.
+const Operator* find_operator(const NodeDef& node, int64_t opset);
+
+/// Throws kUnsupported with every operator that the model needs and the table lacks, each with its nodes.
+void require_supported_operators(const ModelDef& model);
+
+}  // namespace tenon::onnx

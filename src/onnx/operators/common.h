@@ -1,0 +1,65 @@
+// What operators of several families share.
+#pragma once
+
+#include "onnx/lowering.h"
+#include "onnx/operators.h"
+
+namespace tenon::onnx {
+
+using Exprs = std::span<const Expr>;
+using Integers = std::vector<int64_t>;
+
+/// For a node that breaks its operator's rules.
+template <class... Args>
+void require(bool holds, fmt::format_string<Args...> text, Args&&... arguments) {
+  if (!holds) throw_error(ErrorCode::kInvalidFile, text, fmt::make_format_args(arguments...));
+}
+
+/// The shape of `x`, which must have between `least` and `most` axes.
+Shape shape_of_rank(Lowering& n, ValueId x, int least, int most = kMaxRank);
+
+/// Counts a negative axis from the end.
+int to_axis(int64_t axis, int rank);
+/// In the order given. No axis may come twice.
+std::vector<int> to_axes(const Integers& axes, int rank);
+/// first, first + 1, ... end - 1.
+std::vector<int> axis_range(int first, int end);
+
+/// The sizes of the axes from `first` up to `end`.
+Shape sub_shape(const Shape& shape, int first, int end);
+Shape sub_shape(const Shape& shape, int first);
+Shape joined(Shape a, const Shape& b, const Shape& c = {});
+
+/// The output element's position along the axes from `first` up to `end`.
+std::vector<Expr> indices(int first, int end);
+Expr equal(const Expr& a, const Expr& b);
+Expr exp(const Expr& a);
+Expr log(const Expr& a);
+Expr sqrt(const Expr& a);
+Expr abs(const Expr& a);
+Expr floor(const Expr& a);
+/// 0 <= index < size.
+Expr is_inside(const Expr& index, const Dim& size);
+
+/// Sets the output to `formula` of each element of the first input.
+void lower_unary(Lowering& n, const std::function<Expr(const Expr&)>& formula);
+
+/// `x` with this many axes, the new ones of size 1 and in front.
+ValueId with_rank(Lowering& n, ValueId x, int rank);
+/// `x`, a list or a single number, shaped to broadcast along `axis` of a tensor of this rank.
+ValueId along_axis(Lowering& n, ValueId x, int axis, int rank);
+/// `x`, which must have one element, with no axes.
+ValueId to_scalar(Lowering& n, ValueId x);
+/// `x` without the given axes, which have size 1.
+ValueId drop_axes(Lowering& n, ValueId x, const std::vector<int>& axes);
+/// `x` with a new axis of size 1.
+ValueId insert_axis(Lowering& n, ValueId x, int axis);
+/// `x` in the type it is computed in, for steps whose results would overflow or blur in 16 bits.
+ValueId widen(Lowering& n, ValueId x);
+ValueId filled(Lowering& n, DType dtype, Shape shape, double value);
+/// Throws unless the values have one element type, as most operators demand.
+void require_same_type(Lowering& n, const std::vector<ValueId>& values);
+/// `x` cut along `axis` into parts of these sizes.
+std::vector<ValueId> split(Lowering& n, ValueId x, int axis, const Shape& sizes);
+
+}  // namespace tenon::onnx

@@ -1,0 +1,71 @@
+// Operators that make a tensor from a few numbers.
+#include "onnx/operators/common.h"
+
+namespace tenon::onnx {
+namespace {
+
+Tensor constant_value(Lowering& n) {
+  for (const char* name : {"value", "sparse_value"})
+    if (std::optional<Tensor> tensor = n.tensor(name)) return std::move(*tensor);
+  if (const auto x = n.attribute<int64_t>("value_int")) return tensor_from_integers(DType::kI64, {}, {&*x, 1});
+  if (const auto x = n.attribute<double>("value_float")) return tensor_from_doubles(DType::kF32, {}, {&*x, 1});
+  if (const auto list = n.integers("value_ints")) return tensor_from_integers(DType::kI64, {std::ssize(*list)}, *list);
+  if (const auto list = n.attribute<std::vector<double>>("value_floats"))
+    return tensor_from_doubles(DType::kF32, {std::ssize(*list)}, *list);
+  fail(ErrorCode::kUnsupported, "it holds no numbers, and strings are not supported");
+}
+
+void lower_constant(Lowering& n) { n.set_output(n.constant(constant_value(n))); }
+
+void lower_constant_of_shape(Lowering& n) {
+  const Tensor value = n.tensor("value").value_or(Tensor(DType::kF32, {1}));
+  require(value.count() == 1, "its value should be one number, but is {}", describe(value));
+  const DType dtype = value.dtype();
+  const Expr element =
+      is_float(dtype) ? Expr::constant(dtype, to_doubles(value)[0]) : Expr::integer(to_integers(value)[0], dtype);
+  n.set_output(n.map({}, dtype, n.known_dims(n.input(0)), element));
+}
+
+Dim range_length(Lowering& n, ValueId start, ValueId limit, ValueId delta) {
+  const auto number = [&](ValueId value) { return to_doubles(n.known_tensor(value))[0]; };
+  require(number(delta) != 0, "its delta is 0");
+  if (is_float(n.dtype(start))) {
+    const ValueId length = n.elementwise({widen(n, start), limit, delta}, [](Exprs x) {
+      return cast(apply(ScalarOp::kCeil, (x[1] - x[0]) / x[2]), DType::kI64);
+    });
+    return max(n.known_dim(length), 0);
+  }
+  const Dim span = n.known_dim(limit) - n.known_dim(start), step = n.known_dim(delta);
+  return max(step.min() > 0 ? ceil_div(span, step) : ceil_div(0 - span, 0 - step), 0);
+}
+
+void lower_range(Lowering& n) {
+  n.ignore({"stash_type"});  // 16-bit floats are always computed in 32 bits.
+  const ValueId start = to_scalar(n, n.input(0)), limit = to_scalar(n, n.input(1)), delta = to_scalar(n, n.input(2));
+  require_same_type(n, {start, limit, delta});
+  const DType dtype = n.dtype(start);
+  const Expr element = Expr::input(0, dtype) + cast(Expr::index(0), computed_type(dtype)) * Expr::input(1, dtype);
+  const Dim length = range_length(n, start, limit, delta);
+  n.set_output(n.map({with_rank(n, start, 1), with_rank(n, delta, 1)}, dtype, {length}, element));
+}
+
+void lower_eye_like(Lowering& n) {
+  const ValueId x = n.input(0);
+  const DType dtype = to_dtype(n.integer("dtype", static_cast<int64_t>(n.dtype(x))));
+  const Expr on_diagonal = equal(Expr::index(1) - Expr::index(0), Expr::integer(n.integer("k", 0)));
+  n.set_output(n.map({}, dtype, shape_of_rank(n, x, 2, 2), cast(on_diagonal, dtype)));
+}
+
+}  // namespace
+
+Operators generator_operators() {
+  static constexpr Operator kRows[] = {
+      {"Constant", 1, lower_constant},
+      {"ConstantOfShape", 9, lower_constant_of_shape},
+      {"EyeLike", 9, lower_eye_like},
+      {"Range", 11, lower_range},
+  };
+  return kRows;
+}
+
+}  // namespace tenon::onnx
