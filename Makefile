@@ -7,7 +7,7 @@ PYTHON := $(VENV)/bin/python
 .NOTPARALLEL:
 
 all: configure
-	cmake --build $(BUILD) --target tenon
+	cmake --build $(BUILD) --target tenon tenon_runtime_shared
 
 configure:
 	@tools/setup.sh system build
