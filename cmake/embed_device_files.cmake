@@ -1,0 +1,18 @@
+# Writes OUTPUT, which defines device_files() with the text of each of FILES under ROOT.
+set(rows "")
+foreach(name IN LISTS FILES)
+  file(READ ${ROOT}/${name} text)
+  string(APPEND rows "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include <span>
+#include <string_view>
+#include <utility>
+
+namespace tenon {
+std::span<const std::pair<std::string_view, std::string_view>> device_files() {
+  static constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
+${rows}};
+  return kFiles;
+}
+}
+")

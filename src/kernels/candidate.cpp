@@ -1,0 +1,45 @@
+#include "kernels/candidate.h"
+
+#include <algorithm>
+
+#include "kernels/families.h"
+
+namespace tenon {
+
+std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
+  Candidates candidates;
+  if (std::holds_alternative<Map>(task.op)) {
+    add_map(task, target, candidates);
+  } else if (std::holds_alternative<Pool>(task.op)) {
+    add_pool(task, target, candidates);
+  } else if (std::holds_alternative<Reduce>(task.op)) {
+    add_reduce(task, target, candidates);
+  } else if (std::holds_alternative<Softmax>(task.op)) {
+    add_softmax(task, target, candidates);
+  } else if (std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op)) {
+    add_direct_product(task, target, candidates);
+    add_stem_mma(task, target, candidates);
+    const size_t before = candidates.size();
+    add_gemm_wgmma(task, target, candidates);
+    if (candidates.size() == before) add_gemm_mma(task, target, candidates);
+  }
+  if (target.kernels == KernelSet::kGeneric) std::erase_if(candidates, [](const Candidate& one) { return !one.generic; });
+  TENON_ASSERT(std::ranges::count(candidates, true, &Candidate::generic) == 1);
+  std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
+  return candidates;
+}
+
+std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> inputs, const Target& target) {
+  const std::optional<DType> dtype = tensor_core_type(op, inputs, target);
+  if (!dtype || is_stem(op, inputs, target)) return {};
+  if (std::holds_alternative<Conv>(op)) return {{0, *dtype, 1}};
+  std::vector<OperandForm> forms = {{0, *dtype, inputs[0].rank() - 1}};
+  if (!inputs[1].is_packable()) forms.push_back({1, *dtype, inputs[1].rank() - 2});
+  return forms;
+}
+
+bool has_form(const View& view, const OperandForm& form) {
+  return view.dtype == form.dtype && has_aligned_lines(view, form.inner_axis, 16);
+}
+
+}  // namespace tenon

@@ -1,0 +1,58 @@
+// The kernels that could do a task.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/plan.h"
+#include "kernels/target.h"
+#include "kernels/task.h"
+
+namespace tenon {
+
+/// Weights in the form that a kernel reads, made only if that kernel runs.
+struct PackedConstant {
+  std::string key;  ///< Among one task's candidates, equal keys mean equal bytes.
+  std::function<Tensor()> pack;
+};
+
+/// A kernel's source and its launch.
+struct Launch {
+  std::string source;
+  std::string entry;
+  /// Without `kernel` and `dependencies`. Each address is relative to what its `port` numbers: a view's buffer in the
+  /// arena's space, and an element of `constants` in the constants' space.
+  Step step;
+  std::vector<PackedConstant> constants;
+};
+
+struct Candidate {
+  std::string variant;  ///< Tells it from the task's other candidates.
+  double estimated_us = 0;
+  /// Always right, and its threads do not cooperate. Each task has exactly one.
+  bool generic = false;
+  /// Refers to the task and the target.
+  std::function<Launch()> generate;
+};
+
+/// Never empty; the lowest estimate first.
+std::vector<Candidate> candidates_for(const Task& task, const Target& target);
+
+/// The form in which the fast kernels need one input of a primitive.
+struct OperandForm {
+  int input = 0;
+  DType dtype = DType::kF16;
+  int inner_axis = 0;  ///< Has stride 1, and each line along it starts on 16 bytes.
+};
+/// Looks only at the shapes of `inputs`, and at which are constants.
+std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> inputs, const Target& target);
+bool has_form(const View& view, const OperandForm& form);
+
+/// The files that kernel source includes, as (name, text).
+std::span<const std::pair<std::string_view, std::string_view>> device_files();
+
+}  // namespace tenon

@@ -1,0 +1,118 @@
+// The sums that one warp's tensor-core instructions leave in its registers, and their way through the epilogue.
+//
+// Of each 16x8 tile the hardware gives a thread two adjacent columns in two rows. The rows of B are therefore shuffled,
+// when they are packed or loaded, so that a thread's columns over several tiles form runs of kRun adjacent ones, which
+// it can load and store as vectors. A run of 2 is the hardware's own order.
+#pragma once
+
+#include "kernels/device/common.cuh"
+
+namespace tenon::device {
+
+/// The output column that row `row` of the tensor cores' B operand must hold.
+template <int kRun>
+DEVICE int shuffled_column(int row) {
+  const int in_period = row % (4 * kRun);
+  return row - in_period + in_period % 8 / 2 * kRun + in_period / 8 * 2 + in_period % 2;
+}
+
+/// Where a fragment lies in the output.
+template <class Index>
+struct Corner {
+  Index batch;
+  Index row;
+  Index column;
+  Index row_end;  ///< Rows from this one on are not stored.
+};
+
+/// 16 rows by kColumns. A thread holds, in each of two rows, kPieces pieces of kLanes adjacent columns.
+template <class P, int kColumns>
+struct Fragment {
+  using Index = typename P::Index;
+  static constexpr int kPieces = kColumns / 4 / P::kLanes;
+  static_assert(kColumns % (4 * P::kRun) == 0 && P::kRun % P::kLanes == 0);
+
+  /// The side inputs of all pieces, for a kernel that reads them ahead of its main loop.
+  struct AllSides {
+    typename P::Sides of[2][kPieces];
+  };
+
+  float sum[kColumns / 2];
+
+  static DEVICE int row_of(int half) { return threadIdx.x % 32 / 4 + 8 * half; }
+  static DEVICE int column_of(int element) {
+    return element / P::kRun * 4 * P::kRun + threadIdx.x % 4 * P::kRun + element % P::kRun;
+  }
+  static constexpr DEVICE int register_of(int half, int element) { return element / 2 * 4 + 2 * half + element % 2; }
+
+  DEVICE void clear() {
+#pragma unroll
+    for (float& value : sum) value = 0;
+  }
+
+  /// Starts from the bias, which is padded to whole tiles.
+  DEVICE void start(const P& problem, Index batch, Index first_column) {
+    if constexpr (P::kBias) {
+      constexpr int kWidth = lesser(P::kRun, 4);
+#pragma unroll
+      for (int element = 0; element < kColumns / 4; element += kWidth) {
+        const auto bias = load_packed<kWidth>(problem.bias(batch) + first_column + column_of(element));
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) sum[register_of(0, element + i)] = sum[register_of(1, element + i)] = bias.at[i];
+      }
+    } else {
+      clear();
+    }
+  }
+
+  DEVICE Vec<float, P::kLanes> result(int half, int piece) const {
+    Vec<float, P::kLanes> values;
+#pragma unroll
+    for (int lane = 0; lane < P::kLanes; ++lane) values.at[lane] = sum[register_of(half, piece * P::kLanes + lane)];
+    return values;
+  }
+
+  /// A piece's position, moved inside the output if it lies past the edge, so that side inputs load without a test.
+  static DEVICE typename P::At position(const P& problem, const Corner<Index>& corner, int half, int piece) {
+    const Index row = corner.row + row_of(half), column = corner.column + column_of(piece * P::kLanes);
+    return {corner.batch, P::kRaggedRows ? lesser(row, corner.row_end - 1) : row,
+            P::kRaggedColumns ? lesser(column, problem.columns() - P::kLanes) : column};
+  }
+
+  static DEVICE AllSides load_sides(const P& problem, const Corner<Index>& corner) {
+    AllSides sides;
+#pragma unroll
+    for (int i = 0; i < 2 * kPieces; ++i)
+      sides.of[i % 2][i / 2] = problem.load_sides(position(problem, corner, i % 2, i / 2));
+    return sides;
+  }
+
+  DEVICE void store_piece(const P& problem, const Corner<Index>& corner, int half, int piece,
+                          const typename P::Sides& sides) const {
+    const auto at = position(problem, corner, half, piece);
+    const auto finished = problem.finish(at, sides, result(half, piece));
+    if ((!P::kRaggedRows || corner.row + row_of(half) < corner.row_end) &&
+        (!P::kRaggedColumns || corner.column + column_of(piece * P::kLanes) < problem.columns()))
+      problem.store(at, finished);
+  }
+
+  DEVICE void store(const P& problem, const Corner<Index>& corner, const AllSides& sides) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kPieces; ++i) store_piece(problem, corner, i % 2, i / 2, sides.of[i % 2][i / 2]);
+  }
+
+  /// No load may pass a store that could alias it, so several pieces' loads are issued together.
+  DEVICE void store(const P& problem, const Corner<Index>& corner) const {
+    constexpr int kTogether = kPieces % 2 == 0 ? 4 : 2;
+#pragma unroll
+    for (int first = 0; first < 2 * kPieces; first += kTogether) {
+      typename P::Sides sides[kTogether];
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i) sides[i] = problem.load_sides(position(problem, corner, i % 2, (first + i) / 2));
+#pragma unroll
+      for (int i = 0; i < kTogether; ++i) store_piece(problem, corner, i % 2, (first + i) / 2, sides[i]);
+    }
+  }
+};
+
+}  // namespace tenon::device

@@ -1,0 +1,255 @@
+// y[batch, row, column] = epilogue(bias + sum over tap and k of a[batch, row, tap, k] * b[batch, column, tap, k]) on
+// Hopper: convolution as an implicit matrix product, and matrix products.
+//
+// Both operands have k innermost and strides that are multiples of 16 bytes. One producer thread fills a ring of
+// kStages stages by TMA; a stage is kBlocksPerStep blocks of kRowBytes along k. Each of kConsumers warpgroups multiplies
+// its own rows of the tile. Blocks stride over the tiles, except with kSplit > 1, where a cluster of that many blocks
+// shares one tile's depth.
+//
+// With kStaged the output leaves through shared memory by TMA, in slabs 128 bytes wide, and with kStagedSide one side
+// input arrives the same way. Otherwise threads load and store for themselves, through any view.
+#pragma once
+
+#include "kernels/device/fragment.cuh"
+#include "kernels/device/ptx_sm90.cuh"
+#include "kernels/device/wgmma.cuh"
+
+namespace tenon::device {
+
+template <class P>
+struct WgmmaGemm {
+  using Index = typename P::Index;
+  using Out = typename P::Out;
+  using Sums = Fragment<P, P::kTileColumns>;
+
+  static constexpr int kGroupRows = P::kTileRows / P::kConsumers, kBands = kGroupRows / 64;
+  static constexpr int kABytes = P::kTileRows * P::kRowBytes;
+  static constexpr int kBlockBytes = kABytes + P::kTileColumns * P::kRowBytes;
+  static constexpr int kStageBytes = P::kBlocksPerStep * kBlockBytes;
+  static constexpr int kSlabColumns = 128 / sizeof(Out), kSlabBytes = kGroupRows * 128;
+  static constexpr int kSlabs = P::kStaged ? P::kTileColumns / kSlabColumns : 0;
+  static_assert(kGroupRows % 64 == 0 && P::kStages >= 2 && (!P::kStaged || P::kTileColumns % kSlabColumns == 0));
+
+  // Offsets in shared memory, the most aligned first.
+  static constexpr int kRing = P::kConsumers * kSlabs * kSlabBytes;
+  static constexpr int kPartials = kRing + P::kStages * kStageBytes;
+  static constexpr int kFull = kPartials + (P::kSplit - 1) * P::kTileRows * P::kTileColumns * 4;
+  static constexpr int kEmpty = kFull + 8 * P::kStages;
+  static constexpr int kSideArrived = kEmpty + 8 * P::kStages;
+  static_assert(kSideArrived + 8 * P::kConsumers <= P::kSharedBytes);
+
+  const P& problem;
+  char* const shared;
+  const u32 base = shared_address(shared);
+  const int slice = blockIdx.x % P::kSplit;
+  const int first_step = slice * problem.steps() / P::kSplit;
+  const int end_step = (slice + 1) * problem.steps() / P::kSplit;
+  const Index first_tile = blockIdx.x / P::kSplit;
+
+  DEVICE u32 block_at(int stage, int block) const { return base + kRing + stage * kStageBytes + block * kBlockBytes; }
+
+  DEVICE void set_up() const {
+    if (threadIdx.x == P::kConsumers * 128) {
+      problem.prefetch_maps();
+      for (int i = 0; i < P::kStages; ++i)
+        barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, P::kConsumers * 4);
+      for (int i = 0; i < P::kConsumers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
+      publish_barriers();
+    }
+    // The barriers exist, and so does every block whose shared memory this one will write.
+    if constexpr (P::kSplit > 1)
+      cluster_sync();
+    else
+      __syncthreads();
+  }
+
+  DEVICE void start_stage(int stage, const typename P::At& tile, int step) const {
+    barrier_expect(base + kFull + 8 * stage, kStageBytes);
+#pragma unroll
+    for (int i = 0; i < P::kBlocksPerStep; ++i)
+      problem.load_b(block_at(stage, i) + kABytes, base + kFull + 8 * stage, tile, step * P::kBlocksPerStep + i);
+  }
+
+  DEVICE void produce() const {
+    // Weights do not depend on earlier kernels, so the first stages' are fetched while those still run.
+    int started = P::kConstantB ? lesser(end_step - first_step, P::kStages) : 0;
+    for (int i = 0; i < started; ++i) start_stage(i, problem.tile(first_tile), first_step + i);
+    wait_for_dependencies();
+    RingPosition<P::kStages> ring;
+    for (Index index = first_tile; index < problem.tiles(); index += gridDim.x) {
+      const auto tile = problem.tile(index);
+      const auto origin = problem.a_origin(tile);
+      for (int step = first_step; step < end_step; ++step, ring.advance()) {
+        if (started > 0) {
+          --started;
+        } else {
+          barrier_wait(base + kEmpty + 8 * ring.stage, ring.parity ^ 1);
+          start_stage(ring.stage, tile, step);
+        }
+#pragma unroll
+        for (int i = 0; i < P::kBlocksPerStep; ++i)
+          problem.load_a(block_at(ring.stage, i), base + kFull + 8 * ring.stage, origin, step * P::kBlocksPerStep + i);
+      }
+      if constexpr (P::kSplit > 1) break;
+    }
+  }
+
+  DEVICE void multiply(Sums (&sums)[kBands], RingPosition<P::kStages>& ring, int group) const {
+    const bool releases = threadIdx.x % 32 == 0;
+    u32 previous = 0;
+#pragma unroll
+    for (Sums& band : sums) pin(band.sum);
+#pragma unroll 1
+    for (int step = first_step; step < end_step; ++step, previous = ring.stage, ring.advance()) {
+      barrier_wait(base + kFull + 8 * ring.stage, ring.parity);
+      const u64 a = operand_at<P::kRowBytes>(block_at(ring.stage, 0) + group * kGroupRows * P::kRowBytes);
+      const u64 b = operand_at<P::kRowBytes>(block_at(ring.stage, 0) + kABytes);
+      wgmma_begin();
+#pragma unroll
+      for (int k = 0; k < P::kBlocksPerStep * P::kRowBytes; k += 32) {
+        const int offset = k / P::kRowBytes * kBlockBytes + k % P::kRowBytes;
+#pragma unroll
+        for (int band = 0; band < kBands; ++band)
+          wgmma<typename P::Operand>(sums[band].sum, a + (offset + band * 64 * P::kRowBytes) / 16, b + offset / 16);
+      }
+      wgmma_close_group();
+      wgmma_wait<1>();
+      if (step > first_step && releases) barrier_arrive(base + kEmpty + 8 * previous);
+    }
+    wgmma_wait<0>();
+#pragma unroll
+    for (Sums& band : sums) pin(band.sum);
+    if (releases) barrier_arrive(base + kEmpty + 8 * previous);
+  }
+
+  /// The other slices push their sums into the shared memory of slice 0, which adds them up.
+  DEVICE void gather_slices(Sums (&sums)[kBands]) const {
+    constexpr int kQuads = P::kTileColumns / 8, kOwners = P::kConsumers * 128;
+    if (slice > 0) {
+      const u32 to = address_in_block(base + kPartials + ((slice - 1) * kBands * kQuads * kOwners + threadIdx.x) * 16, 0);
+#pragma unroll
+      for (int i = 0; i < kBands * kQuads; ++i) store_in_cluster(to + i * kOwners * 16, sums[i / kQuads].sum + i % kQuads * 4);
+    }
+    cluster_sync();
+    if (slice > 0) return;
+    const auto* const parts = reinterpret_cast<const Packed<float, 4>*>(shared + kPartials) + threadIdx.x;
+#pragma unroll
+    for (int i = 0; i < (P::kSplit - 1) * kBands * kQuads; ++i) {
+      const auto part = parts[i * kOwners];
+#pragma unroll
+      for (int j = 0; j < 4; ++j) sums[i / kQuads % kBands].sum[i % kQuads * 4 + j] += part.at[j];
+    }
+  }
+
+  static DEVICE int row_in_group(int band) { return band * 64 + threadIdx.x % 128 / 32 * 16; }
+  DEVICE Corner<Index> corner(const typename P::At& at, int band) const {
+    return {at.batch, at.row + row_in_group(band), at.column, problem.rows()};
+  }
+
+  DEVICE void request_side(const typename P::At& at, int group) const {
+    wait_for_store_reads();
+    const u32 arrived = base + kSideArrived + 8 * group;
+    barrier_expect(arrived, kSlabs * kSlabBytes);
+#pragma unroll
+    for (int i = 0; i < kSlabs; ++i)
+      problem.load_side(base + (group * kSlabs + i) * kSlabBytes, arrived, {at.batch, at.row, at.column + i * kSlabColumns});
+  }
+
+  DEVICE void store_staged(const Sums (&sums)[kBands], const typename P::At& at, int group, int round) const {
+    const bool leader = threadIdx.x % 128 == 0;
+    if constexpr (P::kStagedSide) {
+      barrier_wait(base + kSideArrived + 8 * group, round & 1);
+    } else if (round > 0) {
+      if (leader) wait_for_store_reads();
+      warpgroup_sync(group);  // The previous tile has left the slabs.
+    }
+#pragma unroll
+    for (int band = 0; band < kBands; ++band)
+#pragma unroll
+      for (int i = 0; i < 2 * Sums::kPieces; ++i) {
+        const int half = i % 2, piece = i / 2;
+        const u32 row = row_in_group(band) + Sums::row_of(half);
+        const u32 byte = Sums::column_of(piece * P::kLanes) * sizeof(Out);
+        auto& cell = *reinterpret_cast<Packed<Out, P::kLanes>*>(shared + (group * kSlabs + byte / 128) * kSlabBytes +
+                                                                row * 128 + (byte % 128 ^ row % 8 * 16));
+        const auto position = Sums::position(problem, corner(at, band), half, piece);
+        auto sides = problem.load_sides(position);
+        if constexpr (P::kStagedSide) sides.staged = cell;
+        cell = problem.finish(position, sides, sums[band].result(half, piece));
+      }
+    publish_shared_writes();
+    warpgroup_sync(group);  // The slabs are written.
+    if (leader) {
+#pragma unroll
+      for (int i = 0; i < kSlabs; ++i)
+        problem.store_slab(base + (group * kSlabs + i) * kSlabBytes, {at.batch, at.row, at.column + i * kSlabColumns});
+      close_store_group();
+    }
+  }
+
+  DEVICE void consume(int group) const {
+    RingPosition<P::kStages> ring;
+    int round = 0;
+    for (Index index = first_tile; index < problem.tiles(); index += gridDim.x, ++round) {
+      auto at = problem.tile(index);
+      at.row += group * kGroupRows;
+      Sums sums[kBands];
+#pragma unroll
+      for (Sums& band : sums) {
+        if (slice == 0)
+          band.start(problem, at.batch, at.column);
+        else
+          band.clear();
+      }
+      if (round == 0) wait_for_dependencies();
+      if constexpr (P::kStagedSide) {
+        if (threadIdx.x % 128 == 0 && slice == 0) request_side(at, group);
+        __syncwarp();
+      }
+      typename Sums::AllSides sides[P::kEarlySides ? kBands : 1];
+      if (P::kEarlySides && slice == 0)
+#pragma unroll
+        for (int band = 0; band < kBands; ++band) sides[band] = Sums::load_sides(problem, corner(at, band));
+
+      multiply(sums, ring, group);
+      if constexpr (P::kSplit > 1) {
+        gather_slices(sums);
+        if (slice > 0) return;
+      }
+
+      if constexpr (P::kStaged) {
+        store_staged(sums, at, group, round);
+      } else {
+#pragma unroll
+        for (int band = 0; band < kBands; ++band) {
+          if constexpr (P::kEarlySides)
+            sums[band].store(problem, corner(at, band), sides[band]);
+          else
+            sums[band].store(problem, corner(at, band));
+        }
+      }
+      if constexpr (P::kSplit > 1) break;
+    }
+    if (P::kStaged && threadIdx.x % 128 == 0) wait_for_store_reads();
+  }
+};
+
+template <class P>
+DEVICE void gemm_wgmma(const P& problem) {
+  extern __shared__ __align__(1024) char shared[];
+  release_dependents();
+  const WgmmaGemm<P> gemm{problem, shared};
+  gemm.set_up();
+  // The shuffle tells the compiler that a warp agrees, so that descriptors can stay in uniform registers.
+  const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
+  if (group == P::kConsumers) {
+    if constexpr (P::kConsumerRegisters > 0) give_up_registers<40>();
+    if (threadIdx.x % 128 == 0) gemm.produce();
+    if constexpr (P::kSplit > 1) __syncwarp(), cluster_sync();
+  } else {
+    if constexpr (P::kConsumerRegisters > 0) take_registers<P::kConsumerRegisters>();
+    gemm.consume(P::kConsumers == 1 ? 0 : group);
+  }
+}
+
+}  // namespace tenon::device

@@ -1,0 +1,85 @@
+// The instructions of the portable kernels, from sm_75 on.
+#pragma once
+
+#include "kernels/device/common.cuh"
+
+namespace tenon::device {
+
+DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+/// Four 8x16-byte matrices; each group of eight lanes gives one matrix's row addresses.
+DEVICE void load_matrices(u32 (&to)[4], u32 address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address)
+               : "memory");
+}
+
+/// The tensor cores would otherwise truncate.
+DEVICE void round_to_tf32(u32 (&values)[4]) {
+#pragma unroll
+  for (u32& value : values) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(value) : "f"(__uint_as_float(value)));
+}
+
+/// sum[16x8] += a[16 x 32 bytes] * b[8 x 32 bytes].
+template <class T>
+DEVICE void mma(float* sum, const u32 (&a)[4], u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+#define TENON_MMA(form)                                                                                  \
+  asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                                           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (kSame<T, f16>) TENON_MMA("m16n8k16.row.col.f32.f16.f16.f32");
+  if constexpr (kSame<T, bf16>) TENON_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
+  if constexpr (kSame<T, f32>) TENON_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+#undef TENON_MMA
+#else
+  static_assert(kSame<T, f16>, "sm_75 multiplies only float16");
+#pragma unroll
+  for (int half = 0; half < 2; ++half)
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half == 0 ? b0 : b1));
+#endif
+}
+
+/// Sixteen bytes on their way to shared memory: the first `bytes` from global memory, the rest zero. From sm_80 the
+/// copy bypasses registers; before it, `begin` loads and `end` stores, so that work between them hides the latency.
+struct ChunkCopy {
+#if __CUDA_ARCH__ >= 800
+  DEVICE void begin(u32 to, const void* from, int bytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+  }
+  DEVICE void end() const {}
+  static DEVICE void close_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+  template <int kPending>
+  static DEVICE void wait_for_groups() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+  }
+#else
+  u32 address;
+  Packed<u32, 4> words;
+
+  DEVICE void begin(u32 to, const void* from, int bytes) {
+    address = to;
+    words = {};
+    if (bytes == 16) {
+      words = load_packed<4>(static_cast<const u32*>(from));
+    } else if (bytes > 0) {
+#pragma unroll
+      for (int i = 0; i < 7; ++i)
+        if (2 * i < bytes) words.at[i / 2] |= u32{static_cast<const u16*>(from)[i]} << i % 2 * 16;
+    }
+  }
+  DEVICE void end() const {
+    asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.at[0]), "r"(words.at[1]),
+                 "r"(words.at[2]), "r"(words.at[3])
+                 : "memory");
+  }
+  static DEVICE void close_group() {}
+  template <int kPending>
+  static DEVICE void wait_for_groups() {}
+#endif
+};
+
+}  // namespace tenon::device

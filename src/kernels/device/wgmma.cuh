@@ -1,0 +1,69 @@
+// Hopper's warpgroup matrix instruction.
+#pragma once
+
+#include "kernels/device/common.cuh"
+
+namespace tenon::device {
+
+/// An operand in shared memory with k innermost, in rows of kRowBytes under the swizzle of that width.
+template <int kRowBytes>
+DEVICE u64 operand_at(u32 address) {
+  constexpr u64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
+  constexpr u64 kEightRows = 8 * kRowBytes / 16;
+  return (address & 0x3FFFF) >> 4 | 1ULL << 16 | kEightRows << 32 | kSwizzle << 62;
+}
+
+DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void wgmma_close_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int kPending>
+DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+/// Keeps the compiler from moving a use of the sums across this point: they change behind its back.
+template <int kCount>
+DEVICE void pin(float (&sum)[kCount]) {
+#pragma unroll
+  for (float& value : sum) asm volatile("" : "+f"(value)::"memory");
+}
+
+// The instruction names each of its registers, so there is one form per width.
+// clang-format off
+#define TENON_F4(i) "+f"(sum[i]), "+f"(sum[(i) + 1]), "+f"(sum[(i) + 2]), "+f"(sum[(i) + 3])
+#define TENON_F16(i) TENON_F4(i), TENON_F4((i) + 4), TENON_F4((i) + 8), TENON_F4((i) + 12)
+#define TENON_SUMS32 TENON_F16(0)
+#define TENON_SUMS64 TENON_SUMS32, TENON_F16(16)
+#define TENON_SUMS96 TENON_SUMS64, TENON_F16(32)
+#define TENON_SUMS128 TENON_SUMS96, TENON_F16(48)
+#define TENON_SUMS160 TENON_SUMS128, TENON_F16(64)
+#define TENON_SUMS192 TENON_SUMS160, TENON_F16(80)
+#define TENON_SUMS224 TENON_SUMS192, TENON_F16(96)
+#define TENON_SUMS256 TENON_SUMS224, TENON_F16(112)
+#define TENON_NAMES32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define TENON_NAMES64 TENON_NAMES32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define TENON_NAMES96 TENON_NAMES64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define TENON_NAMES128 TENON_NAMES96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define TENON_NAMES160 TENON_NAMES128 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
+#define TENON_NAMES192 TENON_NAMES160 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
+#define TENON_NAMES224 TENON_NAMES192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
+#define TENON_NAMES256 TENON_NAMES224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+#define TENON_FORM(n, operands, types, tail)                                                          \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail   \
+               : TENON_SUMS##n : "l"(a), "l"(b))
+#define TENON_WGMMA(n, operands)                                                                      \
+  template <class T>                                                                                  \
+  DEVICE void wgmma(float (&sum)[(n) / 2], u64 a, u64 b) {                                            \
+    if constexpr (kSame<T, f16>) TENON_FORM(n, operands, "k16.f32.f16.f16", ", 1, 1, 1, 0, 0;");      \
+    if constexpr (kSame<T, bf16>) TENON_FORM(n, operands, "k16.f32.bf16.bf16", ", 1, 1, 1, 0, 0;");   \
+    if constexpr (kSame<T, f32>) TENON_FORM(n, operands, "k8.f32.tf32.tf32", ", 1, 1, 1;");           \
+  }
+
+/// sum[64 x n] += a[64 x 32 bytes] * b[n x 32 bytes].
+TENON_WGMMA(32, "%16, %17")
+TENON_WGMMA(64, "%32, %33")
+TENON_WGMMA(96, "%48, %49")
+TENON_WGMMA(128, "%64, %65")
+TENON_WGMMA(192, "%96, %97")
+TENON_WGMMA(256, "%128, %129")
+// clang-format on
+
+}  // namespace tenon::device

@@ -1,0 +1,36 @@
+// Each family of kernels adds the candidates that it has for a task, or none.
+#pragma once
+
+#include "kernels/candidate.h"
+#include "kernels/gemm.h"
+
+namespace tenon {
+
+using Candidates = std::vector<Candidate>;
+
+void add_map(const Task& task, const Target& target, Candidates& candidates);
+void add_pool(const Task& task, const Target& target, Candidates& candidates);
+void add_reduce(const Task& task, const Target& target, Candidates& candidates);
+void add_softmax(const Task& task, const Target& target, Candidates& candidates);
+void add_direct_product(const Task& task, const Target& target, Candidates& candidates);
+void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
+void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);
+void add_stem_mma(const Task& task, const Target& target, Candidates& candidates);
+
+/// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.
+bool is_stem(const Op& op, std::span<const View> inputs, const Target& target);
+
+/// The cost model's clock.
+constexpr double kCyclesPerUs = 1700;
+/// What a kernel that does next to nothing takes, from its dependency's end to its own.
+constexpr double kLaunchUs = 1.5;
+
+/// The time to move the task's tensors once through device memory.
+inline double traffic_us(const Task& task, const Target& target) { return describe(task).bytes / target.bytes_per_us; }
+
+/// A kernel of `threads` threads that each wait for `trips` loads, several at a time.
+inline double latency_us(double threads, double trips, const Target& target) {
+  return std::max(1.0, threads / (target.multiprocessors * 1024.0)) * trips * 0.08;
+}
+
+}  // namespace tenon

@@ -1,0 +1,172 @@
+#include "kernels/gemm.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "kernels/families.h"
+#include "kernels/packing.h"
+#include "kernels/window.h"
+
+namespace tenon {
+namespace {
+
+// Biases are padded this far past the last column, which covers the overhang of any tile.
+constexpr int kBiasOverhang = 256;
+
+/// A convolution's weights as [group, column, taps..., depth], or a matrix as [batch..., column, depth].
+View columns_by_depth(const Gemm& gemm) {
+  const View& b = gemm.task.inputs[1];
+  if (!gemm.conv) return transposed(b, with_innermost(axis_range(0, b.rank()), b.rank() - 2));
+  View w = transposed(b, channels_last(b.rank()));
+  w.strides.insert(w.strides.begin(), gemm.columns * w.strides[0]);
+  w.shape[0] = gemm.columns;
+  w.shape.insert(w.shape.begin(), gemm.batches);
+  return w;
+}
+
+}  // namespace
+
+Multiply multiply_of(const Op& op) {
+  if (const auto* conv = std::get_if<Conv>(&op)) return conv->multiply;
+  if (const auto* matmul = std::get_if<MatMul>(&op)) return matmul->multiply;
+  return Multiply::kExact;
+}
+
+std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs, const Target& target) {
+  const Multiply multiply = multiply_of(op);
+  if (multiply == Multiply::kExact || target.kernels == KernelSet::kGeneric) return std::nullopt;
+  if (multiply != Multiply::kF16 && target.capability < 80) return std::nullopt;
+  if (computed_type(inputs[0].dtype) != DType::kF32) return std::nullopt;
+  const DType dtype = multiply == Multiply::kF16 ? DType::kF16 : multiply == Multiply::kBF16 ? DType::kBF16 : DType::kF32;
+  if (product(inputs[0].shape).max() == 0 || product(inputs[1].shape).max() == 0) return std::nullopt;
+  if (const auto* conv = std::get_if<Conv>(&op)) {
+    if (!inputs[1].is_packable() || conv->window.empty()) return std::nullopt;
+    if (conv->groups > 1 && !inputs[1].shape[1].is_multiple_of(16 / size_of(dtype))) return std::nullopt;
+  }
+  return dtype;
+}
+
+View over_batches(View operand, const Shape& output_shape) {
+  for (int axis = 0; axis < operand.rank() - 2; ++axis) {
+    if (is_one(operand.shape[axis])) operand.strides[axis] = 0;
+    operand.shape[axis] = output_shape[axis];
+  }
+  return operand;
+}
+
+Gemm::Gemm(const Task& task, DType operand)
+    : task(task), conv(std::get_if<Conv>(&task.op)), operand(operand), constant_b(task.inputs[1].is_packable()),
+      column_axis(conv ? 1 : task.output.rank() - 1) {
+  const Shape& shape = task.output.shape;
+  const Shape& b_shape = task.inputs[1].shape;
+  if (conv) {
+    row_axes = pixel_axes(task.output.rank());
+    batches = conv->groups;
+    columns = floor_div(shape[1], batches);
+    depth = b_shape[1];
+    taps = tap_count(conv->window);
+  } else {
+    // With one B for all, the batch is just more rows.
+    row_axes = axis_range(0, column_axis);
+    if (!is_one(size_along(b_shape, axis_range(0, column_axis - 1))) || runs_of(a(), row_axes).size() > 1) {
+      batch_axes = axis_range(0, column_axis - 1);
+      row_axes = {column_axis - 1};
+    }
+    batches = size_along(shape, batch_axes);
+    columns = shape.back();
+    depth = task.inputs[0].shape.back();
+  }
+  rows = size_along(shape, row_axes);
+}
+
+std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
+  const std::optional<DType> operand = tensor_core_type(task.op, task.inputs, target);
+  if (!operand || product(task.output.shape).max() == 0) return std::nullopt;
+  const Gemm gemm(task, *operand);
+  if (!has_form(task.inputs[0], {0, *operand, gemm.column_axis})) return std::nullopt;
+  if (!gemm.constant_b && !has_form(task.inputs[1], {1, *operand, gemm.column_axis - 1})) return std::nullopt;
+  return gemm;
+}
+
+View Gemm::a() const { return conv ? task.inputs[0] : over_batches(task.inputs[0], task.output.shape); }
+
+View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run) const {
+  const View source = columns_by_depth(*this);
+  if (!constant_b) return over_batches(source, task.output.shape);
+
+  const int column = conv ? 1 : source.rank() - 2;
+  Shape padded = source.shape;
+  padded[column] = round_up(padded[column].constant(), column_multiple);
+  padded.back() = round_up(padded.back().constant(), depth_multiple);
+  const Shape strides = row_major_strides(padded);
+  const auto make = [=, dtype = operand] {
+    Tensor packed = pack(source, dtype, typical(strides), product(padded).constant());
+    if (dtype == DType::kF32) round_to_tf32(packed);
+    return shuffle_rows(packed, strides[column].constant(), run);
+  };
+  Shape shape(padded.begin(), padded.begin() + column + 1);
+  shape.push_back(strides[column]);
+  const View packed = writer.packed({format("{} run {}", to_string(padded), run), make}, operand, shape, row_major_strides(shape));
+  return conv ? packed : over_batches(packed, task.output.shape);
+}
+
+int Gemm::lanes(int run) const { return lanes_within(columns, std::min(run, vector_lanes(16, task.output.dtype))); }
+
+void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run, std::optional<int> staged) const {
+  const bool grouped = conv && conv->groups > 1;
+  const std::string column = grouped ? format("(at.batch * {} + at.column)", writer.size(columns)) : "at.column";
+  write_epilogue(writer, task, {{{"at.batch", batch_axes}, {"at.row", row_axes}, {column, {column_axis}}}, lanes(run), staged});
+  writer.type("Operand", operand);
+  writer.constant("kConstantB", constant_b);
+  writer.constant("kTileColumns", tile_columns);
+  writer.constant("kRun", run);
+  writer.constant("kRaggedRows", ragged_rows);
+  writer.constant("kRaggedColumns", !columns.is_multiple_of(tile_columns));
+  writer.size_method("rows", rows);
+  writer.size_method("columns", columns);
+  writer.constant("kBias", task.inputs.size() > 2);
+  if (task.inputs.size() <= 2) return;
+
+  const int64_t groups = grouped ? conv->groups : 1, per_group = task.inputs[2].shape[0].constant() / groups;
+  const int64_t pitch = round_up(per_group, 4), count = groups * pitch + kBiasOverhang;
+  const View bias = *reshaped(task.inputs[2], {groups, per_group});
+  const auto make = [=] { return pack(bias, DType::kF32, {pitch, 1}, count); };
+  const std::string pointer = writer.pointer(writer.packed({"padded bias", make}, DType::kF32, {count}, {1}));
+  writer.method("const float* bias(Index batch)", format("return {} + batch * {};", pointer, grouped ? pitch : 0));
+}
+
+Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns) const {
+  const Shape counts = {batches, ceil_div(rows, Dim(tile_rows)), ceil_div(columns, Dim(tile_columns))};
+  const auto along = [&](int axis) { return coordinate_code(writer, counts, {{"index", {0, 1, 2}}}, axis); };
+  writer.constant("kTileRows", tile_rows);
+  writer.size_method("tiles", product(counts));
+  writer.method("At tile(Index index)",
+                format("return {{{}, {} * kTileRows, {} * kTileColumns}};", along(0), along(1), along(2)));
+  return product(counts);
+}
+
+int Gemm::side_registers(int outputs) const {
+  int bytes = 0;
+  for (const int side : elementwise_sides(task)) bytes += outputs * std::max(2, size_of(task.sides[side].dtype));
+  return bytes / 4;
+}
+
+double Gemm::typical_tiles(int tile_rows, int tile_columns) const {
+  return static_cast<double>(batches.typical() * ceil_div(rows.typical(), int64_t{tile_rows}) *
+                             ceil_div(columns.typical(), int64_t{tile_columns}));
+}
+
+double estimate_us(const Task& task, const Target& target, const TileWork& work) {
+  constexpr double kLatencyCycles = 800, kBytesPerCycle = 56;
+  const double in_turn = std::max(1.0, std::ceil(work.blocks / target.multiprocessors));
+  const double together = std::min<double>(work.resident, in_turn);
+  // L2 gives all multiprocessors together about twice what device memory does.
+  const double l2_share = 2.2 * target.bytes_per_us / kCyclesPerUs / std::clamp<double>(work.blocks, 1, target.multiprocessors);
+  const double rate = std::min({kBytesPerCycle, l2_share, together * work.bytes_in_flight / kLatencyCycles});
+  const double busy = std::hypot(work.multiply_cycles, work.loaded_bytes / rate);
+  const double own_us = (in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles / std::sqrt(together)) / kCyclesPerUs;
+  return kLaunchUs + std::hypot(own_us, traffic_us(task, target));
+}
+
+}  // namespace tenon

@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "kernels/families.h"
+#include "kernels/window.h"
+
+namespace tenon {
+namespace {
+
+struct MmaTile {
+  int rows, columns;
+  int warps_m, warps_n, warps_k;
+  int row_bytes;
+  int stages;
+
+  int threads() const { return 32 * warps_m * warps_n * warps_k; }
+  int sums_per_thread() const { return rows * columns / (32 * warps_m * warps_n); }
+  int stage_bytes() const { return (rows + columns) * row_bytes; }
+  int shared_bytes() const { return std::max(stages * stage_bytes(), (warps_k - 1) * rows * columns * 4); }
+};
+
+constexpr MmaTile kMmaTiles[] = {
+    {256, 128, 4, 2, 1, 64, 4}, {128, 256, 2, 4, 1, 64, 4}, {128, 128, 2, 2, 1, 128, 3}, {128, 128, 2, 2, 1, 64, 4},
+    {128, 128, 2, 4, 1, 128, 3}, {256, 64, 4, 1, 1, 64, 4}, {128, 64, 2, 2, 1, 128, 3},  {128, 64, 4, 1, 1, 64, 4},
+    {64, 128, 2, 2, 1, 128, 3}, {128, 96, 4, 1, 1, 64, 4},  {64, 64, 2, 2, 1, 128, 4},   {64, 64, 2, 2, 2, 128, 6},
+    {128, 32, 4, 1, 1, 64, 4},  {128, 16, 4, 1, 1, 64, 4},  {64, 32, 4, 1, 1, 128, 4},   {64, 32, 4, 1, 2, 256, 4},
+    {32, 64, 2, 2, 2, 256, 4},  {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
+    {32, 16, 2, 1, 4, 256, 8},  {16, 16, 1, 1, 8, 512, 6}};
+
+/// The 16-byte chunks along the whole depth.
+Dim chunks_of(const Gemm& gemm) { return ceil_div(gemm.depth, Dim(16 / size_of(gemm.operand))) * gemm.taps; }
+
+int resident_blocks(const MmaTile& tile, const Target& target) {
+  // Data-centre GPUs have room for two of the largest blocks, and the others for one.
+  const bool roomy = target.capability == 80 || target.capability == 87 || (target.capability >= 90 && target.capability < 120);
+  const int by_memory = (roomy ? 200 * 1024 : target.shared_bytes + 1024) / (tile.shared_bytes() + 1024);
+  return std::clamp(std::min(by_memory, 65536 / (tile.threads() * (tile.sums_per_thread() * 5 / 4 + 64))), 1, 8);
+}
+
+Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
+  const int per_chunk = 16 / size_of(gemm.operand), chunks_per_step = tile.row_bytes / 16;
+  const int run = std::max(2, lanes_within(tile.columns / tile.warps_n / 4, vector_lanes(16, gemm.task.output.dtype)));
+  KernelWriter writer("gemm_mma", gemm.task);
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run);
+  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns);
+  writer.constant("kWarpsM", tile.warps_m);
+  writer.constant("kWarpsN", tile.warps_n);
+  writer.constant("kWarpsK", tile.warps_k);
+  writer.constant("kRowBytes", tile.row_bytes);
+  writer.constant("kStages", tile.stages);
+  writer.constant("kEarlySides", gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
+  writer.constant("kWholeSteps", gemm.depth.is_multiple_of(per_chunk) && chunks_of(gemm).is_multiple_of(chunks_per_step));
+  writer.size_method("depth", gemm.depth);
+  writer.size_method("steps", ceil_div(chunks_of(gemm), Dim(chunks_per_step)));
+
+  const View a = gemm.a(), b = gemm.b(writer, per_chunk, 1, 2);
+  if (gemm.conv)
+    write_window(writer, gemm.conv->window, a, gemm.task.output.shape, gemm.depth);
+  else
+    write_single_tap(writer, offset_code(writer, a, {{"batch", gemm.batch_axes}, {"row", gemm.row_axes}}));
+  writer.method("const Operand* a()", format("return {};", writer.pointer(a)));
+  writer.method("const Operand* b()", format("return {};", writer.pointer(b)));
+  writer.size_method("b_depth", b.shape.back());
+  const AxisGroups b_groups = {{"batch", axis_range(0, b.rank() - 2)}, {"column", {b.rank() - 2}}};
+  writer.method("Index b_offset(Index batch, Index column)", format("return {};", offset_code(writer, b, b_groups)));
+  return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()});
+}
+
+double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
+  const double steps = static_cast<double>(ceil_div(chunks_of(gemm).typical(), int64_t{tile.row_bytes / 16}));
+  const double depth_bytes = steps * tile.row_bytes;
+  const double tensor_cycles = tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
+  // Each warp reads its own rows and columns from shared memory, 128 bytes a cycle, after the copies wrote them once.
+  const double shared_cycles = depth_bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (tile.warps_m + 1)) / 128;
+  return estimate_us(gemm.task, target,
+                     {.blocks = gemm.typical_tiles(tile.rows, tile.columns),
+                      .resident = resident_blocks(tile, target),
+                      .multiply_cycles = std::max(tensor_cycles, shared_cycles),
+                      .loaded_bytes = steps * tile.stage_bytes(),
+                      .bytes_in_flight = 1.0 * (target.capability < 80 ? 1 : tile.stages - 1) * tile.stage_bytes(),
+                      .unhidden_cycles = 800 + 100 * steps + 8.0 * tile.sums_per_thread() * tile.warps_k});
+}
+
+}  // namespace
+
+void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates) {
+  const std::optional<Gemm> gemm = Gemm::of(task, target);
+  if (!gemm) return;
+  const int64_t depth_bytes = 16 * chunks_of(*gemm).max();
+  for (MmaTile tile : kMmaTiles) {
+    while (tile.row_bytes / 2 >= std::max<int64_t>(depth_bytes, 32)) tile.row_bytes /= 2;
+    tile.warps_k = std::min(tile.warps_k, tile.row_bytes / 32);
+    const int64_t useful_stages = target.capability < 80 ? 2 : ceil_div(depth_bytes, int64_t{tile.row_bytes}) + 1;
+    tile.stages = static_cast<int>(std::clamp<int64_t>(useful_stages, 2, tile.stages));
+    // Without cp.async a stage also passes through registers.
+    const int copy_registers = target.capability < 80 ? tile.stage_bytes() / tile.threads() / 4 : 0;
+    if (tile.shared_bytes() > target.shared_bytes || tile.sums_per_thread() + copy_registers > 160) continue;
+    const std::string variant = format("mma {}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
+                                       tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
+    if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
+    candidates.push_back({variant, estimate_mma_us(*gemm, tile, target), false,
+                          [gemm = *gemm, tile] { return generate_gemm_mma(gemm, tile); }});
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,244 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "kernels/families.h"
+#include "kernels/tma.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kMultiprocessorSharedBytes = 228 * 1024;
+constexpr int kReservedSharedBytes = 1024;  // For each block.
+constexpr int kBarrierBytes = 256;
+
+/// How the depth is cut into what one copy moves.
+struct Blocking {
+  int row_bytes = 128;
+  int elements = 0;
+  Dim per_tap;
+  int per_step = 1;
+  Dim steps;
+};
+
+struct WgmmaTile {
+  int rows, columns, consumers;
+  int resident;  ///< The blocks that a multiprocessor should have room for; the ring gets what that leaves.
+  int split = 1;
+  bool staged = false;
+  int stages = 0;
+
+  int sums_per_thread() const { return rows * columns / (128 * consumers); }
+};
+
+constexpr WgmmaTile kWgmmaTiles[] = {{128, 256, 2, 1}, {256, 128, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 128, 2, 2},
+                                     {128, 128, 1, 2}, {256, 96, 2, 1},  {128, 96, 2, 2},  {256, 64, 2, 1},  {128, 64, 2, 2},
+                                     {128, 64, 1, 3},  {64, 256, 1, 2},  {64, 128, 1, 2},  {64, 128, 1, 3},  {64, 96, 1, 2},
+                                     {64, 64, 1, 2},   {64, 64, 1, 4},   {256, 32, 2, 2},  {128, 32, 1, 3},  {64, 32, 1, 2}};
+
+Blocking blocking_of(const Gemm& gemm) {
+  const int size = size_of(gemm.operand);
+  const bool grouped = gemm.conv && gemm.conv->groups > 1;
+  Blocking best;
+  double lowest = HUGE_VAL;
+  for (const int row_bytes : {128, 64, 32}) {
+    // A block must not reach into the next group's channels: zero weights would not hide an infinity there.
+    if (grouped && !gemm.depth.is_multiple_of(row_bytes / size)) continue;
+    const Dim per_tap = ceil_div(gemm.depth, Dim(row_bytes / size));
+    const double cost = static_cast<double>(per_tap.typical()) * (row_bytes + 32);
+    if (cost < lowest) lowest = cost, best = {row_bytes, row_bytes / size, per_tap};
+  }
+  const Dim blocks = best.per_tap * gemm.taps;
+  for (int count = 2; count * best.row_bytes <= 192; ++count)
+    if (blocks.is_multiple_of(count)) best.per_step = count;
+  best.steps = floor_div(blocks, Dim(best.per_step));
+  return best;
+}
+
+MatrixView like_output(const Gemm& gemm, const View& view) { return {view, gemm.batch_axes, gemm.row_axes, gemm.column_axis}; }
+MatrixView as_b(const View& b) { return {b, axis_range(0, b.rank() - 2), {b.rank() - 2}, b.rank() - 1}; }
+
+bool needs_im2col(const Gemm& gemm) {
+  const auto is_pointwise = [](const WindowAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad_before == Dim(0) && axis.pad_after == Dim(0);
+  };
+  return gemm.conv && !(std::ranges::all_of(gemm.conv->window, is_pointwise) && is_mappable(like_output(gemm, gemm.a())));
+}
+
+bool operands_are_mappable(const Gemm& gemm) {
+  if (gemm.depth.min() == 0 || gemm.rows.max() > INT32_MAX / 2) return false;
+  KernelWriter scratch("", gemm.task);
+  return is_mappable(as_b(gemm.b(scratch, 16, 1, 2))) &&
+         (needs_im2col(gemm) ? is_mappable(gemm.a(), gemm.conv->window) : is_mappable(like_output(gemm, gemm.a())));
+}
+
+bool can_stage_output(const Gemm& gemm) {
+  const View& y = gemm.task.output;
+  return computed_type(y.dtype) == DType::kF32 && !(gemm.conv && gemm.conv->groups > 1) &&
+         gemm.columns.is_multiple_of(16 / size_of(y.dtype)) && is_mappable(like_output(gemm, y));
+}
+
+/// A side input that can share the output's slabs. It is read after the wait, like any activation.
+std::optional<int> side_to_stage(const Gemm& gemm) {
+  const View& y = gemm.task.output;
+  for (const int side : elementwise_sides(gemm.task)) {
+    const View& view = gemm.task.sides[side];
+    if (view.dtype == y.dtype && view.shape == y.shape && is_mappable(like_output(gemm, view))) return side;
+  }
+  return std::nullopt;
+}
+
+int stage_bytes(const WgmmaTile& tile, const Blocking& blocking) {
+  return (tile.rows + tile.columns) * blocking.row_bytes * blocking.per_step;
+}
+
+int bytes_beside_ring(const Gemm& gemm, const WgmmaTile& tile) {
+  const int per_output = (tile.staged ? size_of(gemm.task.output.dtype) : 0) + (tile.split - 1) * 4;
+  return tile.rows * tile.columns * per_output + kBarrierBytes;
+}
+
+std::string operand_map(KernelWriter& writer, const View& view, TensorMapRecipe recipe) {
+  recipe.round_to_tf32 = view.dtype == DType::kF32;
+  return writer.tensor_map(view, std::move(recipe));
+}
+
+/// Adds a_origin and load_a, and gives the map's name.
+std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking) {
+  const View a = gemm.a();
+  std::string map, origin, load;
+  const std::string first_channel = gemm.conv ? format("tile.batch * {}", writer.size(gemm.depth)) : "0";
+  if (needs_im2col(gemm)) {
+    const Window& window = gemm.conv->window;
+    const auto along = [&](int axis) { return coordinate_code(writer, gemm.task.output.shape, {{"tile.row", gemm.row_axes}}, axis); };
+    std::vector<std::string> coordinates = {first_channel}, distances;
+    int64_t inner_blocks = blocking.per_tap.constant();
+    for (int i = static_cast<int>(window.size()); i-- > 0; inner_blocks *= window[i].size) {
+      coordinates.push_back(format("{} * {} - {}", along(i + 2), window[i].stride, writer.size(window[i].pad_before)));
+      distances.push_back(format("u16(block / {} % {} * {})", inner_blocks, window[i].size, window[i].dilation));
+    }
+    coordinates.push_back(along(0));
+    map = operand_map(writer, a, im2col_map(a, window, tile.rows, blocking.row_bytes));
+    origin = format("Coordinates<{}>{{{{int({})}}}}", coordinates.size(), join(coordinates, "), int("));
+    load = format("at.at[0] += block % {} * {}; load_pixels(to, {}, barrier, at, {{{{{}}}}});", blocking.per_tap.constant(),
+                  blocking.elements, map, join(distances, ", "));
+  } else {
+    const MatrixView matrix = like_output(gemm, a);
+    map = operand_map(writer, a, tiled_map(matrix, tile.rows, blocking.row_bytes));
+    origin = tiled_coordinates(writer, matrix, "tile.batch", "tile.row", first_channel);
+    load = format("at.at[0] += block * {}; load_box(to, {}, barrier, at);", blocking.elements, map);
+  }
+  writer.method("auto a_origin(const At& tile)", format("return {};", origin));
+  writer.line("template <int kRank>");
+  writer.method("void load_a(u32 to, u32 barrier, Coordinates<kRank> at, u32 block)", load);
+  return map;
+}
+
+std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, int run) {
+  const MatrixView b = as_b(gemm.b(writer, blocking.elements, 4 * run, run));
+  const std::string map = operand_map(writer, b.view, tiled_map(b, tile.columns, blocking.row_bytes));
+  writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)",
+                format("load_box(to, {}, barrier, {});", map,
+                       tiled_coordinates(writer, b, "tile.batch", "tile.column", format("block * {}", blocking.elements))));
+  return map;
+}
+
+void write_slab_copies(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, std::optional<int> side,
+                       std::vector<std::string>& maps) {
+  const auto box_of = [&](const View& view) {
+    const MatrixView matrix = like_output(gemm, view);
+    maps.push_back(writer.tensor_map(view, tiled_map(matrix, tile.rows / tile.consumers, 128)));
+    return tiled_coordinates(writer, matrix, "at.batch", "at.row", "at.column");
+  };
+  std::string box = box_of(gemm.task.output);
+  writer.method("void store_slab(u32 from, const At& at)", format("store_box({}, from, {});", maps.back(), box));
+  if (!side) return;
+  box = box_of(gemm.task.sides[*side]);
+  writer.method("void load_side(u32 to, u32 barrier, const At& at)", format("load_box(to, {}, barrier, {});", maps.back(), box));
+}
+
+Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking) {
+  // Through slabs, 32 bytes a thread keep two rows' vectors in different banks; to global memory, 16 fill sectors.
+  const int direct_run = vector_lanes(16, gemm.task.output.dtype);
+  const int run = !gemm.constant_b ? 2 : tile.staged ? 2 * direct_run : direct_run;
+  const std::optional<int> side = tile.staged ? side_to_stage(gemm) : std::nullopt;
+  const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
+  // With many sums the producer is a whole warpgroup, so that it can hand its registers to the consumers.
+  const bool hands_over = tile.sums_per_thread() >= 96 && (tile.consumers + 1) * tile.resident >= 3;
+  const int threads = 128 * tile.consumers + (hands_over ? 128 : 32);
+  const int at_launch = 65536 / (threads * tile.resident) / 8 * 8;
+
+  KernelWriter writer("gemm_wgmma", gemm.task);
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run, side);
+  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns);
+  writer.constant("kConsumers", tile.consumers);
+  writer.constant("kConsumerRegisters", hands_over ? (at_launch * (tile.consumers + 1) - 40) / tile.consumers / 8 * 8 : 0);
+  writer.constant("kRowBytes", blocking.row_bytes);
+  writer.constant("kBlocksPerStep", blocking.per_step);
+  writer.constant("kStages", tile.stages);
+  writer.constant("kSplit", tile.split);
+  writer.constant("kSharedBytes", shared_bytes);
+  writer.constant("kStaged", tile.staged);
+  writer.constant("kStagedSide", side.has_value());
+  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <= (tile.consumers * tile.resident > 2 ? 16 : 32));
+  writer.size_method("steps", blocking.steps);
+  std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run), write_a_loader(writer, gemm, tile, blocking)};
+  if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
+  writer.method("void prefetch_maps()", format("prefetch({});", join(maps, "); prefetch(")));
+  return writer.finish({.grid = {tiles * tile.split, 1, 1},
+                        .threads = threads,
+                        .cluster = tile.split,
+                        .shared_bytes = shared_bytes,
+                        .persistent = tile.split == 1},
+                       tile.resident);
+}
+
+double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, const Target& target) {
+  const double steps = std::ceil(static_cast<double>(blocking.steps.typical()) / tile.split);
+  const double slices = steps * blocking.per_step * blocking.row_bytes / 32;
+  // An instruction reads 64 rows of A and all of B from shared memory, 128 bytes a cycle.
+  const double instruction_cycles = std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0);
+  const bool reads_sides = gemm.side_registers(tile.sums_per_thread()) > 32;
+  const double epilogue_cycles = tile.rows * tile.columns * (tile.staged ? 0.05 : reads_sides ? 0.15 : 0.08) + (tile.staged ? 350 : 100);
+  const double gather_cycles = tile.split == 1 ? 0 : 500 + (tile.split - 1) * tile.rows * tile.columns * 0.1;
+  return estimate_us(gemm.task, target,
+                     {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
+                      .resident = tile.resident,
+                      .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
+                      .loaded_bytes = steps * stage_bytes(tile, blocking),
+                      .bytes_in_flight = (tile.stages - 0.75) * stage_bytes(tile, blocking),
+                      .unhidden_cycles = epilogue_cycles + gather_cycles});
+}
+
+}  // namespace
+
+void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates) {
+  const std::optional<Gemm> gemm = target.has_wgmma() ? Gemm::of(task, target) : std::nullopt;
+  if (!gemm || !operands_are_mappable(*gemm)) return;
+  const Blocking blocking = blocking_of(*gemm);
+  if (blocking.elements == 0) return;
+  const bool stageable = can_stage_output(*gemm);
+
+  for (WgmmaTile tile : kWgmmaTiles) {
+    const double tiles = gemm->typical_tiles(tile.rows, tile.columns);
+    for (const int split : {1, 2, 3, 4, 6, 8}) {
+      if (split > 1 && (tile.sums_per_thread() > 64 || tile.resident > 2 || blocking.steps.min() < 2 * split ||
+                        tiles * split > 2 * target.multiprocessors))
+        break;
+      for (const bool staged : {false, true}) {
+        if (staged && (!stageable || split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0)) continue;
+        tile.split = split, tile.staged = staged;
+        const int room = std::min(target.shared_bytes, kMultiprocessorSharedBytes / tile.resident - kReservedSharedBytes);
+        const double rounds = std::ceil(tiles / (target.multiprocessors * tile.resident));
+        const double useful = std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / split), 2.0, 8.0);
+        tile.stages = std::min((room - bytes_beside_ring(*gemm, tile)) / stage_bytes(tile, blocking), static_cast<int>(useful));
+        if (tile.stages < 2) continue;
+        const std::string variant = format("wgmma {}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers,
+                                           tile.stages, tile.resident, split > 1 ? format(" split {}", split) : "", staged ? " staged" : "");
+        candidates.push_back({variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
+                              [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
+      }
+    }
+  }
+}
+
+}  // namespace tenon

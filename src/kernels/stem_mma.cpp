@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "kernels/families.h"
+#include "kernels/window.h"
+
+namespace tenon {
+namespace {
+
+struct StemTile {
+  int warps;
+  int bands;
+  int columns;
+
+  int height() const { return warps * bands; }
+};
+
+// Each thread holds this many of the next halo's pixels in registers, at most.
+constexpr int64_t kMostPixelsPerThread = 12;
+constexpr StemTile kSmallestStemTile = {4, 1, 16};
+
+int64_t halo_length(const WindowAxis& axis, int outputs) {
+  return (outputs - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
+}
+
+int64_t halo_pixels(const Window& window, const StemTile& tile) {
+  return checked_multiply(halo_length(window[0], tile.height()), halo_length(window[1], 16));
+}
+
+int64_t stem_shared_bytes(const Window& window, const StemTile& tile) {
+  return 8 * (round_up(tap_count(window), 4) * tile.columns + halo_pixels(window, tile));
+}
+
+bool stem_fits(const Window& window, const StemTile& tile, const Target& target) {
+  return halo_pixels(window, tile) <= kMostPixelsPerThread * 32 * tile.warps && tap_count(window) <= 128 &&
+         stem_shared_bytes(window, tile) <= target.shared_bytes;
+}
+
+Launch generate_stem(const Gemm& gemm, const StemTile& tile) {
+  const Window& window = gemm.conv->window;
+  const View& x = gemm.task.inputs[0];
+  const Shape& shape = gemm.task.output.shape;
+  const int run = std::max(2, lanes_within(tile.columns / 4, vector_lanes(16, gemm.task.output.dtype)));
+  KernelWriter writer("stem_mma", gemm.task);
+  gemm.write_output(writer, tile.columns, !shape[3].is_multiple_of(16), run);
+  writer.constant("kBands", tile.bands);
+  writer.constant("kTileHeight", tile.height());
+  writer.constant("kChannels", gemm.depth.constant());
+  writer.constant("kFilterHeight", window[0].size);
+  writer.constant("kFilterWidth", window[1].size);
+  writer.constant("kStrideY", window[0].stride);
+  writer.constant("kStrideX", window[1].stride);
+  writer.constant("kDilationY", window[0].dilation);
+  writer.constant("kDilationX", window[1].dilation);
+  writer.constant("kHaloHeight", halo_length(window[0], tile.height()));
+  writer.constant("kHaloWidth", halo_length(window[1], 16));
+  writer.size_method("pad_top", window[0].pad_before);
+  writer.size_method("pad_left", window[1].pad_before);
+  writer.size_method("images", shape[0]);
+  writer.size_method("height", x.shape[2]);
+  writer.size_method("width", x.shape[3]);
+  writer.size_method("out_height", shape[2]);
+  writer.size_method("out_width", shape[3]);
+  writer.method("const Operand* b()", format("return {};", writer.pointer(gemm.b(writer, 4, tile.columns, run))));
+  writer.method("auto load_pixel(Index image, Index y, Index x)",
+                format("return load_gathered<kChannels>({}, [&](int channel) {{ return {}; }});", writer.pointer(x),
+                       offset_code(writer, x, {{"image", {0}}, {"channel", {1}}, {"y", {2}}, {"x", {3}}})));
+  const Dim tiles = shape[0] * ceil_div(shape[2], Dim(tile.height())) * ceil_div(shape[3], Dim(16));
+  return writer.finish({.grid = {tiles, ceil_div(gemm.columns, Dim(tile.columns)), 1},
+                        .threads = 32 * tile.warps,
+                        .shared_bytes = static_cast<int>(stem_shared_bytes(window, tile)),
+                        .persistent = true});
+}
+
+}  // namespace
+
+bool is_stem(const Op& op, std::span<const View> inputs, const Target& target) {
+  const auto* conv = std::get_if<Conv>(&op);
+  const std::optional<DType> operand = tensor_core_type(op, inputs, target);
+  return conv && operand && size_of(*operand) == 2 && conv->groups == 1 && conv->window.size() == 2 &&
+         inputs[1].shape[1].constant() <= 4 && inputs[1].shape[0].constant() <= 1024 &&
+         stem_fits(conv->window, kSmallestStemTile, target);
+}
+
+void add_stem_mma(const Task& task, const Target& target, Candidates& candidates) {
+  if (!is_stem(task.op, task.inputs, target) || product(task.output.shape).max() == 0) return;
+  const Gemm gemm(task, *tensor_core_type(task.op, task.inputs, target));
+  const Window& window = gemm.conv->window;
+  const double steps = static_cast<double>(ceil_div(gemm.taps, int64_t{4}));
+  for (const int columns : {16, 32, 48, 64}) {
+    if (columns - 16 >= gemm.columns.constant()) break;
+    for (const auto& [warps, bands] : {std::pair{4, 1}, {4, 2}, {8, 1}, {8, 2}, {4, 4}}) {
+      const StemTile tile = {warps, bands, columns};
+      if (!stem_fits(window, tile, target) || bands * columns > 128) continue;
+      const TileWork work = {.blocks = gemm.typical_tiles(16 * tile.height(), columns),
+                             .resident = 16 / warps,
+                             .multiply_cycles = steps * warps * (4 * bands + columns / 4.0),
+                             .loaded_bytes = 16.0 * static_cast<double>(halo_pixels(window, tile)),
+                             .bytes_in_flight = 16384,
+                             .unhidden_cycles = 400 + 4.0 * bands * columns};
+      candidates.push_back({format("stem {}x16x{} warps {}", tile.height(), columns, warps), estimate_us(task, target, work),
+                            false, [gemm, tile] { return generate_stem(gemm, tile); }});
+    }
+  }
+}
+
+}  // namespace tenon

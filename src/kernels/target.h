@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "base/device_info.h"
+
+namespace tenon {
+
+enum class KernelSet : uint8_t {
+  kBest,      ///< Whatever the GPU has.
+  kPortable,  ///< The mma.sync loop within 99 KB of shared memory, as on an RTX card.
+  kGeneric,   ///< Only the plain kernels that the others are checked against.
+};
+
+/// The GPU that kernels are made for, which need not be in this machine.
+struct Target {
+  std::string arch;    ///< NVRTC's name.
+  int capability = 0;  ///< That of `arch`, which may be below the GPU's.
+  KernelSet kernels = KernelSet::kBest;
+  int shared_bytes = 0;  ///< The most that one block may use.
+
+  // For the cost model only.
+  int multiprocessors = 0;
+  double bytes_per_us = 0;        ///< Of device memory.
+  double products_per_cycle = 0;  ///< Of 16-bit floats, by one multiprocessor's tensor cores through mma.sync.
+
+  bool has_wgmma() const { return arch == "sm_90a" && kernels == KernelSet::kBest; }
+  bool has_dependent_launch() const { return capability >= 90; }
+};
+
+/// A typical GPU of an architecture such as "sm_86", "sm_90a" or "compute_75". Throws kInvalidArgument for a name of
+/// another form, and kUnsupported for one before sm_75.
+Target target_for(const std::string& arch, KernelSet kernels);
+/// The same, with the figures of the GPU that will run it.
+Target target_for(const std::string& arch, KernelSet kernels, const DeviceInfo& device);
+/// The architecture that gets the most from `device`.
+std::string native_arch(const DeviceInfo& device);
+
+}  // namespace tenon

@@ -1,0 +1,50 @@
+#include "kernels/task.h"
+
+#include "base/format.h"
+
+namespace tenon {
+namespace {
+
+double count_of(const View& view) { return static_cast<double>(product(view.shape).typical()); }
+
+std::string window_text(const Window& window) {
+  std::string text = join(window, "x", [](const WindowAxis& axis) { return std::to_string(axis.size); });
+  if (!window.empty() && window.back().stride > 1) text += format("/{}", window.back().stride);
+  return text;
+}
+
+}  // namespace
+
+Task copy_task(const View& from, const View& to) {
+  const Expr value = Expr::input(1, from.dtype);
+  return {.op = Map{value}, .epilogue = value, .sides = {from}, .result = value.type(), .output = to};
+}
+
+StepInfo describe(const Task& task) {
+  StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins};
+  const Shape& shape = task.output.shape;
+  info.bytes = count_of(task.output) * size_of(task.output.dtype);
+  for (const View& side : task.sides) info.bytes += count_of(side) * size_of(side.dtype);
+  // Constant operands are packed in the type of the first.
+  for (const View& input : task.inputs)
+    info.bytes += count_of(input) * size_of(input.constant ? task.inputs[0].dtype : input.dtype);
+
+  if (const auto* conv = std::get_if<Conv>(&task.op)) {
+    const Shape& weights = task.inputs[1].shape;
+    info.name += format(" {} {}->{}", window_text(conv->window), task.inputs[0].shape[1].to_string(), shape[1].to_string());
+    if (conv->groups > 1) info.name += format(" groups {}", conv->groups);
+    info.flops = 2 * count_of(task.output) * static_cast<double>(product(std::span(weights).subspan(1)).typical());
+  } else if (std::holds_alternative<MatMul>(task.op)) {
+    const Dim& depth = task.inputs[0].shape.back();
+    info.name += format(" {}->{}", depth.to_string(), shape.back().to_string());
+    info.flops = 2 * count_of(task.output) * static_cast<double>(depth.typical());
+  } else if (const auto* pool = std::get_if<Pool>(&task.op)) {
+    info.name += " " + window_text(pool->window);
+  } else if (std::holds_alternative<Map>(task.op) && task.epilogue->kind == Expr::Kind::kInput) {
+    info.name = "copy";
+  }
+  info.name += " " + to_string(shape);
+  return info;
+}
+
+}  // namespace tenon

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/plan.h"
+#include "ir/ops.h"
+#include "kernels/view.h"
+
+namespace tenon {
+
+/// The work of one kernel: a primitive, and an elementwise epilogue on its result.
+struct Task {
+  /// A Map here stands for no primitive: the epilogue does everything. Never a view or a concatenation.
+  Op op;
+  /// The primitive's. A bias is here only if it can be packed; any other is added by the epilogue.
+  std::vector<View> inputs;
+  /// As a Map's expression, whose input 0 is the primitive's result and whose input i + 1 is `sides[i]`.
+  Expr epilogue;
+  std::vector<View> sides;
+  DType result = DType::kF32;  ///< The type that the primitive computes in.
+  View output;
+  std::vector<std::string> origins;
+};
+
+/// Copies `from` to `to`, which has its shape, converting the elements.
+Task copy_task(const View& from, const View& to);
+
+/// The task's name, origins, arithmetic and traffic.
+StepInfo describe(const Task& task);
+
+}  // namespace tenon
