@@ -8,15 +8,10 @@
 
 #include "base/precision.h"
 #include "engine/engine_file.h"
+#include "kernels/target.h"
 #include "onnx/import.h"
 
 namespace tenon {
-
-enum class KernelSet : uint8_t {
-  kBest,      ///< Whatever the GPU has.
-  kPortable,  ///< The mma.sync loop within 99 KB of shared memory, as on an RTX card.
-  kGeneric,   ///< Only the plain kernels that the others are checked against.
-};
 
 /// What decides an engine's results. Saved in the engine, so that it can rebuild itself.
 struct BuildOptions {

@@ -1,0 +1,100 @@
+#include "compiler/compiler.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "compiler/program.h"
+#include "driver/device.h"
+#include "passes/passes.h"
+#include "runtime/engine.h"
+#include "tune/tuner.h"
+
+namespace tenon {
+namespace {
+
+Cache cache_named(const BuildEnvironment& environment, const std::string& name) {
+  return Cache(environment.cache_folder.empty() ? "" : environment.cache_folder + "/" + name);
+}
+
+std::vector<std::string> architectures_of(const BuildEnvironment& environment) {
+  if (environment.architectures.empty()) {
+    if (!environment.device)
+      fail(ErrorCode::kNoDevice, "there is no GPU to build for; name one with --arch, such as --arch sm_86");
+    return {native_arch(device_info(*environment.device))};
+  }
+  std::vector<std::string> architectures;
+  for (std::string arch : environment.architectures) {
+    if (arch == "sm_90") arch = "sm_90a";  // Both run on 9.0 alone, and only the second has wgmma.
+    if (std::ranges::count(architectures, arch) == 0) architectures.push_back(arch);
+  }
+  return architectures;
+}
+
+/// Whether `arch` is the one whose code this GPU is meant to run, so that its timings are worth keeping.
+bool is_tuned_here(const std::string& arch, const BuildEnvironment& environment) {
+  return environment.device && why_not_fit({.arch = arch}, device_info(*environment.device)).empty();
+}
+
+TuneOptions tune_options(const BuildEnvironment& environment, bool on_device) {
+  TuneOptions options = {.device = on_device ? environment.device : std::nullopt,
+                         .timings = cache_named(environment, "timings"),
+                         .progress = environment.progress,
+                         .notice = environment.notice};
+  if (const char* length = std::getenv("TENON_TUNE_SHORTLIST")) options.shortlist = std::max(1, std::atoi(length));
+  if (std::getenv("TENON_TUNE_LOG")) options.log = environment.notice;
+  return options;
+}
+
+Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, const BuildEnvironment& environment) {
+  const bool tuned = is_tuned_here(target.arch, environment);
+  const Jit jit(device_headers(), cache_named(environment, "kernels"), tuned ? device_info(*environment.device).driver_version : 0);
+  const int driver_version = jit.driver_version_needed(target.arch);
+  if (tuned)
+    if (const std::string reason = why_not_fit({.arch = target.arch, .driver_version = driver_version}, device_info(*environment.device)); !reason.empty())
+      fail(ErrorCode::kNoDevice, "this GPU could not run the engine: {}; update the driver, or install an older NVRTC", reason);
+
+  // All programs' tasks are tuned together, which keeps every core busy.
+  std::vector<Schedule> schedules;
+  std::vector<Task> tasks;
+  for (const NamedGraph& named : graphs) {
+    schedules.push_back(make_schedule(named.graph, target));
+    tasks.insert(tasks.end(), schedules.back().tasks.begin(), schedules.back().tasks.end());
+  }
+  KernelStore kernels(jit, target.arch);
+  const std::vector<Launch> launches = choose_kernels(tasks, target, kernels, tune_options(environment, tuned));
+
+  Linker linker(target);
+  std::vector<Program> programs;
+  std::span<const Launch> rest = launches;
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    const size_t count = schedules[i].tasks.size();
+    programs.push_back(link_program(graphs[i].name, signature_of(graphs[i].graph), schedules[i], rest.first(count),
+                                    [&](const Launch& launch) { return kernels[launch].image; }, linker));
+    rest = rest.subspan(count);
+  }
+  Plan plan = std::move(linker).finish(std::move(programs));
+  plan.driver_version = driver_version;
+  if (tuned) plan.tuned_on = device_info(*environment.device).name;
+  return plan;
+}
+
+}  // namespace
+
+std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options, const BuildEnvironment& environment) {
+  std::vector<Target> targets;
+  for (const std::string& arch : architectures_of(environment)) {
+    targets.push_back(target_for(arch, options.kernels));
+    if (is_tuned_here(arch, environment)) targets.back() = target_for(arch, options.kernels, device_info(*environment.device));
+    if (options.precision == Precision::kBf16 && targets.back().capability < 80)
+      fail(ErrorCode::kUnsupported, "{} has no bfloat16 arithmetic; use --precision fp16", arch);
+  }
+  for (NamedGraph& named : graphs) optimize(named.graph);
+  apply_precision(graphs.front().graph, options.precision);
+
+  std::vector<Plan> plans;
+  plans.reserve(targets.size());
+  for (const Target& target : targets) plans.push_back(compile_for(graphs, target, environment));
+  return plans;
+}
+
+}  // namespace tenon

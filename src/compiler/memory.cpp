@@ -1,0 +1,102 @@
+#include "compiler/memory.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace tenon {
+namespace {
+
+// A task waits for all that are this far behind it in the schedule. That bounds the memory which branches hold side by
+// side, and lets one word say which of the nearer tasks come before it.
+constexpr int kWindow = 16;
+
+struct BufferUse {
+  std::vector<int> writers;  ///< Ascending, as is the next.
+  std::vector<int> users;
+};
+
+class TaskOrder {
+ public:
+  /// Adds the next task, which must follow the tasks in each of `sources`, and gives its direct dependencies.
+  std::vector<int> add(const std::vector<const std::vector<int>*>& sources) {
+    const int task = static_cast<int>(before_.size());
+    uint64_t needed = ~uint64_t{0} << kWindow, implied = 0;
+    for (const std::vector<int>* tasks : sources)
+      for (auto at = tasks->rbegin(); at != tasks->rend() && task - *at < kWindow; ++at) needed |= uint64_t{1} << (task - *at);
+    std::vector<int> dependencies;
+    for (int distance = 1; distance <= std::min(task, 2 * kWindow); ++distance) {
+      if (((needed & ~implied) >> distance & 1) == 0) continue;
+      dependencies.insert(dependencies.begin(), task - distance);
+      implied |= (before_[task - distance] | 1) << distance;
+    }
+    before_.push_back(implied);
+    return dependencies;
+  }
+
+  bool all_before(const std::vector<int>& earlier, int task) const {
+    for (auto at = earlier.rbegin(); at != earlier.rend() && task - *at < kWindow; ++at)
+      if (*at >= task || (before_[task] >> (task - *at) & 1) == 0) return false;
+    return true;
+  }
+
+ private:
+  std::vector<uint64_t> before_;  ///< Bit d: the task d places earlier comes before this one.
+};
+
+/// A stretch of the arena, and the last buffer that lay there. Earlier ones came before that one, so they need no test.
+struct Region {
+  int64_t start;
+  int64_t end;
+  int tenant;
+};
+
+/// Takes the first stretch whose tenants have all left, growing the arena if that stretch is at its end.
+template <class HasLeft>
+int64_t occupy(std::vector<Region>& regions, int buffer, int64_t bytes, HasLeft has_left) {
+  size_t first = 0, last = 0;
+  int64_t start = 0;
+  for (; last < regions.size() && regions[last].start < start + bytes; ++last)
+    if (!has_left(regions[last].tenant)) first = last + 1, start = regions[last].end;
+  if (last > first && regions[last - 1].end > start + bytes) regions[--last].start = start + bytes;
+  regions.insert(regions.erase(regions.begin() + first, regions.begin() + last), {start, start + bytes, buffer});
+  return start;
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const Schedule& schedule) {
+  MemoryPlan plan;
+  std::vector<BufferUse> uses(schedule.buffers.size());
+  TaskOrder order;
+  for (int i = 0; i < std::ssize(schedule.tasks); ++i) {
+    const Task& task = schedule.tasks[i];
+    std::vector<const std::vector<int>*> sources;
+    for (const std::vector<View>* views : {&task.inputs, &task.sides})
+      for (const View& view : *views) {
+        if (view.constant) continue;
+        sources.push_back(&uses[view.buffer].writers);
+        uses[view.buffer].users.push_back(i);
+      }
+    plan.dependencies.push_back(order.add(sources));
+    uses[task.output.buffer].writers.push_back(i);
+    uses[task.output.buffer].users.push_back(i);
+  }
+
+  for (const Buffer& buffer : schedule.buffers) plan.buffers.push_back({buffer.space, buffer.port});
+  std::vector<Region> regions;
+  for (int i = 0; i < std::ssize(schedule.tasks); ++i) {
+    const int buffer = schedule.tasks[i].output.buffer;
+    const std::vector<int>& writers = uses[buffer].writers;
+    if (schedule.buffers[buffer].space != Address::Space::kArena || writers.front() != i) continue;
+    const int64_t bytes = round_up(schedule.buffers[buffer].bytes, kBufferAlignment);
+    const int64_t start = occupy(regions, buffer, bytes, [&](int tenant) {
+      return std::ranges::all_of(writers, [&](int writer) { return order.all_before(uses[tenant].users, writer); });
+    });
+    plan.buffers[buffer].offset_bytes = start;
+    plan.arena_bytes = std::max(plan.arena_bytes, checked_add(start, bytes));
+  }
+  return plan;
+}
+
+}  // namespace tenon

@@ -1,0 +1,218 @@
+#include "compiler/schedule.h"
+
+#include <map>
+#include <tuple>
+
+#include "base/arithmetic.h"
+#include "compiler/fusion.h"
+#include "compiler/layout.h"
+#include "kernels/candidate.h"
+#include "kernels/packing.h"
+
+namespace tenon {
+namespace {
+
+bool is_same_place(const View& a, const View& b) {
+  if (a.constant || b.constant || a.buffer != b.buffer || !(a.offset == b.offset)) return false;
+  for (int axis = 0; axis < a.rank(); ++axis)
+    if (!is_one(a.shape[axis]) && !(a.strides[axis] == b.strides[axis])) return false;
+  return true;
+}
+
+View sliced(View view, const Slice& slice, const Shape& shape) {
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    view.offset = view.offset + slice.starts[axis] * view.strides[axis];
+    view.strides[axis] = view.strides[axis] * (is_one(shape[axis]) ? 1 : slice.steps[axis]);
+  }
+  view.shape = shape;
+  return view;
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, const Target& target)
+      : graph_(graph), target_(target), uses_(graph), strides_(choose_strides(graph, target)), views_(graph.values.size()) {}
+
+  Schedule run() && {
+    for (size_t value = 0; value < graph_.values.size(); ++value)
+      if (const auto& constant = graph_.values[value].constant) views_[value] = view_of_constant(*constant);
+    for (size_t i = 0; i < graph_.inputs.size(); ++i)
+      views_[graph_.inputs[i].value] = port_view(Address::Space::kInput, i, graph_.inputs[i].value);
+    std::vector<View> outputs;
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      outputs.push_back(port_view(Address::Space::kOutput, i, graph_.outputs[i].value));
+      place(graph_.outputs[i].value, outputs.back());
+    }
+    for (size_t i = graph_.nodes.size(); i-- > 0;) place_inputs(graph_.nodes[i]);
+
+    const std::vector<int> hosts = find_epilogue_hosts(graph_);
+    std::vector<bool> deferred(graph_.nodes.size());
+    for (const int host : hosts)
+      if (host >= 0) deferred[host] = true;
+    for (size_t i = 0; i < graph_.nodes.size(); ++i)
+      if (!deferred[i]) add_node(graph_.nodes[i], hosts[i] < 0 ? nullptr : &graph_.nodes[hosts[i]]);
+    origins_.clear();
+    for (size_t i = 0; i < outputs.size(); ++i) copy(*views_[graph_.outputs[i].value], outputs[i]);
+    return std::move(schedule_);
+  }
+
+ private:
+  View port_view(Address::Space space, size_t port, ValueId value) {
+    schedule_.buffers.push_back({space, static_cast<int>(port)});
+    const Shape& shape = graph_[value].shape;
+    return {graph_[value].dtype, shape, row_major_strides(shape), 0, static_cast<int>(schedule_.buffers.size()) - 1};
+  }
+
+  View allocate(DType dtype, const Shape& shape, const Shape& strides) {
+    const View view = {dtype, shape, strides, 0, static_cast<int>(schedule_.buffers.size())};
+    schedule_.buffers.push_back({.bytes = checked_multiply(max_extent(view), size_of(dtype))});
+    return view;
+  }
+
+  const View& home_of(ValueId value) {
+    if (!views_[value]) views_[value] = allocate(graph_[value].dtype, graph_[value].shape, strides_[value]);
+    return *views_[value];
+  }
+
+  /// Has a value's producer write it straight into `view`, unless it has a place already.
+  void place(ValueId value, std::optional<View> view) {
+    if (!views_[value] && !graph_.nodes[uses_.producer[value]].as<Slice>()) views_[value] = std::move(view);
+  }
+
+  std::vector<View> parts_of(const Node& concat) {
+    const int axis = concat.as<Concat>()->axis;
+    std::vector<View> parts;
+    View part = home_of(concat.output());
+    for (const ValueId input : concat.inputs) {
+      part.shape = graph_[input].shape;
+      parts.push_back(part);
+      part.offset = part.offset + part.shape[axis] * part.strides[axis];
+    }
+    return parts;
+  }
+
+  /// Passes a place that is already fixed (an output, a part of a concatenation) up towards the kernel that fills it.
+  void place_inputs(const Node& node) {
+    const std::optional<View>& y = views_[node.output()];
+    if (node.as<Concat>()) {
+      const std::vector<View> parts = parts_of(node);
+      for (size_t i = 0; i < parts.size(); ++i) place(node.inputs[i], parts[i]);
+    } else if (y && node.as<Reshape>()) {
+      place(node.inputs[0], reshaped(*y, graph_[node.inputs[0]].shape));
+    } else if (y && node.as<Transpose>()) {
+      std::vector<int> inverse(y->rank());
+      for (int axis = 0; axis < y->rank(); ++axis) inverse[node.as<Transpose>()->perm[axis]] = axis;
+      place(node.inputs[0], transposed(*y, inverse));
+    }
+  }
+
+  void add(Task task) {
+    task.origins = origins_;
+    if (product(task.output.shape).max() > 0) schedule_.tasks.push_back(std::move(task));
+  }
+
+  void copy(const View& from, const View& to) {
+    if (!is_same_place(from, to)) add(copy_task(from, to));
+  }
+
+  void show_as(ValueId value, const View& view) {
+    if (views_[value])
+      copy(view, *views_[value]);
+    else
+      views_[value] = view;
+  }
+
+  void add_reshape(const View& x, ValueId y) {
+    const Shape& shape = graph_[y].shape;
+    if (const std::optional<View> view = reshaped(x, shape)) return show_as(y, *view);
+    if (const std::optional<View> place = views_[y] ? reshaped(*views_[y], x.shape) : std::nullopt) return copy(x, *place);
+    const View dense = allocate(x.dtype, x.shape, reshaped_strides(shape, strides_[y], x.shape).value_or(row_major_strides(x.shape)));
+    copy(x, dense);
+    show_as(y, reshaped(dense, shape).value());
+  }
+
+  /// The value in the form that a fast kernel needs: itself, or a copy that all such readers share.
+  View in_form(ValueId value, const OperandForm& form) {
+    const View& view = *views_[value];
+    if (has_form(view, form)) return view;
+    const auto [at, added] = staged_.try_emplace({value, form.dtype, form.inner_axis});
+    View& staged = at->second;
+    if (!added) return staged;
+    const Shape strides = dense_strides(view.shape, with_innermost(axis_range(0, view.rank()), form.inner_axis), 16 / size_of(form.dtype));
+    if (view.is_packable()) {
+      staged = {form.dtype, view.shape, strides};
+      staged.constant = pack(view, form.dtype, typical(strides), max_extent(staged));
+    } else {
+      staged = allocate(form.dtype, view.shape, strides);
+      copy(view, staged);
+    }
+    return staged;
+  }
+
+  /// A task whose epilogue only adds a bias that cannot be packed.
+  Task primitive_task(const Node& node) {
+    const Value& y = graph_[node.output()];
+    Task task = {.op = node.op, .epilogue = Expr::input(0, y.dtype), .result = computed_type(y.dtype)};
+    for (const ValueId input : node.inputs) task.inputs.push_back(*views_[input]);
+    for (const OperandForm& form : operand_forms(node.op, task.inputs, target_))
+      task.inputs[form.input] = in_form(node.inputs[form.input], form);
+    if ((node.as<Conv>() || node.as<MatMul>()) && task.inputs.size() > 2 && !task.inputs[2].is_packable()) {
+      Shape shape(y.rank(), 1);
+      shape[node.as<Conv>() ? 1 : y.rank() - 1] = task.inputs[2].shape[0];
+      task.sides.push_back(reshaped(task.inputs[2], shape).value());
+      task.inputs.pop_back();
+      task.epilogue = task.epilogue + cast(Expr::input(1, task.sides[0].dtype), task.result);
+    }
+    return task;
+  }
+
+  /// Puts the map after the task's epilogue; `result` is the map's input that the task computes, if any.
+  void append_map(Task& task, const Node& map, std::optional<ValueId> result) {
+    std::vector<int> numbers;
+    for (const ValueId input : map.inputs) {
+      if (input != result) task.sides.push_back(*views_[input]);
+      numbers.push_back(input == result ? 0 : static_cast<int>(task.sides.size()));
+    }
+    task.epilogue = rewrite(map.as<Map>()->expr, [&](const Expr& part) {
+      if (part->kind != Expr::Kind::kInput && part->kind != Expr::Kind::kFetch) return part;
+      if (numbers[part->index] == 0) return task.epilogue;
+      Expr::Data renumbered = *part;
+      renumbered.index = numbers[part->index];
+      return Expr(std::move(renumbered));
+    });
+  }
+
+  void add_node(const Node& node, const Node* host) {
+    origins_ = host ? host->origins : std::vector<std::string>();
+    origins_.insert(origins_.end(), node.origins.begin(), node.origins.end());
+    const ValueId y = node.output();
+    if (node.as<Reshape>()) return add_reshape(*views_[node.inputs[0]], y);
+    if (const auto* transpose = node.as<Transpose>()) return show_as(y, transposed(*views_[node.inputs[0]], transpose->perm));
+    if (const auto* slice = node.as<Slice>()) return show_as(y, sliced(*views_[node.inputs[0]], *slice, graph_[y].shape));
+    if (node.as<Concat>()) {
+      const std::vector<View> parts = parts_of(node);
+      for (size_t i = 0; i < parts.size(); ++i) copy(*views_[node.inputs[i]], parts[i]);
+      return;
+    }
+    const Map* const map = node.as<Map>();
+    Task task = host ? primitive_task(*host) : map ? Task{.op = node.op, .epilogue = map->expr} : primitive_task(node);
+    if (map) append_map(task, node, host ? std::optional(host->output()) : std::nullopt);
+    task.output = home_of(y);
+    add(std::move(task));
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  const Uses uses_;
+  const std::vector<Shape> strides_;
+  std::vector<std::optional<View>> views_;
+  std::map<std::tuple<ValueId, DType, int>, View> staged_;
+  std::vector<std::string> origins_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule make_schedule(const Graph& graph, const Target& target) { return Scheduler(graph, target).run(); }
+
+}  // namespace tenon

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+#include "kernels/target.h"
+#include "kernels/task.h"
+
+namespace tenon {
+
+struct Buffer {
+  Address::Space space = Address::Space::kArena;
+  int port = 0;
+  int64_t bytes = 0;  ///< In the arena, for the largest shapes.
+};
+
+/// A graph as kernels' work, in an order of execution. No element of a buffer is written twice.
+struct Schedule {
+  std::vector<Buffer> buffers;
+  std::vector<Task> tasks;
+};
+
+/// Fuses epilogues and gives every value a view. Reshapes, transposes, slices and concatenations become views of one
+/// another wherever strides can express them, and copies elsewhere.
+Schedule make_schedule(const Graph& graph, const Target& target);
+
+}  // namespace tenon

@@ -1,0 +1,38 @@
+#include "tune/kernel_store.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/parallel.h"
+
+namespace tenon {
+
+std::span<const DeviceHeader> device_headers() {
+  static const std::vector<DeviceHeader> kHeaders = [] {
+    std::vector<DeviceHeader> headers;
+    for (const auto& [name, text] : device_files()) headers.push_back({name, text});
+    return headers;
+  }();
+  return kHeaders;
+}
+
+void KernelStore::compile(std::span<const Launch* const> launches, const Progress& progress) {
+  std::vector<std::pair<const std::string, Entry>*> missing;
+  for (const Launch* launch : launches) {
+    auto& entry = *entries_.try_emplace(launch->source).first;
+    if (entry.second.image.empty()) missing.push_back(&entry);
+  }
+  std::ranges::sort(missing);
+  missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
+
+  std::mutex mutex;
+  int done = 0;
+  parallel_for(std::ssize(missing), [&](int64_t i) {
+    CompiledKernel kernel = jit_.compile(missing[i]->first, arch_);
+    missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes};
+    const std::lock_guard lock(mutex);
+    if (progress) progress("compiling kernels", ++done, static_cast<int>(missing.size()));
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <unordered_map>
+
+#include "jit/jit.h"
+#include "kernels/candidate.h"
+
+namespace tenon {
+
+/// May be empty. Called from any thread, one call at a time.
+using Progress = std::function<void(std::string_view stage, int done, int total)>;
+
+/// The headers that generated kernels include.
+std::span<const DeviceHeader> device_headers();
+
+/// The kernels compiled so far for one architecture.
+class KernelStore {
+ public:
+  struct Entry {
+    Bytes image;
+    int spill_bytes = 0;
+  };
+
+  KernelStore(Jit jit, std::string arch) : jit_(std::move(jit)), arch_(std::move(arch)) {}
+
+  /// Compiles, on all cores, those that it does not hold yet.
+  void compile(std::span<const Launch* const> launches, const Progress& progress = {});
+  /// The launch must have been compiled.
+  const Entry& operator[](const Launch& launch) const { return entries_.at(launch.source); }
+  const Jit& jit() const { return jit_; }
+
+ private:
+  Jit jit_;
+  std::string arch_;
+  std::unordered_map<std::string, Entry> entries_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,96 @@
+#include "tune/linker.h"
+
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/hash.h"
+#include "base/parallel.h"
+
+namespace tenon {
+namespace {
+
+Address* address_in(Argument& argument) {
+  if (auto* recipe = std::get_if<TensorMapRecipe>(&argument)) return &recipe->base;
+  return std::get_if<Address>(&argument);
+}
+
+}  // namespace
+
+Linker::Linker(const Target& target) : plan_{.arch = target.arch, .dependent_launch = target.has_dependent_launch()} {}
+
+int64_t Linker::place(const Tensor& constant) {
+  const size_t size = constant.size_bytes();
+  if (size == 0) return 0;
+  const uint64_t sum = checksum({constant.data(), size});
+  for (auto [at, end] = constants_.equal_range(sum); at != end; ++at) {
+    const auto& [offset, known] = at->second;
+    if (known.size_bytes() == size && std::memcmp(known.data(), constant.data(), size) == 0) return offset;
+  }
+  const int64_t offset = constant_bytes_;
+  constant_bytes_ += round_up(static_cast<int64_t>(size), kBufferAlignment);
+  constants_.insert({sum, {offset, constant}});
+  return offset;
+}
+
+Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tensor> constants, std::span<const Address> buffers) {
+  Step step = launch.step;
+  const auto [kernel, added] = kernels_.try_emplace(launch.source, static_cast<int>(plan_.kernels.size()));
+  if (added) plan_.kernels.push_back({launch.entry, image});
+  step.kernel = kernel->second;
+  plan_.shared_bytes = std::max(plan_.shared_bytes, step.shared_bytes);
+  for (Argument& argument : step.arguments) {
+    Address* const address = address_in(argument);
+    if (!address) continue;
+    const Address start = address->space == Address::Space::kConstants
+                              ? Address{Address::Space::kConstants, 0, place(constants[address->port])}
+                              : buffers[address->port];
+    *address = {start.space, start.port, start.offset_bytes + address->offset_bytes};
+  }
+  return step;
+}
+
+Plan Linker::finish(std::vector<Program> programs) && {
+  Tensor all(DType::kU8, {constant_bytes_});
+  for (const auto& [sum, entry] : constants_) std::memcpy(all.data() + entry.first, entry.second.data(), entry.second.size_bytes());
+  plan_.constants = {std::make_shared<Tensor>(all), {all.data(), all.size_bytes()}};
+  plan_.programs = std::move(programs);
+  return std::move(plan_);
+}
+
+std::vector<std::vector<Tensor>> pack_constants(std::span<const Launch> launches, bool one_task) {
+  std::vector<const PackedConstant*> distinct;
+  std::vector<std::vector<size_t>> numbers;
+  std::map<std::string_view, size_t> by_key;
+  for (const Launch& launch : launches) {
+    if (!one_task) by_key.clear();
+    numbers.emplace_back();
+    for (const PackedConstant& constant : launch.constants) {
+      const auto [at, added] = by_key.try_emplace(constant.key, distinct.size());
+      if (added) distinct.push_back(&constant);
+      numbers.back().push_back(at->second);
+    }
+  }
+  std::vector<Tensor> packed(distinct.size());
+  parallel_for(std::ssize(distinct), [&](int64_t i) { packed[i] = distinct[i]->pack(); });
+  std::vector<std::vector<Tensor>> result(launches.size());
+  for (size_t i = 0; i < launches.size(); ++i)
+    for (const size_t number : numbers[i]) result[i].push_back(packed[number]);
+  return result;
+}
+
+Step at_typical_shape(Step step) {
+  const auto fix = [](Dim& dim) { dim = dim.typical(); };
+  for (Dim& blocks : step.grid) fix(blocks);
+  fix(step.work);
+  for (Argument& argument : step.arguments) {
+    if (Address* address = address_in(argument)) fix(address->offset_bytes);
+    if (auto* scalar = std::get_if<Scalar>(&argument)) fix(scalar->value);
+    if (auto* recipe = std::get_if<TensorMapRecipe>(&argument)) {
+      for (Dim& size : recipe->sizes) fix(size);
+      for (Dim& stride : recipe->strides_bytes) fix(stride);
+    }
+  }
+  return step;
+}
+
+}  // namespace tenon

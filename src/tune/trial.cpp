@@ -1,0 +1,141 @@
+#include "tune/trial.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "kernels/probes.h"
+#include "runtime/engine.h"
+#include "runtime/timing.h"
+#include "tune/linker.h"
+
+namespace tenon {
+namespace {
+
+// A trial's buffers. The task's operands follow.
+constexpr int kActual = 0, kExpected = 1, kVerdict = 2;
+// Compared along with the output, to catch a store past its end.
+constexpr int64_t kGuardElements = 256;
+
+int64_t typical_extent(View view) {
+  view.shape = to_shape(typical(view.shape)), view.strides = to_shape(typical(view.strides));
+  view.offset = view.offset.typical();
+  return max_extent(view);
+}
+
+/// Eighths from -1/4 to 1/4, which every float type holds exactly.
+Tensor made_up_weights(const Tensor& like) {
+  if (!is_float(like.dtype())) return like;
+  Tensor weights = convert(random_tensor(DType::kI8, like.shape(), like.count(), -2, 2), DType::kF32);
+  for (float& value : weights.elements<float>()) value /= 8;
+  return convert(weights, like.dtype());
+}
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+}  // namespace
+
+Trial::Trial(const Task& original, const Target& target, std::vector<std::string> variants) : target_(target) {
+  Task task = original;
+  const DType dtype = task.output.dtype;
+  const int64_t count = typical_extent(task.output) + kGuardElements;
+  task.output.buffer = kActual;
+  buffer_bytes_ = {count * size_of(dtype), count * size_of(dtype), 0};
+  marker_ = fill_with_marker(kActual, dtype, count, target);
+  comparison_ = compare_buffers(kActual, kExpected, dtype, count, kVerdict);
+  for (std::vector<View>* views : {&task.inputs, &task.sides})
+    for (View& view : *views) {
+      if (view.constant) {
+        if (views == &task.inputs) view.constant = made_up_weights(*view.constant);
+        continue;
+      }
+      view.buffer = static_cast<int>(buffer_bytes_.size());
+      buffer_bytes_.push_back(typical_extent(view) * size_of(view.dtype));
+      fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target));
+    }
+
+  const std::vector<Candidate> candidates = candidates_for(task, target);
+  variants.push_back(std::ranges::find(candidates, true, &Candidate::generic)->variant);
+  for (const std::string& variant : variants) {
+    const auto candidate = std::ranges::find(candidates, variant, &Candidate::variant);
+    TENON_ASSERT(candidate != candidates.end());
+    contenders_.push_back(candidate->generate());
+  }
+  // A short kernel is timed in a chain of its own kind, in which starts and ends overlap as they will in the engine.
+  repeats_ = static_cast<int>(std::clamp(200 / candidates.front().estimated_us, 2.0, 24.0));
+}
+
+std::vector<const Launch*> Trial::launches() const {
+  std::vector<const Launch*> all = {&marker_, &comparison_};
+  for (const Launch& launch : fills_) all.push_back(&launch);
+  for (const Launch& launch : contenders_) all.push_back(&launch);
+  return all;
+}
+
+/// Program 0 checks every contender, and program i + 1 repeats contender i. All work in their one input.
+Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
+  std::vector<Address> buffers;
+  workspace_bytes = 0;
+  for (const int64_t bytes : buffer_bytes_) {
+    buffers.push_back({Address::Space::kInput, 0, workspace_bytes});
+    workspace_bytes += round_up(bytes, 1024);
+  }
+  const int64_t count = std::ssize(contenders_) - 1;
+  const Signature signature = {.inputs = {{"workspace", DType::kU8, {workspace_bytes}}},
+                               .outputs = {{"verdicts", DType::kI32, {count}}}};
+  std::vector<Program> programs = {{std::string(kNetworkProgram), signature}};
+  const std::vector<std::vector<Tensor>> constants = pack_constants(contenders_, true);
+  Linker linker(target_);
+  const auto append = [](Program& program, Step step) {
+    if (!program.steps.empty()) step.dependencies = {static_cast<int>(program.steps.size()) - 1};
+    program.steps.push_back(std::move(step));
+  };
+  const auto check = [&](const Launch& launch, std::span<const Tensor> packed = {}) {
+    append(programs[0], at_typical_shape(linker.link(launch, kernels[launch].image, packed, buffers)));
+  };
+
+  for (const Launch& fill : fills_) check(fill);
+  check(marker_);
+  check(contenders_.back(), constants.back());
+  std::swap(buffers[kActual], buffers[kExpected]);
+  for (int64_t i = 0; i < count; ++i) {
+    check(marker_);
+    check(contenders_[i], constants[i]);
+    programs.push_back({std::to_string(i), signature});
+    Step step = programs[0].steps.back();
+    step.dependencies.clear();
+    for (int repeat = 0; repeat < repeats_; ++repeat) append(programs.back(), step);
+    buffers[kVerdict] = {Address::Space::kOutput, 0, 4 * i};
+    check(comparison_);
+  }
+  return std::move(linker).finish(std::move(programs));
+}
+
+std::vector<TrialResult> Trial::run(const KernelStore& kernels, int device, bool timed) const {
+  int64_t workspace_bytes = 0;
+  const Engine engine = engine_from_plan(link(kernels, workspace_bytes), device);
+  std::vector<int32_t> verdicts(contenders_.size() - 1);
+  PortBuffers ports;
+  ports.inputs.emplace_back(device, workspace_bytes, "tuning a layer");
+  ports.outputs.emplace_back(device, 4 * verdicts.size(), "tuning a layer");
+  ports.outputs[0].fill(0);
+
+  Context checks(engine);
+  const Stream stream(device);
+  enqueue(checks, ports, stream.handle());
+  stream.synchronize();
+  ports.outputs[0].download(std::as_writable_bytes(std::span(verdicts)));
+
+  std::vector<TrialResult> results(verdicts.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i].correct = verdicts[i] == 0;
+    if (!timed || !results[i].correct) continue;
+    Context chain(engine, std::to_string(i));
+    results[i].us = 1000 * median_of(time_runs(chain, ports, {.iterations = 9, .warm_up = 2})) / repeats_;
+  }
+  return results;
+}
+
+}  // namespace tenon

@@ -1,0 +1,140 @@
+#include "tune/tuner.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "base/hash.h"
+#include "base/parallel.h"
+#include "base/version.h"
+#include "driver/device.h"
+#include "tune/trial.h"
+
+namespace tenon {
+namespace {
+
+// A candidate whose estimate is this many times the best one's is not worth compiling.
+constexpr double kHopelessRatio = 3;
+
+struct Winner {
+  std::string variant;
+  double us = 0;
+};
+
+/// Tasks with one key, and what is known of them.
+struct Problem {
+  const Task* task = nullptr;
+  std::vector<const Candidate*> shortlist;
+  std::optional<Winner> winner;
+};
+
+const Candidate& generic_of(const std::vector<Candidate>& candidates) {
+  return *std::ranges::find(candidates, true, &Candidate::generic);
+}
+
+std::vector<const Candidate*> shortlist_of(const std::vector<Candidate>& candidates, int length) {
+  std::vector<const Candidate*> shortlist;
+  for (const Candidate& candidate : candidates)
+    if (std::ssize(shortlist) < length && candidate.estimated_us <= kHopelessRatio * candidates.front().estimated_us)
+      shortlist.push_back(&candidate);
+  return shortlist;
+}
+
+/// The generic kernel's source says what is computed, and the views say on how much.
+std::string problem_key(const Task& task, const std::vector<Candidate>& candidates,
+                        const std::vector<const Candidate*>& shortlist, const std::string& machine) {
+  std::string text = machine + generic_of(candidates).generate().source;
+  const auto add = [&](const View& view) {
+    text += format("\n{} {} {}", join(typical(view.shape), ","), join(typical(view.strides), ","), view.constant.has_value());
+  };
+  std::ranges::for_each(task.inputs, add), std::ranges::for_each(task.sides, add), add(task.output);
+  for (const Candidate* candidate : shortlist) text += "\n" + candidate->variant;
+  return content_key(text);
+}
+
+std::optional<Winner> cached_winner(const Cache& cache, const std::string& key, const Problem& problem) {
+  const std::optional<std::string> text = cache.get(key);
+  if (!text) return std::nullopt;
+  Winner winner;
+  const char* const end = std::from_chars(text->data(), text->data() + text->size(), winner.us).ptr;
+  winner.variant = text->substr(std::min<size_t>(end - text->data() + 1, text->size()));
+  if (std::ranges::count(problem.shortlist, winner.variant, &Candidate::variant) == 0) return std::nullopt;
+  return winner;
+}
+
+Winner judge(const Problem& problem, const std::vector<TrialResult>& results, const TuneOptions& options) {
+  const std::string name = describe(*problem.task).name;
+  std::optional<Winner> winner;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Candidate& candidate = *problem.shortlist[i];
+    if (options.log)
+      options.log(format("{} +{} | {} | estimated {:.2f} | timed {:.2f}", name, problem.task->sides.size(), candidate.variant,
+                         candidate.estimated_us, results[i].us));
+    if (!results[i].correct && options.notice)
+      options.notice(format("kernel '{}' gave a wrong result for {} and is not used; please report this", candidate.variant, name));
+    if (results[i].correct && (!winner || results[i].us < winner->us)) winner = {candidate.variant, results[i].us};
+  }
+  return winner.value_or(Winner{"generic"});
+}
+
+void hold_trials(std::map<std::string, Problem>& problems, const Target& target, KernelStore& kernels, const TuneOptions& options) {
+  std::vector<std::pair<const std::string, Problem>*> open;
+  for (auto& entry : problems) {
+    entry.second.winner = cached_winner(options.timings, entry.first, entry.second);
+    if (!entry.second.winner) open.push_back(&entry);
+  }
+  std::vector<std::optional<Trial>> trials(open.size());
+  parallel_for(std::ssize(open), [&](int64_t i) {
+    std::vector<std::string> variants;
+    for (const Candidate* candidate : open[i]->second.shortlist) variants.push_back(candidate->variant);
+    trials[i].emplace(*open[i]->second.task, target, std::move(variants));
+  });
+  std::vector<const Launch*> launches;
+  for (const std::optional<Trial>& trial : trials) std::ranges::copy(trial->launches(), std::back_inserter(launches));
+  kernels.compile(launches, options.progress);
+
+  for (size_t i = 0; i < open.size(); ++i) {
+    auto& [key, problem] = *open[i];
+    problem.winner = judge(problem, trials[i]->run(kernels, *options.device), options);
+    trials[i].reset();
+    options.timings.put(key, format("{} {}", problem.winner->us, problem.winner->variant));
+    if (options.progress) options.progress("timing kernels", static_cast<int>(i) + 1, static_cast<int>(open.size()));
+  }
+}
+
+}  // namespace
+
+std::vector<Launch> choose_kernels(std::span<const Task> tasks, const Target& target, KernelStore& kernels,
+                                   const TuneOptions& options) {
+  std::vector<std::vector<Candidate>> candidates(tasks.size());
+  parallel_for(std::ssize(tasks), [&](int64_t i) { candidates[i] = candidates_for(tasks[i], target); });
+
+  std::map<std::string, Problem> problems;
+  std::vector<const Problem*> problem_of(tasks.size());
+  if (options.device) {
+    const DeviceInfo& device = device_info(*options.device);
+    const std::string machine = format("{} {} {} {} {}\n", version(), kernels.jit().fingerprint(), target.arch, device.name, device.multiprocessors);
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      std::vector<const Candidate*> shortlist = shortlist_of(candidates[i], options.shortlist);
+      if ((shortlist.size() == 1 && shortlist[0]->generic) || product(tasks[i].output.shape).typical() == 0) continue;
+      const std::string key = problem_key(tasks[i], candidates[i], shortlist, machine);
+      problem_of[i] = &problems.try_emplace(key, Problem{&tasks[i], std::move(shortlist)}).first->second;
+    }
+    hold_trials(problems, target, kernels, options);
+  }
+
+  std::vector<Launch> launches(tasks.size());
+  parallel_for(std::ssize(tasks), [&](int64_t i) {
+    const Winner winner = problem_of[i] ? *problem_of[i]->winner : Winner{candidates[i].front().variant};
+    launches[i] = std::ranges::find(candidates[i], winner.variant, &Candidate::variant)->generate();
+    StepInfo& info = launches[i].step.info = describe(tasks[i]);
+    info.variant = winner.variant, info.tuned_us = winner.us;
+  });
+  std::vector<const Launch*> chosen;
+  chosen.reserve(launches.size());
+  for (const Launch& launch : launches) chosen.push_back(&launch);
+  kernels.compile(chosen, options.progress);
+  return launches;
+}
+
+}  // namespace tenon
