@@ -12,6 +12,7 @@ void optimize(Graph& graph) {
     simplify_views(graph);
     fold_affine(graph);
     fuse_maps(graph);
+    fold_padding(graph);
     if (round > 0 && graph.nodes.size() == nodes_before) break;
   }
 }

@@ -17,6 +17,8 @@ void simplify_views(Graph& graph);
 void fold_affine(Graph& graph);
 /// Merges a map into the map that reads it, and turns constants of one element into literals.
 void fuse_maps(Graph& graph);
+/// conv(a map that pads x with a literal zero) -> conv(x) with more padding.
+void fold_padding(Graph& graph);
 
 /// All the above, in an order that leaves nothing more for them to do. What the CPU backend runs.
 void optimize(Graph& graph);

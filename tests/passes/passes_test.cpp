@@ -58,6 +58,16 @@ class Passes : public ::testing::Test {
                          [](Operands a) { return (a[0] - a[1]) / apply(ScalarOp::kSqrt, a[2]) * a[3] + a[4]; });
   }
 
+  /// Pads the last axis by 1 and 2, and convolves. The fill is used from `end` on; the input has 6 elements.
+  ValueId padded_conv(double fill, int64_t end = 6) {
+    const ValueId x = b.input("x", kF32, {1, 3, 6});
+    const Expr at = Expr::index(2) - Expr::integer(1),
+               element = Expr::fetch(0, kF32, {Expr::index(0), Expr::index(1), at});
+    const Expr inside = (Expr::integer(0) <= at) & (at < Expr::integer(end));
+    const ValueId padded = b.add(Map{select(inside, element, element.like(fill))}, {x}, kF32, {1, 3, 9});
+    return b.conv(padded, constant({4, 3, 3}), std::nullopt, {{{3, 2, 1, 1, 1}}});
+  }
+
   /// The names of the nodes that remain, once the results are seen to be the same.
   std::string after(void (*pass)(Graph&), ValueId output) {
     b.output("y", output);
@@ -186,6 +196,10 @@ TEST_F(Passes, ALongChainFusesIntoBoundedMaps) {
   for (const Node& node : graph.nodes) EXPECT_LE(to_tape(node.as<Map>()->expr).size(), 128);
 }
 
+TEST_F(Passes, ZeroPaddingFoldsIntoConv) { EXPECT_EQ(after(fold_padding, padded_conv(0)), "conv"); }
+TEST_F(Passes, OtherPaddingStays) { EXPECT_EQ(after(fold_padding, padded_conv(1)), "map conv"); }
+TEST_F(Passes, PaddingThatAlsoMasksStays) { EXPECT_EQ(after(fold_padding, padded_conv(0, 5)), "map conv"); }
+
 TEST_F(Passes, ViewsShareTheirPrecision) {
   const ValueId viewed = b.reshape(b.input("x", kF32, {6}), {2, 3}), token = constant({1, 3});
   const ValueId inner = b.concat({token, unary(ScalarOp::kTanh, viewed)}, 0);
@@ -231,7 +245,7 @@ TEST(RandomGraphs, AreValidAndVaried) {
 TEST(RandomGraphs, EachPassKeepsTheResults) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     const Graph before = random_graph(seed);
-    for (const auto pass : {fold_constants, remove_dead_code, simplify_views, fold_affine, fuse_maps}) {
+    for (const auto pass : {fold_constants, remove_dead_code, simplify_views, fold_affine, fuse_maps, fold_padding}) {
       Graph graph = before;
       pass(graph);
       expect_equivalent(graph, before, seed);
