@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <variant>
 
 #include "base/cuda_version.h"
 #include "base/error.h"
@@ -91,8 +92,16 @@ Driver load_driver() {
 }  // namespace
 
 const Driver& driver() {
-  static const Driver api = load_driver();
-  return api;
+  // A failure is kept as well: cuInit can take seconds to fail, and fails the same way ever after.
+  static const auto* const loaded = []() -> std::variant<Driver, Error>* {
+    try {
+      return new std::variant<Driver, Error>(load_driver());
+    } catch (const Error& error) {
+      return new std::variant<Driver, Error>(error);
+    }
+  }();
+  if (const auto* error = std::get_if<Error>(loaded)) throw *error;
+  return std::get<Driver>(*loaded);
 }
 
 std::string describe(CUresult result) { return describe(driver(), result); }

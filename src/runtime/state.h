@@ -12,7 +12,8 @@
 
 namespace tenon {
 
-struct Engine::State {
+// A nested type would be exported with its class.
+struct __attribute__((visibility("hidden"))) Engine::State {
   int device = 0;
   LaunchOptions options;  ///< With `dependent_launch` off where the plan or the GPU lacks it.
   Plan plan;
@@ -22,7 +23,7 @@ struct Engine::State {
   std::vector<CUfunction> functions;  ///< By kernel.
 };
 
-struct Context::State {
+struct __attribute__((visibility("hidden"))) Context::State {
   Engine engine;
   const Program& program;
   DeviceBuffer arena;

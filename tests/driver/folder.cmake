@@ -1,0 +1,1 @@
+target_link_libraries(test_driver PRIVATE tenon_stand_in_driver)

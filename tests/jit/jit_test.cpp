@@ -1,0 +1,120 @@
+#include "jit/jit.h"
+
+#include <array>
+
+#include "base/format.h"
+#include "base/parallel.h"
+#include "jit/nvrtc.h"
+#include "support/errors.h"
+#include "support/temporary_folder.h"
+
+namespace tenon::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::StartsWith;
+
+constexpr std::array<DeviceHeader, 1> kHeaders = {{{"kernels/twice.cuh", "float twice(float x) { return 2 * x; }"}}};
+constexpr const char* kSource = R"(#include "kernels/twice.cuh"
+extern "C" __global__ void entry(float* x) { *x = twice(*x); })";
+
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const std::string& value) : name_(name) {
+    if (const char* old = std::getenv(name)) old_ = old;
+    setenv(name, value.c_str(), 1);
+  }
+  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> old_;
+};
+
+TEST(Jit, MakesCubinsAndPtxOnManyThreads) {
+  const Jit jit(kHeaders, Cache(""));
+  const std::array<std::string, 3> architectures = {"sm_75", "sm_90a", "compute_75"};
+  std::array<CompiledKernel, 3> kernels;
+  parallel_for(3, [&](int64_t i) { kernels[i] = jit.compile(kSource, architectures[i]); });
+  EXPECT_THAT(kernels[1].image, StartsWith("\177ELF"));
+  EXPECT_NE(kernels[0].image, kernels[1].image);
+  EXPECT_GT(kernels[1].registers, 0);
+  EXPECT_EQ(kernels[1].spill_bytes, 0);
+  EXPECT_THAT(kernels[2].image, HasSubstr(".target sm_75"));
+  EXPECT_EQ(kernels[2].image.back(), '\0');
+  EXPECT_EQ(jit.compile(kSource, "sm_90a").image, kernels[1].image);
+  EXPECT_EQ(jit.driver_version_needed("compute_75"), jit.version());
+  EXPECT_EQ(jit.driver_version_needed("sm_75") % 1000, 0);
+}
+
+TEST(Jit, ReportsSpillsFromTheCacheToo) {
+  const TemporaryFolder folder;
+  const Jit jit({}, Cache(folder.path()));
+  const std::string source = R"(extern "C" __global__ __launch_bounds__(1024, 2) void entry(volatile float* x) {
+    float kept[64];
+    _Pragma("unroll") for (int i = 0; i < 64; ++i) kept[i] = x[i];
+    _Pragma("unroll") for (int i = 0; i < 64; ++i) x[i] = kept[63 - i];
+  })";
+  const CompiledKernel compiled = jit.compile(source, "sm_80");
+  const CompiledKernel cached = jit.compile(source, "sm_80");
+  EXPECT_EQ(compiled.registers, 32);
+  EXPECT_GT(compiled.spill_bytes, 0);
+  EXPECT_EQ(std::tie(cached.image, cached.registers, cached.spill_bytes),
+            std::tie(compiled.image, compiled.registers, compiled.spill_bytes));
+}
+
+TEST(Jit, AChangedHeaderMissesTheCache) {
+  const TemporaryFolder folder;
+  const std::array<DeviceHeader, 1> changed = {{{kHeaders[0].name, "float twice(float x) { return 3 * x; }"}}};
+  EXPECT_NE(Jit(kHeaders, Cache(folder.path())).compile(kSource, "sm_80").image,
+            Jit(changed, Cache(folder.path())).compile(kSource, "sm_80").image);
+}
+
+TEST(Jit, ACachedKernelNeverOpensNvrtc) {
+  const TemporaryFolder folder;
+  const Cache cache(folder / "cache");
+  const std::string image = Jit(kHeaders, cache).compile(kSource, "sm_80").image;
+  // A library of the same name and size that cannot be opened.
+  const NvrtcInstall real = find_nvrtc(0);
+  const int major = real.version / 1000;
+  const std::string hollow = folder / ("libnvrtc.so." + std::to_string(major));
+  AtomicFile(hollow).commit(false);
+  std::filesystem::resize_file(hollow, std::filesystem::file_size(real.library));
+  AtomicFile(folder / format("libnvrtc-builtins.so.{}.{}", major, real.version % 1000 / 10)).commit(false);
+  const ScopedVariable choice("TENON_NVRTC", folder.path());
+  const Jit jit(kHeaders, cache);
+  EXPECT_EQ(jit.compile(kSource, "sm_80").image, image);
+  EXPECT_THAT(error_of(ErrorCode::kNoCompiler, [&] { jit.compile(kSource, "sm_86"); }), HasSubstr("cannot open NVRTC"));
+}
+
+TEST(Jit, ErrorsGiveTheCause) {
+  const Jit jit({}, Cache(""));
+  EXPECT_THAT(error_of(ErrorCode::kInternal, [&] { jit.compile("int x = nonsense;", "sm_80"); }),
+              HasSubstr("nonsense"));
+  for (const char* arch : {"sm_12", "sm_80 -G", ""})
+    EXPECT_THAT(error_of(ErrorCode::kUnsupported, [&] { jit.compile("", arch); }), HasSubstr("cannot compile for"));
+  const auto refusal = [](const char* library) {
+    const ScopedVariable choice("TENON_NVRTC", library);
+    return error_of(ErrorCode::kNoCompiler, [] { return Jit({}, Cache("")); });
+  };
+  EXPECT_THAT(refusal("/nowhere/libnvrtc.so"), AllOf(HasSubstr("/nowhere/libnvrtc.so"), HasSubstr("pip install")));
+  EXPECT_THAT(refusal("libm.so.6"), HasSubstr("is not NVRTC"));
+}
+
+TEST(FindNvrtc, LooksInTheActiveEnvironmentsWheels) {
+  const TemporaryFolder folder;
+  std::filesystem::create_directories(folder / "lib/python3.12");
+  const ScopedVariable environment("VIRTUAL_ENV", folder.path());
+  EXPECT_THAT(nvrtc_folders(), Contains(folder / "lib/python3.12/site-packages/nvidia/cu13/lib"));
+}
+
+TEST(FindNvrtc, PrefersTheNewestThatTheDriverMatches) {
+  const std::vector<NvrtcInstall> installs = {{.version = 13000}, {.version = 12060}, {.version = 13020}};
+  for (const auto& [driver, version] :
+       {std::pair(0, 13020), {13030, 13020}, {13010, 13000}, {12080, 12060}, {12020, 12060}})
+    EXPECT_EQ(best_nvrtc(installs, driver).version, version) << driver;
+}
+
+}  // namespace
+}  // namespace tenon::testing
