@@ -11,6 +11,8 @@ from bench.programs import BenchError, json_of, load_arrays, output_of, relative
 # Rounding each layer of these models to fp16 gives 6e-4 to 2e-3. A wrong index or a missing term gives far more.
 MAX_RELATIVE_ERROR = 1e-2
 BENCH_KEYS = ("median_ms", "p99_ms", "kernels", "load_ms", "gpu_memory_bytes", "weight_bytes")
+# Left to itself, Tenon turns to the CPU when it finds no GPU.
+ON_GPU = "--device=cuda:0"
 
 
 def measure_engine(tenon: Path, case: Case, kernel_set: str, folder: Path, timeout: float) -> dict[str, Any]:
@@ -24,10 +26,10 @@ def measure_engine(tenon: Path, case: Case, kernel_set: str, folder: Path, timeo
             output_of(tenon, "build", case.onnx(folder), "-o", engine, *options, timeout=timeout)
             figures[key] = time.monotonic() - began
 
-        outputs = tenon_outputs(tenon, engine, load_arrays(case.inputs(folder)), timeout=timeout)
+        outputs = tenon_outputs(tenon, engine, load_arrays(case.inputs(folder)), ON_GPU, timeout=timeout)
         error = relative_error(outputs["y"], load_arrays(case.expected(folder))["y"])
         if error > MAX_RELATIVE_ERROR:
             raise BenchError(f"wrong output: its relative error is {error:.1e}, and the limit {MAX_RELATIVE_ERROR:.0e}")
 
-        timing = json_of(tenon, "bench", engine, timeout=timeout)
+        timing = json_of(tenon, "bench", engine, ON_GPU, timeout=timeout)
         return {**{key: timing.get(key) for key in BENCH_KEYS}, **figures, "relative_error": error}
