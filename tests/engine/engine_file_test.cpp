@@ -126,6 +126,12 @@ TEST(EngineFile, ReadsBackEveryField) {
   EXPECT_EQ(serialize_engine(read_all(written)).text(), written.text());
 }
 
+// format_1.bin is `sample()` as the first release wrote it. It is never written again.
+TEST(EngineFile, ReadsWhatTheFirstReleaseWrote) {
+  EXPECT_EQ(serialize_engine(read_all(map_file(TENON_FORMAT_1_PATH, "engine"))).text(),
+            serialize_engine(sample()).text());
+}
+
 TEST(EngineFile, AStrippedOneSaysSo) {
   const EngineFile file(serialize_engine({.plans = {sample_plan()}}), "a.engine");
   EXPECT_FALSE(file.has_source());
