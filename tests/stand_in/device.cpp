@@ -85,8 +85,9 @@ CUresult call(const char* function, Needs needs, const std::function<CUresult()>
   const std::lock_guard lock(state().mutex);
   const std::string name(function, std::strcspn(function, "_"));
   ++control().calls[name];
-  if (control().fail_countdown > 0 && is_chosen_to_fail(name) && --control().fail_countdown == 0)
-    return static_cast<CUresult>(control().fail_code);
+  if (control().fail_countdown > 0 && is_chosen_to_fail(name)) {
+    if (--control().fail_countdown == 0) return static_cast<CUresult>(control().fail_code);
+  }
   try {
     require(needs == Needs::kNothing || state().initialized, "cuInit has not been called");
     require(needs != Needs::kContext || context_count > 0, "no context is current");
