@@ -1,0 +1,191 @@
+// The candidates that the tuner may pick: compiled to machine code everywhere, and run where there is a GPU.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <map>
+
+#include "base/parallel.h"
+#include "cpu/cpu.h"
+#include "kernels/rig.h"
+#include "runtime/engine.h"
+#include "runtime/timing.h"
+#include "support/gpu.h"
+#include "tune/kernel_store.h"
+#include "tune/linker.h"
+
+namespace tenon::testing {
+namespace {
+
+/// One way to run a case.
+struct Attempt {
+  size_t case_index;
+  const Schedule* schedule;
+  std::vector<Launch> launches;
+  std::string variants;
+};
+
+/// A variant without its stage count, which follows from the problem.
+std::string form_of(std::string variant) {
+  if (const size_t at = variant.find(" stages "); at != std::string::npos) variant.erase(at, variant.find(' ', at + 8) - at);
+  return variant;
+}
+
+/// Up to `per_case` attempts at each case, always with the forms that have been tried least so far.
+std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& target, size_t per_case, std::deque<Schedule>& schedules) {
+  if (std::getenv("TENON_TEST_ALL_CANDIDATES")) per_case = SIZE_MAX;
+  std::vector<Attempt> attempts;
+  std::map<std::string, int> tries;
+  for (size_t index = 0; index < cases.size(); ++index) {
+    const Schedule& schedule = schedules.emplace_back(make_schedule(cases[index].graph, target));
+    std::vector<std::vector<Candidate>> candidates;
+    size_t most = 1;
+    for (const Task& task : schedule.tasks) {
+      candidates.push_back(candidates_for(task, target));
+      std::ranges::stable_sort(candidates.back(), {}, [&](const Candidate& one) { return tries[form_of(one.variant)]; });
+      most = std::max(most, candidates.back().size());
+    }
+    for (size_t i = 0; i < std::min(most, per_case); ++i) {
+      Attempt& attempt = attempts.emplace_back(Attempt{index, &schedule, {}, cases[index].name + " on " + target.arch});
+      for (const std::vector<Candidate>& of_task : candidates) {
+        const Candidate& candidate = of_task[i % of_task.size()];
+        attempt.launches.push_back(candidate.generate());
+        attempt.variants += "; " + candidate.variant;
+        ++tries[form_of(candidate.variant)];
+      }
+    }
+  }
+  return attempts;
+}
+
+KernelStore compile_all(const std::vector<Attempt>& attempts, const Target& target) {
+  const char* const cache = std::getenv("TENON_CACHE_DIR");
+  KernelStore kernels(Jit(device_headers(), Cache(cache ? cache : "")), target.arch);
+  std::vector<const Launch*> launches;
+  for (const Attempt& attempt : attempts)
+    for (const Launch& launch : attempt.launches) launches.push_back(&launch);
+  kernels.compile(launches);
+  return kernels;
+}
+
+void expect_compiles(const std::vector<Case>& cases, const Target& target, size_t per_case) {
+  std::deque<Schedule> schedules;
+  const std::vector<Attempt> attempts = attempts_at(cases, target, per_case, schedules);
+  const KernelStore kernels = compile_all(attempts, target);
+  for (const Attempt& attempt : attempts)
+    for (const Launch& launch : attempt.launches) {
+      EXPECT_EQ(kernels[launch].spill_bytes, 0) << attempt.variants;
+      EXPECT_LE(launch.step.shared_bytes, target.shared_bytes) << attempt.variants;
+    }
+}
+
+void run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore& kernels, Memory& memory) {
+  constexpr size_t kGuard = 256;
+  // Under compute-sanitizer, which sees where allocations end, guards would only hide an overrun.
+  const size_t guard = std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") ? 0 : kGuard;
+  Program program = {std::string(kNetworkProgram)};
+  PortBuffers ports;
+  std::vector<Address> addresses;
+  for (const std::vector<std::byte>& bytes : memory) {
+    const int port = static_cast<int>(addresses.size());
+    DeviceBuffer& buffer = ports.inputs.emplace_back(0, std::max<size_t>(bytes.size() + 2 * guard, 1));
+    buffer.fill(0xFF), buffer.upload(bytes, guard);
+    program.signature.inputs.push_back({std::to_string(port), DType::kU8, {static_cast<int64_t>(buffer.size())}});
+    addresses.push_back({Address::Space::kInput, port, static_cast<int64_t>(guard)});
+  }
+  Linker linker(target);
+  const std::vector<std::vector<Tensor>> constants = pack_constants(attempt.launches, false);
+  for (int i = 0; i < std::ssize(attempt.launches); ++i) {
+    const Launch& launch = attempt.launches[i];
+    program.steps.push_back(at_typical_shape(linker.link(launch, kernels[launch].image, constants[i], addresses)));
+    if (i > 0) program.steps.back().dependencies = {i - 1};
+  }
+  Context context(engine_from_plan(std::move(linker).finish({program}), 0));
+  const Stream stream(0);
+  enqueue(context, ports, stream.handle());
+  stream.synchronize();
+  for (size_t i = 0; i < memory.size(); ++i) {
+    std::vector<std::byte> guards(2 * guard);
+    ports.inputs[i].download(memory[i], guard);
+    ports.inputs[i].download(std::span(guards).first(guard));
+    ports.inputs[i].download(std::span(guards).last(guard), guard + memory[i].size());
+    EXPECT_EQ(std::ranges::count(guards, std::byte{0xFF}), std::ssize(guards)) << "around buffer " << i;
+  }
+}
+
+void expect_like_cpu(const std::vector<Case>& cases, const std::string& arch, KernelSet set, size_t per_case) {
+  const Target target = target_for(arch, set, device_info(0));
+  std::deque<Schedule> schedules;
+  const std::vector<Attempt> attempts = attempts_at(cases, target, per_case, schedules);
+  const KernelStore kernels = compile_all(attempts, target);
+  std::vector<TensorMap> inputs(cases.size()), expected(cases.size());
+  parallel_for(std::ssize(cases), [&](int64_t i) {
+    inputs[i] = inputs_for(cases[i].graph);
+    expected[i] = cpu::run(cases[i].graph, inputs[i]);
+  });
+  for (const Attempt& attempt : attempts) {
+    SCOPED_TRACE(attempt.variants);
+    const Graph& graph = cases[attempt.case_index].graph;
+    Memory memory = starting_memory(graph, *attempt.schedule, inputs[attempt.case_index]);
+    try {
+      run_on_gpu(attempt, target, kernels, memory);
+    } catch (const Error& error) {
+      ADD_FAILURE() << error.what();
+      if (error.code() == ErrorCode::kDevice) return;
+    }
+    expect_outputs(graph, *attempt.schedule, memory, expected[attempt.case_index]);
+  }
+}
+
+std::vector<Case> every_nth(std::vector<Case> cases, size_t n, size_t first) {
+  size_t index = 0;
+  std::erase_if(cases, [&](const Case&) { return index++ % n != first; });
+  return cases;
+}
+
+TEST(CandidatesCompile, ForHopper) {
+  const Target target = target_for("sm_90a", KernelSet::kBest);
+  expect_compiles(product_cases(DType::kF16), target, 3);
+  expect_compiles(every_nth(product_cases(DType::kF32), 3, 0), target, 1);
+  expect_compiles(every_nth(product_cases(DType::kBF16), 3, 2), target, 1);
+  expect_compiles(every_nth(other_cases(), 3, 2), target, 2);
+}
+
+TEST(CandidatesCompile, ForOtherArchitectures) {
+  size_t turn = 0;
+  for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"}) {
+    const Target target = target_for(arch, KernelSet::kBest);
+    expect_compiles(every_nth(product_cases(DType::kF16), 6, turn), target, 3);
+    expect_compiles(every_nth(product_cases(turn % 2 == 0 ? DType::kF32 : DType::kBF16), 12, turn), target, 1);
+    ++turn;
+  }
+}
+
+class CandidatesOnGpu : public ::testing::TestWithParam<DType> {};
+
+TEST_P(CandidatesOnGpu, Best) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(product_cases(GetParam()), native_arch(device_info(0)), KernelSet::kBest, GetParam() == DType::kF16 ? 8 : 3);
+}
+
+TEST_P(CandidatesOnGpu, Portable) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(product_cases(GetParam()), native_arch(device_info(0)), KernelSet::kPortable, GetParam() == DType::kF16 ? 4 : 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Products, CandidatesOnGpu, ::testing::Values(DType::kF16, DType::kBF16, DType::kF32),
+                         [](const auto& type) { return std::string(name_of(type.param)); });
+
+TEST(CandidatesOnAnyGpu, TuringsLoopAsPtx) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(product_cases(DType::kF16), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, OtherPrimitives) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(other_cases(), native_arch(device_info(0)), KernelSet::kBest, 8);
+}
+
+}  // namespace
+}  // namespace tenon::testing

@@ -1,0 +1,217 @@
+#include "kernels/cases.h"
+
+#include "ir/builder.h"
+#include "kernels/view.h"
+#include "passes/passes.h"
+
+namespace tenon::testing {
+namespace {
+
+Tensor exact_values(DType dtype, const std::vector<int64_t>& shape, uint64_t seed, float unit) {
+  if (!is_float(dtype)) return random_tensor(dtype, shape, seed, is_unsigned(dtype) ? 0 : -3, 3);
+  Tensor values = convert(random_tensor(DType::kI8, shape, seed, -2, 2), DType::kF32);
+  for (float& value : values.elements<float>()) value *= unit;
+  return convert(values, dtype);
+}
+
+/// A builder that names its ports and makes up its weights.
+struct Sketch : Builder {
+  DType dtype;
+
+  Sketch(Graph& graph, DType dtype) : Builder(graph), dtype(dtype) {}
+  ValueId in(const Shape& shape) { return input(format("x{}", graph().inputs.size()), dtype, shape); }
+  void out(ValueId value) { output(format("y{}", graph().outputs.size()), value); }
+  ValueId weights(const std::vector<int64_t>& shape) { return constant(exact_values(dtype, shape, graph().values.size(), 0.125F)); }
+  Shape shape_of(ValueId value) { return graph()[value].shape; }
+
+  // Ports with the channels last need no copy, so the kernel under test touches the guarded buffers itself.
+  ValueId image(const Shape& shape) {
+    const int rank = static_cast<int>(shape.size());
+    std::vector<int> perm = axis_range(0, rank - 1);
+    perm.insert(perm.begin() + 1, rank - 1);
+    return transpose(in(transposed({.shape = shape, .strides = shape}, channels_last(rank)).shape), perm);
+  }
+  void image_out(ValueId value) { out(transpose(value, channels_last(graph()[value].rank()))); }
+
+  ValueId convolve(ValueId x, int64_t filters, const Window& window, int64_t groups = 1, bool bias = true) {
+    std::vector<int64_t> shape = {filters, shape_of(x)[1].constant() / groups};
+    for (const WindowAxis& axis : window) shape.push_back(axis.size);
+    return conv(x, weights(shape), bias ? std::optional(weights({filters})) : std::nullopt, {window, groups});
+  }
+  ValueId relu(ValueId x) {
+    return elementwise({x}, [](auto v) { return max(v[0], v[0].like(0)); });
+  }
+  ValueId plus(ValueId a, ValueId b) {
+    return elementwise({a, b}, [](auto v) { return v[0] + v[1]; });
+  }
+};
+
+Window square(int64_t size, int64_t stride = 1, int64_t dilation = 1, size_t axes = 2) {
+  return Window(axes, {size, stride, dilation, size / 2 * dilation, size / 2 * dilation});
+}
+
+class Cases {
+ public:
+  void add(const std::string& name, DType dtype, void (*draw)(Sketch&)) {
+    Case& added = cases_.emplace_back(Case{format("{} ({})", name, name_of(dtype))});
+    Sketch sketch(added.graph, dtype);
+    draw(sketch);
+    optimize(added.graph);
+    apply_precision(added.graph, Precision::kTf32);
+  }
+  std::vector<Case> take() { return std::move(cases_); }
+
+ private:
+  std::vector<Case> cases_;
+};
+
+void add_convolutions(Cases& cases, DType t) {
+  cases.add("3x3 with a residual", t, [](Sketch& s) {
+    const ValueId y = s.convolve(s.image({2, 64, 13, 11}), 128, square(3));
+    s.image_out(s.relu(s.plus(y, s.image(s.shape_of(y)))));
+  });
+  cases.add("1x1 over many tiles", t, [](Sketch& s) {
+    const ValueId y = s.convolve(s.image({5, 16, 127, 129}), 72, square(1));
+    s.image_out(s.plus(y, s.image(s.shape_of(y))));
+  });
+  cases.add("1x1 of one pixel, deep", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 1544, 1, 1}), 264, square(1))); });
+  cases.add("1x1 strided, no bias", t, [](Sketch& s) { s.image_out(s.convolve(s.image({3, 96, 9, 14}), 257, square(1, 2), 1, false)); });
+  cases.add("odd channels, NCHW ports", t, [](Sketch& s) { s.out(s.relu(s.convolve(s.in({2, 13, 7, 9}), 31, square(3, 2)))); });
+  cases.add("uneven window", t, [](Sketch& s) {
+    s.image_out(s.convolve(s.image({2, 24, 17, 19}), 40, {{2, 3, 2, 0, 3}, {5, 1, 3, 7, 1}}));
+  });
+  cases.add("stride past what TMA takes", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 8, 40, 31}), 18, square(3, 9))); });
+  cases.add("1-D", t, [](Sketch& s) { s.image_out(s.convolve(s.image({3, 32, 131}), 64, square(5, 2, 2, 1))); });
+  cases.add("3-D", t, [](Sketch& s) { s.image_out(s.convolve(s.image({2, 16, 5, 6, 7}), 24, {{2, 1, 1, 1, 0}, {3, 2, 1, 1, 1}, {3, 1, 2, 2, 2}})); });
+  cases.add("groups", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 96, 9, 8}), 66, square(3), 3))); });
+  cases.add("narrow groups", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 24, 9, 8}), 48, square(1), 3)); });
+  cases.add("depthwise", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 48, 11, 13}), 48, square(3), 48))); });
+  cases.add("depthwise, strided 5x5", t, [](Sketch& s) { s.image_out(s.convolve(s.image({2, 20, 11, 13}), 20, square(5, 2), 20)); });
+  cases.add("depthwise with a multiplier", t, [](Sketch& s) { s.out(s.convolve(s.in({1, 5, 6, 7}), 15, square(3), 5)); });
+  cases.add("stem 7x7", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.in({3, 3, 61, 70}), 64, square(7, 2)))); });
+  cases.add("stem of one channel, many tiles", t, [](Sketch& s) { s.out(s.convolve(s.in({9, 1, 230, 200}), 6, square(3, 1, 2))); });
+  cases.add("stem of many filters", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 4, 20, 36}), 100, {{4, 4}, {2, 2}})); });
+  cases.add("epilogue of several sides", t, [](Sketch& s) {
+    const ValueId y = s.convolve(s.image({2, 32, 7, 7}), 80, square(3));
+    s.image_out(s.elementwise({y, s.weights({1, 80, 1, 1}), s.in({2, 1, 7, 1}), s.in({2, 80, 7, 7})}, [](auto v) {
+      const Expr place = cast(Expr::index(1) - Expr::index(3), DType::kF32);
+      return select(v[0] < v[0].like(0), v[0] * v[1], v[0]) + v[2] * v[3] + place * place.like(0.125);
+    }));
+  });
+  cases.add("slices in, concatenation out", t, [](Sketch& s) {
+    const ValueId x = s.image({2, 80, 6, 7});
+    const ValueId a = s.convolve(s.slice(x, 1, 8, 24), 40, square(3)), b = s.convolve(s.slice(x, 1, 32, 44), 72, square(1));
+    s.image_out(s.concat({a, s.slice(x, 1, 0, 8), b}, 1));
+  });
+  cases.add("dynamic batch and size", t, [](Sketch& s) {
+    const ValueId x = s.image({s.symbol("n", 1, 3, 8), 64, s.symbol("h", 4, 9, 20), s.symbol("w", 4, 10, 20)});
+    s.image_out(s.convolve(x, 64, square(3, 2)));
+  });
+  cases.add("weights and bias given at run time", t, [](Sketch& s) {
+    const ValueId x = s.in({1, 4, 5, 6}), w = s.in({6, 2, 3, 3});
+    s.out(s.conv(x, w, s.in({6}), {square(3), 2}));
+  });
+}
+
+void add_matmuls(Cases& cases, DType t) {
+  cases.add("linear layer", t, [](Sketch& s) { s.out(s.matmul(s.in({3, 43, 520}), s.weights({520, 200}), s.weights({200}))); });
+  cases.add("one row", t, [](Sketch& s) { s.out(s.matmul(s.in({1, 777}), s.weights({777, 10}), s.weights({10}))); });
+  cases.add("batches of activations", t, [](Sketch& s) {
+    const ValueId q = s.transpose(s.in({2, 65, 3, 32}), {0, 2, 1, 3}), k = s.transpose(s.in({2, 72, 3, 32}), {0, 2, 3, 1});
+    const ValueId scores = s.matmul(q, k);
+    s.out(s.plus(scores, s.in(s.shape_of(scores))));
+  });
+  cases.add("broadcast batches", t, [](Sketch& s) {
+    const ValueId a = s.in({2, 1, 17, 19});
+    s.out(s.matmul(a, s.in({1, 3, 19, 33})));
+  });
+  cases.add("constant on the left, batched weights on the right", t, [](Sketch& s) {
+    s.out(s.matmul(s.weights({1, 20, 30}), s.in({2, 30, 40})));
+    s.out(s.matmul(s.in({3, 9, 48}), s.weights({3, 48, 24})));
+  });
+  cases.add("dynamic depth", t, [](Sketch& s) {
+    const Dim length = s.symbol("length", 1, 77, 300);
+    const ValueId a = s.in({2, length, length});
+    s.out(s.matmul(a, s.in({2, length, 64})));
+  });
+  cases.add("no depth", t, [](Sketch& s) { s.out(s.matmul(s.in({3, 0}), s.weights({0, 5}), s.weights({5}))); });
+}
+
+void add_reductions(Cases& cases, DType t) {
+  cases.add("max pool", t, [](Sketch& s) { s.image_out(s.pool(s.image({2, 24, 13, 14}), {Reduction::kMax, square(3, 2)})); });
+  cases.add("mean pools", t, [](Sketch& s) {
+    const ValueId x = s.in({2, 3, 9, 8});
+    s.out(s.pool(x, {Reduction::kMean, {{3, 2, 1, 1, 2}, {2, 1, 2, 0, 1}}}));
+    s.out(s.relu(s.pool(x, {Reduction::kMean, square(7), true})));
+  });
+  cases.add("global mean", t, [](Sketch& s) { s.out(s.reduce(s.image({3, 72, 17, 19}), Reduction::kMean, {2, 3})); });
+  cases.add("reductions of rows", t, [](Sketch& s) {
+    s.out(s.relu(s.reduce(s.in({5, 4104}), Reduction::kSum, {1})));
+    s.out(s.reduce(s.in({7, 5, 33}), Reduction::kMin, {0, 2}));
+    s.out(s.reduce(s.in({2, 0}), Reduction::kMax, {1}));
+  });
+}
+
+void add_views_and_maps(Cases& cases, DType t) {
+  cases.add("broadcasts", t, [](Sketch& s) {
+    const ValueId a = s.in({3, 1, 24}), b = s.in({1, 5, 1});
+    s.out(s.plus(s.plus(a, b), s.weights({3, 5, 24})));
+    s.out(s.plus(s.in({}), s.weights({})));
+    s.out(s.relu(s.in({4, 0, 3})));
+  });
+  cases.add("views", t, [](Sketch& s) {
+    const ValueId x = s.in({6, 10, 8}), turned = s.transpose(s.relu(x), {2, 0, 1});
+    s.out(s.reshape(turned, {4, 120}));
+    s.out(s.slice(s.slice(x, 2, 7, 4, -2), 0, 1, 2, 3));
+    s.out(s.concat({x, s.relu(x), x}, 1));
+    s.out(x), s.out(turned), s.out(turned), s.out(s.weights({3}));
+  });
+  cases.add("transposes", t, [](Sketch& s) {
+    s.out(s.transpose(s.in({3, 70, 136}), {0, 2, 1}));
+    s.out(s.relu(s.transpose(s.in({67, 2, 33}), {2, 1, 0})));
+  });
+  cases.add("fetches", t, [](Sketch& s) {
+    const ValueId table = s.in({5, 16}), rows = s.input("rows", DType::kI64, {s.symbol("n", 1, 7, 9), 1});
+    const Expr row = Expr::input(1, DType::kI64) + Expr::integer(2);
+    s.out(s.add(Map{Expr::fetch(0, s.dtype, {row, Expr::index(1)})}, {table, rows}, s.dtype, {s.shape_of(rows)[0], 16}));
+  });
+}
+
+}  // namespace
+
+std::vector<Case> product_cases(DType dtype) {
+  Cases cases;
+  add_convolutions(cases, dtype);
+  add_matmuls(cases, dtype);
+  return cases.take();
+}
+
+std::vector<Case> other_cases() {
+  Cases cases;
+  for (const DType t : {DType::kF16, DType::kF32}) add_reductions(cases, t);
+  for (const DType t : {DType::kBF16, DType::kF32, DType::kI8, DType::kI64}) add_views_and_maps(cases, t);
+  for (const DType t : {DType::kF16, DType::kF32, DType::kF64})
+    cases.add("softmax", t, [](Sketch& s) {
+      s.out(s.softmax(s.in({5, 1000}), 1));
+      s.out(s.softmax(s.in({3, 17, 5}), 1, true));
+      s.out(s.softmax(s.in({2, s.symbol("length", 1, 301, 70000)}), 1));
+    });
+  for (const DType t : {DType::kU8, DType::kI32, DType::kF64})
+    cases.add("other types", t, [](Sketch& s) {
+      const ValueId x = s.in({6, 40});
+      s.out(s.matmul(x, s.weights({40, 12})));
+      s.out(s.reduce(x, Reduction::kMax, {1}));
+      s.out(s.reduce(s.elementwise({x}, [](auto v) { return v[0] < v[0].like(3); }), Reduction::kMin, {0}));
+      for (const DType to : {DType::kBool, DType::kU64, DType::kI16, DType::kF16}) s.out(s.cast(x, to));
+    });
+  return cases.take();
+}
+
+TensorMap inputs_for(const Graph& graph) {
+  TensorMap inputs;
+  for (const NamedValue& input : graph.inputs)
+    inputs[input.name] = exact_values(graph[input.value].dtype, typical(graph[input.value].shape), 100 + input.value, 0.5F);
+  return inputs;
+}
+
+}  // namespace tenon::testing

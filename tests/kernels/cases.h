@@ -1,0 +1,25 @@
+// Small graphs that between them reach every kernel's edges. Their data are halves and eighths, whose sums are exact,
+// so a result differs from the CPU backend's only by the rounding of stored tensors.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace tenon::testing {
+
+struct Case {
+  std::string name;
+  Graph graph;
+};
+
+/// Convolutions and matrix products whose tensors all have type `dtype`.
+std::vector<Case> product_cases(DType dtype);
+/// Every other primitive, and the views.
+std::vector<Case> other_cases();
+
+/// At the typical shape.
+TensorMap inputs_for(const Graph& graph);
+
+}  // namespace tenon::testing

@@ -1,0 +1,128 @@
+// The generic kernels, compiled as host C++ with the address and undefined-behaviour sanitizers. The latter also finds
+// a vector access that is not aligned.
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <map>
+
+#include "base/parallel.h"
+#include "cpu/cpu.h"
+#include "kernels/rig.h"
+#include "passes/passes.h"
+#include "support/random_graph.h"
+#include "support/temporary_folder.h"
+#include "tune/linker.h"
+
+namespace tenon::testing {
+namespace {
+
+using HostKernel = void (*)(void** arguments, unsigned blocks, unsigned threads);
+
+struct Prepared {
+  Schedule schedule;
+  std::vector<Launch> launches;
+};
+
+std::map<std::string, HostKernel> compile_for_host(const std::vector<Prepared>& all, const TemporaryFolder& folder) {
+  constexpr int kParts = 2;
+  std::map<std::string, HostKernel> kernels;
+  std::vector<const Launch*> distinct;
+  for (const Prepared& prepared : all)
+    for (const Launch& launch : prepared.launches)
+      if (kernels.try_emplace(launch.source).second) distinct.push_back(&launch);
+
+  parallel_for(kParts, [&](int64_t part) {
+    const std::string source = folder / format("part{}.cpp", part), library = source + ".so";
+    std::ofstream file(source);
+    file << "#include \"kernels/host/cuda_on_host.h\"\n";
+    for (size_t i = part; i < distinct.size(); i += kParts) {
+      // Only the generated text may see these names change, so its header comes first.
+      const std::string& text = distinct[i]->source;
+      file << text.substr(0, text.find('\n') + 1)
+           << format("#define Problem Problem{0}\n#define {1} kernel{0}\n{2}#undef Problem\n#undef {1}\n"
+                     "extern \"C\" void launch{0}(void** a, unsigned b, unsigned t) {{ launch_on_host(tenon::device::kernel{0}, a, b, t); }}\n",
+                     i, distinct[i]->entry, text);
+    }
+    file.close();
+    const std::string command = format("'{}' -std=c++17 -w -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all "
+                                       "-I'{}/src' -I'{}/tests' '{}' -o '{}'", TENON_CXX, TENON_ROOT, TENON_ROOT, source, library);
+    if (std::system(command.c_str()) != 0) fail(ErrorCode::kInternal, "failed: {}", command);
+    void* const handle = dlopen(library.c_str(), RTLD_NOW);
+    TENON_ASSERT(handle);
+    for (size_t i = part; i < distinct.size(); i += kParts)
+      kernels.at(distinct[i]->source) = reinterpret_cast<HostKernel>(dlsym(handle, format("launch{}", i).c_str()));
+  });
+  return kernels;
+}
+
+void run_on_host(const Launch& launch, HostKernel kernel, Memory& memory) {
+  const Step step = at_typical_shape(launch.step);
+  if (step.work == Dim(0)) return;
+  Memory constants;
+  for (const PackedConstant& constant : launch.constants) {
+    const Tensor packed = constant.pack();
+    constants.emplace_back(packed.data(), packed.data() + packed.size_bytes());
+  }
+  // Little-endian, so the start of a 64-bit slot is also its 32-bit value.
+  std::vector<int64_t> slots;
+  for (const Argument& argument : step.arguments) {
+    if (const auto* address = std::get_if<Address>(&argument)) {
+      std::byte* const start = (address->space == Address::Space::kConstants ? constants : memory)[address->port].data();
+      slots.push_back(reinterpret_cast<int64_t>(start) + address->offset_bytes.constant());
+    } else {
+      slots.push_back(std::get<Scalar>(argument).value.constant());
+    }
+  }
+  std::vector<void*> arguments;
+  arguments.reserve(slots.size());
+  for (int64_t& slot : slots) arguments.push_back(&slot);
+  kernel(arguments.data(), step.grid[0].constant(), step.threads);
+}
+
+void expect_like_cpu(const std::vector<Case>& cases) {
+  // The layouts and the copies are those that the tensor-core kernels get.
+  const Target target = target_for("sm_80", KernelSet::kBest);
+  std::vector<Prepared> all(cases.size());
+  for (size_t i = 0; i < cases.size(); ++i) {
+    all[i].schedule = make_schedule(cases[i].graph, target);
+    for (const Task& task : all[i].schedule.tasks) {
+      const std::vector<Candidate> candidates = candidates_for(task, target);
+      all[i].launches.push_back(std::ranges::find(candidates, true, &Candidate::generic)->generate());
+    }
+  }
+  const TemporaryFolder folder;
+  const std::map<std::string, HostKernel> kernels = compile_for_host(all, folder);
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const auto& [name, graph] = cases[i];
+    SCOPED_TRACE(name);
+    const TensorMap inputs = inputs_for(graph);
+    Memory memory = starting_memory(graph, all[i].schedule, inputs);
+    for (const Launch& launch : all[i].launches) run_on_host(launch, kernels.at(launch.source), memory);
+    expect_outputs(graph, all[i].schedule, memory, cpu::run(graph, inputs));
+  }
+}
+
+TEST(GenericKernelsOnHost, Products) {
+  std::vector<Case> cases = product_cases(DType::kF16);
+  // Unoptimised and sanitised, a product takes about 100 ns.
+  std::erase_if(cases, [](const Case& one) { return one.name.find("many tiles") != std::string::npos || one.name.starts_with("3x3"); });
+  expect_like_cpu(cases);
+}
+
+TEST(GenericKernelsOnHost, OtherPrimitives) { expect_like_cpu(other_cases()); }
+
+TEST(GenericKernelsOnHost, RandomGraphs) {
+  std::vector<Case> cases;
+  for (int seed = 0; seed < 25; ++seed) {
+    cases.push_back({format("seed {}", seed), random_graph(seed)});
+    optimize(cases.back().graph);
+    apply_precision(cases.back().graph, Precision::kFp32);
+  }
+  expect_like_cpu(cases);
+}
+
+}  // namespace
+}  // namespace tenon::testing

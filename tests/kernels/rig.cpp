@@ -1,0 +1,50 @@
+#include "kernels/rig.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace tenon::testing {
+
+Memory starting_memory(const Graph& graph, const Schedule& schedule, const TensorMap& inputs) {
+  Memory memory;
+  for (const Buffer& buffer : schedule.buffers) {
+    if (buffer.space == Address::Space::kInput) {
+      const Tensor& input = inputs.at(graph.inputs[buffer.port].name);
+      memory.emplace_back(input.data(), input.data() + input.size_bytes());
+    } else if (buffer.space == Address::Space::kOutput) {
+      const Value& output = graph[graph.outputs[buffer.port].value];
+      memory.emplace_back(product(output.shape).typical() * size_of(output.dtype), std::byte{0xFF});
+    } else {
+      memory.emplace_back(buffer.bytes, std::byte{0xFF});
+    }
+  }
+  return memory;
+}
+
+void expect_outputs(const Graph& graph, const Schedule& schedule, const Memory& memory, const TensorMap& expected) {
+  for (size_t i = 0; i < memory.size(); ++i) {
+    if (schedule.buffers[i].space != Address::Space::kOutput) continue;
+    const std::string& name = graph.outputs[schedule.buffers[i].port].name;
+    const Tensor& wanted = expected.at(name);
+    Tensor actual(wanted.dtype(), wanted.shape());
+    ASSERT_EQ(actual.size_bytes(), memory[i].size()) << name;
+    std::ranges::copy(memory[i], actual.data());
+    // The CPU backend also rounds the tensor that an epilogue keeps in registers. A float32 sum of a thousand inexact
+    // terms, as in a softmax, is good to about the square root of that many roundings.
+    const DType dtype = wanted.dtype();
+    const double unit = dtype == DType::kF16 ? 0x1p-10 : dtype == DType::kBF16 ? 0x1p-7 : dtype == DType::kF32 ? 0x1p-18 : 0x1p-47;
+    const std::vector<double> a = to_doubles(actual), b = to_doubles(wanted);
+    double largest = 0;
+    for (const double value : b) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+    const double tolerance = is_float(dtype) ? unit * largest : 0;
+    for (size_t j = 0; j < a.size(); ++j)
+      if (a[j] != b[j] && !(std::abs(a[j] - b[j]) <= tolerance) && !(std::isnan(a[j]) && std::isnan(b[j]))) {
+        ADD_FAILURE() << name << " " << describe(wanted) << " at " << j << ": " << a[j] << ", not " << b[j];
+        break;
+      }
+  }
+}
+
+}  // namespace tenon::testing
