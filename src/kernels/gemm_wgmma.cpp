@@ -74,7 +74,8 @@ bool operands_are_mappable(const Gemm& gemm) {
 
 bool can_stage_output(const Gemm& gemm) {
   const View& y = gemm.task.output;
-  return computed_type(y.dtype) == DType::kF32 && !(gemm.conv && gemm.conv->groups > 1) &&
+  // The slabs take one side input; with several more to load, the threads' own path needs fewer registers.
+  return computed_type(y.dtype) == DType::kF32 && elementwise_sides(gemm.task).size() <= 2 && !(gemm.conv && gemm.conv->groups > 1) &&
          gemm.columns.is_multiple_of(16 / size_of(y.dtype)) && is_mappable(like_output(gemm, y));
 }
 
@@ -163,7 +164,8 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   const std::optional<int> side = tile.staged ? side_to_stage(gemm) : std::nullopt;
   const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
   // With many sums the producer is a whole warpgroup, so that it can hand its registers to the consumers.
-  const bool hands_over = tile.sums_per_thread() >= 96 && (tile.consumers + 1) * tile.resident >= 3;
+  // ptxas wants one instruction's sums to fit in the registers that a thread starts with, which rules out 64x256.
+  const bool hands_over = tile.sums_per_thread() >= 96 && tile.rows > 64;
   const int threads = 128 * tile.consumers + (hands_over ? 128 : 32);
   const int at_launch = 65536 / (threads * tile.resident) / 8 * 8;
 

@@ -32,12 +32,11 @@ struct Team {
         for (int i = 0; i < kCount; ++i) parts[i][member() / kInWarp][in_block()] = values.at[i];
       __syncthreads();  // All parts are written.
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        values.at[i] = parts[i][0][in_block()];
+      for (int i = 0; i < kCount; ++i) values.at[i] = parts[i][0][in_block()];
+#pragma unroll(kCount == 1 ? 8 : 2)
+      for (int part = 1; part < kSize / kInWarp; ++part)
 #pragma unroll
-        for (int part = 1; part < kSize / kInWarp; ++part)
-          values.at[i] = combine(values.at[i], parts[i][part][in_block()]);
-      }
+        for (int i = 0; i < kCount; ++i) values.at[i] = combine(values.at[i], parts[i][part][in_block()]);
     }
 #else
     static_assert(kSize == 1, "threads cannot cooperate on the host");

@@ -1,0 +1,148 @@
+#include "compiler/schedule.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "compiler/memory.h"
+#include "ir/builder.h"
+#include "passes/passes.h"
+#include "support/random_graph.h"
+
+namespace tenon::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::StartsWith;
+
+ValueId convolve(Builder& b, ValueId x, int64_t filters, int64_t size, int64_t stride = 1) {
+  const ValueId weights = b.constant(Tensor(DType::kF32, {filters, b.graph()[x].shape[1].constant(), size, size}));
+  return b.conv(x, weights, std::nullopt, {Window(2, {size, stride, 1, size / 2, size / 2})});
+}
+
+ValueId relu(Builder& b, ValueId x) {
+  return b.elementwise({x}, [](auto v) { return max(v[0], v[0].like(0)); });
+}
+
+Schedule schedule_in_fp16(Graph graph, const std::string& arch = "sm_90a") {
+  optimize(graph);
+  apply_precision(graph, Precision::kFp16);
+  return make_schedule(graph, target_for(arch, KernelSet::kBest));
+}
+
+std::vector<std::string> names_of(const Schedule& schedule) {
+  std::vector<std::string> names;
+  names.reserve(schedule.tasks.size());
+  for (const Task& task : schedule.tasks) names.push_back(describe(task).name);
+  return names;
+}
+
+/// ResNet-50's architecture, with zero weights.
+Graph bottleneck_network(bool dynamic) {
+  Graph graph;
+  Builder b(graph);
+  const Dim batch = dynamic ? b.symbol("batch", 1, 8, 64) : Dim(1);
+  ValueId x = relu(b, convolve(b, b.input("x", DType::kF32, {batch, 3, 224, 224}), 64, 7, 2));
+  x = b.pool(x, {Reduction::kMax, Window(2, {3, 2, 1, 1, 1})});
+  int64_t width = 64;
+  for (const int blocks : {3, 4, 6, 3}) {
+    for (int block = 0; block < blocks; ++block) {
+      const int64_t stride = block == 0 && width > 64 ? 2 : 1;
+      const ValueId y = convolve(b, relu(b, convolve(b, relu(b, convolve(b, x, width, 1)), width, 3, stride)), 4 * width, 1);
+      const ValueId shortcut = block == 0 ? convolve(b, x, 4 * width, 1, stride) : x;
+      x = relu(b, b.elementwise({y, shortcut}, [](auto v) { return v[0] + v[1]; }));
+    }
+    width *= 2;
+  }
+  x = b.reshape(b.reduce(x, Reduction::kMean, {2, 3}), {batch, 2048});
+  b.output("y", b.matmul(x, b.constant(Tensor(DType::kF32, {2048, 1000}))));
+  return graph;
+}
+
+TEST(Schedule, ResNet50IsOneKernelPerLayerWithNoCopies) {
+  for (const bool dynamic : {false, true})
+    for (const char* arch : {"sm_75", "sm_90a"}) EXPECT_EQ(schedule_in_fp16(bottleneck_network(dynamic), arch).tasks.size(), 56);
+}
+
+TEST(Schedule, ConcatenationsAndSlicesAlongChannelsCostNothing) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId x = convolve(b, b.input("x", DType::kF32, {1, 3, 8, 8}), 32, 3);
+  const ValueId joined = b.concat({relu(b, convolve(b, b.slice(x, 1, 16, 16), 24, 3)), x}, 1);
+  b.output("y", b.reshape(convolve(b, joined, 5, 1), {1, 5, 64}));
+  EXPECT_THAT(names_of(schedule_in_fp16(graph)), ElementsAre(StartsWith("conv"), StartsWith("conv"), StartsWith("conv")));
+}
+
+TEST(Schedule, APoolWritesTheOrderThatAFlatteningNeeds) {
+  Graph graph;
+  Builder b(graph);
+  ValueId x = convolve(b, b.input("x", DType::kF32, {2, 3, 8, 8}), 16, 3);
+  x = b.reshape(b.pool(x, {Reduction::kMax, Window(2, {2, 2})}), {2, 256});
+  b.output("y", b.matmul(x, b.constant(Tensor(DType::kF32, {256, 10}))));
+  EXPECT_THAT(names_of(schedule_in_fp16(graph)), ElementsAre(StartsWith("conv"), StartsWith("pool"), StartsWith("matmul")));
+}
+
+TEST(Schedule, ReadersOfAnInputShareOneConvertedCopy) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId x = b.input("x", DType::kF32, {1, 13, 8, 8});
+  b.output("a", convolve(b, x, 8, 1));
+  b.output("b", convolve(b, x, 8, 3));
+  const Schedule schedule = schedule_in_fp16(graph);
+  EXPECT_THAT(names_of(schedule), ElementsAre(StartsWith("copy"), StartsWith("conv"), StartsWith("conv")));
+  EXPECT_EQ(typical(schedule.tasks[0].output.strides), (std::vector<int64_t>{1024, 1, 128, 16}));
+}
+
+/// Checks the plan by the definition, with no regard to how it was made.
+void expect_no_races(const Schedule& schedule) {
+  const MemoryPlan plan = plan_memory(schedule);
+  std::vector<std::set<int>> before(schedule.tasks.size());
+  std::vector<std::vector<int>> writers(schedule.buffers.size()), users(schedule.buffers.size());
+  for (int i = 0; i < std::ssize(schedule.tasks); ++i) {
+    for (const int earlier : plan.dependencies[i]) before[i].insert(earlier), before[i].insert(before[earlier].begin(), before[earlier].end());
+    for (const auto* views : {&schedule.tasks[i].inputs, &schedule.tasks[i].sides})
+      for (const View& view : *views) {
+        if (view.constant) continue;
+        users[view.buffer].push_back(i);
+        for (const int writer : writers[view.buffer]) EXPECT_TRUE(before[i].contains(writer));
+      }
+    writers[schedule.tasks[i].output.buffer].push_back(i), users[schedule.tasks[i].output.buffer].push_back(i);
+  }
+  const auto start = [&](size_t buffer) { return plan.buffers[buffer].offset_bytes.constant(); };
+  const auto end = [&](size_t buffer) { return start(buffer) + schedule.buffers[buffer].bytes; };
+  for (size_t a = 0; a < writers.size(); ++a)
+    for (size_t b = 0; b < writers.size(); ++b) {
+      if (writers[a].empty() || writers[b].empty() || writers[a][0] >= writers[b][0]) continue;
+      EXPECT_LE(std::max(end(a), end(b)), plan.arena_bytes);
+      if (std::max(start(a), start(b)) >= std::min(end(a), end(b))) continue;
+      for (const int user : users[a])
+        for (const int writer : writers[b]) EXPECT_TRUE(before[writer].contains(user)) << "buffers " << a << " and " << b;
+    }
+}
+
+TEST(Memory, BuffersThatShareBytesAreNeverLiveTogether) {
+  expect_no_races(schedule_in_fp16(bottleneck_network(true)));
+  for (int seed = 0; seed < 200; ++seed) {
+    SCOPED_TRACE(seed);
+    expect_no_races(schedule_in_fp16(random_graph(seed)));
+  }
+}
+
+TEST(Memory, ResNet50ReusesItsArena) {
+  // Its largest tensors are 1.6 MB, and all of them together 22 MB.
+  EXPECT_LT(plan_memory(schedule_in_fp16(bottleneck_network(false))).arena_bytes, 6'000'000);
+}
+
+TEST(Memory, ManyIndependentBranchesTakeBoundedMemory) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId x = b.input("x", DType::kF32, {1, 1024});
+  for (int i = 0; i < 300; ++i) b.output(std::to_string(i), b.reduce(b.softmax(x, 1), Reduction::kMax, {1}));
+  const Schedule schedule = make_schedule(graph, target_for("sm_80", KernelSet::kBest));
+  expect_no_races(schedule);
+  EXPECT_LE(plan_memory(schedule).arena_bytes, 16 * 4096);
+  EXPECT_TRUE(plan_memory(schedule).dependencies[2].empty());
+}
+
+}  // namespace
+}  // namespace tenon::testing

@@ -1,0 +1,64 @@
+#include "tune/tuner.h"
+
+#include <gtest/gtest.h>
+
+#include "compiler/schedule.h"
+#include "ir/builder.h"
+#include "support/gpu.h"
+#include "support/temporary_folder.h"
+#include "tune/linker.h"
+
+namespace tenon::testing {
+namespace {
+
+/// Three layers of one shape, the last two with the same weights.
+std::vector<Task> three_layers(const Target& target) {
+  Graph graph;
+  Builder b(graph);
+  ValueId x = b.input("x", DType::kF16, {96, 128});
+  for (const int seed : {1, 2, 2})
+    x = b.add(MatMul{Multiply::kF16}, {x, b.constant(random_tensor(DType::kF16, {128, 128}, seed))}, DType::kF16, {96, 128});
+  b.output("y", x);
+  return make_schedule(graph, target).tasks;
+}
+
+TEST(Tuner, WithoutAGpuTakesTheBestEstimateAndEqualPartsAreStoredOnce) {
+  const Target target = target_for("sm_86", KernelSet::kBest);
+  const std::vector<Task> tasks = three_layers(target);
+  KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
+  const std::vector<Launch> launches = choose_kernels(tasks, target, kernels, {});
+  ASSERT_EQ(launches.size(), 3);
+  EXPECT_EQ(launches[0].step.info.variant, candidates_for(tasks[0], target)[0].variant);
+  EXPECT_TRUE(launches[0].step.info.variant.starts_with("mma"));
+  EXPECT_EQ(launches[0].step.info.tuned_us, 0);
+
+  Linker linker(target);
+  const auto constants = pack_constants(launches, false);
+  for (size_t i = 0; i < launches.size(); ++i) linker.link(launches[i], kernels[launches[i]].image, constants[i], std::vector<Address>(4));
+  const Plan plan = std::move(linker).finish({});
+  EXPECT_EQ(plan.kernels.size(), 1);
+  EXPECT_EQ(plan.constants.size(), 2 * 128 * 128 * 2);
+}
+
+TEST(TunerOnGpu, TimesEachProblemOnceAndRemembersIt) {
+  TENON_SKIP_WITHOUT_GPU();
+  const Target target = target_for(native_arch(device_info(0)), KernelSet::kBest, device_info(0));
+  const std::vector<Task> tasks = three_layers(target);
+  KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
+  const TemporaryFolder folder;
+  int timed = 0;
+  const TuneOptions options = {.device = 0,
+                               .timings = Cache(folder.path()),
+                               .shortlist = 3,
+                               .notice = [](std::string_view message) { ADD_FAILURE() << message; },
+                               .log = [&](std::string_view) { ++timed; }};
+  const StepInfo first = choose_kernels(tasks, target, kernels, options)[2].step.info;
+  const StepInfo second = choose_kernels(tasks, target, kernels, options)[2].step.info;
+  EXPECT_EQ(timed, 3);
+  EXPECT_GT(first.tuned_us, 0);
+  EXPECT_EQ(first.tuned_us, second.tuned_us);
+  EXPECT_EQ(first.variant, second.variant);
+}
+
+}  // namespace
+}  // namespace tenon::testing
