@@ -47,11 +47,15 @@ TuneOptions tune_options(const BuildEnvironment& environment, bool on_device) {
 
 Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, const BuildEnvironment& environment) {
   const bool tuned = is_tuned_here(target.arch, environment);
-  const Jit jit(device_headers(), cache_named(environment, "kernels"), tuned ? device_info(*environment.device).driver_version : 0);
+  const Jit jit(device_headers(), cache_named(environment, "kernels"),
+                tuned ? device_info(*environment.device).driver_version : 0);
   const int driver_version = jit.driver_version_needed(target.arch);
   if (tuned)
-    if (const std::string reason = why_not_fit({.arch = target.arch, .driver_version = driver_version}, device_info(*environment.device)); !reason.empty())
-      fail(ErrorCode::kNoDevice, "this GPU could not run the engine: {}; update the driver, or install an older NVRTC", reason);
+    if (const std::string reason =
+            why_not_fit({.arch = target.arch, .driver_version = driver_version}, device_info(*environment.device));
+        !reason.empty())
+      fail(ErrorCode::kNoDevice, "this GPU could not run the engine: {}; update the driver, or install an older NVRTC",
+           reason);
 
   // All programs' tasks are tuned together, which keeps every core busy.
   std::vector<Schedule> schedules;
@@ -68,8 +72,9 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
   std::span<const Launch> rest = launches;
   for (size_t i = 0; i < graphs.size(); ++i) {
     const size_t count = schedules[i].tasks.size();
-    programs.push_back(link_program(graphs[i].name, signature_of(graphs[i].graph), schedules[i], rest.first(count),
-                                    [&](const Launch& launch) { return kernels[launch].image; }, linker));
+    programs.push_back(link_program(
+        graphs[i].name, signature_of(graphs[i].graph), schedules[i], rest.first(count),
+        [&](const Launch& launch) { return kernels[launch].image; }, linker));
     rest = rest.subspan(count);
   }
   Plan plan = std::move(linker).finish(std::move(programs));
@@ -80,11 +85,13 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 
 }  // namespace
 
-std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options, const BuildEnvironment& environment) {
+std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
+                          const BuildEnvironment& environment) {
   std::vector<Target> targets;
   for (const std::string& arch : architectures_of(environment)) {
     targets.push_back(target_for(arch, options.kernels));
-    if (is_tuned_here(arch, environment)) targets.back() = target_for(arch, options.kernels, device_info(*environment.device));
+    if (is_tuned_here(arch, environment))
+      targets.back() = target_for(arch, options.kernels, device_info(*environment.device));
     if (options.precision == Precision::kBf16 && targets.back().capability < 80)
       fail(ErrorCode::kUnsupported, "{} has no bfloat16 arithmetic; use --precision fp16", arch);
   }

@@ -29,7 +29,8 @@ std::vector<int> find_epilogue_hosts(const Graph& graph) {
     for (const ValueId input : node.inputs) {
       const int producer = uses.producer[input];
       if (producer < 0 || depth[input] <= deepest || !has_epilogue(graph.nodes[producer])) continue;
-      if (!uses.sole_consumer(input) || graph[input].shape != graph[node.output()].shape || is_fetched(node, input)) continue;
+      if (!uses.sole_consumer(input) || graph[input].shape != graph[node.output()].shape || is_fetched(node, input))
+        continue;
       hosts[i] = producer, deepest = depth[input];
     }
   }

@@ -35,13 +35,15 @@ Shape natural_strides(const Graph& graph, const Node& node, const std::vector<Sh
     return reshaped_strides(graph[x].shape, strides[x], shape).value_or(row_major_strides(shape));
   }
   if (const auto* transpose = node.as<Transpose>())
-    return transposed({.shape = graph[node.inputs[0]].shape, .strides = strides[node.inputs[0]]}, transpose->perm).strides;
+    return transposed({.shape = graph[node.inputs[0]].shape, .strides = strides[node.inputs[0]]}, transpose->perm)
+        .strides;
   const std::optional<ValueId> leader = node.as<MatMul>() ? std::nullopt : leading_input(graph, node);
   return leader ? strides_like(shape, graph[*leader].shape, strides[*leader]) : row_major_strides(shape);
 }
 
 /// What a view node's input should look like, given what its output should.
-std::optional<Shape> wish_through(const Graph& graph, const Node& node, const std::optional<Shape>& wish, const Shape& natural) {
+std::optional<Shape> wish_through(const Graph& graph, const Node& node, const std::optional<Shape>& wish,
+                                  const Shape& natural) {
   const Shape &from = graph[node.inputs[0]].shape, &to = graph[node.output()].shape;
   if (node.as<Reshape>()) {
     if (wish)

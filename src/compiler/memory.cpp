@@ -23,7 +23,8 @@ class TaskOrder {
     const int task = static_cast<int>(before_.size());
     uint64_t needed = ~uint64_t{0} << kWindow, implied = 0;
     for (const std::vector<int>* tasks : sources)
-      for (auto at = tasks->rbegin(); at != tasks->rend() && task - *at < kWindow; ++at) needed |= uint64_t{1} << (task - *at);
+      for (auto at = tasks->rbegin(); at != tasks->rend() && task - *at < kWindow; ++at)
+        needed |= uint64_t{1} << (task - *at);
     std::vector<int> dependencies;
     for (int distance = 1; distance <= std::min(task, 2 * kWindow); ++distance) {
       if (((needed & ~implied) >> distance & 1) == 0) continue;

@@ -4,8 +4,9 @@
 
 namespace tenon {
 
-Program link_program(std::string name, const Signature& signature, const Schedule& schedule, std::span<const Launch> launches,
-                     const std::function<Bytes(const Launch&)>& image_of, Linker& linker) {
+Program link_program(std::string name, const Signature& signature, const Schedule& schedule,
+                     std::span<const Launch> launches, const std::function<Bytes(const Launch&)>& image_of,
+                     Linker& linker) {
   MemoryPlan memory = plan_memory(schedule);
   const std::vector<std::vector<Tensor>> constants = pack_constants(launches, false);
   Program program = {std::move(name), signature, memory.arena_bytes};

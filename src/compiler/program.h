@@ -9,7 +9,8 @@
 namespace tenon {
 
 /// A schedule's launches, one per task, as a program whose kernels and constants `linker` keeps.
-Program link_program(std::string name, const Signature& signature, const Schedule& schedule, std::span<const Launch> launches,
-                     const std::function<Bytes(const Launch&)>& image_of, Linker& linker);
+Program link_program(std::string name, const Signature& signature, const Schedule& schedule,
+                     std::span<const Launch> launches, const std::function<Bytes(const Launch&)>& image_of,
+                     Linker& linker);
 
 }  // namespace tenon

@@ -31,7 +31,11 @@ View sliced(View view, const Slice& slice, const Shape& shape) {
 class Scheduler {
  public:
   Scheduler(const Graph& graph, const Target& target)
-      : graph_(graph), target_(target), uses_(graph), strides_(choose_strides(graph, target)), views_(graph.values.size()) {}
+      : graph_(graph),
+        target_(target),
+        uses_(graph),
+        strides_(choose_strides(graph, target)),
+        views_(graph.values.size()) {}
 
   Schedule run() && {
     for (size_t value = 0; value < graph_.values.size(); ++value)
@@ -125,8 +129,10 @@ class Scheduler {
   void add_reshape(const View& x, ValueId y) {
     const Shape& shape = graph_[y].shape;
     if (const std::optional<View> view = reshaped(x, shape)) return show_as(y, *view);
-    if (const std::optional<View> place = views_[y] ? reshaped(*views_[y], x.shape) : std::nullopt) return copy(x, *place);
-    const View dense = allocate(x.dtype, x.shape, reshaped_strides(shape, strides_[y], x.shape).value_or(row_major_strides(x.shape)));
+    if (const std::optional<View> place = views_[y] ? reshaped(*views_[y], x.shape) : std::nullopt)
+      return copy(x, *place);
+    const View dense =
+        allocate(x.dtype, x.shape, reshaped_strides(shape, strides_[y], x.shape).value_or(row_major_strides(x.shape)));
     copy(x, dense);
     show_as(y, reshaped(dense, shape).value());
   }
@@ -138,7 +144,8 @@ class Scheduler {
     const auto [at, added] = staged_.try_emplace({value, form.dtype, form.inner_axis});
     View& staged = at->second;
     if (!added) return staged;
-    const Shape strides = dense_strides(view.shape, with_innermost(axis_range(0, view.rank()), form.inner_axis), 16 / size_of(form.dtype));
+    const Shape strides = dense_strides(view.shape, with_innermost(axis_range(0, view.rank()), form.inner_axis),
+                                        16 / size_of(form.dtype));
     if (view.is_packable()) {
       staged = {form.dtype, view.shape, strides};
       staged.constant = pack(view, form.dtype, typical(strides), max_extent(staged));
@@ -153,6 +160,11 @@ class Scheduler {
   Task primitive_task(const Node& node) {
     const Value& y = graph_[node.output()];
     Task task = {.op = node.op, .epilogue = Expr::input(0, y.dtype), .result = computed_type(y.dtype)};
+    if (const auto* reduce = node.as<Reduce>();
+        reduce && reduce->reduction == Reduction::kMean && is_integer(y.dtype)) {
+      task.result = is_unsigned(y.dtype) ? DType::kU64 : DType::kI64;  // The sum may not fit where the mean does.
+      task.epilogue = cast(Expr::input(0, task.result), y.dtype);
+    }
     for (const ValueId input : node.inputs) task.inputs.push_back(*views_[input]);
     for (const OperandForm& form : operand_forms(node.op, task.inputs, target_))
       task.inputs[form.input] = in_form(node.inputs[form.input], form);
@@ -187,8 +199,10 @@ class Scheduler {
     origins_.insert(origins_.end(), node.origins.begin(), node.origins.end());
     const ValueId y = node.output();
     if (node.as<Reshape>()) return add_reshape(*views_[node.inputs[0]], y);
-    if (const auto* transpose = node.as<Transpose>()) return show_as(y, transposed(*views_[node.inputs[0]], transpose->perm));
-    if (const auto* slice = node.as<Slice>()) return show_as(y, sliced(*views_[node.inputs[0]], *slice, graph_[y].shape));
+    if (const auto* transpose = node.as<Transpose>())
+      return show_as(y, transposed(*views_[node.inputs[0]], transpose->perm));
+    if (const auto* slice = node.as<Slice>())
+      return show_as(y, sliced(*views_[node.inputs[0]], *slice, graph_[y].shape));
     if (node.as<Concat>()) {
       const std::vector<View> parts = parts_of(node);
       for (size_t i = 0; i < parts.size(); ++i) copy(*views_[node.inputs[i]], parts[i]);

@@ -36,7 +36,8 @@ Lanes lanes_of(KernelWriter& writer, const View& view, AxisGroups groups, int la
 
 }  // namespace
 
-std::string digit_code(KernelWriter& writer, const std::string& index, const Dim& divisor, const Dim& size, bool outermost) {
+std::string digit_code(KernelWriter& writer, const std::string& index, const Dim& divisor, const Dim& size,
+                       bool outermost) {
   if (is_one(size) || size == Dim(0) || divisor == Dim(0)) return "0";
   if (is_one(divisor) && outermost) return index;
   std::string code = format("Unsigned({})", index);
@@ -68,7 +69,8 @@ std::string offset_code(KernelWriter& writer, const View& view, const AxisGroups
   return terms.empty() ? "0" : format("({})", join(terms, " + "));
 }
 
-LoadCode load_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes, const std::string& start) {
+LoadCode load_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes,
+                   const std::string& start) {
   const auto [spread, offset] = lanes_of(writer, view, groups, lanes);
   const std::string pointer = writer.pointer(view), sum = start == "0" ? offset : format("({} + {})", start, offset);
   const std::string_view type = type_name(view.dtype);
@@ -79,7 +81,8 @@ LoadCode load_code(KernelWriter& writer, const View& view, const AxisGroups& gro
           format("load_gathered<{}>({}, [&](int lane) {{ return {}; }})", lanes, pointer, sum)};
 }
 
-std::string store_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes, const std::string& value) {
+std::string store_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes,
+                       const std::string& value) {
   const auto [spread, offset] = lanes_of(writer, view, groups, lanes);
   const std::string pointer = writer.pointer(view);
   if (spread != Spread::kApart) return format("store_packed({} + {}, {});", pointer, offset, value);

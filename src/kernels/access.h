@@ -16,7 +16,8 @@ struct AxisGroup {
 using AxisGroups = std::vector<AxisGroup>;
 
 /// index / divisor % size. The outermost of a group's axes or runs needs no remainder.
-std::string digit_code(KernelWriter& writer, const std::string& index, const Dim& divisor, const Dim& size, bool outermost);
+std::string digit_code(KernelWriter& writer, const std::string& index, const Dim& divisor, const Dim& size,
+                       bool outermost);
 /// The position along `axis`, which is 0 if no group has it.
 std::string coordinate_code(KernelWriter& writer, const Shape& shape, const AxisGroups& groups, int axis);
 std::string offset_code(KernelWriter& writer, const View& view, const AxisGroups& groups);
@@ -28,9 +29,11 @@ struct LoadCode {
   std::string type;  ///< Has get(lane).
   std::string value;
 };
-LoadCode load_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes, const std::string& start = "0");
+LoadCode load_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes,
+                   const std::string& start = "0");
 /// A statement that stores the Packed `value`.
-std::string store_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes, const std::string& value);
+std::string store_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes,
+                       const std::string& value);
 
 /// The largest power of two, up to `limit`, that divides `size`.
 int lanes_within(const Dim& size, int limit);

@@ -23,7 +23,8 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
     add_gemm_wgmma(task, target, candidates);
     if (candidates.size() == before) add_gemm_mma(task, target, candidates);
   }
-  if (target.kernels == KernelSet::kGeneric) std::erase_if(candidates, [](const Candidate& one) { return !one.generic; });
+  if (target.kernels == KernelSet::kGeneric)
+    std::erase_if(candidates, [](const Candidate& one) { return !one.generic; });
   TENON_ASSERT(std::ranges::count(candidates, true, &Candidate::generic) == 1);
   std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
   return candidates;

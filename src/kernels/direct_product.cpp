@@ -26,7 +26,8 @@ View weights_of(KernelWriter& writer, const Task& task, const std::vector<int>& 
 
 void write_loaders(KernelWriter& writer, const LoadCode& a, const LoadCode& b) {
   writer.method(format("{} load_a(Index start, Index k, Index column)", a.type), format("return {};", a.value));
-  writer.method(format("{} load_b(Index batch, int tap, Index k, Index column)", b.type), format("return {};", b.value));
+  writer.method(format("{} load_b(Index batch, int tap, Index k, Index column)", b.type),
+                format("return {};", b.value));
 }
 
 Step write_convolution(KernelWriter& writer, const Task& task, int lanes) {
@@ -74,7 +75,8 @@ Launch generate_direct_product(const Task& task, int lanes) {
   if (task.inputs.size() > 2) {
     const View& bias = task.inputs[2];
     const auto make = [bias, dtype = task.result] { return pack(bias, dtype, {1}, bias.shape[0].constant()); };
-    const LoadCode load = load_code(writer, writer.packed({"bias", make}, task.result, bias.shape, {1}), {{"column", {0}}}, lanes);
+    const LoadCode load =
+        load_code(writer, writer.packed({"bias", make}, task.result, bias.shape, {1}), {{"column", {0}}}, lanes);
     writer.method(format("{} load_bias(Index column)", load.type), format("return {};", load.value));
   }
   return writer.finish(step);

@@ -29,7 +29,8 @@ class TapeWriter {
     const Expr::Data& expr = *step.expr;
     switch (expr.kind) {
       case Expr::Kind::kInput:
-        return expr.index == 0 ? "result.at[lane]" : format("sides.{}.get(lane)", member_of_side(form_, expr.index - 1));
+        return expr.index == 0 ? "result.at[lane]"
+                               : format("sides.{}.get(lane)", member_of_side(form_, expr.index - 1));
       case Expr::Kind::kFetch: return fetch(expr.index - 1, step.operands);
       case Expr::Kind::kIndex: return index_along(expr.index);
       case Expr::Kind::kSize: return writer_.size(expr.size);

@@ -38,7 +38,9 @@ std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs
   if (multiply == Multiply::kExact || target.kernels == KernelSet::kGeneric) return std::nullopt;
   if (multiply != Multiply::kF16 && target.capability < 80) return std::nullopt;
   if (computed_type(inputs[0].dtype) != DType::kF32) return std::nullopt;
-  const DType dtype = multiply == Multiply::kF16 ? DType::kF16 : multiply == Multiply::kBF16 ? DType::kBF16 : DType::kF32;
+  const DType dtype = multiply == Multiply::kF16    ? DType::kF16
+                      : multiply == Multiply::kBF16 ? DType::kBF16
+                                                    : DType::kF32;
   if (product(inputs[0].shape).max() == 0 || product(inputs[1].shape).max() == 0) return std::nullopt;
   if (const auto* conv = std::get_if<Conv>(&op)) {
     if (!inputs[1].is_packable() || conv->window.empty()) return std::nullopt;
@@ -56,7 +58,10 @@ View over_batches(View operand, const Shape& output_shape) {
 }
 
 Gemm::Gemm(const Task& task, DType operand)
-    : task(task), conv(std::get_if<Conv>(&task.op)), operand(operand), constant_b(task.inputs[1].is_packable()),
+    : task(task),
+      conv(std::get_if<Conv>(&task.op)),
+      operand(operand),
+      constant_b(task.inputs[1].is_packable()),
       column_axis(conv ? 1 : task.output.rank() - 1) {
   const Shape& shape = task.output.shape;
   const Shape& b_shape = task.inputs[1].shape;
@@ -107,16 +112,19 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   };
   Shape shape(padded.begin(), padded.begin() + column + 1);
   shape.push_back(strides[column]);
-  const View packed = writer.packed({format("{} run {}", to_string(padded), run), make}, operand, shape, row_major_strides(shape));
+  const View packed =
+      writer.packed({format("{} run {}", to_string(padded), run), make}, operand, shape, row_major_strides(shape));
   return conv ? packed : over_batches(packed, task.output.shape);
 }
 
 int Gemm::lanes(int run) const { return lanes_within(columns, std::min(run, vector_lanes(16, task.output.dtype))); }
 
-void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run, std::optional<int> staged) const {
+void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
+                        std::optional<int> staged) const {
   const bool grouped = conv && conv->groups > 1;
   const std::string column = grouped ? format("(at.batch * {} + at.column)", writer.size(columns)) : "at.column";
-  write_epilogue(writer, task, {{{"at.batch", batch_axes}, {"at.row", row_axes}, {column, {column_axis}}}, lanes(run), staged});
+  write_epilogue(writer, task,
+                 {{{"at.batch", batch_axes}, {"at.row", row_axes}, {column, {column_axis}}}, lanes(run), staged});
   writer.type("Operand", operand);
   writer.constant("kConstantB", constant_b);
   writer.constant("kTileColumns", tile_columns);
@@ -162,10 +170,12 @@ double estimate_us(const Task& task, const Target& target, const TileWork& work)
   const double in_turn = std::max(1.0, std::ceil(work.blocks / target.multiprocessors));
   const double together = std::min<double>(work.resident, in_turn);
   // L2 gives all multiprocessors together about twice what device memory does.
-  const double l2_share = 2.2 * target.bytes_per_us / kCyclesPerUs / std::clamp<double>(work.blocks, 1, target.multiprocessors);
+  const double l2_share =
+      2.2 * target.bytes_per_us / kCyclesPerUs / std::clamp<double>(work.blocks, 1, target.multiprocessors);
   const double rate = std::min({kBytesPerCycle, l2_share, together * work.bytes_in_flight / kLatencyCycles});
   const double busy = std::hypot(work.multiply_cycles, work.loaded_bytes / rate);
-  const double own_us = (in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles / std::sqrt(together)) / kCyclesPerUs;
+  const double own_us =
+      (in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles / std::sqrt(together)) / kCyclesPerUs;
   return kLaunchUs + std::hypot(own_us, traffic_us(task, target));
 }
 

@@ -41,7 +41,8 @@ struct Gemm {
   View b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run) const;
 
   /// Adds what device/fragment.cuh needs: the epilogue, the bias and the sizes. `run` is as there.
-  void write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run, std::optional<int> staged = {}) const;
+  void write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
+                    std::optional<int> staged = {}) const;
   /// Adds tiles() and tile(index), which goes along a row of tiles first, and gives the number of tiles.
   Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns) const;
   /// The lanes of the epilogue under that run.
@@ -54,11 +55,11 @@ struct Gemm {
 /// A tiled kernel as the cost model sees it.
 struct TileWork {
   double blocks = 0;
-  int resident = 1;              ///< Blocks on one multiprocessor at a time.
-  double multiply_cycles = 0;    ///< Of one block, with the tensor cores to itself.
-  double loaded_bytes = 0;       ///< By one block.
-  double bytes_in_flight = 0;    ///< Of one block.
-  double unhidden_cycles = 0;    ///< Of one block's start and epilogue, which only other blocks can overlap.
+  int resident = 1;            ///< Blocks on one multiprocessor at a time.
+  double multiply_cycles = 0;  ///< Of one block, with the tensor cores to itself.
+  double loaded_bytes = 0;     ///< By one block.
+  double bytes_in_flight = 0;  ///< Of one block.
+  double unhidden_cycles = 0;  ///< Of one block's start and epilogue, which only other blocks can overlap.
 };
 double estimate_us(const Task& task, const Target& target, const TileWork& work);
 

@@ -21,19 +21,20 @@ struct MmaTile {
 };
 
 constexpr MmaTile kMmaTiles[] = {
-    {256, 128, 4, 2, 1, 64, 4}, {128, 256, 2, 4, 1, 64, 4}, {128, 128, 2, 2, 1, 128, 3}, {128, 128, 2, 2, 1, 64, 4},
-    {128, 128, 2, 4, 1, 128, 3}, {256, 64, 4, 1, 1, 64, 4}, {128, 64, 2, 2, 1, 128, 3},  {128, 64, 4, 1, 1, 64, 4},
-    {64, 128, 2, 2, 1, 128, 3}, {128, 96, 4, 1, 1, 64, 4},  {64, 64, 2, 2, 1, 128, 4},   {64, 64, 2, 2, 2, 128, 6},
-    {128, 32, 4, 1, 1, 64, 4},  {128, 16, 4, 1, 1, 64, 4},  {64, 32, 4, 1, 1, 128, 4},   {64, 32, 4, 1, 2, 256, 4},
-    {32, 64, 2, 2, 2, 256, 4},  {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
-    {32, 16, 2, 1, 4, 256, 8},  {16, 16, 1, 1, 8, 512, 6}};
+    {256, 128, 4, 2, 1, 64, 4},  {128, 256, 2, 4, 1, 64, 4}, {128, 128, 2, 2, 1, 128, 3}, {128, 128, 2, 2, 1, 64, 4},
+    {128, 128, 2, 4, 1, 128, 3}, {256, 64, 4, 1, 1, 64, 4},  {128, 64, 2, 2, 1, 128, 3},  {128, 64, 4, 1, 1, 64, 4},
+    {64, 128, 2, 2, 1, 128, 3},  {128, 96, 4, 1, 1, 64, 4},  {64, 64, 2, 2, 1, 128, 4},   {64, 64, 2, 2, 2, 128, 6},
+    {128, 32, 4, 1, 1, 64, 4},   {128, 16, 4, 1, 1, 64, 4},  {64, 32, 4, 1, 1, 128, 4},   {64, 32, 4, 1, 2, 256, 4},
+    {32, 64, 2, 2, 2, 256, 4},   {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
+    {32, 16, 2, 1, 4, 256, 8},   {16, 16, 1, 1, 8, 512, 6}};
 
 /// The 16-byte chunks along the whole depth.
 Dim chunks_of(const Gemm& gemm) { return ceil_div(gemm.depth, Dim(16 / size_of(gemm.operand))) * gemm.taps; }
 
 int resident_blocks(const MmaTile& tile, const Target& target) {
   // Data-centre GPUs have room for two of the largest blocks, and the others for one.
-  const bool roomy = target.capability == 80 || target.capability == 87 || (target.capability >= 90 && target.capability < 120);
+  const bool roomy =
+      target.capability == 80 || target.capability == 87 || (target.capability >= 90 && target.capability < 120);
   const int by_memory = (roomy ? 200 * 1024 : target.shared_bytes + 1024) / (tile.shared_bytes() + 1024);
   return std::clamp(std::min(by_memory, 65536 / (tile.threads() * (tile.sums_per_thread() * 5 / 4 + 64))), 1, 8);
 }
@@ -50,7 +51,8 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
   writer.constant("kRowBytes", tile.row_bytes);
   writer.constant("kStages", tile.stages);
   writer.constant("kEarlySides", gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
-  writer.constant("kWholeSteps", gemm.depth.is_multiple_of(per_chunk) && chunks_of(gemm).is_multiple_of(chunks_per_step));
+  writer.constant("kWholeSteps",
+                  gemm.depth.is_multiple_of(per_chunk) && chunks_of(gemm).is_multiple_of(chunks_per_step));
   writer.size_method("depth", gemm.depth);
   writer.size_method("steps", ceil_div(chunks_of(gemm), Dim(chunks_per_step)));
 

@@ -31,10 +31,11 @@ struct WgmmaTile {
   int sums_per_thread() const { return rows * columns / (128 * consumers); }
 };
 
-constexpr WgmmaTile kWgmmaTiles[] = {{128, 256, 2, 1}, {256, 128, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 128, 2, 2},
-                                     {128, 128, 1, 2}, {256, 96, 2, 1},  {128, 96, 2, 2},  {256, 64, 2, 1},  {128, 64, 2, 2},
-                                     {128, 64, 1, 3},  {64, 256, 1, 2},  {64, 128, 1, 2},  {64, 128, 1, 3},  {64, 96, 1, 2},
-                                     {64, 64, 1, 2},   {64, 64, 1, 4},   {256, 32, 2, 2},  {128, 32, 1, 3},  {64, 32, 1, 2}};
+constexpr WgmmaTile kWgmmaTiles[] = {{128, 256, 2, 1}, {256, 128, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1},
+                                     {128, 128, 2, 2}, {128, 128, 1, 2}, {256, 96, 2, 1},  {128, 96, 2, 2},
+                                     {256, 64, 2, 1},  {128, 64, 2, 2},  {128, 64, 1, 3},  {64, 256, 1, 2},
+                                     {64, 128, 1, 2},  {64, 128, 1, 3},  {64, 96, 1, 2},   {64, 64, 1, 2},
+                                     {64, 64, 1, 4},   {256, 32, 2, 2},  {128, 32, 1, 3},  {64, 32, 1, 2}};
 
 Blocking blocking_of(const Gemm& gemm) {
   const int size = size_of(gemm.operand);
@@ -55,14 +56,17 @@ Blocking blocking_of(const Gemm& gemm) {
   return best;
 }
 
-MatrixView like_output(const Gemm& gemm, const View& view) { return {view, gemm.batch_axes, gemm.row_axes, gemm.column_axis}; }
+MatrixView like_output(const Gemm& gemm, const View& view) {
+  return {view, gemm.batch_axes, gemm.row_axes, gemm.column_axis};
+}
 MatrixView as_b(const View& b) { return {b, axis_range(0, b.rank() - 2), {b.rank() - 2}, b.rank() - 1}; }
 
 bool needs_im2col(const Gemm& gemm) {
   const auto is_pointwise = [](const WindowAxis& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.pad_before == Dim(0) && axis.pad_after == Dim(0);
   };
-  return gemm.conv && !(std::ranges::all_of(gemm.conv->window, is_pointwise) && is_mappable(like_output(gemm, gemm.a())));
+  return gemm.conv &&
+         !(std::ranges::all_of(gemm.conv->window, is_pointwise) && is_mappable(like_output(gemm, gemm.a())));
 }
 
 bool operands_are_mappable(const Gemm& gemm) {
@@ -75,8 +79,9 @@ bool operands_are_mappable(const Gemm& gemm) {
 bool can_stage_output(const Gemm& gemm) {
   const View& y = gemm.task.output;
   // The slabs take one side input; with several more to load, the threads' own path needs fewer registers.
-  return computed_type(y.dtype) == DType::kF32 && elementwise_sides(gemm.task).size() <= 2 && !(gemm.conv && gemm.conv->groups > 1) &&
-         gemm.columns.is_multiple_of(16 / size_of(y.dtype)) && is_mappable(like_output(gemm, y));
+  return computed_type(y.dtype) == DType::kF32 && elementwise_sides(gemm.task).size() <= 2 &&
+         !(gemm.conv && gemm.conv->groups > 1) && gemm.columns.is_multiple_of(16 / size_of(y.dtype)) &&
+         is_mappable(like_output(gemm, y));
 }
 
 /// A side input that can share the output's slabs. It is read after the wait, like any activation.
@@ -110,7 +115,9 @@ std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTi
   const std::string first_channel = gemm.conv ? format("tile.batch * {}", writer.size(gemm.depth)) : "0";
   if (needs_im2col(gemm)) {
     const Window& window = gemm.conv->window;
-    const auto along = [&](int axis) { return coordinate_code(writer, gemm.task.output.shape, {{"tile.row", gemm.row_axes}}, axis); };
+    const auto along = [&](int axis) {
+      return coordinate_code(writer, gemm.task.output.shape, {{"tile.row", gemm.row_axes}}, axis);
+    };
     std::vector<std::string> coordinates = {first_channel}, distances;
     int64_t inner_blocks = blocking.per_tap.constant();
     for (int i = static_cast<int>(window.size()); i-- > 0; inner_blocks *= window[i].size) {
@@ -120,8 +127,8 @@ std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTi
     coordinates.push_back(along(0));
     map = operand_map(writer, a, im2col_map(a, window, tile.rows, blocking.row_bytes));
     origin = format("Coordinates<{}>{{{{int({})}}}}", coordinates.size(), join(coordinates, "), int("));
-    load = format("at.at[0] += block % {} * {}; load_pixels(to, {}, barrier, at, {{{{{}}}}});", blocking.per_tap.constant(),
-                  blocking.elements, map, join(distances, ", "));
+    load = format("at.at[0] += block % {} * {}; load_pixels(to, {}, barrier, at, {{{{{}}}}});",
+                  blocking.per_tap.constant(), blocking.elements, map, join(distances, ", "));
   } else {
     const MatrixView matrix = like_output(gemm, a);
     map = operand_map(writer, a, tiled_map(matrix, tile.rows, blocking.row_bytes));
@@ -134,12 +141,14 @@ std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTi
   return map;
 }
 
-std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, int run) {
+std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
+                           int run) {
   const MatrixView b = as_b(gemm.b(writer, blocking.elements, 4 * run, run));
   const std::string map = operand_map(writer, b.view, tiled_map(b, tile.columns, blocking.row_bytes));
-  writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)",
-                format("load_box(to, {}, barrier, {});", map,
-                       tiled_coordinates(writer, b, "tile.batch", "tile.column", format("block * {}", blocking.elements))));
+  writer.method(
+      "void load_b(u32 to, u32 barrier, const At& tile, u32 block)",
+      format("load_box(to, {}, barrier, {});", map,
+             tiled_coordinates(writer, b, "tile.batch", "tile.column", format("block * {}", blocking.elements))));
   return map;
 }
 
@@ -154,7 +163,8 @@ void write_slab_copies(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& 
   writer.method("void store_slab(u32 from, const At& at)", format("store_box({}, from, {});", maps.back(), box));
   if (!side) return;
   box = box_of(gemm.task.sides[*side]);
-  writer.method("void load_side(u32 to, u32 barrier, const At& at)", format("load_box(to, {}, barrier, {});", maps.back(), box));
+  writer.method("void load_side(u32 to, u32 barrier, const At& at)",
+                format("load_box(to, {}, barrier, {});", maps.back(), box));
 }
 
 Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking) {
@@ -173,7 +183,8 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run, side);
   const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns);
   writer.constant("kConsumers", tile.consumers);
-  writer.constant("kConsumerRegisters", hands_over ? (at_launch * (tile.consumers + 1) - 40) / tile.consumers / 8 * 8 : 0);
+  writer.constant("kConsumerRegisters",
+                  hands_over ? (at_launch * (tile.consumers + 1) - 40) / tile.consumers / 8 * 8 : 0);
   writer.constant("kRowBytes", blocking.row_bytes);
   writer.constant("kBlocksPerStep", blocking.per_step);
   writer.constant("kStages", tile.stages);
@@ -181,9 +192,11 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   writer.constant("kSharedBytes", shared_bytes);
   writer.constant("kStaged", tile.staged);
   writer.constant("kStagedSide", side.has_value());
-  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <= (tile.consumers * tile.resident > 2 ? 16 : 32));
+  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <=
+                                                     (tile.consumers * tile.resident > 2 ? 16 : 32));
   writer.size_method("steps", blocking.steps);
-  std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run), write_a_loader(writer, gemm, tile, blocking)};
+  std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
+                                   write_a_loader(writer, gemm, tile, blocking)};
   if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
   writer.method("void prefetch_maps()", format("prefetch({});", join(maps, "); prefetch(")));
   return writer.finish({.grid = {tiles * tile.split, 1, 1},
@@ -200,7 +213,11 @@ double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking
   // An instruction reads 64 rows of A and all of B from shared memory, 128 bytes a cycle.
   const double instruction_cycles = std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0);
   const bool reads_sides = gemm.side_registers(tile.sums_per_thread()) > 32;
-  const double epilogue_cycles = tile.rows * tile.columns * (tile.staged ? 0.05 : reads_sides ? 0.15 : 0.08) + (tile.staged ? 350 : 100);
+  const double epilogue_cycles = tile.rows * tile.columns *
+                                     (tile.staged   ? 0.05
+                                      : reads_sides ? 0.15
+                                                    : 0.08) +
+                                 (tile.staged ? 350 : 100);
   const double gather_cycles = tile.split == 1 ? 0 : 500 + (tile.split - 1) * tile.rows * tile.columns * 0.1;
   return estimate_us(gemm.task, target,
                      {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
@@ -222,6 +239,9 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
 
   for (WgmmaTile tile : kWgmmaTiles) {
     const double tiles = gemm->typical_tiles(tile.rows, tile.columns);
+    // An epilogue with many side inputs needs registers of its own.
+    if (elementwise_sides(task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
+      continue;
     for (const int split : {1, 2, 3, 4, 6, 8}) {
       if (split > 1 && (tile.sums_per_thread() > 64 || tile.resident > 2 || blocking.steps.min() < 2 * split ||
                         tiles * split > 2 * target.multiprocessors))
@@ -229,13 +249,17 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
       for (const bool staged : {false, true}) {
         if (staged && (!stageable || split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0)) continue;
         tile.split = split, tile.staged = staged;
-        const int room = std::min(target.shared_bytes, kMultiprocessorSharedBytes / tile.resident - kReservedSharedBytes);
+        const int room =
+            std::min(target.shared_bytes, kMultiprocessorSharedBytes / tile.resident - kReservedSharedBytes);
         const double rounds = std::ceil(tiles / (target.multiprocessors * tile.resident));
-        const double useful = std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / split), 2.0, 8.0);
-        tile.stages = std::min((room - bytes_beside_ring(*gemm, tile)) / stage_bytes(tile, blocking), static_cast<int>(useful));
+        const double useful =
+            std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / split), 2.0, 8.0);
+        tile.stages =
+            std::min((room - bytes_beside_ring(*gemm, tile)) / stage_bytes(tile, blocking), static_cast<int>(useful));
         if (tile.stages < 2) continue;
-        const std::string variant = format("wgmma {}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers,
-                                           tile.stages, tile.resident, split > 1 ? format(" split {}", split) : "", staged ? " staged" : "");
+        const std::string variant =
+            format("wgmma {}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers,
+                   tile.stages, tile.resident, split > 1 ? format(" split {}", split) : "", staged ? " staged" : "");
         candidates.push_back({variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
                               [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
       }

@@ -44,7 +44,8 @@ Tensor pack(const View& from, DType dtype, const std::vector<int64_t>& strides, 
   if (product(from.shape) == Dim(0)) return packed;
   std::vector<CopyAxis> axes;
   for (const int axis : memory_order(from.shape, to_shape(strides)))
-    if (!is_one(from.shape[axis])) axes.push_back({from.shape[axis].constant(), from.strides[axis].constant(), strides[axis]});
+    if (!is_one(from.shape[axis]))
+      axes.push_back({from.shape[axis].constant(), from.strides[axis].constant(), strides[axis]});
   if (axes.empty()) axes.push_back({1, 0, 0});
 
   const Tensor source = convert(*from.constant, dtype);

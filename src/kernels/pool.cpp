@@ -20,7 +20,8 @@ void add_pool(const Task& task, const Target& target, Candidates& candidates) {
     write_window(writer, pool.window, x, shape, 0);
     const LoadCode load = load_code(writer, x, {{"channel", {1}}}, lanes, "start");
     writer.method(format("{} load_x(Index start, Index channel)", load.type), format("return {};", load.value));
-    return writer.finish(write_thread_positions(writer, 1, size_along(shape, pixels), shape[1], lanes, !channels_inner));
+    return writer.finish(
+        write_thread_positions(writer, 1, size_along(shape, pixels), shape[1], lanes, !channels_inner));
   };
   candidates.push_back({"generic", kLaunchUs + traffic_us(task, target), true, generate});
 }

@@ -59,7 +59,8 @@ void add_reduce(const Task& task, const Target& target, Candidates& candidates) 
     const int threads = std::clamp(axes.depth_is_inner ? team : 8 * team, 128, 1024);
     // Neighbouring threads should together read whole sectors.
     const int neighbours = axes.depth_is_inner ? team : threads / team;
-    const double waste = std::max(1.0, 64.0 / (neighbours * axes.lanes * axes.depth_lanes * size_of(task.inputs[0].dtype)));
+    const double waste =
+        std::max(1.0, 64.0 / (neighbours * axes.lanes * axes.depth_lanes * size_of(task.inputs[0].dtype)));
     const double us = kLaunchUs + traffic_us(task, target) * waste +
                       latency_us(teams * team, std::ceil(loads / team) + std::log2(team), target);
     candidates.push_back({team == 1 ? "generic" : format("team {}", team), us, team == 1,

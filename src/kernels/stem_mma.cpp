@@ -98,8 +98,9 @@ void add_stem_mma(const Task& task, const Target& target, Candidates& candidates
                              .loaded_bytes = 16.0 * static_cast<double>(halo_pixels(window, tile)),
                              .bytes_in_flight = 16384,
                              .unhidden_cycles = 400 + 4.0 * bands * columns};
-      candidates.push_back({format("stem {}x16x{} warps {}", tile.height(), columns, warps), estimate_us(task, target, work),
-                            false, [gemm, tile] { return generate_stem(gemm, tile); }});
+      candidates.push_back({format("stem {}x16x{} warps {}", tile.height(), columns, warps),
+                            estimate_us(task, target, work), false,
+                            [gemm, tile] { return generate_stem(gemm, tile); }});
     }
   }
 }

@@ -18,9 +18,9 @@ struct TypicalGpu {
 };
 
 // T4, A100, RTX 3080, Orin, RTX 4080, H100, B200, Thor and RTX 5080. Each row stands until the next.
-constexpr TypicalGpu kTypicalGpus[] = {{75, 40, 0.3e6, 512},   {80, 108, 1.5e6, 1024},  {86, 68, 0.7e6, 256},
-                                       {87, 16, 0.2e6, 1024},  {89, 76, 0.7e6, 256},    {90, 132, 2.8e6, 1280},
-                                       {100, 148, 6e6, 1024},  {110, 20, 0.25e6, 1024}, {120, 84, 0.9e6, 256}};
+constexpr TypicalGpu kTypicalGpus[] = {{75, 40, 0.3e6, 512},  {80, 108, 1.5e6, 1024},  {86, 68, 0.7e6, 256},
+                                       {87, 16, 0.2e6, 1024}, {89, 76, 0.7e6, 256},    {90, 132, 2.8e6, 1280},
+                                       {100, 148, 6e6, 1024}, {110, 20, 0.25e6, 1024}, {120, 84, 0.9e6, 256}};
 
 int capability_of(const std::string& arch) {
   const size_t start = arch.starts_with("sm_") ? 3 : arch.starts_with("compute_") ? 8 : arch.size();
@@ -28,9 +28,11 @@ int capability_of(const std::string& arch) {
   const auto [end, error] = std::from_chars(arch.data() + start, arch.data() + arch.size(), capability);
   const std::string_view suffix(end, arch.data() + arch.size());
   if (error != std::errc() || capability < 10 || capability > 999 || !(suffix.empty() || suffix == "a"))
-    fail(ErrorCode::kInvalidArgument, "{} is not an architecture; give names such as sm_80, sm_89 or sm_90a", quote(arch));
+    fail(ErrorCode::kInvalidArgument, "{} is not an architecture; give names such as sm_80, sm_89 or sm_90a",
+         quote(arch));
   if (capability < 75)
-    fail(ErrorCode::kUnsupported, "{} is too old: Tenon needs sm_75 (Turing) or later; use --device cpu on this machine", arch);
+    fail(ErrorCode::kUnsupported,
+         "{} is too old: Tenon needs sm_75 (Turing) or later; use --device cpu on this machine", arch);
   return capability;
 }
 

@@ -31,7 +31,8 @@ StepInfo describe(const Task& task) {
 
   if (const auto* conv = std::get_if<Conv>(&task.op)) {
     const Shape& weights = task.inputs[1].shape;
-    info.name += format(" {} {}->{}", window_text(conv->window), task.inputs[0].shape[1].to_string(), shape[1].to_string());
+    info.name +=
+        format(" {} {}->{}", window_text(conv->window), task.inputs[0].shape[1].to_string(), shape[1].to_string());
     if (conv->groups > 1) info.name += format(" groups {}", conv->groups);
     info.flops = 2 * count_of(task.output) * static_cast<double>(product(std::span(weights).subspan(1)).typical());
   } else if (std::holds_alternative<MatMul>(task.op)) {

@@ -56,7 +56,8 @@ TensorMapRecipe tiled_map(const MatrixView& matrix, int rows, int row_bytes) {
 std::string tiled_coordinates(KernelWriter& writer, const MatrixView& matrix, const std::string& batch,
                               const std::string& row, const std::string& column) {
   std::vector<std::string> coordinates = {column, row};
-  for (const Run& run : batch_runs(matrix)) coordinates.push_back(digit_code(writer, batch, run.divisor, run.size, false));
+  for (const Run& run : batch_runs(matrix))
+    coordinates.push_back(digit_code(writer, batch, run.divisor, run.size, false));
   return format("Coordinates<{}>{{{{int({})}}}}", coordinates.size(), join(coordinates, "), int("));
 }
 
@@ -70,7 +71,8 @@ bool is_mappable(const View& x, const Window& window) {
     const int64_t reach = (axis.size - 1) * axis.dilation;
     for (const int64_t corner : {-axis.pad_before.constant(), axis.pad_after.constant() - reach})
       if (corner < -limit || corner >= limit) return false;
-    if (reach >= 2 * limit || x.shape[i + 2].min() == 0 || !is_valid_axis(x.shape[i + 2], x.strides[i + 2])) return false;
+    if (reach >= 2 * limit || x.shape[i + 2].min() == 0 || !is_valid_axis(x.shape[i + 2], x.strides[i + 2]))
+      return false;
   }
   return true;
 }

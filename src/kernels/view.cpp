@@ -7,7 +7,9 @@
 
 namespace tenon {
 
-bool View::is_packable() const { return constant && is_constant(shape) && is_constant(strides) && offset.is_constant(); }
+bool View::is_packable() const {
+  return constant && is_constant(shape) && is_constant(strides) && offset.is_constant();
+}
 
 bool is_one(const Dim& size) { return size == Dim(1); }
 
@@ -42,7 +44,9 @@ Shape dense_strides(const Shape& shape, std::span<const int> order, int64_t inne
   return strides;
 }
 
-Shape row_major_strides(const Shape& shape) { return dense_strides(shape, axis_range(0, static_cast<int>(shape.size()))); }
+Shape row_major_strides(const Shape& shape) {
+  return dense_strides(shape, axis_range(0, static_cast<int>(shape.size())));
+}
 
 std::vector<int> memory_order(const Shape& shape, const Shape& strides) {
   std::vector<int> order = axis_range(0, static_cast<int>(shape.size()));
@@ -58,7 +62,8 @@ int64_t max_extent(const View& view) {
   if (product(view.shape).max() == 0) return 0;
   int64_t extent = checked_add(view.offset.max(), 1);
   for (int axis = 0; axis < view.rank(); ++axis)
-    extent = checked_add(extent, checked_multiply(view.shape[axis].max() - 1, std::max<int64_t>(view.strides[axis].max(), 0)));
+    extent = checked_add(extent,
+                         checked_multiply(view.shape[axis].max() - 1, std::max<int64_t>(view.strides[axis].max(), 0)));
   return extent;
 }
 

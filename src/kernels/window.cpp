@@ -16,7 +16,8 @@ std::vector<int> pixel_axes(int rank) {
   return axes;
 }
 
-void write_window(KernelWriter& writer, const Window& window, const View& x, const Shape& output_shape, const Dim& batch_stride) {
+void write_window(KernelWriter& writer, const Window& window, const View& x, const Shape& output_shape,
+                  const Dim& batch_stride) {
   const AxisGroups pixel = {{"row", pixel_axes(x.rank())}};
   std::string origin = format("Spot spot = {{batch * {} + {} * {}}};", writer.size(batch_stride),
                               coordinate_code(writer, output_shape, pixel, 0), writer.size(x.strides[0]));
@@ -41,7 +42,8 @@ void write_window(KernelWriter& writer, const Window& window, const View& x, con
     pointwise &= axis.size == 1 && axis.stride == 1 && axis.pad_before == Dim(0) && output_shape[number] == length;
   }
   // Here the pixels' axes can merge, which saves the divisions.
-  if (pointwise) origin = format("Spot spot = {{batch * {} + {}}};", writer.size(batch_stride), offset_code(writer, x, pixel));
+  if (pointwise)
+    origin = format("Spot spot = {{batch * {} + {}}};", writer.size(batch_stride), offset_code(writer, x, pixel));
   writer.line(format("using Spot = Place<Index, {}>;", std::max<size_t>(window.size(), 1)));
   writer.constant("kTaps", tap_count(window));
   writer.method("Spot origin(Index batch, Index row)", origin + " return spot;");
@@ -58,12 +60,14 @@ void write_single_tap(KernelWriter& writer, const std::string& offset) {
   writer.method("bool inside(const Spot&, const Spot&)", "return true;");
 }
 
-Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes, bool rows_first) {
+Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes,
+                            bool rows_first) {
   const Shape sizes = {batches, rows, floor_div(columns, Dim(lanes))};
   const AxisGroups thread = {{"thread", rows_first ? std::vector{0, 2, 1} : std::vector{0, 1, 2}}};
   const auto along = [&](int axis) { return coordinate_code(writer, sizes, thread, axis); };
   writer.size_method("count", product(sizes));
-  writer.method("At position(Index thread)", format("return {{{}, {}, {} * {}}};", along(0), along(1), along(2), lanes));
+  writer.method("At position(Index thread)",
+                format("return {{{}, {}, {} * {}}};", along(0), along(1), along(2), lanes));
   return step_over(product(sizes), 128);
 }
 

@@ -11,12 +11,14 @@ std::vector<int> pixel_axes(int rank);
 
 /// Adds Spot, kTaps, origin(batch, row), tap(i), inside(origin, tap) and inside_padding(origin, tap), for windows over
 /// `x`. `row` counts the pixels of `output_shape`, and each step of `batch` moves the origin by `batch_stride`.
-void write_window(KernelWriter& writer, const Window& window, const View& x, const Shape& output_shape, const Dim& batch_stride);
+void write_window(KernelWriter& writer, const Window& window, const View& x, const Shape& output_shape,
+                  const Dim& batch_stride);
 /// The same members for a matrix product: one tap, always inside, with the origin at `offset`.
 void write_single_tap(KernelWriter& writer, const std::string& offset);
 
 /// Adds count() and position(thread) for a kernel whose threads each make `lanes` columns of one row, and gives its
 /// step. Neighbouring threads take neighbouring rows if `rows_first`, and otherwise neighbouring columns.
-Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes, bool rows_first);
+Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes,
+                            bool rows_first);
 
 }  // namespace tenon

@@ -41,7 +41,8 @@ std::string_view type_name(DType dtype) {
 std::string literal(DType dtype, double real, int64_t integer) {
   if (dtype == DType::kF64) return format("__longlong_as_double({:#x}ULL)", std::bit_cast<uint64_t>(real));
   if (is_float(dtype))
-    return format("__uint_as_float({:#x}U /* {} */)", std::bit_cast<uint32_t>(static_cast<float>(real)), static_cast<float>(real));
+    return format("__uint_as_float({:#x}U /* {} */)", std::bit_cast<uint32_t>(static_cast<float>(real)),
+                  static_cast<float>(real));
   if (integer == INT64_MIN) return format("{}(1ULL << 63)", type_name(dtype));
   return format("{}({}LL)", type_name(dtype), integer);
 }
@@ -65,7 +66,8 @@ std::string KernelWriter::size(const Dim& value) {
     return wide_ || number < 0 || number > INT32_MAX ? format("Index({}LL)", number) : std::to_string(number);
   }
   for (size_t i = 0; i < arguments_.size(); ++i)
-    if (const auto* known = std::get_if<Scalar>(&arguments_[i]); known && known->value == value) return format("arg{}", i);
+    if (const auto* known = std::get_if<Scalar>(&arguments_[i]); known && known->value == value)
+      return format("arg{}", i);
   const std::string type = wide_ || value.max() > INT32_MAX || value.min() < INT32_MIN ? "i64" : "i32";
   return add_argument(Scalar{value, type == "i64" ? 8 : 4}, {type, type});
 }

@@ -15,8 +15,8 @@ std::string_view type_name(DType dtype);
 std::string literal(DType dtype, double real, int64_t integer);
 
 /// Writes a kernel's source: the struct `Problem` (see device/common.cuh) and an entry point that hands it to the
-/// kernel's template. Asking for a pointer, a size or a tensor map makes it an argument, and gives its name in `Problem`.
-/// Nothing from a model but numbers reaches the text.
+/// kernel's template. Asking for a pointer, a size or a tensor map makes it an argument, and gives its name in
+/// `Problem`. Nothing from a model but numbers reaches the text.
 class KernelWriter {
  public:
   /// `family` names the device header, its function and the entry point.

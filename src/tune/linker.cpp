@@ -32,7 +32,8 @@ int64_t Linker::place(const Tensor& constant) {
   return offset;
 }
 
-Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tensor> constants, std::span<const Address> buffers) {
+Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tensor> constants,
+                  std::span<const Address> buffers) {
   Step step = launch.step;
   const auto [kernel, added] = kernels_.try_emplace(launch.source, static_cast<int>(plan_.kernels.size()));
   if (added) plan_.kernels.push_back({launch.entry, image});
@@ -51,7 +52,8 @@ Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tens
 
 Plan Linker::finish(std::vector<Program> programs) && {
   Tensor all(DType::kU8, {constant_bytes_});
-  for (const auto& [sum, entry] : constants_) std::memcpy(all.data() + entry.first, entry.second.data(), entry.second.size_bytes());
+  for (const auto& [sum, entry] : constants_)
+    std::memcpy(all.data() + entry.first, entry.second.data(), entry.second.size_bytes());
   plan_.constants = {std::make_shared<Tensor>(all), {all.data(), all.size_bytes()}};
   plan_.programs = std::move(programs);
   return std::move(plan_);

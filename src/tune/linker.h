@@ -15,7 +15,8 @@ class Linker {
 
   /// The launch as a step of the plan, without dependencies. `constants` are the launch's, packed, and `buffers` says
   /// where each buffer starts.
-  Step link(const Launch& launch, const Bytes& image, std::span<const Tensor> constants, std::span<const Address> buffers);
+  Step link(const Launch& launch, const Bytes& image, std::span<const Tensor> constants,
+            std::span<const Address> buffers);
   Plan finish(std::vector<Program> programs) &&;
 
  private:

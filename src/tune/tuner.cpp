@@ -45,7 +45,8 @@ std::string problem_key(const Task& task, const std::vector<Candidate>& candidat
                         const std::vector<const Candidate*>& shortlist, const std::string& machine) {
   std::string text = machine + generic_of(candidates).generate().source;
   const auto add = [&](const View& view) {
-    text += format("\n{} {} {}", join(typical(view.shape), ","), join(typical(view.strides), ","), view.constant.has_value());
+    text += format("\n{} {} {}", join(typical(view.shape), ","), join(typical(view.strides), ","),
+                   view.constant.has_value());
   };
   std::ranges::for_each(task.inputs, add), std::ranges::for_each(task.sides, add), add(task.output);
   for (const Candidate* candidate : shortlist) text += "\n" + candidate->variant;
@@ -68,16 +69,18 @@ Winner judge(const Problem& problem, const std::vector<TrialResult>& results, co
   for (size_t i = 0; i < results.size(); ++i) {
     const Candidate& candidate = *problem.shortlist[i];
     if (options.log)
-      options.log(format("{} +{} | {} | estimated {:.2f} | timed {:.2f}", name, problem.task->sides.size(), candidate.variant,
-                         candidate.estimated_us, results[i].us));
+      options.log(format("{} +{} | {} | estimated {:.2f} | timed {:.2f}", name, problem.task->sides.size(),
+                         candidate.variant, candidate.estimated_us, results[i].us));
     if (!results[i].correct && options.notice)
-      options.notice(format("kernel '{}' gave a wrong result for {} and is not used; please report this", candidate.variant, name));
+      options.notice(format("kernel '{}' gave a wrong result for {} and is not used; please report this",
+                            candidate.variant, name));
     if (results[i].correct && (!winner || results[i].us < winner->us)) winner = {candidate.variant, results[i].us};
   }
   return winner.value_or(Winner{"generic"});
 }
 
-void hold_trials(std::map<std::string, Problem>& problems, const Target& target, KernelStore& kernels, const TuneOptions& options) {
+void hold_trials(std::map<std::string, Problem>& problems, const Target& target, KernelStore& kernels,
+                 const TuneOptions& options) {
   std::vector<std::pair<const std::string, Problem>*> open;
   for (auto& entry : problems) {
     entry.second.winner = cached_winner(options.timings, entry.first, entry.second);
@@ -113,7 +116,8 @@ std::vector<Launch> choose_kernels(std::span<const Task> tasks, const Target& ta
   std::vector<const Problem*> problem_of(tasks.size());
   if (options.device) {
     const DeviceInfo& device = device_info(*options.device);
-    const std::string machine = format("{} {} {} {} {}\n", version(), kernels.jit().fingerprint(), target.arch, device.name, device.multiprocessors);
+    const std::string machine = format("{} {} {} {} {}\n", version(), kernels.jit().fingerprint(), target.arch,
+                                       device.name, device.multiprocessors);
     for (size_t i = 0; i < tasks.size(); ++i) {
       std::vector<const Candidate*> shortlist = shortlist_of(candidates[i], options.shortlist);
       if ((shortlist.size() == 1 && shortlist[0]->generic) || product(tasks[i].output.shape).typical() == 0) continue;

@@ -22,7 +22,8 @@ Graph small_network() {
   const auto convolve = [&](ValueId x, int64_t filters, int64_t size, int64_t stride) {
     const int64_t channels = graph[x].shape[1].constant();
     const double bound = std::sqrt(3.0 / static_cast<double>(channels * size * size));
-    const ValueId w = b.constant(random_tensor(DType::kF32, {filters, channels, size, size}, graph.values.size(), -bound, bound));
+    const ValueId w =
+        b.constant(random_tensor(DType::kF32, {filters, channels, size, size}, graph.values.size(), -bound, bound));
     return b.conv(x, w, std::nullopt, {Window(2, {size, stride, 1, size / 2, size / 2})});
   };
   ValueId x = convolve(b.input("x", DType::kF32, {b.symbol("batch", 1, 4, 33), 3, 40, 40}), 32, 3, 2);
@@ -96,14 +97,17 @@ TEST(CompileOnGpu, RandomGraphsMatchTheCpu) {
   // As programs of one plan they compile on all cores. Precision applies to the first only, so the rest stay exact.
   std::vector<NamedGraph> graphs;
   graphs.reserve(40);
-  for (int seed = 0; seed < 40; ++seed) graphs.push_back({seed == 0 ? std::string(kNetworkProgram) : std::to_string(seed), random_graph(seed)});
-  const Engine engine = engine_from_plan(compile(graphs, {.precision = Precision::kFp32}, {.device = 0, .notice = notice})[0], 0);
+  for (int seed = 0; seed < 40; ++seed)
+    graphs.push_back({seed == 0 ? std::string(kNetworkProgram) : std::to_string(seed), random_graph(seed)});
+  const Engine engine =
+      engine_from_plan(compile(graphs, {.precision = Precision::kFp32}, {.device = 0, .notice = notice})[0], 0);
   for (const auto& [name, graph] : graphs) {
     Context context(engine, name);
     for (int draw = 0; draw < 3; ++draw) {
       const TensorMap inputs = random_inputs(graph, draw), actual = context.run(inputs);
       for (const auto& [output, expected] : cpu::run(graph, inputs))
-        EXPECT_LT(relative_error(actual.at(output), expected), 1e-4) << "graph " << name << ", " << output;
+        EXPECT_LT(scaled_error(actual.at(output), expected), expected.dtype() == DType::kF16 ? 4e-3 : 2e-6)
+            << "graph " << name << ", " << output;
     }
   }
 }

@@ -48,7 +48,8 @@ Graph bottleneck_network(bool dynamic) {
   for (const int blocks : {3, 4, 6, 3}) {
     for (int block = 0; block < blocks; ++block) {
       const int64_t stride = block == 0 && width > 64 ? 2 : 1;
-      const ValueId y = convolve(b, relu(b, convolve(b, relu(b, convolve(b, x, width, 1)), width, 3, stride)), 4 * width, 1);
+      const ValueId y =
+          convolve(b, relu(b, convolve(b, relu(b, convolve(b, x, width, 1)), width, 3, stride)), 4 * width, 1);
       const ValueId shortcut = block == 0 ? convolve(b, x, 4 * width, 1, stride) : x;
       x = relu(b, b.elementwise({y, shortcut}, [](auto v) { return v[0] + v[1]; }));
     }
@@ -61,7 +62,8 @@ Graph bottleneck_network(bool dynamic) {
 
 TEST(Schedule, ResNet50IsOneKernelPerLayerWithNoCopies) {
   for (const bool dynamic : {false, true})
-    for (const char* arch : {"sm_75", "sm_90a"}) EXPECT_EQ(schedule_in_fp16(bottleneck_network(dynamic), arch).tasks.size(), 56);
+    for (const char* arch : {"sm_75", "sm_90a"})
+      EXPECT_EQ(schedule_in_fp16(bottleneck_network(dynamic), arch).tasks.size(), 56);
 }
 
 TEST(Schedule, ConcatenationsAndSlicesAlongChannelsCostNothing) {
@@ -70,7 +72,8 @@ TEST(Schedule, ConcatenationsAndSlicesAlongChannelsCostNothing) {
   const ValueId x = convolve(b, b.input("x", DType::kF32, {1, 3, 8, 8}), 32, 3);
   const ValueId joined = b.concat({relu(b, convolve(b, b.slice(x, 1, 16, 16), 24, 3)), x}, 1);
   b.output("y", b.reshape(convolve(b, joined, 5, 1), {1, 5, 64}));
-  EXPECT_THAT(names_of(schedule_in_fp16(graph)), ElementsAre(StartsWith("conv"), StartsWith("conv"), StartsWith("conv")));
+  EXPECT_THAT(names_of(schedule_in_fp16(graph)),
+              ElementsAre(StartsWith("conv"), StartsWith("conv"), StartsWith("conv")));
 }
 
 TEST(Schedule, APoolWritesTheOrderThatAFlatteningNeeds) {
@@ -79,7 +82,8 @@ TEST(Schedule, APoolWritesTheOrderThatAFlatteningNeeds) {
   ValueId x = convolve(b, b.input("x", DType::kF32, {2, 3, 8, 8}), 16, 3);
   x = b.reshape(b.pool(x, {Reduction::kMax, Window(2, {2, 2})}), {2, 256});
   b.output("y", b.matmul(x, b.constant(Tensor(DType::kF32, {256, 10}))));
-  EXPECT_THAT(names_of(schedule_in_fp16(graph)), ElementsAre(StartsWith("conv"), StartsWith("pool"), StartsWith("matmul")));
+  EXPECT_THAT(names_of(schedule_in_fp16(graph)),
+              ElementsAre(StartsWith("conv"), StartsWith("pool"), StartsWith("matmul")));
 }
 
 TEST(Schedule, ReadersOfAnInputShareOneConvertedCopy) {
@@ -99,7 +103,8 @@ void expect_no_races(const Schedule& schedule) {
   std::vector<std::set<int>> before(schedule.tasks.size());
   std::vector<std::vector<int>> writers(schedule.buffers.size()), users(schedule.buffers.size());
   for (int i = 0; i < std::ssize(schedule.tasks); ++i) {
-    for (const int earlier : plan.dependencies[i]) before[i].insert(earlier), before[i].insert(before[earlier].begin(), before[earlier].end());
+    for (const int earlier : plan.dependencies[i])
+      before[i].insert(earlier), before[i].insert(before[earlier].begin(), before[earlier].end());
     for (const auto* views : {&schedule.tasks[i].inputs, &schedule.tasks[i].sides})
       for (const View& view : *views) {
         if (view.constant) continue;
@@ -116,7 +121,8 @@ void expect_no_races(const Schedule& schedule) {
       EXPECT_LE(std::max(end(a), end(b)), plan.arena_bytes);
       if (std::max(start(a), start(b)) >= std::min(end(a), end(b))) continue;
       for (const int user : users[a])
-        for (const int writer : writers[b]) EXPECT_TRUE(before[writer].contains(user)) << "buffers " << a << " and " << b;
+        for (const int writer : writers[b])
+          EXPECT_TRUE(before[writer].contains(user)) << "buffers " << a << " and " << b;
     }
 }
 

@@ -28,12 +28,14 @@ struct Attempt {
 
 /// A variant without its stage count, which follows from the problem.
 std::string form_of(std::string variant) {
-  if (const size_t at = variant.find(" stages "); at != std::string::npos) variant.erase(at, variant.find(' ', at + 8) - at);
+  if (const size_t at = variant.find(" stages "); at != std::string::npos)
+    variant.erase(at, variant.find(' ', at + 8) - at);
   return variant;
 }
 
 /// Up to `per_case` attempts at each case, always with the forms that have been tried least so far.
-std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& target, size_t per_case, std::deque<Schedule>& schedules) {
+std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& target, size_t per_case,
+                                 std::deque<Schedule>& schedules) {
   if (std::getenv("TENON_TEST_ALL_CANDIDATES")) per_case = SIZE_MAX;
   std::vector<Attempt> attempts;
   std::map<std::string, int> tries;
@@ -43,7 +45,8 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
     size_t most = 1;
     for (const Task& task : schedule.tasks) {
       candidates.push_back(candidates_for(task, target));
-      std::ranges::stable_sort(candidates.back(), {}, [&](const Candidate& one) { return tries[form_of(one.variant)]; });
+      std::ranges::stable_sort(candidates.back(), {},
+                               [&](const Candidate& one) { return tries[form_of(one.variant)]; });
       most = std::max(most, candidates.back().size());
     }
     for (size_t i = 0; i < std::min(most, per_case); ++i) {
@@ -166,12 +169,14 @@ class CandidatesOnGpu : public ::testing::TestWithParam<DType> {};
 
 TEST_P(CandidatesOnGpu, Best) {
   TENON_SKIP_WITHOUT_GPU();
-  expect_like_cpu(product_cases(GetParam()), native_arch(device_info(0)), KernelSet::kBest, GetParam() == DType::kF16 ? 8 : 3);
+  expect_like_cpu(product_cases(GetParam()), native_arch(device_info(0)), KernelSet::kBest,
+                  GetParam() == DType::kF16 ? 8 : 3);
 }
 
 TEST_P(CandidatesOnGpu, Portable) {
   TENON_SKIP_WITHOUT_GPU();
-  expect_like_cpu(product_cases(GetParam()), native_arch(device_info(0)), KernelSet::kPortable, GetParam() == DType::kF16 ? 4 : 2);
+  expect_like_cpu(product_cases(GetParam()), native_arch(device_info(0)), KernelSet::kPortable,
+                  GetParam() == DType::kF16 ? 4 : 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(Products, CandidatesOnGpu, ::testing::Values(DType::kF16, DType::kBF16, DType::kF32),

@@ -21,7 +21,9 @@ struct Sketch : Builder {
   Sketch(Graph& graph, DType dtype) : Builder(graph), dtype(dtype) {}
   ValueId in(const Shape& shape) { return input(format("x{}", graph().inputs.size()), dtype, shape); }
   void out(ValueId value) { output(format("y{}", graph().outputs.size()), value); }
-  ValueId weights(const std::vector<int64_t>& shape) { return constant(exact_values(dtype, shape, graph().values.size(), 0.125F)); }
+  ValueId weights(const std::vector<int64_t>& shape) {
+    return constant(exact_values(dtype, shape, graph().values.size(), 0.125F));
+  }
   Shape shape_of(ValueId value) { return graph()[value].shape; }
 
   // Ports with the channels last need no copy, so the kernel under test touches the guarded buffers itself.
@@ -74,23 +76,34 @@ void add_convolutions(Cases& cases, DType t) {
     const ValueId y = s.convolve(s.image({5, 16, 127, 129}), 72, square(1));
     s.image_out(s.plus(y, s.image(s.shape_of(y))));
   });
-  cases.add("1x1 of one pixel, deep", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 1544, 1, 1}), 264, square(1))); });
-  cases.add("1x1 strided, no bias", t, [](Sketch& s) { s.image_out(s.convolve(s.image({3, 96, 9, 14}), 257, square(1, 2), 1, false)); });
-  cases.add("odd channels, NCHW ports", t, [](Sketch& s) { s.out(s.relu(s.convolve(s.in({2, 13, 7, 9}), 31, square(3, 2)))); });
+  cases.add("1x1 of one pixel, deep", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({1, 1544, 1, 1}), 264, square(1))); });
+  cases.add("1x1 strided, no bias", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({3, 96, 9, 14}), 257, square(1, 2), 1, false)); });
+  cases.add("odd channels, NCHW ports", t,
+            [](Sketch& s) { s.out(s.relu(s.convolve(s.in({2, 13, 7, 9}), 31, square(3, 2)))); });
   cases.add("uneven window", t, [](Sketch& s) {
     s.image_out(s.convolve(s.image({2, 24, 17, 19}), 40, {{2, 3, 2, 0, 3}, {5, 1, 3, 7, 1}}));
   });
-  cases.add("stride past what TMA takes", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 8, 40, 31}), 18, square(3, 9))); });
+  cases.add("stride past what TMA takes", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({1, 8, 40, 31}), 18, square(3, 9))); });
   cases.add("1-D", t, [](Sketch& s) { s.image_out(s.convolve(s.image({3, 32, 131}), 64, square(5, 2, 2, 1))); });
-  cases.add("3-D", t, [](Sketch& s) { s.image_out(s.convolve(s.image({2, 16, 5, 6, 7}), 24, {{2, 1, 1, 1, 0}, {3, 2, 1, 1, 1}, {3, 1, 2, 2, 2}})); });
+  cases.add("3-D", t, [](Sketch& s) {
+    s.image_out(s.convolve(s.image({2, 16, 5, 6, 7}), 24, {{2, 1, 1, 1, 0}, {3, 2, 1, 1, 1}, {3, 1, 2, 2, 2}}));
+  });
   cases.add("groups", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 96, 9, 8}), 66, square(3), 3))); });
   cases.add("narrow groups", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 24, 9, 8}), 48, square(1), 3)); });
-  cases.add("depthwise", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 48, 11, 13}), 48, square(3), 48))); });
-  cases.add("depthwise, strided 5x5", t, [](Sketch& s) { s.image_out(s.convolve(s.image({2, 20, 11, 13}), 20, square(5, 2), 20)); });
-  cases.add("depthwise with a multiplier", t, [](Sketch& s) { s.out(s.convolve(s.in({1, 5, 6, 7}), 15, square(3), 5)); });
+  cases.add("depthwise", t,
+            [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 48, 11, 13}), 48, square(3), 48))); });
+  cases.add("depthwise, strided 5x5", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({2, 20, 11, 13}), 20, square(5, 2), 20)); });
+  cases.add("depthwise with a multiplier", t,
+            [](Sketch& s) { s.out(s.convolve(s.in({1, 5, 6, 7}), 15, square(3), 5)); });
   cases.add("stem 7x7", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.in({3, 3, 61, 70}), 64, square(7, 2)))); });
-  cases.add("stem of one channel, many tiles", t, [](Sketch& s) { s.out(s.convolve(s.in({9, 1, 230, 200}), 6, square(3, 1, 2))); });
-  cases.add("stem of many filters", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 4, 20, 36}), 100, {{4, 4}, {2, 2}})); });
+  cases.add("stem of one channel, many tiles", t,
+            [](Sketch& s) { s.out(s.convolve(s.in({9, 1, 230, 200}), 6, square(3, 1, 2))); });
+  cases.add("stem of many filters", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({1, 4, 20, 36}), 100, {{4, 4}, {2, 2}})); });
   cases.add("epilogue of several sides", t, [](Sketch& s) {
     const ValueId y = s.convolve(s.image({2, 32, 7, 7}), 80, square(3));
     s.image_out(s.elementwise({y, s.weights({1, 80, 1, 1}), s.in({2, 1, 7, 1}), s.in({2, 80, 7, 7})}, [](auto v) {
@@ -100,7 +113,8 @@ void add_convolutions(Cases& cases, DType t) {
   });
   cases.add("slices in, concatenation out", t, [](Sketch& s) {
     const ValueId x = s.image({2, 80, 6, 7});
-    const ValueId a = s.convolve(s.slice(x, 1, 8, 24), 40, square(3)), b = s.convolve(s.slice(x, 1, 32, 44), 72, square(1));
+    const ValueId a = s.convolve(s.slice(x, 1, 8, 24), 40, square(3)),
+                  b = s.convolve(s.slice(x, 1, 32, 44), 72, square(1));
     s.image_out(s.concat({a, s.slice(x, 1, 0, 8), b}, 1));
   });
   cases.add("dynamic batch and size", t, [](Sketch& s) {
@@ -114,10 +128,12 @@ void add_convolutions(Cases& cases, DType t) {
 }
 
 void add_matmuls(Cases& cases, DType t) {
-  cases.add("linear layer", t, [](Sketch& s) { s.out(s.matmul(s.in({3, 43, 520}), s.weights({520, 200}), s.weights({200}))); });
+  cases.add("linear layer", t,
+            [](Sketch& s) { s.out(s.matmul(s.in({3, 43, 520}), s.weights({520, 200}), s.weights({200}))); });
   cases.add("one row", t, [](Sketch& s) { s.out(s.matmul(s.in({1, 777}), s.weights({777, 10}), s.weights({10}))); });
   cases.add("batches of activations", t, [](Sketch& s) {
-    const ValueId q = s.transpose(s.in({2, 65, 3, 32}), {0, 2, 1, 3}), k = s.transpose(s.in({2, 72, 3, 32}), {0, 2, 3, 1});
+    const ValueId q = s.transpose(s.in({2, 65, 3, 32}), {0, 2, 1, 3}),
+                  k = s.transpose(s.in({2, 72, 3, 32}), {0, 2, 3, 1});
     const ValueId scores = s.matmul(q, k);
     s.out(s.plus(scores, s.in(s.shape_of(scores))));
   });
@@ -138,7 +154,8 @@ void add_matmuls(Cases& cases, DType t) {
 }
 
 void add_reductions(Cases& cases, DType t) {
-  cases.add("max pool", t, [](Sketch& s) { s.image_out(s.pool(s.image({2, 24, 13, 14}), {Reduction::kMax, square(3, 2)})); });
+  cases.add("max pool", t,
+            [](Sketch& s) { s.image_out(s.pool(s.image({2, 24, 13, 14}), {Reduction::kMax, square(3, 2)})); });
   cases.add("mean pools", t, [](Sketch& s) {
     const ValueId x = s.in({2, 3, 9, 8});
     s.out(s.pool(x, {Reduction::kMean, {{3, 2, 1, 1, 2}, {2, 1, 2, 0, 1}}}));
@@ -173,7 +190,8 @@ void add_views_and_maps(Cases& cases, DType t) {
   cases.add("fetches", t, [](Sketch& s) {
     const ValueId table = s.in({5, 16}), rows = s.input("rows", DType::kI64, {s.symbol("n", 1, 7, 9), 1});
     const Expr row = Expr::input(1, DType::kI64) + Expr::integer(2);
-    s.out(s.add(Map{Expr::fetch(0, s.dtype, {row, Expr::index(1)})}, {table, rows}, s.dtype, {s.shape_of(rows)[0], 16}));
+    s.out(
+        s.add(Map{Expr::fetch(0, s.dtype, {row, Expr::index(1)})}, {table, rows}, s.dtype, {s.shape_of(rows)[0], 16}));
   });
 }
 
@@ -210,7 +228,8 @@ std::vector<Case> other_cases() {
 TensorMap inputs_for(const Graph& graph) {
   TensorMap inputs;
   for (const NamedValue& input : graph.inputs)
-    inputs[input.name] = exact_values(graph[input.value].dtype, typical(graph[input.value].shape), 100 + input.value, 0.5F);
+    inputs[input.name] =
+        exact_values(graph[input.value].dtype, typical(graph[input.value].shape), 100 + input.value, 0.5F);
   return inputs;
 }
 

@@ -34,7 +34,10 @@ void expect_outputs(const Graph& graph, const Schedule& schedule, const Memory& 
     // The CPU backend also rounds the tensor that an epilogue keeps in registers. A float32 sum of a thousand inexact
     // terms, as in a softmax, is good to about the square root of that many roundings.
     const DType dtype = wanted.dtype();
-    const double unit = dtype == DType::kF16 ? 0x1p-10 : dtype == DType::kBF16 ? 0x1p-7 : dtype == DType::kF32 ? 0x1p-18 : 0x1p-47;
+    const double unit = dtype == DType::kF16    ? 0x1p-10
+                        : dtype == DType::kBF16 ? 0x1p-7
+                        : dtype == DType::kF32  ? 0x1p-18
+                                                : 0x1p-47;
     const std::vector<double> a = to_doubles(actual), b = to_doubles(wanted);
     double largest = 0;
     for (const double value : b) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;

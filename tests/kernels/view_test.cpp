@@ -64,7 +64,8 @@ TEST(Packing, PadsWithZerosAndConverts) {
 }
 
 TEST(Packing, Tf32RoundsToTheNearest) {
-  Tensor values = tensor_from_doubles(DType::kF32, {4}, std::vector<double>{1 + 0x1p-11, 1 + 0x1p-12, -1 - 0x1.8p-11, HUGE_VAL});
+  Tensor values =
+      tensor_from_doubles(DType::kF32, {4}, std::vector<double>{1 + 0x1p-11, 1 + 0x1p-12, -1 - 0x1.8p-11, HUGE_VAL});
   round_to_tf32(values);
   EXPECT_EQ(to_doubles(values), (std::vector<double>{1 + 0x1p-10, 1, -1 - 0x1p-10, HUGE_VAL}));
 }

@@ -17,7 +17,8 @@ std::vector<Task> three_layers(const Target& target) {
   Builder b(graph);
   ValueId x = b.input("x", DType::kF16, {96, 128});
   for (const int seed : {1, 2, 2})
-    x = b.add(MatMul{Multiply::kF16}, {x, b.constant(random_tensor(DType::kF16, {128, 128}, seed))}, DType::kF16, {96, 128});
+    x = b.add(MatMul{Multiply::kF16}, {x, b.constant(random_tensor(DType::kF16, {128, 128}, seed))}, DType::kF16,
+              {96, 128});
   b.output("y", x);
   return make_schedule(graph, target).tasks;
 }
@@ -34,7 +35,8 @@ TEST(Tuner, WithoutAGpuTakesTheBestEstimateAndEqualPartsAreStoredOnce) {
 
   Linker linker(target);
   const auto constants = pack_constants(launches, false);
-  for (size_t i = 0; i < launches.size(); ++i) linker.link(launches[i], kernels[launches[i]].image, constants[i], std::vector<Address>(4));
+  for (size_t i = 0; i < launches.size(); ++i)
+    linker.link(launches[i], kernels[launches[i]].image, constants[i], std::vector<Address>(4));
   const Plan plan = std::move(linker).finish({});
   EXPECT_EQ(plan.kernels.size(), 1);
   EXPECT_EQ(plan.constants.size(), 2 * 128 * 128 * 2);

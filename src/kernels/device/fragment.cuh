@@ -58,7 +58,8 @@ struct Fragment {
       for (int element = 0; element < kColumns / 4; element += kWidth) {
         const auto bias = load_packed<kWidth>(problem.bias(batch) + first_column + column_of(element));
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) sum[register_of(0, element + i)] = sum[register_of(1, element + i)] = bias.at[i];
+        for (int i = 0; i < kWidth; ++i)
+          sum[register_of(0, element + i)] = sum[register_of(1, element + i)] = bias.at[i];
       }
     } else {
       clear();
@@ -108,7 +109,8 @@ struct Fragment {
     for (int first = 0; first < 2 * kPieces; first += kTogether) {
       typename P::Sides sides[kTogether];
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) sides[i] = problem.load_sides(position(problem, corner, i % 2, (first + i) / 2));
+      for (int i = 0; i < kTogether; ++i)
+        sides[i] = problem.load_sides(position(problem, corner, i % 2, (first + i) / 2));
 #pragma unroll
       for (int i = 0; i < kTogether; ++i) store_piece(problem, corner, i % 2, (first + i) / 2, sides[i]);
     }

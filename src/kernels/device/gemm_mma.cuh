@@ -37,7 +37,9 @@ struct TileCopier {
   static DEVICE int row_of(int pass) { return threadIdx.x / kChunks + pass * kRowsPerPass; }
   static DEVICE bool within(int rows, int pass) { return rows % kRowsPerPass == 0 || row_of(pass) < rows; }
   static DEVICE u32 offset_of(int pass) { return chunk_offset<P::kRowBytes>(row_of(pass), threadIdx.x % kChunks); }
-  static DEVICE int bytes_within(Index elements) { return lesser<Index>(greater<Index>(elements, 0), 16 / kSize) * kSize; }
+  static DEVICE int bytes_within(Index elements) {
+    return lesser<Index>(greater<Index>(elements, 0), 16 / kSize) * kSize;
+  }
 
   /// Rows and columns past the edge repeat the last one; their sums are never stored.
   DEVICE TileCopier(const P& problem, Index batch, Index first_row, Index first_column) : problem(problem) {
@@ -157,9 +159,9 @@ DEVICE void gemm_mma(const P& problem) {
       }
 #pragma unroll
       for (int pair = 0; pair < kWarpColumns / 16; ++pair) {
-        load_matrices(b[pair],
-                      b_tile + chunk_offset<P::kRowBytes>(warp_column + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2) +
-                          16 * pair * P::kRowBytes);
+        load_matrices(
+            b[pair], b_tile + chunk_offset<P::kRowBytes>(warp_column + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2) +
+                         16 * pair * P::kRowBytes);
         if constexpr (kSame<Operand, f32> && !P::kConstantB) round_to_tf32(b[pair]);
       }
       // Issued here, the copies' address arithmetic overlaps the first fragments' latency.

@@ -2,9 +2,9 @@
 // Hopper: convolution as an implicit matrix product, and matrix products.
 //
 // Both operands have k innermost and strides that are multiples of 16 bytes. One producer thread fills a ring of
-// kStages stages by TMA; a stage is kBlocksPerStep blocks of kRowBytes along k. Each of kConsumers warpgroups multiplies
-// its own rows of the tile. Blocks stride over the tiles, except with kSplit > 1, where a cluster of that many blocks
-// shares one tile's depth.
+// kStages stages by TMA; a stage is kBlocksPerStep blocks of kRowBytes along k. Each of kConsumers warpgroups
+// multiplies its own rows of the tile. Blocks stride over the tiles, except with kSplit > 1, where a cluster of that
+// many blocks shares one tile's depth.
 //
 // With kStaged the output leaves through shared memory by TMA, in slabs 128 bytes wide, and with kStagedSide one side
 // input arrives the same way. Otherwise threads load and store for themselves, through any view.
@@ -126,9 +126,11 @@ struct WgmmaGemm {
   DEVICE void gather_slices(Sums (&sums)[kBands]) const {
     constexpr int kQuads = P::kTileColumns / 8, kOwners = P::kConsumers * 128;
     if (slice > 0) {
-      const u32 to = address_in_block(base + kPartials + ((slice - 1) * kBands * kQuads * kOwners + threadIdx.x) * 16, 0);
+      const u32 to =
+          address_in_block(base + kPartials + ((slice - 1) * kBands * kQuads * kOwners + threadIdx.x) * 16, 0);
 #pragma unroll
-      for (int i = 0; i < kBands * kQuads; ++i) store_in_cluster(to + i * kOwners * 16, sums[i / kQuads].sum + i % kQuads * 4);
+      for (int i = 0; i < kBands * kQuads; ++i)
+        store_in_cluster(to + i * kOwners * 16, sums[i / kQuads].sum + i % kQuads * 4);
     }
     cluster_sync();
     if (slice > 0) return;
@@ -152,7 +154,8 @@ struct WgmmaGemm {
     barrier_expect(arrived, kSlabs * kSlabBytes);
 #pragma unroll
     for (int i = 0; i < kSlabs; ++i)
-      problem.load_side(base + (group * kSlabs + i) * kSlabBytes, arrived, {at.batch, at.row, at.column + i * kSlabColumns});
+      problem.load_side(base + (group * kSlabs + i) * kSlabBytes, arrived,
+                        {at.batch, at.row, at.column + i * kSlabColumns});
   }
 
   DEVICE void store_staged(const Sums (&sums)[kBands], const typename P::At& at, int group, int round) const {

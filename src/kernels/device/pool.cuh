@@ -33,7 +33,7 @@ DEVICE void pool(const P& problem) {
   }
   if constexpr (P::kMean)
 #pragma unroll
-    for (T& value : total.at) value = scalar::divide(value, static_cast<T>(counted));
+    for (T& value : total.at) value = scalar::divide(value, static_cast<T>(greater(counted, 1)));
   finish_and_store(problem, at, total);
 }
 

@@ -25,9 +25,9 @@ DEVICE void round_to_tf32(u32 (&values)[4]) {
 template <class T>
 DEVICE void mma(float* sum, const u32 (&a)[4], u32 b0, u32 b1) {
 #if __CUDA_ARCH__ >= 800
-#define TENON_MMA(form)                                                                                  \
+#define TENON_MMA(form)                                                                           \
   asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                                           \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                                    \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (kSame<T, f16>) TENON_MMA("m16n8k16.row.col.f32.f16.f16.f32");
   if constexpr (kSame<T, bf16>) TENON_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");

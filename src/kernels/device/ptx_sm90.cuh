@@ -21,10 +21,11 @@ DEVICE void barrier_expect(u32 barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 DEVICE void barrier_wait(u32 barrier, u32 parity) {
-  asm volatile("{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra AGAIN;}" ::
-                   "r"(barrier),
-               "r"(parity)
-               : "memory");
+  asm volatile(
+      "{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra AGAIN;}" ::"r"(
+          barrier),
+      "r"(parity)
+      : "memory");
 }
 
 /// A place in a ring of stages, with the parity of its barriers' current phase.

@@ -38,7 +38,7 @@ DEVICE void reduce(const P& problem) {
 
   if constexpr (P::kMean)
 #pragma unroll
-    for (T& value : total.at) value = scalar::divide(value, static_cast<T>(problem.depth()));
+    for (T& value : total.at) value = scalar::divide(value, static_cast<T>(greater<Index>(problem.depth(), 1)));
   if (active && Threads::member() == 0) finish_and_store(problem, {0, 0, column}, total);
 }
 

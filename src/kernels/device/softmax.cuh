@@ -50,13 +50,18 @@ DEVICE void softmax(const P& problem) {
 
   constexpr bool kKeepsPowers = P::kKept > 0 && !P::kLog;
   Vec<T, 1> sum = {0};
+  T lost = 0;  // Kahan's correction, for a thread that adds up a long row.
   for_each([&](Index, Values& values) {
+    T part = -lost;
 #pragma unroll
     for (T& value : values.at) {
       const T power = P::exp(value - top.at[0]);
-      sum.at[0] += power;
+      part += power;
       if constexpr (kKeepsPowers) value = power;
     }
+    const T total = sum.at[0] + part;
+    if constexpr (P::kKept == 0) lost = total - sum.at[0] - part;
+    sum.at[0] = total;
   });
   Threads::reduce(sum, [](T a, T b) { return a + b; });
 

@@ -65,7 +65,8 @@ DEVICE void stem_mma(const P& problem) {
       Vec<float, 4> channels = {};
 #pragma unroll
       for (int c = 0; c < P::kChannels; ++c) channels.at[c] = fetched[pass].get(c);
-      if (pass * P::kThreads + threadIdx.x < kHaloPixels) halo[pass * P::kThreads + threadIdx.x] = Pixel::from(channels);
+      if (pass * P::kThreads + threadIdx.x < kHaloPixels)
+        halo[pass * P::kThreads + threadIdx.x] = Pixel::from(channels);
     }
     __syncthreads();  // The halo, and the first time the weights, are written.
     if (tile + gridDim.x < tiles) fetch(tile + gridDim.x);

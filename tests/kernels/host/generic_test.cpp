@@ -42,13 +42,17 @@ std::map<std::string, HostKernel> compile_for_host(const std::vector<Prepared>& 
       // Only the generated text may see these names change, so its header comes first.
       const std::string& text = distinct[i]->source;
       file << text.substr(0, text.find('\n') + 1)
-           << format("#define Problem Problem{0}\n#define {1} kernel{0}\n{2}#undef Problem\n#undef {1}\n"
-                     "extern \"C\" void launch{0}(void** a, unsigned b, unsigned t) {{ launch_on_host(tenon::device::kernel{0}, a, b, t); }}\n",
-                     i, distinct[i]->entry, text);
+           << format(
+                  "#define Problem Problem{0}\n#define {1} kernel{0}\n{2}#undef Problem\n#undef {1}\n"
+                  "extern \"C\" void launch{0}(void** a, unsigned b, unsigned t) {{ "
+                  "launch_on_host(tenon::device::kernel{0}, a, b, t); }}\n",
+                  i, distinct[i]->entry, text);
     }
     file.close();
-    const std::string command = format("'{}' -std=c++17 -w -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all "
-                                       "-I'{}/src' -I'{}/tests' '{}' -o '{}'", TENON_CXX, TENON_ROOT, TENON_ROOT, source, library);
+    const std::string command = format(
+        "'{}' -std=c++17 -w -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all "
+        "-I'{}/src' -I'{}/tests' '{}' -o '{}'",
+        TENON_CXX, TENON_ROOT, TENON_ROOT, source, library);
     if (std::system(command.c_str()) != 0) fail(ErrorCode::kInternal, "failed: {}", command);
     void* const handle = dlopen(library.c_str(), RTLD_NOW);
     TENON_ASSERT(handle);
@@ -70,7 +74,8 @@ void run_on_host(const Launch& launch, HostKernel kernel, Memory& memory) {
   std::vector<int64_t> slots;
   for (const Argument& argument : step.arguments) {
     if (const auto* address = std::get_if<Address>(&argument)) {
-      std::byte* const start = (address->space == Address::Space::kConstants ? constants : memory)[address->port].data();
+      std::byte* const start =
+          (address->space == Address::Space::kConstants ? constants : memory)[address->port].data();
       slots.push_back(reinterpret_cast<int64_t>(start) + address->offset_bytes.constant());
     } else {
       slots.push_back(std::get<Scalar>(argument).value.constant());
@@ -108,7 +113,9 @@ void expect_like_cpu(const std::vector<Case>& cases) {
 TEST(GenericKernelsOnHost, Products) {
   std::vector<Case> cases = product_cases(DType::kF16);
   // Unoptimised and sanitised, a product takes about 100 ns.
-  std::erase_if(cases, [](const Case& one) { return one.name.find("many tiles") != std::string::npos || one.name.starts_with("3x3"); });
+  std::erase_if(cases, [](const Case& one) {
+    return one.name.find("many tiles") != std::string::npos || one.name.starts_with("3x3");
+  });
   expect_like_cpu(cases);
 }
 
