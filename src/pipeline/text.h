@@ -1,0 +1,31 @@
+// Reading text that people saved or typed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon {
+
+constexpr size_t kMaxTextFileBytes = size_t{16} << 20;
+
+/// A text file as UTF-8 with no byte order mark. It may be UTF-8, UTF-16 or Windows-1252. Throws if it is blank, is
+/// not text, or is larger than kMaxTextFileBytes. `what` names its role in messages.
+std::string read_text_file(const std::string& path, std::string_view what);
+
+bool is_lfs_pointer(std::string_view content);
+
+/// Without the spaces, no-break spaces and line ends around it.
+std::string_view trim(std::string_view text);
+/// The trimmed parts between any of the `separators`, empty ones too.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+std::string lower_case(std::string_view text);
+
+/// These take the whole text or nothing.
+std::optional<int64_t> parse_integer(std::string_view text);
+/// A finite number, or a fraction such as "1/255".
+std::optional<double> parse_number(std::string_view text);
+
+}  // namespace tenon
