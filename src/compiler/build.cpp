@@ -1,0 +1,117 @@
+#include "compiler/build.h"
+
+#include <algorithm>
+
+#include "compiler/build_options.h"
+#include "cpu/cpu.h"
+#include "driver/device.h"
+#include "passes/passes.h"
+#include "runtime/engine.h"
+
+namespace tenon {
+namespace {
+
+class CpuExecutor final : public Executor {
+ public:
+  explicit CpuExecutor(Graphs graphs) : graphs_(std::move(graphs)), signature_(signature_of(network())) {}
+
+  const Signature& signature() const override { return signature_; }
+  const Settings& settings() const override { return graphs_.settings; }
+  TensorMap run(const TensorMap& inputs) override { return cpu::run(network(), inputs); }
+
+  TensorMap run_after(std::string_view stage, const TensorMap& inputs) override {
+    const auto found = std::ranges::find(graphs_.programs, stage, &NamedGraph::name);
+    if (found == graphs_.programs.end()) fail(ErrorCode::kInvalidArgument, "there is no program {}", quote(stage));
+    const TensorMap staged = cpu::run(found->graph, inputs);
+    TensorMap network_inputs;
+    for (size_t port = 0; port < signature_.inputs.size(); ++port) {
+      network_inputs.emplace(signature_.inputs[port].name, staged.at(found->graph.outputs.at(port).name));
+    }
+    return run(network_inputs);
+  }
+
+ private:
+  const Graph& network() const { return graphs_.programs.front().graph; }
+
+  Graphs graphs_;
+  Signature signature_;
+};
+
+void announce(const BuildRequest& request, std::string_view message) {
+  if (request.environment.notice) request.environment.notice(message);
+}
+
+std::string why_no_plan_fits(const EngineFile& engine, const DeviceInfo& device) {
+  std::vector<std::string> reasons(engine.plan_count());
+  for (int plan = 0; plan < engine.plan_count(); ++plan) reasons[plan] = why_not_fit(engine.plan_outline(plan), device);
+  return format("{} has no plan for the {} ({})", quote(engine.name()), printable(device.name),
+                reasons.empty() ? "it has none at all" : join(reasons, "; "));
+}
+
+}  // namespace
+
+ModelFile ModelFile::open(const std::string& path) {
+  Bytes bytes = map_file(path, "model or engine");
+  if (is_engine(bytes)) return {.engine = EngineFile(std::move(bytes), path)};
+  return {.model = read_model(path)};
+}
+
+SourceModel ModelFile::source() const {
+  if (model) return *model;
+  if (!engine->has_source()) {
+    fail(ErrorCode::kUnsupported,
+         "{} was built with --strip, so it holds no model to run on the CPU or to build again. Run it on a GPU that it "
+         "has a plan for, or use the ONNX model.",
+         quote(engine->name()));
+  }
+  return engine->source();
+}
+
+Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
+  ImportedModel imported = import_model(file.source(), request.options.import);
+  // An engine's were given when it was built.
+  if (file.model) {
+    for (const std::string& notice : imported.notices) announce(request, notice);
+  }
+  Graphs graphs{.settings = file.engine ? file.engine->settings() : Settings(), .metadata = std::move(imported.metadata)};
+  graphs.programs.push_back({std::string(kNetworkProgram), std::move(imported.graph)});
+  graphs.settings[std::string(kBuildTopic)] = save_build_options(request.options);
+  if (request.add_stages) request.add_stages(graphs);
+  return graphs;
+}
+
+EngineContents build_engine(const ModelFile& file, const BuildRequest& request) {
+  Graphs graphs = import_graphs(file, request);
+  return {.settings = std::move(graphs.settings),
+          .plans = compile(std::move(graphs.programs), request.options, request.environment)};
+}
+
+EngineFile engine_for_device(const ModelFile& file, const BuildRequest& request) {
+  if (file.engine) {
+    const DeviceInfo& device = device_info(request.environment.device.value());
+    if (best_plan(*file.engine, device)) return *file.engine;
+    const std::string cause = why_no_plan_fits(*file.engine, device);
+    if (!file.engine->has_source()) {
+      fail(ErrorCode::kNoPlan,
+           "{}, and it was built with --strip, so it cannot rebuild itself. Build it again from the ONNX model, on this "
+           "GPU or with --arch sm_{}.",
+           cause, device.capability);
+    }
+    announce(request, cause + ", so it is being rebuilt from the model inside it. `tenon build` on it saves the result.");
+  }
+  return {serialize_engine(build_engine(file, request)), file.engine ? file.engine->name() : file.model->name};
+}
+
+Graphs graphs_for_cpu(const ModelFile& file, const BuildRequest& request) {
+  Graphs graphs = import_graphs(file, request);
+  for (NamedGraph& program : graphs.programs) optimize(program.graph);
+  return graphs;
+}
+
+std::unique_ptr<Executor> open_executor(const ModelFile& file, const BuildRequest& request) {
+  const std::optional<int> device = request.environment.device;
+  if (device) return gpu_executor(engine_from_file(engine_for_device(file, request), *device));
+  return std::make_unique<CpuExecutor>(graphs_for_cpu(file, request));
+}
+
+}  // namespace tenon

@@ -1,0 +1,54 @@
+// From a file that is a model or an engine to something that runs.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "compiler/compiler.h"
+#include "pipeline/executor.h"
+
+namespace tenon {
+
+/// An ONNX model or an engine, told apart by content. Exactly one of the two is set.
+struct ModelFile {
+  std::optional<SourceModel> model;
+  std::optional<EngineFile> engine;
+
+  static ModelFile open(const std::string& path);
+  /// The model, or the one inside the engine. Throws kUnsupported for a stripped engine.
+  SourceModel source() const;
+};
+
+/// A model as graphs, before any optimisation.
+struct Graphs {
+  std::vector<NamedGraph> programs;  ///< The network first.
+  Settings settings;                 ///< Starts as the engine's, if the model came from one.
+  std::map<std::string, std::string> metadata;
+};
+
+struct BuildRequest {
+  /// For an engine, start from `saved_build_options`.
+  BuildOptions options;
+  BuildEnvironment environment;
+  /// Adds programs around the network, and their settings. May be empty.
+  std::function<void(Graphs&)> add_stages;
+};
+
+/// Imports the source and adds the stages.
+Graphs import_graphs(const ModelFile& file, const BuildRequest& request);
+
+/// The plans and the settings, without the source.
+EngineContents build_engine(const ModelFile& file, const BuildRequest& request);
+
+/// An engine with a plan for the request's GPU: the file itself if it has one, or else one built in memory. Rebuilding
+/// an engine is announced; a stripped one throws kNoPlan.
+EngineFile engine_for_device(const ModelFile& file, const BuildRequest& request);
+
+/// What the CPU backend runs: the graphs, optimised.
+Graphs graphs_for_cpu(const ModelFile& file, const BuildRequest& request);
+
+/// Runs on the request's GPU, or on the CPU if it names none.
+std::unique_ptr<Executor> open_executor(const ModelFile& file, const BuildRequest& request);
+
+}  // namespace tenon

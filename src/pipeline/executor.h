@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/signature.h"
+#include "tenon/runtime.h"
+
+namespace tenon {
+
+/// An engine's text by topic.
+using Settings = std::map<std::string, std::string>;
+
+/// Runs a network on host tensors, wherever it lives. Belongs to one thread at a time.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  /// The network's.
+  virtual const Signature& signature() const = 0;
+  virtual const Settings& settings() const = 0;
+  virtual TensorMap run(const TensorMap& inputs) = 0;
+  /// Runs the program `stage` on `inputs`, then the network on its outputs, which are the network's inputs in order.
+  virtual TensorMap run_after(std::string_view stage, const TensorMap& inputs) = 0;
+};
+
+/// What passes between a stage and the network stays on the GPU.
+std::unique_ptr<Executor> gpu_executor(const Engine& engine);
+
+}  // namespace tenon

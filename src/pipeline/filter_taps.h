@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "pipeline/preprocessing.h"
+
+namespace tenon {
+
+/// A weight of one, in the fixed point that the Resample primitive multiplies in.
+constexpr int32_t kUnitWeight = 1 << 22;
+
+/// One resized pixel along one axis: the weighted sum of the source's pixels from `first` on.
+struct Taps {
+  int first = 0;
+  std::vector<int32_t> weights;
+};
+
+/// Pixels `begin` to `begin + count` of an axis resized from `source` to `resized` pixels. Those outside the resized
+/// axis have no weights. When shrinking, the filter widens to cover every source pixel. The weights equal Pillow's.
+std::vector<Taps> filter_taps(Interpolation interpolation, int source, int64_t resized, int64_t begin, int count);
+
+}  // namespace tenon

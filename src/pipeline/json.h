@@ -1,0 +1,17 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+namespace tenon {
+
+constexpr int kMaxJsonDepth = 64;
+
+/// Throws kInvalidFile, with the line and column, if `text` is not JSON or nests deeper than kMaxJsonDepth.
+/// `what` names it in messages, such as "the file 'config.json'".
+nlohmann::json parse_json(std::string_view text, std::string_view what);
+/// On one line. Invalid UTF-8 becomes U+FFFD.
+std::string dump_json(const nlohmann::json& value);
+
+}  // namespace tenon

@@ -1,0 +1,157 @@
+#include "tasks/classify.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "pipeline/image_batch.h"
+#include "pipeline/text.h"
+#include "tasks/image_config.h"
+
+namespace tenon {
+namespace {
+
+/// Larger batches gain nothing, and delay the first results.
+constexpr int64_t kLargestUsefulBatch = 256;
+
+struct Classifier {
+  ImageInput input;
+  std::string output;
+  int64_t classes = 0;
+};
+
+/// The size of a row of [batch, classes], with any number of axes of size 1; a batch of 1 may be left out.
+std::optional<int64_t> classes_of(const Port& output, const Dim& batch) {
+  std::span<const Dim> row = output.shape;
+  if (!row.empty() && row.front() == batch) {
+    row = row.subspan(1);
+  } else if (batch != 1) {
+    return std::nullopt;
+  }
+  const Dim classes = product(row);
+  const auto long_axes = std::ranges::count_if(row, [](const Dim& size) { return size != 1; });
+  if (!is_float(output.dtype) || long_axes != 1 || !classes.is_constant() || classes == 0) return std::nullopt;
+  return classes.constant();
+}
+
+std::optional<Classifier> find_classifier(const Signature& signature) {
+  const std::optional<ImageInput> input = ImageInput::of(signature);
+  if (!input) return std::nullopt;
+  for (const Port& output : signature.outputs) {
+    if (const auto classes = classes_of(output, input->batch())) return Classifier{*input, output.name, *classes};
+  }
+  return std::nullopt;
+}
+
+Classifier require_classifier(const Signature& signature) {
+  if (const std::optional<Classifier> classifier = find_classifier(signature)) return *classifier;
+  const auto list = [](const std::vector<Port>& ports) {
+    return join(ports, ", ", [](const Port& port) { return quote(port.name) + " " + describe(port); });
+  };
+  fail(ErrorCode::kInvalidArgument,
+       "this is not an image classifier: it takes {} and gives {}. A classifier has one input, NCHW or NHWC with 1 or 3 "
+       "channels, and an output of [batch, classes] floats. Use `tenon run` for other models.",
+       list(signature.inputs), list(signature.outputs));
+}
+
+ImageChoices gather_choices(const ClassifierOptions& options, const Settings& saved, const ImageInput& input) {
+  ImageChoices choices = options.flags;
+  for (const std::string& path : options.config_paths) {
+    choices.fill_from(parse_image_config(read_text_file(path, "configuration file"), quote(path), input.typical_size()));
+  }
+  choices.fill_from(choices_from_settings(saved));
+  return choices;
+}
+
+ClassifierSettings settle(const ImageChoices& choices, const Classifier& classifier) {
+  if (choices.labels && std::ssize(*choices.labels) != classifier.classes) {
+    fail(ErrorCode::kInvalidArgument,
+         "there are {} labels, but the output {} has {} classes. Give --labels a file with one name for each class, and "
+         "no heading.",
+         choices.labels->size(), quote(classifier.output), classifier.classes);
+  }
+  return {resolve(choices, classifier.input), choices.labels.value_or(std::vector<std::string>())};
+}
+
+bool are_probabilities(std::span<const double> scores) {
+  // bfloat16 rounds each by up to 0.4 %.
+  constexpr double kTolerance = 0.01;
+  return std::ranges::min(scores) >= 0 && std::abs(std::accumulate(scores.begin(), scores.end(), 0.0) - 1) < kTolerance;
+}
+
+}  // namespace
+
+bool is_classifier(const Signature& signature) { return find_classifier(signature).has_value(); }
+
+ClassifierSettings add_classifier_stage(Graphs& graphs, const ClassifierOptions& options,
+                                        const std::function<void(std::string_view)>& notice) {
+  const Classifier classifier = require_classifier(signature_of(graphs.programs.front().graph));
+  ImageChoices choices = gather_choices(options, graphs.settings, classifier.input);
+  ClassifierSettings settings = settle(choices, classifier);
+  try {
+    choices.fill_from(choices_from_metadata(graphs.metadata));
+    settings = settle(choices, classifier);
+  } catch (const Error& error) {
+    if (notice) notice(format("not using the model's metadata: {}", error.what()));
+  }
+  graphs.programs.push_back({std::string(kPreprocessProgram), preprocess_graph(classifier.input, settings.preprocessing.crop)});
+  graphs.settings[std::string(kPreprocessingTopic)] = save_preprocessing(settings.preprocessing);
+  if (!settings.labels.empty()) graphs.settings[std::string(kLabelsTopic)] = save_labels(settings.labels);
+  return settings;
+}
+
+ClassifierSettings classifier_settings(const Executor& executor, const ClassifierOptions& options) {
+  const Classifier classifier = require_classifier(executor.signature());
+  const auto saved = executor.settings().find(std::string(kPreprocessingTopic));
+  if (saved == executor.settings().end()) {
+    fail(ErrorCode::kInvalidArgument, "this engine has no preprocessing. Build it again with `tenon build`.");
+  }
+  ClassifierSettings settings = settle(gather_choices(options, executor.settings(), classifier.input), classifier);
+  if (const ImageSize built = load_preprocessing(saved->second).crop; built != settings.preprocessing.crop) {
+    fail(ErrorCode::kInvalidArgument, "this engine's preprocessing crops to {}x{}. Build it again with --crop {}.",
+         built.height, built.width, format_choice(settings.preprocessing, "crop"));
+  }
+  return settings;
+}
+
+std::vector<Prediction> top_classes(std::span<const double> scores, int64_t count) {
+  if (scores.empty() || std::ranges::any_of(scores, [](double score) { return std::isnan(score); })) return {};
+  const double largest = std::ranges::max(scores);
+  if (std::isinf(largest)) return {};
+  std::vector<Prediction> top(scores.size());
+  for (int64_t index = 0; index < std::ssize(scores); ++index) top[index] = {index, scores[index]};
+  const auto end = top.begin() + std::min(count, std::ssize(top));
+  std::partial_sort(top.begin(), end, top.end(), [](const Prediction& a, const Prediction& b) {
+    return a.score != b.score ? a.score > b.score : a.index < b.index;
+  });
+  top.erase(end, top.end());
+  if (are_probabilities(scores)) return top;
+  double total = 0;
+  for (const double score : scores) total += std::exp(score - largest);
+  for (Prediction& prediction : top) prediction.score = std::exp(prediction.score - largest) / total;
+  return top;
+}
+
+void classify(Executor& executor, const Preprocessing& preprocessing, std::span<const std::string> paths,
+              int64_t top_count, const ClassReceiver& receiver) {
+  const Classifier classifier = require_classifier(executor.signature());
+  const Dim& batch = classifier.input.batch();
+  const auto run_batch = [&](std::span<const std::string> names, std::span<const Image> images) {
+    const TensorMap inputs = pack_images(images, std::max<int64_t>(std::ssize(images), batch.min()), preprocessing);
+    const std::vector<double> scores = to_doubles(executor.run_after(kPreprocessProgram, inputs).at(classifier.output));
+    for (size_t row = 0; row < names.size(); ++row) {
+      const auto top = top_classes(std::span(scores).subspan(row * classifier.classes, classifier.classes), top_count);
+      if (!top.empty()) {
+        receiver.result(names[row], top);
+        continue;
+      }
+      receiver.failure(Error(ErrorCode::kInvalidArgument,
+                             format("the scores for {} are not finite. Check the preprocessing, or try --precision fp32.",
+                                    quote(names[row]))));
+    }
+  };
+  read_image_batches(paths, std::clamp(kLargestUsefulBatch, batch.min(), batch.max()), preprocessing.channel_order,
+                     {run_batch, receiver.failure});
+}
+
+}  // namespace tenon

@@ -1,0 +1,54 @@
+// Image classification: files in, the best classes out.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "tasks/image_stage.h"
+
+namespace tenon {
+
+/// What the user asked for. Flags come before files, files before what an engine saved, and that before metadata.
+struct ClassifierOptions {
+  ImageChoices flags;
+  std::vector<std::string> config_paths;  ///< The first comes first.
+
+  bool empty() const { return flags == ImageChoices() && config_paths.empty(); }
+};
+
+struct ClassifierSettings {
+  Preprocessing preprocessing;
+  std::vector<std::string> labels;  ///< One per class, or none.
+};
+
+/// Whether the network takes images and has an output with one row of scores per image.
+bool is_classifier(const Signature& signature);
+
+/// Adds the preprocessing program, its settings and the labels. Metadata that cannot be used is passed over with a
+/// notice; a network that is no classifier throws kInvalidArgument.
+ClassifierSettings add_classifier_stage(Graphs& graphs, const ClassifierOptions& options,
+                                        const std::function<void(std::string_view)>& notice);
+
+/// The settings that the executor saved, as the options change them.
+ClassifierSettings classifier_settings(const Executor& executor, const ClassifierOptions& options);
+
+struct Prediction {
+  int64_t index = 0;
+  double score = 0;
+};
+
+/// The `count` best, best first. Scores that are not already probabilities pass through a softmax. Empty if any is NaN
+/// or the largest is infinite.
+std::vector<Prediction> top_classes(std::span<const double> scores, int64_t count);
+
+struct ClassReceiver {
+  std::function<void(const std::string& path, const std::vector<Prediction>& top)> result;
+  /// An image that could not be classified. The others go on.
+  std::function<void(const Error& error)> failure;
+};
+
+/// Results come in the order of `paths`.
+void classify(Executor& executor, const Preprocessing& preprocessing, std::span<const std::string> paths,
+              int64_t top_count, const ClassReceiver& receiver);
+
+}  // namespace tenon
