@@ -45,6 +45,14 @@ void Releaser::operator()(void* handle) const noexcept {
   }
 }
 
+size_t free_device_bytes(int device) {
+  const DeviceScope scope(device);
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  TENON_CUDA(cuMemGetInfo, &free_bytes, &total_bytes);
+  return free_bytes;
+}
+
 Stream::Stream(int device) {
   const DeviceScope scope(device);
   CUstream stream = nullptr;

@@ -80,6 +80,9 @@ class DeviceBuffer {
   size_t size_ = 0;
 };
 
+/// What no process has taken of the GPU's memory.
+size_t free_device_bytes(int device);
+
 /// Host memory that the GPU copies from and to at full speed, while the host goes on. Not cleared.
 class PinnedBuffer {
  public:

@@ -223,6 +223,18 @@ class Checker {
     expect(x().shape == y().shape, "one shape");
   }
 
+  void check(const Resample& op) const {
+    expect(node_.inputs.size() == 4, "pixels, windows, weights and channels");
+    expect(y().rank() == 4 && (is_float(y().dtype) || y().dtype == DType::kU8), "an output of 4 axes, floats or uint8");
+    const Dim& channels = y().shape[op.channels_last ? 3 : 1];
+    const Dim sides = y().shape[2] + y().shape[op.channels_last ? 1 : 3];
+    expect(channels == 1 || channels == 3, "1 or 3 channels");
+    expect(x(0).dtype == DType::kU8 && x(0).rank() == 1, "a row of uint8 pixels");
+    expect(x(1).dtype == DType::kI32 && x(1).shape == Shape{y().shape[0], sides, 4}, "an int32 window per row and column");
+    expect(x(2).dtype == DType::kI32 && x(2).rank() == 1, "a row of int32 weights");
+    expect(x(3).dtype == DType::kF32 && x(3).shape == Shape{channels, 3}, "three float32 numbers per channel");
+  }
+
   const Graph& graph_;
   const Node& node_;
 };

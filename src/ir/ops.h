@@ -89,7 +89,19 @@ struct Softmax {
   bool log = false;
 };
 
-using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax>;
+/// Resizes, crops and normalises 8-bit RGB images of any sizes, with filters that arrive at run time. The inputs are:
+///   pixels    uint8[bytes]
+///   windows   int32[N, H + W, 4]: for each output row, then each output column, the byte offset of its first tap, the
+///             bytes between taps, the number of taps, and the index of its first weight. A pixel's offset is its row's
+///             plus its column's. A window that is empty or leaves `pixels` or `weights` reads as black.
+///   weights   int32[count], in units of 2^-22
+///   channels  float32[C, 3]: for each output channel, the pixel's channel that it reads, a scale and a shift
+/// y[N, C, H, W], or y[N, H, W, C], is a float type or uint8. C is 1 or 3. resample_math.h has the arithmetic.
+struct Resample {
+  bool channels_last = false;
+};
+
+using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

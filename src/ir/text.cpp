@@ -8,7 +8,7 @@ namespace {
 
 /// In the order of `Op`'s alternatives.
 constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv", "matmul", "softmax"});
+    {"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv", "matmul", "softmax", "resample"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -44,6 +44,7 @@ std::string settings(const Conv& op) {
 }
 std::string settings(const MatMul& op) { return format("multiply={}", text_of(op.multiply)); }
 std::string settings(const Softmax& op) { return format("axis={}{}", op.axis, op.log ? " log" : ""); }
+std::string settings(const Resample& op) { return op.channels_last ? "channels_last" : ""; }
 
 }  // namespace
 

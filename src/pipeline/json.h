@@ -13,5 +13,7 @@ constexpr int kMaxJsonDepth = 64;
 nlohmann::json parse_json(std::string_view text, std::string_view what);
 /// On one line. Invalid UTF-8 becomes U+FFFD.
 std::string dump_json(const nlohmann::json& value);
+/// `text` as a JSON string in ASCII, so that it is safe on a terminal.
+std::string json_string(std::string_view text);
 
 }  // namespace tenon

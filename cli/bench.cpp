@@ -1,0 +1,126 @@
+#include <algorithm>
+
+#include "console.h"
+#include "layers.h"
+#include "options.h"
+#include "tasks/benchmark.h"
+
+namespace tenon::cli {
+namespace {
+
+constexpr int kMostIterations = 100'000'000;
+
+double throughput(const Benchmark& result) { return 1000 * static_cast<double>(result.batch()) / result.mean_ms(); }
+
+void print_json(const Benchmark& result, const BenchmarkOptions& options) {
+  const auto input_json = [](const auto& input) {
+    return Json::object({{"name", input.first}, {"dtype", name_of(input.second.dtype())}, {"shape", Json::array(input.second.shape())}});
+  };
+  Json::Members members = {{"device", result.device},
+                           {"arch", result.arch.empty() ? Json() : Json(result.arch)},
+                           {"inputs", Json::array(result.inputs, input_json)},
+                           {"iterations", result.run_ms.size()},
+                           {"copies", options.timing.host_copies},
+                           {"median_ms", percentile(result.run_ms, 50)},
+                           {"p90_ms", percentile(result.run_ms, 90)},
+                           {"p99_ms", percentile(result.run_ms, 99)},
+                           {"min_ms", result.run_ms.front()},
+                           {"max_ms", result.run_ms.back()},
+                           {"mean_ms", result.mean_ms()},
+                           {"batch", result.batch()},
+                           {"throughput", throughput(result)},
+                           {"kernels", result.kernels},
+                           {"load_ms", result.load_ms},
+                           {"gpu_memory_bytes", result.gpu_memory_bytes},
+                           {"weight_bytes", result.weight_bytes}};
+  if (options.layers) {
+    members.emplace_back("layers", Json::array(result.layers, [](const LayerTime& layer) {
+                           Json::Members fields = layer_members(layer.info);
+                           fields.emplace_back("median_ms", layer.median_ms);
+                           return Json::object(fields);
+                         }));
+  }
+  print_line(Json::object(members).text());
+}
+
+void print_layers(const std::vector<LayerTime>& layers) {
+  double total_ms = 0;
+  for (const LayerTime& layer : layers) total_ms += layer.median_ms;
+  std::vector<std::vector<std::string>> rows = {{"       us", " share", "TFLOP/s", "   GB/s", "Layer", "Kernel", "Nodes"}};
+  for (const auto& [info, ms] : layers) {
+    const auto rate = [time = ms](double amount, double per_ms) {
+      return amount > 0 && time > 0 ? format("{:7.1f}", amount / time / per_ms) : "";
+    };
+    rows.push_back({format("{:9.1f}", 1000 * ms), format("{:5.1f}%", total_ms > 0 ? 100 * ms / total_ms : 0.0),
+                    rate(info.flops, 1e9), rate(info.bytes, 1e6)});
+    std::ranges::move(layer_cells(info), std::back_inserter(rows.back()));
+  }
+  print_table(rows);
+  print_line(format("{:9.1f}  in all, one at a time\n", 1000 * total_ms));
+}
+
+void print_text(const Benchmark& result, const BenchmarkOptions& options) {
+  if (options.layers) print_layers(result.layers);
+  const bool gpu = !result.arch.empty();
+  const auto bytes = [](int64_t count) { return format_bytes(static_cast<double>(count)); };
+  const std::string_view copies = !gpu ? "" : options.timing.host_copies ? ", with copies" : ", without copies";
+  print_table({{"Device", gpu ? format("{} ({})", result.device, result.arch) : result.device},
+               {"Inputs", join(result.inputs, ", ", [](const auto& input) { return input.first + " " + describe(input.second); })},
+               {"Runs", format("{}{}", result.run_ms.size(), copies)},
+               {"Latency", format("median {:.3f} ms, p90 {:.3f}, p99 {:.3f}, min {:.3f}, max {:.3f}", percentile(result.run_ms, 50),
+                                  percentile(result.run_ms, 90), percentile(result.run_ms, 99), result.run_ms.front(),
+                                  result.run_ms.back())},
+               {"Throughput", format("{:.1f} per second at batch {}", throughput(result), result.batch())},
+               {"Kernels", format("{}", result.kernels)},
+               {"Load", format("{:.0f} ms, with the first run", result.load_ms)},
+               {"Memory", format("{} of weights{}", bytes(result.weight_bytes),
+                                 gpu ? format(", {} of the GPU's in all", bytes(result.gpu_memory_bytes)) : "")}});
+}
+
+int bench(const Arguments& arguments) {
+  check_values(arguments);
+  BenchmarkOptions options{.launch = {.graphs = !arguments.has("--no-graphs"),
+                                      .dependent_launch = !arguments.has("--no-dependent-launch"),
+                                      .branches = !arguments.has("--no-branches")},
+                           .layers = arguments.has("--layers")};
+  options.timing.iterations = count_from(arguments, "--iterations", options.timing.iterations, kMostIterations);
+  options.timing.host_copies = arguments.has("--copies");
+  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  BuildRequest request = run_request(arguments, file, /*picks_shape=*/true);
+  options.inputs = read_inputs(arguments);
+  if (file.model) {
+    request.options.import.known_inputs = options.inputs;
+  } else {
+    for (const auto& [name, ranges] : shapes_from(arguments)) {
+      std::vector<int64_t>& shape = options.shapes[name];
+      for (const DimRange& range : ranges) {
+        if (range.min != range.max || !options.inputs.empty()) {
+          wrong_usage("with an engine, --shape picks the sizes of random inputs: give no range, and no inputs");
+        }
+        shape.push_back(range.typical);
+      }
+    }
+  }
+  (arguments.has("--json") ? print_json : print_text)(benchmark(file, request, options), options);
+  return kDone;
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {"bench",
+          "Time a model or an engine, on random inputs unless some are given",
+          {{file_option(),
+            {"--iterations", "N", "The number of timed runs (default: 100)"},
+            {"--copies", "", "Also time copying the inputs to the GPU and the outputs back"},
+            {"--layers", "", "Also time each kernel"},
+            {"--no-graphs", "", "Launch the kernels one by one"},
+            {"--no-dependent-launch", "", "Start no kernel before those it depends on have ended"},
+            {"--no-branches", "", "Run no kernels side by side"},
+            json_option()},
+           input_options(),
+           build_options()},
+          bench};
+}
+
+}  // namespace tenon::cli

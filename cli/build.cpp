@@ -1,0 +1,76 @@
+#include <sys/stat.h>
+
+#include <chrono>
+
+#include "console.h"
+#include "driver/device.h"
+#include "json.h"
+#include "options.h"
+
+namespace tenon::cli {
+namespace {
+
+void report(const Arguments& arguments, const std::string& path, const std::vector<Plan>& plans, double seconds) {
+  struct stat status {};
+  const int64_t size_bytes = stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+  const auto kernels = [](const Plan& plan) { return plan.programs.front().steps.size(); };
+  if (!arguments.has("--json")) {
+    print_line(format("Built {} in {:.1f} s: {}, {}", printable(path), seconds, format_bytes(static_cast<double>(size_bytes)),
+                      join(plans, ", ", [&](const Plan& plan) { return format("{} kernels for {}", kernels(plan), plan.arch); })));
+    return;
+  }
+  const auto plan_json = [&](const Plan& plan) { return Json::object({{"arch", plan.arch}, {"kernels", kernels(plan)}}); };
+  print_line(Json::object({{"engine", path},
+                           {"seconds", seconds},
+                           {"size_bytes", size_bytes},
+                           {"kernels", kernels(plans.front())},
+                           {"plans", Json::array(plans, plan_json)}})
+                 .text());
+}
+
+int build(const Arguments& arguments) {
+  const auto start = std::chrono::steady_clock::now();
+  if (!arguments.has("--output")) wrong_usage("say where the engine goes with -o ENGINE");
+  check_values(arguments);
+  const std::string path = *arguments.get("--output");
+  const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
+  check_not_an_input(path, arguments, file);
+  const ClassifierOptions classifier = classifier_options(arguments);
+
+  BuildRequest request = build_request(arguments, file);
+  request.add_stages = [&](Graphs& graphs) {
+    // Checked only now, so that a fault in the model is found on any machine.
+    if (!request.environment.device && request.environment.architectures.empty()) {
+      fail(ErrorCode::kNoDevice,
+           "there is no GPU to build for. Name the GPUs that will run the engine, as in --arch sm_80,sm_90a, or give the "
+           "model itself to `tenon run`, which works on the CPU.\n{}",
+           arguments.has("--device") ? "" : why_no_gpu());
+    }
+    if (classifier.empty() && !is_classifier(signature_of(graphs.programs.front().graph))) return;
+    const std::string defaults = describe_defaults(add_classifier_stage(graphs, classifier, notice).preprocessing);
+    if (!defaults.empty()) notice(defaults);
+  };
+  // Opened first, so that a path that cannot be written costs no build.
+  AtomicFile output(path);
+  EngineContents contents = build_engine(file, request);
+  if (!arguments.has("--strip")) contents.source = file.source();
+  write_engine(contents, output);
+  output.commit();
+  report(arguments, path, contents.plans, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  return kDone;
+}
+
+}  // namespace
+
+Command build_command() {
+  return {"build",
+          "Compile a model into an engine",
+          {{{"MODEL", "MODEL", "An ONNX model, or an engine to build again from the model inside it"},
+            {"-o,--output", "ENGINE", "Where the engine goes"},
+            json_option()},
+           build_options(),
+           image_options()},
+          build};
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,63 @@
+// What a command is. Only main.cpp knows the library that parses the arguments.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace tenon::cli {
+
+constexpr int kDone = 0;
+constexpr int kFailed = 1;
+constexpr int kWrongUsage = 2;
+
+struct Option {
+  std::string name;   ///< Such as "--json" or "-o,--output"; a positional argument, always required, has no dashes.
+  std::string value;  ///< What the help calls its value. Empty for a switch.
+  std::string help;
+  bool repeats = false;
+  std::string group = "Options";
+};
+
+/// What was given, by each option's last name.
+class Arguments {
+ public:
+  void set(const std::string& name, std::vector<std::string> values) { given_[name] = std::move(values); }
+  bool has(const std::string& name) const { return given_.contains(name); }
+  std::vector<std::string> all(const std::string& name) const { return has(name) ? given_.at(name) : std::vector<std::string>(); }
+  std::optional<std::string> get(const std::string& name) const {
+    return has(name) ? std::optional(given_.at(name).back()) : std::nullopt;
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>> given_;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<std::vector<Option>> options;
+  int (*run)(const Arguments&);  ///< Gives the exit status.
+};
+
+/// A command line that is wrong whatever its files hold.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <class... Args>
+[[noreturn]] void wrong_usage(fmt::format_string<Args...> text, Args&&... arguments) {
+  throw UsageError(format_packed(text, fmt::make_format_args(arguments...)));
+}
+
+Command build_command();
+Command run_command();
+Command bench_command();
+Command inspect_command();
+Command classify_command();
+
+}  // namespace tenon::cli

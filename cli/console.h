@@ -1,0 +1,35 @@
+// Results go to standard output; notices, progress and errors to standard error.
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon::cli {
+
+/// The reader of the results has gone, as `head` does. The program ends without a word.
+struct OutputClosed : std::exception {};
+
+/// Makes failed writes into errors rather than signals, and keeps files from taking the place of a closed stream.
+void prepare_console();
+
+/// These write at once, and throw if they cannot.
+void print(std::string_view text);
+void print_line(std::string_view text);
+/// Lines up the columns. Cells are made printable.
+void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");
+
+void notice(std::string_view message);
+void report_error(std::string_view message);
+
+/// A bar that is redrawn on a terminal, and a line for each stage elsewhere.
+class Progress {
+ public:
+  void operator()(std::string_view stage, int done, int total);
+
+ private:
+  std::string stage_;
+};
+
+}  // namespace tenon::cli

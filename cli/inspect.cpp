@@ -1,0 +1,170 @@
+#include <algorithm>
+
+#include "compiler/build_options.h"
+#include "console.h"
+#include "layers.h"
+#include "options.h"
+#include "tasks/benchmark.h"
+
+namespace tenon::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+struct PlanSummary {
+  Plan outline;
+  size_t weight_bytes = 0;
+
+  const Program& network() const { return outline.programs.front(); }
+};
+
+/// What there is to say of a model or an engine.
+struct Summary {
+  Signature signature;
+  std::vector<PlanSummary> plans;
+  std::optional<BuildOptions> options;
+  std::optional<Preprocessing> preprocessing;
+  size_t labels = 0;
+  // Of a model only.
+  std::vector<StepInfo> nodes;
+  int64_t weight_bytes = 0;
+  std::map<std::string, std::string> metadata;
+};
+
+Summary summarize_model(const ModelFile& file, const Shapes& shapes) {
+  Graphs graphs = import_graphs(file, {.options = {.import = {.shapes = shapes}}, .environment = {.notice = notice}});
+  const Graph& graph = graphs.programs.front().graph;
+  Summary summary{.signature = signature_of(graph), .weight_bytes = weight_bytes(graph), .metadata = std::move(graphs.metadata)};
+  for (const Node& node : graph.nodes) summary.nodes.push_back(describe_node(graph, node));
+  return summary;
+}
+
+/// Reads every section, so that damage anywhere is found.
+Summary summarize_engine(const EngineFile& engine) {
+  Summary summary;
+  for (int index = 0; index < engine.plan_count(); ++index) summary.plans.push_back({engine.plan(index), engine.constant_bytes(index)});
+  if (engine.has_source()) engine.source();
+  if (!summary.plans.empty()) summary.signature = summary.plans.front().network().signature;
+  for (const auto& [topic, text] : engine.settings()) {
+    if (topic == kBuildTopic) summary.options = saved_build_options(engine);
+    if (topic == kPreprocessingTopic) summary.preprocessing = load_preprocessing(text);
+    if (topic == kLabelsTopic) summary.labels = load_labels(text).size();
+  }
+  return summary;
+}
+
+Json port_json(const Port& port) {
+  return Json::object({{"name", port.name},
+                       {"dtype", name_of(port.dtype)},
+                       {"shape", Json::array(typical(port.shape))},
+                       {"min_shape", Json::array(port.shape, [](const Dim& dim) { return dim.min(); })},
+                       {"max_shape", Json::array(port.shape, [](const Dim& dim) { return dim.max(); })}});
+}
+
+Json plan_json(const PlanSummary& plan, bool layers) {
+  Json::Members members = {{"arch", plan.outline.arch},
+                           {"kernels", plan.network().steps.size()},
+                           {"tuned_on", plan.outline.tuned_on.empty() ? Json() : Json(plan.outline.tuned_on)},
+                           {"weight_bytes", plan.weight_bytes},
+                           {"scratch_bytes", plan.network().arena_bytes}};
+  if (layers) {
+    members.emplace_back("layers", Json::array(plan.network().steps, [](const Step& step) { return Json::object(layer_members(step.info)); }));
+  }
+  return Json::object(members);
+}
+
+void print_json(const ModelFile& file, const Summary& summary, bool layers) {
+  Json::Members members = {
+      {"kind", file.model ? "model" : "engine"},
+      {"inputs", Json::array(summary.signature.inputs, port_json)},
+      {"outputs", Json::array(summary.signature.outputs, port_json)},
+      {"plans", Json::array(summary.plans, [&](const PlanSummary& plan) { return plan_json(plan, layers); })},
+      {"preprocessing", summary.preprocessing ? Json::verbatim(save_preprocessing(*summary.preprocessing)) : Json()}};
+  if (file.engine) {
+    members.insert(members.end(), {{"labels", summary.labels},
+                                   {"options", summary.options ? Json::verbatim(save_build_options(*summary.options)) : Json()},
+                                   {"stripped", !file.engine->has_source()},
+                                   {"built_by", file.engine->written_by()}});
+  } else {
+    members.insert(members.end(), {{"weight_bytes", summary.weight_bytes},
+                                   {"metadata", Json::object({summary.metadata.begin(), summary.metadata.end()})}});
+    if (layers) {
+      members.emplace_back("layers", Json::array(summary.nodes, [](const StepInfo& node) { return Json::object(layer_members(node)); }));
+    }
+  }
+  print_line(Json::object(members).text());
+}
+
+void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& rows) {
+  for (const PlanSummary& plan : summary.plans) {
+    const std::string& gpu = plan.outline.tuned_on;
+    rows.push_back({"Plan", format("{}: {} kernels, {} of weights, {} of scratch, {}", plan.outline.arch,
+                                   plan.network().steps.size(), format_bytes(static_cast<double>(plan.weight_bytes)),
+                                   format_bytes(static_cast<double>(plan.network().arena_bytes)),
+                                   gpu.empty() ? "not tuned" : "tuned on " + gpu)});
+  }
+  if (summary.options) {
+    rows.push_back({"Options", format("precision {}, kernels {}", name_of(summary.options->precision),
+                                      kKernelSetNames.at(static_cast<size_t>(summary.options->kernels)))});
+  }
+  if (summary.preprocessing) {
+    const Preprocessing& preprocessing = *summary.preprocessing;
+    for (const std::string_view key : kChoiceKeys) {
+      const bool by_default = std::ranges::find(preprocessing.defaults, key) != preprocessing.defaults.end();
+      rows.push_back({key == kChoiceKeys.front() ? "Images" : "",
+                      format("{} {}{}", key, format_choice(preprocessing, key), by_default ? " (default)" : "")});
+    }
+    rows.push_back({"Labels", summary.labels > 0 ? format("{}", summary.labels) : "none"});
+  }
+  rows.push_back({"Model", engine.has_source() ? "included" : "stripped"});
+  rows.push_back({"Built by", "tenon " + engine.written_by()});
+}
+
+void print_layers(const std::string& heading, const Rows& rows) {
+  print_line("\n" + printable(heading));
+  print_table(rows, "  ");
+}
+
+void print_text(const ModelFile& file, const Summary& summary, bool layers) {
+  Rows rows;
+  for (const Port& port : summary.signature.inputs) rows.push_back({"Input", port.name + " " + describe(port)});
+  for (const Port& port : summary.signature.outputs) rows.push_back({"Output", port.name + " " + describe(port)});
+  if (file.engine) {
+    add_engine_rows(*file.engine, summary, rows);
+  } else {
+    rows.push_back({"Weights", format_bytes(static_cast<double>(summary.weight_bytes))});
+    for (const auto& [key, value] : summary.metadata) rows.push_back({"Metadata", key + " " + quote(value)});
+  }
+  print_table(rows);
+  if (!layers) return;
+  if (file.model) {
+    Rows cells(summary.nodes.size());
+    std::ranges::transform(summary.nodes, cells.begin(), layer_cells);
+    print_layers("Primitives, before optimisation", cells);
+  }
+  for (const PlanSummary& plan : summary.plans) {
+    Rows cells(plan.network().steps.size());
+    std::ranges::transform(plan.network().steps, cells.begin(), layer_cells, &Step::info);
+    print_layers("Kernels for " + plan.outline.arch, cells);
+  }
+}
+
+int inspect(const Arguments& arguments) {
+  const Shapes shapes = shapes_from(arguments);
+  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  if (file.engine && !shapes.empty()) wrong_usage("an engine's shapes were settled when it was built; leave --shape out");
+  const Summary summary = file.model ? summarize_model(file, shapes) : summarize_engine(*file.engine);
+  (arguments.has("--json") ? print_json : print_text)(file, summary, arguments.has("--layers"));
+  return kDone;
+}
+
+}  // namespace
+
+Command inspect_command() {
+  return {"inspect",
+          "Show the inputs, outputs and plans of a model or an engine",
+          {{file_option(), {"--layers", "", "List each kernel, or each primitive of a model"}, shape_option(), json_option()}},
+          inspect};
+}
+
+}  // namespace tenon::cli

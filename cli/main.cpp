@@ -1,0 +1,86 @@
+#include <CLI/CLI.hpp>
+
+#include "base/version.h"
+#include "command.h"
+#include "console.h"
+
+namespace tenon::cli {
+namespace {
+
+void declare(CLI::App& parser, const Option& option) {
+  if (option.value.empty()) {
+    parser.add_flag(option.name)->description(option.help)->group(option.group)->disable_flag_override();
+    return;
+  }
+  const bool positional = !option.name.starts_with('-');
+  CLI::Option* declared = parser.add_option(option.name)->description(option.help)->group(option.group);
+  declared->type_name(positional ? "" : option.value)->required(positional);
+  declared->multi_option_policy(option.repeats ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
+  if (positional && option.repeats) declared->expected(1, -1)->allow_extra_args();
+}
+
+Arguments collect(const CLI::App& parser) {
+  Arguments arguments;
+  for (const CLI::Option* option : parser.get_options()) {
+    if (option->count() > 0) arguments.set(option->get_name(), option->results());
+  }
+  return arguments;
+}
+
+/// Sets `usage` to the words that ask for the fitting help.
+int dispatch(int argc, char** argv, std::string& usage) {
+  const std::vector<Command> commands = {build_command(), run_command(), bench_command(), inspect_command(),
+                                         classify_command()};
+  CLI::App program("Compiles ONNX models into engines for NVIDIA GPUs, and runs them.", "tenon");
+  program.set_version_flag("--version", format("tenon {}", version()));
+  program.require_subcommand(0, 1);
+  const Command* chosen = nullptr;
+  for (const Command& command : commands) {
+    CLI::App* parser = program.add_subcommand(command.name, command.summary)->group("Commands");
+    for (const std::vector<Option>& group : command.options) {
+      for (const Option& option : group) declare(*parser, option);
+    }
+    parser->preparse_callback([&](size_t) {
+      chosen = &command;
+      usage = format("tenon {} --help", command.name);
+    });
+  }
+  const std::string names = join(commands, ", ", [](const Command& command) { return command.name; });
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::CallForVersion& call) {
+    print_line(call.what());
+    return kDone;
+  } catch (const CLI::Success&) {
+    print(program.help());
+    return kDone;
+  } catch (const CLI::ParseError& error) {
+    if (chosen == nullptr) wrong_usage("{} is not a command; the commands are {}", quote(argv[1]), names);
+    wrong_usage("{}", printable(error.what()));
+  }
+  if (chosen == nullptr) wrong_usage("give a command: {}", names);
+  return chosen->run(collect(*program.get_subcommand(chosen->name)));
+}
+
+}  // namespace
+}  // namespace tenon::cli
+
+int main(int argc, char** argv) {
+  using namespace tenon::cli;
+  prepare_console();
+  std::string usage = "tenon --help";
+  try {
+    return dispatch(argc, argv, usage);
+  } catch (const UsageError& error) {
+    report_error(error.what());
+    notice(tenon::format("see `{}`", usage));
+    return kWrongUsage;
+  } catch (const OutputClosed&) {
+    return kFailed;
+  } catch (const std::bad_alloc&) {
+    report_error("not enough memory. Stop other programs, or use smaller shapes.");
+  } catch (const std::exception& error) {
+    report_error(error.what());
+  }
+  return kFailed;
+}

@@ -1,0 +1,234 @@
+#include "options.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "compiler/build_options.h"
+#include "console.h"
+#include "driver/device.h"
+#include "pipeline/numpy_file.h"
+#include "pipeline/text.h"
+#include "tasks/labels.h"
+
+namespace tenon::cli {
+namespace {
+
+std::vector<Option> in_group(const std::string& group, std::vector<Option> options) {
+  for (Option& option : options) option.group = group;
+  return options;
+}
+
+/// Runs `parse`, and makes its complaint about an argument into wrong usage of `option`.
+template <class Parse>
+auto parse_option(std::string_view option, Parse parse) {
+  try {
+    return parse();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kInvalidArgument) throw;
+    wrong_usage("{}: {}", option, error.what());
+  }
+}
+
+/// The NAME=VALUE pairs given to `option`. A name may hold '=' only where the value cannot.
+std::map<std::string, std::string> named_values(const Arguments& arguments, const std::string& option,
+                                                std::string_view example, bool plain_values) {
+  std::map<std::string, std::string> values;
+  for (const std::string& text : arguments.all(option)) {
+    const size_t equals = plain_values ? text.rfind('=') : text.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      wrong_usage("{} needs an input's name, as in {} {}, not {}. `tenon inspect` lists the inputs.", option, option,
+                  example, quote(text));
+    }
+    if (!values.emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
+      wrong_usage("{} names {} twice", option, quote(text.substr(0, equals)));
+    }
+  }
+  return values;
+}
+
+std::map<std::string, std::string> array_paths(const Arguments& arguments) {
+  return named_values(arguments, "--input", "x=file.npy", false);
+}
+
+bool is_architecture(std::string_view name) {
+  if (!name.starts_with("sm_") && !name.starts_with("compute_")) return false;
+  name.remove_prefix(name.find('_') + 1);
+  if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
+  return (name.size() == 2 || name.size() == 3) && name.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+std::vector<std::string> architectures_from(const Arguments& arguments) {
+  std::vector<std::string> names;
+  for (const std::string& list : arguments.all("--arch")) {
+    for (const std::string_view name : split(list, ",")) {
+      if (!is_architecture(name)) wrong_usage("--arch takes names such as sm_80,sm_90a, not {}", quote(name));
+      if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
+  if (const auto name = arguments.get("--precision")) {
+    if (*name == "int8" || *name == "fp8") {
+      fail(ErrorCode::kUnsupported, "this release cannot build in {}. Use --precision fp16, bf16, tf32 or fp32.", *name);
+    }
+    const std::optional<Precision> precision = precision_from_name(*name);
+    if (!precision) wrong_usage("--precision is one of fp32, tf32, fp16 and bf16, not {}", quote(*name));
+    options.precision = *precision;
+  }
+  if (const auto name = arguments.get("--kernels")) {
+    const auto* found = std::ranges::find(kKernelSetNames, *name);
+    if (found == kKernelSetNames.end()) {
+      wrong_usage("--kernels is one of {}, not {}", join(kKernelSetNames, ", "), quote(*name));
+    }
+    options.kernels = static_cast<KernelSet>(found - kKernelSetNames.begin());
+  }
+  if (arguments.has("--shape")) options.import.shapes = shapes_from(arguments);
+  return options;
+}
+
+ImageChoices image_flags(const Arguments& arguments) {
+  ImageChoices choices;
+  for (const std::string_view key : kChoiceKeys) {
+    std::string flag = format("--{}", key);
+    std::ranges::replace(flag, '_', '-');
+    if (const auto text = arguments.get(flag)) parse_option(flag, [&] { choose(choices, key, *text); });
+  }
+  return choices;
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  struct stat first {};
+  struct stat second {};
+  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+}  // namespace
+
+Option file_option() { return {"FILE", "FILE", "An ONNX model or an engine"}; }
+Option json_option() { return {"--json", "", "Report as JSON"}; }
+Option shape_option() {
+  return {"--shape", "NAME=SHAPE", "An input's shape: x=8x3x224x224, or x=1..8..64x3x224x224 for min..typical..max", true};
+}
+
+std::vector<Option> build_options() {
+  return in_group("Building",
+                  {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
+                   {"--precision", "TYPE", "fp32, tf32 (default), fp16 or bf16"},
+                   shape_option(),
+                   {"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
+                   {"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
+                   {"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},
+                   {"--cache-dir", "FOLDER", "Where kernels and timings are kept (default: ~/.cache/tenon)"},
+                   {"--no-cache", "", "Neither read nor write the cache"}});
+}
+
+std::vector<Option> input_options() {
+  return {{"--inputs", "FILE.npz", "The inputs, as arrays keyed by name"},
+          {"--input", "NAME=FILE.npy", "One input; it replaces the one in --inputs", true}};
+}
+
+std::vector<Option> image_options() {
+  return in_group(
+      "Preprocessing",
+      {{"--preprocess", "FILE", "A timm config.json, or a Hugging Face preprocessor_config.json or config.json", true},
+       {"--labels", "FILE", "The classes' names: one a line, or JSON"},
+       {"--resize", "SIZE", "The shorter side, or HEIGHTxWIDTH"},
+       {"--crop", "SIZE", "The centre that the model gets: a side, or HEIGHTxWIDTH"},
+       {"--interpolation", "FILTER", "bilinear, bicubic, nearest, lanczos, box or hamming"},
+       {"--channel-order", "ORDER", "rgb, bgr or gray"},
+       {"--scale", "NUMBER", "What each byte is multiplied by, such as 1/255"},
+       {"--mean", "LIST", "What is then subtracted: one number, or one per channel"},
+       {"--std", "LIST", "What that is divided by: one number, or one per channel"}});
+}
+
+void check_values(const Arguments& arguments) {
+  architectures_from(arguments);
+  array_paths(arguments);
+  image_flags(arguments);
+  if (arguments.has("--no-cache") && arguments.has("--cache-dir")) wrong_usage("give --cache-dir or --no-cache, not both");
+  options_from(arguments, {});
+}
+
+Shapes shapes_from(const Arguments& arguments) {
+  Shapes shapes;
+  for (const auto& entry : named_values(arguments, "--shape", "x=8x3x224x224", true)) {
+    shapes[entry.first] = parse_option("--shape", [&] { return parse_shape_range(entry.second); });
+  }
+  return shapes;
+}
+
+std::optional<int> device_from(const Arguments& arguments) {
+  const std::optional<std::string> name = arguments.get("--device");
+  if (name == "cpu" || (!name && !has_gpu())) return std::nullopt;
+  return name ? parse_option("--device", [&] { return find_device(*name); }) : 0;
+}
+
+BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
+  const bool can_rebuild = file.engine && file.engine->has_source();
+  return {.options = options_from(arguments, can_rebuild ? saved_build_options(*file.engine) : BuildOptions()),
+          .environment = {.device = device_from(arguments),
+                          .architectures = architectures_from(arguments),
+                          .cache_folder = arguments.has("--no-cache")
+                                              ? ""
+                                              : arguments.get("--cache-dir").value_or(default_cache_folder()),
+                          .progress = Progress(),
+                          .notice = notice}};
+}
+
+BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
+  for (const std::string option : {"--precision", "--shape", "--arch", "--kernels", "--strip"}) {
+    if (!file.engine || !arguments.has(option) || (option == "--shape" && picks_shape)) continue;
+    wrong_usage("{} is an engine, so {} was settled when it was built. Give the option to `tenon build`.",
+                quote(file.engine->name()), option);
+  }
+  BuildRequest request = build_request(arguments, file);
+  if (file.engine && file.engine->has_source()) request.options = saved_build_options(*file.engine);
+  if (request.environment.device) return request;
+  if (!arguments.has("--device")) notice(format("running on the CPU: {}", why_no_gpu()));
+  if (arguments.has("--precision") && request.options.precision != Precision::kFp32) {
+    notice("the CPU computes in the model's own types, whatever --precision says");
+  }
+  return request;
+}
+
+TensorMap read_inputs(const Arguments& arguments) {
+  TensorMap inputs = arguments.has("--inputs") ? read_npz(*arguments.get("--inputs")) : TensorMap();
+  for (const auto& [name, path] : array_paths(arguments)) inputs[name] = read_npy(path);
+  return inputs;
+}
+
+ClassifierOptions classifier_options(const Arguments& arguments) {
+  ClassifierOptions options{image_flags(arguments), arguments.all("--preprocess")};
+  if (const auto path = arguments.get("--labels")) options.flags.labels = read_labels(*path);
+  return options;
+}
+
+int count_from(const Arguments& arguments, const std::string& name, int fallback, int most) {
+  const std::optional<std::string> text = arguments.get(name);
+  if (!text) return fallback;
+  const std::optional<int64_t> count = parse_integer(*text);
+  if (!count || *count < 1 || *count > most) wrong_usage("{} is a whole number from 1 to {}, not {}", name, most, quote(*text));
+  return static_cast<int>(*count);
+}
+
+void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file) {
+  std::vector<std::string> inputs = {file.model ? file.model->name : file.engine->name()};
+  if (file.model) {
+    const std::string folder = file.model->name.substr(0, file.model->name.rfind('/') + 1);
+    for (const auto& [location, bytes] : file.model->external_data) inputs.push_back(folder + location);
+  }
+  for (const char* option : {"--inputs", "--preprocess", "--labels"}) {
+    for (const std::string& input : arguments.all(option)) inputs.push_back(input);
+  }
+  for (const auto& [name, input] : array_paths(arguments)) inputs.push_back(input);
+  for (const std::string& input : inputs) {
+    if (!is_same_file(path, input)) continue;
+    fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the input {}. Choose another name.", quote(path), quote(input));
+  }
+}
+
+}  // namespace tenon::cli

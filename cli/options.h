@@ -1,0 +1,42 @@
+// The options that several commands share.
+#pragma once
+
+#include "command.h"
+#include "compiler/build.h"
+#include "tasks/classify.h"
+
+namespace tenon::cli {
+
+Option file_option();
+Option json_option();
+Option shape_option();
+std::vector<Option> build_options();
+std::vector<Option> input_options();
+std::vector<Option> image_options();
+
+/// Throws UsageError for a value of those options that is wrong in itself. Opens nothing.
+void check_values(const Arguments& arguments);
+
+using Shapes = std::map<std::string, std::vector<DimRange>>;
+Shapes shapes_from(const Arguments& arguments);
+
+/// The GPU that --device names or else the first; nothing for the CPU, and nothing where there is no GPU.
+std::optional<int> device_from(const Arguments& arguments);
+
+/// The build options given, over those that an engine saved.
+BuildRequest build_request(const Arguments& arguments, const ModelFile& file);
+
+/// For a command that runs the file. An engine's options are fixed, so giving one is wrong usage, except for --shape
+/// with `picks_shape`. Falling back to the CPU is announced.
+BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape = false);
+
+TensorMap read_inputs(const Arguments& arguments);
+ClassifierOptions classifier_options(const Arguments& arguments);
+
+/// A whole number from 1 to `most`.
+int count_from(const Arguments& arguments, const std::string& name, int fallback, int most);
+
+/// Throws if writing `path` would replace a file that the command reads.
+void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file);
+
+}  // namespace tenon::cli

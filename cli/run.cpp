@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <cstring>
+
+#include "console.h"
+#include "json.h"
+#include "options.h"
+#include "pipeline/numpy_file.h"
+
+namespace tenon::cli {
+namespace {
+
+std::string first_values(const Tensor& tensor) {
+  constexpr int64_t kShown = 6;
+  Tensor head(tensor.dtype(), {std::min(tensor.count(), kShown)});
+  std::copy_n(tensor.data(), head.size_bytes(), head.data());
+  const std::string values = is_float(head.dtype()) || head.dtype() == DType::kU64
+                                 ? join(to_doubles(head), " ", [](double value) { return format("{:.5g}", value); })
+                                 : join(to_integers(head), " ");
+  return tensor.count() > kShown ? values + " ..." : values;
+}
+
+void report(const Arguments& arguments, const std::vector<Port>& ports, const TensorMap& outputs) {
+  if (arguments.has("--json")) {
+    const auto output_json = [&](const Port& port) {
+      return Json::object({{"name", port.name}, {"dtype", name_of(port.dtype)}, {"shape", Json::array(outputs.at(port.name).shape())}});
+    };
+    print_line(Json::object({{"outputs", Json::array(ports, output_json)}}).text());
+    return;
+  }
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(ports.size());
+  for (const Port& port : ports) rows.push_back({port.name, describe(outputs.at(port.name)), first_values(outputs.at(port.name))});
+  print_table(rows);
+}
+
+int run(const Arguments& arguments) {
+  check_values(arguments);
+  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  BuildRequest request = run_request(arguments, file);
+  std::optional<AtomicFile> output;
+  if (const auto path = arguments.get("--outputs")) {
+    check_not_an_input(*path, arguments, file);
+    output.emplace(*path);
+  }
+  const TensorMap inputs = read_inputs(arguments);
+  if (file.model) {
+    request.options.import.known_inputs = inputs;
+    // A missing input is found before the kernels are compiled.
+    request.add_stages = [&](Graphs& graphs) { order_inputs(signature_of(graphs.programs.front().graph), inputs); };
+  }
+  const std::unique_ptr<Executor> executor = open_executor(file, request);
+  const TensorMap outputs = executor->run(inputs);
+  if (output) {
+    write_npz(outputs, *output);
+    output->commit();
+  }
+  report(arguments, executor->signature().outputs, outputs);
+  return kDone;
+}
+
+}  // namespace
+
+Command run_command() {
+  return {"run",
+          "Run a model or an engine on NumPy arrays",
+          {{file_option()}, input_options(), {{"--outputs", "FILE.npz", "Where the outputs go"}, json_option()}, build_options()},
+          run};
+}
+
+}  // namespace tenon::cli
