@@ -14,7 +14,9 @@ double throughput(const Benchmark& result) { return 1000 * static_cast<double>(r
 
 void print_json(const Benchmark& result, const BenchmarkOptions& options) {
   const auto input_json = [](const auto& input) {
-    return Json::object({{"name", input.first}, {"dtype", name_of(input.second.dtype())}, {"shape", Json::array(input.second.shape())}});
+    return Json::object({{"name", input.first},
+                         {"dtype", name_of(input.second.dtype())},
+                         {"shape", Json::array(input.second.shape())}});
   };
   Json::Members members = {{"device", result.device},
                            {"arch", result.arch.empty() ? Json() : Json(result.arch)},
@@ -46,7 +48,8 @@ void print_json(const Benchmark& result, const BenchmarkOptions& options) {
 void print_layers(const std::vector<LayerTime>& layers) {
   double total_ms = 0;
   for (const LayerTime& layer : layers) total_ms += layer.median_ms;
-  std::vector<std::vector<std::string>> rows = {{"       us", " share", "TFLOP/s", "   GB/s", "Layer", "Kernel", "Nodes"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"       us", " share", "TFLOP/s", "   GB/s", "Layer", "Kernel", "Nodes"}};
   for (const auto& [info, ms] : layers) {
     const auto rate = [time = ms](double amount, double per_ms) {
       return amount > 0 && time > 0 ? format("{:7.1f}", amount / time / per_ms) : "";
@@ -65,11 +68,12 @@ void print_text(const Benchmark& result, const BenchmarkOptions& options) {
   const auto bytes = [](int64_t count) { return format_bytes(static_cast<double>(count)); };
   const std::string_view copies = !gpu ? "" : options.timing.host_copies ? ", with copies" : ", without copies";
   print_table({{"Device", gpu ? format("{} ({})", result.device, result.arch) : result.device},
-               {"Inputs", join(result.inputs, ", ", [](const auto& input) { return input.first + " " + describe(input.second); })},
+               {"Inputs", join(result.inputs, ", ",
+                               [](const auto& input) { return input.first + " " + describe(input.second); })},
                {"Runs", format("{}{}", result.run_ms.size(), copies)},
-               {"Latency", format("median {:.3f} ms, p90 {:.3f}, p99 {:.3f}, min {:.3f}, max {:.3f}", percentile(result.run_ms, 50),
-                                  percentile(result.run_ms, 90), percentile(result.run_ms, 99), result.run_ms.front(),
-                                  result.run_ms.back())},
+               {"Latency", format("median {:.3f} ms, p90 {:.3f}, p99 {:.3f}, min {:.3f}, max {:.3f}",
+                                  percentile(result.run_ms, 50), percentile(result.run_ms, 90),
+                                  percentile(result.run_ms, 99), result.run_ms.front(), result.run_ms.back())},
                {"Throughput", format("{:.1f} per second at batch {}", throughput(result), result.batch())},
                {"Kernels", format("{}", result.kernels)},
                {"Load", format("{:.0f} ms, with the first run", result.load_ms)},

@@ -11,15 +11,18 @@ namespace tenon::cli {
 namespace {
 
 void report(const Arguments& arguments, const std::string& path, const std::vector<Plan>& plans, double seconds) {
-  struct stat status {};
+  struct stat status{};
   const int64_t size_bytes = stat(path.c_str(), &status) == 0 ? status.st_size : 0;
   const auto kernels = [](const Plan& plan) { return plan.programs.front().steps.size(); };
   if (!arguments.has("--json")) {
-    print_line(format("Built {} in {:.1f} s: {}, {}", printable(path), seconds, format_bytes(static_cast<double>(size_bytes)),
-                      join(plans, ", ", [&](const Plan& plan) { return format("{} kernels for {}", kernels(plan), plan.arch); })));
+    print_line(format(
+        "Built {} in {:.1f} s: {}, {}", printable(path), seconds, format_bytes(static_cast<double>(size_bytes)),
+        join(plans, ", ", [&](const Plan& plan) { return format("{} kernels for {}", kernels(plan), plan.arch); })));
     return;
   }
-  const auto plan_json = [&](const Plan& plan) { return Json::object({{"arch", plan.arch}, {"kernels", kernels(plan)}}); };
+  const auto plan_json = [&](const Plan& plan) {
+    return Json::object({{"arch", plan.arch}, {"kernels", kernels(plan)}});
+  };
   print_line(Json::object({{"engine", path},
                            {"seconds", seconds},
                            {"size_bytes", size_bytes},
@@ -42,7 +45,8 @@ int build(const Arguments& arguments) {
     // Checked only now, so that a fault in the model is found on any machine.
     if (!request.environment.device && request.environment.architectures.empty()) {
       fail(ErrorCode::kNoDevice,
-           "there is no GPU to build for. Name the GPUs that will run the engine, as in --arch sm_80,sm_90a, or give the "
+           "there is no GPU to build for. Name the GPUs that will run the engine, as in --arch sm_80,sm_90a, or give "
+           "the "
            "model itself to `tenon run`, which works on the CPU.\n{}",
            arguments.has("--device") ? "" : why_no_gpu());
     }
@@ -56,7 +60,8 @@ int build(const Arguments& arguments) {
   if (!arguments.has("--strip")) contents.source = file.source();
   write_engine(contents, output);
   output.commit();
-  report(arguments, path, contents.plans, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  report(arguments, path, contents.plans,
+         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   return kDone;
 }
 

@@ -14,7 +14,8 @@ std::string label_of(const Prediction& prediction, const std::vector<std::string
 
 void print_json(const std::string& path, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
   const auto entry = [&](const Prediction& prediction) {
-    return Json::object({{"class", prediction.index}, {"label", label_of(prediction, labels)}, {"score", prediction.score}});
+    return Json::object(
+        {{"class", prediction.index}, {"label", label_of(prediction, labels)}, {"score", prediction.score}});
   };
   print_line(Json::object({{"image", path}, {"top", Json::array(top, entry)}}).text());
 }

@@ -28,7 +28,9 @@ class Arguments {
  public:
   void set(const std::string& name, std::vector<std::string> values) { given_[name] = std::move(values); }
   bool has(const std::string& name) const { return given_.contains(name); }
-  std::vector<std::string> all(const std::string& name) const { return has(name) ? given_.at(name) : std::vector<std::string>(); }
+  std::vector<std::string> all(const std::string& name) const {
+    return has(name) ? given_.at(name) : std::vector<std::string>();
+  }
   std::optional<std::string> get(const std::string& name) const {
     return has(name) ? std::optional(given_.at(name).back()) : std::nullopt;
   }

@@ -53,7 +53,8 @@ void write_message(std::string_view prefix, std::string_view message) {
 
 /// Files are mapped, so one that shrinks while it is in use raises SIGBUS.
 void report_lost_file(int) {
-  write_all(STDERR_FILENO, "tenon: error: a file was cut short, or its disk failed, while it was being read. Try again.\n");
+  write_all(STDERR_FILENO,
+            "tenon: error: a file was cut short, or its disk failed, while it was being read. Try again.\n");
   _exit(kFailed);
 }
 

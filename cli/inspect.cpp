@@ -34,7 +34,8 @@ struct Summary {
 Summary summarize_model(const ModelFile& file, const Shapes& shapes) {
   Graphs graphs = import_graphs(file, {.options = {.import = {.shapes = shapes}}, .environment = {.notice = notice}});
   const Graph& graph = graphs.programs.front().graph;
-  Summary summary{.signature = signature_of(graph), .weight_bytes = weight_bytes(graph), .metadata = std::move(graphs.metadata)};
+  Summary summary{
+      .signature = signature_of(graph), .weight_bytes = weight_bytes(graph), .metadata = std::move(graphs.metadata)};
   for (const Node& node : graph.nodes) summary.nodes.push_back(describe_node(graph, node));
   return summary;
 }
@@ -42,7 +43,8 @@ Summary summarize_model(const ModelFile& file, const Shapes& shapes) {
 /// Reads every section, so that damage anywhere is found.
 Summary summarize_engine(const EngineFile& engine) {
   Summary summary;
-  for (int index = 0; index < engine.plan_count(); ++index) summary.plans.push_back({engine.plan(index), engine.constant_bytes(index)});
+  for (int index = 0; index < engine.plan_count(); ++index)
+    summary.plans.push_back({engine.plan(index), engine.constant_bytes(index)});
   if (engine.has_source()) engine.source();
   if (!summary.plans.empty()) summary.signature = summary.plans.front().network().signature;
   for (const auto& [topic, text] : engine.settings()) {
@@ -68,7 +70,9 @@ Json plan_json(const PlanSummary& plan, bool layers) {
                            {"weight_bytes", plan.weight_bytes},
                            {"scratch_bytes", plan.network().arena_bytes}};
   if (layers) {
-    members.emplace_back("layers", Json::array(plan.network().steps, [](const Step& step) { return Json::object(layer_members(step.info)); }));
+    members.emplace_back("layers", Json::array(plan.network().steps, [](const Step& step) {
+                           return Json::object(layer_members(step.info));
+                         }));
   }
   return Json::object(members);
 }
@@ -81,15 +85,17 @@ void print_json(const ModelFile& file, const Summary& summary, bool layers) {
       {"plans", Json::array(summary.plans, [&](const PlanSummary& plan) { return plan_json(plan, layers); })},
       {"preprocessing", summary.preprocessing ? Json::verbatim(save_preprocessing(*summary.preprocessing)) : Json()}};
   if (file.engine) {
-    members.insert(members.end(), {{"labels", summary.labels},
-                                   {"options", summary.options ? Json::verbatim(save_build_options(*summary.options)) : Json()},
-                                   {"stripped", !file.engine->has_source()},
-                                   {"built_by", file.engine->written_by()}});
+    members.insert(members.end(),
+                   {{"labels", summary.labels},
+                    {"options", summary.options ? Json::verbatim(save_build_options(*summary.options)) : Json()},
+                    {"stripped", !file.engine->has_source()},
+                    {"built_by", file.engine->written_by()}});
   } else {
     members.insert(members.end(), {{"weight_bytes", summary.weight_bytes},
                                    {"metadata", Json::object({summary.metadata.begin(), summary.metadata.end()})}});
     if (layers) {
-      members.emplace_back("layers", Json::array(summary.nodes, [](const StepInfo& node) { return Json::object(layer_members(node)); }));
+      members.emplace_back(
+          "layers", Json::array(summary.nodes, [](const StepInfo& node) { return Json::object(layer_members(node)); }));
     }
   }
   print_line(Json::object(members).text());
@@ -152,7 +158,8 @@ void print_text(const ModelFile& file, const Summary& summary, bool layers) {
 int inspect(const Arguments& arguments) {
   const Shapes shapes = shapes_from(arguments);
   const ModelFile file = ModelFile::open(*arguments.get("FILE"));
-  if (file.engine && !shapes.empty()) wrong_usage("an engine's shapes were settled when it was built; leave --shape out");
+  if (file.engine && !shapes.empty())
+    wrong_usage("an engine's shapes were settled when it was built; leave --shape out");
   const Summary summary = file.model ? summarize_model(file, shapes) : summarize_engine(*file.engine);
   (arguments.has("--json") ? print_json : print_text)(file, summary, arguments.has("--layers"));
   return kDone;
@@ -163,7 +170,10 @@ int inspect(const Arguments& arguments) {
 Command inspect_command() {
   return {"inspect",
           "Show the inputs, outputs and plans of a model or an engine",
-          {{file_option(), {"--layers", "", "List each kernel, or each primitive of a model"}, shape_option(), json_option()}},
+          {{file_option(),
+            {"--layers", "", "List each kernel, or each primitive of a model"},
+            shape_option(),
+            json_option()}},
           inspect};
 }
 

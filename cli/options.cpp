@@ -72,7 +72,8 @@ std::vector<std::string> architectures_from(const Arguments& arguments) {
 BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
   if (const auto name = arguments.get("--precision")) {
     if (*name == "int8" || *name == "fp8") {
-      fail(ErrorCode::kUnsupported, "this release cannot build in {}. Use --precision fp16, bf16, tf32 or fp32.", *name);
+      fail(ErrorCode::kUnsupported, "this release cannot build in {}. Use --precision fp16, bf16, tf32 or fp32.",
+           *name);
     }
     const std::optional<Precision> precision = precision_from_name(*name);
     if (!precision) wrong_usage("--precision is one of fp32, tf32, fp16 and bf16, not {}", quote(*name));
@@ -100,8 +101,8 @@ ImageChoices image_flags(const Arguments& arguments) {
 }
 
 bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first {};
-  struct stat second {};
+  struct stat first{};
+  struct stat second{};
   return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
          first.st_ino == second.st_ino;
 }
@@ -111,7 +112,8 @@ bool is_same_file(const std::string& a, const std::string& b) {
 Option file_option() { return {"FILE", "FILE", "An ONNX model or an engine"}; }
 Option json_option() { return {"--json", "", "Report as JSON"}; }
 Option shape_option() {
-  return {"--shape", "NAME=SHAPE", "An input's shape: x=8x3x224x224, or x=1..8..64x3x224x224 for min..typical..max", true};
+  return {"--shape", "NAME=SHAPE", "An input's shape: x=8x3x224x224, or x=1..8..64x3x224x224 for min..typical..max",
+          true};
 }
 
 std::vector<Option> build_options() {
@@ -149,7 +151,8 @@ void check_values(const Arguments& arguments) {
   architectures_from(arguments);
   array_paths(arguments);
   image_flags(arguments);
-  if (arguments.has("--no-cache") && arguments.has("--cache-dir")) wrong_usage("give --cache-dir or --no-cache, not both");
+  if (arguments.has("--no-cache") && arguments.has("--cache-dir"))
+    wrong_usage("give --cache-dir or --no-cache, not both");
   options_from(arguments, {});
 }
 
@@ -211,7 +214,8 @@ int count_from(const Arguments& arguments, const std::string& name, int fallback
   const std::optional<std::string> text = arguments.get(name);
   if (!text) return fallback;
   const std::optional<int64_t> count = parse_integer(*text);
-  if (!count || *count < 1 || *count > most) wrong_usage("{} is a whole number from 1 to {}, not {}", name, most, quote(*text));
+  if (!count || *count < 1 || *count > most)
+    wrong_usage("{} is a whole number from 1 to {}, not {}", name, most, quote(*text));
   return static_cast<int>(*count);
 }
 
@@ -227,7 +231,8 @@ void check_not_an_input(const std::string& path, const Arguments& arguments, con
   for (const auto& [name, input] : array_paths(arguments)) inputs.push_back(input);
   for (const std::string& input : inputs) {
     if (!is_same_file(path, input)) continue;
-    fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the input {}. Choose another name.", quote(path), quote(input));
+    fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the input {}. Choose another name.", quote(path),
+         quote(input));
   }
 }
 

@@ -22,14 +22,16 @@ std::string first_values(const Tensor& tensor) {
 void report(const Arguments& arguments, const std::vector<Port>& ports, const TensorMap& outputs) {
   if (arguments.has("--json")) {
     const auto output_json = [&](const Port& port) {
-      return Json::object({{"name", port.name}, {"dtype", name_of(port.dtype)}, {"shape", Json::array(outputs.at(port.name).shape())}});
+      return Json::object(
+          {{"name", port.name}, {"dtype", name_of(port.dtype)}, {"shape", Json::array(outputs.at(port.name).shape())}});
     };
     print_line(Json::object({{"outputs", Json::array(ports, output_json)}}).text());
     return;
   }
   std::vector<std::vector<std::string>> rows;
   rows.reserve(ports.size());
-  for (const Port& port : ports) rows.push_back({port.name, describe(outputs.at(port.name)), first_values(outputs.at(port.name))});
+  for (const Port& port : ports)
+    rows.push_back({port.name, describe(outputs.at(port.name)), first_values(outputs.at(port.name))});
   print_table(rows);
 }
 
@@ -63,7 +65,10 @@ int run(const Arguments& arguments) {
 Command run_command() {
   return {"run",
           "Run a model or an engine on NumPy arrays",
-          {{file_option()}, input_options(), {{"--outputs", "FILE.npz", "Where the outputs go"}, json_option()}, build_options()},
+          {{file_option()},
+           input_options(),
+           {{"--outputs", "FILE.npz", "Where the outputs go"}, json_option()},
+           build_options()},
           run};
 }
 

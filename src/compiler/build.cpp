@@ -73,7 +73,8 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
   if (file.model) {
     for (const std::string& notice : imported.notices) announce(request, notice);
   }
-  Graphs graphs{.settings = file.engine ? file.engine->settings() : Settings(), .metadata = std::move(imported.metadata)};
+  Graphs graphs{.settings = file.engine ? file.engine->settings() : Settings(),
+                .metadata = std::move(imported.metadata)};
   graphs.programs.push_back({std::string(kNetworkProgram), std::move(imported.graph)});
   graphs.settings[std::string(kBuildTopic)] = save_build_options(request.options);
   if (request.add_stages) request.add_stages(graphs);
@@ -92,12 +93,14 @@ EngineFile engine_for_device(const ModelFile& file, const BuildRequest& request)
     if (best_plan(*file.engine, device)) return *file.engine;
     const std::string cause = why_no_plan_fits(*file.engine, device);
     if (!file.engine->has_source()) {
-      fail(ErrorCode::kNoPlan,
-           "{}, and it was built with --strip, so it cannot rebuild itself. Build it again from the ONNX model, on this "
-           "GPU or with --arch sm_{}.",
-           cause, device.capability);
+      fail(
+          ErrorCode::kNoPlan,
+          "{}, and it was built with --strip, so it cannot rebuild itself. Build it again from the ONNX model, on this "
+          "GPU or with --arch sm_{}.",
+          cause, device.capability);
     }
-    announce(request, cause + ", so it is being rebuilt from the model inside it. `tenon build` on it saves the result.");
+    announce(request,
+             cause + ", so it is being rebuilt from the model inside it. `tenon build` on it saves the result.");
   }
   return {serialize_engine(build_engine(file, request)), file.engine ? file.engine->name() : file.model->name};
 }

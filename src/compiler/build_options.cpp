@@ -63,7 +63,8 @@ BuildOptions saved_build_options(const EngineFile& engine) {
     const std::optional<Precision> precision = precision_from_name(saved.at("precision").get<std::string>());
     const auto* kernels = std::ranges::find(kKernelSetNames, saved.at("kernels").get<std::string>());
     if (precision && kernels != kKernelSetNames.end()) {
-      BuildOptions options{.precision = *precision, .kernels = static_cast<KernelSet>(kernels - kKernelSetNames.begin())};
+      BuildOptions options{.precision = *precision,
+                           .kernels = static_cast<KernelSet>(kernels - kKernelSetNames.begin())};
       for (const auto& entry : saved.at("shapes").items()) {
         options.import.shapes[entry.key()] = parse_shape_range(entry.value().get<std::string>());
       }

@@ -25,7 +25,8 @@ Tensor compute(const Resample& op, const Call& call) {
       const int64_t image = pixel / plane;
       const int64_t in_plane = pixel % plane;
       float values[3] = {};
-      resample::compute_pixel(problem, image, static_cast<int>(in_plane / width), static_cast<int>(in_plane % width), values);
+      resample::compute_pixel(problem, image, static_cast<int>(in_plane / width), static_cast<int>(in_plane % width),
+                              values);
       for (int c = 0; c < channels; ++c) {
         elements[op.channels_last ? pixel * channels + c : (image * channels + c) * plane + in_plane] =
             call.dtype == DType::kU8 ? static_cast<float>(resample::to_byte(values[c])) : values[c];

@@ -32,7 +32,9 @@ class Checker {
   template <class... Args>
   void expect(bool holds, fmt::format_string<Args...> what, Args&&... arguments) const {
     if (holds) return;
-    const auto type = [&](ValueId id) { return format("{}{}", name_of(graph_[id].dtype), to_string(graph_[id].shape)); };
+    const auto type = [&](ValueId id) {
+      return format("{}{}", name_of(graph_[id].dtype), to_string(graph_[id].shape));
+    };
     fail(ErrorCode::kInvalidArgument, "{} needs {}, but has ({}) -> {}", name_of(node_.op),
          format_packed(what, fmt::make_format_args(arguments...)), join(node_.inputs, ", ", type),
          join(node_.outputs, ", ", type));
@@ -230,7 +232,8 @@ class Checker {
     const Dim sides = y().shape[2] + y().shape[op.channels_last ? 1 : 3];
     expect(channels == 1 || channels == 3, "1 or 3 channels");
     expect(x(0).dtype == DType::kU8 && x(0).rank() == 1, "a row of uint8 pixels");
-    expect(x(1).dtype == DType::kI32 && x(1).shape == Shape{y().shape[0], sides, 4}, "an int32 window per row and column");
+    expect(x(1).dtype == DType::kI32 && x(1).shape == Shape{y().shape[0], sides, 4},
+           "an int32 window per row and column");
     expect(x(2).dtype == DType::kI32 && x(2).rank() == 1, "a row of int32 weights");
     expect(x(3).dtype == DType::kF32 && x(3).shape == Shape{channels, 3}, "three float32 numbers per channel");
   }

@@ -21,11 +21,11 @@ std::string_view text_of(Multiply multiply) {
 
 std::string text_of(const Window& window) {
   const auto each = [&](auto show) { return join(window, "x", show); };
-  return format(
-      "size={} stride={} dilation={} pad={}", each([](const WindowAxis& axis) { return std::to_string(axis.size); }),
-      each([](const WindowAxis& axis) { return std::to_string(axis.stride); }),
-      each([](const WindowAxis& axis) { return std::to_string(axis.dilation); }),
-      each([](const WindowAxis& axis) { return to_string(Shape{axis.pad_before, axis.pad_after}); }));
+  return format("size={} stride={} dilation={} pad={}",
+                each([](const WindowAxis& axis) { return std::to_string(axis.size); }),
+                each([](const WindowAxis& axis) { return std::to_string(axis.stride); }),
+                each([](const WindowAxis& axis) { return std::to_string(axis.dilation); }),
+                each([](const WindowAxis& axis) { return to_string(Shape{axis.pad_before, axis.pad_after}); }));
 }
 
 std::string settings(const Map& op) { return to_string(op.expr); }

@@ -34,7 +34,9 @@ Image upright(StoredImage stored) {
 
 /// The name of a format that Tenon recognises and does not decode, or nothing.
 std::string_view other_format(std::string_view content) {
-  const auto has = [&](size_t at, std::string_view mark) { return content.size() > at && content.substr(at).starts_with(mark); };
+  const auto has = [&](size_t at, std::string_view mark) {
+    return content.size() > at && content.substr(at).starts_with(mark);
+  };
   if (has(0, "GIF8")) return "GIF";
   if (has(0, "BM")) return "BMP";
   if (has(0, "II*") || (has(0, "MM") && has(3, "*"))) return "TIFF";

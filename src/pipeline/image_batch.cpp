@@ -46,7 +46,8 @@ std::variant<Image, Error> try_to_read(const std::string& path, ChannelOrder ord
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
-    return Error(ErrorCode::kOutOfMemory, format("not enough memory for the image {}. Scale it down first.", quote(path)));
+    return Error(ErrorCode::kOutOfMemory,
+                 format("not enough memory for the image {}. Scale it down first.", quote(path)));
   }
 }
 

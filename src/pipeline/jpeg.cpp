@@ -94,9 +94,10 @@ class JpegDecoder {
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
     if (info_.input_scan_number > kMaxScans || errors_.msg_code == JERR_BAD_PRECISION ||
         errors_.msg_code == JERR_SOF_UNSUPPORTED) {
-      fail(ErrorCode::kUnsupported,
-           "the image {} is a lossless or 12-bit JPEG, or has more than {} scans. Save it as an ordinary JPEG or a PNG.",
-           quote(name_), kMaxScans);
+      fail(
+          ErrorCode::kUnsupported,
+          "the image {} is a lossless or 12-bit JPEG, or has more than {} scans. Save it as an ordinary JPEG or a PNG.",
+          quote(name_), kMaxScans);
     }
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());

@@ -45,7 +45,8 @@ struct Header {
   fail(ErrorCode::kInvalidFile, "{} is cut or damaged: {}. Save or copy it again.", quote(name), cause);
 }
 
-[[noreturn]] void wrong_kind(const Bytes& bytes, const std::string& name, std::string_view wanted, std::string_view saver) {
+[[noreturn]] void wrong_kind(const Bytes& bytes, const std::string& name, std::string_view wanted,
+                             std::string_view saver) {
   if (bytes.empty()) fail(ErrorCode::kInvalidFile, "{} is empty. Save it again with {}.", quote(name), saver);
   if (is_lfs_pointer(bytes.text())) {
     fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the file itself. Run `git lfs pull`.", quote(name));
@@ -158,7 +159,8 @@ std::string header_of(const Tensor& tensor) {
   constexpr int64_t kPrefixBytes = 10;
   text.resize(round_up(kPrefixBytes + std::ssize(text) + 1, 64) - kPrefixBytes, ' ');
   text.back() = '\n';
-  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size()) + static_cast<char>(text.size() >> 8) + text;
+  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size()) + static_cast<char>(text.size() >> 8) +
+         text;
 }
 
 }  // namespace
@@ -180,7 +182,8 @@ Tensor parse_npy(const Bytes& bytes, const std::string& name) {
 Tensor read_npy(const std::string& path) {
   const Bytes bytes = map_file(path, "tensor");
   if (is_zip(bytes)) {
-    fail(ErrorCode::kInvalidFile, "{} is an archive, not a single array. Give an .npz file with --inputs.", quote(path));
+    fail(ErrorCode::kInvalidFile, "{} is an archive, not a single array. Give an .npz file with --inputs.",
+         quote(path));
   }
   return parse_npy(bytes, path);
 }

@@ -32,7 +32,8 @@ bool is_utf8(std::string_view text) {
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
   const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<uint8_t>(bytes[big_endian ? at : at + 1]) << 8 | static_cast<uint8_t>(bytes[big_endian ? at + 1 : at]);
+    return static_cast<uint8_t>(bytes[big_endian ? at : at + 1]) << 8 |
+           static_cast<uint8_t>(bytes[big_endian ? at + 1 : at]);
   };
   std::string text;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
@@ -131,7 +132,8 @@ std::optional<int64_t> parse_integer(std::string_view text) { return parse_whole
 std::optional<double> parse_number(std::string_view text) {
   const size_t slash = text.find('/');
   const std::optional<double> above = parse_whole<double>(text.substr(0, slash));
-  const std::optional<double> below = slash == std::string_view::npos ? 1.0 : parse_whole<double>(text.substr(slash + 1));
+  const std::optional<double> below =
+      slash == std::string_view::npos ? 1.0 : parse_whole<double>(text.substr(slash + 1));
   if (!above || !below || *below == 0 || !std::isfinite(*above / *below)) return std::nullopt;
   return *above / *below;
 }

@@ -91,7 +91,8 @@ ZipEntry read_entry(const Archive& archive, uint64_t& at) {
   }
   widen(archive, extra, extra_end, {&entry.size_bytes, &packed_bytes, &local});
   archive.expect(local, kLocalHeader);
-  entry.packed = archive.slice(local + 30 + archive.number(local + 26, 2) + archive.number(local + 28, 2), packed_bytes);
+  entry.packed =
+      archive.slice(local + 30 + archive.number(local + 26, 2) + archive.number(local + 28, 2), packed_bytes);
   if (entry.deflated ? entry.size_bytes / kMaxDeflateRatio > packed_bytes : entry.size_bytes != packed_bytes) {
     damaged(archive.name, format("{} claims more or fewer bytes than it can hold", quote(entry.name)));
   }

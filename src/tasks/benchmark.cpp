@@ -21,7 +21,8 @@ double milliseconds_of(Action action) {
 TensorMap take_inputs(const Signature& signature, const BenchmarkOptions& options, Benchmark& result) {
   TensorMap inputs = options.inputs.empty() ? random_inputs(signature, options.shapes) : options.inputs;
   const std::vector<Tensor> ordered = order_inputs(signature, inputs);
-  for (size_t port = 0; port < ordered.size(); ++port) result.inputs.emplace_back(signature.inputs[port].name, ordered[port]);
+  for (size_t port = 0; port < ordered.size(); ++port)
+    result.inputs.emplace_back(signature.inputs[port].name, ordered[port]);
   return inputs;
 }
 
@@ -55,7 +56,8 @@ Benchmark on_gpu(const EngineFile& file, int device, const BenchmarkOptions& opt
   result.run_ms = time_runs(*context, buffers, options.timing);
   if (options.layers) {
     const std::vector<double> medians = time_steps(*context, buffers, options.timing);
-    for (size_t step = 0; step < medians.size(); ++step) result.layers.push_back({network.steps[step].info, medians[step]});
+    for (size_t step = 0; step < medians.size(); ++step)
+      result.layers.push_back({network.steps[step].info, medians[step]});
   }
   return result;
 }
@@ -72,7 +74,8 @@ std::vector<LayerTime> time_nodes(const Graph& graph, const TensorMap& inputs, i
     for (const ValueId id : node.inputs) operands.push_back(graph[id].constant.value_or(values[id]));
     std::vector<Tensor> results;
     std::vector<double> samples(iterations);
-    for (double& sample : samples) sample = milliseconds_of([&] { results = cpu::run_node(graph, node, operands, symbol_values); });
+    for (double& sample : samples)
+      sample = milliseconds_of([&] { results = cpu::run_node(graph, node, operands, symbol_values); });
     for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
     for (const ValueId id : node.inputs) {
       if (uses.consumers[id].back() == std::ssize(layers)) values[id] = Tensor();
@@ -110,7 +113,8 @@ double Benchmark::mean_ms() const {
 
 Benchmark benchmark(const ModelFile& file, const BuildRequest& request, const BenchmarkOptions& options) {
   const std::optional<int> device = request.environment.device;
-  Benchmark result = device ? on_gpu(engine_for_device(file, request), *device, options) : on_cpu(file, request, options);
+  Benchmark result =
+      device ? on_gpu(engine_for_device(file, request), *device, options) : on_cpu(file, request, options);
   std::ranges::sort(result.run_ms);
   return result;
 }

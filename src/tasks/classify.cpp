@@ -48,16 +48,18 @@ Classifier require_classifier(const Signature& signature) {
   const auto list = [](const std::vector<Port>& ports) {
     return join(ports, ", ", [](const Port& port) { return quote(port.name) + " " + describe(port); });
   };
-  fail(ErrorCode::kInvalidArgument,
-       "this is not an image classifier: it takes {} and gives {}. A classifier has one input, NCHW or NHWC with 1 or 3 "
-       "channels, and an output of [batch, classes] floats. Use `tenon run` for other models.",
-       list(signature.inputs), list(signature.outputs));
+  fail(
+      ErrorCode::kInvalidArgument,
+      "this is not an image classifier: it takes {} and gives {}. A classifier has one input, NCHW or NHWC with 1 or 3 "
+      "channels, and an output of [batch, classes] floats. Use `tenon run` for other models.",
+      list(signature.inputs), list(signature.outputs));
 }
 
 ImageChoices gather_choices(const ClassifierOptions& options, const Settings& saved, const ImageInput& input) {
   ImageChoices choices = options.flags;
   for (const std::string& path : options.config_paths) {
-    choices.fill_from(parse_image_config(read_text_file(path, "configuration file"), quote(path), input.typical_size()));
+    choices.fill_from(
+        parse_image_config(read_text_file(path, "configuration file"), quote(path), input.typical_size()));
   }
   choices.fill_from(choices_from_settings(saved));
   return choices;
@@ -65,10 +67,11 @@ ImageChoices gather_choices(const ClassifierOptions& options, const Settings& sa
 
 ClassifierSettings settle(const ImageChoices& choices, const Classifier& classifier) {
   if (choices.labels && std::ssize(*choices.labels) != classifier.classes) {
-    fail(ErrorCode::kInvalidArgument,
-         "there are {} labels, but the output {} has {} classes. Give --labels a file with one name for each class, and "
-         "no heading.",
-         choices.labels->size(), quote(classifier.output), classifier.classes);
+    fail(
+        ErrorCode::kInvalidArgument,
+        "there are {} labels, but the output {} has {} classes. Give --labels a file with one name for each class, and "
+        "no heading.",
+        choices.labels->size(), quote(classifier.output), classifier.classes);
   }
   return {resolve(choices, classifier.input), choices.labels.value_or(std::vector<std::string>())};
 }
@@ -94,7 +97,8 @@ ClassifierSettings add_classifier_stage(Graphs& graphs, const ClassifierOptions&
   } catch (const Error& error) {
     if (notice) notice(format("not using the model's metadata: {}", error.what()));
   }
-  graphs.programs.push_back({std::string(kPreprocessProgram), preprocess_graph(classifier.input, settings.preprocessing.crop)});
+  graphs.programs.push_back(
+      {std::string(kPreprocessProgram), preprocess_graph(classifier.input, settings.preprocessing.crop)});
   graphs.settings[std::string(kPreprocessingTopic)] = save_preprocessing(settings.preprocessing);
   if (!settings.labels.empty()) graphs.settings[std::string(kLabelsTopic)] = save_labels(settings.labels);
   return settings;
@@ -145,9 +149,10 @@ void classify(Executor& executor, const Preprocessing& preprocessing, std::span<
         receiver.result(names[row], top);
         continue;
       }
-      receiver.failure(Error(ErrorCode::kInvalidArgument,
-                             format("the scores for {} are not finite. Check the preprocessing, or try --precision fp32.",
-                                    quote(names[row]))));
+      receiver.failure(
+          Error(ErrorCode::kInvalidArgument,
+                format("the scores for {} are not finite. Check the preprocessing, or try --precision fp32.",
+                       quote(names[row]))));
     }
   };
   read_image_batches(paths, std::clamp(kLargestUsefulBatch, batch.min(), batch.max()), preprocessing.channel_order,

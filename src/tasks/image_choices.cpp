@@ -108,8 +108,10 @@ std::string format_choice(const Preprocessing& preprocessing, std::string_view k
   const Resize& resize = preprocessing.resize;
   if (key == "resize") return resize.shorter_side ? format("{}", resize.size.height) : size(resize.size);
   if (key == "crop") return size(preprocessing.crop);
-  if (key == "interpolation") return std::string(kInterpolationNames.at(static_cast<size_t>(preprocessing.interpolation)));
-  if (key == "channel_order") return std::string(kChannelOrderNames.at(static_cast<size_t>(preprocessing.channel_order)));
+  if (key == "interpolation")
+    return std::string(kInterpolationNames.at(static_cast<size_t>(preprocessing.interpolation)));
+  if (key == "channel_order")
+    return std::string(kChannelOrderNames.at(static_cast<size_t>(preprocessing.channel_order)));
   if (key == "scale") return preprocessing.scale == 1.0 / 255 ? "1/255" : format("{}", preprocessing.scale);
   TENON_ASSERT(key == "mean" || key == "std");
   return join(key == "mean" ? preprocessing.mean : preprocessing.deviation, ",");
@@ -142,7 +144,8 @@ ImageChoices choices_from_settings(const std::map<std::string, std::string>& set
     const Preprocessing saved = load_preprocessing(text->second);
     choices.crop_rounding = saved.crop_rounding;
     for (const std::string_view key : kChoiceKeys) {
-      if (std::ranges::find(saved.defaults, key) == saved.defaults.end()) choose(choices, key, format_choice(saved, key));
+      if (std::ranges::find(saved.defaults, key) == saved.defaults.end())
+        choose(choices, key, format_choice(saved, key));
     }
   }
   return choices;

@@ -82,11 +82,11 @@ ImageChoices from_timm(const Config& config, ImageSize model_size) {
   constexpr double kTimmCropFraction = 0.875;
   ImageChoices choices{.crop_rounding = CropRounding::kEven, .scale = 1.0 / 255};
   const Resize trained = config.size("input_size");
-  const bool test_size = trained.size != model_size && config.has("test_input_size") &&
-                         config.size("test_input_size").size == model_size;
+  const bool test_size =
+      trained.size != model_size && config.has("test_input_size") && config.size("test_input_size").size == model_size;
   choices.crop = test_size ? model_size : trained.size;
-  choices.crop_fraction =
-      config.fraction(test_size && config.has("test_crop_pct") ? "test_crop_pct" : "crop_pct").value_or(kTimmCropFraction);
+  choices.crop_fraction = config.fraction(test_size && config.has("test_crop_pct") ? "test_crop_pct" : "crop_pct")
+                              .value_or(kTimmCropFraction);
   const std::string mode = config.has("crop_mode") ? config.text("crop_mode") : "center";
   if (mode != "squash" && (mode != "center" || choices.crop->height != choices.crop->width)) {
     config.refuse("crop_mode", "Tenon follows \"squash\", and \"center\" for a square input");
@@ -101,12 +101,14 @@ ImageChoices from_timm(const Config& config, ImageSize model_size) {
 
 /// What a Hugging Face file means by a key depends on the class that reads it, such as "ViTImageProcessor".
 bool is_read_by(const Config& config, std::initializer_list<std::string_view> families) {
-  const std::string type = config.text(config.has("image_processor_type") ? "image_processor_type" : "feature_extractor_type");
+  const std::string type =
+      config.text(config.has("image_processor_type") ? "image_processor_type" : "feature_extractor_type");
   return std::ranges::any_of(families, [&](std::string_view family) { return type.starts_with(family); });
 }
 
 void choose_hugging_face_sizes(const Config& config, ImageChoices& choices) {
-  if (config.has("crop_size") && config.flag("do_center_crop").value_or(true)) choices.crop = config.size("crop_size").size;
+  if (config.has("crop_size") && config.flag("do_center_crop").value_or(true))
+    choices.crop = config.size("crop_size").size;
   if (!config.flag("do_resize").value_or(true)) config.refuse("do_resize", "Tenon always resizes");
   if (!config.has("size")) return;
   Resize resize = config.size("size");
@@ -142,8 +144,10 @@ void choose_hugging_face_values(const Config& config, ImageChoices& choices) {
   if (config.flag("include_top").value_or(false) && choices.deviation) {
     for (double& deviation : *choices.deviation) deviation *= deviation;
   }
-  const bool flip = config.flag("do_flip_channel_order").value_or(config.flag("do_flip_channels").value_or(is_read_by(config, {"MobileViT"})));
-  if (!choices.mean || choices.mean->size() == 3 || flip) choices.channel_order = flip ? ChannelOrder::kBgr : ChannelOrder::kRgb;
+  const bool flip = config.flag("do_flip_channel_order")
+                        .value_or(config.flag("do_flip_channels").value_or(is_read_by(config, {"MobileViT"})));
+  if (!choices.mean || choices.mean->size() == 3 || flip)
+    choices.channel_order = flip ? ChannelOrder::kBgr : ChannelOrder::kRgb;
 }
 
 ImageChoices from_hugging_face(const Config& config) {

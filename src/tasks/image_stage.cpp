@@ -33,12 +33,14 @@ void check_suits(const Preprocessing& preprocessing, const ImageInput& input) {
   if (!allows(input.height(), crop.height) || !allows(input.width(), crop.width) ||
       (input.height() == input.width() && crop.height != crop.width)) {
     fail(ErrorCode::kInvalidArgument,
-         "the crop is {}x{}, but the input {} is {}. Give --crop {}x{}, or the configuration that belongs to this model.",
+         "the crop is {}x{}, but the input {} is {}. Give --crop {}x{}, or the configuration that belongs to this "
+         "model.",
          crop.height, crop.width, quote(input.port.name), describe(input.port), input.typical_size().height,
          input.typical_size().width);
   }
   if (preprocessing.channels() != input.channels()) {
-    fail(ErrorCode::kInvalidArgument, "the channel order is {}, but the input {} has {} channel(s). Give --channel-order {}.",
+    fail(ErrorCode::kInvalidArgument,
+         "the channel order is {}, but the input {} has {} channel(s). Give --channel-order {}.",
          format_choice(preprocessing, "channel_order"), quote(input.port.name), input.channels(),
          input.channels() == 1 ? "gray" : "rgb or bgr");
   }
@@ -68,18 +70,21 @@ ImageSize ImageInput::typical_size() const {
 
 Preprocessing resolve(const ImageChoices& choices, const ImageInput& input) {
   Preprocessing result;
-  const auto pick = [&]<class T>(std::string_view key, const std::optional<T>& choice, T fallback, bool forced = false) {
+  const auto pick = [&]<class T>(std::string_view key, const std::optional<T>& choice, T fallback,
+                                 bool forced = false) {
     if (!choice && !forced) result.defaults.emplace_back(key);
     return choice.value_or(std::move(fallback));
   };
   const bool color = input.channels() == 3;
-  result.crop = pick("crop", choices.crop, input.typical_size(), input.height().is_constant() && input.width().is_constant());
+  result.crop =
+      pick("crop", choices.crop, input.typical_size(), input.height().is_constant() && input.width().is_constant());
   result.crop_rounding = choices.crop_rounding.value_or(CropRounding::kEven);
   const bool cropped = color && result.crop.height == result.crop.width;
   result.resize = pick("resize", choices.resize, enlarged(result.crop, cropped ? kImageNetCropFraction : 1, cropped));
   if (choices.crop_fraction) result.resize = enlarged(result.crop, *choices.crop_fraction, result.resize.shorter_side);
   result.interpolation = pick("interpolation", choices.interpolation, Interpolation::kBilinear);
-  result.channel_order = pick("channel_order", choices.channel_order, color ? ChannelOrder::kRgb : ChannelOrder::kGray, !color);
+  result.channel_order =
+      pick("channel_order", choices.channel_order, color ? ChannelOrder::kRgb : ChannelOrder::kGray, !color);
   result.scale = pick("scale", choices.scale, input.port.dtype == DType::kU8 ? 1.0 : 1.0 / 255);
   // ImageNet's figures are for values from 0 to 1.
   const bool imagenet = color && std::abs(result.scale * 255 - 1) < 0.01;
@@ -97,7 +102,9 @@ std::string describe_defaults(const Preprocessing& preprocessing) {
   const std::string flags = join(preprocessing.defaults, " ", [&](const std::string& key) {
     return format("--{} {}", key == "channel_order" ? "channel-order" : key, format_choice(preprocessing, key));
   });
-  return format("preprocessing by default with {}. If the model was trained otherwise, give these flags or --preprocess FILE.", flags);
+  return format(
+      "preprocessing by default with {}. If the model was trained otherwise, give these flags or --preprocess FILE.",
+      flags);
 }
 
 Graph preprocess_graph(const ImageInput& input, ImageSize size) {

@@ -57,10 +57,11 @@ std::vector<std::string> labels_in(const json& value, std::string_view what) {
   for (size_t index = 0; index < value.size(); ++index) {
     const auto entry = value.find(std::to_string(index));
     if (entry == value.end()) {
-      fail(ErrorCode::kInvalidFile,
-           "{} has no name for class {}. Give a list of names, a table of them by class number from 0, or a config.json "
-           "with \"id2label\".",
-           what, index);
+      fail(
+          ErrorCode::kInvalidFile,
+          "{} has no name for class {}. Give a list of names, a table of them by class number from 0, or a config.json "
+          "with \"id2label\".",
+          what, index);
     }
     labels.push_back(name_in(*entry, what));
   }
