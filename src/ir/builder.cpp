@@ -195,4 +195,14 @@ ValueId Builder::softmax(ValueId x, int axis, bool log) {
   return add(Softmax{axis, log}, {x}, graph_[x].dtype, graph_[x].shape);
 }
 
+ValueId Builder::norm(ValueId x, Norm norm) { return add(std::move(norm), {x}, graph_[x].dtype, graph_[x].shape); }
+
+ValueId Builder::attention(ValueId q, ValueId k, ValueId v, std::optional<ValueId> mask, Attention attention) {
+  check_axis(graph_[q], 3);
+  check_axis(graph_[v], 3);
+  Shape shape = graph_[q].shape;
+  shape[3] = graph_[v].shape[3];
+  return add(attention, mask ? std::vector{q, k, v, *mask} : std::vector{q, k, v}, graph_[q].dtype, std::move(shape));
+}
+
 }  // namespace tenon

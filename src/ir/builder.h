@@ -45,6 +45,8 @@ class Builder {
   /// NumPy's matmul: ranks may differ, and may be 1.
   ValueId matmul(ValueId a, ValueId b, std::optional<ValueId> bias = std::nullopt);
   ValueId softmax(ValueId x, int axis, bool log = false);
+  ValueId norm(ValueId x, Norm norm);
+  ValueId attention(ValueId q, ValueId k, ValueId v, std::optional<ValueId> mask, Attention attention);
 
  private:
   Graph& graph_;

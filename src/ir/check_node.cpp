@@ -54,6 +54,13 @@ class Checker {
   void expect_same_rank(const Value& input) const { expect(input.rank() == y().rank(), "tensors of one rank"); }
   void expect_axis(int axis) const { expect(axis >= 0 && axis < y().rank(), "an axis {}", axis); }
 
+  void expect_ascending(const std::vector<int>& axes) const {
+    for (size_t i = 0; i < axes.size(); ++i) {
+      expect_axis(axes[i]);
+      expect(i == 0 || axes[i - 1] < axes[i], "distinct ascending axes, not [{}]", join(axes, ", "));
+    }
+  }
+
   void expect_same_type() const {
     for (const ValueId id : node_.inputs) expect(graph_[id].dtype == y().dtype, "one element type");
   }
@@ -171,12 +178,9 @@ class Checker {
     expect_same_computed_type();
     expect_same_rank(x());
     expect(y().dtype != DType::kBool || op.reduction == Reduction::kMin || op.reduction == Reduction::kMax, "numbers");
+    expect_ascending(op.axes);
     Shape shape = x().shape;
-    for (size_t i = 0; i < op.axes.size(); ++i) {
-      expect_axis(op.axes[i]);
-      expect(i == 0 || op.axes[i - 1] < op.axes[i], "distinct ascending axes, not [{}]", join(op.axes, ", "));
-      shape[op.axes[i]] = 1;
-    }
+    for (const int axis : op.axes) shape[axis] = 1;
     expect(shape == y().shape, "an output of the shape {}", to_string(shape));
   }
 
@@ -215,6 +219,29 @@ class Checker {
     expect(y().shape[row] == x(0).shape[row] && y().shape[column] == x(1).shape[column],
            "an output with the left's rows and the right's columns");
     expect_bias(y().shape[column]);
+  }
+
+  void check(const Norm& op) const {
+    expect_one_input();
+    expect_same_computed_type();
+    expect(is_float(y().dtype), "floats");
+    expect_ascending(op.axes);
+    expect(x().shape == y().shape, "one shape");
+  }
+
+  void check(const Attention&) const {
+    expect(node_.inputs.size() == 3 || node_.inputs.size() == 4, "queries, keys, values and at most a mask");
+    expect_same_computed_type();
+    expect(computed_type(y().dtype) == DType::kF32, "float32 or narrower floats");
+    expect(y().rank() == 4, "4 axes");
+    for (const ValueId id : node_.inputs) expect_same_rank(graph_[id]);
+    const Shape &out = y().shape, &keys = x(1).shape;
+    expect(x(0).shape == Shape{out[0], out[1], out[2], keys[3]} && keys[0] == out[0] && keys[1] == out[1] &&
+               x(2).shape == Shape{out[0], out[1], keys[2], out[3]},
+           "the shapes ([B, H, S, D], [B, H, T, D], [B, H, T, E]) -> [B, H, S, E]");
+    if (node_.inputs.size() == 3) return;
+    expect_broadcast(x(3), 3);
+    expect(x(3).shape[3] == 1 || x(3).shape[3] == keys[2], "a mask with a column per key");
   }
 
   void check(const Softmax& op) const {

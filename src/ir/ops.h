@@ -101,7 +101,26 @@ struct Resample {
   bool channels_last = false;
 };
 
-using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample>;
+/// y = (x - mean) / sqrt(variance + epsilon) over `axes` (ascending), where the variance is the mean of (x - mean)^2.
+/// Without `center`, y = x / sqrt(mean(x^2) + epsilon). A scale and a shift are a Map that follows.
+struct Norm {
+  std::vector<int> axes;
+  double epsilon = 0;
+  bool center = true;
+};
+
+/// q[B, H, S, D], k[B, H, T, D], v[B, H, T, E] and optionally mask[B, H, S, T], any size of which may be the constant 1
+/// -> y[B, H, S, E] = softmax(scale * q k^T + mask) v. The scores are float32 whatever the operands are stored in, and
+/// the mask may hold any float32, -infinity and the lowest finite one included. With T = 0, y is zero.
+/// A row whose scores are all -infinity gives NaN, as Softmax does, or zero with `zero_masked_rows`.
+/// `multiply` also says how the softmax's weights may be rounded.
+struct Attention {
+  double scale = 1;
+  Multiply multiply = Multiply::kExact;
+  bool zero_masked_rows = false;
+};
+
+using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm, Attention>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

@@ -8,7 +8,7 @@ namespace {
 
 /// In the order of `Op`'s alternatives.
 constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv", "matmul", "softmax", "resample"});
+    {"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv", "matmul", "softmax", "resample", "norm", "attention"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -43,6 +43,12 @@ std::string settings(const Conv& op) {
   return format("{} groups={} multiply={}", text_of(op.window), op.groups, text_of(op.multiply));
 }
 std::string settings(const MatMul& op) { return format("multiply={}", text_of(op.multiply)); }
+std::string settings(const Norm& op) {
+  return format("axes=[{}] epsilon={}{}", join(op.axes, ", "), op.epsilon, op.center ? " center" : "");
+}
+std::string settings(const Attention& op) {
+  return format("scale={} multiply={}{}", op.scale, text_of(op.multiply), op.zero_masked_rows ? " zero_masked_rows" : "");
+}
 std::string settings(const Softmax& op) { return format("axis={}{}", op.axis, op.log ? " log" : ""); }
 std::string settings(const Resample& op) { return op.channels_last ? "channels_last" : ""; }
 

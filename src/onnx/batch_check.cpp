@@ -58,6 +58,7 @@ bool keeps_samples_apart(const Graph& graph, const Node& node, const Dim& batch)
     return input_axis >= 0 &&
            product(std::span(input.shape).first(input_axis)) == product(std::span(output.shape).first(axis));
   if (const Softmax* softmax = node.as<Softmax>()) return softmax->axis != axis;
+  if (const Norm* norm = node.as<Norm>()) return std::ranges::count(norm->axes, axis) == 0;
   if (node.as<Conv>() || node.as<Pool>()) return axis == 0;
   if (node.as<MatMul>()) return input_axis != input.rank() - 1;
   return node.as<Transpose>() || node.as<Concat>() || node.as<Reduce>();

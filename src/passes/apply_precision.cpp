@@ -77,6 +77,7 @@ void apply_precision(Graph& graph, Precision precision) {
   if (precision == Precision::kBf16) store_inner_floats_as(graph, DType::kBF16);
   for (Node& node : graph.nodes) {
     if (auto* conv = node.as<Conv>()) conv->multiply = multiply_for(graph, node, precision);
+    if (auto* attention = node.as<Attention>()) attention->multiply = multiply_for(graph, node, precision);
     if (auto* matmul = node.as<MatMul>()) matmul->multiply = multiply_for(graph, node, precision);
   }
 }
