@@ -120,7 +120,8 @@ struct Attention {
   bool zero_masked_rows = false;
 };
 
-using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm, Attention>;
+using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
+                        Attention>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

@@ -7,8 +7,9 @@ namespace tenon {
 namespace {
 
 /// In the order of `Op`'s alternatives.
-constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv", "matmul", "softmax", "resample", "norm", "attention"});
+constexpr auto kOpNames =
+    std::to_array<std::string_view>({"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv",
+                                     "matmul", "softmax", "resample", "norm", "attention"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -47,7 +48,8 @@ std::string settings(const Norm& op) {
   return format("axes=[{}] epsilon={}{}", join(op.axes, ", "), op.epsilon, op.center ? " center" : "");
 }
 std::string settings(const Attention& op) {
-  return format("scale={} multiply={}{}", op.scale, text_of(op.multiply), op.zero_masked_rows ? " zero_masked_rows" : "");
+  return format("scale={} multiply={}{}", op.scale, text_of(op.multiply),
+                op.zero_masked_rows ? " zero_masked_rows" : "");
 }
 std::string settings(const Softmax& op) { return format("axis={}{}", op.axis, op.log ? " log" : ""); }
 std::string settings(const Resample& op) { return op.channels_last ? "channels_last" : ""; }
