@@ -7,8 +7,8 @@ namespace tenon::onnx {
 namespace {
 
 constexpr int kMaxDepth = 64;
-/// Nodes and subgraphs lowered, with functions inlined and loops unrolled.
-constexpr int64_t kMaxSteps = 500'000;
+/// Nodes, subgraphs and steps of recurrent layers, with functions inlined and loops unrolled.
+constexpr int64_t kMaxSteps = 200'000;
 
 }  // namespace
 
@@ -26,14 +26,18 @@ Attributes Scope::resolve(const Attributes& attributes) const {
   return resolved;
 }
 
+void Importer::count_steps(int64_t count) {
+  if (count > kMaxSteps - steps_)
+    fail(ErrorCode::kUnsupported, "with its functions inlined and its loops unrolled, the model has over {} steps",
+         kMaxSteps);
+  steps_ += count;
+}
+
 std::vector<Operand> Importer::lower_graph(Scope& scope) {
   if (++depth_ > kMaxDepth)
     fail(ErrorCode::kUnsupported, "subgraphs and functions nest more than {} deep, or a function calls itself",
          kMaxDepth);
-  steps_ += 1 + std::ssize(scope.graph.nodes);
-  if (steps_ + std::ssize(graph_.nodes) > kMaxSteps)
-    fail(ErrorCode::kUnsupported, "with its functions inlined and loops unrolled, the model has over {} nodes",
-         kMaxSteps);
+  count_steps(1 + std::ssize(scope.graph.nodes));
   for (const NodeDef* node : needed_nodes(scope.graph)) {
     try {
       lower_node(scope, *node);

@@ -37,6 +37,9 @@ class Importer {
   /// The outputs of the scope's graph, whose inputs must be in the scope already.
   std::vector<Operand> lower_graph(Scope& scope);
 
+  /// Throws if this many more steps would make the model too large.
+  void count_steps(int64_t count);
+
   Graph& graph() { return graph_; }
   Folder& folder() { return folder_; }
   const SourceModel& source() const { return source_; }

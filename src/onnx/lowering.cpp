@@ -141,6 +141,16 @@ Dim Lowering::known_dim(ValueId value) {
   return known_dims(value)[0];
 }
 
+bool Lowering::is_known(ValueId value) { return importer_.folder().tensor(value).has_value(); }
+
+int64_t Lowering::reserve_steps(const Dim& count) {
+  if (!count.is_constant())
+    fail(ErrorCode::kUnsupported, "it is unrolled, so its length cannot be the dynamic {}. Give --shape a fixed size",
+         count.to_string());
+  importer_.count_steps(count.constant());
+  return count.constant();
+}
+
 bool Lowering::is_fixed(ValueId value) { return importer_.folder().is_constant(value); }
 
 std::optional<Dim> Lowering::widened_batch(ValueId x) { return importer_.widened_batch(x); }

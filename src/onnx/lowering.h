@@ -77,6 +77,8 @@ class Lowering : public Builder {
   Shape known_dims(ValueId value);
   /// The only element.
   Dim known_dim(ValueId value);
+  /// Whether `known_tensor` would succeed.
+  bool is_known(ValueId value);
   /// Whether `value` is the same in every run.
   bool is_fixed(ValueId value);
   /// The batch, if this node reshapes `x` to a batch of 1 that the user has widened.
@@ -84,6 +86,8 @@ class Lowering : public Builder {
 
   /// A Map that is written out in full: nothing is broadcast or aligned.
   ValueId map(std::vector<ValueId> inputs, DType dtype, Shape shape, const Expr& expr);
+  /// `count`, for an operator about to unroll that many steps. Throws if it is dynamic or the model grows too large.
+  int64_t reserve_steps(const Dim& count);
   /// Lowers a subgraph in place, with this node's scope around it.
   std::vector<Operand> inline_graph(const GraphDef& graph, const std::vector<Operand>& inputs);
 

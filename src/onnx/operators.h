@@ -31,6 +31,17 @@ Operators matrix_operators();
 Operators window_operators();
 Operators normalization_operators();
 Operators indexing_operators();
+Operators resize_operators();
+Operators sampling_operators();
+Operators quantization_operators();
+Operators attention_operators();
+Operators recurrent_operators();
+Operators control_operators();
+Operators loss_operators();
+Operators signal_operators();
+Operators scatter_operators();
+Operators selection_operators();
+Operators bit_operators();
 
 /// Sorted by name.
 const std::vector<Operator>& all_operators();

@@ -1,6 +1,7 @@
 #include "onnx/operators/common.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tenon::onnx {
 
@@ -23,6 +24,10 @@ std::vector<int> to_axes(const Integers& axes, int rank) {
     result.push_back(to_axis(axis, rank));
   }
   return result;
+}
+
+std::vector<int> axes_or_all(const std::optional<Integers>& axes, int rank) {
+  return axes ? to_axes(*axes, rank) : axis_range(0, rank);
 }
 
 std::vector<int> axis_range(int first, int end) {
@@ -53,6 +58,32 @@ Expr sqrt(const Expr& a) { return apply(ScalarOp::kSqrt, a); }
 Expr abs(const Expr& a) { return apply(ScalarOp::kAbs, a); }
 Expr floor(const Expr& a) { return apply(ScalarOp::kFloor, a); }
 Expr is_inside(const Expr& index, const Dim& size) { return (Expr::integer(0) <= index) & (index < Expr::size(size)); }
+
+Expr from_start(const Expr& stored, const Dim& size) {
+  const Expr index = cast(stored, DType::kI64);
+  return select(index < index.like(0), index + Expr::size(size), index);
+}
+
+Expr extreme_of(DType dtype, bool highest) {
+  if (is_float(dtype)) return Expr::constant(dtype, highest ? HUGE_VAL : -HUGE_VAL);
+  if (dtype == DType::kBool || is_unsigned(dtype)) return Expr::integer(highest ? -1 : 0, dtype);
+  const int64_t top = INT64_MAX >> (64 - 8 * size_of(dtype));
+  return Expr::integer(highest ? top : -top - 1, dtype);
+}
+
+Expr saturate(const Expr& x, DType dtype) {
+  const Expr whole = apply(ScalarOp::kRound, x);
+  // A conversion to 64 bits saturates by itself, and float32 cannot hold the ends of 32.
+  if (size_of(dtype) == 8) return cast(whole, dtype);
+  const DType wide = size_of(dtype) == 4 ? DType::kF64 : x.type();
+  const auto end = [&](bool highest) { return Expr::integer(extreme_of(dtype, highest)->integer, wide); };
+  return cast(min(max(cast(whole, wide), end(false)), end(true)), dtype);
+}
+
+ValueId combine(Lowering& n, ScalarOp op, ValueId a, ValueId b) {
+  require_same_type(n, {a, b});
+  return n.elementwise({a, b}, [&](Exprs x) { return apply(op, x[0], x[1]); });
+}
 
 void lower_unary(Lowering& n, const std::function<Expr(const Expr&)>& formula) {
   n.set_output(n.elementwise({n.input(0)}, [&](Exprs x) { return formula(x[0]); }));
@@ -89,9 +120,31 @@ ValueId drop_axes(Lowering& n, ValueId x, const std::vector<int>& axes) {
 }
 
 ValueId insert_axis(Lowering& n, ValueId x, int axis) {
-  Shape shape = n.shape(x);
+  Shape shape = shape_of_rank(n, x, axis);
   shape.insert(shape.begin() + axis, 1);
   return n.reshape(x, shape);
+}
+
+ValueId swap_last_axes(Lowering& n, ValueId x) {
+  std::vector<int> perm = axis_range(0, shape_of_rank(n, x, 2).size());
+  std::swap(perm[perm.size() - 2], perm.back());
+  return n.transpose(x, perm);
+}
+
+ValueId stack(Lowering& n, std::vector<ValueId> parts, int axis, DType dtype, const Shape& shape) {
+  if (parts.empty()) return filled(n, dtype, joined(sub_shape(shape, 0, axis), {0}, sub_shape(shape, axis)), 0);
+  for (ValueId& part : parts) part = insert_axis(n, part, axis);
+  return n.concat(parts, axis);
+}
+
+ValueId position_of(Lowering& n, ValueId x, Reduction extreme, int axis, bool last) {
+  const Expr otherwise = last ? Expr::integer(0) : Expr::size(n.shape(x)[axis]);
+  const Expr element = Expr::input(0, n.dtype(x));
+  Expr found = equal(element, Expr::input(1, n.dtype(x)));
+  if (is_float(n.dtype(x))) found = found | apply(ScalarOp::kIsNan, element);
+  const ValueId best = n.reduce(x, extreme, {axis});
+  const ValueId candidates = n.map({x, best}, DType::kI64, n.shape(x), select(found, Expr::index(axis), otherwise));
+  return n.reduce(candidates, last ? Reduction::kMax : Reduction::kMin, {axis});
 }
 
 ValueId widen(Lowering& n, ValueId x) { return n.cast(x, computed_type(n.dtype(x))); }

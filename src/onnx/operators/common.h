@@ -22,6 +22,7 @@ Shape shape_of_rank(Lowering& n, ValueId x, int least, int most = kMaxRank);
 int to_axis(int64_t axis, int rank);
 /// In the order given. No axis may come twice.
 std::vector<int> to_axes(const Integers& axes, int rank);
+std::vector<int> axes_or_all(const std::optional<Integers>& axes, int rank);
 /// first, first + 1, ... end - 1.
 std::vector<int> axis_range(int first, int end);
 
@@ -40,7 +41,15 @@ Expr abs(const Expr& a);
 Expr floor(const Expr& a);
 /// 0 <= index < size.
 Expr is_inside(const Expr& index, const Dim& size);
+/// As int64, with a negative index counted from the end.
+Expr from_start(const Expr& stored, const Dim& size);
+/// The highest or lowest value of the type; for floats, an infinity.
+Expr extreme_of(DType dtype, bool highest);
+/// The value of the integer type `dtype` that is nearest to the float `x`, with ties to even.
+Expr saturate(const Expr& x, DType dtype);
 
+/// `op` on the elements of two tensors of one type, broadcast.
+ValueId combine(Lowering& n, ScalarOp op, ValueId a, ValueId b);
 /// Sets the output to `formula` of each element of the first input.
 void lower_unary(Lowering& n, const std::function<Expr(const Expr&)>& formula);
 
@@ -54,6 +63,11 @@ ValueId to_scalar(Lowering& n, ValueId x);
 ValueId drop_axes(Lowering& n, ValueId x, const std::vector<int>& axes);
 /// `x` with a new axis of size 1.
 ValueId insert_axis(Lowering& n, ValueId x, int axis);
+ValueId swap_last_axes(Lowering& n, ValueId x);
+/// The parts side by side along a new axis. `dtype` and `shape` are a part's, and matter only if there are none.
+ValueId stack(Lowering& n, std::vector<ValueId> parts, int axis, DType dtype, const Shape& shape);
+/// The first or last position of the extreme along `axis`, which is kept. NaN counts as the extreme.
+ValueId position_of(Lowering& n, ValueId x, Reduction extreme, int axis, bool last);
 /// `x` in the type it is computed in, for steps whose results would overflow or blur in 16 bits.
 ValueId widen(Lowering& n, ValueId x);
 ValueId filled(Lowering& n, DType dtype, Shape shape, double value);

@@ -13,11 +13,6 @@ void unary(Lowering& n) {
   lower_unary(n, [](const Expr& x) { return apply(kOp, x); });
 }
 
-ValueId combine(Lowering& n, ScalarOp op, ValueId a, ValueId b) {
-  require_same_type(n, {a, b});
-  return n.elementwise({a, b}, [&](Exprs x) { return apply(op, x[0], x[1]); });
-}
-
 template <ScalarOp kOp>
 void binary(Lowering& n) {
   n.set_output(combine(n, kOp, n.input(0), n.input(1)));

@@ -20,12 +20,6 @@ void check_constant_indices(Lowering& n, ValueId indices, const Dim& size) {
             size.max());
 }
 
-/// Counts a negative index from the end.
-Expr from_start(const Expr& stored, const Dim& size) {
-  const Expr index = cast(stored, DType::kI64);
-  return select(index < index.like(0), index + Expr::size(size), index);
-}
-
 void lower_gather(Lowering& n) {
   const ValueId x = n.input(0), picks = index_input(n, 1);
   const Shape from = n.shape(x);
@@ -86,18 +80,21 @@ void lower_tile(Lowering& n) {
 }
 
 /// Negative amounts crop. `fill` is a single number, and matters only in the mode "constant".
-ValueId pad(Lowering& n, ValueId x, const Shape& before, const Shape& after, const std::string& mode, ValueId fill) {
-  for (int axis = 0; axis < n.rank(x); ++axis) {
+ValueId pad(Lowering& n, ValueId x, Shape before, Shape after, const std::string& mode, ValueId fill) {
+  // The other modes repeat only what cropping leaves.
+  for (int axis = 0; mode != "constant" && axis < n.rank(x); ++axis) {
     const Dim start = max(0 - before[axis], 0);
     x = n.slice(x, axis, start, n.shape(x)[axis] - start + min(after[axis], 0));
+    before[axis] = max(before[axis], 0);
+    after[axis] = max(after[axis], 0);
   }
   Shape shape = n.shape(x);
   Position position = indices(0, n.rank(x));
   std::optional<Expr> inside;
   for (int axis = 0; axis < n.rank(x); ++axis) {
-    const Dim size = shape[axis], shift = max(before[axis], 0);
-    shape[axis] = shift + size + max(after[axis], 0);
-    if (shape[axis] == size) continue;
+    const Dim size = shape[axis], shift = before[axis];
+    if (shift == 0 && after[axis] == 0) continue;
+    shape[axis] = shift + size + after[axis];
     Expr& at = position[axis];
     at = at - Expr::size(shift);
     inside = inside ? *inside & is_inside(at, size) : is_inside(at, size);
@@ -110,10 +107,6 @@ ValueId pad(Lowering& n, ValueId x, const Shape& before, const Shape& after, con
   if (mode != "constant") return n.map({x}, n.dtype(x), shape, element);
   return n.map({x, with_rank(n, fill, n.rank(x))}, n.dtype(x), shape,
                select(*inside, element, Expr::input(1, n.dtype(fill))));
-}
-
-std::vector<int> axes_or_all(const std::optional<Integers>& axes, int rank) {
-  return axes ? to_axes(*axes, rank) : axis_range(0, rank);
 }
 
 void lower_pad(Lowering& n) {

@@ -54,17 +54,6 @@ void reduction(Lowering& n) {
   n.set_output(n.flag("keepdims", true) ? y : drop_axes(n, y, axes));
 }
 
-/// The first or last position of the extreme along `axis`, which is kept. NaN counts as the extreme.
-ValueId position_of(Lowering& n, ValueId x, Reduction extreme, int axis, bool last) {
-  const Expr otherwise = last ? Expr::integer(0) : Expr::size(n.shape(x)[axis]);
-  const Expr element = Expr::input(0, n.dtype(x));
-  Expr found = equal(element, Expr::input(1, n.dtype(x)));
-  if (is_float(n.dtype(x))) found = found | apply(ScalarOp::kIsNan, element);
-  const ValueId best = n.reduce(x, extreme, {axis});
-  const ValueId candidates = n.map({x, best}, DType::kI64, n.shape(x), select(found, Expr::index(axis), otherwise));
-  return n.reduce(candidates, last ? Reduction::kMax : Reduction::kMin, {axis});
-}
-
 template <Reduction kExtreme>
 void arg_extreme(Lowering& n) {
   const ValueId x = n.input(0);

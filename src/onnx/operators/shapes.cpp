@@ -108,7 +108,8 @@ void lower_split(Lowering& n) {
   }
   if (sizes.empty()) {
     const Dim whole = n.shape(x)[axis], part = ceil_div(whole, count);
-    for (int64_t i = 0; i < count; ++i) sizes.push_back(min(part * (i + 1), whole) - min(part * i, whole));
+    const auto start = [&](int64_t i) { return i == count ? whole : min(part * i, whole); };
+    for (int64_t i = 0; i < count; ++i) sizes.push_back(start(i + 1) - start(i));
   }
   require(std::ssize(sizes) == count, "it has {} outputs, but {} sizes", count, sizes.size());
   const std::vector<ValueId> parts = split(n, x, axis, sizes);

@@ -25,6 +25,7 @@ Window read_window(Lowering& n, const Shape& input, const Integers& sizes) {
   const std::string padding = n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   Window window;
   for (size_t i = 0; i < count; ++i) {
+    require(sizes[i] > 0, "a window has the size {}", sizes[i]);
     WindowAxis axis{sizes[i], strides[i], dilations[i]};
     if (padding == "NOTSET") {
       axis.pad_before = pads[i];
@@ -38,6 +39,17 @@ Window read_window(Lowering& n, const Shape& input, const Integers& sizes) {
     window.push_back(axis);
   }
   return window;
+}
+
+std::vector<Expr> tap_position(const Window& window, std::vector<Expr> output, Expr tap) {
+  for (size_t axis = window.size(); axis-- > 0;) {
+    const WindowAxis& along = window[axis];
+    const Expr size = Expr::integer(along.size), step = apply(ScalarOp::kRemainder, tap, size);
+    output[axis] = output[axis] * Expr::integer(along.stride) - Expr::size(along.pad_before) +
+                   step * Expr::integer(along.dilation);
+    tap = tap / size;
+  }
+  return output;
 }
 
 Shape window_counts(const Shape& input, const Window& window, bool round_up) {
@@ -148,19 +160,13 @@ ValueId positions_of_maxima(Lowering& n, ValueId x, ValueId y, const Window& win
   const int rank = n.rank(x);
   Dim taps = 1;
   for (const WindowAxis& axis : window) taps = taps * axis.size;
-  const auto position_of = [&](Expr tap) {
-    std::vector<Expr> position = indices(0, rank);
-    for (int axis = rank - 1; axis >= 2; --axis) {
-      const WindowAxis& along = window[axis - 2];
-      const Expr size = Expr::integer(along.size), step = apply(ScalarOp::kRemainder, tap, size);
-      position[axis] = position[axis] * Expr::integer(along.stride) - Expr::size(along.pad_before) +
-                       step * Expr::integer(along.dilation);
-      tap = tap / size;
-    }
+  const auto source_of = [&](const Expr& tap) {
+    std::vector<Expr> position = indices(0, 2);
+    for (const Expr& at : tap_position(window, indices(2, rank), tap)) position.push_back(at);
     return position;
   };
 
-  std::vector<Expr> position = position_of(Expr::index(rank));
+  std::vector<Expr> position = source_of(Expr::index(rank));
   const Expr element = Expr::fetch(0, n.dtype(x), position);
   Expr found = equal(element, Expr::fetch(1, n.dtype(y), indices(0, rank))) | !equal(element, element);
   for (int axis = 2; axis < rank; ++axis) found = found & is_inside(position[axis], shape[axis]);
@@ -168,7 +174,7 @@ ValueId positions_of_maxima(Lowering& n, ValueId x, ValueId y, const Window& win
       n.map({x, y}, DType::kI64, joined(n.shape(y), {taps}), select(found, Expr::index(rank), Expr::size(taps)));
   const ValueId first = drop_axes(n, n.reduce(candidates, Reduction::kMin, {rank}), {rank});
 
-  position = position_of(Expr::input(0, DType::kI64));
+  position = source_of(Expr::input(0, DType::kI64));
   std::vector<int> order = axis_range(0, rank);
   if (column_major) std::reverse(order.begin() + 2, order.end());
   Expr flat = Expr::integer(0);

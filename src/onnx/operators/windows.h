@@ -16,6 +16,9 @@ Conv read_conv(Lowering& n, ValueId x, ValueId w);
 /// The span from a window's first tap to its last.
 Dim extent_of(const WindowAxis& axis);
 
+/// The spatial position that tap number `tap`, in row-major order, reads for the window at `output`.
+std::vector<Expr> tap_position(const Window& window, std::vector<Expr> output, Expr tap);
+
 /// The number of windows along each spatial axis of `input`.
 Shape window_counts(const Shape& input, const Window& window, bool round_up = false);
 

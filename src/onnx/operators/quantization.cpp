@@ -1,0 +1,139 @@
+// Quantisation, and the operators that multiply quantised tensors.
+#include "onnx/operators/windows.h"
+
+namespace tenon::onnx {
+namespace {
+
+/// A scale or a zero point, made to broadcast over `x`: there is one in all, one per index of an axis, or one per
+/// block.
+ValueId spread(Lowering& n, ValueId parameter, ValueId x) {
+  const int64_t given_axis = n.integer("axis", 1), block = n.integer("block_size", 0);
+  if (product(n.shape(parameter)) == 1) return n.reshape(parameter, Shape(n.rank(x), 1));
+  const int axis = to_axis(given_axis, n.rank(x));
+  Shape expected = block > 0 ? n.shape(x) : Shape{n.shape(x)[axis]};
+  if (block > 0) expected[axis] = ceil_div(expected[axis], block);
+  require(n.shape(parameter) == expected, "a scale or zero point should have the shape {}, not {}", to_string(expected),
+          to_string(n.shape(parameter)));
+  if (block <= 0) return along_axis(n, parameter, axis, n.rank(x));
+  std::vector<Expr> position = indices(0, n.rank(x));
+  position[axis] = position[axis] / Expr::integer(block);
+  return n.map({parameter}, n.dtype(parameter), n.shape(x), Expr::fetch(0, n.dtype(parameter), position));
+}
+
+/// The attribute `name`, where 0 or none stands for `fallback`.
+DType type_attribute(Lowering& n, std::string_view name, DType fallback) {
+  const int64_t number = n.integer(name, 0);
+  return number == 0 ? fallback : to_dtype(number);
+}
+
+Expr quantized(const Expr& steps, const Expr& zero, DType dtype) {
+  require(is_integer(dtype), "it quantises to {}, which is not an integer type", name_of(dtype));
+  return saturate(apply(ScalarOp::kRound, steps) + cast(zero, steps.type()), dtype);
+}
+
+void lower_quantize(Lowering& n) {
+  n.ignore({"saturate"});  // It concerns 8-bit floats only.
+  const ValueId x = n.input(0), scale = spread(n, n.input(1), x);
+  const DType dtype = type_attribute(n, "output_dtype", n.has_input(2) ? n.dtype(n.input(2)) : DType::kU8);
+  const ValueId zero = n.has_input(2) ? spread(n, n.input(2), x) : filled(n, dtype, {}, 0);
+  const DType precision = type_attribute(n, "precision", is_float(n.dtype(scale)) ? n.dtype(scale) : DType::kF64);
+  const ValueId y = n.elementwise({x, scale, zero}, [&](Exprs e) {
+    return quantized(cast(cast(e[0], precision) / cast(e[1], precision), precision), e[2], dtype);
+  });
+  n.set_output(y);
+}
+
+ValueId less_zero_point(Lowering& n, ValueId x, std::optional<ValueId> zero, DType dtype) {
+  if (!zero) return n.cast(x, dtype);
+  return n.elementwise({x, *zero}, [&](Exprs e) { return cast(e[0], dtype) - cast(e[1], dtype); });
+}
+
+void lower_dequantize(Lowering& n) {
+  const ValueId x = n.input(0), scale = spread(n, n.input(1), x);
+  const std::optional<ValueId> zero = n.has_input(2) ? std::optional(spread(n, n.input(2), x)) : std::nullopt;
+  const DType dtype = type_attribute(n, "output_dtype", n.dtype(scale)), real = computed_type(dtype);
+  const ValueId steps = less_zero_point(n, x, zero, DType::kI32);
+  const Expr value = cast(Expr::input(0, DType::kI32), real) * cast(Expr::input(1, n.dtype(scale)), real);
+  n.set_output(n.map({steps, scale}, dtype, n.shape(x), value));
+}
+
+void lower_dynamic_quantize(Lowering& n) {
+  const ValueId x = n.input(0);
+  const auto extreme = [&](Reduction reduction) {
+    return n.reshape(n.reduce(n.reshape(x, {product(n.shape(x))}), reduction, {0}), {});
+  };
+  const ValueId low = n.elementwise({extreme(Reduction::kMin)}, [](Exprs e) { return min(e[0], e[0].like(0)); });
+  const ValueId scale = n.elementwise({low, extreme(Reduction::kMax)}, [](Exprs e) {
+    const Expr span = max(e[1], e[1].like(0)) - e[0];
+    return select(equal(span, span.like(0)), span.like(1), span / span.like(255));
+  });
+  const ValueId zero = n.elementwise({low, scale}, [](Exprs e) { return saturate(-e[0] / e[1], DType::kU8); });
+  n.set_output(n.elementwise({x, scale, zero}, [](Exprs e) { return quantized(e[0] / e[1], e[2], DType::kU8); }));
+  n.set_output(1, scale);
+  n.set_output(2, zero);
+}
+
+/// A left operand's parameter, where a list has one entry per row.
+std::optional<ValueId> per_row(Lowering& n, std::optional<ValueId> parameter) {
+  if (!parameter || n.rank(*parameter) != 1) return parameter;
+  return product(n.shape(*parameter)) == 1 ? to_scalar(n, *parameter) : insert_axis(n, *parameter, 1);
+}
+
+ValueId integer_matmul(Lowering& n, int a, int a_zero, int b, int b_zero) {
+  const ValueId left = less_zero_point(n, n.input(a), per_row(n, n.optional_input(a_zero)), DType::kI32);
+  return n.matmul(left, less_zero_point(n, n.input(b), n.optional_input(b_zero), DType::kI32));
+}
+
+/// Convolution takes floats, and float64 holds every such sum exactly.
+ValueId integer_conv(Lowering& n, int x, int x_zero, int w, int w_zero) {
+  const Conv conv = read_conv(n, n.input(x), n.input(w));
+  const auto centred = [&](int input, int zero) {
+    const ValueId value = n.input(input);
+    if (!n.has_input(zero)) return n.cast(value, DType::kF64);
+    const ValueId point = input == x ? to_scalar(n, n.input(zero)) : along_axis(n, n.input(zero), 0, n.rank(value));
+    return less_zero_point(n, value, point, DType::kF64);
+  };
+  const ValueId input = centred(x, x_zero);
+  return n.cast(n.conv(input, centred(w, w_zero), std::nullopt, conv), DType::kI32);
+}
+
+/// Scales int32 sums to the output's scale and zero point, which are inputs 6 and 7.
+ValueId requantize(Lowering& n, ValueId sums, ValueId left_scale, ValueId right_scale) {
+  const ValueId factor = n.elementwise({widen(n, left_scale), right_scale, to_scalar(n, n.input(6))},
+                                       [](Exprs e) { return e[0] * e[1] / e[2]; });
+  const ValueId zero = to_scalar(n, n.input(7));
+  return n.elementwise({sums, factor, zero},
+                       [&](Exprs e) { return quantized(cast(e[0], e[1].type()) * e[1], e[2], n.dtype(zero)); });
+}
+
+void lower_matmul_integer(Lowering& n) { n.set_output(integer_matmul(n, 0, 2, 1, 3)); }
+void lower_conv_integer(Lowering& n) { n.set_output(integer_conv(n, 0, 2, 1, 3)); }
+
+void lower_qlinear_matmul(Lowering& n) {
+  const ValueId sums = integer_matmul(n, 0, 2, 3, 5);
+  n.set_output(requantize(n, sums, *per_row(n, n.input(1)), n.input(4)));
+}
+
+void lower_qlinear_conv(Lowering& n) {
+  ValueId sums = integer_conv(n, 0, 2, 3, 5);
+  if (n.has_input(8)) sums = combine(n, ScalarOp::kAdd, sums, along_axis(n, n.input(8), 1, n.rank(sums)));
+  const ValueId filter_scales = along_axis(n, n.input(4), 1, n.rank(sums));
+  n.set_output(requantize(n, sums, to_scalar(n, n.input(1)), filter_scales));
+}
+
+}  // namespace
+
+Operators quantization_operators() {
+  static constexpr Operator kRows[] = {
+      {"ConvInteger", 10, lower_conv_integer, "Exact but slow: it is computed in float64."},
+      {"DequantizeLinear", 10, lower_dequantize},
+      {"DynamicQuantizeLinear", 11, lower_dynamic_quantize},
+      {"MatMulInteger", 10, lower_matmul_integer},
+      {"QLinearConv", 10, lower_qlinear_conv, "Exact but slow: it is computed in float64."},
+      {"QLinearMatMul", 10, lower_qlinear_matmul},
+      {"QuantizeLinear", 10, lower_quantize},
+  };
+  return kRows;
+}
+
+}  // namespace tenon::onnx

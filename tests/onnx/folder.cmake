@@ -1,0 +1,1 @@
+target_link_libraries(test_onnx PRIVATE tenon_onnx_schema)

@@ -1,0 +1,71 @@
+"""Small ONNX models, and running them through the program."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+node = helper.make_node
+
+
+def tensor_info(name, example, shape=None):
+    dtype = helper.np_dtype_to_tensor_dtype(np.asarray(example).dtype)
+    return helper.make_tensor_value_info(name, dtype, np.shape(example) if shape is None else shape)
+
+
+def make_graph(nodes, inputs=(), outputs=("y",), constants=None):
+    """`inputs` are value infos; `outputs` are names, whose types are left for the runtime to work out."""
+    initializers = [numpy_helper.from_array(np.asarray(value), name) for name, value in (constants or {}).items()]
+    results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+    return helper.make_graph(nodes, "test", inputs, results, initializers)
+
+
+def make_model(nodes, inputs, outputs=("y",), constants=None, opset=18, shapes=None):
+    """`inputs` are example arrays by name. `shapes` overrides their declared shapes, to make sizes dynamic."""
+    infos = [tensor_info(name, value, (shapes or {}).get(name)) for name, value in inputs.items()]
+    graph = make_graph(nodes, infos, outputs, constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def random_floats(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).uniform(-1, 1, shape).astype(np.float32)
+
+
+def run_file(tenon, device, path, inputs, *flags):
+    """The outputs by name. A failure raises RuntimeError with the program's message."""
+    given, results = path.parent / "inputs.npz", path.parent / "outputs.npz"
+    np.savez(given, **inputs)
+    files = ("--inputs", given, "--outputs", results)
+    result = tenon("run", path, *files, "--device", device, "--precision", "fp32", *flags, check=False)
+    if result.returncode != 0:
+        assert result.returncode == 1, result.stderr
+        raise RuntimeError(result.stderr)
+    with np.load(results) as arrays:
+        return dict(arrays)
+
+
+def run_model(tenon, device, folder, model, inputs, *flags):
+    path = folder / "model.onnx"
+    onnx.save(model, path)
+    return run_file(tenon, device, path, inputs, *flags)
+
+
+def run_onnxruntime(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return dict(zip((output.name for output in model.graph.output), session.run(None, inputs), strict=True))
+
+
+def assert_same(actual, expected, rtol, atol):
+    """The same names, types and shapes; floats within the tolerance, and everything else exactly."""
+    assert actual.keys() == expected.keys()
+    for name, wanted in expected.items():
+        got = actual[name]
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), name
+        if wanted.dtype.kind == "f":
+            np.testing.assert_allclose(got, wanted, rtol=rtol, atol=atol, err_msg=name)
+        else:
+            np.testing.assert_array_equal(got, wanted, err_msg=name)
