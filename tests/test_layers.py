@@ -22,7 +22,7 @@ MAY_USE = {
     "jit": ["base"],
     "kernels": ["ir", "engine"],
     "tune": ["kernels", "jit", "runtime"],
-    "compiler": ["onnx", "passes", "tune"],
+    "compiler": ["onnx", "passes", "tune", "pipeline"],
     "tasks": ["compiler", "pipeline"],
 }
 # The folder that implements each public header.

@@ -16,6 +16,8 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
     add_reduce(task, target, candidates);
   } else if (std::holds_alternative<Softmax>(task.op)) {
     add_softmax(task, target, candidates);
+  } else if (std::holds_alternative<Resample>(task.op)) {
+    add_resample(task, target, candidates);
   } else if (std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op)) {
     add_direct_product(task, target, candidates);
     add_stem_mma(task, target, candidates);

@@ -12,6 +12,7 @@ void add_map(const Task& task, const Target& target, Candidates& candidates);
 void add_pool(const Task& task, const Target& target, Candidates& candidates);
 void add_reduce(const Task& task, const Target& target, Candidates& candidates);
 void add_softmax(const Task& task, const Target& target, Candidates& candidates);
+void add_resample(const Task& task, const Target& target, Candidates& candidates);
 void add_direct_product(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);

@@ -195,6 +195,27 @@ void add_views_and_maps(Cases& cases, DType t) {
   });
 }
 
+/// Two images of 40 x 30 pixels. Some rows have no taps, and the very last lies past the pixels.
+void add_resample(Cases& cases, DType t, bool channels_last, int64_t channels) {
+  cases.add("resample", t, [=](Sketch& s) {
+    constexpr int64_t kHeight = 11, kWidth = 13, kImageBytes = 3600;
+    std::vector<int64_t> windows;
+    for (const int64_t start : {int64_t{0}, kImageBytes}) {
+      for (int64_t y = 0; y < kHeight; ++y) windows.insert(windows.end(), {start + y * 360, 120, y % 4, y % 3});
+      for (int64_t x = 0; x < kWidth; ++x) windows.insert(windows.end(), {x * 9, 3, 1 + x % 3, x % 2});
+    }
+    const std::vector<int64_t> weights = {3 << 20, 1 << 21, -(1 << 20), 1 << 22, 12345};
+    const std::vector<double> table = {2, 0.5, -8, 1, 1, 0, 0, 2, 0.25};
+    const std::vector<ValueId> inputs = {
+        s.input("pixels", DType::kU8, {s.symbol("bytes", 1, 2 * kImageBytes, 9000)}),
+        s.constant(tensor_from_integers(DType::kI32, {2, kHeight + kWidth, 4}, windows)),
+        s.constant(tensor_from_integers(DType::kI32, {5}, weights)),
+        s.constant(tensor_from_doubles(DType::kF32, {channels, 3}, std::span(table).first(3 * channels)))};
+    const Shape shape = channels_last ? Shape{2, kHeight, kWidth, channels} : Shape{2, channels, kHeight, kWidth};
+    s.out(s.add(Resample{channels_last}, inputs, t, shape));
+  });
+}
+
 }  // namespace
 
 std::vector<Case> product_cases(DType dtype) {
@@ -214,6 +235,9 @@ std::vector<Case> other_cases() {
       s.out(s.softmax(s.in({3, 17, 5}), 1, true));
       s.out(s.softmax(s.in({2, s.symbol("length", 1, 301, 70000)}), 1));
     });
+  add_resample(cases, DType::kF32, false, 3);
+  add_resample(cases, DType::kF16, false, 1);
+  add_resample(cases, DType::kU8, true, 3);
   for (const DType t : {DType::kU8, DType::kI32, DType::kF64})
     cases.add("other types", t, [](Sketch& s) {
       const ValueId x = s.in({6, 40});
