@@ -16,7 +16,8 @@ Launch generate_resample(const Task& task) {
   const Dim pixels = shape[0] * shape[row_axis] * shape[row_axis + 1];
 
   KernelWriter writer("resample", task);
-  write_epilogue(writer, task, {{{"at.batch", {0}}, {"at.row", {row_axis, row_axis + 1}}, {"at.column", {channel_axis}}}});
+  write_epilogue(writer, task,
+                 {{{"at.batch", {0}}, {"at.row", {row_axis, row_axis + 1}}, {"at.column", {channel_axis}}}});
   writer.constant("kChannels", shape[channel_axis].constant());
   writer.size_method("count", pixels);
   // In the order of resample::Problem.
@@ -38,7 +39,8 @@ Launch generate_resample(const Task& task) {
 void add_resample(const Task& task, const Target& target, Candidates& candidates) {
   // They are the inputs of a program, never views.
   for (const View& input : task.inputs) TENON_ASSERT(is_row_major(input));
-  candidates.push_back({"generic", kLaunchUs + traffic_us(task, target), true, [&task] { return generate_resample(task); }});
+  candidates.push_back(
+      {"generic", kLaunchUs + traffic_us(task, target), true, [&task] { return generate_resample(task); }});
 }
 
 }  // namespace tenon

@@ -12,7 +12,8 @@ EngineFile engine_with(const std::string& options) {
 }
 
 TEST(BuildOptions, ShapesReadAsTheyAreWritten) {
-  for (const char* text : {"", "0", "8x3x224x224", "1..8..64x3"}) EXPECT_EQ(format_shape_range(parse_shape_range(text)), text);
+  for (const char* text : {"", "0", "8x3x224x224", "1..8..64x3"})
+    EXPECT_EQ(format_shape_range(parse_shape_range(text)), text);
   EXPECT_EQ(format_shape_range(parse_shape_range(" 1..64 X 3")), "1..64..64x3");
   for (const char* text : {"x", "3x", "-1", "2..1", "1..9..8", "1..2..3..4", "1...3", "1,3", "99999999999999999999"}) {
     error_of(ErrorCode::kInvalidArgument, [&] { parse_shape_range(text); });
@@ -26,7 +27,8 @@ TEST(BuildOptions, TheSavedFormStaysReadable) {
   EXPECT_EQ(options.precision, Precision::kBf16);
   EXPECT_EQ(save_build_options(options), saved);
   for (const char* text : {"", "{}", R"({"kernels":"best","precision":"fp4","shapes":{}})"}) {
-    EXPECT_THAT(error_of(ErrorCode::kInvalidFile, [&] { saved_build_options(engine_with(text)); }), HasSubstr("a.engine"));
+    EXPECT_THAT(error_of(ErrorCode::kInvalidFile, [&] { saved_build_options(engine_with(text)); }),
+                HasSubstr("a.engine"));
   }
 }
 

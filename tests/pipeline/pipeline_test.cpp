@@ -68,7 +68,8 @@ TEST(NumpyFile, RefusesEveryCutAndNeverMisreadsDamage) {
 
 TEST(NumpyFile, ReadsVersionTwoAndPythonTwo) {
   const std::string header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2L, 2L)}";
-  const std::string file = "\x93NUMPY\2\0"s + static_cast<char>(header.size()) + "\0\0\0"s + header + "\0\1\0\2\0\3\1\0"s;
+  const std::string file =
+      "\x93NUMPY\2\0"s + static_cast<char>(header.size()) + "\0\0\0"s + header + "\0\1\0\2\0\3\1\0"s;
   EXPECT_THAT(to_integers(parse_npy(Bytes::own(file), "x")), ElementsAre(1, 3, 2, 256));
 }
 

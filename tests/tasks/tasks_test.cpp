@@ -15,7 +15,9 @@ namespace {
 
 using ::testing::ElementsAre;
 
-ImageInput input_of(DType dtype, Shape shape) { return ImageInput::of({.inputs = {{"x", dtype, std::move(shape)}}}).value(); }
+ImageInput input_of(DType dtype, Shape shape) {
+  return ImageInput::of({.inputs = {{"x", dtype, std::move(shape)}}}).value();
+}
 
 /// Resize, crop, interpolation, channel order, scale, mean and deviation, then the defaults.
 std::string settings_from(std::string_view config, int side) {
@@ -39,14 +41,18 @@ TEST(ImageConfig, HuggingFace) {
   const auto from = [](std::string_view keys, int side) {
     return settings_from(format(R"({{"image_mean": [0.5, 0.5, 0.5], "image_std": 0.25, {}}})", keys), side);
   };
-  EXPECT_EQ(from(R"("size": 224)", 224), "224x224 224x224 bilinear rgb 1/255 0.5,0.5,0.5 0.25,0.25,0.25 | interpolation");
-  const std::string convnext = R"("feature_extractor_type": "ConvNextFeatureExtractor", "crop_pct": 0.875, "resample": 3)";
+  EXPECT_EQ(from(R"("size": 224)", 224),
+            "224x224 224x224 bilinear rgb 1/255 0.5,0.5,0.5 0.25,0.25,0.25 | interpolation");
+  const std::string convnext =
+      R"("feature_extractor_type": "ConvNextFeatureExtractor", "crop_pct": 0.875, "resample": 3)";
   EXPECT_THAT(from(convnext + R"(, "size": 224)", 224), HasSubstr("256 224x224 bicubic"));
   EXPECT_THAT(from(convnext + R"(, "size": 384)", 384), HasSubstr("384x384 384x384"));
   EXPECT_THAT(from(R"("size": 256, "crop_size": 224, "do_center_crop": true)", 224), HasSubstr("256x256 224x224"));
-  EXPECT_THAT(from(R"("size": {"height": 8, "width": 8}, "crop_size": 4, "do_center_crop": false)", 8), HasSubstr("8x8 8x8"));
-  EXPECT_EQ(from(R"("image_processor_type": "MobileViTImageProcessor", "size": 288, "crop_size": 256, "resample": 2)", 256),
-            "288 256x256 bilinear bgr 1/255 0,0,0 1,1,1 | ");
+  EXPECT_THAT(from(R"("size": {"height": 8, "width": 8}, "crop_size": 4, "do_center_crop": false)", 8),
+              HasSubstr("8x8 8x8"));
+  EXPECT_EQ(
+      from(R"("image_processor_type": "MobileViTImageProcessor", "size": 288, "crop_size": 256, "resample": 2)", 256),
+      "288 256x256 bilinear bgr 1/255 0,0,0 1,1,1 | ");
   EXPECT_THAT(from(R"("size": 8, "do_rescale": false, "do_normalize": false)", 8), HasSubstr("rgb 1 0,0,0 1,1,1"));
 }
 
@@ -59,10 +65,11 @@ TEST(ImageChoices, OnnxDenotationGivesWayToPlainKeys) {
 }
 
 TEST(Labels, EveryFormReadsAlike) {
-  for (const char* text : {"cat, tabby\nit's", "\r\n cat, tabby\t\r\n\r\nit's\r\n", "cat, tabby\rit's", R"(["cat, tabby", "it's"])",
-                           R"({"1": "it's", "0": "cat, tabby"})", R"({"0": ["n1", "cat, tabby"], "1": ["n2", "it's"]})",
-                           R"({"id2label": {"0": "cat, tabby", "1": "it's"}})", R"({0: 'cat, tabby', 1: "it's",})",
-                           R"(['cat, tabby', 'it\'s'])"}) {
+  for (const char* text :
+       {"cat, tabby\nit's", "\r\n cat, tabby\t\r\n\r\nit's\r\n", "cat, tabby\rit's", R"(["cat, tabby", "it's"])",
+        R"({"1": "it's", "0": "cat, tabby"})", R"({"0": ["n1", "cat, tabby"], "1": ["n2", "it's"]})",
+        R"({"id2label": {"0": "cat, tabby", "1": "it's"}})", R"({0: 'cat, tabby', 1: "it's",})",
+        R"(['cat, tabby', 'it\'s'])"}) {
     EXPECT_THAT(parse_labels(text, "it"), ElementsAre("cat, tabby", "it's")) << text;
   }
   EXPECT_THAT(parse_labels("[other]\ncat", "it"), ElementsAre("[other]", "cat"));
