@@ -81,3 +81,16 @@ def test_the_check_tells_good_from_bad(tmp_path, source, name, allowed):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text)
     assert forbidden_includes(tmp_path) == ([] if allowed else [f"{source} includes {name}"])
+
+
+def test_no_two_types_share_a_name():
+    """The linker would silently give both the same inline members."""
+    homes = {}
+    for path in sorted([*ROOT.glob("src/**/*.h"), *ROOT.glob("include/**/*.h"), *ROOT.glob("cli/*.h")]):
+        text = path.read_text(encoding="utf-8")
+        namespace = re.search(r"^namespace (\S+) \{", text, re.MULTILINE)
+        for name in re.findall(
+            r"^(?:struct|class|enum class) (?:TENON_API )?(\w+) (?:final )?[{:]", text, re.MULTILINE
+        ):
+            homes.setdefault((namespace and namespace[1], name), []).append(path.name)
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

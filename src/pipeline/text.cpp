@@ -20,16 +20,6 @@ void append_utf8(std::string& text, uint32_t code) {
   for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
 }
 
-bool is_utf8(std::string_view text) {
-  int owed = 0;
-  for (const char c : text) {
-    const auto byte = static_cast<uint8_t>(c);
-    if (((byte & 0xC0) == 0x80) != (owed > 0) || byte == 0xC0 || byte == 0xC1 || byte > 0xF4) return false;
-    owed = owed > 0 ? owed - 1 : byte >= 0xF0 ? 3 : byte >= 0xE0 ? 2 : byte >= 0xC0 ? 1 : 0;
-  }
-  return owed == 0;
-}
-
 std::string from_utf16(std::string_view bytes, bool big_endian) {
   const auto unit = [&](size_t at) -> uint32_t {
     return static_cast<uint8_t>(bytes[big_endian ? at : at + 1]) << 8 |
@@ -96,6 +86,16 @@ std::string read_text_file(const std::string& path, std::string_view what) {
     fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the file itself. Run `git lfs pull`.", quote(path));
   }
   return text;
+}
+
+bool is_utf8(std::string_view text) {
+  int owed = 0;
+  for (const char c : text) {
+    const auto byte = static_cast<uint8_t>(c);
+    if (((byte & 0xC0) == 0x80) != (owed > 0) || byte == 0xC0 || byte == 0xC1 || byte > 0xF4) return false;
+    owed = owed > 0 ? owed - 1 : byte >= 0xF0 ? 3 : byte >= 0xE0 ? 2 : byte >= 0xC0 ? 1 : 0;
+  }
+  return owed == 0;
 }
 
 bool is_lfs_pointer(std::string_view content) { return content.starts_with("version https://git-lfs."); }

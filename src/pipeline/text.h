@@ -15,6 +15,7 @@ constexpr size_t kMaxTextFileBytes = size_t{16} << 20;
 /// not text, or is larger than kMaxTextFileBytes. `what` names its role in messages.
 std::string read_text_file(const std::string& path, std::string_view what);
 
+bool is_utf8(std::string_view text);
 bool is_lfs_pointer(std::string_view content);
 
 /// Without the spaces, no-break spaces and line ends around it.

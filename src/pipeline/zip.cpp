@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "pipeline/text.h"
 #include "tenon/tensor.h"
 
 namespace tenon {
@@ -182,7 +183,7 @@ void ZipWriter::add(const std::string& name, std::string_view head, std::span<co
   if (name.size() > 0xFFFF) fail(ErrorCode::kUnsupported, "the name {} is too long for an archive", quote(name));
   const uint64_t size = head.size() + body.size();
   const uint32_t crc = extend_crc(extend_crc(0, std::as_bytes(std::span(head))), body);
-  const uint64_t utf8_flag = printable(name) == name ? 0x800 : 0;
+  const uint64_t utf8_flag = is_utf8(name) ? 0x800 : 0;
   constexpr uint64_t kFirstDayOf1980 = 0x21;
   const std::string common = pack({{45, 2}, {utf8_flag, 2}, {0, 2}, {0, 2}, {kFirstDayOf1980, 2}, {crc, 4}}) +
                              pack({{kSeeExtraField, 4}, {kSeeExtraField, 4}, {name.size(), 2}});

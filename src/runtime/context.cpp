@@ -103,25 +103,25 @@ void Context::State::set_symbols(std::vector<int64_t> values) {
   symbols = std::move(values);
 }
 
-Schedule& Context::State::bind(std::span<const void* const> inputs, std::span<void* const> outputs) {
+BoundProgram& Context::State::bind(std::span<const void* const> inputs, std::span<void* const> outputs) {
   place(inputs, program.signature.inputs, "input", memory.inputs);
   place(outputs, program.signature.outputs, "output", memory.outputs);
   check_apart(memory, program.signature);
   const auto found = std::find_if(schedules.begin(), schedules.end(),
-                                  [&](const Schedule& schedule) { return schedule.symbols() == symbols; });
+                                  [&](const BoundProgram& schedule) { return schedule.symbols() == symbols; });
   if (found == schedules.end()) {
     if (schedules.size() == kMostSchedules) schedules.pop_back();
     return schedules.emplace_front(RuntimeAccess::state(engine), program, symbols, memory);
   }
   // Out of the list while it changes, so that a failure drops it.
-  std::list<Schedule> changing;
+  std::list<BoundProgram> changing;
   changing.splice(changing.begin(), schedules, found);
   changing.front().rebind(memory);
   schedules.splice(schedules.begin(), changing);
   return schedules.front();
 }
 
-Schedule& Context::State::bind(const PortBuffers& buffers) {
+BoundProgram& Context::State::bind(const PortBuffers& buffers) {
   return bind(addresses_of(buffers.inputs, memory.inputs), addresses_of(buffers.outputs, memory.outputs));
 }
 

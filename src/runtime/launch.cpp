@@ -24,12 +24,12 @@ const Region& Memory::region_of(const Address& address) const {
   return address.space == Address::Space::kArena ? arena : constants;
 }
 
-bool Launch::is_needed(const Step& step, std::span<const int64_t> symbols) {
+bool BoundStep::is_needed(const Step& step, std::span<const int64_t> symbols) {
   const auto is_zero = [&](const Dim& dim) { return dim.evaluate(symbols) == 0; };
   return !is_zero(step.work) && std::none_of(step.grid.begin(), step.grid.end(), is_zero);
 }
 
-Launch::Launch(const Step& step, CUfunction function, int multiprocessors, std::span<const int64_t> symbols)
+BoundStep::BoundStep(const Step& step, CUfunction function, int multiprocessors, std::span<const int64_t> symbols)
     : step_(step),
       shape_{.function = function,
              .threads = static_cast<unsigned>(step.threads),
@@ -51,7 +51,7 @@ Launch::Launch(const Step& step, CUfunction function, int multiprocessors, std::
     pointers_.push_back(is_map(argument) ? map++ : static_cast<void*>(word++));
 }
 
-void Launch::bind(const Memory& memory, std::span<const int64_t> symbols) {
+void BoundStep::bind(const Memory& memory, std::span<const int64_t> symbols) {
   CUtensorMap* map = maps_.data();
   uint64_t* word = words_.data();
   for (const Argument& argument : step_.arguments) {
@@ -69,14 +69,14 @@ void Launch::bind(const Memory& memory, std::span<const int64_t> symbols) {
   }
 }
 
-bool Launch::is_affected(const Memory& before, const Memory& after) const {
+bool BoundStep::is_affected(const Memory& before, const Memory& after) const {
   return std::any_of(step_.arguments.begin(), step_.arguments.end(), [&](const Argument& argument) {
     const Address* address = address_in(argument);
     return address != nullptr && before.region_of(*address) != after.region_of(*address);
   });
 }
 
-CUdeviceptr Launch::resolve(const Address& address, const Memory& memory, std::span<const int64_t> symbols) const {
+CUdeviceptr BoundStep::resolve(const Address& address, const Memory& memory, std::span<const int64_t> symbols) const {
   const Region& region = memory.region_of(address);
   const int64_t offset = address.offset_bytes.evaluate(symbols);
   if (offset < 0 || offset > region.bytes)
@@ -84,7 +84,7 @@ CUdeviceptr Launch::resolve(const Address& address, const Memory& memory, std::s
   return region.address + offset;
 }
 
-void Launch::fail_step(std::string_view fault) const {
+void BoundStep::fail_step(std::string_view fault) const {
   fail(ErrorCode::kInvalidFile, "at these shapes, the engine's step {} {}. Build the engine again",
        quote(step_.info.name), fault);
 }

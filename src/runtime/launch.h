@@ -27,15 +27,15 @@ struct Memory {
 };
 
 /// A step at one set of shapes, with its arguments as the driver takes them.
-class Launch {
+class BoundStep {
  public:
   /// Whether the step has anything to do at these shapes.
   static bool is_needed(const Step& step, std::span<const int64_t> symbols);
 
   /// `step` must outlive this. Needs a DeviceScope, as does `bind`.
-  Launch(const Step& step, CUfunction function, int multiprocessors, std::span<const int64_t> symbols);
+  BoundStep(const Step& step, CUfunction function, int multiprocessors, std::span<const int64_t> symbols);
   // The arguments point into this, which a move keeps valid and a copy would not.
-  Launch(Launch&&) = default;
+  BoundStep(BoundStep&&) = default;
 
   void bind(const Memory& memory, std::span<const int64_t> symbols);
   /// Whether any argument differs between the two.

@@ -6,22 +6,22 @@
 
 namespace tenon {
 
-Schedule::Schedule(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols,
-                   const Memory& memory)
+BoundProgram::BoundProgram(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols,
+                           const Memory& memory)
     : engine_(engine), program_(program), symbols_(std::move(symbols)), memory_(memory) {
   const int multiprocessors = device_info(engine.device).multiprocessors;
   for (int index = 0; index < std::ssize(program.steps); ++index) {
     const Step& step = program.steps[index];
-    if (!Launch::is_needed(step, symbols_)) continue;
+    if (!BoundStep::is_needed(step, symbols_)) continue;
     steps_.push_back(index);
     launches_.emplace_back(step, engine.functions[step.kernel], multiprocessors, symbols_).bind(memory, symbols_);
   }
 }
 
-void Schedule::rebind(const Memory& memory) {
+void BoundProgram::rebind(const Memory& memory) {
   if (memory == memory_) return;
   for (size_t i = 0; i < launches_.size(); ++i) {
-    Launch& launch = launches_[i];
+    BoundStep& launch = launches_[i];
     if (!launch.is_affected(memory_, memory)) continue;
     launch.bind(memory, symbols_);
     if (graph_) graph_->set_arguments(nodes_[i], launch.shape(), launch.arguments());
@@ -29,14 +29,14 @@ void Schedule::rebind(const Memory& memory) {
   memory_ = memory;
 }
 
-void Schedule::enqueue(CUstream stream) {
+void BoundProgram::enqueue(CUstream stream) {
   if (launches_.empty()) return;
   // Captured kernels keep their own copy of the arguments, and become plain nodes of the caller's graph.
   const bool capturing = is_capturing(stream);
   if (capturing || !engine_.options.graphs) {
     const bool dependent = capturing ? has_dependent_nodes() : engine_.options.dependent_launch;
     // What precedes the first launch is the caller's, and may be anything.
-    for (Launch& launch : launches_)
+    for (BoundStep& launch : launches_)
       launch_kernel(launch.shape(), launch.arguments(), stream, dependent && &launch != launches_.data());
     return;
   }
@@ -44,11 +44,11 @@ void Schedule::enqueue(CUstream stream) {
   graph_->launch(stream);
 }
 
-bool Schedule::has_dependent_nodes() const {
+bool BoundProgram::has_dependent_nodes() const {
   return engine_.options.dependent_launch && LaunchGraph::has_dependent_edges();
 }
 
-void Schedule::prepare() {
+void BoundProgram::prepare() {
   if (graph_ || !engine_.options.graphs || launches_.empty()) return;
   std::vector<std::vector<int>> edges;
   if (engine_.options.branches) edges = edges_between(program_.steps, steps_);

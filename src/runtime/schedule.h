@@ -11,13 +11,13 @@ namespace tenon {
 
 /// The launches of a program at one set of shapes, and their graph once it has been asked for. All of this needs a
 /// DeviceScope.
-class Schedule {
+class BoundProgram {
  public:
   /// `engine` and `program` must outlive this.
-  Schedule(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols, const Memory& memory);
+  BoundProgram(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols, const Memory& memory);
 
   const std::vector<int64_t>& symbols() const { return symbols_; }
-  std::span<Launch> launches() { return launches_; }
+  std::span<BoundStep> launches() { return launches_; }
   /// The step of each launch.
   std::span<const int> steps() const { return steps_; }
 
@@ -36,7 +36,7 @@ class Schedule {
   std::vector<int64_t> symbols_;
   Memory memory_;
   std::vector<int> steps_;
-  std::vector<Launch> launches_;
+  std::vector<BoundStep> launches_;
   std::optional<LaunchGraph> graph_;
   std::vector<CUgraphNode> nodes_;  ///< By launch.
 };

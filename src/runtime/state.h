@@ -32,7 +32,7 @@ struct __attribute__((visibility("hidden"))) Context::State {
   std::vector<std::vector<int64_t>> output_shapes;
   Memory memory;
 
-  std::list<Schedule> schedules;  ///< The most recently used first.
+  std::list<BoundProgram> schedules;  ///< The most recently used first.
 
   // For `run` alone, and made by its first call.
   std::optional<Stream> stream;
@@ -40,8 +40,8 @@ struct __attribute__((visibility("hidden"))) Context::State {
 
   void set_symbols(std::vector<int64_t> values);
   /// Checks the caller's buffers, and gives the schedule for the present shapes, bound to them. Needs a DeviceScope.
-  Schedule& bind(std::span<const void* const> inputs, std::span<void* const> outputs);
-  Schedule& bind(const PortBuffers& buffers);
+  BoundProgram& bind(std::span<const void* const> inputs, std::span<void* const> outputs);
+  BoundProgram& bind(const PortBuffers& buffers);
 };
 
 struct RuntimeAccess {

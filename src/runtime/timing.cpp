@@ -44,7 +44,7 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
   Context::State& state = RuntimeAccess::state(context);
   const int device = state.engine.device();
   const DeviceScope scope(device);
-  Schedule& schedule = state.bind(buffers);
+  BoundProgram& schedule = state.bind(buffers);
   std::vector<PinnedBuffer> inputs;
   std::vector<PinnedBuffer> outputs;
   if (options.host_copies) {
@@ -83,8 +83,8 @@ std::vector<double> time_steps(Context& context, const PortBuffers& buffers, con
   Context::State& state = RuntimeAccess::state(context);
   const int device = state.engine.device();
   const DeviceScope scope(device);
-  Schedule& schedule = state.bind(buffers);
-  const std::span<Launch> launches = schedule.launches();
+  BoundProgram& schedule = state.bind(buffers);
+  const std::span<BoundStep> launches = schedule.launches();
 
   // The events are nodes of a graph, so that the host's pace plays no part.
   const std::vector<Event> events = make_events(device, launches.size() + 1);

@@ -11,7 +11,7 @@ from small_models import assert_refused, colour_classifier, json_lines
 COLOURS = ["red", "lime", "blue"]
 IMAGES = [f"{colour}.png" for colour in COLOURS]
 CHOSEN = ["--resize", 40, "--interpolation", "bicubic", "--channel-order", "rgb", "--scale", "1/255"]
-CHOSEN += ["--mean", 0, "--std", 1, "--labels", "labels.txt"]
+CHOSEN += ["--mean", 0.5, "--std", 1, "--labels", "labels.txt"]
 CROSS = ["--arch", "sm_80", "--device", "cpu"]
 
 

@@ -23,7 +23,9 @@ def pillow(image, resize, crop, interpolation="bilinear"):
     """torchvision's Resize and CenterCrop. Sizes are (height, width)."""
     if isinstance(resize, int):
         resize = [int(resize * side / min(image.size)) for side in (image.height, image.width)]
-    image = image.resize(resize[::-1], Image.Resampling[interpolation.upper()])
+    # Pillow 13 resizes some tall images down the columns first. Tenon keeps the order of earlier releases.
+    for size in ((resize[1], image.height), resize[::-1]):
+        image = image.resize(size, Image.Resampling[interpolation.upper()])
     top, left = (round((a - b) / 2) if a >= b else -((b - a) // 2) for a, b in zip(resize, crop, strict=True))
     return np.atleast_3d(np.asarray(image.crop((left, top, left + crop[1], top + crop[0])), np.float64))
 
@@ -141,7 +143,9 @@ def test_configuration_files_and_their_crops(network_input):
     for config, left in ((timm, 8), (hugging_face, 7)):
         Path("config.json").write_text(json.dumps(config))
         [result] = network_input(["a.png"], (3, 12, 12), "--preprocess", "config.json")
-        np.testing.assert_allclose(result, (resized[2:14, left : left + 12] - values["mean"]) / values["std"], atol=1e-4)
+        np.testing.assert_allclose(
+            result, (resized[2:14, left : left + 12] - values["mean"]) / values["std"], atol=1e-4
+        )
 
 
 @pytest.mark.parametrize(("width", "height", "word"), [(70000, 1, "limits"), (15000, 15000, "too short")])
