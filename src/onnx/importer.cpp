@@ -9,6 +9,7 @@ namespace {
 constexpr int kMaxDepth = 64;
 /// Nodes, subgraphs and steps of recurrent layers, with functions inlined and loops unrolled.
 constexpr int64_t kMaxSteps = 200'000;
+constexpr int64_t kMaxPrimitives = 1'000'000;
 
 }  // namespace
 
@@ -27,9 +28,11 @@ Attributes Scope::resolve(const Attributes& attributes) const {
 }
 
 void Importer::count_steps(int64_t count) {
-  if (count > kMaxSteps - steps_)
-    fail(ErrorCode::kUnsupported, "with its functions inlined and its loops unrolled, the model has over {} steps",
-         kMaxSteps);
+  if (count > kMaxSteps - steps_ || std::ssize(graph_.nodes) > kMaxPrimitives)
+    fail(ErrorCode::kUnsupported,
+         "with its functions inlined and its loops unrolled, the model has over {} steps or {} primitives. Shorten its "
+         "loops",
+         kMaxSteps, kMaxPrimitives);
   steps_ += count;
 }
 

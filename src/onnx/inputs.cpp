@@ -103,7 +103,12 @@ class Settler {
              quote(input.name), range.min, range.typical, range.max);
       const std::optional<int64_t> fixed = input.shape ? (*input.shape)[axis].size : std::nullopt;
       if (fixed && range.min == *fixed && range.max == *fixed) continue;
-      if (fixed && !(axis == 0 && *fixed == 1 && range.min >= 1 && (!by_tensor || widened_.contains(input.name))))
+      const bool can_widen = axis == 0 && fixed == 1 && range.min >= 1;
+      if (can_widen && by_tensor && !widened_.contains(input.name))
+        fail(ErrorCode::kInvalidArgument,
+             "input {} has the shape {} in the model, but {} was given. To widen its batch, give {}", quote(input.name),
+             to_string(*input.shape), given, shape_flag(input.name, given));
+      if (fixed && !can_widen)
         fail(ErrorCode::kInvalidArgument,
              "input {} has the shape {} in the model, but {} was given. Use the model's size for axis {}, or export "
              "the model with that axis dynamic",

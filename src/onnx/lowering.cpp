@@ -147,6 +147,11 @@ int64_t Lowering::reserve_steps(const Dim& count) {
   if (!count.is_constant())
     fail(ErrorCode::kUnsupported, "it is unrolled, so its length cannot be the dynamic {}. Give --shape a fixed size",
          count.to_string());
+  // A step can be twenty primitives.
+  constexpr int64_t kMaxLength = 16384;
+  if (count.constant() > kMaxLength)
+    fail(ErrorCode::kUnsupported, "it would be unrolled to {} steps, and the limit is {}. Use a shorter sequence",
+         count.constant(), kMaxLength);
   importer_.count_steps(count.constant());
   return count.constant();
 }

@@ -109,6 +109,7 @@ TEST(FixedBatch, WidensWhereEachSampleKeepsItsResult) {
   model.node("row", "Reshape", {"w", "flat"}).node("line", "Reshape", {"x", "flat"});
   model.node("sum", "Add", {"line", "row"}).node("y", "Softmax", {"sum"});
   const Tensor x = floats({8, 2, 4});
+  EXPECT_THAT(refusal(kInvalidArgument, model, {.known_inputs = {{"x", x}}}), HasSubstr("give --shape x=8x2x4"));
   const Graph single = model.import().graph;
   std::vector<double> expected;
   const std::vector<double> all = to_doubles(x);
@@ -234,6 +235,15 @@ TEST(Errors, CyclesAndRunawayFunctionsEnd) {
     doubling.function(name).node("t", name, {"x"}).node("y", name, {"t"});
   }
   EXPECT_THAT(refusal(kUnsupported, doubling.input("x", {})), HasSubstr("steps"));
+}
+
+TEST(Errors, ASequenceTooLongOrDynamicIsNotUnrolled) {
+  ModelWriter model;
+  model.input("x", {"t", "1", "1"}).constant("w", floats({1, 1, 1})).node("y", "RNN", {"x", "w", "w"});
+  EXPECT_THAT(refusal(kUnsupported, model, {.shapes = {{"x", {fixed(20000), fixed(1), fixed(1)}}}}),
+              HasSubstr("limit is 16384"));
+  EXPECT_THAT(refusal(kUnsupported, model, {.shapes = {{"x", {kBatch, fixed(1), fixed(1)}}}}),
+              HasSubstr("Give --shape a fixed size"));
 }
 
 std::string small_network() {
