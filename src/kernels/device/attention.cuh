@@ -1,0 +1,42 @@
+// y[head, query, column] = epilogue(softmax over key of (scale * q . k + mask) times v), in any type and layout. A
+// thread makes kLanes columns of one query, in one pass over the keys that rescales its sums as the maximum rises.
+#pragma once
+
+#include "kernels/device/common.cuh"
+
+namespace tenon::device {
+
+template <class P>
+DEVICE void attention(const P& problem) {
+  using Index = typename P::Index;
+  using T = typename P::Result;
+  release_dependents();
+  const Index thread = thread_in_grid<P>();
+  wait_for_dependencies();
+  if (thread >= problem.count()) return;
+
+  const typename P::At at = problem.position(thread);
+  const T nothing = -__uint_as_float(0x7F800000);
+  T top = nothing, total = 0;
+  Vec<T, P::kLanes> sum = {};
+  for (Index key = 0; key < problem.keys(); ++key) {
+    T score = 0;
+#pragma unroll 4
+    for (Index i = 0; i < problem.depth(); ++i)
+      score += problem.load_q(at.batch, at.row, i).get(0) * problem.load_k(at.batch, key, i).get(0);
+    score *= P::scale();
+    if constexpr (P::kMask) score += problem.load_mask(at.batch, at.row, key).get(0);
+    if (score == nothing) continue;
+    const T new_top = scalar::max(top, score), shrink = scalar::exp(top - new_top), weight = scalar::exp(score - new_top);
+    const auto v = problem.load_v(at.batch, key, at.column);
+#pragma unroll
+    for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = sum.at[lane] * shrink + weight * v.get(lane);
+    total = total * shrink + weight, top = new_top;
+  }
+  const bool zero = total == 0 && (P::kZeroMaskedRows || problem.keys() == 0);
+#pragma unroll
+  for (T& value : sum.at) value = zero ? 0 : value / total;
+  finish_and_store(problem, at, sum);
+}
+
+}  // namespace tenon::device

@@ -1,0 +1,188 @@
+// y[head, query, column] = epilogue(softmax over key of (scale * q . k + mask) times v) on mma.sync, without storing
+// the scores: the softmax's maximum and sum are updated tile by tile.
+//
+// q, k and v are 16-bit, with their last axis innermost and every line starting on 16 bytes. A block takes kBands * 16
+// queries of one head for each of its warps. All its threads copy k and v, kKeys keys at a time, through a ring of
+// kStages stages. Lines in shared memory are padded by 16 bytes, which puts eight of them in different banks.
+#pragma once
+
+#include "kernels/device/fragment.cuh"
+#include "kernels/device/ptx_sm75.cuh"
+#include "kernels/device/quick_math.cuh"
+
+namespace tenon::device {
+
+/// kLines lines of kLength elements in shared memory, with zeros up to a multiple of 16.
+template <int kLines, int kLength, int kThreads>
+struct LineTile {
+  static constexpr int kSlices = divide_up(kLength, 16), kChunks = 2 * kSlices;
+  static constexpr int kPitch = 16 * kChunks + 16, kBytes = kLines * kPitch;
+
+  /// Lines from `count` on are zero.
+  template <class T, class Index>
+  static DEVICE void copy(u32 to, const T* first_line, Index stride, Index count) {
+#pragma unroll
+    for (int first = 0; first < kLines * kChunks; first += kThreads) {
+      const int line = (first + threadIdx.x) / kChunks, chunk = (first + threadIdx.x) % kChunks;
+      if (kLines * kChunks % kThreads != 0 && line >= kLines) break;
+      const bool real = line < count && 8 * chunk < kLength;
+      ChunkCopy copy;
+      copy.begin(to + line * kPitch + 16 * chunk, first_line + (real ? line * stride + 8 * chunk : 0), real ? 16 : 0);
+      copy.end();
+    }
+  }
+};
+
+/// The running softmax of a thread's two rows.
+struct RunningRows {
+  float top[2] = {-__uint_as_float(0x7F800000), -__uint_as_float(0x7F800000)};
+  float total[2] = {};  ///< Over this thread's keys only.
+
+  /// Turns `scores` into powers of (score - top) * `rate` to base 2, and rescales `sums` to the new maximum.
+  template <bool kModest, int kScores, int kSums>
+  DEVICE void update(float (&scores)[kScores], float (&sums)[kSums], float rate) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float new_top = top[half];
+#pragma unroll
+      for (int i = 0; i < kScores / 2; ++i) new_top = ::fmaxf(new_top, scores[i / 2 * 4 + 2 * half + i % 2]);
+      new_top = ::fmaxf(new_top, __shfl_xor_sync(~0U, new_top, 1));
+      new_top = ::fmaxf(new_top, __shfl_xor_sync(~0U, new_top, 2));
+      const float base = new_top == -__uint_as_float(0x7F800000) ? 0 : new_top;
+      const float shrink = quick::exp2((top[half] - base) * rate);
+      top[half] = new_top, total[half] *= shrink;
+#pragma unroll
+      for (int i = 0; i < kScores / 2; ++i) {
+        float& score = scores[i / 2 * 4 + 2 * half + i % 2];
+        // A mask may hold the lowest float, which must be subtracted before it is scaled.
+        score = quick::exp2(kModest ? score * rate - base * rate : (score - base) * rate);
+        total[half] += score;
+      }
+#pragma unroll
+      for (int i = 0; i < kSums / 2; ++i) sums[i / 2 * 4 + 2 * half + i % 2] *= shrink;
+    }
+  }
+};
+
+template <class P>
+DEVICE void attention_mma(const P& problem) {
+  using Index = typename P::Index;
+  using Operand = typename P::Operand;
+  constexpr int kBands = P::kBands, kQueries = P::kThreads / 32 * kBands * 16, kGroups = P::kKeys / 16;
+  using QTile = LineTile<kQueries, P::kDepth, P::kThreads>;
+  using KTile = LineTile<P::kKeys, P::kDepth, P::kThreads>;
+  using VTile = LineTile<P::kKeys, P::kColumns, P::kThreads>;
+  using Sums = Fragment<P, 16 * VTile::kSlices>;
+  constexpr int kStageBytes = KTile::kBytes + VTile::kBytes;
+  static_assert(QTile::kBytes + P::kStages * kStageBytes <= P::kSharedBytes && P::kStages >= 2);
+
+  extern __shared__ __align__(128) char shared[];
+  release_dependents();
+  const u32 q_tile = shared_address(shared), ring = q_tile + QTile::kBytes;
+  const int lane = threadIdx.x % 32, warp_query = threadIdx.x / 32 * kBands * 16;
+  const Index blocks_per_head = divide_up(problem.queries(), kQueries);
+  const Index head = blockIdx.x / blocks_per_head, first_query = blockIdx.x % blocks_per_head * kQueries;
+  const bool has_queries = first_query + warp_query < problem.queries();
+  const int tiles = divide_up(problem.keys(), P::kKeys);
+  const auto fetch = [&](int tile) {
+    const u32 stage = ring + tile % P::kStages * kStageBytes;
+    const Index key = tile * P::kKeys;
+    if (tile < tiles) {
+      KTile::copy(stage, problem.k(head) + key * problem.k_stride(), problem.k_stride(), problem.keys() - key);
+      VTile::copy(stage + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(), problem.keys() - key);
+    }
+    ChunkCopy::close_group();
+  };
+  wait_for_dependencies();
+  QTile::copy(q_tile, problem.q(head) + first_query * problem.q_stride(), problem.q_stride(), problem.queries() - first_query);
+#pragma unroll
+  for (int tile = 0; tile < P::kStages - 1; ++tile) fetch(tile);
+
+  u32 q[kBands][QTile::kSlices][4];
+  Sums sums[kBands];
+  RunningRows rows[kBands];
+#pragma unroll
+  for (Sums& band : sums) band.clear();
+
+  // Only the last tile can be short, so the others are free of its tests.
+  const auto take_tile = [&](int tile, auto is_last) {
+    ChunkCopy::wait_for_groups<P::kStages - 2>();
+    __syncthreads();  // This tile has arrived, and every warp has finished with the one before, which is refilled.
+    if constexpr (!is_last.kValue) fetch(tile + P::kStages - 1);
+    if (!has_queries) return;
+    if (tile == 0)
+#pragma unroll
+      for (int i = 0; i < kBands * QTile::kSlices; ++i)
+        load_matrices(q[i % kBands][i / kBands], q_tile + (warp_query + i % kBands * 16 + lane % 16) * QTile::kPitch + i / kBands * 32 + lane / 16 * 16);
+    const u32 k_tile = ring + tile % P::kStages * kStageBytes, v_tile = k_tile + KTile::kBytes;
+    const Index first_key = tile * P::kKeys;
+    const int keys = is_last.kValue ? problem.keys() - first_key : P::kKeys;
+
+    float scores[kBands][P::kKeys / 2] = {};
+#pragma unroll
+    for (int i = 0; i < KTile::kSlices * kGroups; ++i) {
+      const int slice = i / kGroups, group = i % kGroups;
+      if (16 * group >= keys) continue;
+      u32 k[4];
+      load_matrices(k, k_tile + (16 * group + lane / 16 * 8 + lane % 8) * KTile::kPitch + 32 * slice + lane / 8 % 2 * 16);
+#pragma unroll
+      for (int j = 0; j < 2 * kBands; ++j)
+        mma<Operand>(scores[j / 2] + 8 * group + j % 2 * 4, q[j / 2][slice], k[j % 2 * 2], k[j % 2 * 2 + 1]);
+    }
+
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+#pragma unroll
+      for (int i = 0; i < P::kKeys / 2; i += P::kMaskLanes) {
+        const int key = i / 4 * 8 + lane % 4 * 2 + i % 2;
+        if constexpr (P::kMask) {
+          const Index query = lesser(first_query + warp_query + 16 * band + Sums::row_of(i / 2 % 2), problem.queries() - 1);
+          const auto mask = problem.load_mask(head, query, first_key + (is_last.kValue ? lesser(key, keys - P::kMaskLanes) : key));
+#pragma unroll
+          for (int j = 0; j < P::kMaskLanes; ++j) scores[band][i + j] = scores[band][i + j] * P::scale() + mask.get(j);
+        }
+#pragma unroll
+        for (int j = 0; j < P::kMaskLanes; ++j)
+          if (is_last.kValue && key + j >= keys) scores[band][i + j] = -__uint_as_float(0x7F800000);
+      }
+      rows[band].template update<!P::kMask>(scores[band], sums[band].sum, P::kMask ? quick::kLog2E : P::scale() * quick::kLog2E);
+    }
+
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      if (16 * group >= keys) continue;
+      u32 weights[kBands][4];
+#pragma unroll
+      for (int i = 0; i < 4 * kBands; ++i)
+        weights[i / 4][i % 4] = narrow_pair<Operand>(scores[i / 4][8 * group + i % 4 * 2], scores[i / 4][8 * group + i % 4 * 2 + 1]);
+#pragma unroll
+      for (int slice = 0; slice < VTile::kSlices; ++slice) {
+        u32 v[4];
+        load_matrices_transposed(v, v_tile + (16 * group + lane % 16) * VTile::kPitch + 32 * slice + lane / 16 * 16);
+#pragma unroll
+        for (int j = 0; j < 2 * kBands; ++j)
+          mma<Operand>(sums[j / 2].sum + 8 * slice + j % 2 * 4, weights[j / 2], v[j % 2 * 2], v[j % 2 * 2 + 1]);
+      }
+    }
+  };
+#pragma unroll 1
+  for (int tile = 0; tile < tiles - 1; ++tile) take_tile(tile, Flag<false>{});
+  take_tile(tiles - 1, Flag<true>{});
+  if (!has_queries) return;
+
+#pragma unroll
+  for (int band = 0; band < kBands; ++band) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float total = rows[band].total[half];
+      total += __shfl_xor_sync(~0U, total, 1);
+      total += __shfl_xor_sync(~0U, total, 2);
+      const float share = P::kZeroMaskedRows && total == 0 ? 0 : quick::reciprocal(total);
+#pragma unroll
+      for (int i = 0; i < 4 * VTile::kSlices; ++i) sums[band].sum[Sums::register_of(half, i)] *= share;
+    }
+    sums[band].store(problem, {head, first_query + warp_query + 16 * band, 0, problem.queries()});
+  }
+}
+
+}  // namespace tenon::device

@@ -1,0 +1,46 @@
+// Softmax and norms.
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "kernels/epilogue.h"
+#include "kernels/families.h"
+#include "kernels/reduced_axes.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kMostKeptBytes = 256;
+
+Launch generate_rows(const Task& task, const ReducedAxes& axes, int team, int64_t kept) {
+  KernelWriter writer(std::string(name_of(task.op)), task);
+  write_epilogue(writer, task, {axes.groups("at.row", "at.column"), axes.lanes});
+  writer.constant("kKept", kept);
+  if (const auto* norm = std::get_if<Norm>(&task.op)) {
+    writer.constant("kCenter", norm->center);
+    writer.line(format("static DEVICE Result epsilon() {{ return {}; }}", literal(task.result, norm->epsilon, 0)));
+  } else {
+    writer.constant("kLog", std::get<Softmax>(task.op).log);
+  }
+  return writer.finish(axes.write(writer, task.inputs[0], team));
+}
+
+}  // namespace
+
+void add_rows(const Task& task, const Target& target, Candidates& candidates) {
+  const View& x = task.inputs[0];
+  const auto* norm = std::get_if<Norm>(&task.op);
+  const ReducedAxes axes(x, norm ? norm->axes : std::vector{std::get<Softmax>(task.op).axis});
+  const double loads = axes.typical_loads();
+  for (const int team : {1, 4, 8, 16, 32, 64, 128, 256, 512}) {
+    if (team > 1 && team > 2 * loads) break;
+    int64_t kept = ceil_div(axes.depth.max(), int64_t{team} * (axes.depth_is_inner ? axes.lanes : 1));
+    if (kept * axes.lanes * size_of(task.result) > kMostKeptBytes) kept = 0;
+    const double passes = kept > 0 ? 1 : 2;
+    const double us = kLaunchUs + traffic_us(task, target) * passes * axes.waste(x, team) +
+                      latency_us(axes.typical_teams() * team, std::ceil(loads / team) * passes + std::log2(team), target);
+    candidates.push_back({team == 1 ? "generic" : format("team {}", team), us, team == 1,
+                          [&task, axes, team, kept] { return generate_rows(task, axes, team, kept); }});
+  }
+}
+
+}  // namespace tenon
