@@ -1,6 +1,7 @@
 #include "kernels/epilogue.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace tenon {
@@ -8,6 +9,28 @@ namespace {
 
 std::string member_of_side(const EpilogueForm& form, int side) {
   return form.staged == side ? "staged" : format("side{}", side);
+}
+
+/// Whether the result is rounded to 16 bits, and no step before that could turn a tiny error into a jump.
+bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tape) {
+  const auto jumps = [](const TapeStep& step) {
+    const Expr::Data& expr = *step.expr;
+    if (expr.operands.empty() || !is_float(expr.operands[0].type())) return false;
+    return !is_float(expr.type) || (expr.kind == Expr::Kind::kApply &&
+           (expr.op == ScalarOp::kFloor || expr.op == ScalarOp::kCeil || expr.op == ScalarOp::kRound || expr.op == ScalarOp::kRemainder || expr.op == ScalarOp::kModulo));
+  };
+  return computed_type(task.output.dtype) != task.output.dtype && std::ranges::none_of(tape, jumps);
+}
+
+/// Cheaper code for a float32 operation (see device/quick_math.cuh), or nothing.
+std::optional<std::string> approximation(const TapeStep& step) {
+  const Expr::Data& expr = *step.expr;
+  if (expr.type != DType::kF32) return std::nullopt;
+  if (expr.op == ScalarOp::kSigmoid || expr.op == ScalarOp::kTanh || expr.op == ScalarOp::kErf)
+    return format("quick::{}(v{})", info_of(expr.op).function, step.operands[0]);
+  if (expr.op == ScalarOp::kDivide && expr.operands[1]->kind == Expr::Kind::kConstant && std::isnormal(static_cast<float>(1 / expr.operands[1]->real)))
+    return format("v{} * {}", step.operands[0], literal(DType::kF32, 1 / expr.operands[1]->real, 0));
+  return std::nullopt;
 }
 
 class TapeWriter {
@@ -18,8 +41,9 @@ class TapeWriter {
   /// Statements that leave the result for `lane` in `values`.
   std::string statements() {
     const std::vector<TapeStep> tape = to_tape(task_.epilogue);
-    std::string code;
-    for (size_t i = 0; i < tape.size(); ++i)
+    approximates_ = tolerates_approximations(task_, tape);
+std::string code;
+for (size_t i = 0; i < tape.size(); ++i)
       code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape[i]));
     return code + format("      values.at[lane] = v{};\n", tape.size() - 1);
   }
@@ -39,7 +63,8 @@ class TapeWriter {
       case Expr::Kind::kSelect: return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
       case Expr::Kind::kApply: break;
     }
-    return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
+    if (std::optional<std::string> code = approximates_ ? approximation(step) : std::nullopt) return *code;
+return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
   }
 
   std::string index_along(int axis) {
@@ -72,6 +97,7 @@ class TapeWriter {
   const Task& task_;
   const EpilogueForm& form_;
   std::vector<std::string> pointers_;
+bool approximates_ = false;
 };
 
 std::string identity_of(Reduction reduction, DType type) {
@@ -103,7 +129,7 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
   std::string members, loads;
   for (const int side : elementwise_sides(task)) {
     if (form.staged == side) {
-      members += " Packed<Out, kLanes> staged;";
+      members += format(" {} staged;", form.staged_type);
       continue;
     }
     const LoadCode load = load_code(writer, broadcast(task.sides[side], task.output.shape), form.groups, form.lanes);

@@ -11,8 +11,11 @@ using Candidates = std::vector<Candidate>;
 void add_map(const Task& task, const Target& target, Candidates& candidates);
 void add_pool(const Task& task, const Target& target, Candidates& candidates);
 void add_reduce(const Task& task, const Target& target, Candidates& candidates);
-void add_softmax(const Task& task, const Target& target, Candidates& candidates);
 void add_resample(const Task& task, const Target& target, Candidates& candidates);
+void add_rows(const Task& task, const Target& target, Candidates& candidates);
+void add_transpose(const Task& task, const Target& target, Candidates& candidates);
+void add_depthwise(const Task& task, const Target& target, Candidates& candidates);
+void add_attention(const Task& task, const Target& target, Candidates& candidates);
 void add_direct_product(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);
@@ -20,6 +23,9 @@ void add_stem_mma(const Task& task, const Target& target, Candidates& candidates
 
 /// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.
 bool is_stem(const Op& op, std::span<const View> inputs, const Target& target);
+
+/// The forms that the flash kernel needs, or none if it cannot serve.
+std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs, const Target& target);
 
 /// The cost model's clock.
 constexpr double kCyclesPerUs = 1700;

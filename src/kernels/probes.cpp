@@ -34,7 +34,7 @@ Launch fill_with_marker(int buffer, DType dtype, int64_t count, const Target& ta
   return fill_buffer(flat_view(buffer, dtype, count), Expr::constant(dtype, 77), target);
 }
 
-Launch compare_buffers(int actual, int expected, DType dtype, int64_t count, int verdict) {
+Launch compare_buffers(int actual, int expected, DType dtype, int64_t count, int verdict, double floor) {
   const Task task = copy_task(flat_view(actual, dtype, count), flat_view(expected, dtype, count));
   // One unit in the last place of the narrow floats; for the others, a long sum of rounded terms in another order.
   const double tolerance = dtype == DType::kF16 ? 0x1p-10 : dtype == DType::kBF16 ? 0x1p-7 : 0x1p-13;
@@ -44,7 +44,8 @@ Launch compare_buffers(int actual, int expected, DType dtype, int64_t count, int
   writer.method("auto* expected()", format("return {};", writer.pointer(task.output)));
   writer.method("i32* verdict()", format("return {};", writer.pointer({.dtype = DType::kI32, .buffer = verdict})));
   writer.line(format("static DEVICE float tolerance() {{ return {}; }}", literal(DType::kF32, tolerance, 0)));
-  return writer.finish(step_over(task.output.shape[0], 256));
+  writer.line(format("static DEVICE float floor() {{ return {}; }}", literal(DType::kF32, floor, 0)));
+return writer.finish(step_over(task.output.shape[0], 256));
 }
 
 }  // namespace tenon

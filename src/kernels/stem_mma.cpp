@@ -46,21 +46,12 @@ Launch generate_stem(const Gemm& gemm, const StemTile& tile) {
   writer.constant("kBands", tile.bands);
   writer.constant("kTileHeight", tile.height());
   writer.constant("kChannels", gemm.depth.constant());
-  writer.constant("kFilterHeight", window[0].size);
-  writer.constant("kFilterWidth", window[1].size);
-  writer.constant("kStrideY", window[0].stride);
-  writer.constant("kStrideX", window[1].stride);
+  write_plane_window(writer, window, x.shape, shape);
   writer.constant("kDilationY", window[0].dilation);
   writer.constant("kDilationX", window[1].dilation);
   writer.constant("kHaloHeight", halo_length(window[0], tile.height()));
   writer.constant("kHaloWidth", halo_length(window[1], 16));
-  writer.size_method("pad_top", window[0].pad_before);
-  writer.size_method("pad_left", window[1].pad_before);
   writer.size_method("images", shape[0]);
-  writer.size_method("height", x.shape[2]);
-  writer.size_method("width", x.shape[3]);
-  writer.size_method("out_height", shape[2]);
-  writer.size_method("out_width", shape[3]);
   writer.method("const Operand* b()", format("return {};", writer.pointer(gemm.b(writer, 4, tile.columns, run))));
   writer.method("auto load_pixel(Index image, Index y, Index x)",
                 format("return load_gathered<kChannels>({}, [&](int channel) {{ return {}; }});", writer.pointer(x),

@@ -60,6 +60,19 @@ void write_single_tap(KernelWriter& writer, const std::string& offset) {
   writer.method("bool inside(const Spot&, const Spot&)", "return true;");
 }
 
+void write_plane_window(KernelWriter& writer, const Window& window, const Shape& input_shape, const Shape& output_shape) {
+  writer.constant("kFilterHeight", window[0].size);
+  writer.constant("kFilterWidth", window[1].size);
+  writer.constant("kStrideY", window[0].stride);
+  writer.constant("kStrideX", window[1].stride);
+  writer.size_method("pad_top", window[0].pad_before);
+  writer.size_method("pad_left", window[1].pad_before);
+  writer.size_method("height", input_shape[2]);
+  writer.size_method("width", input_shape[3]);
+  writer.size_method("out_height", output_shape[2]);
+  writer.size_method("out_width", output_shape[3]);
+}
+
 Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes,
                             bool rows_first) {
   const Shape sizes = {batches, rows, floor_div(columns, Dim(lanes))};

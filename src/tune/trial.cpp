@@ -30,6 +30,12 @@ Tensor made_up_weights(const Tensor& like) {
   return convert(weights, like.dtype());
 }
 
+/// Attention may round its weights to 16 bits before it sums values of up to 1; everything else is float32 at worst.
+double absolute_tolerance(const Task& task) {
+  const auto* attention = std::get_if<Attention>(&task.op);
+  return !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
+}
+
 double median_of(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
@@ -44,7 +50,7 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
   task.output.buffer = kActual;
   buffer_bytes_ = {count * size_of(dtype), count * size_of(dtype), 0};
   marker_ = fill_with_marker(kActual, dtype, count, target);
-  comparison_ = compare_buffers(kActual, kExpected, dtype, count, kVerdict);
+  comparison_ = compare_buffers(kActual, kExpected, dtype, count, kVerdict, absolute_tolerance(task));
   for (std::vector<View>* views : {&task.inputs, &task.sides})
     for (View& view : *views) {
       if (view.constant) {

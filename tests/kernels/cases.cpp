@@ -1,5 +1,7 @@
 #include "kernels/cases.h"
 
+#include <cmath>
+
 #include "ir/builder.h"
 #include "kernels/view.h"
 #include "passes/passes.h"
@@ -169,6 +171,45 @@ void add_reductions(Cases& cases, DType t) {
   });
 }
 
+void add_norms(Cases& cases, DType t) {
+  cases.add("layer and RMS norms", t, [](Sketch& s) {
+    const ValueId y = s.norm(s.in({2, 9, 776}), {{2}, 1e-5});
+    s.out(s.elementwise({y, s.weights({776}), s.weights({776})}, [](auto v) { return v[0] * v[1] + v[2]; }));
+    s.out(s.norm(s.in({3, 37}), {{1}, 1e-6, false}));
+  });
+  cases.add("instance and group norms", t, [](Sketch& s) {
+    const ValueId x = s.image({2, 24, 9, 11});
+    s.image_out(s.relu(s.norm(x, {{2, 3}, 1e-5})));
+    s.out(s.norm(s.reshape(x, {2, 3, 8, 9, 11}), {{2, 3, 4}, 1e-5}));
+  });
+  cases.add("smooth activations", t, [](Sketch& s) {
+    const ValueId x = s.in({4, 250});
+    for (const ScalarOp op : {ScalarOp::kErf, ScalarOp::kTanh, ScalarOp::kSigmoid})
+      s.out(s.elementwise({x}, [op](auto v) { return apply(op, (v[0] + cast(Expr::index(1), DType::kF32)) / v[0].like(11) - v[0].like(10)); }));
+  });
+}
+
+void add_attentions(Cases& cases, DType t) {
+  cases.add("attention on slices of one tensor", t, [](Sketch& s) {
+    const ValueId all = s.transpose(s.in({2, 197, 9, 64}), {0, 2, 1, 3});
+    const auto part = [&](int i) { return s.slice(all, 1, 3 * i, 3); };
+    s.out(s.transpose(s.attention(part(0), part(1), part(2), std::nullopt, {0.125}), {0, 2, 1, 3}));
+  });
+  cases.add("attention with a mask and dynamic keys", t, [](Sketch& s) {
+    const Dim keys = s.symbol("keys", 1, 65, 300);
+    const ValueId q = s.in({2, 2, 33, 40}), k = s.in({2, 2, keys, 40}), v = s.in({2, 2, keys, 24});
+    const ValueId mask = s.add(Map{select(Expr::input(0, s.dtype) < Expr::constant(DType::kF32, 0), Expr::constant(DType::kF32, -3.4e38), Expr::input(0, s.dtype))},
+                               {s.in({2, 1, 1, keys})}, DType::kF32, {2, 1, 1, keys});
+    s.out(s.attention(q, k, v, mask, {0.25}));
+  });
+  cases.add("attention with rows masked whole", t, [](Sketch& s) {
+    const ValueId q = s.in({1, 2, 130, 128}), k = s.in({1, 2, 128, 128});
+    const Expr hidden = Expr::index(2) < Expr::index(3) + Expr::integer(3);
+    const ValueId mask = s.add(Map{select(hidden, Expr::constant(DType::kF32, -HUGE_VAL), Expr::constant(DType::kF32, 0))}, {}, DType::kF32, {1, 1, 130, 128});
+    s.out(s.attention(q, k, k, mask, {.scale = 0.125, .zero_masked_rows = true}));
+  });
+}
+
 void add_views_and_maps(Cases& cases, DType t) {
   cases.add("broadcasts", t, [](Sketch& s) {
     const ValueId a = s.in({3, 1, 24}), b = s.in({1, 5, 1});
@@ -222,12 +263,13 @@ std::vector<Case> product_cases(DType dtype) {
   Cases cases;
   add_convolutions(cases, dtype);
   add_matmuls(cases, dtype);
+add_attentions(cases, dtype);
   return cases.take();
 }
 
 std::vector<Case> other_cases() {
   Cases cases;
-  for (const DType t : {DType::kF16, DType::kF32}) add_reductions(cases, t);
+  for (const DType t : {DType::kF16, DType::kF32}) add_reductions(cases, t), add_norms(cases, t);
   for (const DType t : {DType::kBF16, DType::kF32, DType::kI8, DType::kI64}) add_views_and_maps(cases, t);
   for (const DType t : {DType::kF16, DType::kF32, DType::kF64})
     cases.add("softmax", t, [](Sketch& s) {

@@ -14,7 +14,7 @@ struct Case {
   Graph graph;
 };
 
-/// Convolutions and matrix products whose tensors all have type `dtype`.
+/// Convolutions, matrix products and attention whose tensors all have type `dtype`.
 std::vector<Case> product_cases(DType dtype);
 /// Every other primitive, and the views.
 std::vector<Case> other_cases();

@@ -8,7 +8,7 @@
 
 #include "kernels/device/fragment.cuh"
 #include "kernels/device/ptx_sm75.cuh"
-#include "kernels/device/quick_math.cuh"
+
 
 namespace tenon::device {
 
@@ -108,7 +108,8 @@ DEVICE void attention_mma(const P& problem) {
   const auto take_tile = [&](int tile, auto is_last) {
     ChunkCopy::wait_for_groups<P::kStages - 2>();
     __syncthreads();  // This tile has arrived, and every warp has finished with the one before, which is refilled.
-    if constexpr (!is_last.kValue) fetch(tile + P::kStages - 1);
+    constexpr bool kIsLast = decltype(is_last)::kValue;
+ if constexpr (!kIsLast) fetch(tile + P::kStages - 1);
     if (!has_queries) return;
     if (tile == 0)
 #pragma unroll
@@ -116,7 +117,7 @@ DEVICE void attention_mma(const P& problem) {
         load_matrices(q[i % kBands][i / kBands], q_tile + (warp_query + i % kBands * 16 + lane % 16) * QTile::kPitch + i / kBands * 32 + lane / 16 * 16);
     const u32 k_tile = ring + tile % P::kStages * kStageBytes, v_tile = k_tile + KTile::kBytes;
     const Index first_key = tile * P::kKeys;
-    const int keys = is_last.kValue ? problem.keys() - first_key : P::kKeys;
+    const int keys = kIsLast ? problem.keys() - first_key : P::kKeys;
 
     float scores[kBands][P::kKeys / 2] = {};
 #pragma unroll
@@ -137,13 +138,13 @@ DEVICE void attention_mma(const P& problem) {
         const int key = i / 4 * 8 + lane % 4 * 2 + i % 2;
         if constexpr (P::kMask) {
           const Index query = lesser(first_query + warp_query + 16 * band + Sums::row_of(i / 2 % 2), problem.queries() - 1);
-          const auto mask = problem.load_mask(head, query, first_key + (is_last.kValue ? lesser(key, keys - P::kMaskLanes) : key));
+          const auto mask = problem.load_mask(head, query, first_key + (kIsLast ? lesser(key, keys - P::kMaskLanes) : key));
 #pragma unroll
           for (int j = 0; j < P::kMaskLanes; ++j) scores[band][i + j] = scores[band][i + j] * P::scale() + mask.get(j);
         }
 #pragma unroll
         for (int j = 0; j < P::kMaskLanes; ++j)
-          if (is_last.kValue && key + j >= keys) scores[band][i + j] = -__uint_as_float(0x7F800000);
+          if (kIsLast && key + j >= keys) scores[band][i + j] = -__uint_as_float(0x7F800000);
       }
       rows[band].template update<!P::kMask>(scores[band], sums[band].sum, P::kMask ? quick::kLog2E : P::scale() * quick::kLog2E);
     }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "ir/scalar_math.h"
+#include "kernels/device/quick_math.cuh"
 
 #define DEVICE __device__ __forceinline__
 
@@ -37,6 +38,11 @@ template <class A>
 constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kIsNarrowFloat = kSame<T, f16> || kSame<T, bf16>;
+
+template <bool kTruth>
+struct Flag {
+ static constexpr bool kValue = kTruth;
+};
 
 template <class T>
 constexpr DEVICE T lesser(T a, T b) {

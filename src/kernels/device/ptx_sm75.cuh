@@ -15,6 +15,13 @@ DEVICE void load_matrices(u32 (&to)[4], u32 address) {
                : "memory");
 }
 
+DEVICE void load_matrices_transposed(u32 (&to)[4], u32 address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address)
+               : "memory");
+}
+
 /// The tensor cores would otherwise truncate.
 DEVICE void round_to_tf32(u32 (&values)[4]) {
 #pragma unroll

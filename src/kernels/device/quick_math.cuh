@@ -2,13 +2,13 @@
 // relatively, and passes NaN on.
 #pragma once
 
-#include "kernels/device/common.cuh"
+#include "ir/scalar_math.h"
 
 namespace tenon::device::quick {
 
 constexpr float kLog2E = 1.44269504F;
 
-DEVICE float exp2(float x) {
+TENON_SCALAR float exp2(float x) {
 #ifdef __CUDA_ARCH__
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -17,7 +17,7 @@ DEVICE float exp2(float x) {
 #endif
 }
 
-DEVICE float reciprocal(float x) {
+TENON_SCALAR float reciprocal(float x) {
 #ifdef __CUDA_ARCH__
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -26,11 +26,11 @@ DEVICE float reciprocal(float x) {
 #endif
 }
 
-DEVICE float sigmoid(float x) { return reciprocal(1 + exp2(x * -kLog2E)); }
-DEVICE float tanh(float x) { return 1 - 2 * reciprocal(1 + exp2(x * (2 * kLog2E))); }
+TENON_SCALAR float sigmoid(float x) { return reciprocal(1 + exp2(x * -kLog2E)); }
+TENON_SCALAR float tanh(float x) { return 1 - 2 * reciprocal(1 + exp2(x * (2 * kLog2E))); }
 
 /// A minimax fit of log2(erfc(x)) over [0, 4]. It keeps falling beyond, so it needs no clamp.
-DEVICE float erf(float x) {
+TENON_SCALAR float erf(float x) {
   const float a = ::fabsf(x);
   const float power = a * (-1.62788901F + a * (-0.918509365F + a * (-0.148665628F + a * (0.0295900409F - a * 0.00294415745F))));
   return ::copysignf(1 - exp2(power), x);
