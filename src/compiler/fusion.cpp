@@ -6,7 +6,8 @@ namespace tenon {
 namespace {
 
 bool has_epilogue(const Node& node) {
-  return node.as<Conv>() || node.as<MatMul>() || node.as<Pool>() || node.as<Reduce>() || node.as<Softmax>() || node.as<Norm>() || node.as<Attention>();
+  return node.as<Conv>() || node.as<MatMul>() || node.as<Pool>() || node.as<Reduce>() || node.as<Softmax>() ||
+         node.as<Norm>() || node.as<Attention>();
 }
 
 bool is_fetched(const Node& map, ValueId value) {

@@ -38,7 +38,7 @@ Shape natural_strides(const Graph& graph, const Node& node, const std::vector<Sh
     return transposed({.shape = graph[node.inputs[0]].shape, .strides = strides[node.inputs[0]]}, transpose->perm)
         .strides;
   std::optional<ValueId> leader = node.as<MatMul>() ? std::nullopt : leading_input(graph, node);
-if (node.as<Attention>()) leader = node.inputs[0];
+  if (node.as<Attention>()) leader = node.inputs[0];
   return leader ? strides_like(shape, graph[*leader].shape, strides[*leader]) : row_major_strides(shape);
 }
 
@@ -80,8 +80,8 @@ std::vector<Shape> choose_strides(const Graph& graph, const Target& target) {
     for (const OperandForm& form : operand_forms(node.op, inputs, target)) {
       const ValueId x = node.inputs[form.input];
       const Shape& shape = graph[x].shape;
-if (graph[x].dtype != form.dtype) continue;  // It is copied anyway.
-if (has_form({form.dtype, shape, strides[x]}, form) && !node.as<Conv>()) continue;
+      if (graph[x].dtype != form.dtype) continue;  // It is copied anyway.
+      if (has_form({form.dtype, shape, strides[x]}, form) && !node.as<Conv>()) continue;
       const std::vector<int> order = node.as<Conv>() ? axis_range(0, graph[x].rank()) : memory_order(shape, strides[x]);
       wishes[x] = dense_strides(shape, with_innermost(order, form.inner_axis), 16 / size_of(form.dtype));
     }

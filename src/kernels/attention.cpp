@@ -14,8 +14,9 @@ struct AttentionTile {
   int queries() const { return 16 * warps * bands; }
 };
 
-constexpr AttentionTile kAttentionTiles[] = {{4, 2, 64, 2}, {4, 1, 64, 2}, {8, 1, 64, 3}, {7, 1, 64, 3}, {7, 2, 64, 3}, {8, 2, 64, 3},
-                                             {4, 2, 32, 3}, {4, 1, 64, 5}, {2, 1, 64, 5}, {4, 1, 128, 2}, {2, 1, 128, 3}, {4, 1, 32, 2}};
+constexpr AttentionTile kAttentionTiles[] = {{4, 2, 64, 2}, {4, 1, 64, 2},  {8, 1, 64, 3},  {7, 1, 64, 3},
+                                             {7, 2, 64, 3}, {8, 2, 64, 3},  {4, 2, 32, 3},  {4, 1, 64, 5},
+                                             {2, 1, 64, 5}, {4, 1, 128, 2}, {2, 1, 128, 3}, {4, 1, 32, 2}};
 
 AxisGroups by_head(const std::string& head, const std::string& row, const std::string& column) {
   return {{head, {0, 1}}, {row, {2}}, {column, {3}}};
@@ -23,7 +24,8 @@ AxisGroups by_head(const std::string& head, const std::string& row, const std::s
 
 void write_element_loader(KernelWriter& writer, std::string_view name, const View& view, int lanes) {
   const LoadCode load = load_code(writer, view, by_head("head", "row", "column"), lanes);
-  writer.method(format("{} {}(Index head, Index row, Index column)", load.type, name), format("return {};", load.value));
+  writer.method(format("{} {}(Index head, Index row, Index column)", load.type, name),
+                format("return {};", load.value));
 }
 
 /// What both kernels need: the epilogue, the scale, the mask and the count of keys.
@@ -89,9 +91,13 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
 
 }  // namespace
 
-std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs, const Target& target) {
-  const bool supported = attention.multiply == Multiply::kF16 || (attention.multiply == Multiply::kBF16 && target.capability >= 80);
-  const auto is_short_line = [](const Dim& length) { return length.is_constant() && length.is_multiple_of(8) && length.min() > 0 && length.max() <= 128; };
+std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs,
+                                         const Target& target) {
+  const bool supported =
+      attention.multiply == Multiply::kF16 || (attention.multiply == Multiply::kBF16 && target.capability >= 80);
+  const auto is_short_line = [](const Dim& length) {
+    return length.is_constant() && length.is_multiple_of(8) && length.min() > 0 && length.max() <= 128;
+  };
   if (!supported || target.kernels == KernelSet::kGeneric || !(attention.scale > 0) || inputs[1].shape[2].min() == 0 ||
       !is_short_line(inputs[0].shape[3]) || !is_short_line(inputs[2].shape[3]))
     return {};
@@ -104,25 +110,34 @@ void add_attention(const Task& task, const Target& target, Candidates& candidate
   candidates.push_back({"generic", kLaunchUs + 20 + products / (target.multiprocessors * kCyclesPerUs), true,
                         [&task] { return generate_generic_attention(task); }});
   const std::vector<OperandForm> forms = attention_forms(std::get<Attention>(task.op), task.inputs, target);
-  if (forms.empty() || !std::ranges::all_of(forms, [&](const OperandForm& form) { return has_form(task.inputs[form.input], form); })) return;
+  if (forms.empty() ||
+      !std::ranges::all_of(forms, [&](const OperandForm& form) { return has_form(task.inputs[form.input], form); }))
+    return;
 
   const std::vector<int64_t> shape = typical(task.output.shape);
   const int64_t depth = round_up(task.inputs[0].shape[3].constant(), 16), columns = round_up(shape[3], 16);
   const Dim& key_count = task.inputs[1].shape[2];
   const double keys = static_cast<double>(round_up(key_count.typical(), 16));
   for (AttentionTile tile : kAttentionTiles) {
-    tile.stages = static_cast<int>(std::clamp<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}) + 1, 2, tile.stages));
-    const int64_t registers = tile.bands * (depth / 4 + columns / 2 + tile.keys / 2) + (task.inputs.size() > 3 ? tile.keys / 4 : 0);
-    const std::string variant = format("flash {}x{} warps {} stages {}", tile.queries(), tile.keys, tile.warps, tile.stages);
-    if (registers > 176 || attention_shared_bytes(task, tile) > target.shared_bytes || std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
+    tile.stages =
+        static_cast<int>(std::clamp<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}) + 1, 2, tile.stages));
+    const int64_t registers =
+        tile.bands * (depth / 4 + columns / 2 + tile.keys / 2) + (task.inputs.size() > 3 ? tile.keys / 4 : 0);
+    const std::string variant =
+        format("flash {}x{} warps {} stages {}", tile.queries(), tile.keys, tile.warps, tile.stages);
+    if (registers > 176 || attention_shared_bytes(task, tile) > target.shared_bytes ||
+        std::ranges::count(candidates, variant, &Candidate::variant) > 0)
+      continue;
     const double scores = keys * tile.queries(), line = static_cast<double>(depth + columns);
-    const TileWork work = {.blocks = static_cast<double>(shape[0] * shape[1] * ceil_div(shape[2], int64_t{tile.queries()})),
-                           .resident = static_cast<int>(std::max<int64_t>(1, 2048 / (tile.warps * (registers + 64)))),
-                           .multiply_cycles = scores * (line / target.products_per_cycle + 0.08 / tile.bands),
-                           .loaded_bytes = 2 * keys * line,
-                           .bytes_in_flight = 2 * line * tile.keys * (tile.stages - 1),
-                           .unhidden_cycles = 1000 + keys * 8 * tile.bands};
-    candidates.push_back({variant, estimate_us(task, target, work), false, [&task, tile] { return generate_attention_mma(task, tile); }});
+    const TileWork work = {
+        .blocks = static_cast<double>(shape[0] * shape[1] * ceil_div(shape[2], int64_t{tile.queries()})),
+        .resident = static_cast<int>(std::max<int64_t>(1, 2048 / (tile.warps * (registers + 64)))),
+        .multiply_cycles = scores * (line / target.products_per_cycle + 0.08 / tile.bands),
+        .loaded_bytes = 2 * keys * line,
+        .bytes_in_flight = 2 * line * tile.keys * (tile.stages - 1),
+        .unhidden_cycles = 1000 + keys * 8 * tile.bands};
+    candidates.push_back({variant, estimate_us(task, target, work), false,
+                          [&task, tile] { return generate_attention_mma(task, tile); }});
   }
 }
 

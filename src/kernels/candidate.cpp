@@ -10,7 +10,7 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
   Candidates candidates;
   if (std::holds_alternative<Map>(task.op)) {
     add_map(task, target, candidates);
-add_transpose(task, target, candidates);
+    add_transpose(task, target, candidates);
   } else if (std::holds_alternative<Pool>(task.op)) {
     add_pool(task, target, candidates);
   } else if (std::holds_alternative<Reduce>(task.op)) {
@@ -18,13 +18,13 @@ add_transpose(task, target, candidates);
   } else if (std::holds_alternative<Resample>(task.op)) {
     add_resample(task, target, candidates);
   } else if (std::holds_alternative<Softmax>(task.op) || std::holds_alternative<Norm>(task.op)) {
-add_rows(task, target, candidates);
-} else if (std::holds_alternative<Attention>(task.op)) {
-add_attention(task, target, candidates);
+    add_rows(task, target, candidates);
+  } else if (std::holds_alternative<Attention>(task.op)) {
+    add_attention(task, target, candidates);
   } else if (std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op)) {
     add_direct_product(task, target, candidates);
     add_depthwise(task, target, candidates);
-add_stem_mma(task, target, candidates);
+    add_stem_mma(task, target, candidates);
     const size_t before = candidates.size();
     add_gemm_wgmma(task, target, candidates);
     if (candidates.size() == before) add_gemm_mma(task, target, candidates);
@@ -38,7 +38,7 @@ add_stem_mma(task, target, candidates);
 
 std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> inputs, const Target& target) {
   if (const auto* attention = std::get_if<Attention>(&op)) return attention_forms(*attention, inputs, target);
-const std::optional<DType> dtype = tensor_core_type(op, inputs, target);
+  const std::optional<DType> dtype = tensor_core_type(op, inputs, target);
   if (!dtype || is_stem(op, inputs, target)) return {};
   if (std::holds_alternative<Conv>(op)) return {{0, *dtype, 1}};
   std::vector<OperandForm> forms = {{0, *dtype, inputs[0].rank() - 1}};

@@ -16,8 +16,10 @@ bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tap
   const auto jumps = [](const TapeStep& step) {
     const Expr::Data& expr = *step.expr;
     if (expr.operands.empty() || !is_float(expr.operands[0].type())) return false;
-    return !is_float(expr.type) || (expr.kind == Expr::Kind::kApply &&
-           (expr.op == ScalarOp::kFloor || expr.op == ScalarOp::kCeil || expr.op == ScalarOp::kRound || expr.op == ScalarOp::kRemainder || expr.op == ScalarOp::kModulo));
+    return !is_float(expr.type) ||
+           (expr.kind == Expr::Kind::kApply &&
+            (expr.op == ScalarOp::kFloor || expr.op == ScalarOp::kCeil || expr.op == ScalarOp::kRound ||
+             expr.op == ScalarOp::kRemainder || expr.op == ScalarOp::kModulo));
   };
   return computed_type(task.output.dtype) != task.output.dtype && std::ranges::none_of(tape, jumps);
 }
@@ -28,7 +30,8 @@ std::optional<std::string> approximation(const TapeStep& step) {
   if (expr.type != DType::kF32) return std::nullopt;
   if (expr.op == ScalarOp::kSigmoid || expr.op == ScalarOp::kTanh || expr.op == ScalarOp::kErf)
     return format("quick::{}(v{})", info_of(expr.op).function, step.operands[0]);
-  if (expr.op == ScalarOp::kDivide && expr.operands[1]->kind == Expr::Kind::kConstant && std::isnormal(static_cast<float>(1 / expr.operands[1]->real)))
+  if (expr.op == ScalarOp::kDivide && expr.operands[1]->kind == Expr::Kind::kConstant &&
+      std::isnormal(static_cast<float>(1 / expr.operands[1]->real)))
     return format("v{} * {}", step.operands[0], literal(DType::kF32, 1 / expr.operands[1]->real, 0));
   return std::nullopt;
 }
@@ -42,8 +45,8 @@ class TapeWriter {
   std::string statements() {
     const std::vector<TapeStep> tape = to_tape(task_.epilogue);
     approximates_ = tolerates_approximations(task_, tape);
-std::string code;
-for (size_t i = 0; i < tape.size(); ++i)
+    std::string code;
+    for (size_t i = 0; i < tape.size(); ++i)
       code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape[i]));
     return code + format("      values.at[lane] = v{};\n", tape.size() - 1);
   }
@@ -64,7 +67,7 @@ for (size_t i = 0; i < tape.size(); ++i)
       case Expr::Kind::kApply: break;
     }
     if (std::optional<std::string> code = approximates_ ? approximation(step) : std::nullopt) return *code;
-return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
+    return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
   }
 
   std::string index_along(int axis) {
@@ -97,7 +100,7 @@ return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, 
   const Task& task_;
   const EpilogueForm& form_;
   std::vector<std::string> pointers_;
-bool approximates_ = false;
+  bool approximates_ = false;
 };
 
 std::string identity_of(Reduction reduction, DType type) {

@@ -12,7 +12,7 @@ struct EpilogueForm {
   int lanes = 1;
   /// A side input that the kernel puts in `Sides::staged` itself.
   std::optional<int> staged;
-std::string staged_type = "Packed<Out, kLanes>";
+  std::string staged_type = "Packed<Out, kLanes>";
 };
 
 /// Adds Out, Result, kLanes, Sides, load_sides, finish and store.

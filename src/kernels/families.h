@@ -25,7 +25,8 @@ void add_stem_mma(const Task& task, const Target& target, Candidates& candidates
 bool is_stem(const Op& op, std::span<const View> inputs, const Target& target);
 
 /// The forms that the flash kernel needs, or none if it cannot serve.
-std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs, const Target& target);
+std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs,
+                                         const Target& target);
 
 /// The cost model's clock.
 constexpr double kCyclesPerUs = 1700;

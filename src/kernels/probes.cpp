@@ -45,7 +45,7 @@ Launch compare_buffers(int actual, int expected, DType dtype, int64_t count, int
   writer.method("i32* verdict()", format("return {};", writer.pointer({.dtype = DType::kI32, .buffer = verdict})));
   writer.line(format("static DEVICE float tolerance() {{ return {}; }}", literal(DType::kF32, tolerance, 0)));
   writer.line(format("static DEVICE float floor() {{ return {}; }}", literal(DType::kF32, floor, 0)));
-return writer.finish(step_over(task.output.shape[0], 256));
+  return writer.finish(step_over(task.output.shape[0], 256));
 }
 
 }  // namespace tenon

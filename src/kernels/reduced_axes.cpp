@@ -30,11 +30,17 @@ Step ReducedAxes::write(KernelWriter& writer, const View& x, int team) const {
   return step_over(floor_div(count, Dim(depth_is_inner ? 1 : lanes)) * team, threads_for(team));
 }
 
-int ReducedAxes::threads_for(int team) const { return std::clamp(depth_is_inner ? team : 8 * team, 128, std::max(team, 512)); }
+int ReducedAxes::threads_for(int team) const {
+  return std::clamp(depth_is_inner ? team : 8 * team, 128, std::max(team, 512));
+}
 
-double ReducedAxes::typical_teams() const { return static_cast<double>(count.typical()) / (depth_is_inner ? 1 : lanes); }
+double ReducedAxes::typical_teams() const {
+  return static_cast<double>(count.typical()) / (depth_is_inner ? 1 : lanes);
+}
 
-double ReducedAxes::typical_loads() const { return static_cast<double>(depth.typical()) / (depth_is_inner ? lanes : 1); }
+double ReducedAxes::typical_loads() const {
+  return static_cast<double>(depth.typical()) / (depth_is_inner ? lanes : 1);
+}
 
 double ReducedAxes::waste(const View& x, int team) const {
   const int neighbours = depth_is_inner ? team : threads_for(team) / team;

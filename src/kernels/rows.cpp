@@ -21,7 +21,8 @@ Launch generate_rows(const Task& task, const ReducedAxes& axes, int team, int64_
   } else {
     writer.constant("kLog", std::get<Softmax>(task.op).log);
   }
-  return writer.finish(axes.write(writer, task.inputs[0], team));
+  // Left to itself, ptxas spills the slow paths of float64 functions for the sake of more resident blocks.
+  return writer.finish(axes.write(writer, task.inputs[0], team), task.result == DType::kF64 ? 1 : 0);
 }
 
 }  // namespace
@@ -34,10 +35,12 @@ void add_rows(const Task& task, const Target& target, Candidates& candidates) {
   for (const int team : {1, 4, 8, 16, 32, 64, 128, 256, 512}) {
     if (team > 1 && team > 2 * loads) break;
     int64_t kept = ceil_div(axes.depth.max(), int64_t{team} * (axes.depth_is_inner ? axes.lanes : 1));
-    if (kept * axes.lanes * size_of(task.result) > kMostKeptBytes) kept = 0;
+    if (kept * axes.lanes * size_of(task.result) > (axes.threads_for(team) > 256 ? kMostKeptBytes / 2 : kMostKeptBytes))
+      kept = 0;
     const double passes = kept > 0 ? 1 : 2;
-    const double us = kLaunchUs + traffic_us(task, target) * passes * axes.waste(x, team) +
-                      latency_us(axes.typical_teams() * team, std::ceil(loads / team) * passes + std::log2(team), target);
+    const double us =
+        kLaunchUs + traffic_us(task, target) * passes * axes.waste(x, team) +
+        latency_us(axes.typical_teams() * team, std::ceil(loads / team) * passes + std::log2(team), target);
     candidates.push_back({team == 1 ? "generic" : format("team {}", team), us, team == 1,
                           [&task, axes, team, kept] { return generate_rows(task, axes, team, kept); }});
   }

@@ -40,9 +40,9 @@ StepInfo describe(const Task& task) {
     info.name += format(" {}->{}", depth.to_string(), shape.back().to_string());
     info.flops = 2 * count_of(task.output) * static_cast<double>(depth.typical());
   } else if (std::holds_alternative<Attention>(task.op)) {
-const double keys = static_cast<double>(task.inputs[1].shape[2].typical());
-info.flops = 2 * keys * (count_of(task.inputs[0]) + count_of(task.output));
-} else if (const auto* pool = std::get_if<Pool>(&task.op)) {
+    const double keys = static_cast<double>(task.inputs[1].shape[2].typical());
+    info.flops = 2 * keys * (count_of(task.inputs[0]) + count_of(task.output));
+  } else if (const auto* pool = std::get_if<Pool>(&task.op)) {
     info.name += " " + window_text(pool->window);
   } else if (std::holds_alternative<Map>(task.op) && task.epilogue->kind == Expr::Kind::kInput) {
     info.name = "copy";

@@ -23,7 +23,9 @@ Launch generate_transpose(const Task& task, int side, int tile_elements) {
   const std::vector<int> row_axes = inner_axes(x, {memory_order(y.shape, y.strides).back()});
   const std::vector<int> column_axes = inner_axes(y, row_axes);
   std::vector<int> batch_axes = memory_order(y.shape, y.strides);
-  std::erase_if(batch_axes, [&](int axis) { return std::ranges::count(row_axes, axis) + std::ranges::count(column_axes, axis) > 0; });
+  std::erase_if(batch_axes, [&](int axis) {
+    return std::ranges::count(row_axes, axis) + std::ranges::count(column_axes, axis) > 0;
+  });
   const Dim rows = size_along(y.shape, row_axes), columns = size_along(y.shape, column_axes);
   const int in_lanes = vector_lanes(runs_of(x, row_axes).front().size, x.dtype);
   const int lanes = vector_lanes(runs_of(y, column_axes).front().size, y.dtype);
@@ -44,9 +46,11 @@ Launch generate_transpose(const Task& task, int side, int tile_elements) {
   writer.size_method("columns", columns);
   const LoadCode load = load_code(writer, x, {groups[0], groups[2], groups[1]}, in_lanes);
   writer.method(format("{} load_x(const At& at)", load.type), format("return {};", load.value));
-  const Shape counts = {size_along(y.shape, batch_axes), ceil_div(rows, Dim(tile_rows)), ceil_div(columns, Dim(tile_columns))};
+  const Shape counts = {size_along(y.shape, batch_axes), ceil_div(rows, Dim(tile_rows)),
+                        ceil_div(columns, Dim(tile_columns))};
   const auto along = [&](int axis) { return coordinate_code(writer, counts, {{"index", {0, 1, 2}}}, axis); };
-  writer.method("At tile(Index index)", format("return {{{}, {} * kTileRows, {} * kTileColumns}};", along(0), along(1), along(2)));
+  writer.method("At tile(Index index)",
+                format("return {{{}, {} * kTileRows, {} * kTileColumns}};", along(0), along(1), along(2)));
   return writer.finish({.grid = {product(counts), 1, 1}, .threads = tile_elements / 16});
 }
 

@@ -60,7 +60,8 @@ void write_single_tap(KernelWriter& writer, const std::string& offset) {
   writer.method("bool inside(const Spot&, const Spot&)", "return true;");
 }
 
-void write_plane_window(KernelWriter& writer, const Window& window, const Shape& input_shape, const Shape& output_shape) {
+void write_plane_window(KernelWriter& writer, const Window& window, const Shape& input_shape,
+                        const Shape& output_shape) {
   writer.constant("kFilterHeight", window[0].size);
   writer.constant("kFilterWidth", window[1].size);
   writer.constant("kStrideY", window[0].stride);

@@ -17,7 +17,8 @@ void write_window(KernelWriter& writer, const Window& window, const View& x, con
 void write_single_tap(KernelWriter& writer, const std::string& offset);
 
 /// For kernels with their own loops over a 2-D window: adds its sizes, strides and padding, and the planes' sizes.
-void write_plane_window(KernelWriter& writer, const Window& window, const Shape& input_shape, const Shape& output_shape);
+void write_plane_window(KernelWriter& writer, const Window& window, const Shape& input_shape,
+                        const Shape& output_shape);
 
 /// Adds count() and position(thread) for a kernel whose threads each make `lanes` columns of one row, and gives its
 /// step. Neighbouring threads take neighbouring rows if `rows_first`, and otherwise neighbouring columns.

@@ -185,7 +185,9 @@ void add_norms(Cases& cases, DType t) {
   cases.add("smooth activations", t, [](Sketch& s) {
     const ValueId x = s.in({4, 250});
     for (const ScalarOp op : {ScalarOp::kErf, ScalarOp::kTanh, ScalarOp::kSigmoid})
-      s.out(s.elementwise({x}, [op](auto v) { return apply(op, (v[0] + cast(Expr::index(1), DType::kF32)) / v[0].like(11) - v[0].like(10)); }));
+      s.out(s.elementwise({x}, [op](auto v) {
+        return apply(op, (v[0] + cast(Expr::index(1), DType::kF32)) / v[0].like(11) - v[0].like(10));
+      }));
   });
 }
 
@@ -198,14 +200,17 @@ void add_attentions(Cases& cases, DType t) {
   cases.add("attention with a mask and dynamic keys", t, [](Sketch& s) {
     const Dim keys = s.symbol("keys", 1, 65, 300);
     const ValueId q = s.in({2, 2, 33, 40}), k = s.in({2, 2, keys, 40}), v = s.in({2, 2, keys, 24});
-    const ValueId mask = s.add(Map{select(Expr::input(0, s.dtype) < Expr::constant(DType::kF32, 0), Expr::constant(DType::kF32, -3.4e38), Expr::input(0, s.dtype))},
+    const ValueId mask = s.add(Map{select(Expr::input(0, s.dtype) < Expr::constant(DType::kF32, 0),
+                                          Expr::constant(DType::kF32, -3.4e38), Expr::input(0, s.dtype))},
                                {s.in({2, 1, 1, keys})}, DType::kF32, {2, 1, 1, keys});
     s.out(s.attention(q, k, v, mask, {0.25}));
   });
   cases.add("attention with rows masked whole", t, [](Sketch& s) {
     const ValueId q = s.in({1, 2, 130, 128}), k = s.in({1, 2, 128, 128});
     const Expr hidden = Expr::index(2) < Expr::index(3) + Expr::integer(3);
-    const ValueId mask = s.add(Map{select(hidden, Expr::constant(DType::kF32, -HUGE_VAL), Expr::constant(DType::kF32, 0))}, {}, DType::kF32, {1, 1, 130, 128});
+    const ValueId mask =
+        s.add(Map{select(hidden, Expr::constant(DType::kF32, -HUGE_VAL), Expr::constant(DType::kF32, 0))}, {},
+              DType::kF32, {1, 1, 130, 128});
     s.out(s.attention(q, k, k, mask, {.scale = 0.125, .zero_masked_rows = true}));
   });
 }
@@ -263,7 +268,7 @@ std::vector<Case> product_cases(DType dtype) {
   Cases cases;
   add_convolutions(cases, dtype);
   add_matmuls(cases, dtype);
-add_attentions(cases, dtype);
+  add_attentions(cases, dtype);
   return cases.take();
 }
 

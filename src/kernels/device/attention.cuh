@@ -27,7 +27,8 @@ DEVICE void attention(const P& problem) {
     score *= P::scale();
     if constexpr (P::kMask) score += problem.load_mask(at.batch, at.row, key).get(0);
     if (score == nothing) continue;
-    const T new_top = scalar::max(top, score), shrink = scalar::exp(top - new_top), weight = scalar::exp(score - new_top);
+    const T new_top = scalar::max(top, score), shrink = scalar::exp(top - new_top),
+            weight = scalar::exp(score - new_top);
     const auto v = problem.load_v(at.batch, key, at.column);
 #pragma unroll
     for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = sum.at[lane] * shrink + weight * v.get(lane);

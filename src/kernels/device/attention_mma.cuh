@@ -9,7 +9,6 @@
 #include "kernels/device/fragment.cuh"
 #include "kernels/device/ptx_sm75.cuh"
 
-
 namespace tenon::device {
 
 /// kLines lines of kLength elements in shared memory, with zeros up to a multiple of 16.
@@ -89,12 +88,14 @@ DEVICE void attention_mma(const P& problem) {
     const Index key = tile * P::kKeys;
     if (tile < tiles) {
       KTile::copy(stage, problem.k(head) + key * problem.k_stride(), problem.k_stride(), problem.keys() - key);
-      VTile::copy(stage + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(), problem.keys() - key);
+      VTile::copy(stage + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(),
+                  problem.keys() - key);
     }
     ChunkCopy::close_group();
   };
   wait_for_dependencies();
-  QTile::copy(q_tile, problem.q(head) + first_query * problem.q_stride(), problem.q_stride(), problem.queries() - first_query);
+  QTile::copy(q_tile, problem.q(head) + first_query * problem.q_stride(), problem.q_stride(),
+              problem.queries() - first_query);
 #pragma unroll
   for (int tile = 0; tile < P::kStages - 1; ++tile) fetch(tile);
 
@@ -109,12 +110,13 @@ DEVICE void attention_mma(const P& problem) {
     ChunkCopy::wait_for_groups<P::kStages - 2>();
     __syncthreads();  // This tile has arrived, and every warp has finished with the one before, which is refilled.
     constexpr bool kIsLast = decltype(is_last)::kValue;
- if constexpr (!kIsLast) fetch(tile + P::kStages - 1);
+    if constexpr (!kIsLast) fetch(tile + P::kStages - 1);
     if (!has_queries) return;
     if (tile == 0)
 #pragma unroll
       for (int i = 0; i < kBands * QTile::kSlices; ++i)
-        load_matrices(q[i % kBands][i / kBands], q_tile + (warp_query + i % kBands * 16 + lane % 16) * QTile::kPitch + i / kBands * 32 + lane / 16 * 16);
+        load_matrices(q[i % kBands][i / kBands], q_tile + (warp_query + i % kBands * 16 + lane % 16) * QTile::kPitch +
+                                                     i / kBands * 32 + lane / 16 * 16);
     const u32 k_tile = ring + tile % P::kStages * kStageBytes, v_tile = k_tile + KTile::kBytes;
     const Index first_key = tile * P::kKeys;
     const int keys = kIsLast ? problem.keys() - first_key : P::kKeys;
@@ -125,7 +127,8 @@ DEVICE void attention_mma(const P& problem) {
       const int slice = i / kGroups, group = i % kGroups;
       if (16 * group >= keys) continue;
       u32 k[4];
-      load_matrices(k, k_tile + (16 * group + lane / 16 * 8 + lane % 8) * KTile::kPitch + 32 * slice + lane / 8 % 2 * 16);
+      load_matrices(k,
+                    k_tile + (16 * group + lane / 16 * 8 + lane % 8) * KTile::kPitch + 32 * slice + lane / 8 % 2 * 16);
 #pragma unroll
       for (int j = 0; j < 2 * kBands; ++j)
         mma<Operand>(scores[j / 2] + 8 * group + j % 2 * 4, q[j / 2][slice], k[j % 2 * 2], k[j % 2 * 2 + 1]);
@@ -137,8 +140,10 @@ DEVICE void attention_mma(const P& problem) {
       for (int i = 0; i < P::kKeys / 2; i += P::kMaskLanes) {
         const int key = i / 4 * 8 + lane % 4 * 2 + i % 2;
         if constexpr (P::kMask) {
-          const Index query = lesser(first_query + warp_query + 16 * band + Sums::row_of(i / 2 % 2), problem.queries() - 1);
-          const auto mask = problem.load_mask(head, query, first_key + (kIsLast ? lesser(key, keys - P::kMaskLanes) : key));
+          const Index query =
+              lesser(first_query + warp_query + 16 * band + Sums::row_of(i / 2 % 2), problem.queries() - 1);
+          const auto mask =
+              problem.load_mask(head, query, first_key + (kIsLast ? lesser(key, keys - P::kMaskLanes) : key));
 #pragma unroll
           for (int j = 0; j < P::kMaskLanes; ++j) scores[band][i + j] = scores[band][i + j] * P::scale() + mask.get(j);
         }
@@ -146,7 +151,8 @@ DEVICE void attention_mma(const P& problem) {
         for (int j = 0; j < P::kMaskLanes; ++j)
           if (kIsLast && key + j >= keys) scores[band][i + j] = -__uint_as_float(0x7F800000);
       }
-      rows[band].template update<!P::kMask>(scores[band], sums[band].sum, P::kMask ? quick::kLog2E : P::scale() * quick::kLog2E);
+      rows[band].template update<!P::kMask>(scores[band], sums[band].sum,
+                                            P::kMask ? quick::kLog2E : P::scale() * quick::kLog2E);
     }
 
 #pragma unroll
@@ -155,7 +161,8 @@ DEVICE void attention_mma(const P& problem) {
       u32 weights[kBands][4];
 #pragma unroll
       for (int i = 0; i < 4 * kBands; ++i)
-        weights[i / 4][i % 4] = narrow_pair<Operand>(scores[i / 4][8 * group + i % 4 * 2], scores[i / 4][8 * group + i % 4 * 2 + 1]);
+        weights[i / 4][i % 4] =
+            narrow_pair<Operand>(scores[i / 4][8 * group + i % 4 * 2], scores[i / 4][8 * group + i % 4 * 2 + 1]);
 #pragma unroll
       for (int slice = 0; slice < VTile::kSlices; ++slice) {
         u32 v[4];

@@ -41,7 +41,7 @@ constexpr bool kIsNarrowFloat = kSame<T, f16> || kSame<T, bf16>;
 
 template <bool kTruth>
 struct Flag {
- static constexpr bool kValue = kTruth;
+  static constexpr bool kValue = kTruth;
 };
 
 template <class T>

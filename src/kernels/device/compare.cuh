@@ -13,7 +13,8 @@ DEVICE void compare(const P& problem) {
   if (i >= problem.count()) return;
   const auto a = widen(problem.actual()[i]), b = widen(problem.expected()[i]);
   bool same = a == b || (a != a && b != b);
-  if constexpr (scalar::kIsFloat<decltype(+a)>) same |= scalar::abs(a - b) <= P::tolerance() * scalar::abs(b) + P::floor();
+  if constexpr (scalar::kIsFloat<decltype(+a)>)
+    same |= scalar::abs(a - b) <= P::tolerance() * scalar::abs(b) + P::floor();
   if (!same) *problem.verdict() = 1;
 }
 

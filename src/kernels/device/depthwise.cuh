@@ -20,7 +20,8 @@ DEVICE void depthwise(const P& problem) {
   Packed<float, P::kLanes> weights[P::kFilterHeight][P::kFilterWidth];
 #pragma unroll
   for (int tap = 0; tap < P::kFilterHeight * P::kFilterWidth; ++tap)
-    weights[tap / P::kFilterWidth][tap % P::kFilterWidth] = load_packed<P::kLanes>(problem.weights() + tap * P::kChannels + channel);
+    weights[tap / P::kFilterWidth][tap % P::kFilterWidth] =
+        load_packed<P::kLanes>(problem.weights() + tap * P::kChannels + channel);
   const auto bias = load_packed<P::kLanes>(problem.bias() + channel);
   Vec<float, P::kLanes> sums[P::kTileHeight][P::kTileWidth];
 #pragma unroll

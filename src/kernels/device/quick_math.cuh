@@ -32,7 +32,8 @@ TENON_SCALAR float tanh(float x) { return 1 - 2 * reciprocal(1 + exp2(x * (2 * k
 /// A minimax fit of log2(erfc(x)) over [0, 4]. It keeps falling beyond, so it needs no clamp.
 TENON_SCALAR float erf(float x) {
   const float a = ::fabsf(x);
-  const float power = a * (-1.62788901F + a * (-0.918509365F + a * (-0.148665628F + a * (0.0295900409F - a * 0.00294415745F))));
+  const float power =
+      a * (-1.62788901F + a * (-0.918509365F + a * (-0.148665628F + a * (0.0295900409F - a * 0.00294415745F))));
   return ::copysignf(1 - exp2(power), x);
 }
 

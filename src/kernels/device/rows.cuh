@@ -1,8 +1,8 @@
 // What softmax and norms share: several passes over each row of x, by a team of kTeam threads, and then a result for
 // every element. A row is whatever axes are reduced, in any layout.
 //
-// With kDepthIsInner a thread's lanes lie along its row; otherwise each lane is a row of its own. With kKept > 0 a thread
-// keeps that many loads in registers, so x is read once; otherwise it is read in every pass.
+// With kDepthIsInner a thread's lanes lie along its row; otherwise each lane is a row of its own. With kKept > 0 a
+// thread keeps that many loads in registers, so x is read once; otherwise it is read in every pass.
 #pragma once
 
 #include "kernels/device/team.cuh"
@@ -70,7 +70,8 @@ struct Rows {
     for (T& value : top.at) value = -static_cast<T>(__uint_as_float(0x7F800000));
     for_each([&](int, Index, Values& values) {
 #pragma unroll
-      for (int lane = 0; lane < P::kLanes; ++lane) top.at[lane % kRows] = scalar::max(top.at[lane % kRows], values.at[lane]);
+      for (int lane = 0; lane < P::kLanes; ++lane)
+        top.at[lane % kRows] = scalar::max(top.at[lane % kRows], values.at[lane]);
     });
     Threads::reduce(top, [](T a, T b) { return scalar::max(a, b); });
     return top;
@@ -103,7 +104,8 @@ struct Rows {
 #pragma unroll
       for (int lane = 0; lane < P::kLanes; ++lane) values.at[lane] = result(values.at[lane], lane % kRows);
       const typename P::At at = {0, row, along};
-      problem.store(at, problem.finish(at, kEarlySides ? sides[kEarlySides ? slot : 0] : problem.load_sides(at), values));
+      problem.store(at,
+                    problem.finish(at, kEarlySides ? sides[kEarlySides ? slot : 0] : problem.load_sides(at), values));
     });
   }
 };

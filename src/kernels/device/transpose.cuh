@@ -12,7 +12,8 @@ DEVICE void transpose(const P& problem) {
   using In = typename P::In;
   using Chunk = Packed<In, P::kInLanes>;
   constexpr int kRowChunks = P::kTileRows / P::kInLanes, kColumnChunks = P::kTileColumns / P::kLanes;
-  constexpr int kLoads = kRowChunks * P::kTileColumns / P::kThreads, kStores = kColumnChunks * P::kTileRows / P::kThreads;
+  constexpr int kLoads = kRowChunks * P::kTileColumns / P::kThreads,
+                kStores = kColumnChunks * P::kTileRows / P::kThreads;
   static_assert(kLoads >= 1 && kStores >= 1);
   // Threads that read one row take columns kLanes apart; this spreads those over the banks.
   const auto cell = [](int row, int column) {
@@ -40,7 +41,8 @@ DEVICE void transpose(const P& problem) {
   __syncthreads();  // The tile is written.
 #pragma unroll
   for (int i = 0; i < kStores; ++i) {
-    const int item = i * P::kThreads + threadIdx.x, row = item / kColumnChunks, column = item % kColumnChunks * P::kLanes;
+    const int item = i * P::kThreads + threadIdx.x, row = item / kColumnChunks,
+              column = item % kColumnChunks * P::kLanes;
     const typename P::At at = {corner.batch, corner.row + row, corner.column + column};
     if (at.row >= problem.rows() || at.column >= problem.columns()) continue;
     auto sides = problem.load_sides(at);

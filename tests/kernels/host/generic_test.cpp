@@ -114,7 +114,8 @@ TEST(GenericKernelsOnHost, Products) {
   std::vector<Case> cases = product_cases(DType::kF16);
   // Unoptimised and sanitised, a product takes about 100 ns.
   std::erase_if(cases, [](const Case& one) {
-    return one.name.find("many tiles") != std::string::npos || one.name.starts_with("3x3") || one.name.starts_with("attention on") || one.name.starts_with("attention with rows");
+    return one.name.find("many tiles") != std::string::npos || one.name.starts_with("3x3") ||
+           one.name.starts_with("attention on") || one.name.starts_with("attention with rows");
   });
   expect_like_cpu(cases);
 }
