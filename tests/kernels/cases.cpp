@@ -56,7 +56,7 @@ Window square(int64_t size, int64_t stride = 1, int64_t dilation = 1, size_t axe
 
 class Cases {
  public:
-  void add(const std::string& name, DType dtype, void (*draw)(Sketch&)) {
+  void add(const std::string& name, DType dtype, const std::function<void(Sketch&)>& draw) {
     Case& added = cases_.emplace_back(Case{format("{} ({})", name, name_of(dtype))});
     Sketch sketch(added.graph, dtype);
     draw(sketch);
