@@ -57,6 +57,14 @@ std::string to_utf8(std::string_view bytes) {
   return is_utf8(bytes) ? std::string(bytes) : from_windows_1252(bytes);
 }
 
+/// Text copied from a page or a chat may come inside Markdown's code fence.
+std::string without_fence(std::string text) {
+  const std::string_view fenced = trim(text);
+  const size_t first_line_end = fenced.find('\n');
+  if (!fenced.starts_with("```") || !fenced.ends_with("\n```")) return text;
+  return std::string(fenced.substr(first_line_end, fenced.size() - 3 - first_line_end));
+}
+
 template <class T>
 std::optional<T> parse_whole(std::string_view text) {
   text = trim(text);
@@ -74,7 +82,7 @@ std::string read_text_file(const std::string& path, std::string_view what) {
     fail(ErrorCode::kUnsupported, "the {} {} has {}, and the limit is {}. Check that it is the right file.", what,
          quote(path), format_bytes(static_cast<double>(bytes.size())), format_bytes(kMaxTextFileBytes));
   }
-  std::string text = to_utf8(bytes.text());
+  std::string text = without_fence(to_utf8(bytes.text()));
   if (text.ends_with('\x1A')) text.pop_back();  // The end-of-file mark of DOS.
   if (trim(text).empty()) {
     fail(ErrorCode::kInvalidFile, "the {} {} is empty. Download or save it again.", what, quote(path));

@@ -1,6 +1,7 @@
 #include "tasks/image_choices.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "pipeline/text.h"
@@ -37,8 +38,8 @@ Resize parse_size(std::string_view text) {
   const std::string expected = format("a size from 1 to {}, or HEIGHTxWIDTH", kMaxPreprocessedSide);
   std::vector<int> sides;
   for (const std::string_view item : items_of(text, "xX")) {
-    const std::optional<int64_t> side = parse_integer(item);
-    if (!side || *side < 1 || *side > kMaxPreprocessedSide) refuse(text, expected);
+    const std::optional<double> side = parse_number(item);
+    if (!side || *side != std::floor(*side) || *side < 1 || *side > kMaxPreprocessedSide) refuse(text, expected);
     sides.push_back(static_cast<int>(*side));
   }
   if (sides.empty() || sides.size() > 2) refuse(text, expected);

@@ -92,6 +92,11 @@ ImageChoices from_timm(const Config& config, ImageSize model_size) {
     config.refuse("crop_mode", "Tenon follows \"squash\", and \"center\" for a square input");
   }
   choices.resize = Resize{*choices.crop, mode == "center"};
+  if (mode == "center" && !test_size && !config.has("crop_pct")) {
+    // The default is the same, and is announced.
+    choices.resize.reset();
+    choices.crop_fraction.reset();
+  }
   config.copy("interpolation", "interpolation", choices);
   config.copy("mean", "mean", choices);
   config.copy("std", "std", choices);

@@ -80,6 +80,7 @@ TEST(Text, EveryEncodingReadsAlike) {
     EXPECT_EQ(read_text_file(write(folder / "a", content), "file"), "é’");
   }
   EXPECT_EQ(read_text_file(write(folder / "a", "\xFF\xFE\x3D\xD8\x08\xDC"), "file"), "🐈");
+  EXPECT_EQ(trim(read_text_file(write(folder / "a", "```json\r\n[]\r\n```\r\n"), "file")), "[]");
   EXPECT_THAT(error_of(ErrorCode::kInvalidFile, [&] { read_text_file(write(folder / "a", "ab\0c"s), "file"); }),
               HasSubstr("not text"));
 }

@@ -34,6 +34,7 @@ TEST(ImageConfig, Timm) {
   EXPECT_EQ(settings_from(start + "}}", 288), "288 288x288 bicubic rgb 1/255 0.5,0.5,0.5 1,1,1 | ");
   EXPECT_THAT(settings_from(start + R"(, "crop_mode": "squash"}})", 224), HasSubstr("235x235 224x224"));
   error_of(ErrorCode::kInvalidFile, [&] { settings_from(start + R"(, "crop_mode": "border"}})", 224); });
+  EXPECT_THAT(settings_from(R"({"input_size": [3, 224.0, 224.0]})", 224), HasSubstr("| resize interpolation mean std"));
   error_of(ErrorCode::kInvalidArgument, [&] { settings_from(start + "}}", 256); });
 }
 
