@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "compiler/fusion.h"
 #include "compiler/layout.h"
+#include "compiler/stages.h"
 #include "kernels/candidate.h"
 #include "kernels/packing.h"
 
@@ -212,7 +213,8 @@ class Scheduler {
     Task task = host ? primitive_task(*host) : map ? Task{.op = node.op, .epilogue = map->expr} : primitive_task(node);
     if (map) append_map(task, node, host ? std::optional(host->output()) : std::nullopt);
     task.output = home_of(y);
-    add(std::move(task));
+    for (Task& stage : stages_of(std::move(task), target_, std::bind_front(&Scheduler::allocate, this)))
+      add(std::move(stage));
   }
 
   const Graph& graph_;

@@ -14,7 +14,8 @@ struct Buffer {
   int64_t bytes = 0;  ///< In the arena, for the largest shapes.
 };
 
-/// A graph as kernels' work, in an order of execution. No element of a buffer is written twice.
+/// A graph as kernels' work, in an order of execution. A task that writes an element which an earlier one wrote
+/// also has it as an input.
 struct Schedule {
   std::vector<Buffer> buffers;
   std::vector<Task> tasks;

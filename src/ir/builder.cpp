@@ -191,6 +191,28 @@ ValueId Builder::matmul(ValueId a, ValueId b, std::optional<ValueId> bias) {
   return reshape(add(MatMul{}, with_bias(a, b, bias), graph_[a].dtype, std::move(full)), std::move(result));
 }
 
+ValueId Builder::scan(ValueId x, Scan scan) { return add(scan, {x}, graph_[x].dtype, graph_[x].shape); }
+
+ValueId Builder::sort(ValueId x, Sort sort, const Dim& count) {
+  check_axis(graph_[x], sort.axis);
+  Shape shape = graph_[x].shape;
+  shape[sort.axis] = count;
+  return add(sort, {x}, DType::kI64, std::move(shape));
+}
+
+ValueId Builder::scatter(ValueId data, ValueId indices, ValueId updates, Scatter scatter) {
+  return add(scatter, {data, indices, updates}, graph_[data].dtype, graph_[data].shape);
+}
+
+ValueId Builder::take_along(ValueId x, ValueId positions, int axis) {
+  check_axis(graph_[x], axis);
+  const Expr place = tenon::cast(Expr::input(1, graph_[positions].dtype), DType::kI64);
+  std::vector<Expr> position;
+  position.reserve(graph_[x].rank());
+  for (int i = 0; i < graph_[x].rank(); ++i) position.push_back(i == axis ? place : Expr::index(i));
+  return add(Map{Expr::fetch(0, graph_[x].dtype, position)}, {x, positions}, graph_[x].dtype, graph_[positions].shape);
+}
+
 ValueId Builder::softmax(ValueId x, int axis, bool log) {
   return add(Softmax{axis, log}, {x}, graph_[x].dtype, graph_[x].shape);
 }

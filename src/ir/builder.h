@@ -44,6 +44,12 @@ class Builder {
   ValueId conv(ValueId x, ValueId weights, std::optional<ValueId> bias, Conv conv);
   /// NumPy's matmul: ranks may differ, and may be 1.
   ValueId matmul(ValueId a, ValueId b, std::optional<ValueId> bias = std::nullopt);
+  ValueId scan(ValueId x, Scan scan);
+  /// The positions of the first `count` elements.
+  ValueId sort(ValueId x, Sort sort, const Dim& count);
+  ValueId scatter(ValueId data, ValueId indices, ValueId updates, Scatter scatter);
+  /// The elements of `x` at `positions` along `axis`, which has x's rank and gives the shape. They are clamped.
+  ValueId take_along(ValueId x, ValueId positions, int axis);
   ValueId softmax(ValueId x, int axis, bool log = false);
   ValueId norm(ValueId x, Norm norm);
   ValueId attention(ValueId q, ValueId k, ValueId v, std::optional<ValueId> mask, Attention attention);

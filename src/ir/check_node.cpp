@@ -244,6 +244,50 @@ class Checker {
     expect(x(3).shape[3] == 1 || x(3).shape[3] == keys[2], "a mask with a column per key");
   }
 
+  void expect_same_sizes_beside(int axis, const Shape& shape) const {
+    expect_axis(axis);
+    expect(std::ssize(shape) == y().rank(), "tensors of one rank");
+    for (int other = 0; other < y().rank(); ++other)
+      expect(other == axis || shape[other] == y().shape[other], "equal sizes on axis {}", other);
+  }
+
+  void check(const Scan& op) const {
+    expect_one_input();
+    expect_same_computed_type();
+    expect(y().dtype != DType::kBool, "numbers");
+    expect(op.reduction != Reduction::kMean, "a sum, a product, a minimum or a maximum");
+    expect_axis(op.axis);
+    expect(x().shape == y().shape, "one shape");
+  }
+
+  void check(const Sort& op) const {
+    expect_one_input();
+    expect(y().dtype == DType::kI64, "an int64 output");
+    expect_same_sizes_beside(op.axis, x().shape);
+    for_sampled_symbols([&](std::span<const int64_t> symbol_values) {
+      const int64_t length = x().shape[op.axis].evaluate(symbol_values), k = y().shape[op.axis].evaluate(symbol_values);
+      expect(k <= std::max<int64_t>(length, 1), "at least {} elements on axis {}, not {}", k, op.axis, length);
+    });
+  }
+
+  void check(const Scatter& op) const {
+    expect(node_.inputs.size() == 3, "data, indices and updates");
+    expect(is_integer(x(1).dtype), "integer indices");
+    for (const size_t input : {0, 2})
+      expect(computed_type(x(input).dtype) == computed_type(y().dtype), "data and updates of one element type");
+    expect(op.reduction != Reduction::kMean, "a sum, a product, a minimum or a maximum");
+    expect(y().dtype != DType::kBool || (op.reduction != Reduction::kSum && op.reduction != Reduction::kProduct), "numbers");
+    expect(x().shape == y().shape, "an output of the data's shape");
+    expect_same_rank(x(1));
+    expect_same_rank(x(2));
+    Shape shape = x(1).shape;
+    for (int axis = 0; axis < y().rank(); ++axis) {
+      if (shape[axis] == 1) shape[axis] = x(2).shape[axis];
+      expect(x(2).shape[axis] == 1 || x(2).shape[axis] == shape[axis], "sizes that broadcast on axis {}", axis);
+    }
+    expect_same_sizes_beside(op.axis, shape);
+  }
+
   void check(const Softmax& op) const {
     expect_one_input();
     expect_same_computed_type();

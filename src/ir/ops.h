@@ -3,6 +3,7 @@
 // says otherwise: it computes in the computed type and rounds once, on storing.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -89,6 +90,33 @@ struct Softmax {
   bool log = false;
 };
 
+/// Running totals along one axis: y[i] combines x[0] to x[i], or with `exclusive` to x[i - 1], starting from the
+/// identity. With `reverse` they run from the other end. Any reduction but kMean, on numbers.
+struct Scan {
+  int axis = 0;
+  Reduction reduction = Reduction::kSum;
+  bool exclusive = false;
+  bool reverse = false;
+};
+
+/// The int64 positions along `axis` of the first k elements in sorted order, where k is the output's size there. Equal
+/// elements keep their order. NaN is greater than every number, or with `nan_is_least` less. k is at most the input's
+/// size, except that an empty axis may give one position, 0.
+struct Sort {
+  int axis = 0;
+  bool descending = false;
+  bool nan_is_least = false;
+};
+
+/// data, indices, updates -> y: a copy of data in which, for each position p of the updates, updates[p] has gone to p
+/// with indices[p] as its place along `axis`. Indices and updates have y's rank and broadcast together, to y's sizes on
+/// the other axes. An index is any integer: a negative one counts from the end, and one out of range drops its update.
+/// Without a `reduction` (any but kMean; for bools kMin or kMax) an update replaces the element, and the last one wins.
+struct Scatter {
+  int axis = 0;
+  std::optional<Reduction> reduction;
+};
+
 /// Resizes, crops and normalises 8-bit RGB images of any sizes, with filters that arrive at run time. The inputs are:
 ///   pixels    uint8[bytes]
 ///   windows   int32[N, H + W, 4]: for each output row, then each output column, the byte offset of its first tap, the
@@ -121,7 +149,7 @@ struct Attention {
 };
 
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
-                        Attention>;
+                        Attention, Scan, Sort, Scatter>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

@@ -9,7 +9,7 @@ namespace {
 /// In the order of `Op`'s alternatives.
 constexpr auto kOpNames =
     std::to_array<std::string_view>({"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv",
-                                     "matmul", "softmax", "resample", "norm", "attention"});
+                                     "matmul", "softmax", "resample", "norm", "attention", "scan", "sort", "scatter"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -52,6 +52,15 @@ std::string settings(const Attention& op) {
                 op.zero_masked_rows ? " zero_masked_rows" : "");
 }
 std::string settings(const Softmax& op) { return format("axis={}{}", op.axis, op.log ? " log" : ""); }
+std::string settings(const Scan& op) {
+  return format("{} axis={}{}{}", text_of(op.reduction), op.axis, op.exclusive ? " exclusive" : "", op.reverse ? " reverse" : "");
+}
+std::string settings(const Sort& op) {
+  return format("axis={}{}{}", op.axis, op.descending ? " descending" : "", op.nan_is_least ? " nan_is_least" : "");
+}
+std::string settings(const Scatter& op) {
+  return format("{} axis={}", op.reduction ? text_of(*op.reduction) : "replace", op.axis);
+}
 std::string settings(const Resample& op) { return op.channels_last ? "channels_last" : ""; }
 
 }  // namespace

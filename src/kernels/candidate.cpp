@@ -15,6 +15,12 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
     add_pool(task, target, candidates);
   } else if (std::holds_alternative<Reduce>(task.op)) {
     add_reduce(task, target, candidates);
+  } else if (std::holds_alternative<Scan>(task.op)) {
+    add_scan(task, target, candidates);
+  } else if (std::holds_alternative<Scatter>(task.op)) {
+    add_scatter(task, target, candidates);
+  } else if (std::holds_alternative<Sort>(task.op)) {
+    add_sort(task, target, candidates);
   } else if (std::holds_alternative<Resample>(task.op)) {
     add_resample(task, target, candidates);
   } else if (std::holds_alternative<Softmax>(task.op) || std::holds_alternative<Norm>(task.op)) {

@@ -34,6 +34,10 @@ Launch fill_with_marker(int buffer, DType dtype, int64_t count, const Target& ta
   return fill_buffer(flat_view(buffer, dtype, count), Expr::constant(dtype, 77), target);
 }
 
+Launch fill_with_zeros(int buffer, DType dtype, int64_t count, const Target& target) {
+  return fill_buffer(flat_view(buffer, dtype, count), Expr::constant(dtype, 0), target);
+}
+
 Launch compare_buffers(int actual, int expected, DType dtype, int64_t count, int verdict, double floor) {
   const Task task = copy_task(flat_view(actual, dtype, count), flat_view(expected, dtype, count));
   // One unit in the last place of the narrow floats; for the others, a long sum of rounded terms in another order.

@@ -10,6 +10,7 @@ namespace tenon {
 Launch fill_with_noise(int buffer, DType dtype, int64_t count, const Target& target);
 /// A value that shows where a kernel did not write.
 Launch fill_with_marker(int buffer, DType dtype, int64_t count, const Target& target);
+Launch fill_with_zeros(int buffer, DType dtype, int64_t count, const Target& target);
 /// Sets the int32 at the start of `verdict` to 1 if the buffers differ by more than a rounding plus `floor`.
 Launch compare_buffers(int actual, int expected, DType dtype, int64_t count, int verdict, double floor);
 

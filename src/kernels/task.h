@@ -21,6 +21,9 @@ struct Task {
   DType result = DType::kF32;  ///< The type that the primitive computes in.
   View output;
   std::vector<std::string> origins;
+  /// An input that an earlier task fills with zeros and that no other task reads. The kernel may write over it.
+  std::optional<int> scratch;
+  int64_t span = 0;  ///< For a stage of a Sort: see stages.h.
 };
 
 /// Copies `from` to `to`, which has its shape, converting the elements.

@@ -57,6 +57,9 @@ bool keeps_samples_apart(const Graph& graph, const Node& node, const Dim& batch)
   if (node.as<Reshape>())
     return input_axis >= 0 &&
            product(std::span(input.shape).first(input_axis)) == product(std::span(output.shape).first(axis));
+  if (const Scan* scan = node.as<Scan>()) return scan->axis != axis;
+  if (const Sort* sort = node.as<Sort>()) return sort->axis != axis;
+  if (const Scatter* scatter = node.as<Scatter>()) return scatter->axis != axis;
   if (const Softmax* softmax = node.as<Softmax>()) return softmax->axis != axis;
   if (const Norm* norm = node.as<Norm>()) return std::ranges::count(norm->axes, axis) == 0;
   if (node.as<Conv>() || node.as<Pool>()) return axis == 0;

@@ -62,6 +62,11 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
       fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target));
     }
 
+  if (task.scratch) {
+    const View& scratch = task.inputs[*task.scratch];
+    clearing_ = fill_with_zeros(scratch.buffer, scratch.dtype, typical_extent(scratch), target);
+  }
+
   const std::vector<Candidate> candidates = candidates_for(task, target);
   variants.push_back(std::ranges::find(candidates, true, &Candidate::generic)->variant);
   for (const std::string& variant : variants) {
@@ -75,6 +80,7 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
 
 std::vector<const Launch*> Trial::launches() const {
   std::vector<const Launch*> all = {&marker_, &comparison_};
+  if (clearing_) all.push_back(&*clearing_);
   for (const Launch& launch : fills_) all.push_back(&launch);
   for (const Launch& launch : contenders_) all.push_back(&launch);
   return all;
@@ -104,15 +110,19 @@ Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
 
   for (const Launch& fill : fills_) check(fill);
   check(marker_);
+  if (clearing_) check(*clearing_);
   check(contenders_.back(), constants.back());
   std::swap(buffers[kActual], buffers[kExpected]);
   for (int64_t i = 0; i < count; ++i) {
     check(marker_);
+    const size_t first = programs[0].steps.size();
+    if (clearing_) check(*clearing_);
     check(contenders_[i], constants[i]);
     programs.push_back({std::to_string(i), signature});
-    Step step = programs[0].steps.back();
-    step.dependencies.clear();
-    for (int repeat = 0; repeat < repeats_; ++repeat) append(programs.back(), step);
+    std::vector<Step> steps(programs[0].steps.begin() + first, programs[0].steps.end());
+    steps.front().dependencies.clear();
+    for (int repeat = 0; repeat < repeats_; ++repeat)
+      for (const Step& step : steps) append(programs.back(), step);
     buffers[kVerdict] = {Address::Space::kOutput, 0, 4 * i};
     check(comparison_);
   }

@@ -31,6 +31,7 @@ class Trial {
   std::vector<int64_t> buffer_bytes_;
   std::vector<Launch> fills_;
   Launch marker_;
+  std::optional<Launch> clearing_;  ///< Of the task's scratch, before each run of a contender.
   Launch comparison_;
   std::vector<Launch> contenders_;  ///< The generic kernel last.
   int repeats_ = 1;

@@ -293,7 +293,9 @@ std::vector<Case> other_cases() {
       s.out(s.reduce(s.elementwise({x}, [](auto v) { return v[0] < v[0].like(3); }), Reduction::kMin, {0}));
       for (const DType to : {DType::kBool, DType::kU64, DType::kI16, DType::kF16}) s.out(s.cast(x, to));
     });
-  return cases.take();
+  std::vector<Case> all = cases.take();
+  for (Case& one : axis_cases()) all.push_back(std::move(one));
+  return all;
 }
 
 TensorMap inputs_for(const Graph& graph) {

@@ -16,6 +16,8 @@ struct Case {
 
 /// Convolutions, matrix products and attention whose tensors all have type `dtype`.
 std::vector<Case> product_cases(DType dtype);
+/// Scans, sorts and scatters. They are among the other cases.
+std::vector<Case> axis_cases();
 /// Every other primitive, and the views.
 std::vector<Case> other_cases();
 

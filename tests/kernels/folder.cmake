@@ -1,7 +1,7 @@
 # Kernels compiled as host code need the sanitizers' runtime in their process, where CUDA cannot start. So they get a
 # program of their own.
 set(host_sources ${sources})
-list(FILTER host_sources INCLUDE REGEX "/kernels/(host/.*|cases.cpp|rig.cpp)$")
+list(FILTER host_sources INCLUDE REGEX "/kernels/(host/.*|.*cases.cpp|rig.cpp)$")
 list(FILTER sources EXCLUDE REGEX "/kernels/host/")
 set_target_properties(test_kernels PROPERTIES SOURCES "${sources}")
 

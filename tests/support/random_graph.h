@@ -50,7 +50,7 @@ class RandomGraphWriter {
       const auto step = dice_.pick({&Self::activation, &Self::activation, &Self::combination, &Self::combination,
                                     &Self::affine, &Self::by_position, &Self::padding, &Self::reshape, &Self::transpose,
                                     &Self::slice, &Self::concat, &Self::reduce, &Self::pool, &Self::conv, &Self::conv,
-                                    &Self::conv, &Self::matmul, &Self::matmul, &Self::softmax});
+                                    &Self::conv, &Self::matmul, &Self::matmul, &Self::softmax, &Self::scan, &Self::sort, &Self::scatter});
       const std::optional<ValueId> result = (this->*step)(dice_.one_in(5) ? any_value() : values_.back());
       if (!result || product(graph_[*result].shape).max() > kMostElements) continue;
       values_.push_back(*result);
@@ -284,6 +284,31 @@ class RandomGraphWriter {
   Result softmax(ValueId x) {
     const int axis = dice_.below(graph_[x].rank());
     return builder_.softmax(x, axis, dice_.one_in(3));
+  }
+
+  Result scan(ValueId x) {
+    const int axis = dice_.below(graph_[x].rank());
+    const Expr length = cast(Expr::size(shape_of(x)[axis]), DType::kF32);
+    const ValueId shares = builder_.elementwise({x}, [&](Operands a) { return a[0] / length; });
+    return builder_.scan(shares, {axis, Reduction::kSum, dice_.one_in(2), dice_.one_in(2)});
+  }
+
+  /// Orders x by integers, many of them equal.
+  Result sort(ValueId x) {
+    const int axis = dice_.below(graph_[x].rank());
+    const ValueId keys = builder_.broadcast_to(input_beside(x, DType::kI32), shape_of(x));
+    const Dim length = shape_of(x)[axis], count = dice_.one_in(2) ? length : Dim(dice_.between(1, length.min()));
+    return builder_.take_along(x, builder_.sort(keys, {axis, dice_.one_in(2)}, count), axis);
+  }
+
+  Result scatter(ValueId x) {
+    const int axis = dice_.below(graph_[x].rank());
+    Scatter scatter = {axis};
+    if (dice_.one_in(2))
+      scatter.reduction =
+          shape_of(x)[axis].max() <= 3 ? Reduction::kSum : dice_.pick({Reduction::kMin, Reduction::kMax});
+    const ValueId indices = input_beside(x, DType::kI32);
+    return builder_.scatter(x, indices, *activation(x), scatter);
   }
 
   /// Steps that came out too large were abandoned, and must not run.
