@@ -276,7 +276,8 @@ class Checker {
     for (const size_t input : {0, 2})
       expect(computed_type(x(input).dtype) == computed_type(y().dtype), "data and updates of one element type");
     expect(op.reduction != Reduction::kMean, "a sum, a product, a minimum or a maximum");
-    expect(y().dtype != DType::kBool || (op.reduction != Reduction::kSum && op.reduction != Reduction::kProduct), "numbers");
+    expect(y().dtype != DType::kBool || (op.reduction != Reduction::kSum && op.reduction != Reduction::kProduct),
+           "numbers");
     expect(x().shape == y().shape, "an output of the data's shape");
     expect_same_rank(x(1));
     expect_same_rank(x(2));

@@ -53,7 +53,8 @@ std::string settings(const Attention& op) {
 }
 std::string settings(const Softmax& op) { return format("axis={}{}", op.axis, op.log ? " log" : ""); }
 std::string settings(const Scan& op) {
-  return format("{} axis={}{}{}", text_of(op.reduction), op.axis, op.exclusive ? " exclusive" : "", op.reverse ? " reverse" : "");
+  return format("{} axis={}{}{}", text_of(op.reduction), op.axis, op.exclusive ? " exclusive" : "",
+                op.reverse ? " reverse" : "");
 }
 std::string settings(const Sort& op) {
   return format("axis={}{}{}", op.axis, op.descending ? " descending" : "", op.nan_is_least ? " nan_is_least" : "");

@@ -9,7 +9,8 @@
 namespace tenon {
 namespace {
 
-// A block that shares its row takes at least this many elements, and has a warp for each level of the tree and one more.
+// A block that shares its row takes at least this many elements, and has a warp for each level of the tree and one
+// more.
 constexpr int64_t kSmallestSharedTile = 2048;
 constexpr int kMostLevels = 7;
 

@@ -86,7 +86,8 @@ void add_scatters(AxisCases& cases) {
     const ValueId two = s.constant(convert(tensor_from_doubles(DType::kF32, {1}, std::vector{2.0}), s.dtype));
     s.out(s.scatter(s.in({256}), s.spread({20004}, DType::kI32, -300, 300), two, {0, Reduction::kSum}));
     const Dim count = s.symbol("count", 0, 9001, 20000000);
-    s.out(s.scatter(s.in({2, 1500}), s.spread({2, count}, DType::kI64, 0, 1600), s.in({2, count}), {1, Reduction::kSum}));
+    s.out(
+        s.scatter(s.in({2, 1500}), s.spread({2, count}, DType::kI64, 0, 1600), s.in({2, count}), {1, Reduction::kSum}));
   });
 }
 

@@ -47,10 +47,12 @@ class RandomGraphWriter {
     values_.push_back(builder_.input("x", dtype_, input_shape()));
     using Self = RandomGraphWriter;
     for (int64_t steps = dice_.between(3, 10); steps > 0;) {
-      const auto step = dice_.pick({&Self::activation, &Self::activation, &Self::combination, &Self::combination,
-                                    &Self::affine, &Self::by_position, &Self::padding, &Self::reshape, &Self::transpose,
-                                    &Self::slice, &Self::concat, &Self::reduce, &Self::pool, &Self::conv, &Self::conv,
-                                    &Self::conv, &Self::matmul, &Self::matmul, &Self::softmax, &Self::scan, &Self::sort, &Self::scatter});
+      const auto step =
+          dice_.pick({&Self::activation,  &Self::activation, &Self::combination, &Self::combination, &Self::affine,
+                      &Self::by_position, &Self::padding,    &Self::reshape,     &Self::transpose,   &Self::slice,
+                      &Self::concat,      &Self::reduce,     &Self::pool,        &Self::conv,        &Self::conv,
+                      &Self::conv,        &Self::matmul,     &Self::matmul,      &Self::softmax,     &Self::scan,
+                      &Self::sort,        &Self::scatter});
       const std::optional<ValueId> result = (this->*step)(dice_.one_in(5) ? any_value() : values_.back());
       if (!result || product(graph_[*result].shape).max() > kMostElements) continue;
       values_.push_back(*result);
