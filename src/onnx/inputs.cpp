@@ -37,7 +37,7 @@ std::string shape_flag(const std::string& input, const std::string& sizes) {
 }
 
 std::string axis_name(const InputDef& input, size_t axis) {
-  const std::string name = input.shape ? (*input.shape)[axis].name : "";
+  std::string name = input.shape ? (*input.shape)[axis].name : "";
   // Exporters write these for "unknown", with no promise that two such sizes are equal.
   if (!name.empty() && name != "?" && name != "None" && name != "-1" && name != "*") return name;
   return tenon::format("{}[{}]", input.name, axis);

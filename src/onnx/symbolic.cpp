@@ -238,7 +238,10 @@ SymbolicTensor run_symbolically(const Graph& graph, const Node& node, std::span<
   Sizes position(shape.size());
   for (Element& element : elements) {
     element = if_it_fits(std::visit([&](const auto& op) { return evaluator(op, position); }, node.op), output.dtype);
-    for (size_t axis = shape.size(); axis-- > 0 && ++position[axis] == shape[axis];) position[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++position[axis] < shape[axis]) break;
+      position[axis] = 0;
+    }
   }
   return elements;
 }

@@ -73,7 +73,7 @@ void lower_bitwise_not(Lowering& n) {
 void lower_is_inf(Lowering& n) {
   const bool negative = n.flag("detect_negative", true), positive = n.flag("detect_positive", true);
   lower_unary(n, [&](const Expr& x) {
-    if (negative == positive) return positive ? equal(abs(x), x.like(kInfinity)) : x < x;
+    if (negative == positive) return positive ? equal(abs(x), x.like(kInfinity)) : Expr::constant(DType::kBool, 0);
     return equal(x, x.like(positive ? kInfinity : -kInfinity));
   });
 }
