@@ -16,7 +16,8 @@
 
 namespace tenon {
 
-/// An input or an output. The three shapes are equal unless the engine was built for a range.
+/// An input or an output. The three shapes are equal unless the engine was built for a range, or the size depends on
+/// the data.
 struct PortInfo {
   std::string name;
   DType dtype = DType::kF32;
@@ -65,12 +66,17 @@ class TENON_API Context {
   /// Sets the shapes of later runs, in the order of `Engine::inputs`. Throws kInvalidArgument, giving the range, for
   /// one that the engine was not built for.
   void set_input_shapes(const std::vector<std::vector<int64_t>>& shapes);
-  /// For the present input shapes, in the order of `Engine::outputs`.
+  /// For the present input shapes, in the order of `Engine::outputs`. Size the outputs' buffers by these: where a size
+  /// depends on the data, this is the most that it can be.
   const std::vector<std::vector<int64_t>>& output_shapes() const;
+  /// Right after `enqueue`, the shapes that its outputs really have. Each lies dense at the start of its buffer.
+  const std::vector<std::vector<int64_t>>& result_shapes() const;
 
   /// Starts a run on `stream` and returns without waiting. The buffers are the caller's: dense row-major GPU memory,
   /// aligned to 16 bytes, in the order of the ports. No output may overlap another buffer. If `stream` is being
   /// captured, the run becomes part of the caller's graph.
+  /// A program with branches, loops or sizes that depend on data waits for `stream` wherever the host needs a value,
+  /// and cannot be captured.
   void enqueue(std::span<const void* const> inputs, std::span<void* const> outputs, StreamHandle stream);
 
   /// Takes the shapes from `inputs`, copies them to the GPU, runs on a stream of the context's own, and waits.

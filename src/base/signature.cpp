@@ -49,6 +49,21 @@ std::vector<int64_t> bind_symbols(const Signature& signature, std::span<const st
   return values;
 }
 
+void set_symbol(const Symbol& symbol, int64_t value, std::span<int64_t> symbol_values) {
+  if (value < symbol.min || value > symbol.max)
+    fail(ErrorCode::kInvalidArgument,
+         "with these inputs, {} reaches {}, outside its range of {}..{}. docs/runtime.md says what sets that range",
+         quote(symbol.name), value, symbol.min, symbol.max);
+  symbol_values[symbol.index] = value;
+}
+
+void assign(std::span<const Symbol> symbols, const Assignment& assignment, std::span<int64_t> symbol_values) {
+  std::vector<int64_t> values;
+  values.reserve(assignment.size());
+  for (const SymbolValue& one : assignment) values.push_back(one.value.evaluate(symbol_values));
+  for (size_t i = 0; i < values.size(); ++i) set_symbol(symbols[assignment[i].symbol], values[i], symbol_values);
+}
+
 std::vector<Tensor> order_inputs(const Signature& signature, const TensorMap& inputs) {
   for (const auto& entry : inputs) {
     const auto has_name = [&](const Port& port) { return port.name == entry.first; };

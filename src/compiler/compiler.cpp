@@ -58,10 +58,10 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
            reason);
 
   // All programs' tasks are tuned together, which keeps every core busy.
-  std::vector<Schedule> schedules;
+  std::vector<ProgramSchedule> schedules;
   std::vector<Task> tasks;
   for (const NamedGraph& named : graphs) {
-    schedules.push_back(make_schedule(named.graph, target));
+    schedules.push_back(schedule_program(named.graph, target));
     tasks.insert(tasks.end(), schedules.back().tasks.begin(), schedules.back().tasks.end());
   }
   KernelStore kernels(jit, target.arch);
@@ -73,8 +73,8 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
   for (size_t i = 0; i < graphs.size(); ++i) {
     const size_t count = schedules[i].tasks.size();
     programs.push_back(link_program(
-        graphs[i].name, signature_of(graphs[i].graph), schedules[i], rest.first(count),
-        [&](const Launch& launch) { return kernels[launch].image; }, linker));
+        graphs[i].name, schedules[i], rest.first(count), [&](const Launch& launch) { return kernels[launch].image; },
+        linker));
     rest = rest.subspan(count);
   }
   Plan plan = std::move(linker).finish(std::move(programs));

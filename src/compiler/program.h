@@ -3,14 +3,24 @@
 #include <functional>
 #include <span>
 
+#include "compiler/division.h"
 #include "compiler/schedule.h"
 #include "tune/linker.h"
 
 namespace tenon {
 
+/// A graph as kernels' work, host steps and all.
+struct ProgramSchedule {
+  Signature signature;
+  Division division;            ///< Empty if the graph has no host steps.
+  std::vector<Schedule> parts;  ///< One for each part of the division, or else one for the whole graph.
+  std::vector<Task> tasks;      ///< Of all parts, in order.
+};
+
+ProgramSchedule schedule_program(const Graph& graph, const Target& target);
+
 /// A schedule's launches, one per task, as a program whose kernels and constants `linker` keeps.
-Program link_program(std::string name, const Signature& signature, const Schedule& schedule,
-                     std::span<const Launch> launches, const std::function<Bytes(const Launch&)>& image_of,
-                     Linker& linker);
+Program link_program(std::string name, const ProgramSchedule& schedule, std::span<const Launch> launches,
+                     const std::function<Bytes(const Launch&)>& image_of, Linker& linker);
 
 }  // namespace tenon

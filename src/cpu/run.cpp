@@ -14,19 +14,18 @@ std::vector<Tensor> run_node(const Graph& graph, const Node& node, std::span<con
   const Value& output = graph[node.output()];
   const Call call{inputs, output.dtype, evaluate(output.shape, symbol_values), symbol_values};
   if (element_count(call.shape) == 0) return {Tensor(call.dtype, call.shape)};
-  return {convert(std::visit([&](const auto& op) { return compute(op, call); }, node.op), call.dtype)};
+  const auto run_primitive = [&]<class T>(const T& op) -> Tensor {
+    if constexpr (kIsHostStep<T>)
+      fail(ErrorCode::kInternal, "{} cannot run on its own", name_of(node.op));
+    else
+      return compute(op, call);
+  };
+  return {convert(std::visit(run_primitive, node.op), call.dtype)};
 }
 
-TensorMap run(const Graph& graph, const TensorMap& inputs) {
-  const Signature signature = signature_of(graph);
-  const std::vector<Tensor> given = order_inputs(signature, inputs);
+std::vector<Tensor> run_body(const Graph& graph, std::span<const Tensor> inputs, std::span<int64_t> symbol_values) {
   std::vector<std::optional<Tensor>> live(graph.values.size());
-  std::vector<std::vector<int64_t>> shapes;
-  for (size_t i = 0; i < given.size(); ++i) {
-    shapes.push_back(given[i].shape());
-    live[graph.inputs[i].value] = given[i];
-  }
-  const std::vector<int64_t> symbol_values = bind_symbols(signature, shapes);
+  for (size_t i = 0; i < inputs.size(); ++i) live[graph.inputs[i].value] = inputs[i];
   const auto tensor_of = [&](ValueId id) { return graph[id].constant ? *graph[id].constant : live[id].value(); };
 
   const Uses uses(graph);
@@ -35,15 +34,29 @@ TensorMap run(const Graph& graph, const TensorMap& inputs) {
     std::vector<Tensor> operands;
     operands.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) operands.push_back(tensor_of(id));
-    std::vector<Tensor> results = run_node(graph, node, operands, symbol_values);
+    std::vector<Tensor> results = run_step(graph, node, operands, symbol_values);
     for (size_t j = 0; j < results.size(); ++j) live[node.outputs[j]] = std::move(results[j]);
     for (const auto* ids : {&node.inputs, &node.outputs})
       for (const ValueId id : *ids)
         if (!uses.is_output[id] && (uses.consumers[id].empty() || uses.consumers[id].back() == i)) live[id].reset();
   }
 
+  std::vector<Tensor> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const NamedValue& output : graph.outputs) outputs.push_back(tensor_of(output.value));
+  return outputs;
+}
+
+TensorMap run(const Graph& graph, const TensorMap& inputs) {
+  const Signature signature = signature_of(graph);
+  const std::vector<Tensor> given = order_inputs(signature, inputs);
+  std::vector<std::vector<int64_t>> shapes;
+  shapes.reserve(given.size());
+  for (const Tensor& tensor : given) shapes.push_back(tensor.shape());
+  std::vector<int64_t> symbol_values = bind_symbols(signature, shapes);
+  std::vector<Tensor> results = run_body(graph, given, symbol_values);
   TensorMap outputs;
-  for (const auto& [name, id] : graph.outputs) outputs.emplace(name, tensor_of(id));
+  for (size_t i = 0; i < results.size(); ++i) outputs.emplace(graph.outputs[i].name, std::move(results[i]));
   return outputs;
 }
 

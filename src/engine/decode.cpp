@@ -128,6 +128,18 @@ class Decoder {
             .info = read(*step.info())};
   }
 
+  SymbolValue read(const stored::SymbolValue& one) { return {one.symbol(), read(*one.value())}; }
+
+  HostStep read(const stored::HostStep& step) {
+    if (const auto* segment = step.action_as_Segment()) return Segment{segment->first(), segment->end()};
+    if (const auto* readback = step.action_as_Readback()) return Readback{read(*readback->from()), readback->symbol()};
+    if (const auto* assignment = step.action_as_Assignment()) return read_all(assignment->values());
+    if (const auto* skip = step.action_as_Skip()) return Skip{read(*skip->unless()), skip->target()};
+    const auto* repeat = step.action_as_Repeat();
+    require(repeat != nullptr, "has a host step of an unknown kind");
+    return Repeat{repeat->counter(), repeat->target()};
+  }
+
   Program read(const stored::Program& program) {
     symbols_ = read_all(program.symbols());
     for (size_t i = 0; i < symbols_.size(); ++i) symbols_[i].index = static_cast<int>(i);
@@ -135,7 +147,8 @@ class Decoder {
     return {.name = read(*program.name()),
             .signature = {symbols_, read_all(program.inputs()), read_all(program.outputs())},
             .arena_bytes = program.arena_bytes(),
-            .steps = read_all(program.steps())};
+            .steps = read_all(program.steps()),
+            .script = program.script() != nullptr ? read_all(program.script()) : std::vector<HostStep>()};
   }
 
   Kernel read(const stored::Kernel& kernel) {

@@ -103,13 +103,46 @@ class Encoder {
                               step.persistent, arguments, dependencies, info);
   }
 
+  Offset<stored::Segment> write(const Segment& segment) {
+    return stored::CreateSegment(builder_, segment.first, segment.end);
+  }
+
+  Offset<stored::Readback> write(const Readback& readback) {
+    return stored::CreateReadback(builder_, write(readback.from), readback.symbol);
+  }
+
+  Offset<stored::SymbolValue> write(const SymbolValue& one) {
+    return stored::CreateSymbolValue(builder_, one.symbol, write(one.value));
+  }
+
+  Offset<stored::Assignment> write(const Assignment& assignment) {
+    return stored::CreateAssignment(builder_, write_all(assignment));
+  }
+
+  Offset<stored::Skip> write(const Skip& skip) { return stored::CreateSkip(builder_, write(skip.unless), skip.target); }
+
+  Offset<stored::Repeat> write(const Repeat& repeat) {
+    return stored::CreateRepeat(builder_, repeat.counter, repeat.target);
+  }
+
+  template <class Action>
+  Offset<stored::HostStep> as_host_step(Offset<Action> action) {
+    return stored::CreateHostStep(builder_, stored::ActionTraits<Action>::enum_value, action.Union());
+  }
+
+  Offset<stored::HostStep> write(const HostStep& step) {
+    return std::visit([&](const auto& action) { return as_host_step(write(action)); }, step);
+  }
+
   Offset<stored::Program> write(const Program& program) {
     const auto name = write(program.name);
     const auto symbols = write_all(program.signature.symbols);
     const auto inputs = write_all(program.signature.inputs);
     const auto outputs = write_all(program.signature.outputs);
     const auto steps = write_all(program.steps);
-    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps);
+    Offset<flatbuffers::Vector<Offset<stored::HostStep>>> script;
+    if (!program.script.empty()) script = write_all(program.script);
+    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps, script);
   }
 
   Offset<stored::Kernel> write(const Kernel& kernel) {

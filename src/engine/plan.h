@@ -82,12 +82,42 @@ struct Step {
   StepInfo info;
 };
 
+/// Launches the steps from `first` up to `end`, which depend only on one another, after all that was launched before.
+struct Segment {
+  int first = 0;
+  int end = 0;
+};
+
+/// Waits for all that was launched, then sets a symbol to the int64 at an address.
+struct Readback {
+  Address from;
+  int symbol = 0;
+};
+
+/// Goes on at a later host step, or at the script's end, if `unless` is zero.
+struct Skip {
+  Dim unless;
+  int target = 0;
+};
+
+/// Adds 1 to a symbol and goes back to an earlier host step. Nothing between the two sets that symbol, and loops lie
+/// wholly inside one another or apart, so every script ends.
+struct Repeat {
+  int counter = 0;
+  int target = 0;
+};
+
+/// They set only symbols that stand in no input's shape. A value outside a symbol's range fails the run.
+using HostStep = std::variant<Segment, Readback, Assignment, Skip, Repeat>;
+
 /// Something that a context can run: the network, or a stage around it.
 struct Program {
   std::string name;
   Signature signature;
   int64_t arena_bytes = 0;  ///< Scratch memory, one arena per context, enough for the largest shapes.
   std::vector<Step> steps;
+  /// What the host does in a run. If it is empty, the host launches all steps at once.
+  std::vector<HostStep> script;
 };
 
 constexpr std::string_view kPreprocessProgram = "preprocess";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 
@@ -77,6 +78,74 @@ class StepValidator {
   size_t index_;
 };
 
+class ScriptValidator {
+ public:
+  explicit ScriptValidator(const Program& program)
+      : program_(program), is_input_(program.signature.symbols.size()), last_set_(is_input_.size(), -1) {
+    for (const Port& port : program.signature.inputs)
+      for (const Dim& dim : port.shape)
+        if (const std::optional<int> symbol = dim.symbol()) is_input_.at(*symbol) = true;
+  }
+
+  void run() {
+    for (; at_ < std::ssize(program_.script); ++at_)
+      std::visit([&](const auto& step) { check(step); }, program_.script[at_]);
+    require(at_ == 0 || launched_ == std::ssize(program_.steps), "leaves steps that no segment launches");
+  }
+
+ private:
+  void require(bool condition, std::string_view fault) const {
+    if (!condition) fail(ErrorCode::kInvalidFile, "host step {} of program {} {}", at_, quote(program_.name), fault);
+  }
+
+  /// Gives the last step before this one that sets the symbol, or -1.
+  int set(int symbol) {
+    require(is_index(symbol, is_input_.size()) && !is_input_[symbol], "sets a size that is not its to set");
+    return std::exchange(last_set_[symbol], at_);
+  }
+
+  void check(const Segment& segment) {
+    require(segment.first == launched_ && segment.first <= segment.end && segment.end <= std::ssize(program_.steps),
+            "launches steps that are not the next ones");
+    for (; launched_ < segment.end; ++launched_)
+      for (const int dependency : program_.steps[launched_].dependencies)
+        require(dependency >= segment.first, "launches a step that waits for one of another segment");
+  }
+
+  /// The offset is checked when it is read, against the size that the buffer has then.
+  void check(const Readback& readback) {
+    set(readback.symbol);
+    const auto [space, port] = std::pair(readback.from.space, readback.from.port);
+    require(space == Address::Space::kArena ||
+                (space == Address::Space::kInput && is_index(port, program_.signature.inputs.size())) ||
+                (space == Address::Space::kOutput && is_index(port, program_.signature.outputs.size())),
+            "reads from memory that does not exist");
+  }
+
+  void check(const Assignment& assignment) {
+    for (const SymbolValue& one : assignment) set(one.symbol);
+  }
+
+  void check(const Skip& skip) const {
+    require(skip.target > at_ && skip.target <= std::ssize(program_.script), "skips to a step that is not a later one");
+  }
+
+  void check(const Repeat& repeat) {
+    require(is_index(repeat.target, at_), "goes back to a step that is not an earlier one");
+    require(set(repeat.counter) < repeat.target, "ends a loop that sets its own counter");
+    for (; !loops_.empty() && loops_.back().second >= repeat.target; loops_.pop_back())
+      require(loops_.back().first >= repeat.target, "ends a loop that starts inside another");
+    loops_.emplace_back(repeat.target, at_);
+  }
+
+  const Program& program_;
+  std::vector<bool> is_input_;
+  std::vector<int> last_set_;
+  std::vector<std::pair<int, int>> loops_;  ///< The first and last steps of those that lie in no other so far.
+  int at_ = 0;
+  int launched_ = 0;
+};
+
 void validate_ports(std::span<const Port> ports, bool inputs) {
   std::set<std::string_view> names;
   for (const Port& port : ports) {
@@ -112,6 +181,7 @@ void validate(const Plan& plan, size_t constant_bytes) {
     validate_ports(program.signature.inputs, true);
     validate_ports(program.signature.outputs, false);
     for (size_t i = 0; i < program.steps.size(); ++i) StepValidator(plan, constant_bytes, program, i).run();
+    ScriptValidator(program).run();
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/graph.h"
+#include "ir/host_steps.h"
 
 namespace tenon {
 namespace {
@@ -15,6 +16,7 @@ class Checker {
     for (const auto* ids : {&node_.inputs, &node_.outputs})
       for (const ValueId id : *ids)
         if (id < 0 || id >= std::ssize(graph_.values)) fail(ErrorCode::kInvalidArgument, "there is no value {}", id);
+    if (is_host_step(node_)) return check_host_step(graph_, node_);
     expect(node_.outputs.size() == 1, "one output");
     expect(y().rank() <= kMaxRank, "at most {} axes", kMaxRank);
     for_sampled_symbols([&](std::span<const int64_t> symbol_values) {
@@ -22,7 +24,11 @@ class Checker {
       expect(std::all_of(sizes.begin(), sizes.end(), [](int64_t size) { return size >= 0; }), "no negative size");
       element_count(sizes);
     });
-    std::visit([&](const auto& op) { check(op); }, node_.op);
+    std::visit(
+        [this]<class T>(const T& op) {
+          if constexpr (!kIsHostStep<T>) this->check(op);
+        },
+        node_.op);
   }
 
  private:
@@ -308,6 +314,16 @@ class Checker {
            "an int32 window per row and column");
     expect(x(2).dtype == DType::kI32 && x(2).rank() == 1, "a row of int32 weights");
     expect(x(3).dtype == DType::kF32 && x(3).shape == Shape{channels, 3}, "three float32 numbers per channel");
+  }
+
+  void check(const Suppress&) const {
+    expect(node_.inputs.size() == 4, "four inputs");
+    expect(y().dtype == DType::kI64 && y().rank() == 2, "an int64 output of 2 axes");
+    expect(is_float(x().dtype) && x().rank() == 3 && x().shape[0] == y().shape[0] && x().shape[2] == 4,
+           "a row of boxes for each row of the output");
+    expect(x(1).dtype == DType::kI64 && x(1).shape == Shape{y().shape[0]}, "an int64 count for each row");
+    expect(is_float(x(2).dtype) && x(2).rank() == 0 && x(3).dtype == DType::kI64 && x(3).rank() == 0,
+           "a float threshold and an int64 limit");
   }
 
   const Graph& graph_;

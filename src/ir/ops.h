@@ -3,8 +3,10 @@
 // says otherwise: it computes in the computed type and rounds once, on storing.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -148,10 +150,55 @@ struct Attention {
   bool zero_masked_rows = false;
 };
 
+/// Greedy non-maximum suppression. boxes[R, N, 4], candidates[R], a float threshold[] and most[] -> y[R, K], where all
+/// that count are int64. A box is its least and then its greatest corner. Of the first `candidates` of a row, one is
+/// kept unless its intersection over union with one kept before exceeds `threshold`, or min(most, K) are kept already.
+/// A row of y has the positions of those kept, then -1. Computes in float32.
+struct Suppress {};
+
+// The next three are host steps: they set symbols that stand in no input's shape, each within its range or the run
+// fails. Later nodes may use those symbols without reading any output, so a host step is never dropped, and no node
+// moves up past one. A body has a prefix of its graph's symbols; those that it sets mean nothing outside it.
+//
+// Where one value is handed over as another, each size of the second is the first's, or a symbol that this sets.
+
+struct Graph;
+
+/// Sets `symbol` to an int64 scalar, which it also gives.
+struct Measure {
+  int symbol = 0;
+};
+
+/// Runs one body, by whether `condition` is other than zero, and hands its outputs over as the node's. The node's
+/// inputs are those of `if_true`, then those of `if_false`.
+struct If {
+  Dim condition;
+  std::shared_ptr<const Graph> if_true;
+  std::shared_ptr<const Graph> if_false;
+};
+
+/// Runs `body` with the symbol `iteration` at 0, 1, 2..., `limit` times or until `again` is zero after a run; then sets
+/// the symbol `count` to the number of runs. The node's inputs are the body's. The first `carried` are handed over to
+/// it, and later its first `carried` outputs in their place, and last come out of the node. Its other outputs have one
+/// shape throughout, and come out stacked along a new first axis.
+struct Loop {
+  std::shared_ptr<const Graph> body;
+  int carried = 0;
+  Dim limit;
+  Dim again = 1;
+  int iteration = 0;
+  int count = 0;
+};
+
+template <class T>
+constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
+
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
-                        Attention, Scan, Sort, Scatter>;
+                        Attention, Scan, Sort, Scatter, Suppress, Measure, If, Loop>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);
+/// Such as "axis=1". It leaves out bodies.
+std::string settings_of(const Op& op);
 
 }  // namespace tenon

@@ -2,14 +2,15 @@
 #include <array>
 
 #include "ir/graph.h"
+#include "ir/host_steps.h"
 
 namespace tenon {
 namespace {
 
 /// In the order of `Op`'s alternatives.
-constexpr auto kOpNames =
-    std::to_array<std::string_view>({"map", "reshape", "transpose", "slice", "concat", "reduce", "pool", "conv",
-                                     "matmul", "softmax", "resample", "norm", "attention", "scan", "sort", "scatter"});
+constexpr auto kOpNames = std::to_array<std::string_view>(
+    {"map",      "reshape", "transpose", "slice", "concat", "reduce",  "pool",     "conv",    "matmul", "softmax",
+     "resample", "norm",    "attention", "scan",  "sort",   "scatter", "suppress", "measure", "if",     "loop"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -64,30 +65,47 @@ std::string settings(const Scatter& op) {
 }
 std::string settings(const Resample& op) { return op.channels_last ? "channels_last" : ""; }
 
-}  // namespace
+std::string settings(const Suppress&) { return {}; }
+std::string settings(const Measure& op) { return format("symbol={}", op.symbol); }
+std::string settings(const If& op) { return op.condition.to_string(); }
+std::string settings(const Loop& op) {
+  return format("carried={} limit={} again={}", op.carried, op.limit.to_string(), op.again.to_string());
+}
 
-std::string_view name_of(const Op& op) { return kOpNames.at(op.index()); }
-
-std::string to_string(const Graph& graph) {
+std::string lines_of(const Graph& graph, const std::string& indent) {
   const auto declaration = [&](ValueId id) {
     return format("%{}: {}{}", id, name_of(graph[id].dtype), to_string(graph[id].shape));
   };
   const auto mention = [&](ValueId id) { return graph[id].constant ? "const " + declaration(id) : format("%{}", id); };
 
   std::string text;
-  for (const Symbol& symbol : graph.symbols)
-    text += format("symbol {} = {}..{}..{}\n", quote(symbol.name), symbol.min, symbol.typical, symbol.max);
-  for (const auto& [name, id] : graph.inputs) text += format("{} = input {}\n", declaration(id), quote(name));
+  for (const auto& [name, id] : graph.inputs) text += indent + format("{} = input {}\n", declaration(id), quote(name));
   for (const Node& node : graph.nodes) {
-    text += format("{} = {}({})", join(node.outputs, ", ", declaration), name_of(node.op),
-                   join(node.inputs, ", ", mention));
-    const std::string details = std::visit([](const auto& op) { return settings(op); }, node.op);
+    text += indent + format("{} = {}({})", join(node.outputs, ", ", declaration), name_of(node.op),
+                            join(node.inputs, ", ", mention));
+    const std::string details = settings_of(node.op);
     if (!details.empty()) text += " " + details;
     if (!node.origins.empty()) text += "  # " + join(node.origins, ", ", printable);
     text += "\n";
+    for (const Graph* body : bodies_of(node)) text += lines_of(*body, indent + "  ");
   }
-  for (const auto& [name, id] : graph.outputs) text += format("output {} = {}\n", quote(name), mention(id));
+  for (const auto& [name, id] : graph.outputs) text += indent + format("output {} = {}\n", quote(name), mention(id));
   return text;
+}
+
+}  // namespace
+
+std::string_view name_of(const Op& op) { return kOpNames.at(op.index()); }
+
+std::string settings_of(const Op& op) {
+  return std::visit([](const auto& primitive) { return settings(primitive); }, op);
+}
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  for (const Symbol& symbol : graph.symbols)
+    text += format("symbol {} = {}..{}..{}\n", quote(symbol.name), symbol.min, symbol.typical, symbol.max);
+  return text + lines_of(graph, "");
 }
 
 }  // namespace tenon

@@ -11,6 +11,8 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
   if (std::holds_alternative<Map>(task.op)) {
     add_map(task, target, candidates);
     add_transpose(task, target, candidates);
+  } else if (std::holds_alternative<Suppress>(task.op)) {
+    add_suppress(task, target, candidates);
   } else if (std::holds_alternative<Pool>(task.op)) {
     add_pool(task, target, candidates);
   } else if (std::holds_alternative<Reduce>(task.op)) {

@@ -19,6 +19,7 @@ void add_rows(const Task& task, const Target& target, Candidates& candidates);
 void add_transpose(const Task& task, const Target& target, Candidates& candidates);
 void add_depthwise(const Task& task, const Target& target, Candidates& candidates);
 void add_attention(const Task& task, const Target& target, Candidates& candidates);
+void add_suppress(const Task& task, const Target& target, Candidates& candidates);
 void add_direct_product(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "ir/host_steps.h"
 #include "passes/passes.h"
 
 namespace tenon {
@@ -72,6 +73,8 @@ Multiply multiply_for(const Graph& graph, const Node& node, Precision precision)
 }  // namespace
 
 void apply_precision(Graph& graph, Precision precision) {
+  if (has_host_steps(graph))
+    return for_each_stretch(graph, [&](Graph& stretch) { apply_precision(stretch, precision); });
   if (precision == Precision::kFp32) store_inner_floats_as(graph, DType::kF32);
   if (precision == Precision::kFp16) store_inner_floats_as(graph, DType::kF16);
   if (precision == Precision::kBf16) store_inner_floats_as(graph, DType::kBF16);

@@ -1,8 +1,10 @@
+#include "ir/host_steps.h"
 #include "passes/passes.h"
 
 namespace tenon {
 
 void optimize(Graph& graph) {
+  if (has_host_steps(graph)) return for_each_stretch(graph, optimize);
   // One rewrite can make room for another, but hardly ever more than once; the bound keeps the time linear.
   constexpr int kMostRounds = 8;
   remove_dead_code(graph);

@@ -1,6 +1,8 @@
 // Graph rewrites. Each takes and leaves a graph that `verify` accepts, keeps its signature, and takes time about linear
-// in its size.
+// in its size. Only `remove_dead_code`, `optimize` and `apply_precision` take one with host steps.
 #pragma once
+
+#include <functional>
 
 #include "base/precision.h"
 #include "ir/graph.h"
@@ -19,6 +21,10 @@ void fold_affine(Graph& graph);
 void fuse_maps(Graph& graph);
 /// conv(a map that pads x with a literal zero) -> conv(x) with more padding.
 void fold_padding(Graph& graph);
+
+/// Runs a pass that knows no host step on each stretch of nodes between them, in the bodies too. To the pass, a stretch
+/// is a graph whose inputs and outputs are the values that cross its ends.
+void for_each_stretch(Graph& graph, const std::function<void(Graph&)>& pass);
 
 /// All the above, in an order that leaves nothing more for them to do. What the CPU backend runs.
 void optimize(Graph& graph);

@@ -1,3 +1,4 @@
+#include "ir/host_steps.h"
 #include "passes/editing.h"
 #include "passes/passes.h"
 
@@ -8,7 +9,7 @@ void remove_dead_code(Graph& graph) {
   for (const NamedValue& output : graph.outputs) needed[output.value] = true;
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     for (const ValueId id : graph.nodes[i].outputs)
-      if (needed[id]) dead[i] = false;
+      if (needed[id] || is_host_step(graph.nodes[i])) dead[i] = false;
     if (dead[i]) continue;
     for (const ValueId id : graph.nodes[i].inputs) needed[id] = true;
   }

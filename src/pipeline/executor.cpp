@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "runtime/engine.h"
 #include "runtime/timing.h"
@@ -23,10 +24,10 @@ class GpuExecutor final : public Executor {
     PortBuffers stage_buffers = upload_ports(before, inputs);
     network_.set_input_shapes(before.output_shapes());
     PortBuffers buffers;
-    std::vector<Tensor> results;
-    for (size_t port = 0; port < signature().outputs.size(); ++port) {
-      results.push_back(Tensor::uninitialized(signature().outputs[port].dtype, network_.output_shapes()[port]));
-      buffers.outputs.emplace_back(engine_.device(), results.back().size_bytes(), "an output");
+    const std::vector<Port>& ports = signature().outputs;
+    for (size_t port = 0; port < ports.size(); ++port) {
+      const int64_t bytes = element_count(network_.output_shapes()[port]) * size_of(ports[port].dtype);
+      buffers.outputs.emplace_back(engine_.device(), bytes, "an output");
     }
 
     enqueue(before, stage_buffers, stream_.handle());
@@ -35,9 +36,10 @@ class GpuExecutor final : public Executor {
     stream_.synchronize();
 
     TensorMap outputs;
-    for (size_t port = 0; port < results.size(); ++port) {
-      buffers.outputs[port].download({results[port].data(), results[port].size_bytes()});
-      outputs.emplace(signature().outputs[port].name, results[port]);
+    for (size_t port = 0; port < ports.size(); ++port) {
+      Tensor result = Tensor::uninitialized(ports[port].dtype, network_.result_shapes()[port]);
+      buffers.outputs[port].download({result.data(), result.size_bytes()});
+      outputs.emplace(ports[port].name, std::move(result));
     }
     return outputs;
   }

@@ -14,11 +14,19 @@ Region region_of(const DeviceBuffer& buffer) {
   return {reinterpret_cast<CUdeviceptr>(buffer.data()), static_cast<int64_t>(buffer.size())};
 }
 
+using Shapes = std::vector<std::vector<int64_t>>;
+
+Shapes shapes_of(std::span<const Port> ports, std::span<const int64_t> symbols) {
+  Shapes shapes;
+  for (const Port& port : ports) shapes.push_back(evaluate(port.shape, symbols));
+  return shapes;
+}
+
 /// Regions of the ports' sizes, as yet without addresses.
-std::vector<Region> regions_of(std::span<const Port> ports, std::span<const int64_t> symbols) {
+std::vector<Region> regions_of(std::span<const Port> ports, const Shapes& shapes) {
   std::vector<Region> regions;
-  for (const Port& port : ports)
-    regions.push_back({0, checked_multiply(element_count(evaluate(port.shape, symbols)), size_of(port.dtype))});
+  for (size_t i = 0; i < ports.size(); ++i)
+    regions.push_back({0, checked_multiply(element_count(shapes[i]), size_of(ports[i].dtype))});
   return regions;
 }
 
@@ -95,23 +103,29 @@ std::vector<void*> addresses_of(std::span<const DeviceBuffer> buffers, std::span
 }  // namespace
 
 void Context::State::set_symbols(std::vector<int64_t> values) {
-  std::vector<Region> inputs = regions_of(program.signature.inputs, values);
-  memory.outputs = regions_of(program.signature.outputs, values);
+  const Signature& signature = program.signature;
+  Shapes shapes = script ? output_bounds(signature, values) : shapes_of(signature.outputs, values);
+  std::vector<Region> inputs = regions_of(signature.inputs, shapes_of(signature.inputs, values));
+  memory.outputs = regions_of(signature.outputs, shapes);
   memory.inputs = std::move(inputs);
-  output_shapes.clear();
-  for (const Port& port : program.signature.outputs) output_shapes.push_back(evaluate(port.shape, values));
+  output_shapes = std::move(shapes);
   symbols = std::move(values);
 }
 
-BoundProgram& Context::State::bind(std::span<const void* const> inputs, std::span<void* const> outputs) {
+void Context::State::bind(std::span<const void* const> inputs, std::span<void* const> outputs) {
   place(inputs, program.signature.inputs, "input", memory.inputs);
   place(outputs, program.signature.outputs, "output", memory.outputs);
   check_apart(memory, program.signature);
+}
+
+BoundProgram& Context::State::schedule() {
   const auto found = std::find_if(schedules.begin(), schedules.end(),
                                   [&](const BoundProgram& schedule) { return schedule.symbols() == symbols; });
   if (found == schedules.end()) {
     if (schedules.size() == kMostSchedules) schedules.pop_back();
-    return schedules.emplace_front(RuntimeAccess::state(engine), program, symbols, memory);
+    const Segment all = {0, static_cast<int>(program.steps.size())};
+    return schedules.emplace_front(RuntimeAccess::state(engine), program, needed_steps(program, all, symbols), symbols,
+                                   memory);
   }
   // Out of the list while it changes, so that a failure drops it.
   std::list<BoundProgram> changing;
@@ -121,14 +135,22 @@ BoundProgram& Context::State::bind(std::span<const void* const> inputs, std::spa
   return schedules.front();
 }
 
-BoundProgram& Context::State::bind(const PortBuffers& buffers) {
-  return bind(addresses_of(buffers.inputs, memory.inputs), addresses_of(buffers.outputs, memory.outputs));
+void Context::State::start(CUstream queue) {
+  if (!script) return schedule().enqueue(queue);
+  result_shapes.clear();
+  const auto launch = [&](BoundProgram& segment) { segment.enqueue(queue); };
+  result_shapes = shapes_of(program.signature.outputs, script->run(symbols, memory, queue, launch));
+}
+
+void Context::State::bind(const PortBuffers& buffers) {
+  bind(addresses_of(buffers.inputs, memory.inputs), addresses_of(buffers.outputs, memory.outputs));
 }
 
 Context::Context(const Engine& engine, std::string_view program)
     : state_(new State{engine, program_of(engine, program)}) {
   state_->arena = DeviceBuffer(engine.device(), state_->program.arena_bytes, "a context's scratch memory");
   state_->memory = {.arena = region_of(state_->arena), .constants = region_of(RuntimeAccess::state(engine).constants)};
+  if (!state_->program.script.empty()) state_->script.emplace(RuntimeAccess::state(engine), state_->program);
   std::vector<int64_t> typical_values;
   for (const Symbol& symbol : state_->program.signature.symbols) typical_values.push_back(symbol.typical);
   state_->set_symbols(std::move(typical_values));
@@ -148,25 +170,33 @@ void Context::set_input_shapes(const std::vector<std::vector<int64_t>>& shapes) 
 
 const std::vector<std::vector<int64_t>>& Context::output_shapes() const { return state_->output_shapes; }
 
+const std::vector<std::vector<int64_t>>& Context::result_shapes() const {
+  if (!state_->script) return state_->output_shapes;
+  if (state_->result_shapes.size() != state_->output_shapes.size())
+    fail(ErrorCode::kInvalidArgument, "this program's shapes are known only after a run. Call enqueue first");
+  return state_->result_shapes;
+}
+
 void Context::enqueue(std::span<const void* const> inputs, std::span<void* const> outputs, StreamHandle stream) {
   const DeviceScope scope(state_->engine.device());
-  state_->bind(inputs, outputs).enqueue(stream);
+  state_->bind(inputs, outputs);
+  state_->start(stream);
 }
 
 TensorMap Context::run(const TensorMap& inputs) {
   PortBuffers& staging = state_->staging;
   const std::vector<Tensor> ordered = prepare_ports(*this, inputs, staging);
   const std::vector<Port>& ports = state_->program.signature.outputs;
-  std::vector<Tensor> results;
-  results.reserve(ports.size());
-  for (size_t i = 0; i < ports.size(); ++i)
-    results.push_back(Tensor::uninitialized(ports[i].dtype, output_shapes()[i]));
 
   if (!state_->stream) state_->stream.emplace(state_->engine.device());
   StreamHandle stream = state_->stream->handle();
   for (size_t i = 0; i < ordered.size(); ++i)
     staging.inputs[i].upload_async({ordered[i].data(), ordered[i].size_bytes()}, stream);
   tenon::enqueue(*this, staging, stream);
+  std::vector<Tensor> results;
+  results.reserve(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i)
+    results.push_back(Tensor::uninitialized(ports[i].dtype, result_shapes()[i]));
   for (size_t i = 0; i < results.size(); ++i)
     staging.outputs[i].download_async({results[i].data(), results[i].size_bytes()}, stream);
   state_->stream->synchronize();
@@ -186,7 +216,8 @@ PortBuffers upload_ports(Context& context, const TensorMap& inputs) {
 void enqueue(Context& context, const PortBuffers& buffers, StreamHandle stream) {
   Context::State& state = RuntimeAccess::state(context);
   const DeviceScope scope(state.engine.device());
-  state.bind(buffers).enqueue(stream);
+  state.bind(buffers);
+  state.start(stream);
 }
 
 }  // namespace tenon

@@ -35,13 +35,7 @@ BoundStep::BoundStep(const Step& step, CUfunction function, int multiprocessors,
              .threads = static_cast<unsigned>(step.threads),
              .cluster = static_cast<unsigned>(step.cluster),
              .shared_bytes = static_cast<unsigned>(step.shared_bytes)} {
-  for (int axis = 0; axis < 3; ++axis) {
-    int64_t blocks = step.grid[axis].evaluate(symbols);
-    if (axis == 0 && step.persistent) blocks = std::min<int64_t>(blocks, resident_blocks(shape_, multiprocessors));
-    if (blocks < 1 || blocks > kLargestGrid[axis] || (axis == 0 && blocks % step.cluster != 0))
-      fail_step(format("would have {} blocks along axis {}, in clusters of {}", blocks, axis, step.cluster));
-    shape_.grid[axis] = static_cast<unsigned>(blocks);
-  }
+  set_grid(multiprocessors, symbols);
   const auto is_map = [](const Argument& argument) { return std::holds_alternative<TensorMapRecipe>(argument); };
   maps_.resize(std::count_if(step.arguments.begin(), step.arguments.end(), is_map));
   words_.resize(step.arguments.size() - maps_.size());
@@ -49,6 +43,26 @@ BoundStep::BoundStep(const Step& step, CUfunction function, int multiprocessors,
   uint64_t* word = words_.data();
   for (const Argument& argument : step.arguments)
     pointers_.push_back(is_map(argument) ? map++ : static_cast<void*>(word++));
+}
+
+void BoundStep::set_grid(int multiprocessors, std::span<const int64_t> symbols) {
+  for (int axis = 0; axis < 3; ++axis) {
+    int64_t blocks = step_.grid[axis].evaluate(symbols);
+    if (axis == 0 && step_.persistent) blocks = std::min<int64_t>(blocks, resident_blocks(shape_, multiprocessors));
+    if (blocks < 1 || blocks > kLargestGrid[axis] || (axis == 0 && blocks % step_.cluster != 0))
+      fail_step(format("would have {} blocks along axis {}, in clusters of {}", blocks, axis, step_.cluster));
+    shape_.grid[axis] = static_cast<unsigned>(blocks);
+  }
+}
+
+bool BoundStep::resize(int multiprocessors, const Memory& memory, std::span<const int64_t> symbols) {
+  const std::array<unsigned, 3> grid = shape_.grid;
+  const std::vector<uint64_t> words = words_;
+  const std::vector<CUtensorMap> maps = maps_;
+  set_grid(multiprocessors, symbols);
+  bind(memory, symbols);
+  return grid != shape_.grid || words != words_ ||
+         !std::ranges::equal(std::as_bytes(std::span(maps)), std::as_bytes(std::span(maps_)));
 }
 
 void BoundStep::bind(const Memory& memory, std::span<const int64_t> symbols) {

@@ -38,6 +38,8 @@ class BoundStep {
   BoundStep(BoundStep&&) = default;
 
   void bind(const Memory& memory, std::span<const int64_t> symbols);
+  /// Takes other shapes, at which the step must still be needed, and says whether that changed anything.
+  bool resize(int multiprocessors, const Memory& memory, std::span<const int64_t> symbols);
   /// Whether any argument differs between the two.
   bool is_affected(const Memory& before, const Memory& after) const;
 
@@ -45,6 +47,7 @@ class BoundStep {
   void** arguments() { return pointers_.data(); }
 
  private:
+  void set_grid(int multiprocessors, std::span<const int64_t> symbols);
   CUdeviceptr resolve(const Address& address, const Memory& memory, std::span<const int64_t> symbols) const;
   [[noreturn]] void fail_step(std::string_view fault) const;
 

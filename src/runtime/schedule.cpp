@@ -6,16 +6,33 @@
 
 namespace tenon {
 
-BoundProgram::BoundProgram(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols,
-                           const Memory& memory)
-    : engine_(engine), program_(program), symbols_(std::move(symbols)), memory_(memory) {
+std::vector<int> needed_steps(const Program& program, const Segment& segment, std::span<const int64_t> symbols) {
+  std::vector<int> steps;
+  for (int index = segment.first; index < segment.end; ++index)
+    if (BoundStep::is_needed(program.steps[index], symbols)) steps.push_back(index);
+  return steps;
+}
+
+BoundProgram::BoundProgram(const Engine::State& engine, const Program& program, std::vector<int> steps,
+                           std::vector<int64_t> symbols, const Memory& memory)
+    : engine_(engine), program_(program), symbols_(std::move(symbols)), memory_(memory), steps_(std::move(steps)) {
   const int multiprocessors = device_info(engine.device).multiprocessors;
-  for (int index = 0; index < std::ssize(program.steps); ++index) {
+  for (const int index : steps_) {
     const Step& step = program.steps[index];
-    if (!BoundStep::is_needed(step, symbols_)) continue;
-    steps_.push_back(index);
     launches_.emplace_back(step, engine.functions[step.kernel], multiprocessors, symbols_).bind(memory, symbols_);
   }
+}
+
+void BoundProgram::resize(const std::vector<int64_t>& symbols, const Memory& memory) {
+  if (symbols == symbols_) return rebind(memory);
+  const int multiprocessors = device_info(engine_.device).multiprocessors;
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    BoundStep& launch = launches_[i];
+    if (launch.resize(multiprocessors, memory, symbols) && graph_)
+      graph_->set_arguments(nodes_[i], launch.shape(), launch.arguments());
+  }
+  symbols_ = symbols;
+  memory_ = memory;
 }
 
 void BoundProgram::rebind(const Memory& memory) {

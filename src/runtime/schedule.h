@@ -9,12 +9,16 @@
 
 namespace tenon {
 
-/// The launches of a program at one set of shapes, and their graph once it has been asked for. All of this needs a
-/// DeviceScope.
+/// Those of a segment's steps that have anything to do at these shapes.
+std::vector<int> needed_steps(const Program& program, const Segment& segment, std::span<const int64_t> symbols);
+
+/// The launches of a program or a segment at one set of shapes, and their graph once it has been asked for. All of this
+/// needs a DeviceScope.
 class BoundProgram {
  public:
   /// `engine` and `program` must outlive this.
-  BoundProgram(const Engine::State& engine, const Program& program, std::vector<int64_t> symbols, const Memory& memory);
+  BoundProgram(const Engine::State& engine, const Program& program, std::vector<int> steps,
+               std::vector<int64_t> symbols, const Memory& memory);
 
   const std::vector<int64_t>& symbols() const { return symbols_; }
   std::span<BoundStep> launches() { return launches_; }
@@ -24,6 +28,8 @@ class BoundProgram {
   /// Renews the arguments of just those launches that touch a buffer which moved. After a failure some are old and
   /// some new, so the schedule must be dropped.
   void rebind(const Memory& memory);
+  /// The same for other shapes too, at which the same steps must be needed. It keeps the graph.
+  void resize(const std::vector<int64_t>& symbols, const Memory& memory);
   /// Builds the graph, if one is to be used, which `enqueue` would otherwise do.
   void prepare();
   void enqueue(CUstream stream);

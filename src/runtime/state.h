@@ -8,6 +8,7 @@
 #include "driver/resources.h"
 #include "runtime/engine.h"
 #include "runtime/schedule.h"
+#include "runtime/script.h"
 #include "runtime/timing.h"
 
 namespace tenon {
@@ -34,14 +35,23 @@ struct __attribute__((visibility("hidden"))) Context::State {
 
   std::list<BoundProgram> schedules;  ///< The most recently used first.
 
+  // In place of `schedules`, for a program with host steps.
+  std::optional<Script> script;
+  std::vector<std::vector<int64_t>> result_shapes;
+
   // For `run` alone, and made by its first call.
   std::optional<Stream> stream;
   PortBuffers staging;
 
   void set_symbols(std::vector<int64_t> values);
-  /// Checks the caller's buffers, and gives the schedule for the present shapes, bound to them. Needs a DeviceScope.
-  BoundProgram& bind(std::span<const void* const> inputs, std::span<void* const> outputs);
-  BoundProgram& bind(const PortBuffers& buffers);
+  /// Checks the caller's buffers, and takes them for later runs.
+  void bind(std::span<const void* const> inputs, std::span<void* const> outputs);
+  void bind(const PortBuffers& buffers);
+
+  // These two need a DeviceScope.
+  /// Of a program with no script, for the present shapes and buffers.
+  BoundProgram& schedule();
+  void start(CUstream queue);
 };
 
 struct RuntimeAccess {

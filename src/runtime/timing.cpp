@@ -37,6 +37,33 @@ double median(std::vector<double>& samples) {
   return *middle;
 }
 
+/// Runs a schedule's steps one at a time. The events are nodes of a graph, so that the host's pace plays no part.
+class StepTimer {
+ public:
+  StepTimer(int device, BoundProgram& schedule)
+      : steps_(schedule.steps()), events_(make_events(device, steps_.size() + 1)), graph_(device) {
+    CUgraphNode last = graph_.add_record(events_[0], {});
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      BoundStep& launch = schedule.launches()[i];
+      last = graph_.add_kernel(launch.shape(), launch.arguments(), {&last, 1}, false);
+      last = graph_.add_record(events_[i + 1], {&last, 1});
+    }
+    graph_.instantiate();
+  }
+
+  /// Adds each step's time to its total.
+  void run(const Stream& stream, std::vector<double>& milliseconds) {
+    graph_.launch(stream.handle());
+    stream.synchronize();
+    for (size_t i = 0; i < steps_.size(); ++i) milliseconds[steps_[i]] += events_[i + 1].milliseconds_since(events_[i]);
+  }
+
+ private:
+  std::span<const int> steps_;
+  std::vector<Event> events_;
+  LaunchGraph graph_;
+};
+
 }  // namespace
 
 std::vector<double> time_runs(Context& context, PortBuffers& buffers, const TimingOptions& options) {
@@ -44,7 +71,7 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
   Context::State& state = RuntimeAccess::state(context);
   const int device = state.engine.device();
   const DeviceScope scope(device);
-  BoundProgram& schedule = state.bind(buffers);
+  state.bind(buffers);
   std::vector<PinnedBuffer> inputs;
   std::vector<PinnedBuffer> outputs;
   if (options.host_copies) {
@@ -54,7 +81,7 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
   const Stream stream(device);
   const auto run = [&] {
     for (size_t i = 0; i < inputs.size(); ++i) buffers.inputs[i].upload_async(inputs[i].span(), stream.handle());
-    schedule.enqueue(stream.handle());
+    state.start(stream.handle());
     for (size_t i = 0; i < outputs.size(); ++i) buffers.outputs[i].download_async(outputs[i].span(), stream.handle());
   };
 
@@ -66,7 +93,7 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
     end.synchronize();
     milliseconds.push_back(end.milliseconds_since(ring[milliseconds.size() % ring.size()]));
   };
-  schedule.prepare();
+  if (!state.script) state.schedule().prepare();
   for (int i = 0; i < options.warm_up; ++i) run();
   ring[0].record(stream.handle());
   for (int i = 1; i <= options.iterations; ++i) {
@@ -83,30 +110,24 @@ std::vector<double> time_steps(Context& context, const PortBuffers& buffers, con
   Context::State& state = RuntimeAccess::state(context);
   const int device = state.engine.device();
   const DeviceScope scope(device);
-  BoundProgram& schedule = state.bind(buffers);
-  const std::span<BoundStep> launches = schedule.launches();
-
-  // The events are nodes of a graph, so that the host's pace plays no part.
-  const std::vector<Event> events = make_events(device, launches.size() + 1);
-  LaunchGraph graph(device);
-  CUgraphNode last = graph.add_record(events[0], {});
-  for (size_t i = 0; i < launches.size(); ++i) {
-    last = graph.add_kernel(launches[i].shape(), launches[i].arguments(), {&last, 1}, false);
-    last = graph.add_record(events[i + 1], {&last, 1});
-  }
-  graph.instantiate();
-
+  state.bind(buffers);
   const Stream stream(device);
-  std::vector<std::vector<double>> samples(launches.size());
+  std::optional<StepTimer> whole;
+  if (!state.script) whole.emplace(device, state.schedule());
+
+  std::vector<double> totals;
+  std::vector<std::vector<double>> samples(state.program.steps.size());
+  const auto time_segment = [&](BoundProgram& segment) { StepTimer(device, segment).run(stream, totals); };
   for (int run = -options.warm_up; run < options.iterations; ++run) {
-    graph.launch(stream.handle());
-    stream.synchronize();
-    for (size_t i = 0; run >= 0 && i < launches.size(); ++i)
-      samples[i].push_back(events[i + 1].milliseconds_since(events[i]));
+    totals.assign(samples.size(), 0);
+    if (whole)
+      whole->run(stream, totals);
+    else
+      state.script->run(state.symbols, state.memory, stream.handle(), time_segment);
+    for (size_t i = 0; run >= 0 && i < samples.size(); ++i) samples[i].push_back(totals[i]);
   }
-  std::vector<double> milliseconds(state.program.steps.size(), 0);
-  for (size_t i = 0; i < launches.size(); ++i) milliseconds[schedule.steps()[i]] = median(samples[i]);
-  return milliseconds;
+  std::ranges::transform(samples, totals.begin(), median);
+  return totals;
 }
 
 }  // namespace tenon

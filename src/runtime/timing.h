@@ -32,7 +32,8 @@ struct TimingOptions {
 std::vector<double> time_runs(Context& context, PortBuffers& buffers, const TimingOptions& options = {});
 
 /// The median milliseconds of each step of the context's program, with one step running at a time, in the plan's
-/// order. Zero for a skipped step. The sum exceeds a run's time, in which steps overlap. Ignores `host_copies`.
+/// order. Zero for a skipped step, and the total of its iterations for one in a loop. The sum exceeds a run's time, in
+/// which steps overlap. Ignores `host_copies`.
 std::vector<double> time_steps(Context& context, const PortBuffers& buffers, const TimingOptions& options = {});
 
 }  // namespace tenon

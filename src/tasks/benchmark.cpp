@@ -66,7 +66,7 @@ std::vector<LayerTime> time_nodes(const Graph& graph, const TensorMap& inputs, i
   std::vector<Tensor> values(graph.values.size());
   std::vector<std::vector<int64_t>> shapes;
   for (const auto& [name, id] : graph.inputs) shapes.push_back((values[id] = inputs.at(name)).shape());
-  const std::vector<int64_t> symbol_values = bind_symbols(signature_of(graph), shapes);
+  std::vector<int64_t> symbol_values = bind_symbols(signature_of(graph), shapes);
   const Uses uses(graph);
   std::vector<LayerTime> layers;
   for (const Node& node : graph.nodes) {
@@ -75,7 +75,7 @@ std::vector<LayerTime> time_nodes(const Graph& graph, const TensorMap& inputs, i
     std::vector<Tensor> results;
     std::vector<double> samples(iterations);
     for (double& sample : samples)
-      sample = milliseconds_of([&] { results = cpu::run_node(graph, node, operands, symbol_values); });
+      sample = milliseconds_of([&] { results = cpu::run_step(graph, node, operands, symbol_values); });
     for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
     for (const ValueId id : node.inputs) {
       if (uses.consumers[id].back() == std::ssize(layers)) values[id] = Tensor();

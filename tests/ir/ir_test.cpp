@@ -142,7 +142,7 @@ TEST_F(Graphs, AreVerified) {
   graph.nodes[1].op = Softmax{7};
   EXPECT_THAT(fault(), HasSubstr("node 1"));
   graph = valid;
-  b.symbol("loose", 1, 1, 2);
+  b.add(Map{Expr::index(0)}, {}, DType::kI64, {b.symbol("loose", 1, 1, 2)});
   EXPECT_THAT(fault(), HasSubstr("stands in no input's shape"));
 }
 
