@@ -58,7 +58,7 @@ class TapeWriter {
       case Expr::Kind::kInput:
         return expr.index == 0 ? "result.at[lane]"
                                : format("sides.{}.get(lane)", member_of_side(form_, expr.index - 1));
-      case Expr::Kind::kFetch: return fetch(expr.index - 1, step.operands);
+      case Expr::Kind::kFetch: return fetch(step);
       case Expr::Kind::kIndex: return index_along(expr.index);
       case Expr::Kind::kSize: return writer_.size(expr.size);
       case Expr::Kind::kConstant: return literal(expr.type, expr.real, expr.integer);
@@ -70,29 +70,50 @@ class TapeWriter {
     return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
   }
 
-  std::string index_along(int axis) {
-    AxisGroups groups = form_.groups;
+  /// The output axis along which the lanes lie, unless they may carry into another.
+  std::optional<int> lane_axis() const {
     const Shape& shape = task_.output.shape;
-    const std::vector<int>& axes = groups.back().axes;
+    const std::vector<int>& axes = form_.groups.back().axes;
     const auto inner = std::ranges::find_if(axes.rbegin(), axes.rend(), [&](int one) { return !is_one(shape[one]); });
-    // Where lanes never carry into another axis, the compiler can share the other coordinates between them.
-    if (inner != axes.rend() && shape[*inner].is_multiple_of(form_.lanes))
-      return coordinate_code(writer_, shape, groups, axis) + (axis == *inner ? " + lane" : "");
-    groups.back().index = format("({} + lane)", groups.back().index);
-    return coordinate_code(writer_, shape, groups, axis);
+    return inner != axes.rend() && shape[*inner].is_multiple_of(form_.lanes) ? std::optional(*inner) : std::nullopt;
   }
 
-  std::string fetch(int side, const std::vector<int>& position) {
+  std::string index_along(int axis) {
+    AxisGroups groups = form_.groups;
+    // Without a carry, the compiler can share the other coordinates between the lanes.
+    if (lane_axis())
+      return coordinate_code(writer_, task_.output.shape, groups, axis) + (axis == lane_axis() ? " + lane" : "");
+    groups.back().index = format("({} + lane)", groups.back().index);
+    return coordinate_code(writer_, task_.output.shape, groups, axis);
+  }
+
+  /// Whether each lane fetches its own element of one aligned vector along `axis`, as in a gather of rows.
+  bool follows_lanes(const View& view, int axis, const Expr& position) const {
+    return form_.lanes > 1 && position->kind == Expr::Kind::kIndex && position->index == lane_axis() &&
+           view.shape[axis] == task_.output.shape[position->index] &&
+           has_aligned_lines(view, axis, std::min(16, form_.lanes * size_of(view.dtype)));
+  }
+
+  std::string fetch(const TapeStep& step) {
+    const int side = step.expr->index - 1;
     const View& view = task_.sides[side];
     const Dim count = product(view.shape);
     if (count.max() == 0) return "0";
     if (pointers_[side].empty()) pointers_[side] = writer_.pointer(view);
     std::string offset = "0";
-    for (int axis = 0; axis < view.rank(); ++axis)
-      if (!is_one(view.shape[axis]))
-        offset += format(" + Index(lesser<i64>(greater<i64>(v{}, 0), {} - 1)) * {}", position[axis],
+    bool packed = false;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      if (!packed && follows_lanes(view, axis, step.expr->operands[axis])) {
+        packed = true;
+        offset += " + " + coordinate_code(writer_, task_.output.shape, form_.groups, *lane_axis());
+      } else if (!is_one(view.shape[axis])) {
+        offset += format(" + Index(lesser<i64>(greater<i64>(v{}, 0), {} - 1)) * {}", step.operands[axis],
                          writer_.size(view.shape[axis]), writer_.size(view.strides[axis]));
-    const std::string value = format("widen({}[{}])", pointers_[side], offset);
+      }
+    }
+    // Every lane names the same load, and the compiler keeps one.
+    const std::string value = packed ? format("load_packed<kLanes>({} + ({})).get(lane)", pointers_[side], offset)
+                                     : format("widen({}[{}])", pointers_[side], offset);
     return count.min() > 0 ? value : format("{} > 0 ? {} : 0", writer_.size(count), value);
   }
 

@@ -35,7 +35,7 @@ std::vector<OperandForm> attention_forms(const Attention& attention, std::span<c
 /// The cost model's clock.
 constexpr double kCyclesPerUs = 1700;
 /// What a kernel that does next to nothing takes, from its dependency's end to its own.
-constexpr double kLaunchUs = 1.5;
+constexpr double kLaunchUs = 1.1;
 
 /// The time to move the task's tensors once through device memory.
 inline double traffic_us(const Task& task, const Target& target) { return describe(task).bytes / target.bytes_per_us; }

@@ -166,17 +166,16 @@ double Gemm::typical_tiles(int tile_rows, int tile_columns) const {
 }
 
 double estimate_us(const Task& task, const Target& target, const TileWork& work) {
-  constexpr double kLatencyCycles = 800, kBytesPerCycle = 56;
+  // These figures, and those in the families' estimates, are a fit to 1,144 timings of ResNet-50's layers on an H200.
+  constexpr double kLatencyCycles = 700, kBytesPerCycle = 94, kL2Speedup = 4;
   const double in_turn = std::max(1.0, std::ceil(work.blocks / target.multiprocessors));
   const double together = std::min<double>(work.resident, in_turn);
-  // L2 gives all multiprocessors together about twice what device memory does.
   const double l2_share =
-      2.2 * target.bytes_per_us / kCyclesPerUs / std::clamp<double>(work.blocks, 1, target.multiprocessors);
+      kL2Speedup * target.bytes_per_us / kCyclesPerUs / std::clamp<double>(work.blocks, 1, target.multiprocessors);
   const double rate = std::min({kBytesPerCycle, l2_share, together * work.bytes_in_flight / kLatencyCycles});
-  const double busy = std::hypot(work.multiply_cycles, work.loaded_bytes / rate);
-  const double own_us =
-      (in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles / std::sqrt(together)) / kCyclesPerUs;
-  return kLaunchUs + std::hypot(own_us, traffic_us(task, target));
+  const double busy = std::max(work.multiply_cycles, work.loaded_bytes / rate);
+  const double own_us = (in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles) / kCyclesPerUs;
+  return kLaunchUs + std::hypot(own_us, 0.8 * traffic_us(task, target));
 }
 
 }  // namespace tenon

@@ -72,7 +72,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
 double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
   const double steps = static_cast<double>(ceil_div(chunks_of(gemm).typical(), int64_t{tile.row_bytes / 16}));
   const double depth_bytes = steps * tile.row_bytes;
-  const double tensor_cycles = tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
+  const double tensor_cycles = 1.3 * tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
   // Each warp reads its own rows and columns from shared memory, 128 bytes a cycle, after the copies wrote them once.
   const double shared_cycles = depth_bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (tile.warps_m + 1)) / 128;
   return estimate_us(gemm.task, target,
@@ -81,7 +81,7 @@ double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& targ
                       .multiply_cycles = std::max(tensor_cycles, shared_cycles),
                       .loaded_bytes = steps * tile.stage_bytes(),
                       .bytes_in_flight = 1.0 * (target.capability < 80 ? 1 : tile.stages - 1) * tile.stage_bytes(),
-                      .unhidden_cycles = 800 + 100 * steps + 8.0 * tile.sums_per_thread() * tile.warps_k});
+                      .unhidden_cycles = 200 + 150 * steps + 3.2 * tile.sums_per_thread() * tile.warps_k});
 }
 
 }  // namespace

@@ -212,20 +212,17 @@ double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking
   const double slices = steps * blocking.per_step * blocking.row_bytes / 32;
   // An instruction reads 64 rows of A and all of B from shared memory, 128 bytes a cycle.
   const double instruction_cycles = std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0);
-  const bool reads_sides = gemm.side_registers(tile.sums_per_thread()) > 32;
-  const double epilogue_cycles = tile.rows * tile.columns *
-                                     (tile.staged   ? 0.05
-                                      : reads_sides ? 0.15
-                                                    : 0.08) +
-                                 (tile.staged ? 350 : 100);
-  const double gather_cycles = tile.split == 1 ? 0 : 500 + (tile.split - 1) * tile.rows * tile.columns * 0.1;
+  const double outputs = tile.rows * tile.columns;
+  const double epilogue_cycles =
+      tile.staged ? 210 + 0.035 * outputs : 60 + (gemm.task.sides.empty() ? 0.02 : 0.065) * outputs;
+  const double gather_cycles = tile.split == 1 ? 0 : 1600 + 0.2 * (tile.split - 1) * outputs;
   return estimate_us(gemm.task, target,
                      {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
                       .resident = tile.resident,
                       .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
                       .loaded_bytes = steps * stage_bytes(tile, blocking),
-                      .bytes_in_flight = (tile.stages - 0.75) * stage_bytes(tile, blocking),
-                      .unhidden_cycles = epilogue_cycles + gather_cycles});
+                      .bytes_in_flight = (tile.stages - 1.0) * stage_bytes(tile, blocking),
+                      .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles});
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ struct TypicalGpu {
 
 // T4, A100, RTX 3080, Orin, RTX 4080, H100, B200, Thor and RTX 5080. Each row stands until the next.
 constexpr TypicalGpu kTypicalGpus[] = {{75, 40, 0.3e6, 512},  {80, 108, 1.5e6, 1024},  {86, 68, 0.7e6, 256},
-                                       {87, 16, 0.2e6, 1024}, {89, 76, 0.7e6, 256},    {90, 132, 2.8e6, 1280},
+                                       {87, 16, 0.2e6, 1024}, {89, 76, 0.7e6, 256},    {90, 132, 3.3e6, 1024},
                                        {100, 148, 6e6, 1024}, {110, 20, 0.25e6, 1024}, {120, 84, 0.9e6, 256}};
 
 int capability_of(const std::string& arch) {
