@@ -112,6 +112,9 @@ void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& row
   if (summary.options) {
     rows.push_back({"Options", format("precision {}, kernels {}", name_of(summary.options->precision),
                                       kKernelSetNames.at(static_cast<size_t>(summary.options->kernels)))});
+    for (const auto& [pattern, precision] : summary.options->layer_precisions) {
+      rows.push_back({"", format("{} in {}", quote(pattern), name_of(precision))});
+    }
   }
   if (summary.preprocessing) {
     const Preprocessing& preprocessing = *summary.preprocessing;

@@ -79,6 +79,10 @@ BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
     if (!precision) wrong_usage("--precision is one of fp32, tf32, fp16 and bf16, not {}", quote(*name));
     options.precision = *precision;
   }
+  if (arguments.has("--layer-precision")) options.layer_precisions.clear();
+  for (const std::string& text : arguments.all("--layer-precision")) {
+    options.layer_precisions.push_back(parse_option("--layer-precision", [&] { return parse_layer_precision(text); }));
+  }
   if (const auto name = arguments.get("--kernels")) {
     const auto* found = std::ranges::find(kKernelSetNames, *name);
     if (found == kKernelSetNames.end()) {
@@ -120,6 +124,8 @@ std::vector<Option> build_options() {
   return in_group("Building",
                   {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
                    {"--precision", "TYPE", "fp32, tf32 (default), fp16 or bf16"},
+                   {"--layer-precision", "PATTERN=TYPE",
+                    "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
                    shape_option(),
                    {"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
                    {"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
@@ -183,7 +189,7 @@ BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
 }
 
 BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
-  for (const std::string option : {"--precision", "--shape", "--arch", "--kernels", "--strip"}) {
+  for (const std::string option : {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip"}) {
     if (!file.engine || !arguments.has(option) || (option == "--shape" && picks_shape)) continue;
     wrong_usage("{} is an engine, so {} was settled when it was built. Give the option to `tenon build`.",
                 quote(file.engine->name()), option);
@@ -195,6 +201,7 @@ BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool
   if (arguments.has("--precision") && request.options.precision != Precision::kFp32) {
     notice("the CPU computes in the model's own types, whatever --precision says");
   }
+  if (arguments.has("--layer-precision")) notice("--layer-precision has no effect on the CPU");
   return request;
 }
 

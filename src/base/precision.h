@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace tenon {
@@ -12,6 +13,12 @@ enum class Precision : uint8_t {
   kTf32,  ///< The model's own types; float32 operands of matrix products are rounded to 10 bits of mantissa.
   kFp16,
   kBf16,
+};
+
+/// Another precision for the nodes and tensors whose names match a shell pattern.
+struct LayerPrecision {
+  std::string pattern;
+  Precision precision = Precision::kFp32;
 };
 
 /// "fp32", "tf32", "fp16" or "bf16".

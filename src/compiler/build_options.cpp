@@ -47,12 +47,26 @@ std::string format_shape_range(const std::vector<DimRange>& shape) {
   });
 }
 
+LayerPrecision parse_layer_precision(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  const bool has_pattern = equals != std::string_view::npos && equals > 0;
+  const std::optional<Precision> precision = has_pattern ? precision_from_name(trim(text.substr(equals + 1))) : std::nullopt;
+  if (!precision) {
+    fail(ErrorCode::kInvalidArgument,
+         "a layer's precision is PATTERN=TYPE, where TYPE is one of fp32, tf32, fp16 and bf16, not {}", quote(text));
+  }
+  return {std::string(trim(text.substr(0, equals))), *precision};
+}
+
 std::string save_build_options(const BuildOptions& options) {
   nlohmann::json saved;
   saved["precision"] = name_of(options.precision);
   saved["kernels"] = kKernelSetNames.at(static_cast<size_t>(options.kernels));
   saved["shapes"] = nlohmann::json::object();
   for (const auto& [name, shape] : options.import.shapes) saved["shapes"][name] = format_shape_range(shape);
+  for (const auto& [pattern, precision] : options.layer_precisions) {
+    saved["layer_precisions"].push_back(format("{}={}", pattern, name_of(precision)));
+  }
   return dump_json(saved);
 }
 
@@ -67,6 +81,9 @@ BuildOptions saved_build_options(const EngineFile& engine) {
                            .kernels = static_cast<KernelSet>(kernels - kKernelSetNames.begin())};
       for (const auto& entry : saved.at("shapes").items()) {
         options.import.shapes[entry.key()] = parse_shape_range(entry.value().get<std::string>());
+      }
+      for (const std::string& text : saved.value("layer_precisions", std::vector<std::string>())) {
+        options.layer_precisions.push_back(parse_layer_precision(text));
       }
       return options;
     }

@@ -18,6 +18,9 @@ constexpr std::array<std::string_view, 3> kKernelSetNames = {"best", "portable",
 std::vector<DimRange> parse_shape_range(std::string_view text);
 std::string format_shape_range(const std::vector<DimRange>& shape);
 
+/// Reads "PATTERN=TYPE". Throws kInvalidArgument.
+LayerPrecision parse_layer_precision(std::string_view text);
+
 /// JSON. `options.import.known_inputs` is not saved.
 std::string save_build_options(const BuildOptions& options);
 /// Throws kInvalidFile.

@@ -95,8 +95,10 @@ std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& op
     if (options.precision == Precision::kBf16 && targets.back().capability < 80)
       fail(ErrorCode::kUnsupported, "{} has no bfloat16 arithmetic; use --precision fp16", arch);
   }
+  const Precisions precisions(graphs.front().graph, options.precision, options.layer_precisions);
   for (NamedGraph& named : graphs) optimize(named.graph);
-  apply_precision(graphs.front().graph, options.precision);
+  optimize_for_gpu(graphs.front().graph, precisions);
+  apply_precision(graphs.front().graph, precisions);
 
   std::vector<Plan> plans;
   plans.reserve(targets.size());

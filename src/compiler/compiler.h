@@ -18,6 +18,7 @@ struct BuildOptions {
   ImportOptions import;
   Precision precision = Precision::kTf32;
   KernelSet kernels = KernelSet::kBest;
+  std::vector<LayerPrecision> layer_precisions;
 };
 
 /// Where and how a build runs. Not saved.

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "ir/host_steps.h"
+#include "passes/hazards.h"
 #include "passes/passes.h"
 
 namespace tenon {
@@ -34,55 +35,66 @@ class TypeClasses {
   std::vector<ValueId> parent_;
 };
 
-void store_inner_floats_as(Graph& graph, DType dtype) {
+/// The type that a node would store `output` in. What the user asks of a node outweighs its hazards.
+DType wanted_type(const Value& output, Hazards hazards, Precision precision, bool is_asked) {
+  switch (precision) {
+    case Precision::kFp32: break;
+    case Precision::kTf32: return output.dtype;
+    case Precision::kFp16: return is_asked || !(hazards.exceeds_float16() || hazards.position) ? DType::kF16 : DType::kF32;
+    case Precision::kBf16: return is_asked || !hazards.position ? DType::kBF16 : DType::kF32;
+  }
+  return DType::kF32;
+}
+
+void choose_types(Graph& graph, const Precisions& precisions, const std::vector<Hazards>& hazards) {
   TypeClasses classes(graph);
-  std::vector<bool> is_visible(graph.values.size());
+  std::vector<std::optional<DType>> types(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const bool is_asked = precisions.asked_of(node.origins).has_value();
+    // A view of a computed tensor follows that tensor, but a concatenation may add hazards of its own.
+    const bool follows = keeps_element_type(node) && !is_asked && types[classes.find(node.output())].has_value();
+    for (const ValueId id : node.outputs) {
+      if (!is_retypable(graph[id].dtype) || (follows && !(node.as<Concat>() && hazards[id].huge))) continue;
+      const DType wanted = wanted_type(graph[id], hazards[id], precisions.of(node.origins), is_asked);
+      std::optional<DType>& type = types[classes.find(id)];
+      type = type.value_or(wanted) == wanted ? wanted : DType::kF32;
+    }
+  }
   for (const auto* ports : {&graph.inputs, &graph.outputs})
-    for (const NamedValue& port : *ports) is_visible[classes.find(port.value)] = true;
+    for (const NamedValue& port : *ports) types[classes.find(port.value)].reset();
 
   for (Node& node : graph.nodes) {
-    if (!is_retypable(graph[node.output()].dtype) || is_visible[classes.find(node.output())]) continue;
-    graph[node.output()].dtype = dtype;
+    for (const ValueId id : node.outputs) graph[id].dtype = types[classes.find(id)].value_or(graph[id].dtype);
     if (!keeps_element_type(node)) continue;
+    const DType dtype = graph[node.output()].dtype;
     for (ValueId& id : node.inputs)
       if (graph[id].constant && graph[id].dtype != dtype)
         id = graph.add_constant(convert(*graph[id].constant, dtype), graph[id].name);
   }
 }
 
-/// What the model's own types ask for. A float32 constant beside a narrow tensor is narrow weights with batch norm
-/// folded in, so it follows the tensor.
-Multiply multiply_of_model(const Value& a, const Value& b) {
-  const auto follows = [](const Value& value) { return value.constant && value.dtype == DType::kF32; };
-  const DType left = follows(a) ? b.dtype : a.dtype, right = follows(b) ? a.dtype : b.dtype;
-  if (left != right || left == DType::kF32) return Multiply::kTf32;
-  return left == DType::kF16 ? Multiply::kF16 : Multiply::kBF16;
-}
-
-Multiply multiply_for(const Graph& graph, const Node& node, Precision precision) {
-  if (!is_retypable(graph[node.output()].dtype)) return Multiply::kExact;
-  switch (precision) {
-    case Precision::kFp32: return Multiply::kExact;
-    case Precision::kTf32: return multiply_of_model(graph[node.inputs[0]], graph[node.inputs[1]]);
-    case Precision::kFp16: return Multiply::kF16;
-    case Precision::kBf16: return Multiply::kBF16;
-  }
-  return Multiply::kExact;
+Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& precisions,
+                       const std::vector<Hazards>& hazards) {
+  const Precision precision = precisions.of(node.origins);
+  const Multiply multiply = multiply_for(graph, node, precision);
+  if (precisions.asked_of(node.origins)) return multiply;
+  if (transforms_positions(graph, node, hazards)) return Multiply::kExact;
+  const bool overflows = (hazards[node.inputs[0]] | hazards[node.inputs[1]]).exceeds_float16();
+  return multiply == Multiply::kF16 && precision == Precision::kFp16 && overflows ? Multiply::kTf32 : multiply;
 }
 
 }  // namespace
 
-void apply_precision(Graph& graph, Precision precision) {
-  if (has_host_steps(graph))
-    return for_each_stretch(graph, [&](Graph& stretch) { apply_precision(stretch, precision); });
-  if (precision == Precision::kFp32) store_inner_floats_as(graph, DType::kF32);
-  if (precision == Precision::kFp16) store_inner_floats_as(graph, DType::kF16);
-  if (precision == Precision::kBf16) store_inner_floats_as(graph, DType::kBF16);
+void apply_precision(Graph& graph, const Precisions& precisions) {
+  if (has_host_steps(graph)) return for_each_stretch(graph, [&](Graph& stretch) { apply_precision(stretch, precisions); });
+  const std::vector<Hazards> hazards = find_hazards(graph);
   for (Node& node : graph.nodes) {
-    if (auto* conv = node.as<Conv>()) conv->multiply = multiply_for(graph, node, precision);
-    if (auto* attention = node.as<Attention>()) attention->multiply = multiply_for(graph, node, precision);
-    if (auto* matmul = node.as<MatMul>()) matmul->multiply = multiply_for(graph, node, precision);
+    if (auto* conv = node.as<Conv>()) conv->multiply = safe_multiply(graph, node, precisions, hazards);
+    if (auto* matmul = node.as<MatMul>()) matmul->multiply = safe_multiply(graph, node, precisions, hazards);
+    if (auto* attention = node.as<Attention>())
+      attention->multiply = multiply_for(graph, node, precisions.of(node.origins));
   }
+  choose_types(graph, precisions, hazards);
 }
 
 }  // namespace tenon

@@ -10,8 +10,11 @@ void optimize(Graph& graph) {
   remove_dead_code(graph);
   for (int round = 0; round < kMostRounds; ++round) {
     const size_t nodes_before = graph.nodes.size();
+    merge_duplicates(graph);
     fold_constants(graph);
+    join_slices(graph);
     simplify_views(graph);
+    fuse_norms(graph);
     fold_affine(graph);
     fuse_maps(graph);
     fold_padding(graph);

@@ -1,11 +1,10 @@
 // Graph rewrites. Each takes and leaves a graph that `verify` accepts, keeps its signature, and takes time about linear
-// in its size. Only `remove_dead_code`, `optimize` and `apply_precision` take one with host steps.
+// in its size. Only `remove_dead_code`, `optimize`, `optimize_for_gpu` and `apply_precision` take one with host steps.
 #pragma once
 
 #include <functional>
 
-#include "base/precision.h"
-#include "ir/graph.h"
+#include "passes/precisions.h"
 
 namespace tenon {
 
@@ -21,6 +20,12 @@ void fold_affine(Graph& graph);
 void fuse_maps(Graph& graph);
 /// conv(a map that pads x with a literal zero) -> conv(x) with more padding.
 void fold_padding(Graph& graph);
+/// Keeps one of each set of equal small constants, and of equal maps, views and reductions of the same inputs.
+void merge_duplicates(Graph& graph);
+/// Finds Norms among maps and means. It looks at single operations, so it comes before `fuse_maps`.
+void fuse_norms(Graph& graph);
+/// concat(slices of x that adjoin) -> one slice.
+void join_slices(Graph& graph);
 
 /// Runs a pass that knows no host step on each stretch of nodes between them, in the bodies too. To the pass, a stretch
 /// is a graph whose inputs and outputs are the values that cross its ends.
@@ -29,8 +34,13 @@ void for_each_stretch(Graph& graph, const std::function<void(Graph&)>& pass);
 /// All the above, in an order that leaves nothing more for them to do. What the CPU backend runs.
 void optimize(Graph& graph);
 
-/// Sets each convolution's and matrix product's `multiply`, and the stored type of every inner float32, float16 or
-/// bfloat16 tensor. Inputs and outputs keep their types. Constants keep theirs: kernels pack them as they need.
-void apply_precision(Graph& graph, Precision precision);
+/// After `optimize`: finds Attention where `precisions` allow its kernel, and rearranges the graph into fewer and
+/// better kernels. gpu_passes.h has the steps.
+void optimize_for_gpu(Graph& graph, const Precisions& precisions);
+
+/// Sets each product's `multiply`, and the stored type of every inner float32, float16 or bfloat16 tensor; those that
+/// hazards.h finds stay float32. Inputs and outputs keep their types. Constants keep theirs: kernels pack them as they
+/// need.
+void apply_precision(Graph& graph, const Precisions& precisions);
 
 }  // namespace tenon

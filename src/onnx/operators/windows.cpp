@@ -68,8 +68,6 @@ Shape window_counts(const Shape& input, const Window& window, bool round_up) {
   return counts;
 }
 
-namespace {
-
 Integers filter_sizes(Lowering& n, ValueId w) {
   Integers sizes;
   for (const Dim& size : sub_shape(shape_of_rank(n, w, 3), 2)) sizes.push_back(size.constant());
@@ -78,8 +76,6 @@ Integers filter_sizes(Lowering& n, ValueId w) {
           to_string(n.shape(w)));
   return sizes;
 }
-
-}  // namespace
 
 Conv read_conv(Lowering& n, ValueId x, ValueId w) {
   const Integers sizes = filter_sizes(n, w);
@@ -92,54 +88,6 @@ void lower_conv(Lowering& n) {
   const ValueId x = n.input(0), w = n.input(1);
   require_same_type(n, {x, w});
   n.set_output(n.conv(x, w, n.optional_input(2), read_conv(n, x, w)));
-}
-
-/// w[C, K / groups, window...] -> w[K, C / groups, window reversed...].
-ValueId transposed_filter(Lowering& n, ValueId w, int64_t groups) {
-  const Shape shape = n.shape(w), window = sub_shape(shape, 2);
-  const Dim inputs = floor_div(shape[0], groups);
-  const ValueId grouped = n.reshape(w, {groups, inputs, shape[1], product(window)});
-  const ValueId reversed = n.slice(grouped, 3, product(window) - 1, product(window), -1);
-  return n.reshape(n.transpose(reversed, {0, 2, 1, 3}), joined({shape[1] * groups, inputs}, window));
-}
-
-/// A convolution with the filter reversed, over the input spread out by the strides.
-void lower_conv_transpose(Lowering& n) {
-  const ValueId x = n.input(0), w = n.input(1);
-  require_same_type(n, {x, w});
-  const Integers sizes = filter_sizes(n, w);
-  const size_t count = sizes.size();
-  Shape spread = shape_of_rank(n, x, n.rank(w), n.rank(w));
-  const Integers strides = window_attribute(n, "strides", count, 1), pads = window_attribute(n, "pads", 2 * count, 0);
-  const Integers dilations = window_attribute(n, "dilations", count, 1);
-  const Integers extra = window_attribute(n, "output_padding", count, 0);
-  const std::string padding = n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  Integers wanted = n.integers("output_shape").value_or(Integers());
-  if (wanted.size() == count + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
-  require(wanted.empty() || wanted.size() == count, "output_shape has {} entries, but needs {}", wanted.size(), count);
-  Conv conv{.groups = n.integer("group", 1)};
-  require(conv.groups > 0, "group is {}, and must be positive", conv.groups);
-
-  std::vector<Expr> position = indices(0, 2);
-  Expr exists = Expr::constant(DType::kBool, 1);
-  for (size_t i = 0; i < count; ++i) {
-    conv.window.push_back({.size = sizes[i], .dilation = dilations[i]});
-    const Dim size = spread[i + 2], reach = extent_of(conv.window[i]) - 1;
-    const Dim full = (size - 1) * strides[i] + reach + 1 + extra[i];
-    Dim before = pads[i], length = full - pads[i] - pads[count + i];
-    if (!wanted.empty() || padding.starts_with("SAME")) {
-      length = wanted.empty() ? size * strides[i] : wanted[i];
-      const Dim total = max(full - length, 0);
-      before = padding == "SAME_UPPER" ? floor_div(total, 2) : ceil_div(total, 2);
-    }
-    spread[i + 2] = length + reach;
-    const Expr at = Expr::index(i + 2) + Expr::size(before - reach), stride = Expr::integer(strides[i]);
-    position.push_back(at / stride);
-    exists = exists & is_inside(position.back(), size) & equal(position.back() * stride, at);
-  }
-  const Expr element = Expr::fetch(0, n.dtype(x), position);
-  const ValueId input = n.map({x}, n.dtype(x), spread, select(exists, element, element.like(0)));
-  n.set_output(n.conv(input, transposed_filter(n, w, conv.groups), n.optional_input(2), conv));
 }
 
 Window read_pool_window(Lowering& n, ValueId x) {

@@ -13,6 +13,11 @@ Window read_window(Lowering& n, const Shape& input, const Integers& sizes);
 /// Reads a convolution's attributes, for x[N, C, spatial...] and w[K, C / groups, window...].
 Conv read_conv(Lowering& n, ValueId x, ValueId w);
 
+/// The sizes of the window of w[K, C, window...].
+Integers filter_sizes(Lowering& n, ValueId w);
+
+void lower_conv_transpose(Lowering& n);
+
 /// The span from a window's first tap to its last.
 Dim extent_of(const WindowAxis& axis);
 

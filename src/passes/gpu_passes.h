@@ -1,0 +1,25 @@
+// The rewrites of `optimize_for_gpu`, under the same terms as those in passes.h. They expect an optimised graph.
+#pragma once
+
+#include "passes/precisions.h"
+
+namespace tenon {
+
+/// Finds Attention where it would multiply in 16 bits and its head sizes are multiples of 8, up to 128.
+void fuse_attention(Graph& graph, const Precisions& precisions);
+/// Merges maps of indices and flags into the maps of no floats that read them. Returns whether it merged any.
+bool inline_indices(Graph& graph);
+/// Makes each Attention's mask as small as it can be.
+void shrink_masks(Graph& graph);
+/// Turns a convolution over large patches of an image into a matrix product.
+void multiply_patches(Graph& graph, const Precisions& precisions);
+/// Makes two reductions of one that has very many elements and few results.
+void split_reductions(Graph& graph);
+/// Moves reshapes and transposes to where they cost no copy. Returns whether it moved any.
+bool move_views(Graph& graph);
+/// Moves maps up across views to the kernel that they can join. Returns whether it moved any.
+bool hoist_maps(Graph& graph);
+/// Makes one of the matrix products, or of the convolutions, that read one tensor.
+void merge_siblings(Graph& graph, const Precisions& precisions);
+
+}  // namespace tenon

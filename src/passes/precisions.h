@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "base/precision.h"
+#include "ir/graph.h"
+
+namespace tenon {
+
+/// The precision of each of a model's nodes.
+class Precisions {
+ public:
+  Precisions(Precision general) : general_(general) {}
+  /// Matches the patterns against the names in `imported`, which no pass may have touched yet. The last that matches a
+  /// node holds. Throws kInvalidArgument for one that matches nothing.
+  Precisions(const Graph& imported, Precision general, std::span<const LayerPrecision> layers);
+
+  /// What the patterns ask of a node that stands for these of the model's: the most precise, if they differ.
+  std::optional<Precision> asked_of(const std::vector<std::string>& origins) const;
+  Precision of(const std::vector<std::string>& origins) const { return asked_of(origins).value_or(general_); }
+
+ private:
+  Precision general_;
+  std::map<std::string, Precision> by_origin_;
+};
+
+/// How a convolution, a matrix product or an attention multiplies at this precision, if its operands fit.
+Multiply multiply_for(const Graph& graph, const Node& node, Precision precision);
+
+}  // namespace tenon
