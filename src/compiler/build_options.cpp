@@ -50,7 +50,8 @@ std::string format_shape_range(const std::vector<DimRange>& shape) {
 LayerPrecision parse_layer_precision(std::string_view text) {
   const size_t equals = text.rfind('=');
   const bool has_pattern = equals != std::string_view::npos && equals > 0;
-  const std::optional<Precision> precision = has_pattern ? precision_from_name(trim(text.substr(equals + 1))) : std::nullopt;
+  const std::optional<Precision> precision =
+      has_pattern ? precision_from_name(trim(text.substr(equals + 1))) : std::nullopt;
   if (!precision) {
     fail(ErrorCode::kInvalidArgument,
          "a layer's precision is PATTERN=TYPE, where TYPE is one of fp32, tf32, fp16 and bf16, not {}", quote(text));

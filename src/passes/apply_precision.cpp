@@ -40,7 +40,8 @@ DType wanted_type(const Value& output, Hazards hazards, Precision precision, boo
   switch (precision) {
     case Precision::kFp32: break;
     case Precision::kTf32: return output.dtype;
-    case Precision::kFp16: return is_asked || !(hazards.exceeds_float16() || hazards.position) ? DType::kF16 : DType::kF32;
+    case Precision::kFp16:
+      return is_asked || !(hazards.exceeds_float16() || hazards.position) ? DType::kF16 : DType::kF32;
     case Precision::kBf16: return is_asked || !hazards.position ? DType::kBF16 : DType::kF32;
   }
   return DType::kF32;

@@ -25,7 +25,8 @@ bool is_head_size(const Dim& size) {
 bool is_literal(const Expr& expr, double value) { return expr->kind == Kind::kConstant && expr->real == value; }
 
 const Expr& without_rounding(const Expr& expr) {
-  const bool rounds = expr->kind == Kind::kCast && expr.type() == DType::kF32 && expr->operands[0].type() == expr.type();
+  const bool rounds =
+      expr->kind == Kind::kCast && expr.type() == DType::kF32 && expr->operands[0].type() == expr.type();
   return rounds ? without_rounding(expr->operands[0]) : expr;
 }
 
@@ -105,7 +106,8 @@ class AttentionMatcher {
     };
     const Expr& expr = without_rounding(map.as<Map>()->expr);
     if (is_weights(expr)) return true;
-    if (expr->kind != Kind::kSelect || !is_literal(expr->operands[1], 0) || !is_weights(expr->operands[2])) return false;
+    if (expr->kind != Kind::kSelect || !is_literal(expr->operands[1], 0) || !is_weights(expr->operands[2]))
+      return false;
     const Expr& test = expr->operands[0];
     if (test->kind != Kind::kApply) return false;
     op_.zero_masked_rows = true;

@@ -92,7 +92,8 @@ class NormMatcher {
     if (!term.is(ScalarOp::kSubtract)) return std::nullopt;
     const std::optional<ValueId> x = operand(term, 0).value;
     const Node* average = mean(operand(term, 1), shape);
-    const bool fits = average != nullptr && average->as<Reduce>()->axes == axes && term_of(average->inputs[0]).value == x;
+    const bool fits =
+        average != nullptr && average->as<Reduce>()->axes == axes && term_of(average->inputs[0]).value == x;
     return fits ? x : std::nullopt;
   }
 
@@ -106,7 +107,8 @@ class NormMatcher {
     if (!epsilon || variance == nullptr || !is_square_of(term_of(variance->inputs[0]), deviation)) return std::nullopt;
 
     const std::vector<int>& axes = variance->as<Reduce>()->axes;
-    const std::optional<ValueId> uncentred = centred(deviation, shape, axes), x = uncentred ? uncentred : deviation.value;
+    const std::optional<ValueId> uncentred = centred(deviation, shape, axes),
+                                 x = uncentred ? uncentred : deviation.value;
     if (!x || r_[*x].shape != shape) return std::nullopt;
     for (auto piece = pieces_.rbegin(); piece != pieces_.rend(); ++piece) r_.absorb(**piece);
     return r_.add(Norm{axes, *epsilon, uncentred.has_value()}, {*x}, r_.dtype(node.output()), shape);

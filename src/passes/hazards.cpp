@@ -62,7 +62,8 @@ Hazards of_operation(const TapeStep& step, Hazards left, Hazards right) {
                        (right.extreme && is_literal(a));
       return result;
     case ScalarOp::kDivide:
-      return {.huge = left.huge, .extreme = is_literal(a) ? right.extreme : left.extreme && !right.extreme,
+      return {.huge = left.huge,
+              .extreme = is_literal(a) ? right.extreme : left.extreme && !right.extreme,
               .position = left.position};
     default: return result;
   }

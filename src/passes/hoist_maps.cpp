@@ -14,7 +14,7 @@ constexpr int64_t kMostRepeatedElements = int64_t{1} << 16;
 
 bool takes_epilogue(const Node& node) {
   return node.as<Conv>() || node.as<MatMul>() || node.as<Pool>() || node.as<Reduce>() || node.as<Softmax>() ||
-         node.as<Norm>();
+         node.as<Norm>() || node.as<Attention>();
 }
 
 /// The views from `x` back to a kernel or a map, if nothing else reads any value on the way.

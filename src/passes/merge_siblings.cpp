@@ -7,7 +7,6 @@
 #include <map>
 #include <tuple>
 
-
 #include "passes/gpu_passes.h"
 #include "passes/rewriter.h"
 
@@ -28,14 +27,17 @@ struct Sibling {
 bool has_fixed_place(const Rewriter& r, ValueId id) {
   for (int views = 0; views < kMaxRank; ++views) {
     const std::vector<const Node*> readers = r.readers(id);
-    if (r.is_output(id) || std::ranges::any_of(readers, [](const Node* node) { return node->as<Concat>(); })) return true;
+    if (r.is_output(id) || std::ranges::any_of(readers, [](const Node* node) { return node->as<Concat>(); }))
+      return true;
     if (readers.size() != 1 || !(readers[0]->as<Reshape>() || readers[0]->as<Transpose>())) break;
     id = readers[0]->output();
   }
   return false;
 }
 
-int channel_axis(const Rewriter& r, const Node& product) { return product.as<Conv>() ? 1 : r.rank(product.output()) - 1; }
+int channel_axis(const Rewriter& r, const Node& product) {
+  return product.as<Conv>() ? 1 : r.rank(product.output()) - 1;
+}
 
 std::optional<Sibling> as_sibling(const Rewriter& r, const Node& node) {
   if (!node.as<MatMul>() && !(node.as<Conv>() && node.as<Conv>()->groups == 1)) return std::nullopt;
@@ -61,7 +63,8 @@ bool is_same_axis(const WindowAxis& a, const WindowAxis& b) {
 bool is_same_step(const TapeStep& a, const TapeStep& b) {
   const auto content = [](const TapeStep& step) {
     const Expr::Data& e = *step.expr;
-    return std::tuple(e.kind, e.type, e.op, e.cast_to, std::bit_cast<int64_t>(e.real), e.integer, e.size, step.operands);
+    return std::tuple(e.kind, e.type, e.op, e.cast_to, std::bit_cast<int64_t>(e.real), e.integer, e.size,
+                      step.operands);
   };
   return content(a) == content(b);
 }

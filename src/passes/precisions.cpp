@@ -25,7 +25,8 @@ std::vector<bool> nodes_of_tensors(const Graph& graph, const std::string& patter
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     const bool makes = std::ranges::any_of(node.outputs, [&](ValueId id) { return named[id]; });
-    nodes[i] = makes || std::ranges::any_of(node.inputs, [&](ValueId id) { return named[id] && uses.producer[id] < 0; });
+    nodes[i] =
+        makes || std::ranges::any_of(node.inputs, [&](ValueId id) { return named[id] && uses.producer[id] < 0; });
     // A view stores nothing of its own.
     if (makes && is_view(node)) named[node.inputs[0]] = true;
   }

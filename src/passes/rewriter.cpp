@@ -8,7 +8,8 @@
 
 namespace tenon {
 
-Rewriter::Rewriter(Graph& graph) : Builder(graph), graph_(graph), uses_(graph), nodes_(std::exchange(graph.nodes, {})) {}
+Rewriter::Rewriter(Graph& graph)
+    : Builder(graph), graph_(graph), uses_(graph), nodes_(std::exchange(graph.nodes, {})) {}
 
 bool Rewriter::apply(Graph& graph, const Rule& rule) {
   Rewriter rewriter(graph);

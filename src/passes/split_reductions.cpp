@@ -22,7 +22,8 @@ int64_t piece_length(const Dim& size, int64_t wanted) {
 }
 
 /// Results of `reduction` over pieces of `axis` and the whole of the other `axes`, side by side along `axis`.
-ValueId reduce_pieces(Rewriter& r, ValueId x, Reduction reduction, const std::vector<int>& axes, int axis, int64_t length) {
+ValueId reduce_pieces(Rewriter& r, ValueId x, Reduction reduction, const std::vector<int>& axes, int axis,
+                      int64_t length) {
   const auto reduce = [&](ValueId part, const std::vector<int>& over) {
     Shape shape = r.shape(part);
     for (const int one : over) shape[one] = 1;
