@@ -87,7 +87,8 @@ Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& p
 }  // namespace
 
 void apply_precision(Graph& graph, const Precisions& precisions) {
-  if (has_host_steps(graph)) return for_each_stretch(graph, [&](Graph& stretch) { apply_precision(stretch, precisions); });
+  if (has_host_steps(graph))
+    return for_each_stretch(graph, [&](Graph& stretch) { apply_precision(stretch, precisions); });
   const std::vector<Hazards> hazards = find_hazards(graph);
   for (Node& node : graph.nodes) {
     if (auto* conv = node.as<Conv>()) conv->multiply = safe_multiply(graph, node, precisions, hazards);

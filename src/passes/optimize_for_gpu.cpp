@@ -5,7 +5,8 @@
 namespace tenon {
 
 void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
-  if (has_host_steps(graph)) return for_each_stretch(graph, [&](Graph& stretch) { optimize_for_gpu(stretch, precisions); });
+  if (has_host_steps(graph))
+    return for_each_stretch(graph, [&](Graph& stretch) { optimize_for_gpu(stretch, precisions); });
   // Each round moves things past one more view. Real chains are short, and the bound keeps the time linear.
   constexpr int kMostRounds = 6;
   fuse_attention(graph, precisions);

@@ -38,7 +38,7 @@ void add_matches(const Graph& graph, const std::string& pattern, std::vector<std
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     for (const std::string& origin : graph.nodes[i].origins)
       if (by_tensor[i] || matches(pattern, origin)) origins.push_back(origin);
-    for (const Graph* body : bodies_of(graph.nodes[i].op)) add_matches(*body, pattern, origins);
+    for (const Graph* body : bodies_of(graph.nodes[i])) add_matches(*body, pattern, origins);
   }
 }
 

@@ -113,7 +113,8 @@ void lower_conv_transpose(Lowering& n) {
   }
   std::optional<ValueId> bias = n.optional_input(2);
   if (bias) {
-    const ValueId repeated = n.broadcast_to(n.reshape(*bias, {conv.groups, 1, filters}), {conv.groups, phases, filters});
+    const ValueId repeated =
+        n.broadcast_to(n.reshape(*bias, {conv.groups, 1, filters}), {conv.groups, phases, filters});
     bias = n.reshape(repeated, {conv.groups * phases * filters});
   }
   const ValueId y = n.conv(x, phase_filters(n, w, conv.groups, axes, phases), bias, conv);
