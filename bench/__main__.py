@@ -12,7 +12,7 @@ from typing import Any
 
 from bench import table
 from bench.cases import MODELS, Case
-from bench.engine import measure_engine
+from bench.engine import measure_dynamic_engine, measure_engine
 from bench.programs import ROOT, TIMEOUT_SECONDS, BenchError, Word, new_parser, output_of, positive_integer
 
 CORES = len(os.sched_getaffinity(0))
@@ -41,6 +41,7 @@ def parse_options() -> argparse.Namespace:
     add("--models", type=list_of(MODELS), default=list(MODELS), help=f"from {','.join(MODELS)}; all by default")
     add("--batches", type=batch_sizes, help="such as 1,64; by default 1 and a large one for each model")
     add("--kernels", type=list_of(("best", "portable")), default=["best"], help="best, portable or best,portable")
+    add("--dynamic", action="store_true", help="also time an engine with ranges, at its typical shape")
     add("--no-peer", action="store_true", help="do not time PyTorch, and leave the docs alone")
     add("--out", type=Path, default=ROOT / "build" / "bench", metavar="FOLDER", help="where results.json goes")
     add("--exports", type=Path, metavar="FOLDER", help="keep the exported models here, and reuse those it holds")
@@ -63,12 +64,18 @@ def run_module(module: str, case: Case, *arguments: Word, timeout: float) -> str
     return output_of(sys.executable, "-m", module, case.model, case.batch, *arguments, env=env, timeout=timeout)
 
 
-def export_all(cases: list[Case], folder: Path, timeout: float) -> dict[Case, Future[str]]:
-    """Exports the cases that the folder lacks, the largest first. Each future holds its case's failure, if any."""
-    missing = sorted((case for case in cases if not case.expected(folder).exists()), key=lambda case: -case.batch)
-    print(f"Exporting {len(missing)} of {len(cases)} cases", file=sys.stderr)
+def export_all(cases: list[Case], dynamic: bool, folder: Path, timeout: float) -> dict[Path, Future[str]]:
+    """Exports what the folder lacks, the largest first. Each file's future holds its failure, if any."""
+    jobs = {case.expected(folder): (case, "static") for case in sorted(cases, key=lambda case: -case.batch)}
+    if dynamic:
+        jobs |= {case.dynamic_onnx(folder): (case, "dynamic") for case in cases}
+    missing = {file: job for file, job in jobs.items() if not file.exists()}
+    print(f"Exporting {len(missing)} of {len(jobs)} models", file=sys.stderr)
     with ThreadPoolExecutor(min(CORES, MAX_PROCESSES)) as pool:
-        return {case: pool.submit(run_module, "bench.export", case, folder, timeout=timeout) for case in missing}
+        return {
+            file: pool.submit(run_module, "bench.export", case, kind, folder, timeout=timeout)
+            for file, (case, kind) in missing.items()
+        }
 
 
 def time_peers(cases: list[Case], timeout: float) -> dict[Case, dict[str, dict[str, Any]]]:
@@ -97,24 +104,29 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     options.out.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
 
-    exports = export_all(cases, folder, options.timeout)
+    exports = export_all(cases, options.dynamic, folder, options.timeout)
     peers = {} if options.no_peer else time_peers(cases, options.timeout)
     reports = [report for modes in peers.values() for report in modes.values() if report]
     results["pytorch"] = reports[0]["version"] if reports else None
 
+    def attempt(figures: Callable[..., dict[str, Any]], export: Path, case: Case, kernel_set: str) -> dict[str, Any]:
+        try:
+            if export in exports:
+                exports[export].result()
+            return figures(options.tenon, case, kernel_set, folder, options.timeout)
+        except (BenchError, OSError) as error:
+            print(f"Tenon {case} {kernel_set} failed: {error}", file=sys.stderr)
+            return {"failure": str(error)}
+
     # From here on one thing runs at a time: a build is timed, and tunes on the GPU.
-    print(table.header(), flush=True)
+    print(table.header(options.dynamic), flush=True)
     for case in cases:
         peer_ms = {mode: report.get("median_ms") for mode, report in peers.get(case, {}).items()}
         for kernel_set in options.kernels:
             row = {"model": case.model, "batch": case.batch, "kernel_set": kernel_set, "pytorch_ms": peer_ms}
-            try:
-                if case in exports:
-                    exports[case].result()
-                row |= measure_engine(options.tenon, case, kernel_set, folder, options.timeout)
-            except BenchError as error:
-                row["failure"] = str(error)
-                print(f"Tenon {case} {kernel_set} failed: {error}", file=sys.stderr)
+            row |= attempt(measure_engine, case.expected(folder), case, kernel_set)
+            if options.dynamic:
+                row["dynamic"] = attempt(measure_dynamic_engine, case.dynamic_onnx(folder), case, kernel_set)
             print(table.row_line(row), flush=True)
             results["rows"].append(row)
             (options.out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
@@ -128,13 +140,17 @@ def saved_table(path: Path) -> str:
         raise BenchError(f"{path} is not a results.json from `python -m bench` ({error!r})") from error
 
 
+def has_failed(row: dict[str, Any]) -> bool:
+    return "failure" in row or "failure" in row.get("dynamic", {}) or None in row["pytorch_ms"].values()
+
+
 def run(options: argparse.Namespace) -> None:
     if options.table:
         table.write_between_markers(options.page, "\n\n".join(saved_table(path) for path in options.table))
         return
     with tempfile.TemporaryDirectory() as scratch:
         results = measure(options, options.exports or Path(scratch))
-    if any("failure" in row or None in row["pytorch_ms"].values() for row in results["rows"]):
+    if any(has_failed(row) for row in results["rows"]):
         raise BenchError(f"some cases failed, so the docs are unchanged; see {options.out / 'results.json'}")
     if not options.no_peer:
         table.write_between_markers(options.page, table.markdown(results))

@@ -21,7 +21,7 @@ from torch.fx.experimental.optimization import fuse
 from bench import zoo
 from bench.cases import Case
 
-Forward = Callable[[Tensor], Tensor]
+Forward = Callable[..., Tensor]
 
 WARM_UP_RUNS = 3
 SAMPLES = 7
@@ -64,12 +64,12 @@ def compiled(model: nn.Module, take_gpu: Callable[[], None]) -> Forward:
     return forward
 
 
-def median_ms(forward: Forward, x: Tensor) -> float:
+def median_ms(forward: Forward, inputs: list[Tensor]) -> float:
     for _ in range(WARM_UP_RUNS):
-        forward(x)
+        forward(*inputs)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        forward(x)
+        forward(*inputs)
     samples: list[float] = []
     for _ in range(SAMPLES):
         start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
@@ -83,6 +83,10 @@ def median_ms(forward: Forward, x: Tensor) -> float:
     return statistics.median(samples)
 
 
+def on_gpu(x: Tensor) -> Tensor:
+    return x.cuda().half().contiguous(memory_format=torch.channels_last) if x.is_floating_point() else x.cuda()
+
+
 def measure(case: Case, mode: str, take_gpu: Callable[[], None]) -> float:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
@@ -90,11 +94,11 @@ def measure(case: Case, mode: str, take_gpu: Callable[[], None]) -> float:
     if any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):
         model = fuse(model)
     model = model.cuda().half().to(memory_format=torch.channels_last)
-    x = zoo.images(case.model, case.batch).cuda().half().contiguous(memory_format=torch.channels_last)
+    inputs = [on_gpu(x) for x in zoo.inputs(case.model, case.batch).values()]
     if mode == "compile":
-        return median_ms(compiled(model, take_gpu), x)
+        return median_ms(compiled(model, take_gpu), inputs)
     take_gpu()
-    return median_ms(fused_resnet(model), x)
+    return median_ms(fused_resnet(model), inputs)
 
 
 def main() -> None:

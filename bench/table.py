@@ -38,6 +38,11 @@ def speed_up(row: Row) -> str:
     return f"{peer / row['median_ms']:.2f}x" if peer and row.get("median_ms") else ABSENT
 
 
+def dynamic_cost(row: Row) -> str:
+    dynamic = row["dynamic"].get("median_ms")
+    return f"{dynamic / row['median_ms'] - 1:+.0%}" if dynamic and row.get("median_ms") else ABSENT
+
+
 COLUMNS: dict[str, Callable[[Row], str]] = {
     "Model": lambda row: MODELS[row["model"]].title,
     "Batch": figure("batch", ".0f"),
@@ -54,24 +59,33 @@ COLUMNS: dict[str, Callable[[Row], str]] = {
     "GPU memory, MB": figure("gpu_memory_bytes", ".0f", 1e6),
     "Weights, MB": figure("weight_bytes", ".0f", 1e6),
 }
+DYNAMIC_COLUMNS: dict[str, Callable[[Row], str]] = {
+    "Dynamic, ms": lambda row: tenon_time(row["dynamic"]),
+    "Over static": dynamic_cost,
+}
+
+
+def columns(dynamic: bool) -> dict[str, Callable[[Row], str]]:
+    return COLUMNS | DYNAMIC_COLUMNS if dynamic else COLUMNS
 
 
 def line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def header() -> str:
-    return line(COLUMNS) + "\n" + "|---" * len(COLUMNS) + "|"
+def header(dynamic: bool) -> str:
+    return line(columns(dynamic)) + "\n" + "|---" * len(columns(dynamic)) + "|"
 
 
 def row_line(row: Row) -> str:
-    return line(cell(row) for cell in COLUMNS.values())
+    return line(cell(row) for cell in columns("dynamic" in row).values())
 
 
 def markdown(results: dict[str, Any]) -> str:
     peer = f", PyTorch {results['pytorch']}" if results.get("pytorch") else ""
     caption = f"{results['gpu']}, {results['cpu_cores']} CPU cores, fp16; {results['tenon']}{peer}."
-    return "\n".join([caption, "", header(), *(row_line(row) for row in results["rows"])])
+    dynamic = any("dynamic" in row for row in results["rows"])
+    return "\n".join([caption, "", header(dynamic), *(row_line(row) for row in results["rows"])])
 
 
 def write_between_markers(page: Path, text: str) -> None:

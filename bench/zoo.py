@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from bench.cases import MODELS
 
+BERT_VOCABULARY = 30522
 YOLO_WIDTHS = {"yolov8n": 16, "yolov8s": 32}
 YOLO_STRIDES = (8, 16, 32)
 YOLO_CLASSES = 80
@@ -93,7 +94,7 @@ def rescale(layer: nn.Conv2d, _inputs: object, y: Tensor) -> Tensor:
 
 
 def yolo(name: str) -> nn.Module:
-    model = Yolo8(YOLO_WIDTHS[name], MODELS[name].image_size)
+    model = Yolo8(YOLO_WIDTHS[name], MODELS[name].size)
     hooks = [layer.register_forward_hook(rescale) for layer in model.modules() if isinstance(layer, nn.Conv2d)]
     model(images(name, 1))
     for hook in hooks:
@@ -105,6 +106,19 @@ def vision_transformer() -> nn.Module:
     import timm  # Slow to import, and only this model needs it.
 
     return timm.create_model("vit_base_patch16_224")
+
+
+class Bert(nn.Module):
+    """BERT-base, from tokens to the last hidden state."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        import transformers
+
+        self.encoder = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+
+    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        return self.encoder(input_ids=tokens, attention_mask=mask, return_dict=True).last_hidden_state
 
 
 def torchvision_model(name: str) -> nn.Module:
@@ -120,8 +134,17 @@ def torchvision_model(name: str) -> nn.Module:
 
 
 def images(name: str, batch: int) -> Tensor:
-    size = MODELS[name].image_size
+    size = MODELS[name].size
     return torch.randn(batch, 3, size, size)
+
+
+def inputs(name: str, batch: int) -> dict[str, Tensor]:
+    """Random inputs by name, in the order that the module takes them. Each text ends in padding, up to half of it."""
+    if not MODELS[name].max_tokens:
+        return {"x": images(name, batch)}
+    size = MODELS[name].size
+    lengths = torch.randint(size // 2, size, (batch, 1))
+    return {"tokens": torch.randint(BERT_VOCABULARY, (batch, size)), "mask": (torch.arange(size) < lengths).long()}
 
 
 def make(name: str) -> nn.Module:
@@ -130,4 +153,6 @@ def make(name: str) -> nn.Module:
     with torch.no_grad():
         if name in YOLO_WIDTHS:
             return yolo(name).eval()
+        if name == "bert_base":
+            return Bert().eval()
         return (vision_transformer() if name == "vit_b16" else torchvision_model(name)).eval()

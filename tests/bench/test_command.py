@@ -20,11 +20,14 @@ if command == "--version":
     print("tenon 1.2.3")
 elif command == "build" and "mobilenet" in words[0]:
     sys.exit("no room on the GPU")
+elif command == "build":
+    open(words[words.index("-o") + 1], "w").write(" ".join(words))
 elif command == "run":
     import numpy
     numpy.savez(words[words.index("--outputs") + 1], y=2 * numpy.load(words[words.index("--inputs") + 1])["x"])
 elif command == "bench":
-    print(json.dumps(dict(median_ms=0.25, p99_ms=0.5, kernels=7)))
+    ranged = "--shape=x=1..1..64x3x224x224" in open(words[0]).read()
+    print(json.dumps(dict(median_ms=0.275 if ranged else 0.25, p99_ms=0.5, kernels=7)))
 """
 
 
@@ -65,6 +68,14 @@ def test_saved_results_go_into_the_page(bench, tmp_path):
     page = (tmp_path / "page.md").read_text()
     assert "Test GPU" in page and "tenon 1.2.3" in page
     assert "| ResNet-50 | 1 | best | 0.250 |" in page and "| ResNet-50 | 1 | portable | 0.250 |" in page
+
+
+def test_a_dynamic_engine_is_timed_beside_the_static_one(bench, tmp_path):
+    Case("resnet50", 1).dynamic_onnx(tmp_path).touch()
+    result = bench("--no-peer", "--batches=1", "--models=resnet50", "--dynamic")
+    header, _, row = result.stdout.splitlines()
+    assert header.endswith("| Dynamic, ms | Over static |")
+    assert "| best | 0.250 |" in row and row.endswith("| 0.275 | +10% |")
 
 
 @pytest.mark.parametrize(
