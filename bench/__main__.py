@@ -2,10 +2,9 @@
 
 import argparse
 import json
-import os
 import sys
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,22 +12,22 @@ from typing import Any
 from bench import table
 from bench.cases import MODELS, Case
 from bench.engine import measure_dynamic_engine, measure_engine
-from bench.programs import ROOT, TIMEOUT_SECONDS, BenchError, Word, new_parser, output_of, positive_integer
+from bench.programs import (
+    CORES,
+    ROOT,
+    TIMEOUT_SECONDS,
+    BenchError,
+    Word,
+    list_of,
+    new_parser,
+    output_of,
+    output_of_module,
+    positive_integer,
+)
 
-CORES = len(os.sched_getaffinity(0))
 # Each PyTorch process holds a few GB of memory and a CUDA context.
 MAX_PROCESSES = 16
 THREADS_PER_PROCESS = 4
-
-
-def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        names = list(dict.fromkeys(name.strip() for name in text.split(",")))
-        if unknown := [name for name in names if name not in choices]:
-            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(choices)}")
-        return names
-
-    return parse
 
 
 def batch_sizes(text: str) -> list[int]:
@@ -59,9 +58,8 @@ def gpu_name() -> str:
 
 
 def run_module(module: str, case: Case, *arguments: Word, timeout: float) -> str:
-    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    env = {"PYTHONPATH": search_path, "OMP_NUM_THREADS": str(min(CORES, THREADS_PER_PROCESS))}
-    return output_of(sys.executable, "-m", module, case.model, case.batch, *arguments, env=env, timeout=timeout)
+    env = {"OMP_NUM_THREADS": str(min(CORES, THREADS_PER_PROCESS))}
+    return output_of_module(module, case.model, case.batch, *arguments, env=env, timeout=timeout)
 
 
 def export_all(cases: list[Case], dynamic: bool, folder: Path, timeout: float) -> dict[Path, Future[str]]:

@@ -4,8 +4,9 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ Arrays = dict[str, NDArray[Any]]
 Word = str | int | Path
 
 ROOT = Path(__file__).resolve().parent.parent
+CORES = len(os.sched_getaffinity(0))
 TIMEOUT_SECONDS = 900
 ERROR_LINES = 5
 
@@ -39,6 +41,12 @@ def output_of(*command: Word, env: Mapping[str, str] | None = None, timeout: flo
     return result.stdout
 
 
+def output_of_module(module: str, *arguments: Word, env: Mapping[str, str], timeout: float) -> str:
+    """Runs one of our modules in a process of its own."""
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return output_of(sys.executable, "-m", module, *arguments, env={**env, "PYTHONPATH": search_path}, timeout=timeout)
+
+
 def json_of(*command: Word, timeout: float = TIMEOUT_SECONDS) -> Any:
     text = output_of(*command, "--json", timeout=timeout)
     try:
@@ -52,10 +60,14 @@ def load_arrays(path: Path) -> Arrays:
         return dict(archive)
 
 
+def save_arrays(path: Path, arrays: Arrays) -> None:
+    np.savez(path, **arrays)  # type: ignore[arg-type]  # An array could be named allow_pickle.
+
+
 def tenon_outputs(tenon: Path, file: Path, inputs: Arrays, *options: Word, timeout: float = TIMEOUT_SECONDS) -> Arrays:
     with tempfile.TemporaryDirectory() as folder:
         given, result = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
-        np.savez(given, **inputs)  # type: ignore[arg-type]  # An input could be named allow_pickle.
+        save_arrays(given, inputs)
         output_of(tenon, "run", file, "--inputs", given, "--outputs", result, *options, timeout=timeout)
         return load_arrays(result)
 
@@ -76,6 +88,16 @@ def positive_integer(text: str) -> int:
     if not text.strip().isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = list(dict.fromkeys(name.strip() for name in text.split(",")))
+        if unknown := [name for name in names if name not in choices]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(choices)}")
+        return names
+
+    return parse
 
 
 def new_parser(module: str, description: str | None) -> argparse.ArgumentParser:

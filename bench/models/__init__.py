@@ -1,0 +1,1 @@
+"""Checks real models, exported with dynamic axes, against ONNX Runtime."""

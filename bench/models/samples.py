@@ -1,0 +1,50 @@
+"""Seeded inputs for the models."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.models.catalog import Model
+from bench.programs import Arrays
+
+WORD_IDS = (1000, 29000)  # Whole words and word pieces in BERT's vocabulary.
+WORDS = ("Tenon", "builds", "one", "engine", "for", "every", "shape", "2048", "mortise", "joint")
+LINE_PIXELS = 48
+
+
+def padding_mask(shape: tuple[int, ...]) -> NDArray[np.int64]:
+    """Ones, then zeros along each axis after the batch. Each item has more padding than the one before."""
+    mask = np.zeros(shape, np.int64)
+    for index, item in enumerate(mask):
+        item[tuple(slice(size - size * index // (2 * len(mask))) for size in item.shape)] = 1
+    return mask
+
+
+def printed_pages(shape: tuple[int, ...], generator: np.random.Generator) -> NDArray[np.float32]:
+    """Lines of text in [-1, 1]. On noise a text detector answers nearly zero everywhere, which would prove little."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    batch, _, height, width = shape
+    font, pages = ImageFont.load_default(size=LINE_PIXELS * 2 // 3), []
+    for _ in range(batch):
+        page = Image.new("RGB", (width, height), "ivory")
+        for top in range(0, height, LINE_PIXELS):
+            ImageDraw.Draw(page).text((4, top + 4), " ".join(generator.permutation(WORDS)), "navy", font)
+        pages.append(np.asarray(page, np.float32).transpose(2, 0, 1) / 127.5 - 1)
+    return np.ascontiguousarray(pages)
+
+
+def sample_inputs(model: Model, run: int) -> Arrays:
+    generator = np.random.default_rng(run)
+
+    def sample(name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+        if model.reads_text:
+            return printed_pages(shape, generator)
+        if name == "mask":
+            return padding_mask(shape)
+        if name == "tokens":
+            return generator.integers(*WORD_IDS, shape, np.int64)
+        return generator.standard_normal(shape, np.float32)
+
+    return {name: sample(name, shape) for name, shape in model.shapes(run).items()}
