@@ -18,6 +18,7 @@ void optimize(Graph& graph) {
     fold_affine(graph);
     fuse_maps(graph);
     fold_padding(graph);
+    narrow_scatters(graph);
     if (round > 0 && graph.nodes.size() == nodes_before) break;
   }
 }

@@ -26,6 +26,8 @@ void merge_duplicates(Graph& graph);
 void fuse_norms(Graph& graph);
 /// concat(slices of x that adjoin) -> one slice.
 void join_slices(Graph& graph);
+/// Has a scatter read its indices before a cast widens them, and updates that are all one value as that one value.
+void narrow_scatters(Graph& graph);
 
 /// Runs a pass that knows no host step on each stretch of nodes between them, in the bodies too. To the pass, a stretch
 /// is a graph whose inputs and outputs are the values that cross its ends.

@@ -125,6 +125,16 @@ OTHERS = [
     case("CumSum", 14, floats(2, 37), np.int64(-1), reverse=1, exclusive=1),
     case("Gather", 13, IMAGE, np.int64(-2), axis=2),
     case("ScatterElements", 18, floats(4, 5), ints(3, -4, 1, 2).reshape(2, 2), floats(2, 2)),
+    case(
+        "ScatterElements",
+        18,
+        floats(3, 5),
+        ints(3, -2, 3, 0, 0, 4).reshape(3, 2),
+        floats(3, 2),
+        axis=1,
+        reduction="mul",
+    ),
+    case("ScatterND", 18, floats(4, 3), ints(2, -1, 2).reshape(3, 1), floats(3, 3), reduction="add"),
     case("ScatterND", 18, IMAGE, ints(1, 2, 0, -1, 1, 2).reshape(3, 2), floats(3, 7, 6), reduction="max"),
     case("Det", 11, floats(3, 5, 5)),
     case(

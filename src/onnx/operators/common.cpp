@@ -138,13 +138,12 @@ ValueId stack(Lowering& n, std::vector<ValueId> parts, int axis, DType dtype, co
 }
 
 ValueId position_of(Lowering& n, ValueId x, Reduction extreme, int axis, bool last) {
-  const Expr otherwise = last ? Expr::integer(0) : Expr::size(n.shape(x)[axis]);
-  const Expr element = Expr::input(0, n.dtype(x));
-  Expr found = equal(element, Expr::input(1, n.dtype(x)));
-  if (is_float(n.dtype(x))) found = found | apply(ScalarOp::kIsNan, element);
-  const ValueId best = n.reduce(x, extreme, {axis});
-  const ValueId candidates = n.map({x, best}, DType::kI64, n.shape(x), select(found, Expr::index(axis), otherwise));
-  return n.reduce(candidates, last ? Reduction::kMax : Reduction::kMin, {axis});
+  const bool highest = extreme == Reduction::kMax;
+  const Sort sort = {.axis = axis, .descending = highest, .nan_is_least = !highest};
+  if (!last) return n.sort(x, sort, 1);
+  const Dim length = n.shape(x)[axis], end = max(length - 1, 0);
+  const ValueId from_end = n.sort(n.slice(x, axis, end, length, -1), sort, 1);
+  return n.elementwise({from_end}, [&](Exprs e) { return Expr::size(end) - e[0]; });
 }
 
 ValueId widen(Lowering& n, ValueId x) { return n.cast(x, computed_type(n.dtype(x))); }

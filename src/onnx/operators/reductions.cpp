@@ -91,47 +91,27 @@ void global_pool(Lowering& n) {
   n.set_output(kReducer(n, x, axis_range(2, shape_of_rank(n, x, 2).size())));
 }
 
-using Combine = Expr (*)(const Expr&, const Expr&);
-
-/// A running total in log2(length) maps, each of which joins an element with one twice as far back as the last did.
-ValueId scan(Lowering& n, ValueId input, int axis, bool reverse, std::optional<double> first, Combine combine) {
-  ValueId x = widen(n, input);
-  const Shape shape = n.shape(x);
-  const auto step = [&](int64_t distance, const std::function<Expr(const Expr&, const Expr&)>& element) {
-    std::vector<Expr> position = indices(0, n.rank(x));
-    position[axis] = position[axis] + Expr::integer(reverse ? distance : -distance);
-    x = n.map({x}, n.dtype(x), shape,
-              element(is_inside(position[axis], shape[axis]), Expr::fetch(0, n.dtype(x), position)));
-  };
-  if (first) step(1, [&](const Expr& exists, const Expr& other) { return select(exists, other, other.like(*first)); });
-  const Expr own = Expr::input(0, n.dtype(x));
-  for (uint64_t distance = 1; distance < static_cast<uint64_t>(shape[axis].max()); distance *= 2)
-    step(distance, [&](const Expr& exists, const Expr& other) { return select(exists, combine(other, own), own); });
-  return n.cast(x, n.dtype(input));
-}
-
-void cumulative(Lowering& n, double identity, Combine combine) {
+template <Reduction kReduction>
+void cumulative(Lowering& n) {
   const ValueId x = n.input(0);
   const int axis = to_axis(n.known_dim(n.input(1)).constant(), n.rank(x));
-  n.set_output(
-      scan(n, x, axis, n.flag("reverse"), n.flag("exclusive") ? std::optional(identity) : std::nullopt, combine));
+  n.set_output(n.scan(x, {axis, kReduction, n.flag("exclusive"), n.flag("reverse")}));
 }
 
-void lower_cum_sum(Lowering& n) {
-  cumulative(n, 0, [](const Expr& a, const Expr& b) { return a + b; });
-}
-
-void lower_cum_prod(Lowering& n) {
-  cumulative(n, 1, [](const Expr& a, const Expr& b) { return a * b; });
-}
-
+/// In log2(length) maps, each of which joins an element with one twice as far back as the last did.
 void lower_log_cum_sum_exp(Lowering& n) {
-  const auto log_add_exp = [](const Expr& a, const Expr& b) {
+  ValueId x = widen(n, n.input(0));
+  const Shape shape = n.shape(x);
+  const int axis = to_axis(n.integer("axis", 0), n.rank(x));
+  for (uint64_t distance = 1; distance < static_cast<uint64_t>(shape[axis].max()); distance *= 2) {
+    std::vector<Expr> position = indices(0, n.rank(x));
+    position[axis] = position[axis] - Expr::integer(distance);
+    const Expr a = Expr::fetch(0, n.dtype(x), position), b = Expr::input(0, n.dtype(x));
     // Equal infinities have no difference.
-    return max(a, b) + apply(ScalarOp::kLog1p, exp(select(equal(a, b), a.like(0), -abs(a - b))));
-  };
-  const ValueId x = n.input(0);
-  n.set_output(scan(n, x, to_axis(n.integer("axis", 0), n.rank(x)), false, std::nullopt, log_add_exp));
+    const Expr both = max(a, b) + apply(ScalarOp::kLog1p, exp(select(equal(a, b), a.like(0), -abs(a - b))));
+    x = n.map({x}, n.dtype(x), shape, select(is_inside(position[axis], shape[axis]), both, b));
+  }
+  n.set_output(n.cast(x, n.dtype(n.input(0))));
 }
 
 }  // namespace
@@ -140,8 +120,8 @@ Operators reduction_operators() {
   static constexpr Operator kRows[] = {
       {"ArgMax", 1, arg_extreme<Reduction::kMax>},
       {"ArgMin", 1, arg_extreme<Reduction::kMin>},
-      {"CumProd", 26, lower_cum_prod},
-      {"CumSum", 11, lower_cum_sum},
+      {"CumProd", 26, cumulative<Reduction::kProduct>},
+      {"CumSum", 11, cumulative<Reduction::kSum>},
       {"GlobalAveragePool", 1, global_pool<plain<Reduction::kMean>>},
       {"GlobalMaxPool", 1, global_pool<plain<Reduction::kMax>>},
       {"Hardmax", 1, lower_hardmax},
