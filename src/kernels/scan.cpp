@@ -58,7 +58,9 @@ Launch generate_scan(const Task& task, const ScanShape& shape) {
     writer.method("u64* tree(Index row)", format("return {} + row * {};", words, writer.size(scratch.strides[0])));
   }
   writer.constant("kLevels", levels);
-  return writer.finish(step_over(rows * shape.team * (shape.shares_rows ? tiles : 1), std::max(shape.team, 128)));
+  const Step step = step_over(rows * shape.team * (shape.shares_rows ? tiles : 1), std::max(shape.team, 128));
+  // Left to itself, ptxas spills 64-bit items for the sake of more resident blocks.
+  return writer.finish(step, size_of(task.result) > 4 ? 1 : 0);
 }
 
 }  // namespace

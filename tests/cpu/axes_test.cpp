@@ -20,7 +20,8 @@ TEST_F(Cpu, SortsAreStableAndPlaceNan) {
   EXPECT_THAT(to_integers(result(b.sort(x, {0}, 6))), ElementsAre(2, 5, 0, 3, 4, 1));
   EXPECT_THAT(to_integers(result(b.sort(x, {0, true}, 5))), ElementsAre(1, 4, 0, 3, 2));
   EXPECT_THAT(to_integers(result(b.sort(x, {0, false, true}, 2))), ElementsAre(1, 2));
-  EXPECT_THAT(to_integers(result(b.sort(b.reshape(list(DType::kI8, {3, 1, 2, 5}), {2, 2}), {0}, 1))), ElementsAre(1, 0));
+  EXPECT_THAT(to_integers(result(b.sort(b.reshape(list(DType::kI8, {3, 1, 2, 5}), {2, 2}), {0}, 1))),
+              ElementsAre(1, 0));
   EXPECT_THAT(to_integers(result(b.sort(list(DType::kF32, {}), {0}, 1))), ElementsAre(0));
   EXPECT_THROW(b.sort(x, {0}, 7), Error);
 }

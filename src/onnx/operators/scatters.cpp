@@ -11,8 +11,8 @@ ValueId scatter_mean(Lowering& n, ValueId data, ValueId places, ValueId updates,
   const DType wide = is_integer(dtype) && dtype != DType::kU64 ? DType::kI64 : computed_type(dtype);
   const Scatter add = {axis, Reduction::kSum};
   const ValueId sums = n.scatter(n.cast(data, wide), places, n.cast(updates, wide), add);
-  const ValueId counts = n.scatter(filled(n, DType::kI64, n.shape(data), 1), places,
-                                   filled(n, DType::kI64, n.shape(updates), 1), add);
+  const ValueId counts =
+      n.scatter(filled(n, DType::kI64, n.shape(data), 1), places, filled(n, DType::kI64, n.shape(updates), 1), add);
   const ValueId means = n.elementwise({sums, counts}, [&](Exprs e) {
     const Expr count = cast(e[1], wide);
     return (is_float(wide) ? e[0] : e[0] - apply(ScalarOp::kModulo, e[0], count)) / count;
