@@ -107,6 +107,9 @@ Hazards of_node(const Graph& graph, const Node& node, const std::vector<Hazards>
   if (reduce != nullptr && (reduce->reduction == Reduction::kSum || reduce->reduction == Reduction::kProduct))
     result.extreme = true;
   if (node.as<Scan>()) result.extreme = true;
+  const auto* scatter = node.as<Scatter>();
+  if (scatter != nullptr && (scatter->reduction == Reduction::kSum || scatter->reduction == Reduction::kProduct))
+    result.extreme = true;
   return result;
 }
 
