@@ -65,12 +65,14 @@ Benchmark on_gpu(const EngineFile& file, int device, const BenchmarkOptions& opt
 std::vector<LayerTime> time_nodes(const Graph& graph, const TensorMap& inputs, int iterations) {
   std::vector<Tensor> values(graph.values.size());
   std::vector<std::vector<int64_t>> shapes;
+  shapes.reserve(graph.inputs.size());
   for (const auto& [name, id] : graph.inputs) shapes.push_back((values[id] = inputs.at(name)).shape());
   std::vector<int64_t> symbol_values = bind_symbols(signature_of(graph), shapes);
   const Uses uses(graph);
   std::vector<LayerTime> layers;
   for (const Node& node : graph.nodes) {
     std::vector<Tensor> operands;
+    operands.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) operands.push_back(graph[id].constant.value_or(values[id]));
     std::vector<Tensor> results;
     std::vector<double> samples(iterations);

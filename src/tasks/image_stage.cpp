@@ -55,7 +55,7 @@ std::optional<ImageInput> ImageInput::of(const Signature& signature) {
   if (port.shape.size() != 4 || (!is_float(port.dtype) && port.dtype != DType::kU8)) return std::nullopt;
   for (const bool channels_last : {false, true}) {
     const Dim& channels = port.shape[channels_last ? 3 : 1];
-    const ImageInput input{port, channels_last};
+    ImageInput input{port, channels_last};
     const auto fits = [](const Dim& side) { return side.typical() >= 1 && side.typical() <= kMaxPreprocessedSide; };
     if ((channels == 1 || channels == 3) && fits(input.height()) && fits(input.width()) && input.batch().max() >= 1) {
       return input;
