@@ -14,7 +14,7 @@ namespace tenon::resample {
 constexpr int kWeightBits = 22;
 
 /// The primitive's inputs, as ops.h describes them, and its output's sizes.
-struct Problem {
+struct Operands {
   const unsigned char* pixels;
   long long pixel_bytes;
   const int* windows;
@@ -34,14 +34,14 @@ struct Window {
   long long first_weight;
 };
 
-TENON_RESAMPLE Window load_window(const Problem& problem, long long index) {
-  const int* fields = problem.windows + 4 * index;
+TENON_RESAMPLE Window load_window(const Operands& operands, long long index) {
+  const int* fields = operands.windows + 4 * index;
   return {fields[0], fields[1], fields[2], fields[3]};
 }
 
-TENON_RESAMPLE bool is_usable(const Problem& problem, const Window& window) {
+TENON_RESAMPLE bool is_usable(const Operands& operands, const Window& window) {
   return window.start_bytes >= 0 && window.step_bytes >= 0 && window.count > 0 && window.first_weight >= 0 &&
-         window.first_weight + window.count <= problem.weight_count;
+         window.first_weight + window.count <= operands.weight_count;
 }
 
 TENON_RESAMPLE long long last_byte(const Window& window) {
@@ -55,26 +55,26 @@ TENON_RESAMPLE unsigned round_sum(unsigned sum) {
 }
 
 /// All channels of one output pixel. Entries of `values` past the channel count are not written.
-TENON_RESAMPLE void compute_pixel(const Problem& problem, long long image, int y, int x, float (&values)[3]) {
-  const long long first_window = image * (problem.height + problem.width);
-  const Window rows = load_window(problem, first_window + y);
-  const Window columns = load_window(problem, first_window + problem.height + x);
+TENON_RESAMPLE void compute_pixel(const Operands& operands, long long image, int y, int x, float (&values)[3]) {
+  const long long first_window = image * (operands.height + operands.width);
+  const Window rows = load_window(operands, first_window + y);
+  const Window columns = load_window(operands, first_window + operands.height + x);
   unsigned sums[3] = {0, 0, 0};
-  if (is_usable(problem, rows) && is_usable(problem, columns) &&
-      last_byte(rows) + last_byte(columns) + 3 <= problem.pixel_bytes) {
+  if (is_usable(operands, rows) && is_usable(operands, columns) &&
+      last_byte(rows) + last_byte(columns) + 3 <= operands.pixel_bytes) {
     for (int i = 0; i < rows.count; ++i) {
-      const unsigned char* row = problem.pixels + rows.start_bytes + i * rows.step_bytes + columns.start_bytes;
+      const unsigned char* row = operands.pixels + rows.start_bytes + i * rows.step_bytes + columns.start_bytes;
       unsigned row_sums[3] = {0, 0, 0};
       for (int j = 0; j < columns.count; ++j) {
-        const unsigned weight = problem.weights[columns.first_weight + j];
+        const unsigned weight = operands.weights[columns.first_weight + j];
         for (int c = 0; c < 3; ++c) row_sums[c] += weight * row[j * columns.step_bytes + c];
       }
-      const unsigned weight = problem.weights[rows.first_weight + i];
+      const unsigned weight = operands.weights[rows.first_weight + i];
       for (int c = 0; c < 3; ++c) sums[c] += weight * round_sum(row_sums[c]);
     }
   }
-  for (int c = 0; c < 3 && c < problem.channel_count; ++c) {
-    const float* channel = problem.channels + 3 * c;
+  for (int c = 0; c < 3 && c < operands.channel_count; ++c) {
+    const float* channel = operands.channels + 3 * c;
     const unsigned sum = channel[0] < 1 ? sums[0] : channel[0] < 2 ? sums[1] : sums[2];
     values[c] = static_cast<float>(round_sum(sum)) * channel[1] + channel[2];
   }

@@ -20,7 +20,7 @@ Launch generate_resample(const Task& task) {
                  {{{"at.batch", {0}}, {"at.row", {row_axis, row_axis + 1}}, {"at.column", {channel_axis}}}});
   writer.constant("kChannels", shape[channel_axis].constant());
   writer.size_method("count", pixels);
-  // In the order of resample::Problem.
+  // In the order of resample::Operands.
   const std::vector<std::string> fields = {writer.pointer(task.inputs[0]),
                                            writer.size(task.inputs[0].shape[0]),
                                            writer.pointer(task.inputs[1]),
@@ -30,7 +30,7 @@ Launch generate_resample(const Task& task) {
                                            "kChannels",
                                            format("int({})", writer.size(shape[row_axis])),
                                            format("int({})", writer.size(shape[row_axis + 1]))};
-  writer.method("::tenon::resample::Problem source()", format("return {{{}}};", join(fields, ", ")));
+  writer.method("::tenon::resample::Operands source()", format("return {{{}}};", join(fields, ", ")));
   return writer.finish(step_over(pixels, 128));
 }
 

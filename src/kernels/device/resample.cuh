@@ -16,7 +16,7 @@ DEVICE void resample(const P& problem) {
   wait_for_dependencies();
   if (thread >= problem.count()) return;
 
-  const ::tenon::resample::Problem source = problem.source();
+  const ::tenon::resample::Operands source = problem.source();
   const Index plane = static_cast<Index>(source.height) * source.width;
   const Index image = thread / plane, pixel = thread % plane;
   float values[3] = {};
