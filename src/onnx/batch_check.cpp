@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/host_steps.h"
+
 namespace tenon::onnx {
 namespace {
 
@@ -44,7 +46,7 @@ bool map_keeps_samples_apart(const Graph& graph, const Node& node, const Dim& ba
 bool keeps_samples_apart(const Graph& graph, const Node& node, const Dim& batch) {
   const Value& output = graph[node.output()];
   const int axis = batch_axis(output, batch);
-  if (axis == kTangled) return false;
+  if (axis == kTangled || is_host_step(node)) return false;
   const auto is_batched = [&](ValueId input) { return batch_axis(graph[input], batch) != kNone; };
   if (axis == kNone && std::any_of(node.inputs.begin(), node.inputs.end(), is_batched)) return false;
   if (node.as<Map>()) return map_keeps_samples_apart(graph, node, batch, axis);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cpu/cpu.h"
+#include "ir/host_steps.h"
 
 namespace tenon::onnx {
 namespace {
@@ -39,6 +40,21 @@ void Folder::assume(ValueId input, const Tensor& value) {
   known_[input] = {.source = Source::kAssumptions, .tensor = value};
 }
 
+void Folder::leave_to_run(ValueId value) {
+  catch_up();
+  known_[value].source = Source::kRun;
+}
+
+void Folder::drop_nodes_from(size_t first) {
+  graph_.nodes.erase(graph_.nodes.begin() + static_cast<ptrdiff_t>(first), graph_.nodes.end());
+  nodes_seen_ = std::min(nodes_seen_, first);
+}
+
+const Node* Folder::producer(ValueId value) {
+  catch_up();
+  return known_[value].producer < 0 ? nullptr : &graph_.nodes[known_[value].producer];
+}
+
 void Folder::catch_up() {
   known_.resize(graph_.values.size());
   for (; inputs_seen_ < graph_.inputs.size(); ++inputs_seen_)
@@ -48,10 +64,10 @@ void Folder::catch_up() {
 
 void Folder::classify(int node_index) {
   const Node& node = graph_.nodes[node_index];
-  Source source = Source::kConstants;
+  Source source = is_host_step(node) ? Source::kRun : Source::kConstants;
   for (const ValueId input : node.inputs) source = std::max(source, known_[input].source);
   if (source == Source::kConstants && mentions_symbols(graph_, node)) source = Source::kSymbols;
-  known_[node.output()] = {.source = source, .producer = node_index};
+  for (const ValueId output : node.outputs) known_[output] = {.source = source, .producer = node_index};
   if (source <= Source::kSymbols && is_small(node.output())) evaluate(node.output());
 }
 
@@ -137,12 +153,17 @@ std::optional<Shape> Folder::dims(ValueId value) {
   return known_[value].elements ? whole_numbers(*known_[value].elements) : std::nullopt;
 }
 
+std::optional<Shape> Folder::settled_dims(ValueId value) {
+  catch_up();
+  return known_[value].source <= Source::kSymbols ? dims(value) : std::nullopt;
+}
+
 std::vector<std::string> Folder::inputs_behind(ValueId value) {
   catch_up();
   std::vector<bool> needed(graph_.values.size());
   needed[value] = true;
   for (int i = known_[value].producer; i >= 0; --i)
-    if (needed[graph_.nodes[i].output()])
+    if (std::ranges::any_of(graph_.nodes[i].outputs, [&](ValueId output) { return needed[output]; }))
       for (const ValueId input : graph_.nodes[i].inputs) needed[input] = true;
   std::vector<std::string> names;
   for (const NamedValue& input : graph_.inputs)
@@ -154,7 +175,9 @@ void Folder::finish() {
   catch_up();
   std::vector<bool> needed(graph_.values.size());
   for (const NamedValue& output : graph_.outputs) needed[output.value] = true;
-  const auto is_dropped = [&](const Node& node) { return !needed[node.output()] || graph_[node.output()].constant; };
+  const auto is_dropped = [&](const Node& node) {
+    return !is_host_step(node) && (!needed[node.output()] || graph_[node.output()].constant);
+  };
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node)
     if (!is_dropped(*node))
       for (const ValueId input : node->inputs) needed[input] = true;

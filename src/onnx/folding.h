@@ -19,6 +19,13 @@ class Folder {
   /// The inputs whose assumed values some answer rests on.
   const std::set<ValueId>& assumptions_used() const { return assumptions_used_; }
 
+  /// Marks a value that no node gives as one that only the run knows.
+  void leave_to_run(ValueId value);
+  /// Takes the last nodes out of the graph.
+  void drop_nodes_from(size_t first);
+  /// Null if no node gives the value.
+  const Node* producer(ValueId value);
+
   /// Folds what it can of the nodes added since the last call.
   void catch_up();
   /// Whether `value` is the same in every run.
@@ -26,6 +33,8 @@ class Folder {
   std::optional<Tensor> tensor(ValueId value);
   /// The elements of a tensor of whole numbers, which may depend on symbols.
   std::optional<Shape> dims(ValueId value);
+  /// As `dims`, but resting on no assumption.
+  std::optional<Shape> settled_dims(ValueId value);
   /// The graph's inputs that `value` is computed from.
   std::vector<std::string> inputs_behind(ValueId value);
 

@@ -37,7 +37,9 @@ void Importer::count_steps(int64_t count) {
 }
 
 std::vector<Operand> Importer::lower_graph(Scope& scope) {
-  if (++depth_ > kMaxDepth)
+  // An operator may catch an error and lower its subgraph another way.
+  const std::unique_ptr<int, void (*)(int*)> leave(&++depth_, [](int* depth) { --*depth; });
+  if (depth_ > kMaxDepth)
     fail(ErrorCode::kUnsupported, "subgraphs and functions nest more than {} deep, or a function calls itself",
          kMaxDepth);
   count_steps(1 + std::ssize(scope.graph.nodes));
@@ -53,7 +55,6 @@ std::vector<Operand> Importer::lower_graph(Scope& scope) {
   std::vector<Operand> outputs;
   outputs.reserve(scope.graph.outputs.size());
   for (const std::string& name : scope.graph.outputs) outputs.push_back(look_up(scope, name));
-  --depth_;
   return outputs;
 }
 

@@ -42,6 +42,8 @@ class Importer {
 
   Graph& graph() { return graph_; }
   Folder& folder() { return folder_; }
+  /// How many bodies of host steps lie around the node being lowered.
+  int& open_bodies() { return open_bodies_; }
   const SourceModel& source() const { return source_; }
   std::optional<Dim> widened_batch(ValueId x);
 
@@ -57,6 +59,7 @@ class Importer {
   Folder folder_;
   WidenedBatch* batch_;
   int depth_ = 0;
+  int open_bodies_ = 0;
   int64_t steps_ = 0;
   int64_t nodes_lowered_ = 0;
 };

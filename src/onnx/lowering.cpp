@@ -15,8 +15,10 @@ Lowering::Lowering(Importer& importer, Scope& scope, const NodeDef& node, std::v
       inputs_read_(inputs_.size()),
       outputs_(node.outputs.size()),
       attributes_(scope.resolve(node.attributes)) {
-  set_origins({scope.prefix + node.name});
+  set_origins({origin()});
 }
+
+std::string Lowering::origin() const { return scope_.prefix + node_.name; }
 
 int64_t Lowering::opset() const { return scope_.opset; }
 
@@ -140,8 +142,6 @@ Dim Lowering::known_dim(ValueId value) {
          to_string(shape(value)));
   return known_dims(value)[0];
 }
-
-bool Lowering::is_known(ValueId value) { return importer_.folder().tensor(value).has_value(); }
 
 int64_t Lowering::reserve_steps(const Dim& count) {
   if (!count.is_constant())

@@ -23,6 +23,9 @@ class Lowering : public Builder {
   Lowering(Importer& importer, Scope& scope, const NodeDef& node, std::vector<Operand> inputs);
 
   int64_t opset() const;
+  Importer& importer() { return importer_; }
+  /// The node's name, after those of the nodes that called its function.
+  std::string origin() const;
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int index) const;
@@ -77,8 +80,6 @@ class Lowering : public Builder {
   Shape known_dims(ValueId value);
   /// The only element.
   Dim known_dim(ValueId value);
-  /// Whether `known_tensor` would succeed.
-  bool is_known(ValueId value);
   /// Whether `value` is the same in every run.
   bool is_fixed(ValueId value);
   /// The batch, if this node reshapes `x` to a batch of 1 that the user has widened.

@@ -1,5 +1,6 @@
 #include "onnx/import.h"
 
+#include <algorithm>
 #include <fstream>
 #include <random>
 
@@ -237,13 +238,17 @@ TEST(Errors, CyclesAndRunawayFunctionsEnd) {
   EXPECT_THAT(refusal(kUnsupported, doubling.input("x", {})), HasSubstr("steps"));
 }
 
-TEST(Errors, ASequenceTooLongOrDynamicIsNotUnrolled) {
+TEST(Recurrent, OnlyAShortFixedSequenceIsUnrolled) {
   ModelWriter model;
   model.input("x", {"t", "1", "1"}).constant("w", floats({1, 1, 1})).node("y", "RNN", {"x", "w", "w"});
-  EXPECT_THAT(refusal(kUnsupported, model, {.shapes = {{"x", {fixed(20000), fixed(1), fixed(1)}}}}),
-              HasSubstr("limit is 16384"));
-  EXPECT_THAT(refusal(kUnsupported, model, {.shapes = {{"x", {kBatch, fixed(1), fixed(1)}}}}),
-              HasSubstr("Give --shape a fixed size"));
+  const auto loops_at = [&](DimRange length) {
+    const Graph graph =
+        import_model({"m.onnx", Bytes::own(model.bytes())}, {.shapes = {{"x", {length, fixed(1), fixed(1)}}}}).graph;
+    return std::ranges::count_if(graph.nodes, [](const Node& node) { return node.as<Loop>() != nullptr; });
+  };
+  EXPECT_EQ(loops_at(fixed(256)), 0);
+  EXPECT_EQ(loops_at(fixed(20000)), 1);
+  EXPECT_EQ(loops_at(kBatch), 1);
 }
 
 std::string small_network() {

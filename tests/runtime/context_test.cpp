@@ -99,6 +99,41 @@ TEST_F(ContextTest, ContextsOnThreadsShareAnEngine) {
   }
 }
 
+TEST_F(ContextTest, AScriptBoundsItsOutputsBeforeARunAndKnowsThemAfter) {
+  for (const bool graphs : {true, false}) {
+    Context context(engine_from_plan(loop_plan(), 0, {.graphs = graphs}));
+    EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { context.result_shapes(); }), HasSubstr("after a run"));
+    const Tensor x = whole_numbers(40, 1);
+    EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { context.run(loop_inputs(x, 65)); }), HasSubstr("0..64"));
+    for (const int64_t count : {3, 0, 37, 1, 64, 2}) {
+      const int64_t rows = std::min<int64_t>(count, 40);
+      Tensor head(DType::kF32, {rows, kRow});
+      std::copy_n(x.data(), head.size_bytes(), head.data());
+      EXPECT_TRUE(is_multiple(context.run(loop_inputs(x, count)).at("y"), head, count + 1));
+      EXPECT_THAT(context.output_shapes()[0], ElementsAre(40, kRow));
+      EXPECT_THAT(context.result_shapes()[0], ElementsAre(rows, kRow));
+    }
+    PortBuffers buffers = upload_ports(context, loop_inputs(x, 5));
+    EXPECT_EQ(time_runs(context, buffers, {.iterations = 3}).size(), 3);
+    EXPECT_THAT(time_steps(context, buffers, {.iterations = 3}), ElementsAre(Gt(0), Gt(0), Gt(0)));
+  }
+}
+
+TEST_F(ContextTest, AScriptCannotBeCaptured) {
+  Context context(engine_from_plan(loop_plan(), 0));
+  const PortBuffers buffers = upload_ports(context, loop_inputs(whole_numbers(5, 1), 2));
+  const Stream stream(0);
+  const DeviceScope scope(0);
+  const auto begin = driver_function<decltype(cuStreamBeginCapture)>("cuStreamBeginCapture_v2");
+  const auto end = driver_function<decltype(cuStreamEndCapture)>("cuStreamEndCapture");
+  ASSERT_EQ(begin(stream.handle(), CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { enqueue(context, buffers, stream.handle()); }),
+              HasSubstr("cannot be captured"));
+  CUgraph graph = nullptr;
+  ASSERT_EQ(end(stream.handle(), &graph), CUDA_SUCCESS);
+  TENON_CUDA(cuGraphDestroy, graph);
+}
+
 TEST_F(ContextTest, RunsAsPartOfTheCallersGraph) {
   Context context(engine_from_plan(diamond_plan(), 0));
   PortBuffers buffers = upload_ports(context, {{"x", whole_numbers(5, 1)}});

@@ -52,6 +52,36 @@ inline Plan diamond_plan() {
   return plan;
 }
 
+/// y = (count + 1) * x[:count], where `count` is a second input, of 0 to 64: y = x + x * 0, then `count` times y += x.
+inline Plan loop_plan() {
+  Plan plan = diamond_plan();
+  Program& program = plan.programs[0];
+  const Symbol count = {1, "count", 0, 8, kMostRows}, done = {2, "done", 0, 0, kMostRows};
+  const Dim rows = min(Dim(count), Dim(program.signature.symbols[0]));
+  const Address x = {Address::Space::kInput}, y = {Address::Space::kOutput};
+  const auto half = [](const Dim& turn) {
+    return Address{Address::Space::kArena, 0, floor_mod(turn, 2) * arena_slot(1).offset_bytes};
+  };
+  program.signature.symbols.insert(program.signature.symbols.end(), {count, done});
+  program.signature.inputs.push_back({"count", DType::kI64, {}});
+  program.signature.outputs[0].shape[0] = rows;
+  program.steps = {axpy_step(0, x, x, half(0), rows, {}),
+                   axpy_step(1, x, half(Dim(done)), half(Dim(done) + 1), rows, {}),
+                   axpy_step(0, x, half(Dim(done)), y, rows, {})};
+  program.script = {Readback{{Address::Space::kInput, 1}, 1},
+                    Segment{0, 1},
+                    Assignment{{2, 0}},
+                    Skip{Dim(count) - Dim(done), 6},
+                    Segment{1, 2},
+                    Repeat{2, 3},
+                    Segment{2, 3}};
+  return plan;
+}
+
+inline TensorMap loop_inputs(const Tensor& x, int64_t count) {
+  return {{"x", x}, {"count", tensor_from_integers(DType::kI64, {}, {&count, 1})}};
+}
+
 /// Small whole numbers, so that every result is exact.
 inline Tensor whole_numbers(int64_t rows, uint64_t seed) {
   return convert(random_tensor(DType::kI32, {rows, kRow}, seed, -100, 100), DType::kF32);

@@ -274,5 +274,17 @@ TEST_F(LaunchTest, ChoosesTheBestPlanOrSaysWhyNoneFits) {
               HasSubstr("plan 1: it is for sm_80 and this GPU is sm_90; plan 2: it is for sm_120"));
 }
 
+using ScriptTest = StandInTest;
+
+TEST_F(ScriptTest, EachSegmentKeepsOneGraphThroughAllSizesAndIterations) {
+  Context context(engine_from_plan(loop_plan(), 0));
+  const Tensor x = whole_numbers(9, 1);
+  for (const int64_t count : {5, 20, 1}) context.run(loop_inputs(x, count));
+  std::map<std::string, int>& calls = stand_in::control().calls;
+  EXPECT_EQ(calls["cuGraphInstantiateWithFlags"], 3);
+  EXPECT_EQ(calls["cuGraphLaunch"], 3 * 2 + 5 + 20 + 1);
+  EXPECT_EQ(calls["cuMemcpyDtoHAsync"], 3 * 2);
+}
+
 }  // namespace
 }  // namespace tenon::testing

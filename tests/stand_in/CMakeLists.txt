@@ -8,3 +8,8 @@ set_target_properties(tenon_stand_in_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY 
 
 add_library(tenon_test_kernels MODULE test_kernels.cpp)
 target_link_libraries(tenon_test_kernels PRIVATE tenon_options)
+
+add_library(tenon_stand_in_nvrtc MODULE nvrtc.cpp)
+target_link_libraries(tenon_stand_in_nvrtc PRIVATE tenon_options)
+target_compile_definitions(tenon_stand_in_nvrtc PRIVATE TENON_CXX="${CMAKE_CXX_COMPILER}" TENON_ROOT="${PROJECT_SOURCE_DIR}")
+set_target_properties(tenon_stand_in_nvrtc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

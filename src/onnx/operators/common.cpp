@@ -173,4 +173,27 @@ std::vector<ValueId> split(Lowering& n, ValueId x, int axis, const Shape& sizes)
   return parts;
 }
 
+ValueId integer_scalar(Lowering& n, DType dtype, int64_t value) {
+  return n.constant(tensor_from_integers(dtype, {}, {&value, 1}));
+}
+
+std::vector<Operand> run_body(Lowering& n, std::string_view name, const std::vector<Operand>& inputs,
+                              size_t output_count) {
+  std::vector<Operand> outputs = n.inline_graph(n.subgraph(name), inputs);
+  require(outputs.size() == output_count, "its {} gives {} outputs, but should give {}", name, outputs.size(),
+          output_count);
+  return outputs;
+}
+
+ValueId tensor_in(const Operand& operand) {
+  const ValueId* value = std::get_if<ValueId>(&operand);
+  if (!value)
+    fail(ErrorCode::kUnsupported, "its subgraph has a sequence or an empty optional where a tensor is needed");
+  return *value;
+}
+
+void set_outputs(Lowering& n, const std::vector<Operand>& outputs) {
+  for (int i = 0; i < std::ssize(outputs); ++i) n.set_output(i, outputs[i]);
+}
+
 }  // namespace tenon::onnx

@@ -76,4 +76,13 @@ void require_same_type(Lowering& n, const std::vector<ValueId>& values);
 /// `x` cut along `axis` into parts of these sizes.
 std::vector<ValueId> split(Lowering& n, ValueId x, int axis, const Shape& sizes);
 
+ValueId integer_scalar(Lowering& n, DType dtype, int64_t value);
+
+/// Lowers the subgraph in the attribute `name`, which must give `output_count` outputs.
+std::vector<Operand> run_body(Lowering& n, std::string_view name, const std::vector<Operand>& inputs,
+                              size_t output_count);
+/// Throws for a sequence or an empty optional.
+ValueId tensor_in(const Operand& operand);
+void set_outputs(Lowering& n, const std::vector<Operand>& outputs);
+
 }  // namespace tenon::onnx

@@ -1,6 +1,7 @@
-// RNN, GRU and LSTM, unrolled over a sequence of fixed length.
+// RNN, GRU and LSTM.
 #include <cctype>
 
+#include "onnx/host_steps.h"
 #include "onnx/operators/activations.h"
 #include "onnx/operators/common.h"
 
@@ -108,28 +109,45 @@ States lstm_step(const Cell& cell, ValueId input, const States& states) {
   return {n.elementwise({gate(1, memory), memory}, shown), memory};
 }
 
-/// The hidden state after each step, in the order of time. Past the end of its sequence, a row keeps its states and
-/// shows zeros.
-std::vector<ValueId> unroll(const Cell& cell, Step step, ValueId inputs, bool backwards, States& states) {
+/// The states after time `t`, then what the layer shows. Past the end of its sequence, a row keeps its states and shows
+/// zeros.
+States advance(const Cell& cell, Step step, ValueId input, const Dim& t, const States& states) {
   Lowering& n = cell.n;
-  const int64_t length = n.reserve_steps(n.shape(inputs)[0]);
-  std::vector<ValueId> outputs(length);
-  for (int64_t i = 0; i < length; ++i) {
-    const int64_t t = backwards ? length - 1 - i : i;
-    States next = step(cell, drop_axes(n, n.slice(inputs, 0, t, 1), {0}), states);
-    outputs[t] = next[0];
-    if (n.has_input(4)) {
-      const ValueId lengths = along_axis(n, n.input(4), 0, 2);
-      const auto while_running = [&](ValueId running, ValueId ended) {
-        return n.elementwise({running, ended, lengths},
-                             [&](Exprs e) { return select(Expr::integer(t, e[2].type()) < e[2], e[0], e[1]); });
-      };
-      outputs[t] = while_running(next[0], filled(n, n.dtype(next[0]), {}, 0));
-      for (size_t which = 0; which < next.size(); ++which) next[which] = while_running(next[which], states[which]);
-    }
-    states = std::move(next);
+  States next = step(cell, input, states);
+  next.push_back(next[0]);
+  if (!n.has_input(4)) return next;
+  const ValueId lengths = along_axis(n, n.input(4), 0, 2);
+  for (size_t which = 0; which < next.size(); ++which) {
+    const ValueId ended = which < states.size() ? states[which] : filled(n, n.dtype(next[0]), {}, 0);
+    next[which] = n.elementwise({next[which], ended, lengths},
+                                [&](Exprs e) { return select(Expr::size(t) < cast(e[2], DType::kI64), e[0], e[1]); });
   }
-  return outputs;
+  return next;
+}
+
+/// What the layer shows at each time, stacked.
+ValueId run_through(const Cell& cell, Step step, ValueId inputs, bool backwards, States& states) {
+  // Unrolled, the steps are one CUDA graph, which runs faster and builds slower.
+  constexpr int64_t kMostUnrolled = 256;
+  Lowering& n = cell.n;
+  const Dim length = n.shape(inputs)[0];
+  const auto time_of = [&](const Dim& i) { return backwards ? length - 1 - i : i; };
+  if (length.is_constant() && length.constant() <= kMostUnrolled) {
+    std::vector<ValueId> shown(n.reserve_steps(length));
+    for (int64_t i = 0; i < length.constant(); ++i) {
+      const Dim t = time_of(i);
+      states = advance(cell, step, drop_axes(n, n.slice(inputs, 0, t, 1), {0}), t, states);
+      shown[t.constant()] = states.back();
+      states.pop_back();
+    }
+    return stack(n, shown, 0, n.dtype(inputs), n.shape(states[0]));
+  }
+  states = host_loop(n, length, states, true, [&](const Dim& i, const States& carried) {
+    return LoopStep{advance(cell, step, take_at(n, inputs, 0, time_of(i)), time_of(i), carried)};
+  });
+  const ValueId shown = states.back();
+  states.pop_back();
+  return backwards ? reversed_along(n, shown, 0) : shown;
 }
 
 void lower_recurrent(Lowering& n, Step step, int gates, int state_count, const std::vector<std::string>& defaults) {
@@ -166,8 +184,7 @@ void lower_recurrent(Lowering& n, Step step, int gates, int state_count, const s
       states.push_back(
           n.broadcast_to(n.has_input(input) ? own(in_layout(n.input(input))) : filled(n, dtype, {}, 0), state_shape));
     const ValueId inputs = n.matmul(x, swap_last_axes(n, own(n.input(1))), bias[0]);
-    const std::vector<ValueId> outputs = unroll(cell, step, inputs, way == "reverse" || direction == 1, states);
-    sequences.push_back(stack(n, outputs, 0, dtype, state_shape));
+    sequences.push_back(run_through(cell, step, inputs, way == "reverse" || direction == 1, states));
     for (int which = 0; which < state_count; ++which) last_states[which].push_back(states[which]);
   }
   const ValueId y = stack(n, sequences, 1, dtype, {});
@@ -183,11 +200,10 @@ void lower_lstm(Lowering& n) { lower_recurrent(n, lstm_step, 4, 2, {"Sigmoid", "
 }  // namespace
 
 Operators recurrent_operators() {
-  static constexpr std::string_view kUnrolled = "Unrolled, so the sequence's length must be fixed.";
   static constexpr Operator kRows[] = {
-      {"GRU", 7, lower_gru, kUnrolled},
-      {"LSTM", 7, lower_lstm, kUnrolled},
-      {"RNN", 7, lower_rnn, kUnrolled},
+      {"GRU", 7, lower_gru},
+      {"LSTM", 7, lower_lstm},
+      {"RNN", 7, lower_rnn},
   };
   return kRows;
 }

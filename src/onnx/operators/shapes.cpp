@@ -1,6 +1,7 @@
 // Operators that read a shape, or move whole blocks of elements without looking at them.
 #include <algorithm>
 
+#include "onnx/host_steps.h"
 #include "onnx/operators/common.h"
 #include "onnx/symbolic.h"
 
@@ -125,11 +126,22 @@ Dim slice_bound(const Dim& bound, const Dim& size, const Dim& low, const Dim& hi
   return min(max(bound + is_negative * size, low), high);
 }
 
+/// Bounds that come from data are measured, within a range past which they slice no differently.
+Shape slice_bounds(Lowering& n, ValueId list) {
+  int64_t longest = 0;
+  for (const Dim& size : n.shape(n.input(0))) longest = std::max(longest, size.max());
+  const int64_t count = product(n.shape(list)).constant();
+  require(count <= n.rank(n.input(0)), "it has more starts or ends than axes");
+  Shape bounds;
+  for (int64_t i = 0; i < count; ++i) bounds.push_back(known_or_measured(n, list, i, -longest - 1, longest));
+  return bounds;
+}
+
 void lower_slice(Lowering& n) {
   const ValueId x = n.input(0);
   const bool old = n.opset() < 10;
-  const Shape starts = old ? to_shape(n.required<Integers>("starts")) : n.known_dims(n.input(1));
-  const Shape ends = old ? to_shape(n.required<Integers>("ends")) : n.known_dims(n.input(2));
+  const Shape starts = old ? to_shape(n.required<Integers>("starts")) : slice_bounds(n, n.input(1));
+  const Shape ends = old ? to_shape(n.required<Integers>("ends")) : slice_bounds(n, n.input(2));
   const std::optional<Integers> given_axes = n.integers_moved("axes", 10, 3);
   const std::vector<int> axes = given_axes ? to_axes(*given_axes, n.rank(x)) : axis_range(0, starts.size());
   const Integers steps = !old && n.has_input(4) ? n.known_integers(n.input(4)) : Integers(starts.size(), 1);

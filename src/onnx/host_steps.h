@@ -1,0 +1,41 @@
+// Builds Measure, If and Loop nodes, for what cannot be settled before the run.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "onnx/lowering.h"
+
+namespace tenon::onnx {
+
+/// A loop's limit that says nothing: one that may reach this is taken to have none.
+constexpr int64_t kNoLimit = (int64_t{1} << 20) + 1;
+
+/// The one integer or bool in `x`, clamped to 0..bound. Unless it follows from constants and sizes, the host waits for
+/// it in each run. Numbers that are computed alike give equal sizes.
+Dim measure(Lowering& n, ValueId x, const Dim& bound);
+/// Element `index` of a list of integers: as `Lowering::known_dims` gives it, or else measured within low..high.
+Dim known_or_measured(Lowering& n, ValueId list, int64_t index, int64_t low, const Dim& high);
+
+/// Runs `lower`, and takes back what it added to the graph if it throws or says false.
+bool lower_on_trial(Lowering& n, const std::function<bool()>& lower);
+
+/// The results of `branch(condition != 0)`, which is called for both cases.
+std::vector<ValueId> host_branch(Lowering& n, const Dim& condition,
+                                 const std::function<std::vector<ValueId>(bool)>& branch);
+
+struct LoopStep {
+  std::vector<ValueId> outputs;  ///< The values to carry, then those to stack.
+  Dim again = 1;
+};
+using LoopBody = std::function<LoopStep(const Dim& iteration, const std::vector<ValueId>& carried)>;
+
+/// The last carried values, then the stacks. `body` is called until the shapes of what it carries settle.
+std::vector<ValueId> host_loop(Lowering& n, const Dim& limit, const std::vector<ValueId>& initial, bool stacks,
+                               const LoopBody& body);
+
+/// `x` at one position along `axis`, without that axis. Unlike a slice, it needs no proof that the position is inside.
+ValueId take_at(Lowering& n, ValueId x, int axis, const Dim& position);
+ValueId reversed_along(Lowering& n, ValueId x, int axis);
+
+}  // namespace tenon::onnx
