@@ -117,6 +117,14 @@ def rescale(layer: nn.Module, _inputs: object, y: Tensor) -> Tensor:
     return y / spread
 
 
+def calibrate(norm: nn.Module, inputs: tuple[Tensor]) -> None:
+    """Removes what all inputs have in common, which would otherwise drown their differences a few layers on."""
+    variance, mean = torch.var_mean(inputs[0], (0, 2, 3))
+    norm.running_mean.copy_(mean)
+    norm.running_var.fill_(variance.mean())
+    norm.bias += 1.0  # Mostly open activations keep a random network from amplifying rounding.
+
+
 def enliven(model: nn.Module, example: list[Tensor]) -> None:
     """Makes random weights a fair test: every bias and gain counts, and every layer's output has unit variance."""
     for key, values in model.state_dict().items():
@@ -127,10 +135,8 @@ def enliven(model: nn.Module, example: list[Tensor]) -> None:
     ]
     for layer in layers:
         layer.weight.normal_(0.0, layer.weight[0].numel() ** -0.5)
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.bias += 1.0  # Mostly open activations keep a random network from amplifying rounding.
     hooks = [layer.register_forward_hook(rescale) for layer in layers]
+    hooks += [norm.register_forward_pre_hook(calibrate) for norm in model.modules() if hasattr(norm, "running_mean")]
     model(*example)
     for hook in hooks:
         hook.remove()

@@ -4,9 +4,11 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from bench.models.catalog import MODELS, RUNS, Export
 from bench.models.samples import sample_inputs
@@ -14,6 +16,8 @@ from bench.models.weights import find_weights
 from bench.programs import BenchError, save_arrays
 
 TYPICAL_RUN = 1
+# Between the outputs for two items of a batch, relative to one of them.
+MIN_DIFFERENCE = 5e-3
 
 
 def export_from_pytorch(export: Export, checkpoint: Path | None) -> None:
@@ -28,6 +32,11 @@ def export_from_pytorch(export: Export, checkpoint: Path | None) -> None:
     write_onnx(network, example, networks.output_names(export.name), model.dynamic_axes(), export.onnx)
 
 
+def is_telling(values: NDArray[Any]) -> bool:
+    differs = len(values) == 1 or np.linalg.norm(values[0] - values[-1]) > MIN_DIFFERENCE * np.linalg.norm(values[0])
+    return bool(differs and np.isfinite(values).all())
+
+
 def write_references(export: Export) -> None:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0"))
@@ -37,8 +46,8 @@ def write_references(export: Export) -> None:
         inputs = sample_inputs(MODELS[export.name], run)
         outputs = dict(zip((port.name for port in session.get_outputs()), session.run(None, inputs), strict=True))
         for name, values in outputs.items():
-            if not np.isfinite(values).all() or values.min() == values.max():
-                raise BenchError(f"ONNX Runtime's {name} is constant or not finite, so a match would prove nothing")
+            if not is_telling(values):
+                raise BenchError(f"ONNX Runtime's {name} ignores the input or is not finite, so a match would prove nothing")
         save_arrays(export.inputs(run), inputs)
         save_arrays(export.expected(run), outputs)
 

@@ -45,6 +45,8 @@ def sample_inputs(model: Model, run: int) -> Arrays:
             return padding_mask(shape)
         if name == "tokens":
             return generator.integers(*WORD_IDS, shape, np.int64)
-        return generator.standard_normal(shape, np.float32)
+        # A tint for each item and channel, because an average over plain noise is the same for every item.
+        tint = generator.standard_normal(shape[:2] + (1,) * (len(shape) - 2), np.float32)
+        return generator.standard_normal(shape, np.float32) + tint / 2
 
     return {name: sample(name, shape) for name, shape in model.shapes(run).items()}

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/tensor.h"
+#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {
@@ -15,7 +16,7 @@ std::string list_inputs(const Signature& signature) {
 
 bool fits(const Shape& shape, const std::vector<int64_t>& sizes) {
   return std::equal(shape.begin(), shape.end(), sizes.begin(), sizes.end(),
-                    [](const Dim& dim, int64_t size) { return dim.min() <= size && size <= dim.max(); });
+                    [](const Dim& dim, int64_t size) { return dim.min() <= size && size <= dim.max() && as_stepped(dim).value_or(SteppedSize()).reaches(size); });
 }
 
 }  // namespace
@@ -36,14 +37,15 @@ std::vector<int64_t> bind_symbols(const Signature& signature, std::span<const st
       fail(ErrorCode::kInvalidArgument, "the input {} must be {}, but has the shape [{}]", quote(port.name),
            describe(port), join(sizes, ", "));
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      const std::optional<int> symbol = port.shape[axis].symbol();
-      if (!symbol) continue;
-      if (set_by.at(*symbol) != nullptr && values[*symbol] != sizes[axis])
+      const std::optional<SteppedSize> size = as_stepped(port.shape[axis]);
+      if (!size) continue;
+      const int symbol = size->symbol;
+      if (set_by.at(symbol) != nullptr && values[symbol] != size->symbol_value(sizes[axis]))
         fail(ErrorCode::kInvalidArgument, "the size {} is {} in the input {} but {} in the input {}; they must agree",
-             quote(signature.symbols[*symbol].name), values[*symbol], quote(set_by[*symbol]->name), sizes[axis],
-             quote(port.name));
-      values[*symbol] = sizes[axis];
-      set_by[*symbol] = &port;
+             quote(signature.symbols[symbol].name), values[symbol], quote(set_by[symbol]->name),
+             size->symbol_value(sizes[axis]), quote(port.name));
+      values[symbol] = size->symbol_value(sizes[axis]);
+      set_by[symbol] = &port;
     }
   }
   return values;
@@ -86,10 +88,7 @@ std::vector<Tensor> order_inputs(const Signature& signature, const TensorMap& in
 }
 
 std::string describe(const Port& port) {
-  const auto range = [](const Dim& dim) {
-    return dim.is_constant() ? dim.to_string() : format("{}..{}", dim.min(), dim.max());
-  };
-  return format("{}[{}]", name_of(port.dtype), join(port.shape, ", ", range));
+  return format("{}[{}]", name_of(port.dtype), join(port.shape, ", ", describe_range));
 }
 
 }  // namespace tenon

@@ -9,7 +9,7 @@
 
 namespace tenon {
 
-/// An input or an output. An input's dimensions are each a constant or one symbol.
+/// An input or an output. An input's dimensions are each a constant or a SteppedSize of one symbol.
 struct Port {
   std::string name;
   DType dtype = DType::kF32;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {
@@ -84,7 +85,7 @@ class ScriptValidator {
       : program_(program), is_input_(program.signature.symbols.size()), last_set_(is_input_.size(), -1) {
     for (const Port& port : program.signature.inputs)
       for (const Dim& dim : port.shape)
-        if (const std::optional<int> symbol = dim.symbol()) is_input_.at(*symbol) = true;
+        if (const std::optional<SteppedSize> size = as_stepped(dim)) is_input_.at(size->symbol) = true;
   }
 
   void run() {
@@ -152,7 +153,7 @@ void validate_ports(std::span<const Port> ports, bool inputs) {
     if (!names.insert(port.name).second && inputs)
       fail(ErrorCode::kInvalidFile, "two inputs are named {}", quote(port.name));
     for (const Dim& dim : port.shape)
-      if (dim.is_constant() ? dim.constant() < 0 : inputs && !dim.symbol())
+      if (dim.is_constant() ? dim.constant() < 0 : inputs && !as_stepped(dim))
         fail(ErrorCode::kInvalidFile, "{} has the impossible shape {}", quote(port.name), to_string(port.shape));
   }
 }

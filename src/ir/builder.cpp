@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {
@@ -61,7 +62,7 @@ Dim Builder::symbol(std::string name, int64_t min, int64_t typical, int64_t max)
 }
 
 ValueId Builder::input(const std::string& name, DType dtype, Shape shape) {
-  const auto is_valid = [](const Dim& dim) { return dim.symbol() || (dim.is_constant() && dim.constant() >= 0); };
+  const auto is_valid = [](const Dim& dim) { return as_stepped(dim) || (dim.is_constant() && dim.constant() >= 0); };
   if (std::ssize(shape) > kMaxRank || !std::all_of(shape.begin(), shape.end(), is_valid))
     fail(ErrorCode::kInvalidArgument, "the input {} needs at most {} sizes, each a count or a symbol, not {}",
          quote(name), kMaxRank, to_string(shape));

@@ -3,6 +3,7 @@
 
 #include "ir/graph.h"
 #include "ir/host_steps.h"
+#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {
@@ -17,10 +18,10 @@ std::vector<bool> verify_symbols(const Graph& graph) {
   for (const auto& [name, id] : graph.inputs) {
     expect(graph[id].rank() <= kMaxRank, "has too many axes", quote(name));
     for (const Dim& dim : graph[id].shape) {
-      const std::optional<int> symbol = dim.symbol();
-      expect(symbol ? *symbol >= 0 && *symbol < std::ssize(in_input) : dim.is_constant() && dim.constant() >= 0,
+      const std::optional<SteppedSize> size = as_stepped(dim);
+      expect(size ? size->symbol >= 0 && size->symbol < std::ssize(in_input) : dim.is_constant() && dim.constant() >= 0,
              "has a size that is neither a count nor a symbol", quote(name));
-      if (symbol) in_input[*symbol] = true;
+      if (size) in_input[size->symbol] = true;
     }
   }
   for (int i = 0; i < std::ssize(graph.symbols); ++i) {

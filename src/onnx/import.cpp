@@ -1,13 +1,23 @@
 #include "onnx/import.h"
 
+#include <algorithm>
+
 #include "onnx/batch_check.h"
 #include "onnx/importer.h"
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
+#include "onnx/range_search.h"
 
 namespace tenon {
 namespace onnx {
 namespace {
+
+bool fits(const Tensor& tensor, const SettledInput& input) {
+  const auto is_inside = [](int64_t size, const SettledInput::Axis& axis) {
+    return axis.range.min <= size && size <= axis.range.max;
+  };
+  return tensor.dtype() == input.dtype && std::ranges::equal(tensor.shape(), input.axes, is_inside);
+}
 
 ImportedModel lower_model(const ModelDef& model, const SourceModel& source, const std::vector<SettledInput>& inputs,
                           const TensorMap& known_inputs, WidenedBatch* batch) {
@@ -22,9 +32,9 @@ ImportedModel lower_model(const ModelDef& model, const SourceModel& source, cons
     const auto& [name, value] = graph.inputs[i];
     scope.values[name] = value;
     if (!inputs[i].axes.empty() && inputs[i].axes[0].widened_batch) batch->size = graph[value].shape[0];
-    // A tensor of the wrong type is left for the run to refuse.
+    // A tensor of the wrong type or shape is left for the run to refuse.
     const auto known = known_inputs.find(name);
-    if (known != known_inputs.end() && known->second.dtype() == inputs[i].dtype)
+    if (known != known_inputs.end() && fits(known->second, inputs[i]))
       importer.folder().assume(value, known->second);
   }
 
@@ -84,8 +94,10 @@ ImportedModel import_model(const SourceModel& source, const ImportOptions& optio
   onnx::require_supported_operators(model);
   std::vector<std::string> notices;
   const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(model.graph, options, notices);
-  std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, source, inputs, options.known_inputs);
-  ImportedModel imported = onnx::lower_model(model, source, inputs, options.known_inputs, batch ? &*batch : nullptr);
+  ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized) {
+    std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, source, sized, options.known_inputs);
+    return onnx::lower_model(model, source, sized, options.known_inputs, batch ? &*batch : nullptr);
+  });
   imported.notices.insert(imported.notices.begin(), notices.begin(), notices.end());
   return imported;
 }

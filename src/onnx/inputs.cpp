@@ -9,9 +9,7 @@ namespace {
 /// The name of a first axis that the model fixes at 1 and the options widen.
 constexpr const char* kBatch = "batch";
 
-bool operator==(const DimRange& a, const DimRange& b) {
-  return a.min == b.min && a.typical == b.typical && a.max == b.max;
-}
+
 
 std::string to_flag(const DimRange& range) {
   if (range.min == range.max) return std::to_string(range.min);
@@ -41,6 +39,11 @@ std::string axis_name(const InputDef& input, size_t axis) {
   // Exporters write these for "unknown", with no promise that two such sizes are equal.
   if (!name.empty() && name != "?" && name != "None" && name != "-1" && name != "*") return name;
   return tenon::format("{}[{}]", input.name, axis);
+}
+
+Dim new_size(Builder& builder, const std::string& name, const DimRange& range, int64_t step) {
+  const std::string label = step == 1 ? name : tenon::format("floor({}/{})", name, step);
+  return builder.symbol(label, range.min / step, range.typical / step, range.max / step) * step + range.typical % step;
 }
 
 class Settler {
@@ -204,14 +207,14 @@ void declare_inputs(Builder& builder, const std::vector<SettledInput>& inputs) {
   std::vector<std::pair<DimRange, Dim>> batches;
   for (const SettledInput& input : inputs) {
     Shape shape;
-    for (const auto& [range, name, widened] : input.axes) {
+    for (const auto& [range, name, widened, step] : input.axes) {
       if (range.min != range.max && !symbols.contains(name)) {
         // A first axis with no name is the batch of an earlier input that has the same range.
         const bool unnamed_batch = name == input.name + "[0]";
         auto batch = unnamed_batch ? batches.begin() : batches.end();
-        while (batch != batches.end() && !(batch->first == range)) ++batch;
+        while (batch != batches.end() && !(batch->first == range && batch->second.symbol() && step == 1)) ++batch;
         symbols[name] =
-            batch != batches.end() ? batch->second : builder.symbol(name, range.min, range.typical, range.max);
+            batch != batches.end() ? batch->second : new_size(builder, name, range, step);
         if (shape.empty()) batches.emplace_back(range, symbols[name]);
       }
       shape.push_back(range.min == range.max ? Dim(range.min) : symbols[name]);

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "runtime/state.h"
+#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {
@@ -79,8 +80,10 @@ std::vector<std::vector<int64_t>> output_bounds(const Signature& signature, std:
   std::vector<Symbol> symbols = signature.symbols;
   for (const Port& port : signature.inputs)
     for (const Dim& size : port.shape)
-      if (const std::optional<int> index = size.symbol())
-        symbols[*index].min = symbols[*index].typical = symbols[*index].max = symbol_values[*index];
+      if (const std::optional<SteppedSize> stepped = as_stepped(size)) {
+        Symbol& symbol = symbols[stepped->symbol];
+        symbol.min = symbol.typical = symbol.max = symbol_values[stepped->symbol];
+      }
   std::vector<std::vector<int64_t>> bounds;
   for (const Port& port : signature.outputs) {
     bounds.emplace_back();

@@ -87,6 +87,24 @@ def test_external_data(run, tmp_path, offset):
         np.testing.assert_array_equal(run(path), X + W)
 
 
+def test_weights_past_4_gb(tenon, device, tmp_path):
+    """The file is sparse, and only the pages that are read take any room or time."""
+    rows, width, offset = 600_000, 1024, 2**31 + 4096
+    picked = np.array([0, 2**19 + 1, rows - 1])
+    values = random_floats(len(picked), width)
+    with open(tmp_path / "w.bin", "wb") as file:
+        for row, numbers in zip(picked, values, strict=True):
+            file.seek(offset + int(row) * numbers.nbytes)
+            file.write(numbers.tobytes())
+    model = make_model([node("Gather", ["w", "x"], ["y"])], {"x": picked})
+    table = model.graph.initializer.add(name="w", dims=[rows, width], data_type=onnx.TensorProto.FLOAT)
+    table.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in {"location": "w.bin", "offset": offset, "length": 4 * rows * width}.items():
+        table.external_data.add(key=key, value=str(value))
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    np.testing.assert_array_equal(run_file(tenon, device, tmp_path / "m.onnx", {"x": picked})["y"], values)
+
+
 def test_hugging_face_cache(run, tmp_path):
     save_with_external(tmp_path / "blobs" / "a1", "model.onnx_data")
     (tmp_path / "blobs" / "b2").write_bytes(W.tobytes())
