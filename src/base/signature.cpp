@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/dim_steps.h"
 #include "base/error.h"
 #include "base/tensor.h"
-#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {
@@ -15,8 +15,9 @@ std::string list_inputs(const Signature& signature) {
 }
 
 bool fits(const Shape& shape, const std::vector<int64_t>& sizes) {
-  return std::equal(shape.begin(), shape.end(), sizes.begin(), sizes.end(),
-                    [](const Dim& dim, int64_t size) { return dim.min() <= size && size <= dim.max() && as_stepped(dim).value_or(SteppedSize()).reaches(size); });
+  return std::equal(shape.begin(), shape.end(), sizes.begin(), sizes.end(), [](const Dim& dim, int64_t size) {
+    return dim.min() <= size && size <= dim.max() && as_stepped(dim).value_or(SteppedSize()).reaches(size);
+  });
 }
 
 }  // namespace

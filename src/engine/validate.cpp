@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "base/error.h"
 #include "base/dim_steps.h"
+#include "base/error.h"
 
 namespace tenon {
 namespace {

@@ -1,9 +1,9 @@
 // The rules of a whole graph.
 #include <set>
 
+#include "base/dim_steps.h"
 #include "ir/graph.h"
 #include "ir/host_steps.h"
-#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {

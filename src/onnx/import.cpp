@@ -34,8 +34,7 @@ ImportedModel lower_model(const ModelDef& model, const SourceModel& source, cons
     if (!inputs[i].axes.empty() && inputs[i].axes[0].widened_batch) batch->size = graph[value].shape[0];
     // A tensor of the wrong type or shape is left for the run to refuse.
     const auto known = known_inputs.find(name);
-    if (known != known_inputs.end() && fits(known->second, inputs[i]))
-      importer.folder().assume(value, known->second);
+    if (known != known_inputs.end() && fits(known->second, inputs[i])) importer.folder().assume(value, known->second);
   }
 
   const std::vector<Operand> outputs = importer.lower_graph(scope);

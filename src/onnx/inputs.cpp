@@ -9,8 +9,6 @@ namespace {
 /// The name of a first axis that the model fixes at 1 and the options widen.
 constexpr const char* kBatch = "batch";
 
-
-
 std::string to_flag(const DimRange& range) {
   if (range.min == range.max) return std::to_string(range.min);
   return tenon::format("{}..{}..{}", range.min, range.typical, range.max);
@@ -213,8 +211,7 @@ void declare_inputs(Builder& builder, const std::vector<SettledInput>& inputs) {
         const bool unnamed_batch = name == input.name + "[0]";
         auto batch = unnamed_batch ? batches.begin() : batches.end();
         while (batch != batches.end() && !(batch->first == range && batch->second.symbol() && step == 1)) ++batch;
-        symbols[name] =
-            batch != batches.end() ? batch->second : new_size(builder, name, range, step);
+        symbols[name] = batch != batches.end() ? batch->second : new_size(builder, name, range, step);
         if (shape.empty()) batches.emplace_back(range, symbols[name]);
       }
       shape.push_back(range.min == range.max ? Dim(range.min) : symbols[name]);

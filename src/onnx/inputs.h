@@ -10,14 +10,13 @@ inline bool operator==(const DimRange& a, const DimRange& b) {
   return a.min == b.min && a.typical == b.typical && a.max == b.max;
 }
 
-
 /// An input with every size settled.
 struct SettledInput {
   struct Axis {
     DimRange range;
     std::string name;            ///< Axes of one name share a symbol.
     bool widened_batch = false;  ///< The model fixes it at 1, and the options ask for more.
-    int64_t step = 1;  ///< It takes only the sizes this far apart, which include those of the range.
+    int64_t step = 1;            ///< It takes only the sizes this far apart, which include those of the range.
   };
 
   std::string name;

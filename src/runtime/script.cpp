@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/dim_steps.h"
 #include "base/error.h"
 #include "runtime/state.h"
-#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {

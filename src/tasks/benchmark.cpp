@@ -4,9 +4,9 @@
 #include <chrono>
 #include <numeric>
 
+#include "base/dim_steps.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
-#include "base/dim_steps.h"
 
 namespace tenon {
 namespace {
@@ -140,7 +140,8 @@ TensorMap random_inputs(const Signature& signature, const std::map<std::string, 
            join(signature.inputs, ", ", [](const Port& input) { return quote(input.name); }));
     }
     for (size_t axis = 0; axis < std::min(shape.size(), port->shape.size()); ++axis) {
-      if (const std::optional<SteppedSize> size = as_stepped(port->shape[axis])) symbol_values[size->symbol] = size->symbol_value(shape[axis]);
+      if (const std::optional<SteppedSize> size = as_stepped(port->shape[axis]))
+        symbol_values[size->symbol] = size->symbol_value(shape[axis]);
     }
   }
   std::vector<std::vector<int64_t>> chosen(signature.inputs.size());
