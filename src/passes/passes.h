@@ -40,9 +40,9 @@ void optimize(Graph& graph);
 /// better kernels. gpu_passes.h has the steps.
 void optimize_for_gpu(Graph& graph, const Precisions& precisions);
 
-/// Sets each product's `multiply`, and the stored type of every inner float32, float16 or bfloat16 tensor; those that
-/// hazards.h finds stay float32. Inputs and outputs keep their types. Constants keep theirs: kernels pack them as they
-/// need.
+/// After `optimize`: sets each product's `multiply`, and the stored type of every inner float32, float16 or bfloat16
+/// tensor; those that hazards.h finds stay float32. Inputs and outputs keep their types. Constants keep theirs: kernels
+/// pack them as they need.
 void apply_precision(Graph& graph, const Precisions& precisions);
 
 }  // namespace tenon

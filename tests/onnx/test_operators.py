@@ -99,6 +99,12 @@ WINDOWS = [
         pads=[4, 0, 1, 2],
         output_padding=[2, 1],
     ),
+    *(
+        case("ConvTranspose", 11, floats(2, 4, 5), floats(4, 3, size), floats(6), group=2, **attributes)
+        for size, stride, dilation, pad in itertools.product((1, 2, 4), (1, 2, 3), (1, 3), (0, 2))
+        for attributes in [{"strides": [stride], "dilations": [dilation], "pads": [pad, 1]}]
+    ),
+    case("ConvTranspose", 11, floats(1, 2, 3, 4, 2), floats(2, 3, 2, 3, 3), strides=[2, 1, 2]),
     case("ConvInteger", 10, BYTES, BYTES[:, :, :3, :3], np.uint8(100), np.uint8(7), pads=[1, 1, 1, 1]),
     case("LRN", 13, IMAGE, size=3, alpha=0.5),
 ]

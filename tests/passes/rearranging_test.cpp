@@ -1,0 +1,110 @@
+// The rewrites that save kernels.
+#include "passes/fixture.h"
+
+namespace tenon::testing {
+namespace {
+
+using enum ScalarOp;
+
+TEST_F(Passes, DuplicatesMergeButNotTheirLookalikes) {
+  const ValueId x = b.input("x", kF32, {4, 4});
+  const auto branch = [&](double factor, int axis) {
+    return b.reshape(b.reduce(with(kMultiply, x, factor), Reduction::kSum, {axis}), {4});
+  };
+  EXPECT_EQ(kernels_after(optimize, b.concat({branch(2, 0), branch(2, 0), branch(2, 1), branch(3, 0)}, 0)),
+            "map reduce reduce map reduce concat");
+}
+
+TEST_F(Passes, AdjoiningSlicesJoin) {
+  const ValueId x = b.input("x", kF32, {2, 9});
+  const ValueId y =
+      b.concat({b.slice(x, 1, 1, 2), b.slice(x, 1, 3, 3), b.slice(x, 1, 6, 2, -1), b.slice(x, 1, 4, 2, -1)}, 1);
+  EXPECT_EQ(after(join_slices, y), "slice slice concat");
+}
+
+TEST_F(Passes, SiblingProductsMergeWithTheirActivation) {
+  const ValueId x = b.input("x", kF32, {2, 5, 4});
+  const ValueId left = unary(kTanh, b.matmul(x, constant({4, 8}), constant({8})));
+  const ValueId right = unary(kTanh, b.matmul(x, constant({4, 16}, kF16)));
+  const ValueId other = unary(kSigmoid, b.matmul(x, constant({4, 16})));
+  b.output("z", b.softmax(other, 2));
+  EXPECT_EQ(kernels_after(prepare_for_fp16, b.matmul(b.transpose(left, {0, 2, 1}), right)),
+            "matmul map matmul map softmax matmul");
+}
+
+TEST_F(Passes, SiblingConvolutionsMergeUnlessTheyFillAConcat) {
+  const ValueId x = b.input("x", kF32, {1, 3, 6});
+  const auto branch = [&](int64_t before) {
+    return b.conv(x, constant({8, 3, 3}), {}, {{{3, 1, 1, before, 2 - before}}});
+  };
+  const std::vector<ValueId> parts = {b.softmax(branch(1), 1), b.softmax(branch(1), 1), b.softmax(branch(0), 1),
+                                      branch(1)};
+  EXPECT_EQ(kernels_after(prepare_for_fp16, b.concat(parts, 1)), "conv softmax softmax conv softmax conv concat");
+}
+
+TEST_F(Passes, AMapMovesUpToItsKernelWithItsSides) {
+  const ValueId y = b.transpose(b.reshape(b.softmax(b.input("x", kF32, {6, 8}), 1), {6, 2, 4}), {1, 0, 2});
+  const ValueId sum = binary(kAdd, binary(kMultiply, y, constant({2, 1, 1})), b.input("side", kF32, {1, 6, 1}));
+  EXPECT_TRUE(after(prepare_for_fp16, sum).ends_with("map reshape transpose"));
+}
+
+TEST_F(Passes, AMapOfPositionsStaysBehindItsViews) {
+  const ValueId y = b.transpose(b.softmax(b.input("x", kF32, {3, 3}), 1), {1, 0});
+  const ValueId sum = b.elementwise({y}, [](Operands a) { return a[0] + cast(Expr::index(0), kF32); });
+  EXPECT_EQ(after(prepare_for_fp16, sum), "softmax transpose map");
+}
+
+TEST_F(Passes, RandomChainsOfViewsAndMapsKeepTheirResults) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    graph = {};
+    Dice dice(seed);
+    ValueId x = b.softmax(b.input("x", kF32, {4, 6, 6}), 2);
+    for (int step = 0; step < 8; ++step) {
+      const int rank = graph[x].rank(), choice = dice.below(6);
+      std::vector<int64_t> sizes = typical(graph[x].shape);
+      if (choice == 0) x = b.transpose(x, dice.permutation(rank));
+      if (choice == 1) x = b.matmul(x, b.constant(random_tensor(kF32, {sizes.back(), sizes.back()}, seed, -0.2, 0.2)));
+      if (choice == 2) x = b.norm(x, {{dice.below(rank)}, 1});
+      if (choice == 3) {
+        for (int64_t& size : sizes) size = dice.one_in(2) ? 1 : size;
+        x = binary(kAdd, x, dice.one_in(2) ? constant(sizes) : b.input(format("side{}", step), kF32, to_shape(sizes)));
+      }
+      if (choice < 4) continue;
+      Shape shape(dice.between(2, 4), 1);
+      for (const int factor : {2, 2, 2, 2, 3, 3}) {
+        Dim& size = shape[dice.below(std::ssize(shape))];
+        size = size * factor;
+      }
+      x = b.reshape(x, shape);
+    }
+    after(prepare_for_fp16, x);
+  }
+}
+
+TEST_F(Passes, PatchesBecomeAMatrixProduct) {
+  const ValueId x = b.input("x", kF32, {2, 3, b.symbol("height", 17, 21, 40), 35});
+  b.output("y", b.conv(x, constant({5, 3, 8, 16}), constant({5}), {{{8, 8}, {16, 16}}}));
+  const Graph before = graph;
+  optimize(graph);
+  optimize_for_gpu(graph, Precision::kTf32);
+  expect_equivalent(graph, before, 1);
+  EXPECT_EQ(names_of_kernels(graph), "matmul");
+}
+
+TEST_F(Passes, ALongReductionGoesInTwoSteps) {
+  EXPECT_EQ(kernels_after(prepare_for_fp16, b.reduce(b.input("x", kF32, {256, 2, 300}), Reduction::kMax, {0, 2})),
+            "reduce reduce");
+}
+
+TEST_F(Passes, ALongMeanOfAnyLengthHasATail) {
+  const ValueId x = b.input("x", kF32, {2, b.symbol("n", 1, 40009, 50000)});
+  const ValueId y = b.reduce(with(kAdd, x, 2), Reduction::kMean, {1});
+  EXPECT_EQ(kernels_after(prepare_for_fp16, y), "map reduce reduce concat reduce map");
+  for (const int64_t length : {1, 4212, 40009}) {
+    const Tensor ones = random_tensor(kF32, {2, length}, 1, 1, 1);
+    EXPECT_EQ(to_doubles(cpu::run(graph, {{"x", ones}}).at("y")), (std::vector{3.0, 3.0})) << length;
+  }
+}
+
+}  // namespace
+}  // namespace tenon::testing
