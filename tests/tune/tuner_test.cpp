@@ -62,5 +62,25 @@ TEST(TunerOnGpu, TimesEachProblemOnceAndRemembersIt) {
   EXPECT_EQ(first.variant, second.variant);
 }
 
+TEST(TunerOnGpu, TrialsHoldForScratchAndForUpdatesInPlace) {
+  TENON_SKIP_WITHOUT_GPU();
+  const Target target = target_for(native_arch(device_info(0)), KernelSet::kBest, device_info(0));
+  Graph graph;
+  Builder b(graph);
+  // Enough tiles for three levels of the scan's tree, and for more blocks than run at once.
+  const Shape shape = {9000004};
+  const ValueId x = b.input("x", DType::kF32, shape), indices = b.input("indices", DType::kI32, shape);
+  b.output("sums", b.scan(x, {0}));
+  b.output("bins", b.scatter(b.input("start", DType::kF32, {100}), indices, x, {0, Reduction::kSum}));
+  b.output("top", b.sort(x, {0, true}, 5));
+  const std::vector<Task> tasks = make_schedule(graph, target).tasks;
+  KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
+  const TuneOptions options = {
+      .device = 0, .timings = Cache(""), .notice = [](std::string_view message) { ADD_FAILURE() << message; }};
+  const std::vector<Launch> launches = choose_kernels(tasks, target, kernels, options);
+  EXPECT_TRUE(launches.at(1).step.info.variant.starts_with("look-back"));
+  EXPECT_TRUE(launches.at(3).step.info.variant.starts_with("histogram"));
+}
+
 }  // namespace
 }  // namespace tenon::testing
