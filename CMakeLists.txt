@@ -17,6 +17,12 @@ set(CMAKE_CXX_FLAGS_QUICK "-Og")
 
 option(TENON_BUILD_TESTS "Build the tests" ON)
 option(TENON_WERROR "Treat compiler warnings as errors" ON)
+option(TENON_FUZZ "Build for libFuzzer, with the address and undefined-behaviour sanitizers; needs clang" OFF)
+if(TENON_FUZZ)
+  set(TENON_WERROR OFF)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)

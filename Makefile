@@ -1,9 +1,10 @@
 # Every target first installs what it needs and does not find: see tools/setup.sh.
 BUILD ?= build
+FUZZ_CXX ?= clang++-19
 VENV := .venv
 PYTHON := $(VENV)/bin/python
 
-.PHONY: all configure everything demo test lint format bench clean
+.PHONY: all configure everything demo test fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -25,6 +26,13 @@ test: everything
 	@tools/setup.sh test
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
 	TENON_PROGRAM=$(BUILD)/tenon $(PYTHON) -m pytest -q
+
+# libFuzzer on each of our parsers; `make fuzz ARGS="--seconds 600 onnx"` picks. `make test` replays without clang.
+fuzz: all
+	@tools/setup.sh clang test
+	CXX=$(FUZZ_CXX) cmake -S . -B $(BUILD)/fuzz -G Ninja -DCMAKE_BUILD_TYPE=Quick -DTENON_FUZZ=ON --log-level=WARNING
+	cmake --build $(BUILD)/fuzz --target fuzzers
+	$(PYTHON) -m tools.fuzz --tenon $(BUILD)/tenon --build $(BUILD)/fuzz $(ARGS)
 
 # clang-tidy needs the headers that the build generates.
 lint: everything

@@ -61,5 +61,6 @@ Command run_command();
 Command bench_command();
 Command inspect_command();
 Command classify_command();
+Command verify_command();
 
 }  // namespace tenon::cli

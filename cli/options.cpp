@@ -188,12 +188,16 @@ BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
                           .notice = notice}};
 }
 
-BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
+void refuse_settled_options(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
   for (const std::string option : {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip"}) {
     if (!file.engine || !arguments.has(option) || (option == "--shape" && picks_shape)) continue;
     wrong_usage("{} is an engine, so {} was settled when it was built. Give the option to `tenon build`.",
                 quote(file.engine->name()), option);
   }
+}
+
+BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
+  refuse_settled_options(arguments, file, picks_shape);
   BuildRequest request = build_request(arguments, file);
   if (file.engine && file.engine->has_source()) request.options = saved_build_options(*file.engine);
   if (request.environment.device) return request;

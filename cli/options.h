@@ -26,8 +26,10 @@ std::optional<int> device_from(const Arguments& arguments);
 /// The build options given, over those that an engine saved.
 BuildRequest build_request(const Arguments& arguments, const ModelFile& file);
 
-/// For a command that runs the file. An engine's options are fixed, so giving one is wrong usage, except for --shape
-/// with `picks_shape`. Falling back to the CPU is announced.
+/// An engine's options are fixed, so giving one is wrong usage, except for --shape with `picks_shape`.
+void refuse_settled_options(const Arguments& arguments, const ModelFile& file, bool picks_shape = false);
+
+/// For a command that runs the file. It refuses settled options, and announces falling back to the CPU.
 BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape = false);
 
 TensorMap read_inputs(const Arguments& arguments);

@@ -2,6 +2,7 @@
 # Installs what is missing, says so first, and is silent when nothing is.
 #
 #   tools/setup.sh system      Debian or Ubuntu packages, through apt (and sudo, unless run as root)
+#   tools/setup.sh clang       the compiler and the libraries for fuzzing, likewise
 #   tools/setup.sh GROUP...    the Python packages of tools/requirements/GROUP.txt, into .venv
 #   tools/setup.sh compiler    prints the C++ compiler to use
 set -euo pipefail
@@ -64,6 +65,11 @@ install_system() {
   [[ -n ${CXX:-} ]] || has_program "$(compiler)" || apt_install "g++-$MINIMUM_GCC"
 }
 
+install_clang() {
+  has_program apt-get || return 0
+  has_package clang-19 && has_package libclang-rt-19-dev || apt_install clang-19 libclang-rt-19-dev
+}
+
 install_python() {
   local requirements=tools/requirements/$1.txt installed=.venv/installed-$1.txt
   [[ -f $requirements ]] || fail "there is no $requirements"
@@ -82,6 +88,7 @@ install_python() {
 for step in "$@"; do
   case $step in
     compiler) compiler ;;
+    clang) install_clang ;;
     system) install_system ;;
     *) install_python "$step" ;;
   esac

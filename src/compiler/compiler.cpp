@@ -85,8 +85,22 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 
 }  // namespace
 
+void prepare_network(Graph& network, const BuildOptions& options) {
+  const Precisions precisions(network, options.precision, options.layer_precisions);
+  optimize(network);
+  optimize_for_gpu(network, precisions);
+  apply_precision(network, precisions);
+}
+
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
                           const BuildEnvironment& environment) {
+  prepare_network(graphs.front().graph, options);
+  for (NamedGraph& stage : std::span(graphs).subspan(1)) optimize(stage.graph);
+  return compile_prepared(graphs, options, environment);
+}
+
+std::vector<Plan> compile_prepared(const std::vector<NamedGraph>& graphs, const BuildOptions& options,
+                                   const BuildEnvironment& environment) {
   std::vector<Target> targets;
   for (const std::string& arch : architectures_of(environment)) {
     targets.push_back(target_for(arch, options.kernels));
@@ -95,10 +109,6 @@ std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& op
     if (options.precision == Precision::kBf16 && targets.back().capability < 80)
       fail(ErrorCode::kUnsupported, "{} has no bfloat16 arithmetic; use --precision fp16", arch);
   }
-  const Precisions precisions(graphs.front().graph, options.precision, options.layer_precisions);
-  for (NamedGraph& named : graphs) optimize(named.graph);
-  optimize_for_gpu(graphs.front().graph, precisions);
-  apply_precision(graphs.front().graph, precisions);
 
   std::vector<Plan> plans;
   plans.reserve(targets.size());

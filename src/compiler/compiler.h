@@ -44,4 +44,10 @@ struct NamedGraph {
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
                           const BuildEnvironment& environment);
 
+/// The two halves of `compile`. The first takes an imported network and settles its nodes and their types; the second
+/// takes graphs as they are.
+void prepare_network(Graph& network, const BuildOptions& options);
+std::vector<Plan> compile_prepared(const std::vector<NamedGraph>& graphs, const BuildOptions& options,
+                                   const BuildEnvironment& environment);
+
 }  // namespace tenon

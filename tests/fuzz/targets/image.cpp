@@ -1,0 +1,15 @@
+// A JPEG or a PNG, and EXIF data on its own.
+#include "pipeline/image_formats.h"
+#include "harness.h"
+
+namespace tenon::fuzz {
+
+void test_one(const Bytes& input) {
+  const int orientation = exif_orientation(input.text());
+  TENON_ASSERT(orientation >= 1 && orientation <= 8);
+  Image image;
+  if (!accepts([&] { image = decode_image(input, "image"); })) return;
+  TENON_ASSERT(image.width > 0 && image.height > 0 && image.pixels.size() == size_t{3} * image.width * image.height);
+}
+
+}  // namespace tenon::fuzz

@@ -1,0 +1,15 @@
+// An .npy or an .npz file.
+#include "pipeline/numpy_file.h"
+#include "base/tensor.h"
+#include "harness.h"
+
+namespace tenon::fuzz {
+
+void test_one(const Bytes& input) {
+  accepts([&] { to_doubles(parse_npy(input, "array")); });
+  accepts([&] {
+    for (const auto& [name, tensor] : read_npz(as_file(input))) to_doubles(tensor);
+  });
+}
+
+}  // namespace tenon::fuzz

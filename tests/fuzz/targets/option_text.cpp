@@ -1,0 +1,22 @@
+// The values of --shape, --layer-precision and the preprocessing options.
+#include "compiler/build_options.h"
+#include "tasks/image_stage.h"
+#include "harness.h"
+
+namespace tenon::fuzz {
+
+void test_one(const Bytes& input) {
+  std::string shape;
+  if (accepts([&] { shape = format_shape_range(parse_shape_range(input.text())); }))
+    TENON_ASSERT(format_shape_range(parse_shape_range(shape)) == shape);
+  accepts([&] { parse_layer_precision(input.text()); });
+  for (const std::string_view key : kChoiceKeys) {
+    ImageChoices choices;
+    Preprocessing chosen;
+    if (!accepts([&] { choose(choices, key, input.text()); })) continue;
+    if (accepts([&] { chosen = resolve(choices, {.port = {"x", DType::kF32, {1, 3, 224, 224}}}); }))
+      choose(choices, key, format_choice(chosen, key));
+  }
+}
+
+}  // namespace tenon::fuzz

@@ -1,0 +1,30 @@
+// Preprocessing and labels: as files, as a model's metadata and as an engine saves them.
+#include "pipeline/text.h"
+#include "tasks/image_config.h"
+#include "tasks/image_stage.h"
+#include "tasks/labels.h"
+#include "harness.h"
+
+namespace tenon::fuzz {
+
+namespace {
+
+void use(const ImageChoices& choices) {
+  const Preprocessing chosen = resolve(choices, {.port = {"x", DType::kF32, {1, 3, 224, 224}}});
+  describe_defaults(chosen);
+  TENON_ASSERT(accepts([&] { TENON_ASSERT(load_preprocessing(save_preprocessing(chosen)) == chosen); }));
+}
+
+}  // namespace
+
+void test_one(const Bytes& input) {
+  const std::string text(input.text());
+  accepts([&] { use(parse_image_config(read_text_file(as_file(input), "configuration"), "it", {224, 224})); });
+  accepts([&] { save_labels(read_labels(as_file(input))); });
+  accepts([&] { use(choices_from_settings({{std::string(kPreprocessingTopic), text}})); });
+  accepts([&] { load_labels(text); });
+  for (const char* key : {"names", "Image.BitmapPixelFormat", "Image.NominalPixelRange"})
+    accepts([&] { use(choices_from_metadata({{key, text}})); });
+}
+
+}  // namespace tenon::fuzz

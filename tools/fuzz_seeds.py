@@ -1,0 +1,154 @@
+"""Makes the valid inputs that each fuzz target starts from."""
+
+import io
+import json
+import struct
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tools import fuzz_models
+
+TIMM = {
+    "pretrained_cfg": {
+        "input_size": [3, 224, 224],
+        "test_input_size": [3, 288, 288],
+        "interpolation": "bicubic",
+        "crop_pct": 0.95,
+        "crop_mode": "center",
+        "mean": [0.5, 0.4, 0.3],
+        "std": [0.2, 0.2, 0.2],
+    },
+    "label_names": ["cat", "dog"],
+}
+HUGGING_FACE = {
+    "do_resize": True,
+    "size": {"shortest_edge": 256},
+    "do_center_crop": True,
+    "crop_size": {"height": 224, "width": 224},
+    "resample": 3,
+    "do_rescale": True,
+    "rescale_factor": 0.0039,
+    "do_normalize": True,
+    "image_mean": [0.5, 0.5, 0.5],
+    "image_std": 0.5,
+    "id2label": {"0": "cat", "1": "dog"},
+}
+SAVED_PREPROCESSING = {
+    "resize": 256,
+    "crop": [224, 224],
+    "crop_rounding": "even",
+    "interpolation": "bilinear",
+    "channel_order": "rgb",
+    "scale": 0.0039,
+    "mean": [0.5, 0.5, 0.5],
+    "std": [1, 1, 1],
+    "defaults": ["std"],
+}
+
+
+def build_options_seeds() -> Iterator[bytes]:
+    yield json.dumps({"precision": "tf32", "kernels": "best", "shapes": {}}).encode()
+    shapes = {"x": "1..8..64x3", "y": ""}
+    options = {"precision": "fp16", "kernels": "generic", "shapes": shapes, "layer_precisions": ["/a/*=fp32"]}
+    yield json.dumps(options).encode()
+
+
+def dim_seeds() -> Iterator[bytes]:
+    codes = {"a": (1, 0), "b": (1, 1), "c": (1, 2), "+": (2, 0), "*": (3, 0), "/": (4, 0), "<": (5, 0), ">": (6, 0)}
+    for text in ("a 2 * 1 +", "c 3 + 2 / 1 + 4 / a *", "a b * c * a 3 * /", "a b < c -7 + >", "c c a / a * -1 * +"):
+        yield b"".join(struct.pack("Bb", *(codes.get(word) or (0, int(word)))) for word in text.split())
+
+
+def engine_seeds(tenon: Path) -> Iterator[bytes]:
+    """A whole engine, and its manifest and plan on their own. docs/engine-file.md has the layout."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, engine = Path(folder, "model.onnx"), Path(folder, "model.engine")
+        model.write_bytes(fuzz_models.model_of("y = Softmax(d)"))
+        options = (
+            "--device",
+            "cpu",
+            "--arch",
+            "sm_80",
+            "--shape",
+            "d=1..4x2x6x6",
+            "--kernels",
+            "generic",
+            "--no-cache",
+        )
+        subprocess.run([tenon, "build", model, "-o", engine, *options], check=True, capture_output=True)
+        built = engine.read_bytes()
+    for whole in (built, (Path(__file__).parent.parent / "tests/engine/format_1.bin").read_bytes()):
+        yield whole
+        for row in range(struct.unpack_from("<I", whole, 12)[0]):
+            kind, _, offset, size = struct.unpack_from("<IIQQ", whole, 24 + 32 * row)
+            if kind in (1, 4):
+                yield whole[offset : offset + size]
+
+
+def image_seeds() -> Iterator[bytes]:
+    picture = Image.fromarray(np.arange(9 * 7 * 3, dtype=np.uint8).reshape(9, 7, 3))
+    exif = Image.Exif()
+    exif[0x112] = 6
+    yield exif.tobytes()[6:]
+    for kind, modes in (("JPEG", ("RGB", "L", "CMYK")), ("PNG", ("RGB", "RGBA", "P", "1", "LA"))):
+        for mode in modes:
+            file = io.BytesIO()
+            picture.convert(mode).save(file, kind, exif=exif, progressive=mode == "RGB")
+            yield file.getvalue()
+
+
+def numpy_seeds() -> Iterator[bytes]:
+    grid = np.arange(6).reshape(2, 3)
+    for array in (grid.astype("<f4"), np.asfortranarray(grid.astype(">i2")), grid > 2, np.zeros((0, 2)), np.array(1)):
+        single = io.BytesIO()
+        np.save(single, array)
+        yield single.getvalue()
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            for name in ("x.npy", "y.npy"):
+                entry = zipfile.ZipInfo(name)
+                entry.compress_type = method
+                with archive.open(entry, "w", force_zip64=name == "x.npy") as member:
+                    member.write(single.getvalue())
+        yield file.getvalue()
+
+
+def option_text_seeds() -> Iterator[bytes]:
+    for text in ("1..8..64x3x224x224", "224x224", "256", "1/255", "0.485, 0.456,0.406", "bicubic", "bgr", "/a/*=fp32"):
+        yield text.encode()
+
+
+def preprocessing_seeds() -> Iterator[bytes]:
+    for value in (TIMM, HUGGING_FACE, SAVED_PREPROCESSING, ["cat", "dog"], {"0": ["n01", "cat"]}):
+        yield json.dumps(value).encode()
+    for text in ("{0: 'cat', 1: \"it's\\x20\\u00e9\"}", "```\ncat\r\ndog\n```", "Bgr8", "NominalRange_0_255"):
+        yield text.encode()
+    for encoding in ("utf-8-sig", "utf-16", "cp1252"):
+        yield "café\nthé\n".encode(encoding)
+
+
+MAKERS = {
+    "build_options": build_options_seeds,
+    "dim": dim_seeds,
+    "image": image_seeds,
+    "numpy": numpy_seeds,
+    "onnx": fuzz_models.models,
+    "option_text": option_text_seeds,
+    "preprocessing": preprocessing_seeds,
+}
+TARGETS = sorted([*MAKERS, "engine"])
+
+
+def write(target: str, folder: Path, tenon: Path) -> list[Path]:
+    paths = []
+    for index, seed in enumerate(engine_seeds(tenon) if target == "engine" else MAKERS[target]()):
+        paths.append(folder / f"seed-{index}")
+        paths[-1].write_bytes(seed)
+    return paths
