@@ -82,7 +82,8 @@ void print_verdict(const Verification& result) {
   print_table(rows);
   if (result.matches) {
     print_line(format("The outputs match the fp32 reference. Layers checked: {}.", result.layers.size()));
-    const auto faulty = std::ranges::find_if(result.layers, [](const LayerCheck& layer) { return layer.fault != Fault::kNone; });
+    const auto faulty =
+        std::ranges::find_if(result.layers, [](const LayerCheck& layer) { return layer.fault != Fault::kNone; });
     if (faulty != result.layers.end()) print_line("With these inputs it does no harm that " + explain(*faulty));
     return;
   }
@@ -115,9 +116,10 @@ int run_verify(const Arguments& arguments) {
   const std::optional<double> tolerance = tolerance_from(arguments);
   const ModelFile file = ModelFile::open(*arguments.get("FILE"));
   if (file.engine && !file.engine->has_source()) {
-    fail(ErrorCode::kUnsupported,
-         "{} was built with --strip, so it holds no model to compare with. Verify the ONNX model with the same options.",
-         quote(file.engine->name()));
+    fail(
+        ErrorCode::kUnsupported,
+        "{} was built with --strip, so it holds no model to compare with. Verify the ONNX model with the same options.",
+        quote(file.engine->name()));
   }
   refuse_settled_options(arguments, file);
   const BuildRequest request = build_request(arguments, file);

@@ -111,16 +111,15 @@ struct Lineage {
 LayerCheck judge(const Lineage& lineage, const Tensor& stored, const Tensor& from_own_inputs, const Tensor& exact) {
   const Tensor actual = widened(stored);
   const double largest = largest_finite(exact);
-  LayerCheck layer = {
-      .name = format("{} [{}]", lineage.kind, join(stored.shape(), ", ")),
-      .origins = lineage.origins,
-      .dtype = stored.dtype(),
-      .own_error = error_of(actual, from_own_inputs),
-      .error = error_of(actual, exact),
-      .largest = std::max(largest, lineage.largest_half_operand),
-      .exceeds_range =
-          lineage.largest_half_operand > kLargestHalf || (stored.dtype() == DType::kF16 && largest > kLargestHalf),
-      .sources = lineage.sources};
+  LayerCheck layer = {.name = format("{} [{}]", lineage.kind, join(stored.shape(), ", ")),
+                      .origins = lineage.origins,
+                      .dtype = stored.dtype(),
+                      .own_error = error_of(actual, from_own_inputs),
+                      .error = error_of(actual, exact),
+                      .largest = std::max(largest, lineage.largest_half_operand),
+                      .exceeds_range = lineage.largest_half_operand > kLargestHalf ||
+                                       (stored.dtype() == DType::kF16 && largest > kLargestHalf),
+                      .sources = lineage.sources};
   if (layer.own_error <= lineage.tolerance) return layer;
   if (layer.exceeds_range)
     layer.fault = Fault::kOverflow;

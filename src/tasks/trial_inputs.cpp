@@ -50,7 +50,8 @@ TensorMap trial_inputs(const Graph& graph, const TensorMap& given) {
     const int bits = std::min(8 * size_of(dtype) - (is_unsigned(dtype) ? 0 : 1), 62);
     const int64_t count = std::clamp<int64_t>(table_sizes[id].value_or(INT64_MAX), 1, int64_t{1} << bits);
     const int64_t low = table_sizes[id] || is_unsigned(dtype) ? 0 : -count;
-    inputs[name] = random_tensor(dtype, inputs[name].shape(), id, static_cast<double>(low), static_cast<double>(count - 1));
+    inputs[name] =
+        random_tensor(dtype, inputs[name].shape(), id, static_cast<double>(low), static_cast<double>(count - 1));
   }
   for (const auto& [name, tensor] : given) inputs[name] = tensor;
   return inputs;

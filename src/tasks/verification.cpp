@@ -43,7 +43,8 @@ double worst_error(const std::vector<OutputCheck>& outputs) {
 
 /// The layers from which an error above the tolerance leads, unbroken, to an output that does not match. Ascending.
 /// That leaves out a fault which later layers heal, such as a mask that becomes infinite.
-std::vector<int> implicated_layers(const LayerChecks& checks, const std::vector<OutputCheck>& outputs, double tolerance) {
+std::vector<int> implicated_layers(const LayerChecks& checks, const std::vector<OutputCheck>& outputs,
+                                   double tolerance) {
   const auto error = [&](int layer) { return checks.layers[layer].error; };
   std::set<int> found;
   const auto add_spoilt = [&](const std::vector<int>& layers) {
@@ -68,7 +69,8 @@ std::vector<int> with_sources(const std::vector<LayerCheck>& layers, int layer, 
   for (distances[layer] = 0; layer >= 0; --layer) {
     if (distances[layer] > reach) continue;
     found.push_back(layer);
-    for (const int source : layers[layer].sources) distances[source] = std::min(distances[source], distances[layer] + 1);
+    for (const int source : layers[layer].sources)
+      distances[source] = std::min(distances[source], distances[layer] + 1);
   }
   return found;
 }
@@ -129,10 +131,13 @@ class Verifier {
     const std::vector<int> implicated = implicated_layers(checks, result.outputs, tolerance_);
     if (!implicated.empty()) {
       LayerCheck& first = result.layers[implicated.front()];
-      if (first.fault == Fault::kNone) first.fault = first.own_error > tolerance_ ? Fault::kInaccurate : Fault::kAmplifies;
+      if (first.fault == Fault::kNone)
+        first.fault = first.own_error > tolerance_ ? Fault::kInaccurate : Fault::kAmplifies;
       // With no error in any layer, the fault lies in how the graph was rewritten.
-      if (first.error > 0) result.culprit = implicated.front();
-      else first.fault = Fault::kNone;
+      if (first.error > 0)
+        result.culprit = implicated.front();
+      else
+        first.fault = Fault::kNone;
     }
     result.cure = find_cure(checks, result.outputs);
     return result;
@@ -146,8 +151,9 @@ class Verifier {
   void warn_of_reference() const {
     for (const auto& [name, tensor] : reference_) {
       if (std::ranges::all_of(to_doubles(tensor), [](double value) { return std::isfinite(value); })) continue;
-      announce(format("the reference itself has NaN or infinities in {}. If it should not, give real inputs with --inputs",
-                      quote(name)));
+      announce(
+          format("the reference itself has NaN or infinities in {}. If it should not, give real inputs with --inputs",
+                 quote(name)));
     }
   }
 

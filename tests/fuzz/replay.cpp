@@ -25,7 +25,9 @@ std::string mutated(std::string text, std::mt19937_64& random) {
   return text;
 }
 
-void test(const std::string& text) { LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(text.data()), text.size()); }
+void test(const std::string& text) {
+  LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(text.data()), text.size());
+}
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 // The build options that an engine saves. Whatever is read must survive being saved again.
 #include "compiler/build_options.h"
+
 #include "harness.h"
 
 namespace tenon::fuzz {

@@ -1,6 +1,8 @@
 // A dimension in postfix form, two bytes to an instruction. Its canonical form must agree with plain arithmetic.
-#include <algorithm>
 #include "base/dim.h"
+
+#include <algorithm>
+
 #include "harness.h"
 
 namespace tenon::fuzz {
@@ -45,7 +47,8 @@ void test_one(const Bytes& input) {
   Dim dim;
   if (!accepts([&] { dim = Dim::from_postfix(program, symbols); })) return;
   dim.to_string();
-  for (const std::vector<int64_t>& values : {std::vector<int64_t>{1, 0, 5}, {8, 3, 100}, {64, 1, 77}, {13, 7, 1 << 30}}) {
+  for (const std::vector<int64_t>& values :
+       {std::vector<int64_t>{1, 0, 5}, {8, 3, 100}, {64, 1, 77}, {13, 7, 1 << 30}}) {
     const std::optional<int64_t> expected = interpret(program, values);
     int64_t value = 0;
     if (!accepts([&] { value = dim.evaluate(values); }) || !expected) continue;

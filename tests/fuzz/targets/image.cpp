@@ -1,6 +1,6 @@
 // A JPEG or a PNG, and EXIF data on its own.
-#include "pipeline/image_formats.h"
 #include "harness.h"
+#include "pipeline/image_formats.h"
 
 namespace tenon::fuzz {
 

@@ -1,7 +1,7 @@
 // An .npy or an .npz file.
-#include "pipeline/numpy_file.h"
 #include "base/tensor.h"
 #include "harness.h"
+#include "pipeline/numpy_file.h"
 
 namespace tenon::fuzz {
 

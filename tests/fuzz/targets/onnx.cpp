@@ -11,7 +11,9 @@ void test_one(const Bytes& input) {
   // The seeds call their dynamic input "d".
   const ImportOptions dynamic = {.shapes = {{"d", {{1, 2, 4}, {2, 2, 2}, {3, 6, 8}, {6, 6, 6}}}}};
   Graph graph;
-  const auto imports = [&](const ImportOptions& how) { return accepts([&] { graph = import_model(source, how).graph; }); };
+  const auto imports = [&](const ImportOptions& how) {
+    return accepts([&] { graph = import_model(source, how).graph; });
+  };
   if (!imports(dynamic) && !imports({})) return;
   if (accepts([&] { prepare_network(graph, options); })) verify(graph);
 }
