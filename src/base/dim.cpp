@@ -131,10 +131,39 @@ bool has_operand(const Dim& dim, Opcode op, const Dim& part) {
   return atom.op == op && (atom.a == part || atom.b == part);
 }
 
+/// A size that is negative wherever `dim` is, without its outermost division by a constant. It rests on
+/// x - (d - 1) <= d * floor(x / d) <= x, which bounds that ignore how x and its quotient move together cannot see.
+std::optional<Dim> without_a_division(const Dim& dim) {
+  std::optional<Term> chosen;
+  for (const Term& term : Terms::of(dim)) {
+    if (term.factors.size() != 1) continue;
+    const Atom& atom = *term.factors.front();
+    if (atom.op != Opcode::kFloorDivide || !atom.b.is_constant()) continue;
+    if (!chosen || atom.instructions > chosen->factors.front()->instructions) chosen = term;
+  }
+  if (!chosen) return std::nullopt;
+  const Dim &x = chosen->factors.front()->a, &d = chosen->factors.front()->b;
+  const Dim least = chosen->coefficient > 0 ? x - (d - 1) : x;
+  return (dim - Terms::sum({*chosen})) * d + least * chosen->coefficient + (d - 1);
+}
+
+/// Whether a <= b can be shown from their difference, as n <= 7 * ceil(n / 7) can for a size padded to whole windows.
+bool is_bounded_by(const Dim& a, const Dim& b) {
+  constexpr int kMaxDivisions = 4;
+  try {
+    std::optional<Dim> bound = b - a;
+    for (int removed = 0; bound && bound->min() < 0; ++removed)
+      bound = removed < kMaxDivisions && bound->max() >= 0 ? without_a_division(*bound) : std::nullopt;
+    return bound.has_value();
+  } catch (const Error&) {
+    return false;  // The bound overflowed or grew too long, which the sizes themselves did not.
+  }
+}
+
 bool never_exceeds(const Dim& a, const Dim& b) {
   if (a.max() <= b.min()) return true;
-  if (a.is_constant() || b.is_constant()) return false;
-  return has_operand(a, Opcode::kMin, b) || has_operand(b, Opcode::kMax, a) || (b - a).min() >= 0;
+  if (a.is_constant() && b.is_constant()) return false;
+  return has_operand(a, Opcode::kMin, b) || has_operand(b, Opcode::kMax, a) || is_bounded_by(a, b);
 }
 
 Dim commutative_atom(Opcode op, const Dim& a, const Dim& b, Range range) {

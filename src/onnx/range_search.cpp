@@ -114,9 +114,10 @@ class Search {
       notices_.push_back(
           tenon::format("this model needs the sizes {} to be equal in every run", join(group, " and ", quote)));
     if (replacement.step > 1)
-      notices_.push_back(tenon::format("this model takes the size {} only in steps of {}, so its range is {}..{}..{}",
-                                       quote(replacement.name), replacement.step, replacement.range.min,
-                                       replacement.range.typical, replacement.range.max));
+      notices_.push_back(
+          tenon::format("for this model's sizes to agree, {} is taken in steps of {}, over the range {}..{}..{}",
+                        quote(replacement.name), replacement.step, replacement.range.min, replacement.range.typical,
+                        replacement.range.max));
     return true;
   }
 

@@ -60,6 +60,18 @@ TEST_F(Dims, UseTheSymbolsRanges) {
   EXPECT_EQ((2 * n - m).max(), 12);
 }
 
+TEST_F(Dims, PaddingToWholeWindowsCanBeCutOffAgain) {
+  const Dim w(Symbol{0, "w", 32, 224, 1024});
+  for (const Dim& size : {w, floor_div(w, 4), ceil_div(ceil_div(w, 4), 2) + 1}) {
+    const Dim padding = floor_mod(7 - floor_mod(size, 7), 7);
+    EXPECT_EQ(min(size + padding, size), size);
+    EXPECT_EQ(max(padding, 0), padding);
+    EXPECT_EQ(min(padding, 6), padding);
+    EXPECT_NE(min(padding, 5), padding);
+    EXPECT_NE(max(padding, 1), padding);
+  }
+}
+
 TEST_F(Dims, Print) {
   EXPECT_EQ(to_string({2 * n + 1, 3, 1 - n * m, floor_div(h + 1, 2), min(n, 3)}),
             "[2*n + 1, 3, -n*m + 1, floor((h + 1)/2), min(n, 3)]");

@@ -71,7 +71,7 @@ def test_an_engine_keeps_its_steps(tenon, device, tmp_path):
     onnx.save(pyramid(8), model)
     target = "--arch=sm_80" if device == "cpu" else f"--device={device}"
     built = tenon("build", model, "-o", engine, target, "--shape=x=1x2x10..32..70x16")
-    assert "'height' only in steps of 8, so its range is 16..32..64" in built.stderr
+    assert "'height' is taken in steps of 8, over the range 16..32..64" in built.stderr
     assert "16..64 in steps of 8" in tenon("inspect", engine).stdout
     tenon("bench", engine, "--device", device, "--shape=x=1x2x40x16", "--iterations=1")
     np.save(given, random_floats(1, 2, 44, 16))
