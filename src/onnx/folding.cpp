@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kSmallElements = 256;
 /// Larger inputs are data, and a network that branches on its data must not be run here.
 constexpr int64_t kMaxAssumedElements = 4096;
+/// A few bytes of a model can describe a tensor of any size.
+constexpr int64_t kMaxGrownElements = int64_t{1} << 27;
 
 bool mentions_symbols(const Graph& graph, const Node& node) {
   if (!is_constant(graph[node.output()].shape)) return true;
@@ -114,6 +116,14 @@ void Folder::evaluate_node(Node& node) {
   for (const ValueId input : node.inputs)
     if (tensor_of(input)) tensors.push_back(*tensor_of(input));
   if (tensors.size() == node.inputs.size() && !mentions_symbols(graph_, node)) {
+    int64_t growth = product(output.shape).constant();
+    for (const Tensor& tensor : tensors) growth = std::max<int64_t>(growth - tensor.count(), 0);
+    if (growth > kMaxGrownElements - grown_elements_)
+      fail(ErrorCode::kUnsupported,
+           "working out its constants before the run would generate over {} elements, the last as {}. Store the result "
+           "in the model instead",
+           kMaxGrownElements, to_string(output.shape));
+    grown_elements_ += growth;
     known.tensor = cpu::run_node(graph_, node, tensors, {}).front();
   } else if (is_small(node.output())) {
     std::vector<SymbolicTensor> inputs;

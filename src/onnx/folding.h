@@ -63,6 +63,7 @@ class Folder {
   Graph& graph_;
   std::vector<Knowledge> known_;
   size_t inputs_seen_ = 0;
+  int64_t grown_elements_ = 0;  ///< By how much the results so far exceed their inputs.
   size_t nodes_seen_ = 0;
   std::set<ValueId> assumptions_used_;
 };

@@ -61,6 +61,10 @@ Tensor load_sparse(const StoredTensor& stored, const SourceModel& source) {
   if (!flat && (positions.rank() != 2 || positions.shape()[1] != std::ssize(stored.shape)))
     fail(ErrorCode::kInvalidFile, "its sparse indices {} do not fit its shape", describe(positions));
   const Tensor values = load_dense(stored, {positions.shape()[0]}, source);
+  constexpr int64_t kMaxElements = int64_t{1} << 28;
+  if (element_count(stored.shape) > kMaxElements)
+    fail(ErrorCode::kUnsupported, "it is sparse with the shape [{}], and the limit is {} elements. Store it dense",
+         join(stored.shape, ", "), kMaxElements);
   Tensor dense(values.dtype(), stored.shape);
   const std::vector<int64_t> extents = flat ? std::vector{dense.count()} : stored.shape;
   const std::vector<int64_t> coordinates = to_integers(positions);

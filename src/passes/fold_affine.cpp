@@ -14,6 +14,8 @@ using Kind = Expr::Kind;
 
 /// Each reader gets a scaled copy, so weights shared by every step of an unrolled loop are left alone.
 constexpr size_t kMostWeightReaders = 8;
+/// Folding takes memory for each channel, and a product of two inputs may declare any number.
+constexpr int64_t kMostChannels = int64_t{1} << 22;
 
 /// The slope of a step that depends on the product, from its operands' slopes (none for one that does not depend on
 /// it). None if the step is not affine.
@@ -100,6 +102,7 @@ bool absorb(Graph& graph, Node& product, const Node& map, bool may_copy_weights)
   const int rank = result.rank(), channel_axis = is_conv ? 1 : rank - 1;
   const Dim& channels = result.shape[channel_axis];
   if (!is_float(result.dtype) || !channels.is_constant() || graph[map.output()].shape != result.shape) return false;
+  if (channels.constant() > kMostChannels) return false;
   const std::optional<Expr> slope = slope_of(map, product.output());
   if (!slope) return false;
   const std::vector<int64_t> per_channel = along_axis(rank, channel_axis, channels.constant());

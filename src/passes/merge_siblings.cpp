@@ -43,6 +43,8 @@ std::optional<Sibling> as_sibling(const Rewriter& r, const Node& node) {
   if (!node.as<MatMul>() && !(node.as<Conv>() && node.as<Conv>()->groups == 1)) return std::nullopt;
   if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId id) { return r[id].constant.has_value(); }))
     return std::nullopt;
+  // Empty weights may declare any number of channels, and each would get a bias.
+  if (r[node.inputs[1]].constant->count() == 0) return std::nullopt;
   const Value& y = r[node.output()];
   if (!is_float(y.dtype) || !y.shape[channel_axis(r, node)].is_multiple_of(kChannelMultiple)) return std::nullopt;
   Sibling sibling = {&node, nullptr};

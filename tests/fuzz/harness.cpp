@@ -14,7 +14,8 @@ bool accepts(const std::function<void()>& parse) {
     parse();
     return true;
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::kInternal) throw;
+    // No input here is large, so one that exhausts the memory was allowed to ask for too much.
+    if (error.code() == ErrorCode::kInternal || error.code() == ErrorCode::kOutOfMemory) throw;
     std::string message = error.what();
     std::ranges::replace(message, '\n', ' ');
     if (printable(message) != message) throw std::logic_error("a message is not printable: " + printable(message));

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import fuzz_seeds
+from tools import fuzz_models, fuzz_seeds
 
 HERE = Path(__file__).parent
 TARGETS = sorted(path.stem for path in HERE.glob("targets/*.cpp"))
@@ -29,6 +29,14 @@ def replay(build_folder, target, mutations, paths, seconds):
 def test_seeds_and_their_mutations(build_folder, program, tmp_path, target):
     paths = fuzz_seeds.write(target, tmp_path, program)
     replay(build_folder, target, RUNS // len(paths), paths, seconds=300)
+
+
+def test_models_with_extreme_numbers(build_folder, tmp_path):
+    paths = []
+    for index, model in enumerate(fuzz_models.extreme_models()):
+        paths.append(tmp_path / str(index))
+        paths[-1].write_bytes(model)
+    replay(build_folder, "onnx", 0, paths, seconds=300)
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("findings/*/*")), ids=lambda path: f"{path.parent.name}-{path.name}")
