@@ -59,6 +59,7 @@ std::string explain(const LayerCheck& layer) {
       return format("{} overflows: its values reach {:.3g}, and fp16 ends at 65,504.", subject, layer.largest);
     case Fault::kNotFinite: return format("{} gives NaN or infinities where fp32 does not.", subject);
     case Fault::kInaccurate:
+      if (layer.largest == 0) return format("{} adds an error of its own ({}).", subject, error_text(layer.own_error));
       return format("{} adds an error of its own ({}), on values up to {:.3g}.", subject, error_text(layer.own_error),
                     layer.largest);
     default: return format("{} magnifies the rounding of its inputs (error {}).", subject, error_text(layer.error));

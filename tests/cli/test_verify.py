@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 from small_models import assert_refused, save_model
 
 ROWS, WIDTH = 4, 16
@@ -122,6 +122,27 @@ def test_an_overflow_that_does_no_harm_is_shown_but_passes(verify):
     report = verify(model, "--precision", "fp16", "--layers")
     assert report["matches"]
     assert [layer["nodes"] for layer in report["layers"] if layer["fault"] == "overflow"] == [["grow"]]
+
+
+def test_an_overflow_inside_a_loop_is_cured(cured):
+    def ports(**described):
+        return [helper.make_tensor_value_info(name, kind, shape) for name, (kind, shape) in described.items()]
+
+    flag, matrix = (TensorProto.BOOL, []), (TensorProto.FLOAT, MATRIX[1])
+    steps = [
+        node("Identity", ["go"], "again", "again"),
+        node("MatMul", ["old", "up"], "big", "grow"),
+        node("MatMul", ["big", "down"], "new", "shrink"),
+    ]
+    given = ports(i=(TensorProto.INT64, []), go=flag, old=matrix)
+    body = helper.make_graph(steps, "body", given, ports(again=flag, new=matrix))
+    identity = np.eye(WIDTH, dtype="f4")
+    weights = {"count": np.array(100), "up": identity * 1024, "down": identity / 1024}
+    loop = node("Loop", ["count", "", "x"], "y", "loop", body=body)
+    np.savez("in.npz", x=np.full(MATRIX[1], 500, "f4"))
+    report = cured(save_model("model.onnx", [loop], {"x": MATRIX}, {"y": MATRIX}, weights), "--inputs", "in.npz")
+    assert report["first_wrong"]["fault"] == "not_finite"
+    assert any("grow" in name for name in report["first_wrong"]["nodes"])
 
 
 def test_given_inputs_are_used(verify, cured):
