@@ -1,5 +1,6 @@
 #include "compiler/schedule.h"
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 
@@ -70,7 +71,7 @@ class Scheduler {
 
   View allocate(DType dtype, const Shape& shape, const Shape& strides) {
     const View view = {dtype, shape, strides, 0, static_cast<int>(schedule_.buffers.size())};
-    schedule_.buffers.push_back({.bytes = checked_multiply(max_extent(view), size_of(dtype))});
+    schedule_.buffers.push_back({.bytes = round_up(checked_multiply(max_extent(view), size_of(dtype)), 16)});
     return view;
   }
 
@@ -138,10 +139,18 @@ class Scheduler {
     show_as(y, reshaped(dense, shape).value());
   }
 
+  /// Kernels copy lines in chunks of 16 bytes, and name the whole of the last one even where they read only part of it.
+  /// Our buffers have room for that; a caller's buffer that is a single line may not.
+  bool ends_in_a_part_chunk(const View& view) const {
+    if (view.constant || schedule_.buffers[view.buffer].space == Address::Space::kArena) return false;
+    return std::ranges::count_if(view.shape, is_one) + 1 >= view.rank() &&
+           !(product(view.shape) * size_of(view.dtype)).is_multiple_of(16);
+  }
+
   /// The value in the form that a fast kernel needs: itself, or a copy that all such readers share.
   View in_form(ValueId value, const OperandForm& form) {
     const View& view = *views_[value];
-    if (has_form(view, form)) return view;
+    if (has_form(view, form) && !ends_in_a_part_chunk(view)) return view;
     const auto [at, added] = staged_.try_emplace({value, form.dtype, form.inner_axis});
     View& staged = at->second;
     if (!added) return staged;
@@ -197,7 +206,8 @@ class Scheduler {
 
   void add_node(const Node& node, const Node* host) {
     origins_ = host ? host->origins : std::vector<std::string>();
-    origins_.insert(origins_.end(), node.origins.begin(), node.origins.end());
+    for (const std::string& origin : node.origins)
+      if (!host || std::ranges::count(host->origins, origin) == 0) origins_.push_back(origin);
     const ValueId y = node.output();
     if (node.as<Reshape>()) return add_reshape(*views_[node.inputs[0]], y);
     if (const auto* transpose = node.as<Transpose>())

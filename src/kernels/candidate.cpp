@@ -50,12 +50,18 @@ std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> input
   if (!dtype || is_stem(op, inputs, target)) return {};
   if (std::holds_alternative<Conv>(op)) return {{0, *dtype, 1}};
   std::vector<OperandForm> forms = {{0, *dtype, inputs[0].rank() - 1}};
-  if (!inputs[1].is_packable()) forms.push_back({1, *dtype, inputs[1].rank() - 2});
+  if (inputs[1].is_packable()) return forms;
+  const int columns = inputs[1].rank() - 1;
+  forms.push_back({1, *dtype, columns - 1});
+  // wgmma can turn a 16-bit operand as it reads it, if a tensor map can describe it.
+  if (target.has_wgmma() && size_of(*dtype) == 2 && columns <= 4 && inputs[1].shape[columns - 1].min() > 0)
+    forms.back().other_axis = columns;
   return forms;
 }
 
 bool has_form(const View& view, const OperandForm& form) {
-  return view.dtype == form.dtype && has_aligned_lines(view, form.inner_axis, 16);
+  return view.dtype == form.dtype && (has_aligned_lines(view, form.inner_axis, 16) ||
+                                      (form.other_axis && has_aligned_lines(view, *form.other_axis, 16)));
 }
 
 }  // namespace tenon

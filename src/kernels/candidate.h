@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,7 +47,8 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target);
 struct OperandForm {
   int input = 0;
   DType dtype = DType::kF16;
-  int inner_axis = 0;  ///< Has stride 1, and each line along it starts on 16 bytes.
+  int inner_axis = 0;             ///< Has stride 1, and each line along it starts on 16 bytes.
+  std::optional<int> other_axis;  ///< Will do as well, if the operand already lies that way.
 };
 /// Looks only at the shapes of `inputs`, and at which are constants.
 std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> inputs, const Target& target);

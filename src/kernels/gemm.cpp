@@ -88,9 +88,11 @@ Gemm::Gemm(const Task& task, DType operand)
 std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
   const std::optional<DType> operand = tensor_core_type(task.op, task.inputs, target);
   if (!operand || product(task.output.shape).max() == 0) return std::nullopt;
-  const Gemm gemm(task, *operand);
+  Gemm gemm(task, *operand);
   if (!has_form(task.inputs[0], {0, *operand, gemm.column_axis})) return std::nullopt;
-  if (!gemm.constant_b && !has_form(task.inputs[1], {1, *operand, gemm.column_axis - 1})) return std::nullopt;
+  if (gemm.constant_b) return gemm;
+  if (!has_form(task.inputs[1], operand_forms(task.op, task.inputs, target).back())) return std::nullopt;
+  gemm.turned_b = !has_aligned_lines(task.inputs[1], gemm.column_axis - 1, 16);
   return gemm;
 }
 

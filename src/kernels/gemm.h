@@ -24,6 +24,7 @@ struct Gemm {
   const Conv* conv;  ///< Null for a matrix product.
   DType operand;
   bool constant_b;
+  bool turned_b = false;  ///< B has its columns innermost, not its depth.
   // Axes of the output, which are also A's.
   std::vector<int> batch_axes;
   std::vector<int> row_axes;

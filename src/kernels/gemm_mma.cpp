@@ -88,7 +88,7 @@ double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& targ
 
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates) {
   const std::optional<Gemm> gemm = Gemm::of(task, target);
-  if (!gemm) return;
+  if (!gemm || gemm->turned_b) return;
   const int64_t depth_bytes = 16 * chunks_of(*gemm).max();
   for (MmaTile tile : kMmaTiles) {
     while (tile.row_bytes / 2 >= std::max<int64_t>(depth_bytes, 32)) tile.row_bytes /= 2;

@@ -59,7 +59,10 @@ Blocking blocking_of(const Gemm& gemm) {
 MatrixView like_output(const Gemm& gemm, const View& view) {
   return {view, gemm.batch_axes, gemm.row_axes, gemm.column_axis};
 }
-MatrixView as_b(const View& b) { return {b, axis_range(0, b.rank() - 2), {b.rank() - 2}, b.rank() - 1}; }
+MatrixView as_b(const Gemm& gemm, const View& b) {
+  const int column = b.rank() - 2, depth = column + 1;
+  return {b, axis_range(0, column), {gemm.turned_b ? depth : column}, gemm.turned_b ? column : depth};
+}
 
 bool needs_im2col(const Gemm& gemm) {
   const auto is_pointwise = [](const WindowAxis& axis) {
@@ -72,7 +75,7 @@ bool needs_im2col(const Gemm& gemm) {
 bool operands_are_mappable(const Gemm& gemm) {
   if (gemm.depth.min() == 0 || gemm.rows.max() > INT32_MAX / 2) return false;
   KernelWriter scratch("", gemm.task);
-  return is_mappable(as_b(gemm.b(scratch, 16, 1, 2))) &&
+  return is_mappable(as_b(gemm, gemm.b(scratch, 16, 1, 2))) &&
          (needs_im2col(gemm) ? is_mappable(gemm.a(), gemm.conv->window) : is_mappable(like_output(gemm, gemm.a())));
 }
 
@@ -143,12 +146,19 @@ std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTi
 
 std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
                            int run) {
-  const MatrixView b = as_b(gemm.b(writer, blocking.elements, 4 * run, run));
-  const std::string map = operand_map(writer, b.view, tiled_map(b, tile.columns, blocking.row_bytes));
-  writer.method(
-      "void load_b(u32 to, u32 barrier, const At& tile, u32 block)",
-      format("load_box(to, {}, barrier, {});", map,
-             tiled_coordinates(writer, b, "tile.batch", "tile.column", format("block * {}", blocking.elements))));
+  const MatrixView b = as_b(gemm, gemm.b(writer, blocking.elements, 4 * run, run));
+  const std::string map = operand_map(
+      writer, b.view,
+      gemm.turned_b ? tiled_map(b, blocking.elements, 128) : tiled_map(b, tile.columns, blocking.row_bytes));
+  const std::string depth = format("block * {}", blocking.elements);
+  const std::string load =
+      gemm.turned_b
+          ? format("for (int i = 0; i < kTileColumns; i += 64) load_box(to + i * kRowBytes, {}, barrier, {});", map,
+                   tiled_coordinates(writer, b, "tile.batch", depth, "tile.column + i"))
+          : format("load_box(to, {}, barrier, {});", map,
+                   tiled_coordinates(writer, b, "tile.batch", "tile.column", depth));
+  writer.constant("kTurnedB", gemm.turned_b);
+  writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)", load);
   return map;
 }
 
@@ -235,6 +245,7 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
   const bool stageable = can_stage_output(*gemm);
 
   for (WgmmaTile tile : kWgmmaTiles) {
+    if (gemm->turned_b && tile.columns % 64 != 0) continue;
     const double tiles = gemm->typical_tiles(tile.rows, tile.columns);
     // An epilogue with many side inputs needs registers of its own.
     if (elementwise_sides(task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))

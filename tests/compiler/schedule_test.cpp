@@ -97,6 +97,24 @@ TEST(Schedule, ReadersOfAnInputShareOneConvertedCopy) {
   EXPECT_EQ(typical(schedule.tasks[0].output.strides), (std::vector<int64_t>{1024, 1, 128, 16}));
 }
 
+TEST(Schedule, OnlyHopperReadsARowMajorRightOperandInPlace) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId a = b.input("a", DType::kF16, {64, 32});
+  b.output("y", b.matmul(a, b.input("b", DType::kF16, {32, 128})));
+  EXPECT_THAT(names_of(schedule_in_fp16(graph)), ElementsAre(StartsWith("matmul")));
+  EXPECT_THAT(names_of(schedule_in_fp16(graph, "sm_80")), ElementsAre(StartsWith("copy"), StartsWith("matmul")));
+}
+
+TEST(Schedule, NoChunkReachesPastTheCallersBuffer) {
+  Graph graph;
+  Builder b(graph);
+  b.output("y", b.matmul(b.input("x", DType::kF16, {1, 13}), b.constant(Tensor(DType::kF16, {13, 8}))));
+  const Schedule schedule = schedule_in_fp16(graph, "sm_80");
+  ASSERT_THAT(names_of(schedule), ElementsAre(StartsWith("copy"), StartsWith("matmul")));
+  EXPECT_EQ(schedule.buffers[schedule.tasks[0].output.buffer].bytes, 32);
+}
+
 /// Checks the plan by the definition, with no regard to how it was made.
 void expect_no_races(const Schedule& schedule) {
   const MemoryPlan plan = plan_memory(schedule);

@@ -152,6 +152,10 @@ void add_matmuls(Cases& cases, DType t) {
     const ValueId a = s.in({2, length, length});
     s.out(s.matmul(a, s.in({2, length, 64})));
   });
+  cases.add("both operands row-major", t, [](Sketch& s) {
+    const ValueId a = s.in({2, 150, 200});
+    s.out(s.matmul(a, s.in({2, 200, 328})));
+  });
   cases.add("no depth", t, [](Sketch& s) { s.out(s.matmul(s.in({3, 0}), s.weights({0, 5}), s.weights({5}))); });
 }
 

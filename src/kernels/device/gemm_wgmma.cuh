@@ -1,10 +1,10 @@
 // y[batch, row, column] = epilogue(bias + sum over tap and k of a[batch, row, tap, k] * b[batch, column, tap, k]) on
 // Hopper: convolution as an implicit matrix product, and matrix products.
 //
-// Both operands have k innermost and strides that are multiples of 16 bytes. One producer thread fills a ring of
-// kStages stages by TMA; a stage is kBlocksPerStep blocks of kRowBytes along k. Each of kConsumers warpgroups
-// multiplies its own rows of the tile. Blocks stride over the tiles, except with kSplit > 1, where a cluster of that
-// many blocks shares one tile's depth.
+// Both operands have k innermost (with kTurnedB, B has its columns), and strides that are multiples of 16 bytes. One
+// producer thread fills a ring of kStages stages by TMA; a stage is kBlocksPerStep blocks of kRowBytes along k. Each of
+// kConsumers warpgroups multiplies its own rows of the tile. Blocks stride over the tiles, except with kSplit > 1,
+// where a cluster of that many blocks shares one tile's depth.
 //
 // With kStaged the output leaves through shared memory by TMA, in slabs 128 bytes wide, and with kStagedSide one side
 // input arrives the same way. Otherwise threads load and store for themselves, through any view.
@@ -103,14 +103,16 @@ struct WgmmaGemm {
     for (int step = first_step; step < end_step; ++step, previous = ring.stage, ring.advance()) {
       barrier_wait(base + kFull + 8 * ring.stage, ring.parity);
       const u64 a = operand_at<P::kRowBytes>(block_at(ring.stage, 0) + group * kGroupRows * P::kRowBytes);
-      const u64 b = operand_at<P::kRowBytes>(block_at(ring.stage, 0) + kABytes);
+      const u32 b_tile = block_at(ring.stage, 0) + kABytes;
+      const u64 b = P::kTurnedB ? turned_operand_at(b_tile, 64 * P::kRowBytes) : operand_at<P::kRowBytes>(b_tile);
       wgmma_begin();
 #pragma unroll
       for (int k = 0; k < P::kBlocksPerStep * P::kRowBytes; k += 32) {
-        const int offset = k / P::kRowBytes * kBlockBytes + k % P::kRowBytes;
+        const int block = k / P::kRowBytes * kBlockBytes, within = k % P::kRowBytes;
 #pragma unroll
         for (int band = 0; band < kBands; ++band)
-          wgmma<typename P::Operand>(sums[band].sum, a + (offset + band * 64 * P::kRowBytes) / 16, b + offset / 16);
+          wgmma<typename P::Operand, P::kTurnedB>(sums[band].sum, a + (block + within + band * 64 * P::kRowBytes) / 16,
+                                                  b + (block + within * (P::kTurnedB ? 64 : 1)) / 16);
       }
       wgmma_close_group();
       wgmma_wait<1>();

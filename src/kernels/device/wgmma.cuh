@@ -13,6 +13,12 @@ DEVICE u64 operand_at(u32 address) {
   return (address & 0x3FFFF) >> 4 | 1ULL << 16 | kEightRows << 32 | kSwizzle << 62;
 }
 
+/// A 16-bit operand with its columns innermost: slabs of 64 columns, `slab_bytes` apart, in which each k is one line
+/// under the 128-byte swizzle.
+DEVICE u64 turned_operand_at(u32 address, u64 slab_bytes) {
+  return (address & 0x3FFFF) >> 4 | slab_bytes / 16 << 16 | 64ULL << 32 | 1ULL << 62;
+}
+
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void wgmma_close_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int kPending>
@@ -49,11 +55,14 @@ DEVICE void pin(float (&sum)[kCount]) {
 #define TENON_FORM(n, operands, types, tail)                                                          \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail   \
                : TENON_SUMS##n : "l"(a), "l"(b))
+#define TENON_NARROW(n, operands, types)                                                              \
+  if constexpr (kTurnedB) TENON_FORM(n, operands, types, ", 1, 1, 1, 0, 1;");                         \
+  else TENON_FORM(n, operands, types, ", 1, 1, 1, 0, 0;")
 #define TENON_WGMMA(n, operands)                                                                      \
-  template <class T>                                                                                  \
+  template <class T, bool kTurnedB>                                                                   \
   DEVICE void wgmma(float (&sum)[(n) / 2], u64 a, u64 b) {                                            \
-    if constexpr (kSame<T, f16>) TENON_FORM(n, operands, "k16.f32.f16.f16", ", 1, 1, 1, 0, 0;");      \
-    if constexpr (kSame<T, bf16>) TENON_FORM(n, operands, "k16.f32.bf16.bf16", ", 1, 1, 1, 0, 0;");   \
+    if constexpr (kSame<T, f16>) { TENON_NARROW(n, operands, "k16.f32.f16.f16"); }                    \
+    if constexpr (kSame<T, bf16>) { TENON_NARROW(n, operands, "k16.f32.bf16.bf16"); }                 \
     if constexpr (kSame<T, f32>) TENON_FORM(n, operands, "k8.f32.tf32.tf32", ", 1, 1, 1;");           \
   }
 
