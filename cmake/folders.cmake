@@ -2,9 +2,11 @@
 add_library(tenon_options INTERFACE)
 target_include_directories(tenon_options INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(tenon_options SYSTEM INTERFACE ${TENON_CUDA_INCLUDE})
-# g++ 12 reports overlaps that do not exist in std::string concatenation, hence -Wno-restrict.
+# When it optimises, g++ 12 reports overlaps that do not exist in std::string concatenation, and reads of the payload
+# of an empty std::optional that never happen.
+set(false_alarms -Wno-restrict -Wno-maybe-uninitialized)
 target_compile_options(tenon_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
-                       $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${TENON_WERROR}>:-Werror>
+                       "$<$<CXX_COMPILER_ID:GNU>:${false_alarms}>" $<$<BOOL:${TENON_WERROR}>:-Werror>
                        -ffunction-sections -fdata-sections)
 target_link_options(tenon_options INTERFACE -Wl,--gc-sections)
 
