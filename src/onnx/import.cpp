@@ -50,6 +50,11 @@ ImportedModel lower_model(const ModelDef& model, const SourceModel& source, cons
   for (const ValueId input : importer.folder().assumptions_used())
     imported.notices.push_back(tenon::format(
         "the value of input {} shapes the network, so it is fixed at the one given", quote(graph[input].name)));
+  if (!importer.draws().empty())
+    imported.notices.push_back(tenon::format(
+        "random nodes, such as {}, repeat their draws in every run, and in every iteration of a loop that is not "
+        "unrolled. For fresh numbers, make them an input of the model",
+        quote(importer.draws().begin()->first)));
   importer.folder().finish();
   verify(graph);
   return imported;

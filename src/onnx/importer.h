@@ -44,6 +44,8 @@ class Importer {
   Folder& folder() { return folder_; }
   /// How many bodies of host steps lie around the node being lowered.
   int& open_bodies() { return open_bodies_; }
+  /// By origin, how often each random node has been lowered.
+  std::map<std::string, uint64_t>& draws() { return draws_; }
   const SourceModel& source() const { return source_; }
   std::optional<Dim> widened_batch(ValueId x);
 
@@ -58,6 +60,7 @@ class Importer {
   Graph& graph_;
   Folder folder_;
   WidenedBatch* batch_;
+  std::map<std::string, uint64_t> draws_;
   int depth_ = 0;
   int open_bodies_ = 0;
   int64_t steps_ = 0;

@@ -33,12 +33,13 @@ const std::vector<Operator>& all_operators() {
   static const std::vector<Operator> table = [] {
     std::vector<Operator> rows;
     for (const Operators family :
-         {elementwise_operators(), activation_operators(), shape_operators(),    generator_operators(),
-          reduction_operators(),   matrix_operators(),     window_operators(),   normalization_operators(),
-          indexing_operators(),    resize_operators(),     sampling_operators(), quantization_operators(),
-          attention_operators(),   recurrent_operators(),  flow_operators(),     sequence_operators(),
-          compaction_operators(),  loss_operators(),       signal_operators(),   scatter_operators(),
-          selection_operators(),   bit_operators()})
+         {elementwise_operators(),  activation_operators(), shape_operators(),    generator_operators(),
+          reduction_operators(),    matrix_operators(),     window_operators(),   normalization_operators(),
+          indexing_operators(),     resize_operators(),     sampling_operators(), quantization_operators(),
+          attention_operators(),    recurrent_operators(),  flow_operators(),     sequence_operators(),
+          compaction_operators(),   loss_operators(),       signal_operators(),   scatter_operators(),
+          selection_operators(),    bit_operators(),        region_operators(),   ngram_operators(),
+          packed_block_operators(), random_operators()})
       rows.insert(rows.end(), family.begin(), family.end());
     std::sort(rows.begin(), rows.end(), [](const Operator& a, const Operator& b) { return a.name < b.name; });
     return rows;

@@ -44,6 +44,10 @@ Operators signal_operators();
 Operators scatter_operators();
 Operators selection_operators();
 Operators bit_operators();
+Operators region_operators();
+Operators ngram_operators();
+Operators packed_block_operators();
+Operators random_operators();
 
 /// Sorted by name.
 const std::vector<Operator>& all_operators();

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "onnx/operators/common.h"
+#include "onnx/operators/float_bits.h"
 
 namespace tenon::onnx {
 namespace {
@@ -84,16 +85,18 @@ void lower_unpack(Lowering& n) {
 void lower_bit_cast(Lowering& n) {
   const DType from = n.dtype(n.input(0)), to = to_dtype(n.required<int64_t>("to"));
   require(size_of(from) == size_of(to), "{} and {} differ in width", name_of(from), name_of(to));
-  if (from != to && (is_float(from) || is_float(to)))
-    fail(ErrorCode::kUnsupported, "reading the bits of {} as {} is not supported", name_of(from), name_of(to));
-  n.set_output(n.cast(n.input(0), to));
+  const ValueId x = n.input(0);
+  if (from == to || (!is_float(from) && !is_float(to))) return n.set_output(n.cast(x, to));
+  const Expr element = Expr::input(0, from);
+  const Expr bits = is_float(from) ? bits_of_float(element, from) : cast(element, DType::kI64);
+  n.set_output(n.map({x}, to, n.shape(x), is_float(to) ? float_from_bits(bits, to) : cast(bits, to)));
 }
 
 }  // namespace
 
 Operators bit_operators() {
   static constexpr Operator kRows[] = {
-      {"BitCast", 26, lower_bit_cast, "Not to or from floats."},
+      {"BitCast", 26, lower_bit_cast, "A NaN's sign and payload are not kept."},
       {"Pack", 29, lower_pack},
       {"Unpack", 29, lower_unpack},
   };

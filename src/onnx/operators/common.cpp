@@ -146,6 +146,20 @@ ValueId position_of(Lowering& n, ValueId x, Reduction extreme, int axis, bool la
   return n.elementwise({from_end}, [&](Exprs e) { return Expr::size(end) - e[0]; });
 }
 
+ValueId log_softmax(Lowering& n, ValueId x, int axis) {
+  if (n.dtype(x) != DType::kF64) return n.softmax(x, axis, true);
+  // The largest element's 1 is kept out of the sum, where it would swallow terms below 1e-16.
+  const ValueId below = combine(n, ScalarOp::kSubtract, x, n.reduce(x, Reduction::kMax, {axis}));
+  const auto sum = [&](const Builder::Formula& term) {
+    return n.reduce(n.elementwise({below}, term), Reduction::kSum, {axis});
+  };
+  const ValueId ties = sum([](Exprs e) { return cast(equal(e[0], e[0].like(0)), DType::kF64); });
+  const ValueId rest = sum([](Exprs e) { return select(equal(e[0], e[0].like(0)), e[0], exp(e[0])); });
+  const ValueId total =
+      n.elementwise({ties, rest}, [](Exprs e) { return apply(ScalarOp::kLog1p, e[0] - e[0].like(1) + e[1]); });
+  return combine(n, ScalarOp::kSubtract, below, total);
+}
+
 ValueId widen(Lowering& n, ValueId x) { return n.cast(x, computed_type(n.dtype(x))); }
 
 ValueId filled(Lowering& n, DType dtype, Shape shape, double value) {

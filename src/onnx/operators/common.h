@@ -68,6 +68,7 @@ ValueId swap_last_axes(Lowering& n, ValueId x);
 ValueId stack(Lowering& n, std::vector<ValueId> parts, int axis, DType dtype, const Shape& shape);
 /// The first or last position of the extreme along `axis`, which is kept. NaN counts as the extreme.
 ValueId position_of(Lowering& n, ValueId x, Reduction extreme, int axis, bool last);
+ValueId log_softmax(Lowering& n, ValueId x, int axis);
 /// `x` in the type it is computed in, for steps whose results would overflow or blur in 16 bits.
 ValueId widen(Lowering& n, ValueId x);
 ValueId filled(Lowering& n, DType dtype, Shape shape, double value);

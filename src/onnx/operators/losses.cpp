@@ -36,7 +36,7 @@ void lower_negative_log_likelihood(Lowering& n) { n.set_output(negative_log_like
 
 void lower_softmax_cross_entropy(Lowering& n) {
   const DType dtype = n.dtype(n.input(0));
-  const ValueId log_probabilities = n.softmax(widen(n, n.input(0)), 1, true);
+  const ValueId log_probabilities = log_softmax(n, widen(n, n.input(0)), 1);
   n.set_output(n.cast(negative_log_likelihood(n, log_probabilities), dtype));
   n.set_output(1, n.cast(log_probabilities, dtype));
 }

@@ -74,7 +74,7 @@ void along_softmax_axis(Lowering& n, const std::function<ValueId(ValueId, int)>&
 
 template <bool kLog>
 void softmax(Lowering& n) {
-  along_softmax_axis(n, [&](ValueId x, int axis) { return n.softmax(x, axis, kLog); });
+  along_softmax_axis(n, [&](ValueId x, int axis) { return kLog ? log_softmax(n, x, axis) : n.softmax(x, axis); });
 }
 
 void lower_hardmax(Lowering& n) {

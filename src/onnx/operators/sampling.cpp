@@ -71,46 +71,6 @@ void lower_affine_grid(Lowering& n) {
   n.set_output(n.map({theta}, n.dtype(theta), joined({size[0]}, sub_shape(size, 2), {count}), sum));
 }
 
-/// Samples into [regions, C, height, width, ratio, ratio], then reduces the last two axes.
-void lower_roi_align(Lowering& n) {
-  const ValueId x = n.input(0), regions = n.input(1), images = n.input(2);
-  const Shape from = shape_of_rank(n, x, 4, 4);
-  const Dim count = shape_of_rank(n, images, 1, 1)[0];
-  require(n.shape(regions) == Shape{count, 4}, "its regions have the shape {}", to_string(n.shape(regions)));
-  const int64_t ratio = n.integer("sampling_ratio", 0);
-  if (ratio <= 0)
-    fail(ErrorCode::kUnsupported,
-         "with no sampling_ratio, the count of samples depends on the data. Set one, such as 2");
-  const Shape bins = {n.integer("output_height", 1), n.integer("output_width", 1)};
-  const bool centred = n.opset() >= 16 &&
-                       n.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == "half_pixel";
-
-  std::vector<Taps> taps = {{{cast(Expr::fetch(2, n.dtype(images), {Expr::index(0)}), DType::kI64)}},
-                            {{Expr::index(1)}}};
-  for (const int axis : {2, 3}) {
-    const auto edge = [&](int column) {
-      const Expr given = Expr::fetch(1, n.dtype(regions), {Expr::index(0), Expr::integer(column)});
-      return given * given.like(n.real("spatial_scale", 1)) - given.like(centred ? 0.5 : 0);
-    };
-    const Expr start = edge(3 - axis), one = start.like(1), span = edge(5 - axis) - start;
-    const Expr sample = cast(Expr::index(axis) * Expr::integer(ratio) + Expr::index(axis + 2), one.type());
-    const Expr at =
-        start + (sample + one.like(0.5)) * (centred ? span : max(span, one)) / real_size(bins[axis - 2] * ratio, one);
-    taps.push_back(linear_taps(max(at, one.like(0))));
-    for (Tap& tap : taps.back()) tap.exists = (-one <= at) & (at <= real_size(from[axis], one));
-  }
-  const bool average = n.choice("mode", {"avg", "max"}) == "avg";
-  // ONNX takes the maximum over the four weighted corners, not over their sum.
-  const auto corner = [&](int row, int column) {
-    return interpolate(n.dtype(x), {taps[0], taps[1], {taps[2][row]}, {taps[3][column]}});
-  };
-  const Expr sample =
-      average ? interpolate(n.dtype(x), taps) : max(max(corner(0, 0), corner(0, 1)), max(corner(1, 0), corner(1, 1)));
-  const ValueId samples =
-      n.map({x, regions, images}, n.dtype(x), joined({count, from[1]}, bins, {ratio, ratio}), sample);
-  n.set_output(drop_axes(n, n.reduce(samples, average ? Reduction::kMean : Reduction::kMax, {4, 5}), {4, 5}));
-}
-
 /// Samples into [N, C, taps, outputs...], which a matrix product with the weights then sums.
 void lower_deform_conv(Lowering& n) {
   const ValueId x = n.input(0), w = n.input(1), offsets = n.input(2);
@@ -190,7 +150,6 @@ Operators sampling_operators() {
       {"Col2Im", 18, lower_col2im},
       {"DeformConv", 19, lower_deform_conv, "Up to 3 spatial axes."},
       {"GridSample", 16, lower_grid_sample, "Up to 3 spatial axes."},
-      {"RoiAlign", 10, lower_roi_align, "`sampling_ratio` must be positive."},
   };
   return kRows;
 }
