@@ -16,4 +16,7 @@ using Allocate = std::function<View(DType dtype, const Shape& shape, const Shape
 /// the two, and nothing else reads it between them.
 std::vector<Task> stages_of(Task task, const Target& target, const Allocate& allocate);
 
+/// The same for a norm: itself, or reductions and a map.
+std::vector<Task> norm_stages(Task task, const Target& target, const Allocate& allocate);
+
 }  // namespace tenon

@@ -115,6 +115,18 @@ TEST(Schedule, NoChunkReachesPastTheCallersBuffer) {
   EXPECT_EQ(schedule.buffers[schedule.tasks[0].output.buffer].bytes, 32);
 }
 
+TEST(Schedule, OnlyANormOfFewLongRowsGoesInStages) {
+const auto tasks_for = [](const Shape& shape) {
+Graph graph;
+Builder b(graph);
+b.output("y", b.norm(b.input("x", DType::kF16, shape), {{2, 3}, 1e-5}));
+return schedule_in_fp16(graph).tasks.size();
+};
+EXPECT_EQ(tasks_for({1, 32, 256, 256}), 5);
+EXPECT_EQ(tasks_for({1, 32, 32, 32}), 1);
+EXPECT_EQ(tasks_for({16, 32, 256, 256}), 1);
+}
+
 /// Checks the plan by the definition, with no regard to how it was made.
 void expect_no_races(const Schedule& schedule) {
   const MemoryPlan plan = plan_memory(schedule);
