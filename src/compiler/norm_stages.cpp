@@ -39,7 +39,11 @@ std::vector<Task> norm_stages(Task task, const Target& target, const Allocate& a
     Shape shape = inputs[0].shape;
     for (const int axis : over) shape[axis] = 1;
     View output = allocate(task.result, shape, dense_strides(shape, memory_order(x.shape, x.strides)));
-    stages.push_back({.op = Reduce{Reduction::kMean, over}, .inputs = std::move(inputs), .epilogue = epilogue, .result = task.result, .output = output});
+    stages.push_back({.op = Reduce{Reduction::kMean, over},
+                      .inputs = std::move(inputs),
+                      .epilogue = epilogue,
+                      .result = task.result,
+                      .output = output});
     return output;
   };
   const View center = mean({mean({x}, along, result)}, {across}, result);
@@ -48,8 +52,11 @@ std::vector<Task> norm_stages(Task task, const Target& target, const Allocate& a
 
   const int first = static_cast<int>(task.sides.size()) + 1;
   task.sides.insert(task.sides.end(), {x, center, factor});
-  const Expr normal = (cast(Expr::input(first, x.dtype), task.result) - Expr::input(first + 1, task.result)) * Expr::input(first + 2, task.result);
-  task.epilogue = rewrite(task.epilogue, [&](const Expr& part) { return part->kind == Expr::Kind::kInput && part->index == 0 ? normal : part; });
+  const Expr normal = (cast(Expr::input(first, x.dtype), task.result) - Expr::input(first + 1, task.result)) *
+                      Expr::input(first + 2, task.result);
+  task.epilogue = rewrite(task.epilogue, [&](const Expr& part) {
+    return part->kind == Expr::Kind::kInput && part->index == 0 ? normal : part;
+  });
   task.op = Map{task.epilogue};
   task.inputs.clear();
   stages.push_back(std::move(task));

@@ -14,12 +14,12 @@ Launch generate_reduce(const Task& task, const ReducedAxes& axes, int team) {
   write_reduction(writer, std::get<Reduce>(task.op).reduction, task.result);
   writer.constant("kDepthLanes", axes.depth_is_inner ? axes.lanes : 1);
   writer.constant("kAboutCenter", task.inputs.size() > 1);
-if (task.inputs.size() > 1) {
-const View center = broadcast(task.inputs[1], task.output.shape);
-const LoadCode load = load_code(writer, center, {{"kept", axes.kept}}, axes.depth_is_inner ? 1 : axes.lanes);
-writer.method(format("{} load_center(Index kept)", load.type), format("return {};", load.value));
-}
-return writer.finish(axes.write(writer, task.inputs[0], team));
+  if (task.inputs.size() > 1) {
+    const View center = broadcast(task.inputs[1], task.output.shape);
+    const LoadCode load = load_code(writer, center, {{"kept", axes.kept}}, axes.depth_is_inner ? 1 : axes.lanes);
+    writer.method(format("{} load_center(Index kept)", load.type), format("return {};", load.value));
+  }
+  return writer.finish(axes.write(writer, task.inputs[0], team));
 }
 
 }  // namespace

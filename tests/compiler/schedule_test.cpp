@@ -116,15 +116,15 @@ TEST(Schedule, NoChunkReachesPastTheCallersBuffer) {
 }
 
 TEST(Schedule, OnlyANormOfFewLongRowsGoesInStages) {
-const auto tasks_for = [](const Shape& shape) {
-Graph graph;
-Builder b(graph);
-b.output("y", b.norm(b.input("x", DType::kF16, shape), {{2, 3}, 1e-5}));
-return schedule_in_fp16(graph).tasks.size();
-};
-EXPECT_EQ(tasks_for({1, 32, 256, 256}), 5);
-EXPECT_EQ(tasks_for({1, 32, 32, 32}), 1);
-EXPECT_EQ(tasks_for({16, 32, 256, 256}), 1);
+  const auto tasks_for = [](const Shape& shape) {
+    Graph graph;
+    Builder b(graph);
+    b.output("y", b.norm(b.input("x", DType::kF16, shape), {{2, 3}, 1e-5}));
+    return schedule_in_fp16(graph).tasks.size();
+  };
+  EXPECT_EQ(tasks_for({1, 32, 256, 256}), 5);
+  EXPECT_EQ(tasks_for({1, 32, 32, 32}), 1);
+  EXPECT_EQ(tasks_for({16, 32, 256, 256}), 1);
 }
 
 /// Checks the plan by the definition, with no regard to how it was made.

@@ -187,11 +187,11 @@ void add_norms(Cases& cases, DType t) {
     s.out(s.norm(s.reshape(x, {2, 3, 8, 9, 11}), {{2, 3, 4}, 1e-5}));
   });
   cases.add("norms of a large image", t, [](Sketch& s) {
-const ValueId x = s.image({1, 16, s.symbol("h", 1, 91, 100), 93});
-s.image_out(s.plus(s.norm(x, {{2, 3}, 1e-5}), x));
-s.out(s.norm(s.reshape(x, {1, 2, 8, s.shape_of(x)[2], 93}), {{2, 3, 4}, 1e-5}));
-});
-cases.add("smooth activations", t, [](Sketch& s) {
+    const ValueId x = s.image({1, 16, s.symbol("h", 1, 91, 100), 93});
+    s.image_out(s.plus(s.norm(x, {{2, 3}, 1e-5}), x));
+    s.out(s.norm(s.reshape(x, {1, 2, 8, s.shape_of(x)[2], 93}), {{2, 3, 4}, 1e-5}));
+  });
+  cases.add("smooth activations", t, [](Sketch& s) {
     const ValueId x = s.in({4, 250});
     for (const ScalarOp op : {ScalarOp::kErf, ScalarOp::kTanh, ScalarOp::kSigmoid})
       s.out(s.elementwise({x}, [op](auto v) {

@@ -24,21 +24,22 @@ DEVICE void reduce(const P& problem) {
   wait_for_dependencies();
 
   if (active) {
-Vec<T, P::kLanes> center = {};
-if constexpr (P::kAboutCenter) {
-const auto loaded = problem.load_center(column);
+    Vec<T, P::kLanes> center = {};
+    if constexpr (P::kAboutCenter) {
+      const auto loaded = problem.load_center(column);
 #pragma unroll
-for (int lane = 0; lane < P::kLanes; ++lane) center.at[lane] = loaded.get(lane);
-}
+      for (int lane = 0; lane < P::kLanes; ++lane) center.at[lane] = loaded.get(lane);
+    }
 #pragma unroll 8
     for (Index i = Threads::member() * P::kDepthLanes; i < problem.depth(); i += P::kTeam * P::kDepthLanes) {
       const auto x = problem.load_x(column, i);
 #pragma unroll
       for (int lane = 0; lane < kWidth; ++lane) {
-T term = x.get(lane);
-if constexpr (P::kAboutCenter) term = (term - center.at[lane % P::kLanes]) * (term - center.at[lane % P::kLanes]);
-partial.at[lane] = P::combine(partial.at[lane], term);
-}
+        T term = x.get(lane);
+        if constexpr (P::kAboutCenter)
+          term = (term - center.at[lane % P::kLanes]) * (term - center.at[lane % P::kLanes]);
+        partial.at[lane] = P::combine(partial.at[lane], term);
+      }
     }
   }
   Vec<T, P::kLanes> total;
