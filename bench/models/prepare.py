@@ -47,7 +47,9 @@ def write_references(export: Export) -> None:
         outputs = dict(zip((port.name for port in session.get_outputs()), session.run(None, inputs), strict=True))
         for name, values in outputs.items():
             if not is_telling(values):
-                raise BenchError(f"ONNX Runtime's {name} ignores the input or is not finite: a match proves nothing")
+                raise BenchError(
+                    f"ONNX Runtime's {name} ignores the input or is not finite, so a match would prove nothing"
+                )
         save_arrays(export.inputs(run), inputs)
         save_arrays(export.expected(run), outputs)
 
