@@ -75,6 +75,7 @@ std::vector<Shape> choose_strides(const Graph& graph, const Target& target) {
       continue;
     }
     std::vector<View> inputs;
+    inputs.reserve(node.inputs.size());
     for (const ValueId input : node.inputs)
       inputs.push_back({.dtype = graph[input].dtype, .shape = graph[input].shape, .constant = graph[input].constant});
     for (const OperandForm& form : operand_forms(node.op, inputs, target)) {

@@ -25,6 +25,7 @@ Shapes shapes_of(std::span<const Port> ports, std::span<const int64_t> symbols) 
 /// Regions of the ports' sizes, as yet without addresses.
 std::vector<Region> regions_of(std::span<const Port> ports, const Shapes& shapes) {
   std::vector<Region> regions;
+  regions.reserve(ports.size());
   for (size_t i = 0; i < ports.size(); ++i)
     regions.push_back({0, checked_multiply(element_count(shapes[i]), size_of(ports[i].dtype))});
   return regions;

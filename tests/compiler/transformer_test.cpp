@@ -114,7 +114,7 @@ std::string kernels_of(Graph graph) {
 TEST(Transformers, AVisionLayerIsSevenKernels) {
   const std::string layer = "norm matmul attention matmul norm matmul matmul ";
   for (const bool dynamic : {false, true})
-    EXPECT_EQ(kernels_of(Transformer().vision(2, dynamic)), "map matmul map map " + layer + layer + "norm");
+    EXPECT_EQ(kernels_of(Transformer().vision(2, dynamic)), format("map matmul map map {0}{0}norm", layer));
 }
 
 TEST(Transformers, ATextLayerIsSevenKernelsAndAllShareOneMask) {

@@ -14,7 +14,10 @@ inline void for_each_position(const Sizes& shape, const std::function<void(const
   Sizes position(shape.size());
   for (int64_t i = 0, count = element_count(shape); i < count; ++i) {
     body(position);
-    for (size_t axis = shape.size(); axis-- > 0 && ++position[axis] == shape[axis];) position[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++position[axis] < shape[axis]) break;
+      position[axis] = 0;
+    }
   }
 }
 

@@ -12,7 +12,7 @@ using ::testing::HasSubstr;
 
 /// The message of the Error that `action` throws. Fails the test if it throws none, or one with another code.
 template <class Action>
-std::string error_of(ErrorCode code, Action action) {
+std::string error_of(ErrorCode code, const Action& action) {
   try {
     action();
   } catch (const Error& error) {
