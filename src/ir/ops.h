@@ -150,11 +150,24 @@ struct Attention {
   bool zero_masked_rows = false;
 };
 
-/// Greedy non-maximum suppression. boxes[R, N, 4], candidates[R], a float threshold[] and most[] -> y[R, K], where all
-/// that count are int64. A box is its least and then its greatest corner. Of the first `candidates` of a row, one is
-/// kept unless its intersection over union with one kept before exceeds `threshold`, or min(most, K) are kept already.
-/// A row of y has the positions of those kept, then -1. Computes in float32.
-struct Suppress {};
+enum class BoxCoding : uint8_t {
+  kCorners,   ///< Two opposite corners.
+  kCenter,    ///< The centre, then the size.
+  kOriented,  ///< The centre, the size, and an angle in radians.
+};
+
+/// Non-maximum suppression in each row, as suppress_math.h computes it. The inputs are:
+///   boxes    float[R, M, 4], or 5 if oriented. N is a multiple of M, and each box serves N / M positions in turn.
+///   scores   float[R, N, C]: a position's score is the one of its class, or the last if there is none.
+///   classes  int32[R, N]: a position whose class is negative is no candidate.
+///   overlap, most, agnostic: scalars of any type.
+/// The best `most_candidates` are taken in order: by falling score, NaN last, then by position. One is dropped if it
+/// shares more than `overlap` with one kept before (if oriented, with any taken before) that has its class or, unless
+/// `agnostic` is zero, any class. A row of the int64 y[R, K] has the positions of the first `most` kept, then -1.
+struct Suppress {
+  BoxCoding coding = BoxCoding::kCorners;
+  int64_t most_candidates = INT32_MAX;
+};
 
 // The next three are host steps: they set symbols that stand in no input's shape, each within its range or the run
 // fails. Later nodes may use those symbols without reading any output, so a host step is never dropped, and no node
