@@ -14,6 +14,8 @@ namespace tenon::cli {
 constexpr int kDone = 0;
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
+/// The program then ends by SIGINT, as shells expect.
+constexpr int kInterrupted = 130;
 
 struct Option {
   std::string name;   ///< Such as "--json" or "-o,--output"; a positional argument, always required, has no dashes.

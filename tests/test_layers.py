@@ -26,7 +26,13 @@ MAY_USE = {
     "tasks": ["compiler", "pipeline"],
 }
 # The folder that implements each public header.
-PUBLIC_HEADERS = {"common.h": "base", "error.h": "base", "tensor.h": "base", "runtime.h": "runtime"}
+PUBLIC_HEADERS = {
+    "common.h": "base",
+    "error.h": "base",
+    "tensor.h": "base",
+    "runtime.h": "runtime",
+    "pipeline.h": "pipeline",
+}
 
 
 def reach(folder):

@@ -9,6 +9,9 @@
 
 namespace tenon {
 
+/// Follows the network. Its inputs are outputs of the network, by name, and small tensors that the caller gives.
+constexpr std::string_view kDecodeProgram = "decode";
+
 /// An engine's text by topic.
 using Settings = std::map<std::string, std::string>;
 

@@ -1,4 +1,4 @@
-// How an image becomes a network's input: resize, crop the centre, then (byte * scale - mean) / deviation.
+// How an image becomes a network's input: resize and crop, or letterbox; then (byte * scale - mean) / deviation.
 #pragma once
 
 #include <array>
@@ -29,6 +29,11 @@ constexpr std::array<std::string_view, 3> kChannelOrderNames = {"rgb", "bgr", "g
 enum class CropRounding : uint8_t { kEven, kDown };
 constexpr std::array<std::string_view, 2> kCropRoundingNames = {"even", "down"};
 
+/// kCrop resizes as `resize` says and takes the centre. kLetterbox shrinks or enlarges the image until it just fits, as
+/// Ultralytics does, and pads it evenly.
+enum class Fit : uint8_t { kCrop, kLetterbox };
+constexpr std::array<std::string_view, 2> kFitNames = {"crop", "letterbox"};
+
 struct ImageSize {
   int height = 0;
   int width = 0;
@@ -44,7 +49,7 @@ struct Resize {
 
 struct Preprocessing {
   Resize resize;
-  /// The network's size. Where the resized image is smaller, it is padded with black.
+  /// The network's size. Where the resized image is smaller, it is padded with `fill`.
   ImageSize crop;
   CropRounding crop_rounding = CropRounding::kEven;
   Interpolation interpolation = Interpolation::kBilinear;
@@ -55,6 +60,10 @@ struct Preprocessing {
   std::vector<double> deviation;
   /// The settings that nobody chose, by their keys in the saved form.
   std::vector<std::string> defaults;
+  Fit fit = Fit::kCrop;
+  /// Pillow's filters, which widen when they shrink, or else OpenCV's nearest and bilinear.
+  bool antialias = true;
+  int fill = 0;  ///< A grey level.
 
   int channels() const { return channel_order == ChannelOrder::kGray ? 1 : 3; }
   friend bool operator==(const Preprocessing&, const Preprocessing&) = default;

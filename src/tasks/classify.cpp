@@ -55,16 +55,6 @@ Classifier require_classifier(const Signature& signature) {
       list(signature.inputs), list(signature.outputs));
 }
 
-ImageChoices gather_choices(const ClassifierOptions& options, const Settings& saved, const ImageInput& input) {
-  ImageChoices choices = options.flags;
-  for (const std::string& path : options.config_paths) {
-    choices.fill_from(
-        parse_image_config(read_text_file(path, "configuration file"), quote(path), input.typical_size()));
-  }
-  choices.fill_from(choices_from_settings(saved));
-  return choices;
-}
-
 ClassifierSettings settle(const ImageChoices& choices, const Classifier& classifier) {
   if (choices.labels && std::ssize(*choices.labels) != classifier.classes) {
     fail(

@@ -8,13 +8,7 @@
 
 namespace tenon {
 
-/// What the user asked for. Flags come before files, files before what an engine saved, and that before metadata.
-struct ClassifierOptions {
-  ImageChoices flags;
-  std::vector<std::string> config_paths;  ///< The first comes first.
-
-  bool empty() const { return flags == ImageChoices() && config_paths.empty(); }
-};
+using ClassifierOptions = ImageOptions;
 
 struct ClassifierSettings {
   Preprocessing preprocessing;

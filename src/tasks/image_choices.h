@@ -22,6 +22,9 @@ struct ImageChoices {
   std::optional<std::vector<double>> mean;  ///< One value for all channels, or one for each.
   std::optional<std::vector<double>> deviation;
   std::optional<std::vector<std::string>> labels;
+  std::optional<Fit> fit;
+  std::optional<bool> antialias;
+  std::optional<int> fill;
 
   /// Takes from `weaker` what is not chosen here.
   void fill_from(const ImageChoices& weaker);

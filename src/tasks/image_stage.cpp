@@ -5,6 +5,8 @@
 
 #include "ir/builder.h"
 #include "pipeline/image_batch.h"
+#include "pipeline/text.h"
+#include "tasks/image_config.h"
 
 namespace tenon {
 namespace {
@@ -66,6 +68,16 @@ std::optional<ImageInput> ImageInput::of(const Signature& signature) {
 
 ImageSize ImageInput::typical_size() const {
   return {static_cast<int>(height().typical()), static_cast<int>(width().typical())};
+}
+
+ImageChoices gather_choices(const ImageOptions& options, const Settings& saved, const ImageInput& input) {
+  ImageChoices choices = options.flags;
+  for (const std::string& path : options.config_paths) {
+    choices.fill_from(
+        parse_image_config(read_text_file(path, "configuration file"), quote(path), input.typical_size()));
+  }
+  choices.fill_from(choices_from_settings(saved));
+  return choices;
 }
 
 Preprocessing resolve(const ImageChoices& choices, const ImageInput& input) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/build.h"
+#include "pipeline/image.h"
 #include "tasks/image_choices.h"
 
 namespace tenon {
@@ -20,7 +21,19 @@ struct ImageInput {
   ImageSize typical_size() const;
 };
 
-/// Fills in defaults, and records which. Throws kInvalidArgument for choices that do not suit the input.
+/// What the user asked for. Flags come before files, files before what an engine saved, and that before metadata.
+struct ImageOptions {
+  ImageChoices flags;
+  std::vector<std::string> config_paths;  ///< The first comes first.
+
+  bool empty() const { return flags == ImageChoices() && config_paths.empty(); }
+};
+
+/// The flags, over the files, over what an engine saved.
+ImageChoices gather_choices(const ImageOptions& options, const Settings& saved, const ImageInput& input);
+
+/// Fills in defaults, and records which: ImageNet's, or where the fit is kLetterbox Ultralytics', which are not
+/// recorded. Throws kInvalidArgument for choices that do not suit the input.
 Preprocessing resolve(const ImageChoices& choices, const ImageInput& input);
 
 /// A sentence that gives each default as the flag that would choose it, or nothing if there are none.
@@ -28,5 +41,14 @@ std::string describe_defaults(const Preprocessing& preprocessing);
 
 /// The program that takes what `pack_images` gives. Only `size` is fixed in it.
 Graph preprocess_graph(const ImageInput& input, ImageSize size);
+
+/// Adds the program "preprocess", and saves its settings and the labels, if there are any.
+void add_preprocess_stage(Graphs& graphs, const ImageInput& input, const Preprocessing& preprocessing,
+                          const std::vector<std::string>& labels);
+/// Throws unless an engine with these settings has that program, for the crop of `wanted`.
+void check_preprocess_stage(const Settings& saved, const Preprocessing& wanted);
+
+/// The network's input for `images`, computed on the CPU. Blank images follow if it takes no batch so short.
+Tensor preprocess_on_cpu(std::span<const Image> images, const ImageInput& input, const Preprocessing& preprocessing);
 
 }  // namespace tenon

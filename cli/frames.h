@@ -1,0 +1,34 @@
+// What the commands that run images and video through a pipeline share. Such a command goes:
+//   request = pipeline_request(...), with add_stages set;  executors = open_executors(...);
+//   pipeline = make_pipeline(executors, pipeline_options_from(...), preprocessing);  process_inputs(...).
+#pragma once
+
+#include "json.h"
+#include "options.h"
+#include "pipeline/pipeline.h"
+
+namespace tenon::cli {
+
+/// The positional argument "INPUTS".
+Option inputs_option();
+std::vector<Option> pipeline_options();
+
+/// Throws UsageError for a wrong value. Opens nothing.
+PipelineOptions pipeline_options_from(const Arguments& arguments);
+
+/// As `run_request`, where --device may list several GPUs.
+BuildRequest pipeline_request(const Arguments& arguments, const ModelFile& file);
+/// One for each device. GPUs of one kind share one build.
+Executors open_executors(const Arguments& arguments, const ModelFile& file, const BuildRequest& request);
+
+/// Runs INPUTS with a progress bar, reports each input that fails, and closes with the time of each stage. Gives
+/// kDone, kFailed if an input failed, or kInterrupted after Ctrl-C, so that the caller can still finish its files.
+/// What `on_result` throws ends the run.
+int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::function<void(FrameResult&)>& on_result);
+
+/// "image", and for a frame of a video "frame" and "time" as well.
+Json::Members source_members(const Frame& frame);
+/// The same for people, such as "street.mp4, frame 12 at 0.480 s". Printable.
+std::string describe_source(const Frame& frame);
+
+}  // namespace tenon::cli
