@@ -18,6 +18,7 @@ MAY_USE = {
     "ir": ["base"],
     "cpu": ["ir"],
     "onnx": ["ir", "cpu"],
+    "edit": ["onnx"],
     "passes": ["ir", "cpu"],
     "jit": ["base"],
     "kernels": ["ir", "engine"],

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "onnx/model.h"
+#include "onnx/messages.h"
 
 namespace tenon::onnx {
 namespace {
@@ -68,22 +68,11 @@ class Converter {
   }
 
  private:
-  StoredTensor convert(proto::TensorProto& tensor) {
-    StoredTensor stored{tensor.name(), tensor.data_type(), {tensor.dims().begin(), tensor.dims().end()}};
-    stored.is_external = tensor.data_location() == proto::TensorProto::EXTERNAL;
-    if (stored.is_external) {
-      for (const auto& entry : tensor.external_data()) stored.external[entry.key()] = entry.value();
-      model_.external_locations.insert(stored.external["location"]);
-    } else {
-      stored.data = tensor.raw_data().empty() ? typed_data(tensor) : Bytes::own(std::move(*tensor.mutable_raw_data()));
-    }
-    return stored;
-  }
-
-  StoredTensor convert(proto::SparseTensorProto& tensor) {
-    StoredTensor stored = convert(*tensor.mutable_values());
-    stored.shape.assign(tensor.dims().begin(), tensor.dims().end());
-    stored.positions = std::make_shared<StoredTensor>(convert(*tensor.mutable_indices()));
+  template <class Message>
+  StoredTensor take(Message& tensor) {
+    StoredTensor stored = take_tensor(tensor);
+    for (const StoredTensor* part : {static_cast<const StoredTensor*>(&stored), stored.positions.get()})
+      if (part && part->is_external) model_.external_locations.insert(part->external.at("location"));
     return stored;
   }
 
@@ -97,9 +86,8 @@ class Converter {
       case Proto::INTS: return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
       case Proto::FLOATS: return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
       case Proto::STRINGS: return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
-      case Proto::TENSOR: return std::make_shared<const StoredTensor>(convert(*attribute.mutable_t()));
-      case Proto::SPARSE_TENSOR:
-        return std::make_shared<const StoredTensor>(convert(*attribute.mutable_sparse_tensor()));
+      case Proto::TENSOR: return std::make_shared<const StoredTensor>(take(*attribute.mutable_t()));
+      case Proto::SPARSE_TENSOR: return std::make_shared<const StoredTensor>(take(*attribute.mutable_sparse_tensor()));
       case Proto::GRAPH: return std::make_shared<const GraphDef>(convert(*attribute.mutable_g()));
       default: return {};
     }
@@ -120,9 +108,9 @@ class Converter {
     GraphDef def;
     for (const auto& input : graph.input()) def.inputs.push_back(convert_input(input));
     for (const auto& output : graph.output()) def.outputs.push_back(output.name());
-    for (auto& tensor : *graph.mutable_initializer()) def.initializers[tensor.name()] = convert(tensor);
+    for (auto& tensor : *graph.mutable_initializer()) def.initializers[tensor.name()] = take(tensor);
     for (auto& tensor : *graph.mutable_sparse_initializer()) {
-      StoredTensor stored = convert(tensor);
+      StoredTensor stored = take(tensor);
       def.initializers[tensor.values().name()] = std::move(stored);
     }
     for (auto& node : *graph.mutable_node()) def.nodes.push_back(convert(node));
@@ -150,12 +138,30 @@ const FunctionDef* ModelDef::function_for(const NodeDef& node) const {
   return found == functions.end() ? nullptr : &found->second;
 }
 
-ModelDef parse_model(const Bytes& bytes, const std::string& name) {
+StoredTensor take_tensor(proto::TensorProto& tensor) {
+  StoredTensor stored{tensor.name(), tensor.data_type(), {tensor.dims().begin(), tensor.dims().end()}};
+  stored.is_external = tensor.data_location() == proto::TensorProto::EXTERNAL;
+  if (stored.is_external) {
+    for (const auto& entry : tensor.external_data()) stored.external[entry.key()] = entry.value();
+    stored.external.try_emplace("location");
+  } else {
+    stored.data = tensor.raw_data().empty() ? typed_data(tensor) : Bytes::own(std::move(*tensor.mutable_raw_data()));
+  }
+  return stored;
+}
+
+StoredTensor take_tensor(proto::SparseTensorProto& tensor) {
+  StoredTensor stored = take_tensor(*tensor.mutable_values());
+  stored.shape.assign(tensor.dims().begin(), tensor.dims().end());
+  stored.positions = std::make_shared<StoredTensor>(take_tensor(*tensor.mutable_indices()));
+  return stored;
+}
+
+void parse_message(const Bytes& bytes, const std::string& name, proto::ModelProto& model) {
   if (bytes.size() > INT_MAX)
     fail(ErrorCode::kInvalidFile,
          "{} is {}, and an ONNX file cannot pass 2 GB. Export the model with its weights as external data", quote(name),
          format_bytes(bytes.size()));
-  proto::ModelProto model;
   const bool parsed = model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
   if (!model.has_ir_version() && !(parsed && model.has_graph()))
     fail(ErrorCode::kInvalidFile, "{} is not an ONNX model. Export the network to ONNX and give that file",
@@ -163,6 +169,11 @@ ModelDef parse_model(const Bytes& bytes, const std::string& name) {
   // The list of opsets follows the graph, so a file cut just before it still parses.
   if (!parsed || !model.has_graph() || model.opset_import().empty())
     fail(ErrorCode::kInvalidFile, "the model {} is cut short or damaged. Download or export it again", quote(name));
+}
+
+ModelDef parse_model(const Bytes& bytes, const std::string& name) {
+  proto::ModelProto model;
+  parse_message(bytes, name, model);
   return Converter().convert(model);
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/graph.h"
-#include "onnx/model.h"
+#include "onnx/messages.h"
 
 namespace tenon::onnx {
 namespace {
@@ -19,22 +19,6 @@ std::optional<size_t> external_number(const StoredTensor& stored, const char* ke
     fail(ErrorCode::kInvalidFile, "its {} in the external data is {}, which is not a count of bytes. Export it again",
          key, quote(text));
   return number;
-}
-
-Bytes external_bytes(const StoredTensor& stored, size_t needed, const SourceModel& source) {
-  const std::string& location = stored.external.at("location");
-  const auto file = source.external_data.find(location);
-  if (file == source.external_data.end())
-    fail(ErrorCode::kInvalidFile, "its external data {} is missing. Keep that file beside the model", quote(location));
-  const size_t offset = external_number(stored, "offset").value_or(0);
-  // Some writers give a length of 0 for "as much as the shape needs".
-  const size_t given = external_number(stored, "length").value_or(0), length = given == 0 ? needed : given;
-  if (!file->second.holds(offset, length))
-    fail(ErrorCode::kInvalidFile,
-         "it takes {} bytes at offset {} of {}, which has only {}. That file is cut short or belongs to another "
-         "model: download or export both again",
-         length, offset, quote(location), file->second.size());
-  return file->second.slice(offset, length);
 }
 
 Tensor load_dense(const StoredTensor& stored, const std::vector<int64_t>& shape, const SourceModel& source) {
@@ -82,6 +66,22 @@ Tensor load_sparse(const StoredTensor& stored, const SourceModel& source) {
 }
 
 }  // namespace
+
+Bytes external_bytes(const StoredTensor& stored, size_t needed, const SourceModel& source) {
+  const std::string& location = stored.external.at("location");
+  const auto file = source.external_data.find(location);
+  if (file == source.external_data.end())
+    fail(ErrorCode::kInvalidFile, "its external data {} is missing. Keep that file beside the model", quote(location));
+  const size_t offset = external_number(stored, "offset").value_or(0);
+  // Some writers give a length of 0 for "as much as the shape needs".
+  const size_t given = external_number(stored, "length").value_or(0), length = given == 0 ? needed : given;
+  if (!file->second.holds(offset, length))
+    fail(ErrorCode::kInvalidFile,
+         "it takes {} bytes at offset {} of {}, which has only {}. That file is cut short or belongs to another "
+         "model: download or export both again",
+         length, offset, quote(location), file->second.size());
+  return file->second.slice(offset, length);
+}
 
 DType to_dtype(int64_t element_type) {
   if (const std::optional<DType> dtype = dtype_from_number(element_type)) return *dtype;
