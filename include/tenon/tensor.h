@@ -28,6 +28,7 @@ enum class DType : uint8_t {
   kU32 = 12,
   kU64 = 13,
   kBF16 = 16,
+  kF8E4M3 = 17,  ///< Finite up to 448, with NaN and no infinity.
 };
 
 /// Bytes in one element.

@@ -14,6 +14,8 @@ bool is_float(DType dtype);
 /// Bool is not an integer.
 bool is_integer(DType dtype);
 bool is_unsigned(DType dtype);
+/// int8, uint8 or float8: the types of quantised tensors.
+bool is_8_bit_number(DType dtype);
 std::optional<DType> dtype_from_number(int64_t number);
 std::optional<DType> dtype_from_name(std::string_view name);
 
@@ -53,6 +55,15 @@ struct BFloat16 {
   explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
+/// ONNX's float8e4m3fn. Conversion rounds to the nearest, ties to even, and saturates.
+struct Float8 {
+  uint8_t bits;
+
+  Float8() = default;
+  explicit Float8(float value);
+  explicit operator float() const;
+};
+
 /// Calls `function` with a value of the C++ type that stores `dtype`.
 template <class Function>
 decltype(auto) visit_dtype(DType dtype, Function&& function) {
@@ -68,6 +79,7 @@ decltype(auto) visit_dtype(DType dtype, Function&& function) {
     case DType::kU64: return function(uint64_t{});
     case DType::kF16: return function(Half{});
     case DType::kBF16: return function(BFloat16{});
+    case DType::kF8E4M3: return function(Float8{});
     case DType::kF32: return function(float{});
     case DType::kF64: return function(double{});
   }

@@ -5,7 +5,7 @@
 namespace tenon {
 namespace {
 
-constexpr auto kPrecisionNames = std::to_array<std::string_view>({"fp32", "tf32", "fp16", "bf16"});
+constexpr auto kPrecisionNames = std::to_array<std::string_view>({"fp32", "tf32", "fp16", "bf16", "int8", "fp8"});
 
 }  // namespace
 

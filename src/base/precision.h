@@ -13,6 +13,8 @@ enum class Precision : uint8_t {
   kTf32,  ///< The model's own types; float32 operands of matrix products are rounded to 10 bits of mantissa.
   kFp16,
   kBf16,
+  kInt8,  ///< As kFp16, for a model whose quantised layers must be there to run in 8 bits.
+  kFp8,
 };
 
 /// Another precision for the nodes and tensors whose names match a shell pattern.
@@ -21,7 +23,9 @@ struct LayerPrecision {
   Precision precision = Precision::kFp32;
 };
 
-/// "fp32", "tf32", "fp16" or "bf16".
+inline bool is_8_bit(Precision precision) { return precision >= Precision::kInt8; }
+
+/// "fp32", "tf32", "fp16", "bf16", "int8" or "fp8".
 std::string_view name_of(Precision precision);
 std::optional<Precision> precision_from_name(std::string_view name);
 

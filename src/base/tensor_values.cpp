@@ -9,7 +9,7 @@ namespace tenon {
 namespace {
 
 template <class T>
-constexpr bool kIsNarrowFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+constexpr bool kIsNarrowFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16> || std::is_same_v<T, Float8>;
 
 template <class To, class From>
 To convert_element(From value) {

@@ -52,7 +52,7 @@ LayerPrecision parse_layer_precision(std::string_view text) {
   const bool has_pattern = equals != std::string_view::npos && equals > 0;
   const std::optional<Precision> precision =
       has_pattern ? precision_from_name(trim(text.substr(equals + 1))) : std::nullopt;
-  if (!precision) {
+  if (!precision || is_8_bit(*precision)) {
     fail(ErrorCode::kInvalidArgument,
          "a layer's precision is PATTERN=TYPE, where TYPE is one of fp32, tf32, fp16 and bf16, not {}", quote(text));
   }

@@ -85,16 +85,17 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 
 }  // namespace
 
-void prepare_network(Graph& network, const BuildOptions& options) {
+std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options) {
   const Precisions precisions(network, options.precision, options.layer_precisions);
   optimize(network);
   optimize_for_gpu(network, precisions);
   apply_precision(network, precisions);
+  return {};
 }
 
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
                           const BuildEnvironment& environment) {
-  prepare_network(graphs.front().graph, options);
+  graphs.front().remarks = prepare_network(graphs.front().graph, options);
   for (NamedGraph& stage : std::span(graphs).subspan(1)) optimize(stage.graph);
   return compile_prepared(graphs, options, environment);
 }

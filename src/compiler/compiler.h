@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ struct BuildEnvironment {
 struct NamedGraph {
   std::string name;
   Graph graph;
+  /// For people, by the name of a model's node: why its kernel is not as quick as it might be.
+  std::map<std::string, std::string> remarks;
 };
 
 /// Optimises and compiles the graphs, the network first, into one plan per architecture. `options.precision` applies
@@ -44,9 +47,9 @@ struct NamedGraph {
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
                           const BuildEnvironment& environment);
 
-/// The two halves of `compile`. The first takes an imported network and settles its nodes and their types; the second
-/// takes graphs as they are.
-void prepare_network(Graph& network, const BuildOptions& options);
+/// The two halves of `compile`. The first takes an imported network and settles its nodes and their types, and gives
+/// its remarks; the second takes graphs as they are.
+std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options);
 std::vector<Plan> compile_prepared(const std::vector<NamedGraph>& graphs, const BuildOptions& options,
                                    const BuildEnvironment& environment);
 

@@ -1,8 +1,28 @@
+#include <cmath>
+
 #include "base/arithmetic.h"
 #include "cpu/compute.h"
 #include "cpu/cpu.h"
 
 namespace tenon::cpu {
+namespace {
+
+/// Integers are summed in float32 too. That is exact below 2^24, and beyond it as good as the conversion that follows.
+Tensor scale_sums(const Node& node, const Call& call) {
+  const Call product = {call.inputs.first(2), DType::kF32, call.shape, call.symbol_values};
+  const Conv* const conv = node.as<Conv>();
+  Tensor y = conv != nullptr ? compute(*conv, product) : compute(*node.as<MatMul>(), product);
+  const auto bias = call.inputs[2].elements<float>(), scale = call.inputs[3].elements<float>();
+  const int64_t inner = conv != nullptr ? element_count(std::span(call.shape).subspan(2)) : 1;
+  float* sum = y.elements<float>().data();
+  for (int64_t line = 0; line < y.count() / inner; ++line) {
+    const size_t channel = line % bias.size();
+    for (const float* end = sum + inner; sum != end; ++sum) *sum = std::fma(*sum, scale[channel], bias[channel]);
+  }
+  return y;
+}
+
+}  // namespace
 
 std::vector<Tensor> run_node(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
                              std::span<const int64_t> symbol_values) {
@@ -14,6 +34,7 @@ std::vector<Tensor> run_node(const Graph& graph, const Node& node, std::span<con
   const Value& output = graph[node.output()];
   const Call call{inputs, output.dtype, evaluate(output.shape, symbol_values), symbol_values};
   if (element_count(call.shape) == 0) return {Tensor(call.dtype, call.shape)};
+  if (node.is_scaled_product()) return {convert(scale_sums(node, call), call.dtype)};
   const auto run_primitive = [&]<class T>(const T& op) -> Tensor {
     if constexpr (kIsHostStep<T>)
       fail(ErrorCode::kInternal, "{} cannot run on its own", name_of(node.op));

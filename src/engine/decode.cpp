@@ -110,7 +110,9 @@ class Decoder {
             .origins = read_all(info.origins()),
             .flops = info.flops(),
             .bytes = info.bytes(),
-            .tuned_us = info.tuned_us()};
+            .tuned_us = info.tuned_us(),
+            .precision = info.precision() != nullptr ? read(*info.precision()) : "",
+            .remarks = info.remarks() != nullptr ? read_all(info.remarks()) : std::vector<std::string>()};
   }
 
   Step read(const stored::Step& step) {

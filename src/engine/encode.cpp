@@ -90,7 +90,10 @@ class Encoder {
     const auto name = write(info.name);
     const auto variant = write(info.variant);
     const auto origins = write_all(info.origins);
-    return stored::CreateStepInfo(builder_, name, variant, origins, info.flops, info.bytes, info.tuned_us);
+    const auto precision = write(info.precision);
+    const auto remarks = write_all(info.remarks);
+    return stored::CreateStepInfo(builder_, name, variant, origins, info.flops, info.bytes, info.tuned_us, precision,
+                                  remarks);
   }
 
   Offset<stored::Step> write(const Step& step) {

@@ -62,7 +62,9 @@ struct StepInfo {
   std::vector<std::string> origins;  ///< The model's nodes that it holds.
   double flops = 0;                  ///< At the typical shape, as are the next two.
   double bytes = 0;
-  double tuned_us = 0;  ///< Zero if it was not timed.
+  double tuned_us = 0;               ///< Zero if it was not timed.
+  std::string precision;             ///< What it multiplies in, or else stores, such as "fp16" or "int8".
+  std::vector<std::string> remarks;  ///< Why it is not as quick as it might be.
 };
 
 /// One kernel launch.

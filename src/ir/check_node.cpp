@@ -83,8 +83,16 @@ class Checker {
   }
 
   void expect_two_inputs_and_bias() const {
-    expect(node_.inputs.size() == 2 || node_.inputs.size() == 3, "two inputs, or three with a bias");
-    expect_same_computed_type();
+    expect(node_.inputs.size() >= 2 && node_.inputs.size() <= 4, "two inputs, then at most a bias and a scale");
+    if (node_.is_scaled_product()) {
+      expect(is_8_bit_number(x(0).dtype) && x(1).dtype == (is_float(x(0).dtype) ? x(0).dtype : DType::kI8),
+             "8-bit operands of one kind, with signed weights");
+      expect(computed_type(y().dtype) == DType::kF32 && x(2).dtype == DType::kF32 && x(3).dtype == DType::kF32 &&
+                 x(3).shape == x(2).shape,
+             "a float32 bias and scale of one shape, and a float output");
+    } else {
+      expect_same_computed_type();
+    }
     expect_same_rank(x(0));
     expect_same_rank(x(1));
   }

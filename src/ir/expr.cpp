@@ -101,7 +101,9 @@ std::string step_text(const Expr::Data& step, const std::string& operands) {
 
 }  // namespace
 
-DType computed_type(DType stored) { return stored == DType::kF16 || stored == DType::kBF16 ? DType::kF32 : stored; }
+DType computed_type(DType stored) {
+  return stored == DType::kF16 || stored == DType::kBF16 || stored == DType::kF8E4M3 ? DType::kF32 : stored;
+}
 
 Expr::Expr(Data data) {
   data.depth = 1;

@@ -32,6 +32,7 @@ struct Node {
   std::vector<std::string> origins;  ///< The model's nodes that this one stands for.
 
   ValueId output() const { return outputs.front(); }
+  bool is_scaled_product() const { return (as<Conv>() != nullptr || as<MatMul>() != nullptr) && inputs.size() == 4; }
   template <class T>
   const T* as() const {
     return std::get_if<T>(&op);

@@ -73,6 +73,10 @@ struct Pool {
 /// The CPU backend always multiplies exactly.
 enum class Multiply : uint8_t { kExact, kTf32, kF16, kBF16 };
 
+// A convolution or a matrix product is *scaled* if it has a fourth input, a float32 constant of the bias's shape. Its
+// operands are then int8 or uint8 with int8 weights, or both float8; all but the first input are constants; and
+// y = sum * scale + bias is a float. Integer sums are exact.
+
 /// x[N, C, spatial...], w[K, C / groups, window...] and optionally bias[K] -> y[N, K, spatial...]. Padding is zero.
 struct Conv {
   Window window;

@@ -24,6 +24,10 @@ struct Task {
   /// An input that an earlier task fills with zeros and that no other task reads. The kernel may write over it.
   std::optional<int> scratch;
   int64_t span = 0;  ///< For a stage of a Sort: see stages.h.
+
+  bool is_scaled_product() const {
+    return (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op)) && inputs.size() == 4;
+  }
 };
 
 /// Copies `from` to `to`, which has its shape, converting the elements.

@@ -32,6 +32,7 @@ std::string_view type_name(DType dtype) {
     case DType::kU64: return "u64";
     case DType::kF16: return "f16";
     case DType::kBF16: return "bf16";
+    case DType::kF8E4M3: return "f8";
     case DType::kF32: return "f32";
     case DType::kF64: return "f64";
   }

@@ -86,16 +86,15 @@ Bytes external_bytes(const StoredTensor& stored, size_t needed, const SourceMode
 DType to_dtype(int64_t element_type) {
   if (const std::optional<DType> dtype = dtype_from_number(element_type)) return *dtype;
   static constexpr std::pair<int, std::string_view> kNames[] = {
-      {0, "undefined"},     {8, "string"},          {14, "complex64"},  {15, "complex128"},
-      {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
-      {21, "uint4"},        {22, "int4"},           {23, "float4e2m1"}, {24, "float8e8m0"},
-      {25, "uint2"},        {26, "int2"},           {27, "float6e2m3"}, {28, "float6e3m2"}};
+      {0, "undefined"},   {8, "string"},          {14, "complex64"}, {15, "complex128"}, {18, "float8e4m3fnuz"},
+      {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},     {22, "int4"},       {23, "float4e2m1"},
+      {24, "float8e8m0"}, {25, "uint2"},          {26, "int2"},      {27, "float6e2m3"}, {28, "float6e3m2"}};
   std::string name = std::to_string(element_type);
   for (const auto& [number, text] : kNames)
     if (number == element_type) name = text;
   fail(ErrorCode::kUnsupported,
-       "the element type {} is not supported. Export the model with floats of 16 to 64 bits, integers of 8 to 64 bits "
-       "and bools only",
+       "the element type {} is not supported. Export the model with floats of 16 to 64 bits, float8e4m3fn, "
+       "integers of 8 to 64 bits and bools only",
        name);
 }
 

@@ -7,7 +7,7 @@
 namespace tenon {
 namespace {
 
-bool is_retypable(DType dtype) { return computed_type(dtype) == DType::kF32; }
+bool is_retypable(DType dtype) { return computed_type(dtype) == DType::kF32 && !is_8_bit_number(dtype); }
 
 bool keeps_element_type(const Node& node) {
   return node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr || node.as<Slice>() != nullptr ||
@@ -40,6 +40,8 @@ DType wanted_type(const Value& output, Hazards hazards, Precision precision, boo
   switch (precision) {
     case Precision::kFp32: break;
     case Precision::kTf32: return output.dtype;
+    case Precision::kInt8:
+    case Precision::kFp8:
     case Precision::kFp16:
       return is_asked || !(hazards.exceeds_float16() || hazards.position) ? DType::kF16 : DType::kF32;
     case Precision::kBf16: return is_asked || !hazards.position ? DType::kBF16 : DType::kF32;
@@ -81,7 +83,7 @@ Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& p
   if (precisions.asked_of(node.origins)) return multiply;
   if (transforms_positions(graph, node, hazards)) return Multiply::kExact;
   const bool overflows = (hazards[node.inputs[0]] | hazards[node.inputs[1]]).exceeds_float16();
-  return multiply == Multiply::kF16 && precision == Precision::kFp16 && overflows ? Multiply::kTf32 : multiply;
+  return multiply == Multiply::kF16 && precision != Precision::kTf32 && overflows ? Multiply::kTf32 : multiply;
 }
 
 }  // namespace

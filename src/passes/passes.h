@@ -36,6 +36,10 @@ void for_each_stretch(Graph& graph, const std::function<void(Graph&)>& pass);
 /// All the above, in an order that leaves nothing more for them to do. What the CPU backend runs.
 void optimize(Graph& graph);
 
+/// Before `optimize`, on an imported graph: makes scaled products of those between dequantisations, and keeps tensors
+/// in 8 bits through views and the like. Gives, by the model's node, why a product was left in floats.
+std::map<std::string, std::string> use_8_bits(Graph& graph, const Precisions& precisions);
+
 /// After `optimize`: finds Attention where `precisions` allow its kernel, and rearranges the graph into fewer and
 /// better kernels. gpu_passes.h has the steps.
 void optimize_for_gpu(Graph& graph, const Precisions& precisions);

@@ -80,6 +80,8 @@ Multiply multiply_for(const Graph& graph, const Node& node, Precision precision)
   switch (precision) {
     case Precision::kFp32: return Multiply::kExact;
     case Precision::kTf32: return multiply_of_model(graph[node.inputs[0]], graph[node.inputs[1]]);
+    case Precision::kInt8:
+    case Precision::kFp8:
     case Precision::kFp16: return Multiply::kF16;
     case Precision::kBf16: return Multiply::kBF16;
   }

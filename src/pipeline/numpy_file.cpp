@@ -208,7 +208,8 @@ TensorMap read_npz(const std::string& path) {
 void write_npz(const TensorMap& tensors, AtomicFile& file) {
   ZipWriter zip(file);
   for (const auto& [name, tensor] : tensors) {
-    const Tensor stored = tensor.dtype() == DType::kBF16 ? convert(tensor, DType::kF32) : tensor;
+    const bool unknown_to_numpy = tensor.dtype() == DType::kBF16 || tensor.dtype() == DType::kF8E4M3;
+    const Tensor stored = unknown_to_numpy ? convert(tensor, DType::kF32) : tensor;
     zip.add(name + ".npy", header_of(stored), {stored.data(), stored.size_bytes()});
   }
   zip.finish();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/quantization.h"
+
 namespace tenon::onnx {
 
 Shape shape_of_rank(Lowering& n, ValueId x, int least, int most) {
@@ -72,12 +74,8 @@ Expr extreme_of(DType dtype, bool highest) {
 }
 
 Expr saturate(const Expr& x, DType dtype) {
-  const Expr whole = apply(ScalarOp::kRound, x);
-  // A conversion to 64 bits saturates by itself, and float32 cannot hold the ends of 32.
-  if (size_of(dtype) == 8) return cast(whole, dtype);
-  const DType wide = size_of(dtype) == 4 ? DType::kF64 : x.type();
-  const auto end = [&](bool highest) { return Expr::integer(extreme_of(dtype, highest)->integer, wide); };
-  return cast(min(max(cast(whole, wide), end(false)), end(true)), dtype);
+  // A conversion to 64 bits saturates by itself.
+  return size_of(dtype) == 8 ? cast(apply(ScalarOp::kRound, x), dtype) : nearest(x, dtype);
 }
 
 ValueId combine(Lowering& n, ScalarOp op, ValueId a, ValueId b) {

@@ -123,7 +123,8 @@ void lower_clip(Lowering& n) {
 }
 
 void cast_to(Lowering& n, DType dtype) {
-  n.ignore({"saturate", "round_mode"});  // They concern 8-bit floats only.
+  n.ignore({"round_mode"});  // It concerns float8e8m0 only.
+  require(n.integer("saturate", 1) != 0 || dtype != DType::kF8E4M3, "8-bit floats are supported only with saturate=1");
   n.set_output(n.cast(n.input(0), dtype));
 }
 

@@ -21,6 +21,7 @@ Layout layout_of(DType dtype) {
   switch (dtype) {
     case DType::kF16: return {5, 10};
     case DType::kBF16: return {8, 7};
+    case DType::kF8E4M3: fail(ErrorCode::kUnsupported, "the bits of a float8e4m3fn cannot be read. Cast it first");
     case DType::kF32: return {8, 23};
     default: return {11, 52};
   }

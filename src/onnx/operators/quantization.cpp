@@ -1,4 +1,6 @@
 // Quantisation, and the operators that multiply quantised tensors.
+#include "ir/quantization.h"
+
 #include "onnx/operators/windows.h"
 
 namespace tenon::onnx {
@@ -26,21 +28,27 @@ DType type_attribute(Lowering& n, std::string_view name, DType fallback) {
   return number == 0 ? fallback : to_dtype(number);
 }
 
-Expr quantized(const Expr& steps, const Expr& zero, DType dtype) {
+Expr in_steps(const Expr& steps, const Expr& zero, DType dtype) {
   require(is_integer(dtype), "it quantises to {}, which is not an integer type", name_of(dtype));
   return saturate(apply(ScalarOp::kRound, steps) + cast(zero, steps.type()), dtype);
 }
 
+/// The zero point, which is input 2, in the shape that `spread` gives.
+ValueId zero_point(Lowering& n, ValueId x, DType dtype) {
+  return n.has_input(2) ? spread(n, n.input(2), x) : filled(n, dtype, Shape(n.rank(x), 1), 0);
+}
+
 void lower_quantize(Lowering& n) {
-  n.ignore({"saturate"});  // It concerns 8-bit floats only.
   const ValueId x = n.input(0), scale = spread(n, n.input(1), x);
   const DType dtype = type_attribute(n, "output_dtype", n.has_input(2) ? n.dtype(n.input(2)) : DType::kU8);
-  const ValueId zero = n.has_input(2) ? spread(n, n.input(2), x) : filled(n, dtype, {}, 0);
+  require(is_8_bit_number(dtype) || (is_integer(dtype) && size_of(dtype) <= 4), "it cannot quantise to {}",
+          name_of(dtype));
+  require(n.integer("saturate", 1) != 0 || !is_float(dtype), "8-bit floats are supported only with saturate=1");
+  const ValueId zero = zero_point(n, x, dtype);
   const DType precision = type_attribute(n, "precision", is_float(n.dtype(scale)) ? n.dtype(scale) : DType::kF64);
-  const ValueId y = n.elementwise({x, scale, zero}, [&](Exprs e) {
-    return quantized(cast(cast(e[0], precision) / cast(e[1], precision), precision), e[2], dtype);
-  });
-  n.set_output(y);
+  const Expr y = quantized(Expr::input(0, n.dtype(x)), Expr::input(1, n.dtype(scale)), Expr::input(2, n.dtype(zero)),
+                           precision, dtype);
+  n.set_output(n.map({x, scale, zero}, dtype, n.shape(x), y));
 }
 
 ValueId less_zero_point(Lowering& n, ValueId x, std::optional<ValueId> zero, DType dtype) {
@@ -49,12 +57,11 @@ ValueId less_zero_point(Lowering& n, ValueId x, std::optional<ValueId> zero, DTy
 }
 
 void lower_dequantize(Lowering& n) {
-  const ValueId x = n.input(0), scale = spread(n, n.input(1), x);
-  const std::optional<ValueId> zero = n.has_input(2) ? std::optional(spread(n, n.input(2), x)) : std::nullopt;
-  const DType dtype = type_attribute(n, "output_dtype", n.dtype(scale)), real = computed_type(dtype);
-  const ValueId steps = less_zero_point(n, x, zero, DType::kI32);
-  const Expr value = cast(Expr::input(0, DType::kI32), real) * cast(Expr::input(1, n.dtype(scale)), real);
-  n.set_output(n.map({steps, scale}, dtype, n.shape(x), value));
+  const ValueId x = n.input(0), scale = spread(n, n.input(1), x), zero = zero_point(n, x, n.dtype(x));
+  const DType dtype = type_attribute(n, "output_dtype", n.dtype(scale));
+  const Expr y = dequantized(Expr::input(0, n.dtype(x)), Expr::input(1, n.dtype(scale)), Expr::input(2, n.dtype(zero)),
+                             computed_type(dtype));
+  n.set_output(n.map({x, scale, zero}, dtype, n.shape(x), y));
 }
 
 void lower_dynamic_quantize(Lowering& n) {
@@ -68,7 +75,7 @@ void lower_dynamic_quantize(Lowering& n) {
     return select(equal(span, span.like(0)), span.like(1), span / span.like(255));
   });
   const ValueId zero = n.elementwise({low, scale}, [](Exprs e) { return saturate(-e[0] / e[1], DType::kU8); });
-  n.set_output(n.elementwise({x, scale, zero}, [](Exprs e) { return quantized(e[0] / e[1], e[2], DType::kU8); }));
+  n.set_output(n.elementwise({x, scale, zero}, [](Exprs e) { return in_steps(e[0] / e[1], e[2], DType::kU8); }));
   n.set_output(1, scale);
   n.set_output(2, zero);
 }
@@ -103,7 +110,7 @@ ValueId requantize(Lowering& n, ValueId sums, ValueId left_scale, ValueId right_
                                        [](Exprs e) { return e[0] * e[1] / e[2]; });
   const ValueId zero = to_scalar(n, n.input(7));
   return n.elementwise({sums, factor, zero},
-                       [&](Exprs e) { return quantized(cast(e[0], e[1].type()) * e[1], e[2], n.dtype(zero)); });
+                       [&](Exprs e) { return in_steps(cast(e[0], e[1].type()) * e[1], e[2], n.dtype(zero)); });
 }
 
 void lower_matmul_integer(Lowering& n) { n.set_output(integer_matmul(n, 0, 2, 1, 3)); }
