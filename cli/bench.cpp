@@ -49,7 +49,7 @@ void print_layers(const std::vector<LayerTime>& layers) {
   double total_ms = 0;
   for (const LayerTime& layer : layers) total_ms += layer.median_ms;
   std::vector<std::vector<std::string>> rows = {
-      {"       us", " share", "TFLOP/s", "   GB/s", "Layer", "Kernel", "Nodes"}};
+      {"       us", " share", "TFLOP/s", "   GB/s", "Layer", "Type", "Kernel", "Nodes"}};
   for (const auto& [info, ms] : layers) {
     const auto rate = [time = ms](double amount, double per_ms) {
       return amount > 0 && time > 0 ? format("{:7.1f}", amount / time / per_ms) : "";

@@ -45,6 +45,12 @@ TuneOptions tune_options(const BuildEnvironment& environment, bool on_device) {
   return options;
 }
 
+void add_remarks(StepInfo& info, const std::map<std::string, std::string>& by_origin) {
+  for (const std::string& origin : info.origins)
+    if (const auto found = by_origin.find(origin); found != by_origin.end() && info.flops > 0)
+      if (std::ranges::count(info.remarks, found->second) == 0) info.remarks.push_back(found->second);
+}
+
 Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, const BuildEnvironment& environment) {
   const bool tuned = is_tuned_here(target.arch, environment);
   const Jit jit(device_headers(), cache_named(environment, "kernels"),
@@ -75,6 +81,7 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
     programs.push_back(link_program(
         graphs[i].name, schedules[i], rest.first(count), [&](const Launch& launch) { return kernels[launch].image; },
         linker));
+    for (Step& step : programs.back().steps) add_remarks(step.info, graphs[i].remarks);
     rest = rest.subspan(count);
   }
   Plan plan = std::move(linker).finish(std::move(programs));
@@ -87,10 +94,11 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 
 std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options) {
   const Precisions precisions(network, options.precision, options.layer_precisions);
+  std::map<std::string, std::string> remarks = use_8_bits(network, precisions);
   optimize(network);
   optimize_for_gpu(network, precisions);
   apply_precision(network, precisions);
-  return {};
+  return remarks;
 }
 
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
@@ -109,6 +117,8 @@ std::vector<Plan> compile_prepared(const std::vector<NamedGraph>& graphs, const 
       targets.back() = target_for(arch, options.kernels, device_info(*environment.device));
     if (options.precision == Precision::kBf16 && targets.back().capability < 80)
       fail(ErrorCode::kUnsupported, "{} has no bfloat16 arithmetic; use --precision fp16", arch);
+    if (options.precision == Precision::kFp8 && targets.back().capability < 89 && environment.notice)
+      environment.notice(format("{} has no fp8 arithmetic, so fp16 stands in for it; int8 would be faster", arch));
   }
 
   std::vector<Plan> plans;

@@ -41,14 +41,16 @@ Launch generate_depthwise(const Task& task, const DepthwiseTile& tile) {
                        writer.size(x.strides[0])));
 
   const auto weights = [=] { return pack(w, DType::kF32, {1, 0, window[1].size * channels, channels}, count); };
-  const auto bias = [inputs = task.inputs, channels] {
-    return inputs.size() > 2 ? pack(inputs[2], DType::kF32, {1}, channels) : Tensor(DType::kF32, {channels});
-  };
   writer.method("const float* weights()",
                 format("return {};", writer.pointer(writer.packed({"wide taps", weights}, DType::kF32, {count}, {1}))));
-  writer.method(
-      "const float* bias()",
-      format("return {};", writer.pointer(writer.packed({"bias or zeros", bias}, DType::kF32, {channels}, {1}))));
+  writer.constant("kScaled", task.is_scaled_product());
+  for (const auto& [name, input] : {std::pair<std::string, size_t>{"bias", 2}, {"scale", 3}}) {
+    const auto make = [inputs = task.inputs, channels, input = input] {
+      return input < inputs.size() ? pack(inputs[input], DType::kF32, {1}, channels) : Tensor(DType::kF32, {channels});
+    };
+    const View packed = writer.packed({name + " or zeros", make}, DType::kF32, {channels}, {1});
+    writer.method(format("const float* {}()", name), format("return {};", writer.pointer(packed)));
+  }
 
   const Shape threads = threads_of(shape, tile);
   const auto along = [&](int axis) { return coordinate_code(writer, threads, {{"thread", {0, 1, 2, 3}}}, axis); };

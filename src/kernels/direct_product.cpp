@@ -72,12 +72,15 @@ Launch generate_direct_product(const Task& task, int lanes) {
   const bool conv = std::holds_alternative<Conv>(task.op);
   const Step step = conv ? write_convolution(writer, task, lanes) : write_matmul(writer, task, lanes);
   writer.constant("kBias", task.inputs.size() > 2);
-  if (task.inputs.size() > 2) {
-    const View& bias = task.inputs[2];
-    const auto make = [bias, dtype = task.result] { return pack(bias, dtype, {1}, bias.shape[0].constant()); };
+  writer.constant("kScaled", task.is_scaled_product());
+  writer.type("Sum", task.is_scaled_product() && is_integer(task.inputs[0].dtype) ? DType::kI32 : task.result);
+  for (size_t i = 2; i < task.inputs.size(); ++i) {
+    const View& term = task.inputs[i];
+    const std::string name = i == 2 ? "bias" : "scale";
+    const auto make = [term, dtype = task.result] { return pack(term, dtype, {1}, term.shape[0].constant()); };
     const LoadCode load =
-        load_code(writer, writer.packed({"bias", make}, task.result, bias.shape, {1}), {{"column", {0}}}, lanes);
-    writer.method(format("{} load_bias(Index column)", load.type), format("return {};", load.value));
+        load_code(writer, writer.packed({name, make}, task.result, term.shape, {1}), {{"column", {0}}}, lanes);
+    writer.method(format("{} load_{}(Index column)", load.type, name), format("return {};", load.value));
   }
   return writer.finish(step);
 }

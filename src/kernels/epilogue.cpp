@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/quantization.h"
+
 namespace tenon {
 namespace {
 
@@ -11,7 +13,12 @@ std::string member_of_side(const EpilogueForm& form, int side) {
   return form.staged == side ? "staged" : format("side{}", side);
 }
 
-/// Whether the result is rounded to 16 bits, and no step before that could turn a tiny error into a jump.
+/// What the epilogue computes before it rounds to its 8-bit output, if it ends so.
+std::optional<Expr> before_rounding(const Task& task) {
+  return task.epilogue->cast_to == task.output.dtype ? before_nearest(task.epilogue) : std::nullopt;
+}
+
+/// Whether the result is rounded to 16 bits or fewer, and no step before that could turn a tiny error into a jump.
 bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tape) {
   const auto jumps = [](const TapeStep& step) {
     const Expr::Data& expr = *step.expr;
@@ -21,7 +28,8 @@ bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tap
             (expr.op == ScalarOp::kFloor || expr.op == ScalarOp::kCeil || expr.op == ScalarOp::kRound ||
              expr.op == ScalarOp::kRemainder || expr.op == ScalarOp::kModulo));
   };
-  return computed_type(task.output.dtype) != task.output.dtype && std::ranges::none_of(tape, jumps);
+  return (computed_type(task.output.dtype) != task.output.dtype || before_rounding(task)) &&
+         std::ranges::none_of(tape, jumps);
 }
 
 /// Cheaper code for a float32 operation (see device/quick_math.cuh), or nothing.
@@ -43,17 +51,23 @@ class TapeWriter {
 
   /// Statements that leave the result for `lane` in `values`.
   std::string statements() {
-    const std::vector<TapeStep> tape = to_tape(task_.epilogue);
+    const std::vector<TapeStep> tape = to_tape(before_rounding(task_).value_or(task_.epilogue));
     approximates_ = tolerates_approximations(task_, tape);
     std::string code;
     for (size_t i = 0; i < tape.size(); ++i)
-      code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape[i]));
+      code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape, tape[i]));
     return code + format("      values.at[lane] = v{};\n", tape.size() - 1);
   }
 
  private:
-  std::string value_of(const TapeStep& step) {
+  std::string value_of(const std::vector<TapeStep>& tape, const TapeStep& step) {
     const Expr::Data& expr = *step.expr;
+    if (is_integer(expr.type) && before_nearest(step.expr)) {
+      // Past the cast, the two bounds and the rounding.
+      int source = step.operands[0];
+      for (int i = 0; i < 3; ++i) source = tape[source].operands[0];
+      return format("nearest<{}>(v{})", type_name(expr.type), source);
+    }
     switch (expr.kind) {
       case Expr::Kind::kInput:
         return expr.index == 0 ? "result.at[lane]"
@@ -162,11 +176,13 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
   }
   writer.line(format("struct Sides {{{} }};", members));
   writer.method("Sides load_sides(const At& at)", format("\n    Sides sides = {{}};\n{}    return sides;\n ", loads));
+  const bool rounds = before_rounding(task).has_value();
   writer.method("Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result)",
-                format("\n    Vec<Computed<Out>, kLanes> values;\n#pragma unroll\n"
+                format("\n    Vec<{}, kLanes> values;\n#pragma unroll\n"
                        "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n"
-                       "    return Packed<Out, kLanes>::from(values);\n ",
-                       TapeWriter(writer, task, form).statements()));
+                       "    return {}(values);\n ",
+                       rounds ? "float" : "Computed<Out>", TapeWriter(writer, task, form).statements(),
+                       rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
                 store_code(writer, task.output, form.groups, form.lanes, "values"));
 }

@@ -23,6 +23,7 @@ void add_suppress(const Task& task, const Target& target, Candidates& candidates
 void add_direct_product(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);
+void add_halo_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_stem_mma(const Task& task, const Target& target, Candidates& candidates);
 
 /// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.

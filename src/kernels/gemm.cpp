@@ -25,6 +25,16 @@ View columns_by_depth(const Gemm& gemm) {
   return w;
 }
 
+std::optional<DType> operand_type(const Op& op, std::span<const View> inputs, const Target& target) {
+  if (!std::holds_alternative<Conv>(op) && !std::holds_alternative<MatMul>(op)) return std::nullopt;
+  // A scaled product. Before Ada, float16 stands in for float8, every value of which it holds.
+  if (inputs.size() == 4) return is_float(inputs[0].dtype) && target.capability < 89 ? DType::kF16 : inputs[0].dtype;
+  const Multiply multiply = multiply_of(op);
+  if (multiply == Multiply::kExact || (multiply != Multiply::kF16 && target.capability < 80)) return std::nullopt;
+  if (computed_type(inputs[0].dtype) != DType::kF32) return std::nullopt;
+  return multiply == Multiply::kF16 ? DType::kF16 : multiply == Multiply::kBF16 ? DType::kBF16 : DType::kF32;
+}
+
 }  // namespace
 
 Multiply multiply_of(const Op& op) {
@@ -34,13 +44,9 @@ Multiply multiply_of(const Op& op) {
 }
 
 std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs, const Target& target) {
-  const Multiply multiply = multiply_of(op);
-  if (multiply == Multiply::kExact || target.kernels == KernelSet::kGeneric) return std::nullopt;
-  if (multiply != Multiply::kF16 && target.capability < 80) return std::nullopt;
-  if (computed_type(inputs[0].dtype) != DType::kF32) return std::nullopt;
-  const DType dtype = multiply == Multiply::kF16    ? DType::kF16
-                      : multiply == Multiply::kBF16 ? DType::kBF16
-                                                    : DType::kF32;
+  const std::optional<DType> type = operand_type(op, inputs, target);
+  if (!type || target.kernels == KernelSet::kGeneric) return std::nullopt;
+  const DType dtype = *type;
   if (product(inputs[0].shape).max() == 0 || product(inputs[1].shape).max() == 0) return std::nullopt;
   if (const auto* conv = std::get_if<Conv>(&op)) {
     if (!inputs[1].is_packable() || conv->window.empty()) return std::nullopt;
@@ -107,7 +113,8 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   padded[column] = round_up(padded[column].constant(), column_multiple);
   padded.back() = round_up(padded.back().constant(), depth_multiple);
   const Shape strides = row_major_strides(padded);
-  const auto make = [=, dtype = operand] {
+  const DType dtype = operand == DType::kU8 ? DType::kI8 : operand;
+  const auto make = [=] {
     Tensor packed = pack(source, dtype, typical(strides), product(padded).constant());
     if (dtype == DType::kF32) round_to_tf32(packed);
     return shuffle_rows(packed, strides[column].constant(), run);
@@ -115,18 +122,23 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   Shape shape(padded.begin(), padded.begin() + column + 1);
   shape.push_back(strides[column]);
   const View packed =
-      writer.packed({format("{} run {}", to_string(padded), run), make}, operand, shape, row_major_strides(shape));
+      writer.packed({format("{} run {}", to_string(padded), run), make}, dtype, shape, row_major_strides(shape));
   return conv ? packed : over_batches(packed, task.output.shape);
 }
 
-int Gemm::lanes(int run) const { return lanes_within(columns, std::min(run, vector_lanes(16, task.output.dtype))); }
+int Gemm::direct_run(int fragment_columns) const {
+  return std::max(2, lanes_within(fragment_columns / 4, 16 / size_of(task.output.dtype)));
+}
+
+int Gemm::lanes(int run) const { return lanes_within(columns, std::min(run, 16 / size_of(task.output.dtype))); }
 
 void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
                         std::optional<int> staged) const {
   const bool grouped = conv && conv->groups > 1;
   const std::string column = grouped ? format("(at.batch * {} + at.column)", writer.size(columns)) : "at.column";
-  write_epilogue(writer, task,
-                 {{{"at.batch", batch_axes}, {"at.row", row_axes}, {column, {column_axis}}}, lanes(run), staged});
+  EpilogueForm form = {{{"at.batch", batch_axes}, {"at.row", row_axes}, {column, {column_axis}}}, lanes(run), staged};
+  if (staged) form.staged_type = format("Packed<{}, kLanes>", type_name(task.sides[*staged].dtype));
+  write_epilogue(writer, task, form);
   writer.type("Operand", operand);
   writer.constant("kConstantB", constant_b);
   writer.constant("kTileColumns", tile_columns);
@@ -136,12 +148,21 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
   writer.size_method("rows", rows);
   writer.size_method("columns", columns);
   writer.constant("kBias", task.inputs.size() > 2);
+  writer.constant("kScaled", task.is_scaled_product());
   if (task.inputs.size() <= 2) return;
 
   const int64_t groups = grouped ? conv->groups : 1, per_group = task.inputs[2].shape[0].constant() / groups;
-  const int64_t pitch = round_up(per_group, 4), count = groups * pitch + kBiasOverhang;
-  const View bias = *reshaped(task.inputs[2], {groups, per_group});
-  const auto make = [=] { return pack(bias, DType::kF32, {pitch, 1}, count); };
+  const std::vector<View> terms(task.inputs.begin() + 2, task.inputs.end());
+  const int64_t step = std::ssize(terms), pitch = step * round_up(per_group, 4);
+  const int64_t count = groups * pitch + step * kBiasOverhang;
+  const auto make = [=] {
+    Tensor packed(DType::kF32, {count});
+    for (int64_t term = 0; term < step; ++term) {
+      const Tensor one = pack(*reshaped(terms[term], {groups, per_group}), DType::kF32, {pitch, step}, count);
+      for (int64_t i = 0; i < count; i += step) packed.elements<float>()[i + term] = one.elements<float>()[i];
+    }
+    return packed;
+  };
   const std::string pointer = writer.pointer(writer.packed({"padded bias", make}, DType::kF32, {count}, {1}));
   writer.method("const float* bias(Index batch)", format("return {} + batch * {};", pointer, grouped ? pitch : 0));
 }
@@ -158,7 +179,8 @@ Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns) con
 
 int Gemm::side_registers(int outputs) const {
   int bytes = 0;
-  for (const int side : elementwise_sides(task)) bytes += outputs * std::max(2, size_of(task.sides[side].dtype));
+  for (const int side : elementwise_sides(task))
+    bytes += outputs * std::max(size_of(task.output.dtype) == 1 ? 1 : 2, size_of(task.sides[side].dtype));
   return bytes / 4;
 }
 

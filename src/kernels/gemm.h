@@ -46,6 +46,8 @@ struct Gemm {
                     std::optional<int> staged = {}) const;
   /// Adds tiles() and tile(index), which goes along a row of tiles first, and gives the number of tiles.
   Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns) const;
+  /// The longest run that fits a fragment of so many columns and 16 bytes of output.
+  int direct_run(int fragment_columns) const;
   /// The lanes of the epilogue under that run.
   int lanes(int run) const;
   /// The registers that a thread needs to hold all side inputs of `outputs` outputs.

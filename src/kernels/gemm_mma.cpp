@@ -41,7 +41,7 @@ int resident_blocks(const MmaTile& tile, const Target& target) {
 
 Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
   const int per_chunk = 16 / size_of(gemm.operand), chunks_per_step = tile.row_bytes / 16;
-  const int run = std::max(2, lanes_within(tile.columns / tile.warps_n / 4, vector_lanes(16, gemm.task.output.dtype)));
+  const int run = gemm.direct_run(tile.columns / tile.warps_n);
   KernelWriter writer("gemm_mma", gemm.task);
   gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run);
   const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns);
@@ -62,7 +62,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
   else
     write_single_tap(writer, offset_code(writer, a, {{"batch", gemm.batch_axes}, {"row", gemm.row_axes}}));
   writer.method("const Operand* a()", format("return {};", writer.pointer(a)));
-  writer.method("const Operand* b()", format("return {};", writer.pointer(b)));
+  writer.method("const auto* b()", format("return {};", writer.pointer(b)));
   writer.size_method("b_depth", b.shape.back());
   const AxisGroups b_groups = {{"batch", axis_range(0, b.rank() - 2)}, {"column", {b.rank() - 2}}};
   writer.method("Index b_offset(Index batch, Index column)", format("return {};", offset_code(writer, b, b_groups)));

@@ -31,11 +31,12 @@ struct WgmmaTile {
   int sums_per_thread() const { return rows * columns / (128 * consumers); }
 };
 
-constexpr WgmmaTile kWgmmaTiles[] = {{128, 256, 2, 1}, {256, 128, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1},
-                                     {128, 128, 2, 2}, {128, 128, 1, 2}, {256, 96, 2, 1},  {128, 96, 2, 2},
-                                     {256, 64, 2, 1},  {128, 64, 2, 2},  {128, 64, 1, 3},  {64, 256, 1, 2},
-                                     {64, 128, 1, 2},  {64, 128, 1, 3},  {64, 96, 1, 2},   {64, 64, 1, 2},
-                                     {64, 64, 1, 4},   {256, 32, 2, 2},  {128, 32, 1, 3},  {64, 32, 1, 2}};
+constexpr WgmmaTile kWgmmaTiles[] = {
+    {128, 256, 2, 1}, {256, 128, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 128, 2, 2}, {128, 128, 1, 2},
+    {256, 96, 2, 1},  {128, 96, 2, 2},  {256, 64, 2, 1},  {128, 64, 2, 2},  {128, 64, 1, 3},  {64, 256, 1, 2},
+    {64, 128, 1, 2},  {64, 128, 1, 3},  {64, 96, 1, 2},   {64, 64, 1, 2},   {64, 64, 1, 4},   {256, 32, 2, 2},
+    {128, 32, 1, 3},  {64, 32, 1, 2},   {128, 144, 2, 1}, {128, 144, 2, 2}, {64, 144, 1, 2},  {256, 80, 2, 1},
+    {128, 80, 2, 2},  {128, 80, 1, 2},  {64, 80, 1, 3},   {128, 48, 2, 2},  {64, 48, 1, 3}};
 
 Blocking blocking_of(const Gemm& gemm) {
   const int size = size_of(gemm.operand);
@@ -82,9 +83,9 @@ bool operands_are_mappable(const Gemm& gemm) {
 bool can_stage_output(const Gemm& gemm) {
   const View& y = gemm.task.output;
   // The slabs take one side input; with several more to load, the threads' own path needs fewer registers.
-  return computed_type(y.dtype) == DType::kF32 && elementwise_sides(gemm.task).size() <= 2 &&
-         !(gemm.conv && gemm.conv->groups > 1) && gemm.columns.is_multiple_of(16 / size_of(y.dtype)) &&
-         is_mappable(like_output(gemm, y));
+  return (computed_type(y.dtype) == DType::kF32 || is_8_bit_number(y.dtype)) &&
+         elementwise_sides(gemm.task).size() <= 2 && !(gemm.conv && gemm.conv->groups > 1) &&
+         gemm.columns.is_multiple_of(16 / size_of(y.dtype)) && is_mappable(like_output(gemm, y));
 }
 
 /// A side input that can share the output's slabs. It is read after the wait, like any activation.
@@ -92,7 +93,9 @@ std::optional<int> side_to_stage(const Gemm& gemm) {
   const View& y = gemm.task.output;
   for (const int side : elementwise_sides(gemm.task)) {
     const View& view = gemm.task.sides[side];
-    if (view.dtype == y.dtype && view.shape == y.shape && is_mappable(like_output(gemm, view))) return side;
+    if (size_of(view.dtype) == size_of(y.dtype) && view.dtype != DType::kBool && view.shape == y.shape &&
+        is_mappable(like_output(gemm, view)))
+      return side;
   }
   return std::nullopt;
 }
@@ -179,7 +182,7 @@ void write_slab_copies(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& 
 
 Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking) {
   // Through slabs, 32 bytes a thread keep two rows' vectors in different banks; to global memory, 16 fill sectors.
-  const int direct_run = vector_lanes(16, gemm.task.output.dtype);
+  const int direct_run = gemm.direct_run(tile.columns);
   const int run = !gemm.constant_b ? 2 : tile.staged ? 2 * direct_run : direct_run;
   const std::optional<int> side = tile.staged ? side_to_stage(gemm) : std::nullopt;
   const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
@@ -246,6 +249,9 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
 
   for (WgmmaTile tile : kWgmmaTiles) {
     if (gemm->turned_b && tile.columns % 64 != 0) continue;
+    // Tiles that are no multiple of 32 wide have short runs, and pay only where they fit exactly.
+    if (tile.columns % 32 != 0 && (!gemm->columns.is_multiple_of(tile.columns) || gemm->columns.is_multiple_of(64)))
+      continue;
     const double tiles = gemm->typical_tiles(tile.rows, tile.columns);
     // An epilogue with many side inputs needs registers of its own.
     if (elementwise_sides(task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))

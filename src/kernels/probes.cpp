@@ -26,7 +26,8 @@ Launch fill_with_noise(int buffer, DType dtype, int64_t count, const Target& tar
     bits = bits * number(factor);
     bits = apply(ScalarOp::kXor, bits, apply(ScalarOp::kShiftRight, bits, number(15)));
   }
-  const Expr digit = cast(apply(ScalarOp::kRemainder, bits, number(dtype == DType::kBool ? 2 : 5)), dtype);
+  const int levels = dtype == DType::kBool ? 2 : is_integer(dtype) && size_of(dtype) == 1 ? 61 : 5;
+  const Expr digit = cast(apply(ScalarOp::kRemainder, bits, number(levels)), computed_type(dtype));
   return fill_buffer(view, is_float(dtype) ? digit * digit.like(0.5) - digit.like(1) : digit, target);
 }
 
@@ -41,7 +42,10 @@ Launch fill_with_zeros(int buffer, DType dtype, int64_t count, const Target& tar
 Launch compare_buffers(int actual, int expected, DType dtype, int64_t count, int verdict, double floor) {
   const Task task = copy_task(flat_view(actual, dtype, count), flat_view(expected, dtype, count));
   // One unit in the last place of the narrow floats; for the others, a long sum of rounded terms in another order.
-  const double tolerance = dtype == DType::kF16 ? 0x1p-10 : dtype == DType::kBF16 ? 0x1p-7 : 0x1p-13;
+  const double tolerance = dtype == DType::kF16      ? 0x1p-10
+                           : dtype == DType::kBF16   ? 0x1p-7
+                           : dtype == DType::kF8E4M3 ? 0x1p-3
+                                                     : 0x1p-13;
   KernelWriter writer("compare", task);
   writer.size_method("count", task.output.shape[0]);
   writer.method("auto* actual()", format("return {};", writer.pointer(task.sides[0])));

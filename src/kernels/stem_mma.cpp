@@ -19,10 +19,6 @@ struct StemTile {
 constexpr int64_t kMostPixelsPerThread = 12;
 constexpr StemTile kSmallestStemTile = {4, 1, 16};
 
-int64_t halo_length(const WindowAxis& axis, int outputs) {
-  return (outputs - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
-}
-
 int64_t halo_pixels(const Window& window, const StemTile& tile) {
   return checked_multiply(halo_length(window[0], tile.height()), halo_length(window[1], 16));
 }
@@ -40,18 +36,12 @@ Launch generate_stem(const Gemm& gemm, const StemTile& tile) {
   const Window& window = gemm.conv->window;
   const View& x = gemm.task.inputs[0];
   const Shape& shape = gemm.task.output.shape;
-  const int run = std::max(2, lanes_within(tile.columns / 4, vector_lanes(16, gemm.task.output.dtype)));
+  const int run = gemm.direct_run(tile.columns);
   KernelWriter writer("stem_mma", gemm.task);
   gemm.write_output(writer, tile.columns, !shape[3].is_multiple_of(16), run);
   writer.constant("kBands", tile.bands);
-  writer.constant("kTileHeight", tile.height());
   writer.constant("kChannels", gemm.depth.constant());
-  write_plane_window(writer, window, x.shape, shape);
-  writer.constant("kDilationY", window[0].dilation);
-  writer.constant("kDilationX", window[1].dilation);
-  writer.constant("kHaloHeight", halo_length(window[0], tile.height()));
-  writer.constant("kHaloWidth", halo_length(window[1], 16));
-  writer.size_method("images", shape[0]);
+  write_halo_window(writer, window, x.shape, shape, tile.height());
   writer.method("const Operand* b()", format("return {};", writer.pointer(gemm.b(writer, 4, tile.columns, run))));
   writer.method("auto load_pixel(Index image, Index y, Index x)",
                 format("return load_gathered<kChannels>({}, [&](int channel) {{ return {}; }});", writer.pointer(x),
@@ -68,8 +58,8 @@ Launch generate_stem(const Gemm& gemm, const StemTile& tile) {
 bool is_stem(const Op& op, std::span<const View> inputs, const Target& target) {
   const auto* conv = std::get_if<Conv>(&op);
   const std::optional<DType> operand = tensor_core_type(op, inputs, target);
-  return conv && operand && size_of(*operand) == 2 && conv->groups == 1 && conv->window.size() == 2 &&
-         inputs[1].shape[1].constant() <= 4 && inputs[1].shape[0].constant() <= 1024 &&
+  return conv && operand && inputs.size() < 4 && size_of(*operand) == 2 && conv->groups == 1 &&
+         conv->window.size() == 2 && inputs[1].shape[1].constant() <= 4 && inputs[1].shape[0].constant() <= 1024 &&
          stem_fits(conv->window, kSmallestStemTile, target);
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/task.h"
 
 #include "base/format.h"
+#include "kernels/gemm.h"
 
 namespace tenon {
 namespace {
@@ -13,6 +14,20 @@ std::string window_text(const Window& window) {
   return text;
 }
 
+std::string precision_of(const Task& task) {
+  const auto* attention = std::get_if<Attention>(&task.op);
+  switch (attention ? attention->multiply : multiply_of(task.op)) {
+    case Multiply::kTf32: return "tf32";
+    case Multiply::kF16: return "fp16";
+    case Multiply::kBF16: return "bf16";
+    case Multiply::kExact: break;
+  }
+  const DType dtype = task.is_scaled_product() ? task.inputs[0].dtype : task.output.dtype;
+  if (dtype == DType::kBF16) return "bf16";
+  if (is_float(dtype)) return format("fp{}", 8 * size_of(dtype));
+  return std::string(is_8_bit_number(dtype) ? "int8" : name_of(dtype));
+}
+
 }  // namespace
 
 Task copy_task(const View& from, const View& to) {
@@ -23,6 +38,7 @@ Task copy_task(const View& from, const View& to) {
 StepInfo describe(const Task& task) {
   StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins};
   const Shape& shape = task.output.shape;
+  info.precision = precision_of(task);
   info.bytes = count_of(task.output) * size_of(task.output.dtype);
   for (const View& side : task.sides) info.bytes += count_of(side) * size_of(side.dtype);
   // Constant operands are packed in the type of the first.

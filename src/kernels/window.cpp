@@ -74,6 +74,21 @@ void write_plane_window(KernelWriter& writer, const Window& window, const Shape&
   writer.size_method("out_width", output_shape[3]);
 }
 
+int64_t halo_length(const WindowAxis& axis, int outputs) {
+  return (outputs - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
+}
+
+void write_halo_window(KernelWriter& writer, const Window& window, const Shape& input_shape, const Shape& output_shape,
+                       int tile_height) {
+  write_plane_window(writer, window, input_shape, output_shape);
+  writer.constant("kTileHeight", tile_height);
+  writer.constant("kDilationY", window[0].dilation);
+  writer.constant("kDilationX", window[1].dilation);
+  writer.constant("kHaloHeight", halo_length(window[0], tile_height));
+  writer.constant("kHaloWidth", halo_length(window[1], 16));
+  writer.size_method("images", output_shape[0]);
+}
+
 Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes,
                             bool rows_first) {
   const Shape sizes = {batches, rows, floor_div(columns, Dim(lanes))};

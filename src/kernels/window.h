@@ -25,4 +25,10 @@ void write_plane_window(KernelWriter& writer, const Window& window, const Shape&
 Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes,
                             bool rows_first);
 
+/// The inputs along one axis that so many adjacent outputs read.
+int64_t halo_length(const WindowAxis& axis, int outputs);
+/// `write_plane_window`, and the sizes of the halo of a tile that is 16 pixels wide.
+void write_halo_window(KernelWriter& writer, const Window& window, const Shape& input_shape, const Shape& output_shape,
+                       int tile_height);
+
 }  // namespace tenon

@@ -78,6 +78,7 @@ void choose_types(Graph& graph, const Precisions& precisions, const std::vector<
 
 Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& precisions,
                        const std::vector<Hazards>& hazards) {
+  if (node.is_scaled_product()) return Multiply::kExact;
   const Precision precision = precisions.of(node.origins);
   const Multiply multiply = multiply_for(graph, node, precision);
   if (precisions.asked_of(node.origins)) return multiply;

@@ -102,7 +102,8 @@ bool absorb(Graph& graph, Node& product, const Node& map, bool may_copy_weights)
   const int rank = result.rank(), channel_axis = is_conv ? 1 : rank - 1;
   const Dim& channels = result.shape[channel_axis];
   if (!is_float(result.dtype) || !channels.is_constant() || graph[map.output()].shape != result.shape) return false;
-  if (channels.constant() > kMostChannels) return false;
+  if (channels.constant() > kMostChannels || is_8_bit_number(graph[map.output()].dtype)) return false;
+  if (product.is_scaled_product() && !graph[product.inputs[3]].constant) return false;
   const std::optional<Expr> slope = slope_of(map, product.output());
   if (!slope) return false;
   const std::vector<int64_t> per_channel = along_axis(rank, channel_axis, channels.constant());
@@ -113,6 +114,14 @@ bool absorb(Graph& graph, Node& product, const Node& map, bool may_copy_weights)
   const Tensor bias = evaluate_map(map.as<Map>()->expr, *inputs, per_channel);
   const auto is_finite = [](double element) { return std::isfinite(element); };
   if (!all_elements(scale, is_finite) || !all_elements(bias, is_finite)) return false;
+  if (product.is_scaled_product()) {
+    const std::vector<int64_t> flat = {channels.constant()};
+    const Tensor scaled = evaluate_map(Expr::input(0, DType::kF32) * Expr::input(1, DType::kF32),
+                                       {*graph[product.inputs[3]].constant, scale.reshaped(flat)}, flat);
+    product.inputs[2] = graph.add_constant(bias.reshaped(flat));
+    product.inputs[3] = graph.add_constant(scaled);
+    return true;
+  }
   if (!all_elements(scale, [](double element) { return element == 1; })) {
     if (!weights.constant || !may_copy_weights) return false;
     // The result stays float32 even for narrower weights, so that they are rounded once, when a kernel packs them.
@@ -124,8 +133,6 @@ bool absorb(Graph& graph, Node& product, const Node& map, bool may_copy_weights)
   product.inputs.resize(2);
   if (!all_elements(bias, [](double element) { return element == 0; }))
     product.inputs.push_back(graph.add_constant(bias.reshaped({channels.constant()})));
-  product.outputs = map.outputs;
-  merge_origins(product.origins, map.origins);
   return true;
 }
 
@@ -143,6 +150,8 @@ void fold_affine(Graph& graph) {
       if (graph.nodes[*reader].as<Map>() == nullptr || !absorb(graph, node, graph.nodes[*reader], may_copy_weights))
         break;
       absorbed[*reader] = true;
+      node.outputs = graph.nodes[*reader].outputs;
+      merge_origins(node.origins, graph.nodes[*reader].origins);
       if (weights != original_weights && weights != node.inputs[1]) graph[weights].constant.reset();
     }
   }

@@ -33,12 +33,12 @@ bool mentions_symbol(const Graph& graph, const Node& node) {
 }
 
 /// By value: whether it depends on no input and no symbol.
-std::vector<bool> find_fixed(const Graph& graph) {
+std::vector<bool> find_fixed(const Graph& graph, const NodeTest& is_kept) {
   std::vector<bool> fixed(graph.values.size());
   for (size_t id = 0; id < fixed.size(); ++id) fixed[id] = graph.values[id].constant.has_value();
   for (const Node& node : graph.nodes)
     fixed[node.output()] = std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return fixed[id]; }) &&
-                           !mentions_symbol(graph, node);
+                           !mentions_symbol(graph, node) && !(is_kept && is_kept(node));
   return fixed;
 }
 
@@ -55,8 +55,10 @@ std::vector<bool> find_weights(const Graph& graph, const std::vector<bool>& fixe
 
 }  // namespace
 
-void fold_constants(Graph& graph) {
-  const std::vector<bool> fixed = find_fixed(graph), weights = find_weights(graph, fixed);
+void fold_constants(Graph& graph) { fold_constants_except(graph, {}); }
+
+void fold_constants_except(Graph& graph, const NodeTest& is_kept) {
+  const std::vector<bool> fixed = find_fixed(graph, is_kept), weights = find_weights(graph, fixed);
   const Uses uses(graph);
   std::vector<size_t> folded_readers(graph.values.size());
   std::vector<bool> folded(graph.nodes.size());

@@ -55,6 +55,9 @@ std::optional<Sibling> as_sibling(const Rewriter& r, const Node& node) {
       return std::nullopt;
     sibling.activation = reader;
   }
+  if (is_8_bit_number(r.dtype(sibling.output())) &&
+      !y.shape[channel_axis(r, node)].is_multiple_of(2 * kChannelMultiple))
+    return std::nullopt;
   return has_fixed_place(r, sibling.output()) ? std::nullopt : std::optional(sibling);
 }
 
@@ -74,6 +77,7 @@ bool is_same_step(const TapeStep& a, const TapeStep& b) {
 bool go_together(const Rewriter& r, const Sibling& a, const Sibling& b) {
   const Node &left = *a.product, &right = *b.product;
   if (left.op.index() != right.op.index() || (a.activation == nullptr) != (b.activation == nullptr)) return false;
+  if (left.is_scaled_product() != right.is_scaled_product()) return false;
   const auto but_channels = [&](ValueId id, int axis) {
     Shape shape = r.shape(id);
     shape[axis] = 1;
@@ -143,7 +147,7 @@ class SiblingMerger {
   static ValueId build(Rewriter& r, const std::vector<Sibling>& members) {
     const Node& first = *members[0].product;
     const int axis = channel_axis(r, first);
-    std::vector<ValueId> weights, biases;
+    std::vector<ValueId> weights, biases, scales;
     Shape shape = r.shape(first.output());
     shape[axis] = 0;
     for (const auto& [product, activation] : members) {
@@ -152,12 +156,14 @@ class SiblingMerger {
       weights.push_back(product->inputs[1]);
       biases.push_back(product->inputs.size() > 2 ? product->inputs[2]
                                                   : r.constant(Tensor(r.dtype(first.output()), {channels.constant()})));
+      if (product->is_scaled_product()) scales.push_back(product->inputs[3]);
       r.absorb(*product);
       if (activation != nullptr) r.absorb(*activation);
     }
     std::vector<ValueId> inputs = {first.inputs[0], join_constants(r, weights, first.as<Conv>() ? 0 : axis)};
     if (std::ranges::any_of(members, [](const Sibling& member) { return member.product->inputs.size() > 2; }))
       inputs.push_back(join_constants(r, biases, 0));
+    if (!scales.empty()) inputs.push_back(r.concat(scales, 0));
     const ValueId whole = r.add(first.op, inputs, r.dtype(first.output()), shape);
     const Node* activation = members[0].activation;
     return activation != nullptr ? r.add(activation->op, {whole}, r.dtype(activation->output()), shape) : whole;

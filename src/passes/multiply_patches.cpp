@@ -13,7 +13,8 @@ constexpr int64_t kFewestTaps = 64;
 
 bool is_over_patches(const Rewriter& r, const Node& node) {
   const auto* conv = node.as<Conv>();
-  if (conv == nullptr || conv->groups != 1 || 2 * r.rank(node.output()) - 2 > kMaxRank) return false;
+  if (conv == nullptr || node.is_scaled_product() || conv->groups != 1 || 2 * r.rank(node.output()) - 2 > kMaxRank)
+    return false;
   int64_t taps = 1;
   for (size_t i = 0; i < conv->window.size(); ++i) {
     const WindowAxis& axis = conv->window[i];

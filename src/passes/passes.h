@@ -10,6 +10,8 @@ namespace tenon {
 
 /// Computes on the CPU each node whose inputs are constants and that mentions no symbol.
 void fold_constants(Graph& graph);
+using NodeTest = std::function<bool(const Node&)>;
+void fold_constants_except(Graph& graph, const NodeTest& is_kept);
 /// Drops the nodes that no output depends on, and the constants that only they used.
 void remove_dead_code(Graph& graph);
 /// Merges chains of reshapes and of transposes, and drops views and maps that change nothing.

@@ -7,6 +7,7 @@
 
 #include "cpu/cpu.h"
 #include "ir/host_steps.h"
+#include "ir/quantization.h"
 #include "passes/editing.h"
 #include "tasks/probe.h"
 
@@ -22,18 +23,22 @@ double tolerance_of(const Graph& graph, const Node& node) {
   const auto stores = [&](DType dtype) {
     return std::ranges::any_of(node.outputs, [&](ValueId id) { return graph[id].dtype == dtype; });
   };
-  if (multiply == Multiply::kBF16 || stores(DType::kBF16)) return kBFloat16Tolerance;
+  // A value that is one quantisation step off is as wrong as one rounded to bfloat16, if few are.
+  const bool quantizes = node.as<Map>() && before_nearest(node.as<Map>()->expr);
+  if (multiply == Multiply::kBF16 || stores(DType::kBF16) || quantizes) return kBFloat16Tolerance;
   double tolerance = multiply != Multiply::kExact || stores(DType::kF16) ? kFloat16Tolerance : kFloat32Tolerance;
   for (const Graph* body : bodies_of(node)) tolerance = std::max(tolerance, default_tolerance(*body));
   return tolerance;
 }
 
-Tensor widened(const Tensor& tensor) { return convert(tensor, computed_type(tensor.dtype())); }
+/// Quantisation is part of the model, so float8 stays.
+DType widened(DType dtype) { return is_8_bit_number(dtype) ? dtype : computed_type(dtype); }
+Tensor widened(const Tensor& tensor) { return convert(tensor, widened(tensor.dtype())); }
 
 /// The same nodes and values, with float32 for every narrower float.
 Graph widened(Graph graph) {
   for (Value& value : graph.values) {
-    value.dtype = computed_type(value.dtype);
+    value.dtype = widened(value.dtype);
     if (value.constant) value.constant = widened(*value.constant);
   }
   const auto widen = [](std::shared_ptr<const Graph>& body) { body = std::make_shared<const Graph>(widened(*body)); };
@@ -132,7 +137,7 @@ LayerCheck judge(const Lineage& lineage, const Tensor& stored, const Tensor& fro
 
 double error_of(const Tensor& actual, const Tensor& expected) {
   if (actual.shape() != expected.shape()) return std::numeric_limits<double>::infinity();
-  if (is_float(expected.dtype())) return relative_error(actual, expected);
+  if (is_float(expected.dtype()) || is_8_bit_number(expected.dtype())) return relative_error(actual, expected);
   const int bytes = size_of(expected.dtype());
   int64_t different = 0;
   for (int64_t i = 0; i < expected.count(); ++i)

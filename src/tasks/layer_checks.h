@@ -34,7 +34,7 @@ struct LayerChecks {
   std::map<std::string, std::vector<int>> behind_output;  ///< The layers that hold each output.
 };
 
-/// `relative_error` for floats, and otherwise the share of elements that differ. Infinite if the shapes differ.
+/// `relative_error` for floats and quantised values, else the share of elements that differ. Infinite if shapes differ.
 double error_of(const Tensor& actual, const Tensor& expected);
 
 /// The error that the least precise type in the network explains.

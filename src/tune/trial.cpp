@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "ir/quantization.h"
 #include "kernels/probes.h"
 #include "runtime/engine.h"
 #include "runtime/timing.h"
@@ -32,6 +33,8 @@ Tensor made_up_weights(const Tensor& like) {
 
 /// Attention may round its weights to 16 bits before it sums values of up to 1; everything else is float32 at worst.
 double absolute_tolerance(const Task& task) {
+  // The least difference between two kernels can cross a quantisation step.
+  if (before_nearest(task.epilogue)) return is_float(task.output.dtype) ? 0x1p-9 : 1;
   const auto* attention = std::get_if<Attention>(&task.op);
   return !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
 }
@@ -54,7 +57,7 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
   for (std::vector<View>* views : {&task.inputs, &task.sides})
     for (View& view : *views) {
       if (view.constant) {
-        if (views == &task.inputs) view.constant = made_up_weights(*view.constant);
+        if (views == &task.inputs && !is_integer(task.inputs[0].dtype)) view.constant = made_up_weights(*view.constant);
         continue;
       }
       view.buffer = static_cast<int>(buffer_bytes_.size());

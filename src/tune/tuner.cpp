@@ -32,11 +32,16 @@ const Candidate& generic_of(const std::vector<Candidate>& candidates) {
   return *std::ranges::find(candidates, true, &Candidate::generic);
 }
 
+/// Estimates compare better within a family than between families, so the families take turns.
 std::vector<const Candidate*> shortlist_of(const std::vector<Candidate>& candidates, int length) {
-  std::vector<const Candidate*> shortlist;
+  std::map<std::string, int> places;
+  std::multimap<int, const Candidate*> by_place;
   for (const Candidate& candidate : candidates)
-    if (std::ssize(shortlist) < length && candidate.estimated_us <= kHopelessRatio * candidates.front().estimated_us)
-      shortlist.push_back(&candidate);
+    if (candidate.estimated_us <= kHopelessRatio * candidates.front().estimated_us)
+      by_place.emplace(places[candidate.variant.substr(0, candidate.variant.find(' '))]++, &candidate);
+  std::vector<const Candidate*> shortlist;
+  for (const auto& [place, candidate] : by_place)
+    if (std::ssize(shortlist) < length) shortlist.push_back(candidate);
   return shortlist;
 }
 

@@ -24,7 +24,7 @@ TEST(DTypes, AreFoundByNumberAndName) {
     EXPECT_EQ(visit_dtype(*dtype, [](auto element) { return static_cast<int>(sizeof element); }), size_of(*dtype));
     EXPECT_EQ(is_float(*dtype) + is_integer(*dtype) + (*dtype == DType::kBool), 1);
   }
-  EXPECT_EQ(found, 13);
+  EXPECT_EQ(found, 14);
   EXPECT_FALSE(dtype_from_name("float"));
 }
 
@@ -96,6 +96,20 @@ TEST(Tensors, RelativeError) {
   EXPECT_EQ(relative_error(doubles({NAN, INFINITY}), doubles({NAN, INFINITY})), 0);
   EXPECT_EQ(relative_error(doubles({NAN}), doubles({1})), INFINITY);
   EXPECT_EQ(relative_error(doubles({1}), doubles({1, 1})), INFINITY);
+}
+
+TEST(Float8, RoundsToTheNearestEvenAndSaturates) {
+  const auto value = [](int bits) { return static_cast<float>(std::bit_cast<Float8>(static_cast<uint8_t>(bits))); };
+  EXPECT_EQ(value(1), 0x1p-9F);
+  EXPECT_EQ(value(0xFE), -448);
+  for (int bits = 0; bits < 0x7E; ++bits) {
+    const float middle = (value(bits) + value(bits + 1)) / 2;
+    EXPECT_EQ(Float8(value(bits)).bits, bits);
+    EXPECT_EQ(Float8(middle).bits, bits + bits % 2);
+    EXPECT_EQ(Float8(-std::nextafter(middle, 1000.0F)).bits, 0x80 + bits + 1);
+  }
+  EXPECT_EQ(Float8(INFINITY).bits, 0x7E);
+  EXPECT_TRUE(std::isnan(static_cast<float>(Float8(NAN))));
 }
 
 }  // namespace

@@ -155,6 +155,16 @@ TEST(CandidatesCompile, ForHopper) {
   expect_compiles(every_nth(other_cases(), 3, 2), target, 2);
 }
 
+TEST(CandidatesCompile, ScaledProducts) {
+  size_t turn = 0;
+  for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) {
+    expect_compiles(every_nth(scaled_cases(dtype), 2, turn % 2), target_for("sm_90a", KernelSet::kBest), 2);
+    for (const char* arch : {"sm_75", "sm_89"})
+      expect_compiles(every_nth(scaled_cases(dtype), 5, turn++ % 5), target_for(arch, KernelSet::kBest), 2);
+    ++turn;
+  }
+}
+
 TEST(CandidatesCompile, ForOtherArchitectures) {
   size_t turn = 0;
   for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"}) {
@@ -180,6 +190,18 @@ TEST_P(CandidatesOnGpu, Portable) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Products, CandidatesOnGpu, ::testing::Values(DType::kF16, DType::kBF16, DType::kF32),
+                         [](const auto& type) { return std::string(name_of(type.param)); });
+
+class ScaledOnGpu : public ::testing::TestWithParam<DType> {};
+
+TEST_P(ScaledOnGpu, EveryLoop) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(scaled_cases(GetParam()), native_arch(device_info(0)), KernelSet::kBest, 6);
+  expect_like_cpu(scaled_cases(GetParam()), native_arch(device_info(0)), KernelSet::kPortable, 2);
+  expect_like_cpu(scaled_cases(GetParam()), "compute_75", KernelSet::kBest, 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Products, ScaledOnGpu, ::testing::Values(DType::kI8, DType::kU8, DType::kF8E4M3),
                          [](const auto& type) { return std::string(name_of(type.param)); });
 
 TEST(CandidatesOnAnyGpu, TuringsLoopAsPtx) {

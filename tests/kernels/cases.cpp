@@ -2,72 +2,10 @@
 
 #include <cmath>
 
-#include "ir/builder.h"
-#include "kernels/view.h"
-#include "passes/passes.h"
+#include "kernels/sketch.h"
 
 namespace tenon::testing {
 namespace {
-
-Tensor exact_values(DType dtype, const std::vector<int64_t>& shape, uint64_t seed, float unit) {
-  if (!is_float(dtype)) return random_tensor(dtype, shape, seed, is_unsigned(dtype) ? 0 : -3, 3);
-  Tensor values = convert(random_tensor(DType::kI8, shape, seed, -2, 2), DType::kF32);
-  for (float& value : values.elements<float>()) value *= unit;
-  return convert(values, dtype);
-}
-
-/// A builder that names its ports and makes up its weights.
-struct Sketch : Builder {
-  DType dtype;
-
-  Sketch(Graph& graph, DType dtype) : Builder(graph), dtype(dtype) {}
-  ValueId in(const Shape& shape) { return input(format("x{}", graph().inputs.size()), dtype, shape); }
-  void out(ValueId value) { output(format("y{}", graph().outputs.size()), value); }
-  ValueId weights(const std::vector<int64_t>& shape) {
-    return constant(exact_values(dtype, shape, graph().values.size(), 0.125F));
-  }
-  Shape shape_of(ValueId value) { return graph()[value].shape; }
-
-  // Ports with the channels last need no copy, so the kernel under test touches the guarded buffers itself.
-  ValueId image(const Shape& shape) {
-    const int rank = static_cast<int>(shape.size());
-    std::vector<int> perm = axis_range(0, rank - 1);
-    perm.insert(perm.begin() + 1, rank - 1);
-    return transpose(in(transposed({.shape = shape, .strides = shape}, channels_last(rank)).shape), perm);
-  }
-  void image_out(ValueId value) { out(transpose(value, channels_last(graph()[value].rank()))); }
-
-  ValueId convolve(ValueId x, int64_t filters, const Window& window, int64_t groups = 1, bool bias = true) {
-    std::vector<int64_t> shape = {filters, shape_of(x)[1].constant() / groups};
-    for (const WindowAxis& axis : window) shape.push_back(axis.size);
-    return conv(x, weights(shape), bias ? std::optional(weights({filters})) : std::nullopt, {window, groups});
-  }
-  ValueId relu(ValueId x) {
-    return elementwise({x}, [](auto v) { return max(v[0], v[0].like(0)); });
-  }
-  ValueId plus(ValueId a, ValueId b) {
-    return elementwise({a, b}, [](auto v) { return v[0] + v[1]; });
-  }
-};
-
-Window square(int64_t size, int64_t stride = 1, int64_t dilation = 1, size_t axes = 2) {
-  return Window(axes, {size, stride, dilation, size / 2 * dilation, size / 2 * dilation});
-}
-
-class Cases {
- public:
-  void add(const std::string& name, DType dtype, const std::function<void(Sketch&)>& draw) {
-    Case& added = cases_.emplace_back(Case{format("{} ({})", name, name_of(dtype))});
-    Sketch sketch(added.graph, dtype);
-    draw(sketch);
-    optimize(added.graph);
-    apply_precision(added.graph, Precision::kTf32);
-  }
-  std::vector<Case> take() { return std::move(cases_); }
-
- private:
-  std::vector<Case> cases_;
-};
 
 void add_convolutions(Cases& cases, DType t) {
   cases.add("3x3 with a residual", t, [](Sketch& s) {
@@ -87,6 +25,17 @@ void add_convolutions(Cases& cases, DType t) {
   cases.add("uneven window", t, [](Sketch& s) {
     s.image_out(s.convolve(s.image({2, 24, 17, 19}), 40, {{2, 3, 2, 0, 3}, {5, 1, 3, 7, 1}}));
   });
+  cases.add("3x3 of few channels over many tiles", t, [](Sketch& s) {
+    const ValueId x = s.image({9, 16, 150, 97});
+    s.image_out(s.relu(s.plus(s.convolve(x, 16, square(3)), x)));
+  });
+  cases.add("3x3 of few channels, strided", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({3, 20, 67, 64}), 48, square(3, 2))); });
+  cases.add("5x3, dilated, to 80 filters", t, [](Sketch& s) {
+    s.image_out(s.convolve(s.image({2, 80, 21, 35}), 80, {{5, 1, 1, 2, 1}, {3, 2, 3, 0, 3}}));
+  });
+  cases.add("1x1 to 144 filters", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({2, 48, 15, 9}), 144, square(1))); });
   cases.add("stride past what TMA takes", t,
             [](Sketch& s) { s.image_out(s.convolve(s.image({1, 8, 40, 31}), 18, square(3, 9))); });
   cases.add("1-D", t, [](Sketch& s) { s.image_out(s.convolve(s.image({3, 32, 131}), 64, square(5, 2, 2, 1))); });

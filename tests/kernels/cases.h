@@ -16,6 +16,8 @@ struct Case {
 
 /// Convolutions, matrix products and attention whose tensors all have type `dtype`.
 std::vector<Case> product_cases(DType dtype);
+/// Scaled products whose input has the 8-bit type `dtype`, and the kernels between them.
+std::vector<Case> scaled_cases(DType dtype);
 /// Scans, sorts and scatters. They are among the other cases.
 std::vector<Case> axis_cases();
 /// Every other primitive, and the views.

@@ -31,6 +31,9 @@ struct f16 {
 struct bf16 {
   u16 bits;
 };
+struct f8 {
+  u8 bits;
+};
 
 template <class A, class B>
 constexpr bool kSame = false;
@@ -38,6 +41,8 @@ template <class A>
 constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kIsNarrowFloat = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsByteInteger = kSame<T, i8> || kSame<T, u8>;
 
 template <bool kTruth>
 struct Flag {
@@ -71,6 +76,34 @@ DEVICE float widen(f16 value) {
   return __builtin_bit_cast(_Float16, value.bits);
 #endif
 }
+DEVICE float widen(f8 value) {
+#if __CUDA_ARCH__ >= 890
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16{value.bits}));
+  return widen(f16{static_cast<u16>(pair)});
+#else
+  // Its bits are those of a float16 that is 256 times smaller.
+  const u32 magnitude = value.bits & 0x7F;
+  return 256 * widen(f16{static_cast<u16>((value.bits & 0x80) << 8 | (magnitude == 0x7F ? 0x7E00 : magnitude << 7))});
+#endif
+}
+
+/// Two values as float8, saturating.
+DEVICE u16 to_f8_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  u16 pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  const auto one = [](float value) {
+    const u32 all = __float_as_uint(value), magnitude = lesser(all & 0x7FFFFFFF, 0x43E00000U);
+    const u32 finite = magnitude < 0x3C800000 ? __float_as_uint(__uint_as_float(magnitude) + 16384.0F) - 0x46800000
+                                              : (magnitude - 0x3C000000 + 0x7FFFF + (magnitude >> 20 & 1)) >> 20;
+    return (all >> 24 & 0x80) | (value != value ? 0x7F : finite);
+  };
+  return static_cast<u16>(one(low) | one(high) << 8);
+#endif
+}
 
 template <class T>
 using Computed = decltype(widen(T{}));
@@ -88,6 +121,8 @@ DEVICE T narrow(Computed<T> value) {
   } else if constexpr (kSame<T, bf16>) {
     const u32 all = __float_as_uint(value);
     return {static_cast<u16>(value != value ? all >> 16 | 0x40 : (all + 0x7FFF + (all >> 16 & 1)) >> 16)};
+  } else if constexpr (kSame<T, f8>) {
+    return {static_cast<u8>(to_f8_pair(value, 0))};
   } else {
     return value;
   }
@@ -110,8 +145,12 @@ DEVICE u32 narrow_pair(float low, float high) {
 /// As the host's `convert`: floats become integers by truncation, saturating at 64 bits, with NaN as 0.
 template <class To, class From>
 DEVICE Computed<To> convert(From value) {
-  if constexpr (kIsNarrowFloat<To>) {
+  if constexpr (kIsNarrowFloat<To> || kSame<To, f8>) {
     return widen(narrow<To>(static_cast<float>(value)));
+  } else if constexpr (kSame<To, f32> && kIsByteInteger<From>) {
+    // The instruction that converts a byte has an eighth of an addition's throughput.
+    constexpr u32 kOffset = kSame<From, i8> ? 128 : 0;
+    return __uint_as_float(0x4B000000 | (static_cast<u8>(value) ^ kOffset)) - (8388608.0F + kOffset);
   } else if constexpr (scalar::kIsFloat<From> && !scalar::kIsFloat<To> && !kSame<To, bool>) {
     constexpr From kLimit = 9223372036854775808.0;
     if (value != value) return 0;
@@ -129,7 +168,10 @@ struct Vec {
 };
 
 /// Adjacent elements as memory holds them, moved by the widest instructions.
-template <class T, int kCount, bool kPairs = kIsNarrowFloat<T> && kCount % 2 == 0>
+template <class T, int kCount,
+          int kPerWord = kIsNarrowFloat<T> && kCount % 2 == 0                     ? 2
+                         : (kIsByteInteger<T> || kSame<T, f8>) && kCount % 4 == 0 ? 4
+                                                                                  : 1>
 struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Packed {
   T at[kCount];
   DEVICE Computed<T> get(int lane) const { return widen(at[lane]); }
@@ -141,7 +183,7 @@ struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Packed {
   }
 };
 template <class T, int kCount>
-struct alignas(2 * kCount < 16 ? 2 * kCount : 16) Packed<T, kCount, true> {
+struct alignas(2 * kCount < 16 ? 2 * kCount : 16) Packed<T, kCount, 2> {
   u32 pairs[kCount / 2];
   DEVICE float get(int lane) const { return widen(T{static_cast<u16>(pairs[lane / 2] >> lane % 2 * 16)}); }
   static DEVICE Packed from(const Vec<float, kCount>& values) {
@@ -151,6 +193,74 @@ struct alignas(2 * kCount < 16 ? 2 * kCount : 16) Packed<T, kCount, true> {
     return packed;
   }
 };
+
+template <class T, int kCount>
+struct alignas(kCount < 16 ? kCount : 16) Packed<T, kCount, 4> {
+  u32 quads[kCount / 4];
+  DEVICE Computed<T> get(int lane) const {
+    return widen(__builtin_bit_cast(T, static_cast<u8>(quads[lane / 4] >> lane % 4 * 8)));
+  }
+  static DEVICE Packed from(const Vec<Computed<T>, kCount>& values) {
+    Packed packed;
+#pragma unroll
+    for (int i = 0; i < kCount / 4; ++i) {
+      const auto* const four = values.at + 4 * i;
+      if constexpr (kSame<T, f8>)
+        packed.quads[i] = to_f8_pair(four[0], four[1]) | u32{to_f8_pair(four[2], four[3])} << 16;
+      else
+        packed.quads[i] = u8(four[0]) | u32{u8(four[1])} << 8 | u32{u8(four[2])} << 16 | u32{u8(four[3])} << 24;
+    }
+    return packed;
+  }
+};
+
+/// The nearest int8 or uint8, with ties to even and NaN as 0.
+template <class T>
+DEVICE T nearest(float value) {
+  constexpr float kLeast = kSame<T, i8> ? -128 : 0;
+  const float capped = value != value ? 0 : ::fminf(::fmaxf(value, kLeast), kLeast + 255);
+  return static_cast<T>(__float_as_uint(capped + 12582912.0F));  // The addition rounds, and leaves the last byte.
+}
+
+/// Each value's nearest in an 8-bit type.
+template <class T, int kCount>
+DEVICE Packed<T, kCount> pack_nearest(const Vec<float, kCount>& values) {
+  if constexpr (kSame<T, f8>) {
+    return Packed<T, kCount>::from(values);
+#ifdef __CUDA_ARCH__
+  } else if constexpr (kCount % 4 == 0) {
+    Packed<T, kCount> packed;
+#pragma unroll
+    for (int i = kCount / 2; i-- > 0;) {
+      const int low = __float2int_rn(values.at[2 * i]), high = __float2int_rn(values.at[2 * i + 1]);
+      u32& quad = packed.quads[i / 2];
+      const u32 above = i % 2 == 0 ? quad : 0;
+      if constexpr (kSame<T, i8>)
+        asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %3;" : "=r"(quad) : "r"(high), "r"(low), "r"(above));
+      else
+        asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(quad) : "r"(high), "r"(low), "r"(above));
+    }
+    return packed;
+#endif
+  } else {
+    Vec<T, kCount> whole;
+#pragma unroll
+    for (int lane = 0; lane < kCount; ++lane) whole.at[lane] = nearest<T>(values.at[lane]);
+    return Packed<T, kCount>::from(whole);
+  }
+}
+
+/// What products of the type T are summed in.
+template <class T, bool kWhole = kIsByteInteger<T>>
+struct Summing {
+  using Type = Computed<T>;
+};
+template <class T>
+struct Summing<T, true> {
+  using Type = i32;
+};
+template <class T>
+using SumOf = typename Summing<T>::Type;
 
 /// Elements that were read one by one; with a count of 1, one element that stands for every lane.
 template <class T, int kCount>

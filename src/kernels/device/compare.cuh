@@ -15,6 +15,7 @@ DEVICE void compare(const P& problem) {
   bool same = a == b || (a != a && b != b);
   if constexpr (scalar::kIsFloat<decltype(+a)>)
     same |= scalar::abs(a - b) <= P::tolerance() * scalar::abs(b) + P::floor();
+  if constexpr (kIsByteInteger<decltype(widen(*problem.actual()))>) same |= scalar::abs(a - b) <= P::floor();
   if (!same) *problem.verdict() = 1;
 }
 

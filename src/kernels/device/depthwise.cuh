@@ -23,10 +23,12 @@ DEVICE void depthwise(const P& problem) {
     weights[tap / P::kFilterWidth][tap % P::kFilterWidth] =
         load_packed<P::kLanes>(problem.weights() + tap * P::kChannels + channel);
   const auto bias = load_packed<P::kLanes>(problem.bias() + channel);
+  const auto scale = load_packed<P::kLanes>(problem.scale() + channel);
   Vec<float, P::kLanes> sums[P::kTileHeight][P::kTileWidth];
 #pragma unroll
   for (int i = 0; i < P::kTileHeight * P::kTileWidth * P::kLanes; ++i)
-    sums[i / P::kLanes / P::kTileWidth][i / P::kLanes % P::kTileWidth].at[i % P::kLanes] = bias.at[i % P::kLanes];
+    sums[i / P::kLanes / P::kTileWidth][i / P::kLanes % P::kTileWidth].at[i % P::kLanes] =
+        P::kScaled ? 0 : bias.at[i % P::kLanes];
   wait_for_dependencies();
   if (!active) return;
 
@@ -52,15 +54,19 @@ DEVICE void depthwise(const P& problem) {
         if (tap_y < 0 || tap_y >= P::kFilterHeight || tap_x < 0 || tap_x >= P::kFilterWidth) continue;
 #pragma unroll
         for (int lane = 0; lane < P::kLanes; ++lane)
-          sums[i / P::kTileWidth][i % P::kTileWidth].at[lane] += halo[y][x].get(lane) * weights[tap_y][tap_x].at[lane];
+          sums[i / P::kTileWidth][i % P::kTileWidth].at[lane] +=
+              convert<f32>(halo[y][x].get(lane)) * weights[tap_y][tap_x].at[lane];
       }
 
 #pragma unroll
   for (int i = 0; i < P::kTileHeight * P::kTileWidth; ++i) {
     const Index y = top + i / P::kTileWidth, x = left + i % P::kTileWidth;
+    Vec<float, P::kLanes>& sum = sums[i / P::kTileWidth][i % P::kTileWidth];
+    if constexpr (P::kScaled)
+#pragma unroll
+      for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = ::fmaf(sum.at[lane], scale.at[lane], bias.at[lane]);
     if (y < problem.out_height() && x < problem.out_width())
-      finish_and_store(problem, {0, (image * problem.out_height() + y) * problem.out_width() + x, channel},
-                       sums[i / P::kTileWidth][i % P::kTileWidth]);
+      finish_and_store(problem, {0, (image * problem.out_height() + y) * problem.out_width() + x, channel}, sum);
   }
 }
 

@@ -10,13 +10,13 @@ namespace tenon::device {
 template <class P>
 DEVICE void direct_product(const P& problem) {
   using Index = typename P::Index;
-  using T = typename P::Result;
+  using T = typename P::Sum;
   release_dependents();
   const Index thread = thread_in_grid<P>();
   const bool active = thread < problem.count();
   const typename P::At at = problem.position(active ? thread : 0);
   Vec<T, P::kLanes> sum = {};
-  if constexpr (P::kBias) {
+  if constexpr (P::kBias && !P::kScaled) {
     const auto bias = problem.load_bias(at.column);
 #pragma unroll
     for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = bias.get(lane);
@@ -39,7 +39,16 @@ DEVICE void direct_product(const P& problem) {
         sum.at[lane] = scalar::add(sum.at[lane], scalar::multiply<T>(a.get(lane), b.get(lane)));
     }
   }
-  finish_and_store(problem, at, sum);
+  if constexpr (P::kScaled) {
+    const auto bias = problem.load_bias(at.column), scale = problem.load_scale(at.column);
+    Vec<float, P::kLanes> scaled;
+#pragma unroll
+    for (int lane = 0; lane < P::kLanes; ++lane)
+      scaled.at[lane] = ::fmaf(sum.at[lane], scale.get(lane), bias.get(lane));
+    finish_and_store(problem, at, scaled);
+  } else {
+    finish_and_store(problem, at, sum);
+  }
 }
 
 }  // namespace tenon::device

@@ -29,6 +29,7 @@ struct Corner {
 template <class P, int kColumns>
 struct Fragment {
   using Index = typename P::Index;
+  using Sum = SumOf<typename P::Operand>;
   static constexpr int kPieces = kColumns / 4 / P::kLanes;
   static_assert(kColumns % (4 * P::kRun) == 0 && P::kRun % P::kLanes == 0);
 
@@ -37,7 +38,7 @@ struct Fragment {
     typename P::Sides of[2][kPieces];
   };
 
-  float sum[kColumns / 2];
+  Sum sum[kColumns / 2];
 
   static DEVICE int row_of(int half) { return threadIdx.x % 32 / 4 + 8 * half; }
   static DEVICE int column_of(int element) {
@@ -47,12 +48,17 @@ struct Fragment {
 
   DEVICE void clear() {
 #pragma unroll
-    for (float& value : sum) value = 0;
+    for (Sum& value : sum) value = 0;
   }
 
-  /// Starts from the bias, which is padded to whole tiles.
+  /// Starts from the bias, which is padded to whole tiles. A scaled product starts from zero.
   DEVICE void start(const P& problem, Index batch, Index first_column) {
-    if constexpr (P::kBias) {
+    if constexpr (P::kScaled) {
+      clear();
+      // The lanes ask for one line each of what `scale` will read.
+      const int ahead = lesser<int>(threadIdx.x % 32 * 16, kColumns - 1);
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(problem.bias(batch) + 2 * (first_column + ahead)));
+    } else if constexpr (P::kBias) {
       constexpr int kWidth = lesser(P::kRun, 4);
 #pragma unroll
       for (int element = 0; element < kColumns / 4; element += kWidth) {
@@ -66,10 +72,27 @@ struct Fragment {
     }
   }
 
+  /// Ends a scaled product, whose biases alternate with its scales. Each sum then holds the bits of a float.
+  template <int kCount>
+  static DEVICE void scale(Fragment (&bands)[kCount], const P& problem, Index batch, Index first_column) {
+    if constexpr (P::kScaled) {
+#pragma unroll
+      for (int element = 0; element < kColumns / 4; element += 2) {
+        const auto terms = load_packed<4>(problem.bias(batch) + 2 * (first_column + column_of(element)));
+#pragma unroll
+        for (int i = 0; i < 4 * kCount; ++i) {
+          Sum& value = bands[i / 4].sum[register_of(i / 2 % 2, element + i % 2)];
+          value = __builtin_bit_cast(Sum, ::fmaf(value, terms.at[i % 2 * 2 + 1], terms.at[i % 2 * 2]));
+        }
+      }
+    }
+  }
+
   DEVICE Vec<float, P::kLanes> result(int half, int piece) const {
     Vec<float, P::kLanes> values;
 #pragma unroll
-    for (int lane = 0; lane < P::kLanes; ++lane) values.at[lane] = sum[register_of(half, piece * P::kLanes + lane)];
+    for (int lane = 0; lane < P::kLanes; ++lane)
+      values.at[lane] = __builtin_bit_cast(float, sum[register_of(half, piece * P::kLanes + lane)]);
     return values;
   }
 

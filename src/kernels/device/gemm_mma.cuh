@@ -178,12 +178,12 @@ DEVICE void gemm_mma(const P& problem) {
 
   if constexpr (P::kWarpsK > 1) {
     constexpr int kOwners = P::kThreads / P::kWarpsK, kQuads = kWarpColumns / 8;
-    auto* const parts = reinterpret_cast<Packed<float, 4>*>(shared) + threadIdx.x % kOwners;
+    auto* const parts = reinterpret_cast<Packed<typename Sums::Sum, 4>*>(shared) + threadIdx.x % kOwners;
     __syncthreads();  // The ring is free to hold partial sums.
     if (warp_k > 0)
 #pragma unroll
       for (int i = 0; i < kBands * kQuads; ++i) {
-        const float* from = sums[i / kQuads].sum + i % kQuads * 4;
+        const auto* from = sums[i / kQuads].sum + i % kQuads * 4;
         parts[((warp_k - 1) * kBands * kQuads + i) * kOwners] = {{from[0], from[1], from[2], from[3]}};
       }
     __syncthreads();  // All partial sums are written.
@@ -195,6 +195,7 @@ DEVICE void gemm_mma(const P& problem) {
       for (int j = 0; j < 4; ++j) sums[i / kQuads % kBands].sum[i % kQuads * 4 + j] += part.at[j];
     }
   }
+  Sums::scale(sums, problem, tile.batch, tile.column + warp_column);
 #pragma unroll
   for (int band = 0; band < kBands; ++band) {
     if constexpr (P::kEarlySides)

@@ -136,7 +136,7 @@ struct WgmmaGemm {
     }
     cluster_sync();
     if (slice > 0) return;
-    const auto* const parts = reinterpret_cast<const Packed<float, 4>*>(shared + kPartials) + threadIdx.x;
+    const auto* const parts = reinterpret_cast<const Packed<typename Sums::Sum, 4>*>(shared + kPartials) + threadIdx.x;
 #pragma unroll
     for (int i = 0; i < (P::kSplit - 1) * kBands * kQuads; ++i) {
       const auto part = parts[i * kOwners];
@@ -179,7 +179,7 @@ struct WgmmaGemm {
                                                                 row * 128 + (byte % 128 ^ row % 8 * 16));
         const auto position = Sums::position(problem, corner(at, band), half, piece);
         auto sides = problem.load_sides(position);
-        if constexpr (P::kStagedSide) sides.staged = cell;
+        if constexpr (P::kStagedSide) sides.staged = reinterpret_cast<const decltype(sides.staged)&>(cell);
         cell = problem.finish(position, sides, sums[band].result(half, piece));
       }
     publish_shared_writes();
@@ -221,6 +221,7 @@ struct WgmmaGemm {
         gather_slices(sums);
         if (slice > 0) return;
       }
+      Sums::scale(sums, problem, at.batch, at.column);
 
       if constexpr (P::kStaged) {
         store_staged(sums, at, group, round);

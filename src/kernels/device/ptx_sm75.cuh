@@ -39,6 +39,11 @@ DEVICE void mma(float* sum, const u32 (&a)[4], u32 b0, u32 b1) {
   if constexpr (kSame<T, f16>) TENON_MMA("m16n8k16.row.col.f32.f16.f16.f32");
   if constexpr (kSame<T, bf16>) TENON_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
   if constexpr (kSame<T, f32>) TENON_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+#if __CUDA_ARCH__ >= 890
+  if constexpr (kSame<T, f8>) TENON_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32");
+#else
+  static_assert(!kSame<T, f8>, "float8 products need sm_89");
+#endif
 #undef TENON_MMA
 #else
   static_assert(kSame<T, f16>, "sm_75 multiplies only float16");
@@ -48,6 +53,30 @@ DEVICE void mma(float* sum, const u32 (&a)[4], u32 b0, u32 b1) {
         : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
         : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half == 0 ? b0 : b1));
 #endif
+}
+
+/// The same for an `a` of int8 or uint8, and a `b` of int8.
+template <class T>
+DEVICE void mma(i32* sum, const u32 (&a)[4], u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+#define TENON_MMA(type)                                        \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type            \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, " \
+      "{%0, %1, %2, %3};"                                      \
+      : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3]) \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+#else
+#define TENON_MMA(type)                                                                                               \
+  _Pragma("unroll") for (int i = 0; i < 4; ++i) asm("mma.sync.aligned.m8n8k16.row.col.s32." type                      \
+                                                    ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+r"(sum[i % 2 * 2]), \
+                                                    "+r"(sum[i % 2 * 2 + 1]) : "r"(a[i]), "r"(i < 2 ? b0 : b1))
+#endif
+  if constexpr (kSame<T, i8>) {
+    TENON_MMA("s8");
+  } else {
+    TENON_MMA("u8");
+  }
+#undef TENON_MMA
 }
 
 /// Sixteen bytes on their way to shared memory: the first `bytes` from global memory, the rest zero. From sm_80 the
@@ -74,8 +103,8 @@ struct ChunkCopy {
       words = load_packed<4>(static_cast<const u32*>(from));
     } else if (bytes > 0) {
 #pragma unroll
-      for (int i = 0; i < 7; ++i)
-        if (2 * i < bytes) words.at[i / 2] |= u32{static_cast<const u16*>(from)[i]} << i % 2 * 16;
+      for (int i = 0; i < 15; ++i)
+        if (i < bytes) words.at[i / 4] |= u32{static_cast<const u8*>(from)[i]} << i % 4 * 8;
     }
   }
   DEVICE void end() const {

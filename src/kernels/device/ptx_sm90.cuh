@@ -45,9 +45,11 @@ DEVICE u32 address_in_block(u32 address, u32 rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
 }
-DEVICE void store_in_cluster(u32 address, const float* values) {
-  asm volatile("st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(values[0]), "f"(values[1]),
-               "f"(values[2]), "f"(values[3])
+template <class T>
+DEVICE void store_in_cluster(u32 address, const T* values) {
+  const auto word = [&](int i) { return __builtin_bit_cast(u32, values[i]); };
+  asm volatile("st.shared::cluster.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(word(0)), "r"(word(1)),
+               "r"(word(2)), "r"(word(3))
                : "memory");
 }
 

@@ -31,46 +31,72 @@ DEVICE void pin(float (&sum)[kCount]) {
 #pragma unroll
   for (float& value : sum) asm volatile("" : "+f"(value)::"memory");
 }
+template <int kCount>
+DEVICE void pin(i32 (&sum)[kCount]) {
+#pragma unroll
+  for (i32& value : sum) asm volatile("" : "+r"(value)::"memory");
+}
 
 // The instruction names each of its registers, so there is one form per width.
 // clang-format off
-#define TENON_F4(i) "+f"(sum[i]), "+f"(sum[(i) + 1]), "+f"(sum[(i) + 2]), "+f"(sum[(i) + 3])
-#define TENON_F16(i) TENON_F4(i), TENON_F4((i) + 4), TENON_F4((i) + 8), TENON_F4((i) + 12)
-#define TENON_SUMS32 TENON_F16(0)
-#define TENON_SUMS64 TENON_SUMS32, TENON_F16(16)
-#define TENON_SUMS96 TENON_SUMS64, TENON_F16(32)
-#define TENON_SUMS128 TENON_SUMS96, TENON_F16(48)
-#define TENON_SUMS160 TENON_SUMS128, TENON_F16(64)
-#define TENON_SUMS192 TENON_SUMS160, TENON_F16(80)
-#define TENON_SUMS224 TENON_SUMS192, TENON_F16(96)
-#define TENON_SUMS256 TENON_SUMS224, TENON_F16(112)
-#define TENON_NAMES32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
-#define TENON_NAMES64 TENON_NAMES32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define TENON_NAMES96 TENON_NAMES64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
-#define TENON_NAMES128 TENON_NAMES96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define TENON_NAMES160 TENON_NAMES128 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
-#define TENON_NAMES192 TENON_NAMES160 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
-#define TENON_NAMES224 TENON_NAMES192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
-#define TENON_NAMES256 TENON_NAMES224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
-#define TENON_FORM(n, operands, types, tail)                                                          \
+#define TENON_FOUR(c, i) c(sum[i]), c(sum[(i) + 1]), c(sum[(i) + 2]), c(sum[(i) + 3])
+#define TENON_SUMS16(c) TENON_FOUR(c, 0), TENON_FOUR(c, 4)
+#define TENON_SUMS32(c) TENON_SUMS16(c), TENON_FOUR(c, 8), TENON_FOUR(c, 12)
+#define TENON_SUMS48(c) TENON_SUMS32(c), TENON_FOUR(c, 16), TENON_FOUR(c, 20)
+#define TENON_SUMS64(c) TENON_SUMS48(c), TENON_FOUR(c, 24), TENON_FOUR(c, 28)
+#define TENON_SUMS80(c) TENON_SUMS64(c), TENON_FOUR(c, 32), TENON_FOUR(c, 36)
+#define TENON_SUMS96(c) TENON_SUMS80(c), TENON_FOUR(c, 40), TENON_FOUR(c, 44)
+#define TENON_SUMS112(c) TENON_SUMS96(c), TENON_FOUR(c, 48), TENON_FOUR(c, 52)
+#define TENON_SUMS128(c) TENON_SUMS112(c), TENON_FOUR(c, 56), TENON_FOUR(c, 60)
+#define TENON_SUMS144(c) TENON_SUMS128(c), TENON_FOUR(c, 64), TENON_FOUR(c, 68)
+#define TENON_SUMS160(c) TENON_SUMS144(c), TENON_FOUR(c, 72), TENON_FOUR(c, 76)
+#define TENON_SUMS176(c) TENON_SUMS160(c), TENON_FOUR(c, 80), TENON_FOUR(c, 84)
+#define TENON_SUMS192(c) TENON_SUMS176(c), TENON_FOUR(c, 88), TENON_FOUR(c, 92)
+#define TENON_SUMS208(c) TENON_SUMS192(c), TENON_FOUR(c, 96), TENON_FOUR(c, 100)
+#define TENON_SUMS224(c) TENON_SUMS208(c), TENON_FOUR(c, 104), TENON_FOUR(c, 108)
+#define TENON_SUMS240(c) TENON_SUMS224(c), TENON_FOUR(c, 112), TENON_FOUR(c, 116)
+#define TENON_SUMS256(c) TENON_SUMS240(c), TENON_FOUR(c, 120), TENON_FOUR(c, 124)
+#define TENON_NAMES16 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define TENON_NAMES32 TENON_NAMES16 ",%8,%9,%10,%11,%12,%13,%14,%15"
+#define TENON_NAMES48 TENON_NAMES32 ",%16,%17,%18,%19,%20,%21,%22,%23"
+#define TENON_NAMES64 TENON_NAMES48 ",%24,%25,%26,%27,%28,%29,%30,%31"
+#define TENON_NAMES80 TENON_NAMES64 ",%32,%33,%34,%35,%36,%37,%38,%39"
+#define TENON_NAMES96 TENON_NAMES80 ",%40,%41,%42,%43,%44,%45,%46,%47"
+#define TENON_NAMES112 TENON_NAMES96 ",%48,%49,%50,%51,%52,%53,%54,%55"
+#define TENON_NAMES128 TENON_NAMES112 ",%56,%57,%58,%59,%60,%61,%62,%63"
+#define TENON_NAMES144 TENON_NAMES128 ",%64,%65,%66,%67,%68,%69,%70,%71"
+#define TENON_NAMES160 TENON_NAMES144 ",%72,%73,%74,%75,%76,%77,%78,%79"
+#define TENON_NAMES176 TENON_NAMES160 ",%80,%81,%82,%83,%84,%85,%86,%87"
+#define TENON_NAMES192 TENON_NAMES176 ",%88,%89,%90,%91,%92,%93,%94,%95"
+#define TENON_NAMES208 TENON_NAMES192 ",%96,%97,%98,%99,%100,%101,%102,%103"
+#define TENON_NAMES224 TENON_NAMES208 ",%104,%105,%106,%107,%108,%109,%110,%111"
+#define TENON_NAMES240 TENON_NAMES224 ",%112,%113,%114,%115,%116,%117,%118,%119"
+#define TENON_NAMES256 TENON_NAMES240 ",%120,%121,%122,%123,%124,%125,%126,%127"
+#define TENON_FORM(n, constraint, operands, types, tail)                                              \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail   \
-               : TENON_SUMS##n : "l"(a), "l"(b))
+               : TENON_SUMS##n(constraint) : "l"(a), "l"(b))
 #define TENON_NARROW(n, operands, types)                                                              \
-  if constexpr (kTurnedB) TENON_FORM(n, operands, types, ", 1, 1, 1, 0, 1;");                         \
-  else TENON_FORM(n, operands, types, ", 1, 1, 1, 0, 0;")
+  if constexpr (kTurnedB) TENON_FORM(n, "+f", operands, types, ", 1, 1, 1, 0, 1;");                   \
+  else TENON_FORM(n, "+f", operands, types, ", 1, 1, 1, 0, 0;")
 #define TENON_WGMMA(n, operands)                                                                      \
   template <class T, bool kTurnedB>                                                                   \
-  DEVICE void wgmma(float (&sum)[(n) / 2], u64 a, u64 b) {                                            \
+  DEVICE void wgmma(SumOf<T> (&sum)[(n) / 2], u64 a, u64 b) {                                         \
     if constexpr (kSame<T, f16>) { TENON_NARROW(n, operands, "k16.f32.f16.f16"); }                    \
     if constexpr (kSame<T, bf16>) { TENON_NARROW(n, operands, "k16.f32.bf16.bf16"); }                 \
-    if constexpr (kSame<T, f32>) TENON_FORM(n, operands, "k8.f32.tf32.tf32", ", 1, 1, 1;");           \
+    if constexpr (kSame<T, f32>) TENON_FORM(n, "+f", operands, "k8.f32.tf32.tf32", ", 1, 1, 1;");     \
+    if constexpr (kSame<T, f8>) TENON_FORM(n, "+f", operands, "k32.f32.e4m3.e4m3", ", 1, 1, 1;");     \
+    if constexpr (kSame<T, i8>) TENON_FORM(n, "+r", operands, "k32.s32.s8.s8", ", 1;");               \
+    if constexpr (kSame<T, u8>) TENON_FORM(n, "+r", operands, "k32.s32.u8.s8", ", 1;");               \
   }
 
-/// sum[64 x n] += a[64 x 32 bytes] * b[n x 32 bytes].
+/// sum[64 x n] += a[64 x 32 bytes] * b[n x 32 bytes], where T is a's type, and b is signed.
 TENON_WGMMA(32, "%16, %17")
+TENON_WGMMA(48, "%24, %25")
 TENON_WGMMA(64, "%32, %33")
+TENON_WGMMA(80, "%40, %41")
 TENON_WGMMA(96, "%48, %49")
 TENON_WGMMA(128, "%64, %65")
+TENON_WGMMA(144, "%72, %73")
 TENON_WGMMA(192, "%96, %97")
 TENON_WGMMA(256, "%128, %129")
 // clang-format on

@@ -120,6 +120,15 @@ TEST(GenericKernelsOnHost, Products) {
   expect_like_cpu(cases);
 }
 
+TEST(GenericKernelsOnHost, ScaledProducts) {
+  std::vector<Case> cases;
+  for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3})
+    for (Case& one : scaled_cases(dtype))
+      if (one.name.starts_with("odd") || one.name.starts_with("depthwise") || one.name.starts_with("quantised"))
+        cases.push_back(std::move(one));
+  expect_like_cpu(cases);
+}
+
 TEST(GenericKernelsOnHost, OtherPrimitives) { expect_like_cpu(other_cases()); }
 
 TEST(GenericKernelsOnHost, RandomGraphs) {

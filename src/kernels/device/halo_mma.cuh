@@ -1,0 +1,169 @@
+// A 2-D convolution of few channels on mma.sync. Where an implicit matrix product fetches every pixel once per tap,
+// this brings a tile's input, halo included, into shared memory once, and keeps the weights there for all its tiles.
+//
+// A tile is kTileHeight by 16 pixels of kTileColumns channels. Its warps split it into kWarpsN groups of columns and
+// into kBands rows each, so that a row of input, once in registers, serves every tap above and below it. The input has
+// its channels last, starting on 16 bytes. The weights are [column, tap, kDepthBytes], with shuffled columns.
+#pragma once
+
+#include "kernels/device/fragment.cuh"
+#include "kernels/device/ptx_sm75.cuh"
+
+namespace tenon::device {
+
+template <class P>
+struct HaloConvolution {
+  using Index = typename P::Index;
+  using Operand = typename P::Operand;
+  static constexpr int kWarpColumns = P::kTileColumns / P::kWarpsN, kPairs = kWarpColumns / 16;
+  using Sums = Fragment<P, kWarpColumns>;
+
+  // With an odd number of 16-byte chunks from one to the next, eight rows fall in different banks.
+  static constexpr int kPixelBytes = P::kDepthBytes + 16;
+  static constexpr int kFilterBytes = P::kFilterHeight * P::kFilterWidth * P::kDepthBytes + 16;
+  // A line of the halo is sorted by the remainder of x over the stride, so that one tap's pixels are neighbours.
+  static constexpr int kPhaseWidth = divide_up(P::kHaloWidth, P::kStrideX);
+  static constexpr int kLineBytes = P::kStrideX * kPhaseWidth * kPixelBytes, kHaloBytes = P::kHaloHeight * kLineBytes;
+  static_assert(P::kTileColumns * kFilterBytes + P::kStages * kHaloBytes <= P::kSharedBytes);
+  static_assert(P::kTileHeight * P::kWarpsN == P::kThreads / 32 * P::kBands && kWarpColumns % 16 == 0);
+
+  struct Tile {
+    Index image;
+    int top, left;
+  };
+
+  const P& problem;
+  const u32 weights;
+  const int lane = threadIdx.x % 32;
+  const int warp_row = threadIdx.x / 32 / P::kWarpsN * P::kBands;
+  const int warp_column = threadIdx.x / 32 % P::kWarpsN * kWarpColumns;
+  const Index first_column = blockIdx.y * P::kTileColumns;
+  const u32 tiles_across = divide_up(problem.out_width(), 16);
+  const u32 tiles_down = divide_up(problem.out_height(), P::kTileHeight);
+  const Index tiles = problem.images() * tiles_down * tiles_across;
+
+  static DEVICE u32 offset_in_line(u32 x) { return (x % P::kStrideX * kPhaseWidth + x / P::kStrideX) * kPixelBytes; }
+  DEVICE u32 halo_at(int stage) const { return weights + P::kTileColumns * kFilterBytes + stage * kHaloBytes; }
+  DEVICE Tile tile_at(typename P::Unsigned index) const {
+    return {Index(index / (tiles_down * tiles_across)), int(index / tiles_across % tiles_down * P::kTileHeight),
+            int(index % tiles_across * 16)};
+  }
+
+  DEVICE void fetch_weights() const {
+    constexpr u32 kChunks = kFilterBytes / 16 - 1;
+    const char* const from = reinterpret_cast<const char*>(problem.b()) + first_column * kChunks * 16;
+#pragma unroll 4
+    for (u32 i = threadIdx.x; i < P::kTileColumns * kChunks; i += P::kThreads) {
+      ChunkCopy copy;
+      copy.begin(weights + (i + i / kChunks) * 16, from + i * 16, 16), copy.end();
+    }
+  }
+
+  /// A thread keeps one chunk of one column of the halo, and goes down it, so that only y changes.
+  DEVICE void fetch_halo(Index index, int stage) const {
+    constexpr int kChunks = P::kDepthBytes / 16, kLineChunks = P::kHaloWidth * kChunks;
+    constexpr int kLinesAtOnce = greater(P::kThreads / kLineChunks, 1);
+    const Tile tile = tile_at(index);
+    const int top = tile.top * P::kStrideY - problem.pad_top(), left = tile.left * P::kStrideX - problem.pad_left();
+#pragma unroll
+    for (int pass = 0; pass < divide_up(kLineChunks, P::kThreads); ++pass) {
+      const u32 i = pass * P::kThreads + threadIdx.x, first_line = i / kLineChunks;
+      const u32 x = i % kLineChunks / kChunks, chunk = i % kChunks;
+      if (first_line >= kLinesAtOnce) continue;
+      const int bytes =
+          u32(left + x) < u32(problem.width()) ? lesser(greater<int>(P::kPixelDataBytes - chunk * 16, 0), 16) : 0;
+      const u32 to = halo_at(stage) + first_line * kLineBytes + offset_in_line(x) + chunk * 16;
+      const Index from =
+          problem.offset(tile.image, int(top + first_line), int(left + x)) + chunk * (16 / int(sizeof(Operand)));
+#pragma unroll
+      for (int line = 0; line < P::kHaloHeight; line += kLinesAtOnce) {
+        if (line + first_line >= P::kHaloHeight) break;
+        const bool real = bytes > 0 && u32(top + first_line + line) < u32(problem.height());
+        ChunkCopy copy;
+        copy.begin(to + line * kLineBytes, problem.a() + (real ? from + problem.offset(0, line, 0) : 0),
+                   real ? bytes : 0);
+        copy.end();
+      }
+    }
+  }
+
+  DEVICE void multiply(Sums (&sums)[P::kBands], int stage) const {
+    constexpr int kLines = (P::kBands - 1) * P::kStrideY + (P::kFilterHeight - 1) * P::kDilationY + 1;
+    const u32 pixels = halo_at(stage) + warp_row * P::kStrideY * kLineBytes + lane % 16 * kPixelBytes + lane / 16 * 16;
+    const u32 filters = weights + (warp_column + lane / 16 * 8 + lane % 8) * kFilterBytes + lane / 8 % 2 * 16;
+#pragma unroll(P::kDepthBytes* kPairs > 192 ? 1 : P::kFilterWidth)
+    for (int across = 0; across < P::kFilterWidth; ++across)
+#pragma unroll
+      for (int k = 0; k < P::kDepthBytes; k += 32) {
+        u32 b[P::kFilterHeight][kPairs][4];
+#pragma unroll
+        for (int i = 0; i < P::kFilterHeight * kPairs; ++i)
+          load_matrices(b[i / kPairs][i % kPairs], filters + i % kPairs * 16 * kFilterBytes +
+                                                       (i / kPairs * P::kFilterWidth + across) * P::kDepthBytes + k);
+#pragma unroll
+        for (int line = 0; line < kLines; ++line) {
+          u32 a[4];
+          load_matrices(a, pixels + line * kLineBytes + offset_in_line(across * P::kDilationX) + k);
+#pragma unroll
+          for (int i = 0; i < P::kBands * P::kFilterHeight; ++i) {
+            const int band = i / P::kFilterHeight, down = i % P::kFilterHeight;
+            if (band * P::kStrideY + down * P::kDilationY != line) continue;
+#pragma unroll
+            for (int j = 0; j < 2 * kPairs; ++j)
+              mma<Operand>(sums[band].sum + 4 * j, a, b[down][j / 2][j % 2 * 2], b[down][j / 2][j % 2 * 2 + 1]);
+          }
+        }
+      }
+  }
+
+  DEVICE void make_tile(Index index, int stage) const {
+    const Tile tile = tile_at(index);
+    const auto corner = [&](int band) {
+      const Index y = lesser<Index>(tile.top + warp_row + band, problem.out_height() - 1);
+      const Index line = (tile.image * problem.out_height() + y) * problem.out_width();
+      return Corner<Index>{0, line + tile.left, first_column + warp_column, line + problem.out_width()};
+    };
+    Sums sums[P::kBands];
+    typename Sums::AllSides sides[P::kEarlySides ? P::kBands : 1];
+#pragma unroll
+    for (int band = 0; band < P::kBands; ++band) {
+      sums[band].start(problem, 0, first_column + warp_column);
+      if constexpr (P::kEarlySides) sides[band] = Sums::load_sides(problem, corner(band));
+    }
+    multiply(sums, stage);
+    Sums::scale(sums, problem, 0, first_column + warp_column);
+#pragma unroll
+    for (int band = 0; band < P::kBands; ++band) {
+      if (P::kRaggedHeight && tile.top + warp_row + band >= problem.out_height()) break;
+      if constexpr (P::kEarlySides)
+        sums[band].store(problem, corner(band), sides[band]);
+      else
+        sums[band].store(problem, corner(band));
+    }
+  }
+};
+
+template <class P>
+DEVICE void halo_mma(const P& problem) {
+  extern __shared__ __align__(128) char shared[];
+  release_dependents();
+  const HaloConvolution<P> conv{problem, shared_address(shared)};
+  conv.fetch_weights();
+  wait_for_dependencies();
+  conv.fetch_halo(blockIdx.x, 0);
+  int stage = 0;
+  for (typename P::Index tile = blockIdx.x; tile < conv.tiles; tile += gridDim.x, stage = P::kStages - 1 - stage) {
+    const bool more = tile + gridDim.x < conv.tiles;
+    ChunkCopy::close_group();
+    ChunkCopy::wait_for_groups<0>();
+    __syncthreads();  // This halo has arrived, and every warp has finished with the other.
+    if (P::kStages == 2 && more) conv.fetch_halo(tile + gridDim.x, 1 - stage);
+    conv.make_tile(tile, stage);
+    if (P::kStages == 1 && more) {
+      __syncthreads();  // Every warp has finished with the only halo.
+      conv.fetch_halo(tile + gridDim.x, 0);
+    }
+  }
+}
+
+}  // namespace tenon::device

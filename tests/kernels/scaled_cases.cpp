@@ -1,0 +1,73 @@
+#include "ir/quantization.h"
+#include "kernels/sketch.h"
+
+namespace tenon::testing {
+namespace {
+
+/// A product like `op` whose sums are multiplied by eighths, which keeps them exact.
+ValueId scaled(Sketch& s, const Op& op, ValueId x, const std::vector<int64_t>& weights, const Shape& shape) {
+  const int64_t channels = std::holds_alternative<Conv>(op) ? weights.front() : weights.back();
+  const auto constant = [&](DType dtype, const std::vector<int64_t>& sizes) {
+    return s.constant(exact_values(dtype, sizes, s.graph().values.size(), 0.125F));
+  };
+  const ValueId w = constant(is_float(s.dtype) ? s.dtype : DType::kI8, weights);
+  const ValueId bias = constant(DType::kF32, {channels});
+  return s.add(op, {x, w, bias, constant(DType::kF32, {channels})}, DType::kF32, shape);
+}
+
+ValueId convolve(Sketch& s, ValueId x, int64_t filters, int64_t size, int64_t stride = 1, int64_t groups = 1) {
+  const Shape in = s.shape_of(x);
+  return scaled(s, Conv{square(size, stride), groups}, x, {filters, in[1].constant() / groups, size, size},
+                {in[0], filters, ceil_div(in[2], Dim(stride)), ceil_div(in[3], Dim(stride))});
+}
+
+/// Four steps to a unit, so that some results tie and some saturate.
+ValueId quantize(Sketch& s, ValueId x, DType dtype) {
+  const Expr real = Expr::input(0, DType::kF32);
+  return s.add(Map{nearest(real * real.like(4), dtype)}, {x}, dtype, s.shape_of(x));
+}
+
+ValueId plus_residual(Sketch& s, ValueId y, DType dtype) {
+  const ValueId residual = s.cast(s.image(s.shape_of(y)), dtype);
+  const Expr sum = Expr::input(0, DType::kF32) + cast(Expr::input(1, dtype), DType::kF32);
+  return s.add(Map{sum}, {y, residual}, DType::kF32, s.shape_of(y));
+}
+
+}  // namespace
+
+std::vector<Case> scaled_cases(DType t) {
+  Cases cases;
+  cases.add("3x3 with a residual", t, [t](Sketch& s) {
+    s.image_out(quantize(s, s.relu(plus_residual(s, convolve(s, s.image({2, 64, 13, 11}), 128, 3), t)), t));
+  });
+  cases.add("1x1 over many tiles", t, [t](Sketch& s) {
+    s.image_out(quantize(s, plus_residual(s, convolve(s, s.image({3, 64, 127, 65}), 256, 1), t), t));
+  });
+  cases.add("deep, to floats", t,
+            [](Sketch& s) { s.image_out(s.cast(convolve(s, s.image({1, 528, 3, 3}), 264, 3), DType::kF16)); });
+  cases.add("odd channels, NCHW ports", t,
+            [t](Sketch& s) { s.out(quantize(s, convolve(s, s.in({2, 13, 7, 9}), 31, 3, 2), t)); });
+  cases.add("few channels", t,
+            [t](Sketch& s) { s.image_out(quantize(s, convolve(s, s.image({2, 16, 37, 40}), 48, 3), t)); });
+  cases.add("groups", t,
+            [t](Sketch& s) { s.image_out(quantize(s, convolve(s, s.image({2, 96, 9, 8}), 66, 3, 1, 3), t)); });
+  cases.add("depthwise, then pooled", t, [t](Sketch& s) {
+    const ValueId y = quantize(s, convolve(s, s.image({2, 48, 11, 13}), 48, 3, 1, 48), t);
+    s.image_out(s.pool(y, {Reduction::kMax, square(3, 2)}));
+  });
+  cases.add("linear layers over the whole range", t, [t](Sketch& s) {
+    const ValueId hidden = quantize(s, scaled(s, MatMul{}, s.in({130, 520}), {520, 400}, {130, 400}), t);
+    // Few terms, since the tensor cores sum float8 products in fewer bits than float32 has.
+    const ValueId some = s.slice(hidden, 1, 16, is_float(t) ? 2 : 200);
+    s.out(hidden);
+    s.out(scaled(s, MatMul{}, some, {s.shape_of(some)[1].constant(), 80}, {130, 80}));
+  });
+  cases.add("quantised twice", t, [t](Sketch& s) {
+    const Expr real = Expr::input(0, DType::kF32), steps = cast(nearest(real * real.like(8), t), DType::kF32);
+    const ValueId y = convolve(s, s.image({1, 32, 5, 5}), 32, 3);
+    s.image_out(s.add(Map{nearest(steps * real.like(0.5), t)}, {y}, t, s.shape_of(y)));
+  });
+  return cases.take();
+}
+
+}  // namespace tenon::testing

@@ -1,0 +1,71 @@
+// What the kernels' cases are written with.
+#pragma once
+
+#include "ir/builder.h"
+#include "kernels/cases.h"
+#include "kernels/view.h"
+#include "passes/passes.h"
+
+namespace tenon::testing {
+
+inline Tensor exact_values(DType dtype, const std::vector<int64_t>& shape, uint64_t seed, float unit) {
+  if (!is_float(dtype)) return random_tensor(dtype, shape, seed, is_unsigned(dtype) ? 0 : -3, 3);
+  Tensor values = convert(random_tensor(DType::kI8, shape, seed, -2, 2), DType::kF32);
+  for (float& value : values.elements<float>()) value *= unit;
+  return convert(values, dtype);
+}
+
+/// A builder that names its ports and makes up its weights.
+struct Sketch : Builder {
+  DType dtype;
+
+  Sketch(Graph& graph, DType dtype) : Builder(graph), dtype(dtype) {}
+  ValueId in(const Shape& shape) { return input(format("x{}", graph().inputs.size()), dtype, shape); }
+  void out(ValueId value) { output(format("y{}", graph().outputs.size()), value); }
+  ValueId weights(const std::vector<int64_t>& shape) {
+    return constant(exact_values(dtype, shape, graph().values.size(), 0.125F));
+  }
+  Shape shape_of(ValueId value) { return graph()[value].shape; }
+
+  // Ports with the channels last need no copy, so the kernel under test touches the guarded buffers itself.
+  ValueId image(const Shape& shape) {
+    const int rank = static_cast<int>(shape.size());
+    std::vector<int> perm = axis_range(0, rank - 1);
+    perm.insert(perm.begin() + 1, rank - 1);
+    return transpose(in(transposed({.shape = shape, .strides = shape}, channels_last(rank)).shape), perm);
+  }
+  void image_out(ValueId value) { out(transpose(value, channels_last(graph()[value].rank()))); }
+
+  ValueId convolve(ValueId x, int64_t filters, const Window& window, int64_t groups = 1, bool bias = true) {
+    std::vector<int64_t> shape = {filters, shape_of(x)[1].constant() / groups};
+    for (const WindowAxis& axis : window) shape.push_back(axis.size);
+    return conv(x, weights(shape), bias ? std::optional(weights({filters})) : std::nullopt, {window, groups});
+  }
+  ValueId relu(ValueId x) {
+    return elementwise({x}, [](auto v) { return max(v[0], v[0].like(0)); });
+  }
+  ValueId plus(ValueId a, ValueId b) {
+    return elementwise({a, b}, [](auto v) { return v[0] + v[1]; });
+  }
+};
+
+inline Window square(int64_t size, int64_t stride = 1, int64_t dilation = 1, size_t axes = 2) {
+  return Window(axes, {size, stride, dilation, size / 2 * dilation, size / 2 * dilation});
+}
+
+class Cases {
+ public:
+  void add(const std::string& name, DType dtype, const std::function<void(Sketch&)>& draw) {
+    Case& added = cases_.emplace_back(Case{format("{} ({})", name, name_of(dtype))});
+    Sketch sketch(added.graph, dtype);
+    draw(sketch);
+    optimize(added.graph);
+    apply_precision(added.graph, Precision::kTf32);
+  }
+  std::vector<Case> take() { return std::move(cases_); }
+
+ private:
+  std::vector<Case> cases_;
+};
+
+}  // namespace tenon::testing
