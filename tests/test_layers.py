@@ -33,6 +33,7 @@ PUBLIC_HEADERS = {
     "tensor.h": "base",
     "runtime.h": "runtime",
     "pipeline.h": "pipeline",
+    "detect.h": "pipeline",
 }
 
 

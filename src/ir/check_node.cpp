@@ -324,14 +324,22 @@ class Checker {
     expect(x(3).dtype == DType::kF32 && x(3).shape == Shape{channels, 3}, "three float32 numbers per channel");
   }
 
-  void check(const Suppress&) const {
-    expect(node_.inputs.size() == 4, "four inputs");
+  void check(const Suppress& op) const {
+    expect(node_.inputs.size() == 6, "six inputs");
     expect(y().dtype == DType::kI64 && y().rank() == 2, "an int64 output of 2 axes");
-    expect(is_float(x().dtype) && x().rank() == 3 && x().shape[0] == y().shape[0] && x().shape[2] == 4,
+    const Dim& rows = y().shape[0];
+    expect(is_float(x().dtype) && x().rank() == 3 && x().shape[0] == rows &&
+               x().shape[2] == (op.coding == BoxCoding::kOriented ? 5 : 4),
            "a row of boxes for each row of the output");
-    expect(x(1).dtype == DType::kI64 && x(1).shape == Shape{y().shape[0]}, "an int64 count for each row");
-    expect(is_float(x(2).dtype) && x(2).rank() == 0 && x(3).dtype == DType::kI64 && x(3).rank() == 0,
-           "a float threshold and an int64 limit");
+    expect(is_float(x(1).dtype) && x(1).rank() == 3 && x(1).shape[0] == rows && x(1).shape[2].min() > 0,
+           "scores for each position");
+    expect(x(2).dtype == DType::kI32 && x(2).shape == Shape{rows, x(1).shape[1]}, "an int32 class for each position");
+    for_sampled_symbols([&](std::span<const int64_t> symbol_values) {
+      const int64_t boxes = x().shape[1].evaluate(symbol_values), length = x(1).shape[1].evaluate(symbol_values);
+      expect(boxes > 0 ? length % boxes == 0 : length == 0, "as many positions for each box");
+    });
+    expect(x(3).rank() == 0 && x(4).rank() == 0 && x(5).rank() == 0, "three scalars");
+    expect(op.most_candidates > 0, "room for a candidate");
   }
 
   const Graph& graph_;

@@ -65,7 +65,10 @@ std::string settings(const Scatter& op) {
 }
 std::string settings(const Resample& op) { return op.channels_last ? "channels_last" : ""; }
 
-std::string settings(const Suppress&) { return {}; }
+std::string settings(const Suppress& op) {
+  constexpr std::string_view kCodings[] = {"corners", "center", "oriented"};
+  return format("{} most_candidates={}", kCodings[static_cast<int>(op.coding)], op.most_candidates);
+}
 std::string settings(const Measure& op) { return format("symbol={}", op.symbol); }
 std::string settings(const If& op) { return op.condition.to_string(); }
 std::string settings(const Loop& op) {

@@ -1,6 +1,7 @@
 #include "onnx/import.h"
 
 #include <algorithm>
+#include <sstream>
 
 #include "onnx/batch_check.h"
 #include "onnx/importer.h"
@@ -88,6 +89,29 @@ std::optional<WidenedBatch> try_widened_batch(const ModelDef& model, const Sourc
   return batch;
 }
 
+/// Ultralytics' dynamic exports leave the image's size open, and record the one that they were made for.
+ImportOptions with_recorded_size(const ModelDef& model, ImportOptions options, std::vector<std::string>& notices) {
+  const auto recorded = model.metadata.find("imgsz");
+  if (recorded == model.metadata.end() || !options.shapes.empty() || !options.known_inputs.empty() ||
+      model.graph.inputs.size() != 1) {
+    return options;
+  }
+  const InputDef& input = model.graph.inputs.front();
+  const std::vector<DeclaredDim> declared = input.shape.value_or(std::vector<DeclaredDim>());
+  std::istringstream text(recorded->second);
+  char open = 0, comma = 0;
+  int64_t height = 0, width = 0;
+  if (!(text >> open >> height >> comma >> width) || open != '[' || height < 1 || width < 1 || declared.size() != 4 ||
+      !declared[1].size || declared[2].size || declared[3].size) {
+    return options;
+  }
+  const std::vector<int64_t> sizes = {declared[0].size.value_or(1), *declared[1].size, height, width};
+  for (const int64_t size : sizes) options.shapes[input.name].push_back({size, size, size});
+  notices.push_back(tenon::format("input {} is dynamic, taken as {} from the metadata. For other sizes, give --shape",
+                                  quote(input.name), join(sizes, "x")));
+  return options;
+}
+
 }  // namespace
 }  // namespace onnx
 
@@ -97,7 +121,8 @@ ImportedModel import_model(const SourceModel& source, const ImportOptions& optio
     fail(ErrorCode::kInvalidFile, "the model {} has no outputs. Export it again", quote(source.name));
   onnx::require_supported_operators(model);
   std::vector<std::string> notices;
-  const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(model.graph, options, notices);
+  const std::vector<onnx::SettledInput> inputs =
+      onnx::settle_inputs(model.graph, onnx::with_recorded_size(model, options, notices), notices);
   ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized) {
     std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, source, sized, options.known_inputs);
     return onnx::lower_model(model, source, sized, options.known_inputs, batch ? &*batch : nullptr);

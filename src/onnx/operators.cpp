@@ -11,7 +11,9 @@ const Operator* find_by_name(const NodeDef& node) {
   const std::vector<Operator>& table = all_operators();
   const auto found = std::lower_bound(table.begin(), table.end(), node.type,
                                       [](const Operator& op, const std::string& name) { return op.name < name; });
-  return node.domain.empty() && found != table.end() && found->name == node.type ? &*found : nullptr;
+  // TensorRT finds its plugins by name alone, so exporters put them in any domain.
+  const bool is_known_domain = node.domain.empty() || node.type.ends_with("_TRT");
+  return is_known_domain && found != table.end() && found->name == node.type ? &*found : nullptr;
 }
 
 std::string describe_unsupported(const NodeDef& node, int64_t opset) {
@@ -33,13 +35,13 @@ const std::vector<Operator>& all_operators() {
   static const std::vector<Operator> table = [] {
     std::vector<Operator> rows;
     for (const Operators family :
-         {elementwise_operators(),  activation_operators(), shape_operators(),    generator_operators(),
-          reduction_operators(),    matrix_operators(),     window_operators(),   normalization_operators(),
-          indexing_operators(),     resize_operators(),     sampling_operators(), quantization_operators(),
-          attention_operators(),    recurrent_operators(),  flow_operators(),     sequence_operators(),
-          compaction_operators(),   loss_operators(),       signal_operators(),   scatter_operators(),
-          selection_operators(),    bit_operators(),        region_operators(),   ngram_operators(),
-          packed_block_operators(), random_operators()})
+         {elementwise_operators(),  activation_operators(), shape_operators(),        generator_operators(),
+          reduction_operators(),    matrix_operators(),     window_operators(),       normalization_operators(),
+          indexing_operators(),     resize_operators(),     sampling_operators(),     quantization_operators(),
+          attention_operators(),    recurrent_operators(),  flow_operators(),         sequence_operators(),
+          compaction_operators(),   loss_operators(),       signal_operators(),       scatter_operators(),
+          selection_operators(),    bit_operators(),        region_operators(),       ngram_operators(),
+          packed_block_operators(), random_operators(),     efficient_nms_operators()})
       rows.insert(rows.end(), family.begin(), family.end());
     std::sort(rows.begin(), rows.end(), [](const Operator& a, const Operator& b) { return a.name < b.name; });
     return rows;

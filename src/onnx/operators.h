@@ -48,6 +48,7 @@ Operators region_operators();
 Operators ngram_operators();
 Operators packed_block_operators();
 Operators random_operators();
+Operators efficient_nms_operators();
 
 /// Sorted by name.
 const std::vector<Operator>& all_operators();

@@ -175,6 +175,13 @@ TEST(CandidatesCompile, ForOtherArchitectures) {
   }
 }
 
+TEST(CandidatesCompile, Suppression) {
+  expect_compiles(suppress_cases(), target_for("sm_90a", KernelSet::kBest), 3);
+  size_t turn = 0;
+  for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"})
+    expect_compiles(every_nth(suppress_cases(), 6, turn++), target_for(arch, KernelSet::kBest), 1);
+}
+
 class CandidatesOnGpu : public ::testing::TestWithParam<DType> {};
 
 TEST_P(CandidatesOnGpu, Best) {
@@ -207,6 +214,11 @@ INSTANTIATE_TEST_SUITE_P(Products, ScaledOnGpu, ::testing::Values(DType::kI8, DT
 TEST(CandidatesOnAnyGpu, TuringsLoopAsPtx) {
   TENON_SKIP_WITHOUT_GPU();
   expect_like_cpu(product_cases(DType::kF16), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, Suppression) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(suppress_cases(), native_arch(device_info(0)), KernelSet::kBest, 3);
 }
 
 TEST(CandidatesOnAnyGpu, OtherPrimitives) {

@@ -240,21 +240,6 @@ std::vector<Case> other_cases() {
       s.out(s.softmax(s.in({3, 17, 5}), 1, true));
       s.out(s.softmax(s.in({2, s.symbol("length", 1, 301, 70000)}), 1));
     });
-  for (const DType t : {DType::kF16, DType::kF32})
-    cases.add("suppress", t, [](Sketch& s) {
-      // Boxes that mostly overlap their near neighbours, so that suppression crosses from one round to the next.
-      const Shape shape = {3, 701, 4};
-      const ValueId boxes = s.elementwise({s.in(shape)}, [](auto v) {
-        return v[0] + cast(Expr::index(1) / Expr::integer(3) + Expr::index(2) / Expr::integer(2) * Expr::integer(4),
-                           v[0].type());
-      });
-      const ValueId candidates = s.constant(tensor_from_integers(DType::kI64, {3}, std::vector<int64_t>{900, 0, 257}));
-      const ValueId threshold = s.constant(tensor_from_doubles(DType::kF32, {}, std::vector{0.3}));
-      for (const int64_t most : {7, 600})
-        s.out(s.add(Suppress{},
-                    {boxes, candidates, threshold, s.constant(tensor_from_integers(DType::kI64, {}, {&most, 1}))},
-                    DType::kI64, {3, 300}));
-    });
   add_resample(cases, DType::kF32, false, 3);
   add_resample(cases, DType::kF16, false, 1);
   add_resample(cases, DType::kU8, true, 3);

@@ -20,6 +20,8 @@ std::vector<Case> product_cases(DType dtype);
 std::vector<Case> scaled_cases(DType dtype);
 /// Scans, sorts and scatters. They are among the other cases.
 std::vector<Case> axis_cases();
+/// Non-maximum suppression. They are not among the other cases.
+std::vector<Case> suppress_cases();
 /// Every other primitive, and the views.
 std::vector<Case> other_cases();
 

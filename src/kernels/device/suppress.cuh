@@ -1,67 +1,83 @@
-// Greedy non-maximum suppression: kept[row, :] = the positions of the boxes that overlap no earlier kept box, then -1.
-// A team takes one row, kTeam boxes at a time, each member holding one. They first test their boxes against all that
-// are kept so far. Then the first that survives is kept, the others test against it, and so on until none is left.
+// Non-maximum suppression as ir/ops.h defines it: what its kernels share, and the generic one, where a thread takes a
+// row. That thread finds the next kPicked candidates with each pass over the row.
 #pragma once
 
-#include "kernels/device/team.cuh"
+#include "ir/suppress_math.h"
+#include "kernels/device/common.cuh"
 
 namespace tenon::device {
 
-struct Box {
-  float top, left, bottom, right;
+using suppression::kNoKey;
 
-  DEVICE float area() const { return (bottom - top) * (right - left); }
-  DEVICE bool overlaps(const Box& other, float threshold) const {
-    const float height = lesser(bottom, other.bottom) - greater(top, other.top);
-    const float width = lesser(right, other.right) - greater(left, other.left);
-    if (height <= 0 || width <= 0) return false;
-    const float shared = height * width;
-    return shared / (area() + other.area() - shared) > threshold;
+/// One row of the problem. Make it only after wait_for_dependencies().
+template <class P>
+struct SuppressRow {
+  using Index = typename P::Index;
+  using Box = typename P::Box;
+
+  const P& problem;
+  Index row;
+  float limit = Box::limit_for(static_cast<float>(problem.overlap()));
+  Index most = within_places(static_cast<double>(problem.most()));
+  bool agnostic = problem.agnostic() != 0;
+
+  DEVICE Index within_places(double count) const {
+    return count >= problem.places() ? problem.places() : count >= 0 ? static_cast<Index>(count) : 0;
   }
+  DEVICE int class_at(Index position) const { return problem.class_at(row, position); }
+  /// kNoKey if the position is no candidate.
+  DEVICE u64 key_at(Index position, int its_class) const {
+    if (its_class < 0) return kNoKey;
+    const Index column = lesser<Index>(its_class, problem.score_columns() - 1);
+    return suppression::key_of(problem.score(row, position, column), static_cast<u32>(position));
+  }
+  DEVICE u64 key_at(Index position) const { return key_at(position, class_at(position)); }
+  /// Only boxes of one group suppress one another.
+  DEVICE int group_at(Index position) const { return agnostic ? 0 : class_at(position); }
+  DEVICE Box box_at(Index position) const { return problem.box(row, position); }
+  DEVICE i64& kept(Index place) const { return problem.kept(row, place); }
 };
 
 template <class P>
 DEVICE void suppress(const P& problem) {
   using Index = typename P::Index;
-  using Threads = Team<P::kThreads, P::kTeam, true>;
-  // Rows take different numbers of turns, so a team with barriers needs the block to itself. It also has to span
-  // several warps: only then does `reduce` hold a barrier.
-  static_assert(P::kTeam == 1 || (P::kTeam == P::kThreads && P::kTeam > 32));
+  constexpr int kPicked = 64;
 
   release_dependents();
-  const Index row = static_cast<Index>(blockIdx.x) * Threads::kPerBlock + Threads::in_block();
-  const int member = Threads::member();
+  const Index row_number = thread_in_grid<P>();
   wait_for_dependencies();
-  if (row >= problem.rows()) return;
+  if (row_number >= problem.rows()) return;
+  const SuppressRow<P> row = {problem, row_number};
 
-  const auto box_at = [&](Index i) {
-    return Box{problem.corner(row, i, 0), problem.corner(row, i, 1), problem.corner(row, i, 2),
-               problem.corner(row, i, 3)};
+  Index count = 0, taken = 0;
+  const auto is_suppressed = [&](u64 key) {
+    const auto box = row.box_at(static_cast<u32>(key));
+    const int group = row.group_at(static_cast<u32>(key));
+    const auto by = [&](Index other) {
+      return row.group_at(other) == group && box.overlaps(row.box_at(other), row.limit);
+    };
+    for (Index i = 0; i < (P::kGreedy ? count : problem.length()); ++i)
+      if (P::kGreedy ? by(static_cast<Index>(row.kept(i))) : row.key_at(i) < key && by(i)) return true;
+    return false;
   };
-  const auto within = [](i64 count, Index size) {
-    return static_cast<Index>(greater<i64>(lesser<i64>(count, size), 0));
-  };
-  const Index candidates = within(problem.candidates(row), problem.length());
-  const Index most = within(problem.most(), problem.places());
-  const float threshold = problem.threshold();
 
-  Index count = 0;
-  for (Index first = 0; first < candidates && count < most; first += P::kTeam) {
-    bool alive = first + member < candidates;
-    const Box box = box_at(alive ? first + member : first);
-    for (Index i = 0; i < count && alive; ++i)
-      alive = !box.overlaps(box_at(static_cast<Index>(problem.kept(row, i))), threshold);
-    while (count < most) {
-      // The turn that finds no survivor is also the barrier between this round's stores and the next round's loads.
-      Vec<int, 1> winner = {{alive ? member : P::kTeam}};
-      Threads::reduce(winner, [](int a, int b) { return lesser(a, b); });
-      if (winner.at[0] == P::kTeam) break;
-      if (member == winner.at[0]) problem.kept(row, count) = first + member;
-      ++count;
-      alive = alive && member != winner.at[0] && !box.overlaps(box_at(first + winner.at[0]), threshold);
+  u64 picked[kPicked];
+  int size = kPicked;
+  for (u64 lower = 0; size == kPicked && count < row.most && taken < P::kMostCandidates;) {
+    size = 0;
+    for (Index position = 0; position < problem.length(); ++position) {
+      const u64 key = row.key_at(position);
+      if (key < lower || key >= (size == kPicked ? picked[kPicked - 1] : kNoKey)) continue;
+      int slot = size < kPicked ? size++ : kPicked - 1;
+      for (; slot > 0 && picked[slot - 1] > key; --slot) picked[slot] = picked[slot - 1];
+      picked[slot] = key;
+    }
+    for (int i = 0; i < size && count < row.most && taken < P::kMostCandidates; ++i, ++taken) {
+      if (!is_suppressed(picked[i])) row.kept(count++) = static_cast<u32>(picked[i]);
+      lower = picked[i] + 1;
     }
   }
-  for (Index i = count + member; i < problem.places(); i += P::kTeam) problem.kept(row, i) = -1;
+  for (; count < problem.places(); ++count) row.kept(count) = -1;
 }
 
 }  // namespace tenon::device

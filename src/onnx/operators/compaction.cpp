@@ -134,19 +134,6 @@ void lower_unique(Lowering& n) {
   n.set_output(3, counts);
 }
 
-/// [rows, length, 4]: the boxes of each batch and class in `order`, as their least and greatest corners.
-ValueId corners_in_order(Lowering& n, ValueId boxes, ValueId order, const Dim& classes) {
-  const Expr row = Expr::index(0), which = Expr::index(2), two = Expr::integer(2);
-  const Expr box = Expr::fetch(1, kIndex, {row, Expr::index(1)}), axis = apply(ScalarOp::kRemainder, which, two);
-  const auto number = [&](const Expr& at) {
-    return Expr::fetch(0, n.dtype(boxes), {row / Expr::size(classes), box, at});
-  };
-  const Expr a = number(axis), b = number(axis + two), half = b / b.like(2);
-  const Expr corner =
-      n.flag("center_point_box") ? select(which < two, a - half, a + half) : select(which < two, min(a, b), max(a, b));
-  return n.map({boxes, order}, corner.type(), joined(n.shape(order), {4}), corner);
-}
-
 void lower_non_max_suppression(Lowering& n) {
   const Shape shape = shape_of_rank(n, n.input(1), 3, 3);
   const Dim rows = shape[0] * shape[1], &length = shape[2];
@@ -155,28 +142,27 @@ void lower_non_max_suppression(Lowering& n) {
   const auto setting = [&](int input, DType dtype) {
     return n.has_input(input) ? to_scalar(n, n.input(input)) : filled(n, dtype, {}, 0);
   };
+  // Each class of each image is a row of its own.
   const ValueId scores = n.reshape(n.input(1), {rows, length});
-  ValueId candidates = n.map({}, kIndex, {rows}, Expr::size(length));
-  if (n.has_input(4)) {
-    const ValueId passes =
-        n.elementwise({scores, to_scalar(n, n.input(4))}, [](Exprs e) { return cast(e[1] < e[0], kIndex); });
-    candidates = flattened(n, n.reduce(passes, Reduction::kSum, {1}));
-  }
-  const ValueId order = n.sort(scores, {.axis = 1, .descending = true, .nan_is_least = true}, length);
+  const ValueId boxes = n.broadcast_to(insert_axis(n, n.input(0), 1), joined(shape, {4}));
+  const ValueId candidates = !n.has_input(4) ? filled(n, DType::kI32, {rows, length}, 0)
+                                             : n.elementwise({scores, to_scalar(n, n.input(4))}, [](Exprs e) {
+                                                 return cast(e[1] < e[0], DType::kI32) - Expr::integer(1, DType::kI32);
+                                               });
   const ValueId most = setting(2, kIndex);
   const Dim places = n.is_fixed(most) ? min(max(n.known_dim(most), 0), length) : length;
-  const ValueId kept =
-      n.add(Suppress{}, {corners_in_order(n, n.input(0), order, shape[1]), candidates, setting(3, DType::kF32), most},
-            kIndex, {rows, places});
+  const ValueId kept = n.add(Suppress{n.flag("center_point_box") ? BoxCoding::kCenter : BoxCoding::kCorners},
+                             {n.reshape(boxes, {rows, length, 4}), insert_axis(n, scores, 2), candidates,
+                              setting(3, DType::kF32), most, integer_scalar(n, kIndex, 1)},
+                             kIndex, {rows, places});
 
   const ValueId found = true_positions(n, n.elementwise({kept}, [](Exprs e) { return e[0].like(0) <= e[0]; }));
   const Expr flat = element_of(0, Expr::index(0)), row = flat / Expr::size(places), classes = Expr::size(shape[1]);
   const Expr place = Expr::fetch(1, kIndex, {row, apply(ScalarOp::kRemainder, flat, Expr::size(places))});
   const auto is_column = [](int64_t column) { return equal(Expr::index(1), Expr::integer(column)); };
   const Expr entry =
-      select(is_column(0), row / classes,
-             select(is_column(1), apply(ScalarOp::kRemainder, row, classes), Expr::fetch(2, kIndex, {row, place})));
-  n.set_output(n.map({found, kept, order}, kIndex, {n.shape(found)[0], 3}, entry));
+      select(is_column(0), row / classes, select(is_column(1), apply(ScalarOp::kRemainder, row, classes), place));
+  n.set_output(n.map({found, kept}, kIndex, {n.shape(found)[0], 3}, entry));
 }
 
 }  // namespace

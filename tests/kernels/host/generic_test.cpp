@@ -26,7 +26,8 @@ struct Prepared {
   std::vector<Launch> launches;
 };
 
-std::map<std::string, HostKernel> compile_for_host(const std::vector<Prepared>& all, const TemporaryFolder& folder) {
+std::map<std::string, HostKernel> compile_for_host(const std::vector<Prepared>& all, const TemporaryFolder& folder,
+                                                   bool cooperative) {
   constexpr int kParts = 2;
   std::map<std::string, HostKernel> kernels;
   std::vector<const Launch*> distinct;
@@ -37,7 +38,7 @@ std::map<std::string, HostKernel> compile_for_host(const std::vector<Prepared>& 
   parallel_for(kParts, [&](int64_t part) {
     const std::string source = folder / format("part{}.cpp", part), library = source + ".so";
     std::ofstream file(source);
-    file << "#include \"kernels/host/cuda_on_host.h\"\n";
+    file << format("#include \"kernels/host/{}.h\"\n", cooperative ? "block_on_host" : "cuda_on_host");
     for (size_t i = part; i < distinct.size(); i += kParts) {
       // Only the generated text may see these names change, so its header comes first.
       const std::string& text = distinct[i]->source;
@@ -45,12 +46,12 @@ std::map<std::string, HostKernel> compile_for_host(const std::vector<Prepared>& 
            << format(
                   "#define Problem Problem{0}\n#define {1} kernel{0}\n{2}#undef Problem\n#undef {1}\n"
                   "extern \"C\" void launch{0}(void** a, unsigned b, unsigned t) {{ "
-                  "launch_on_host(tenon::device::kernel{0}, a, b, t); }}\n",
-                  i, distinct[i]->entry, text);
+                  "{3}(tenon::device::kernel{0}, a, b, t); }}\n",
+                  i, distinct[i]->entry, text, cooperative ? "launch_blocks_on_host" : "launch_on_host");
     }
     file.close();
     const std::string command = format(
-        "'{}' -std=c++17 -w -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all "
+        "'{}' -std=c++17 -w -shared -fPIC -fno-gnu-unique -fsanitize=address,undefined -fno-sanitize-recover=all "
         "-I'{}/src' -I'{}/tests' '{}' -o '{}'",
         TENON_CXX, TENON_ROOT, TENON_ROOT, source, library);
     if (std::system(command.c_str()) != 0) fail(ErrorCode::kInternal, "failed: {}", command);
@@ -87,7 +88,8 @@ void run_on_host(const Launch& launch, HostKernel kernel, Memory& memory) {
   kernel(arguments.data(), step.grid[0].constant(), step.threads);
 }
 
-void expect_like_cpu(const std::vector<Case>& cases) {
+/// With the generic kernels, or with the cooperative `variant` of each task.
+void expect_like_cpu(const std::vector<Case>& cases, const std::string& variant = {}) {
   // The layouts and the copies are those that the tensor-core kernels get.
   const Target target = target_for("sm_80", KernelSet::kBest);
   std::vector<Prepared> all(cases.size());
@@ -95,11 +97,14 @@ void expect_like_cpu(const std::vector<Case>& cases) {
     all[i].schedule = make_schedule(cases[i].graph, target);
     for (const Task& task : all[i].schedule.tasks) {
       const std::vector<Candidate> candidates = candidates_for(task, target);
-      all[i].launches.push_back(std::ranges::find(candidates, true, &Candidate::generic)->generate());
+      const auto chosen = variant.empty() ? std::ranges::find(candidates, true, &Candidate::generic)
+                                          : std::ranges::find(candidates, variant, &Candidate::variant);
+      ASSERT_NE(chosen, candidates.end());
+      all[i].launches.push_back(chosen->generate());
     }
   }
   const TemporaryFolder folder;
-  const std::map<std::string, HostKernel> kernels = compile_for_host(all, folder);
+  const std::map<std::string, HostKernel> kernels = compile_for_host(all, folder, !variant.empty());
   for (size_t i = 0; i < cases.size(); ++i) {
     const auto& [name, graph] = cases[i];
     SCOPED_TRACE(name);
@@ -130,6 +135,12 @@ TEST(GenericKernelsOnHost, ScaledProducts) {
 }
 
 TEST(GenericKernelsOnHost, OtherPrimitives) { expect_like_cpu(other_cases()); }
+
+TEST(GenericKernelsOnHost, Suppression) { expect_like_cpu(suppress_cases()); }
+
+TEST(BlocksOnHost, Suppression) {
+  for (const char* variant : {"block 256", "block 1024"}) expect_like_cpu(suppress_cases(), variant);
+}
 
 TEST(GenericKernelsOnHost, RandomGraphs) {
   std::vector<Case> cases;
