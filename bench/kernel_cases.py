@@ -64,6 +64,7 @@ def kernel_cases(side: int = 8192) -> dict[str, KernelCase]:
     line = {"x": square["x"].reshape(-1)}
     indices = {"indices": random.integers(0, BINS, side * side, np.int32)}
     a, b = (floats(side // 2, side // 2).astype(np.float16) for _ in range(2))
+    sparse_b = b * random.permuted(np.resize(np.arange(4) < 2, (side // 2, side // 8, 4)), axis=2).reshape(b.shape).T
 
     def sum_over(title: str, *axes: int) -> KernelCase:
         nodes = node("ReduceSum", "x", "axes", keepdims=0)
@@ -105,5 +106,6 @@ def kernel_cases(side: int = 8192) -> dict[str, KernelCase]:
             {"scale": floats(side), "shift": floats(side)},
         ),
         "matmul": product("fp16 matmul, constant B", {"a": a}, {"b": b}),
+        "matmul_sparse": product("fp16 matmul, constant B of 2:4", {"a": a}, {"b": sparse_b}),
         "matmul_run_time": product("fp16 matmul, run-time B", {"a": a, "b": b}, {}),
     }

@@ -24,6 +24,7 @@ void add_direct_product(const Task& task, const Target& target, Candidates& cand
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);
 void add_halo_mma(const Task& task, const Target& target, Candidates& candidates);
+void add_sparse_products(const Task& task, const Target& target, Candidates& candidates);
 void add_stem_mma(const Task& task, const Target& target, Candidates& candidates);
 
 /// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.

@@ -14,17 +14,6 @@ namespace {
 // Biases are padded this far past the last column, which covers the overhang of any tile.
 constexpr int kBiasOverhang = 256;
 
-/// A convolution's weights as [group, column, taps..., depth], or a matrix as [batch..., column, depth].
-View columns_by_depth(const Gemm& gemm) {
-  const View& b = gemm.task.inputs[1];
-  if (!gemm.conv) return transposed(b, with_innermost(axis_range(0, b.rank()), b.rank() - 2));
-  View w = transposed(b, channels_last(b.rank()));
-  w.strides.insert(w.strides.begin(), gemm.columns * w.strides[0]);
-  w.shape[0] = gemm.columns;
-  w.shape.insert(w.shape.begin(), gemm.batches);
-  return w;
-}
-
 std::optional<DType> operand_type(const Op& op, std::span<const View> inputs, const Target& target) {
   if (!std::holds_alternative<Conv>(op) && !std::holds_alternative<MatMul>(op)) return std::nullopt;
   // A scaled product. Before Ada, float16 stands in for float8, every value of which it holds.
@@ -104,8 +93,18 @@ std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
 
 View Gemm::a() const { return conv ? task.inputs[0] : over_batches(task.inputs[0], task.output.shape); }
 
+View Gemm::columns_by_depth() const {
+  const View& given = task.inputs[1];
+  if (!conv) return transposed(given, with_innermost(axis_range(0, given.rank()), given.rank() - 2));
+  View w = transposed(given, channels_last(given.rank()));
+  w.strides.insert(w.strides.begin(), columns * w.strides[0]);
+  w.shape[0] = columns;
+  w.shape.insert(w.shape.begin(), batches);
+  return w;
+}
+
 View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run) const {
-  const View source = columns_by_depth(*this);
+  const View source = columns_by_depth();
   if (!constant_b) return over_batches(source, task.output.shape);
 
   const int column = conv ? 1 : source.rank() - 2;
@@ -113,7 +112,7 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   padded[column] = round_up(padded[column].constant(), column_multiple);
   padded.back() = round_up(padded.back().constant(), depth_multiple);
   const Shape strides = row_major_strides(padded);
-  const DType dtype = operand == DType::kU8 ? DType::kI8 : operand;
+  const DType dtype = weight_type();
   const auto make = [=] {
     Tensor packed = pack(source, dtype, typical(strides), product(padded).constant());
     if (dtype == DType::kF32) round_to_tf32(packed);
@@ -124,6 +123,21 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   const View packed =
       writer.packed({format("{} run {}", to_string(padded), run), make}, dtype, shape, row_major_strides(shape));
   return conv ? packed : over_batches(packed, task.output.shape);
+}
+
+Dim Gemm::chunks() const { return ceil_div(depth, Dim(16 / size_of(operand))) * taps; }
+
+void Gemm::write_row_copies(KernelWriter& writer, int row_bytes) const {
+  writer.constant("kRowBytes", row_bytes);
+  writer.constant("kWholeSteps",
+                  depth.is_multiple_of(16 / size_of(operand)) && chunks().is_multiple_of(row_bytes / 16));
+  writer.size_method("depth", depth);
+  writer.size_method("steps", ceil_div(chunks(), Dim(row_bytes / 16)));
+  if (conv)
+    write_window(writer, conv->window, a(), task.output.shape, depth);
+  else
+    write_single_tap(writer, offset_code(writer, a(), {{"batch", batch_axes}, {"row", row_axes}}));
+  writer.method("const Operand* a()", format("return {};", writer.pointer(a())));
 }
 
 int Gemm::direct_run(int fragment_columns) const {

@@ -37,6 +37,10 @@ struct Gemm {
   int64_t taps = 1;
 
   View a() const;
+  /// The type of B, which is signed even where A is not.
+  DType weight_type() const { return operand == DType::kU8 ? DType::kI8 : operand; }
+  /// B as given: [group, column, taps..., depth] or [batch..., column, depth].
+  View columns_by_depth() const;
   /// [batch..., column, tap * depth]. A constant is packed with each tap's depth padded to `depth_multiple`, its
   /// columns padded to `column_multiple` and shuffled into runs of `run`.
   View b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run) const;
@@ -46,6 +50,10 @@ struct Gemm {
                     std::optional<int> staged = {}) const;
   /// Adds tiles() and tile(index), which goes along a row of tiles first, and gives the number of tiles.
   Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns) const;
+  /// The 16-byte chunks along the whole depth.
+  Dim chunks() const;
+  /// Adds what the RowCopier of device/tile_copier.cuh needs, and steps().
+  void write_row_copies(KernelWriter& writer, int row_bytes) const;
   /// The longest run that fits a fragment of so many columns and 16 bytes of output.
   int direct_run(int fragment_columns) const;
   /// The lanes of the epilogue under that run.

@@ -3,7 +3,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/families.h"
-#include "kernels/window.h"
 
 namespace tenon {
 namespace {
@@ -28,9 +27,6 @@ constexpr MmaTile kMmaTiles[] = {
     {32, 64, 2, 2, 2, 256, 4},   {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
     {32, 16, 2, 1, 4, 256, 8},   {16, 16, 1, 1, 8, 512, 6}};
 
-/// The 16-byte chunks along the whole depth.
-Dim chunks_of(const Gemm& gemm) { return ceil_div(gemm.depth, Dim(16 / size_of(gemm.operand))) * gemm.taps; }
-
 int resident_blocks(const MmaTile& tile, const Target& target) {
   // Data-centre GPUs have room for two of the largest blocks, and the others for one.
   const bool roomy =
@@ -40,7 +36,6 @@ int resident_blocks(const MmaTile& tile, const Target& target) {
 }
 
 Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
-  const int per_chunk = 16 / size_of(gemm.operand), chunks_per_step = tile.row_bytes / 16;
   const int run = gemm.direct_run(tile.columns / tile.warps_n);
   KernelWriter writer("gemm_mma", gemm.task);
   gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run);
@@ -48,20 +43,10 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
   writer.constant("kWarpsM", tile.warps_m);
   writer.constant("kWarpsN", tile.warps_n);
   writer.constant("kWarpsK", tile.warps_k);
-  writer.constant("kRowBytes", tile.row_bytes);
   writer.constant("kStages", tile.stages);
   writer.constant("kEarlySides", gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
-  writer.constant("kWholeSteps",
-                  gemm.depth.is_multiple_of(per_chunk) && chunks_of(gemm).is_multiple_of(chunks_per_step));
-  writer.size_method("depth", gemm.depth);
-  writer.size_method("steps", ceil_div(chunks_of(gemm), Dim(chunks_per_step)));
-
-  const View a = gemm.a(), b = gemm.b(writer, per_chunk, 1, 2);
-  if (gemm.conv)
-    write_window(writer, gemm.conv->window, a, gemm.task.output.shape, gemm.depth);
-  else
-    write_single_tap(writer, offset_code(writer, a, {{"batch", gemm.batch_axes}, {"row", gemm.row_axes}}));
-  writer.method("const Operand* a()", format("return {};", writer.pointer(a)));
+  gemm.write_row_copies(writer, tile.row_bytes);
+  const View b = gemm.b(writer, 16 / size_of(gemm.operand), 1, 2);
   writer.method("const auto* b()", format("return {};", writer.pointer(b)));
   writer.size_method("b_depth", b.shape.back());
   const AxisGroups b_groups = {{"batch", axis_range(0, b.rank() - 2)}, {"column", {b.rank() - 2}}};
@@ -70,7 +55,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
 }
 
 double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
-  const double steps = static_cast<double>(ceil_div(chunks_of(gemm).typical(), int64_t{tile.row_bytes / 16}));
+  const double steps = static_cast<double>(ceil_div(gemm.chunks().typical(), int64_t{tile.row_bytes / 16}));
   const double depth_bytes = steps * tile.row_bytes;
   const double tensor_cycles = 1.3 * tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
   // Each warp reads its own rows and columns from shared memory, 128 bytes a cycle, after the copies wrote them once.
@@ -89,7 +74,7 @@ double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& targ
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates) {
   const std::optional<Gemm> gemm = Gemm::of(task, target);
   if (!gemm || gemm->turned_b) return;
-  const int64_t depth_bytes = 16 * chunks_of(*gemm).max();
+  const int64_t depth_bytes = 16 * gemm->chunks().max();
   for (MmaTile tile : kMmaTiles) {
     while (tile.row_bytes / 2 >= std::max<int64_t>(depth_bytes, 32)) tile.row_bytes /= 2;
     tile.warps_k = std::min(tile.warps_k, tile.row_bytes / 32);

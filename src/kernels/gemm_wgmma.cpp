@@ -3,23 +3,10 @@
 
 #include "base/arithmetic.h"
 #include "kernels/families.h"
-#include "kernels/tma.h"
+#include "kernels/tma_ring.h"
 
 namespace tenon {
 namespace {
-
-constexpr int kMultiprocessorSharedBytes = 228 * 1024;
-constexpr int kReservedSharedBytes = 1024;  // For each block.
-constexpr int kBarrierBytes = 256;
-
-/// How the depth is cut into what one copy moves.
-struct Blocking {
-  int row_bytes = 128;
-  int elements = 0;
-  Dim per_tap;
-  int per_step = 1;
-  Dim steps;
-};
 
 struct WgmmaTile {
   int rows, columns, consumers;
@@ -57,27 +44,15 @@ Blocking blocking_of(const Gemm& gemm) {
   return best;
 }
 
-MatrixView like_output(const Gemm& gemm, const View& view) {
-  return {view, gemm.batch_axes, gemm.row_axes, gemm.column_axis};
-}
 MatrixView as_b(const Gemm& gemm, const View& b) {
   const int column = b.rank() - 2, depth = column + 1;
   return {b, axis_range(0, column), {gemm.turned_b ? depth : column}, gemm.turned_b ? column : depth};
 }
 
-bool needs_im2col(const Gemm& gemm) {
-  const auto is_pointwise = [](const WindowAxis& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad_before == Dim(0) && axis.pad_after == Dim(0);
-  };
-  return gemm.conv &&
-         !(std::ranges::all_of(gemm.conv->window, is_pointwise) && is_mappable(like_output(gemm, gemm.a())));
-}
-
 bool operands_are_mappable(const Gemm& gemm) {
-  if (gemm.depth.min() == 0 || gemm.rows.max() > INT32_MAX / 2) return false;
+  if (!a_is_mappable(gemm)) return false;
   KernelWriter scratch("", gemm.task);
-  return is_mappable(as_b(gemm, gemm.b(scratch, 16, 1, 2))) &&
-         (needs_im2col(gemm) ? is_mappable(gemm.a(), gemm.conv->window) : is_mappable(like_output(gemm, gemm.a())));
+  return is_mappable(as_b(gemm, gemm.b(scratch, 16, 1, 2)));
 }
 
 bool can_stage_output(const Gemm& gemm) {
@@ -107,44 +82,6 @@ int stage_bytes(const WgmmaTile& tile, const Blocking& blocking) {
 int bytes_beside_ring(const Gemm& gemm, const WgmmaTile& tile) {
   const int per_output = (tile.staged ? size_of(gemm.task.output.dtype) : 0) + (tile.split - 1) * 4;
   return tile.rows * tile.columns * per_output + kBarrierBytes;
-}
-
-std::string operand_map(KernelWriter& writer, const View& view, TensorMapRecipe recipe) {
-  recipe.round_to_tf32 = view.dtype == DType::kF32;
-  return writer.tensor_map(view, std::move(recipe));
-}
-
-/// Adds a_origin and load_a, and gives the map's name.
-std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking) {
-  const View a = gemm.a();
-  std::string map, origin, load;
-  const std::string first_channel = gemm.conv ? format("tile.batch * {}", writer.size(gemm.depth)) : "0";
-  if (needs_im2col(gemm)) {
-    const Window& window = gemm.conv->window;
-    const auto along = [&](int axis) {
-      return coordinate_code(writer, gemm.task.output.shape, {{"tile.row", gemm.row_axes}}, axis);
-    };
-    std::vector<std::string> coordinates = {first_channel}, distances;
-    int64_t inner_blocks = blocking.per_tap.constant();
-    for (int i = static_cast<int>(window.size()); i-- > 0; inner_blocks *= window[i].size) {
-      coordinates.push_back(format("{} * {} - {}", along(i + 2), window[i].stride, writer.size(window[i].pad_before)));
-      distances.push_back(format("u16(block / {} % {} * {})", inner_blocks, window[i].size, window[i].dilation));
-    }
-    coordinates.push_back(along(0));
-    map = operand_map(writer, a, im2col_map(a, window, tile.rows, blocking.row_bytes));
-    origin = format("Coordinates<{}>{{{{int({})}}}}", coordinates.size(), join(coordinates, "), int("));
-    load = format("at.at[0] += block % {} * {}; load_pixels(to, {}, barrier, at, {{{{{}}}}});",
-                  blocking.per_tap.constant(), blocking.elements, map, join(distances, ", "));
-  } else {
-    const MatrixView matrix = like_output(gemm, a);
-    map = operand_map(writer, a, tiled_map(matrix, tile.rows, blocking.row_bytes));
-    origin = tiled_coordinates(writer, matrix, "tile.batch", "tile.row", first_channel);
-    load = format("at.at[0] += block * {}; load_box(to, {}, barrier, at);", blocking.elements, map);
-  }
-  writer.method("auto a_origin(const At& tile)", format("return {};", origin));
-  writer.line("template <int kRank>");
-  writer.method("void load_a(u32 to, u32 barrier, Coordinates<kRank> at, u32 block)", load);
-  return map;
 }
 
 std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
@@ -186,30 +123,21 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   const int run = !gemm.constant_b ? 2 : tile.staged ? 2 * direct_run : direct_run;
   const std::optional<int> side = tile.staged ? side_to_stage(gemm) : std::nullopt;
   const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
-  // With many sums the producer is a whole warpgroup, so that it can hand its registers to the consumers.
-  // ptxas wants one instruction's sums to fit in the registers that a thread starts with, which rules out 64x256.
-  const bool hands_over = tile.sums_per_thread() >= 96 && tile.rows > 64;
-  const int threads = 128 * tile.consumers + (hands_over ? 128 : 32);
-  const int at_launch = 65536 / (threads * tile.resident) / 8 * 8;
 
   KernelWriter writer("gemm_wgmma", gemm.task);
   gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run, side);
   const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns);
-  writer.constant("kConsumers", tile.consumers);
-  writer.constant("kConsumerRegisters",
-                  hands_over ? (at_launch * (tile.consumers + 1) - 40) / tile.consumers / 8 * 8 : 0);
-  writer.constant("kRowBytes", blocking.row_bytes);
-  writer.constant("kBlocksPerStep", blocking.per_step);
-  writer.constant("kStages", tile.stages);
-  writer.constant("kSplit", tile.split);
-  writer.constant("kSharedBytes", shared_bytes);
+  // ptxas wants one instruction's sums to fit in the registers that a thread starts with, which rules out 64x256.
+  const bool hands_over = tile.sums_per_thread() >= 96 && tile.rows > 64;
+  const int threads = write_ring(writer, blocking,
+                                 {tile.consumers, tile.resident, hands_over, tile.stages, tile.split,
+                                  tile.columns * blocking.row_bytes, shared_bytes});
   writer.constant("kStaged", tile.staged);
   writer.constant("kStagedSide", side.has_value());
   writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <=
                                                      (tile.consumers * tile.resident > 2 ? 16 : 32));
-  writer.size_method("steps", blocking.steps);
   std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
-                                   write_a_loader(writer, gemm, tile, blocking)};
+                                   write_a_loader(writer, gemm, tile.rows, blocking)};
   if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
   writer.method("void prefetch_maps()", format("prefetch({});", join(maps, "); prefetch(")));
   return writer.finish({.grid = {tiles * tile.split, 1, 1},
@@ -263,8 +191,7 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
       for (const bool staged : {false, true}) {
         if (staged && (!stageable || split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0)) continue;
         tile.split = split, tile.staged = staged;
-        const int room =
-            std::min(target.shared_bytes, kMultiprocessorSharedBytes / tile.resident - kReservedSharedBytes);
+        const int room = shared_bytes_for_one(tile.resident, target);
         const double rounds = std::ceil(tiles / (target.multiprocessors * tile.resident));
         const double useful =
             std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / split), 2.0, 8.0);

@@ -23,11 +23,13 @@ int64_t typical_extent(View view) {
   return max_extent(view);
 }
 
-/// Eighths from -1/4 to 1/4, which every float type holds exactly.
+/// Eighths from -1/4 to 1/4, which every float type holds exactly. Zeros stay, since sparse kernels count on them.
 Tensor made_up_weights(const Tensor& like) {
   if (!is_float(like.dtype())) return like;
   Tensor weights = convert(random_tensor(DType::kI8, like.shape(), like.count(), -2, 2), DType::kF32);
-  for (float& value : weights.elements<float>()) value /= 8;
+  const Tensor given = convert(like, DType::kF32);
+  const float* original = given.elements<float>().data();
+  for (float& value : weights.elements<float>()) value = *original++ == 0 ? 0 : value / 8;
   return convert(weights, like.dtype());
 }
 

@@ -45,6 +45,10 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
     size_t most = 1;
     for (const Task& task : schedule.tasks) {
       candidates.push_back(candidates_for(task, target));
+      if (cases[index].name.starts_with("sparse") && task.inputs.size() >= 2) {
+        std::erase_if(candidates.back(), [](const Candidate& one) { return !one.variant.starts_with("sparse"); });
+        TENON_ASSERT(!candidates.back().empty());
+      }
       std::ranges::stable_sort(candidates.back(), {},
                                [&](const Candidate& one) { return tries[form_of(one.variant)]; });
       most = std::max(most, candidates.back().size());
@@ -165,6 +169,13 @@ TEST(CandidatesCompile, ScaledProducts) {
   }
 }
 
+TEST(CandidatesCompile, SparseProducts) {
+  size_t turn = 0;
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
+    for (const char* arch : {"sm_90a", "sm_89"})
+      expect_compiles(every_nth(sparse_cases(dtype), 3, turn++ % 3), target_for(arch, KernelSet::kBest), 2);
+}
+
 TEST(CandidatesCompile, ForOtherArchitectures) {
   size_t turn = 0;
   for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"}) {
@@ -210,6 +221,14 @@ TEST_P(ScaledOnGpu, EveryLoop) {
 
 INSTANTIATE_TEST_SUITE_P(Products, ScaledOnGpu, ::testing::Values(DType::kI8, DType::kU8, DType::kF8E4M3),
                          [](const auto& type) { return std::string(name_of(type.param)); });
+
+TEST(CandidatesOnAnyGpu, SparseProducts) {
+  TENON_SKIP_WITHOUT_GPU();
+  if (device_info(0).capability < 80) GTEST_SKIP() << "sparse tensor cores came with sm_80";
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
+    for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
+      expect_like_cpu(sparse_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
+}
 
 TEST(CandidatesOnAnyGpu, TuringsLoopAsPtx) {
   TENON_SKIP_WITHOUT_GPU();

@@ -18,6 +18,8 @@ struct Case {
 std::vector<Case> product_cases(DType dtype);
 /// Scaled products whose input has the 8-bit type `dtype`, and the kernels between them.
 std::vector<Case> scaled_cases(DType dtype);
+/// Products whose weights have two zeros in every four, with an input of 8 or 16 bits.
+std::vector<Case> sparse_cases(DType dtype);
 /// Scans, sorts and scatters. They are among the other cases.
 std::vector<Case> axis_cases();
 /// Non-maximum suppression. They are not among the other cases.

@@ -6,89 +6,9 @@
 // its warps split the tile kWarpsM by kWarpsN ways and each stage's depth kWarpsK ways.
 #pragma once
 
-#include "kernels/device/fragment.cuh"
-#include "kernels/device/ptx_sm75.cuh"
+#include "kernels/device/tile_copier.cuh"
 
 namespace tenon::device {
-
-/// The byte offset of a chunk in a tile, swizzled so that eight rows of one chunk fall in different banks.
-template <int kRowBytes>
-DEVICE u32 chunk_offset(u32 row, u32 chunk) {
-  constexpr int kChunks = kRowBytes / 16;
-  return row * kRowBytes + (chunk ^ row / greater(1, 8 / kChunks) % lesser(kChunks, 8)) * 16;
-}
-
-/// A thread's share of the copies: one chunk in every kRowsPerPass-th row of both tiles.
-template <class P>
-struct TileCopier {
-  using Index = typename P::Index;
-  static constexpr int kChunks = P::kRowBytes / 16;
-  static constexpr int kSize = sizeof(typename P::Operand);
-  static constexpr int kRowsPerPass = P::kThreads / kChunks;
-  static constexpr int kPassesA = divide_up(P::kTileRows, kRowsPerPass);
-  static constexpr int kPassesB = divide_up(P::kTileColumns, kRowsPerPass);
-
-  const P& problem;
-  typename P::Spot origins[kPassesA];
-  Index b_offsets[kPassesB];
-  ChunkCopy a_copies[kPassesA];
-  ChunkCopy b_copies[kPassesB];
-
-  static DEVICE int row_of(int pass) { return threadIdx.x / kChunks + pass * kRowsPerPass; }
-  static DEVICE bool within(int rows, int pass) { return rows % kRowsPerPass == 0 || row_of(pass) < rows; }
-  static DEVICE u32 offset_of(int pass) { return chunk_offset<P::kRowBytes>(row_of(pass), threadIdx.x % kChunks); }
-  static DEVICE int bytes_within(Index elements) {
-    return lesser<Index>(greater<Index>(elements, 0), 16 / kSize) * kSize;
-  }
-
-  /// Rows and columns past the edge repeat the last one; their sums are never stored.
-  DEVICE TileCopier(const P& problem, Index batch, Index first_row, Index first_column) : problem(problem) {
-#pragma unroll
-    for (int pass = 0; pass < kPassesA; ++pass)
-      origins[pass] = problem.origin(batch, lesser(first_row + row_of(pass), problem.rows() - 1));
-#pragma unroll
-    for (int pass = 0; pass < kPassesB; ++pass)
-      b_offsets[pass] =
-          problem.b_offset(batch, lesser(first_column + shuffled_column<P::kRun>(row_of(pass)), problem.columns() - 1));
-  }
-
-  DEVICE void begin_a(u32 tile, int step) {
-    const u32 chunk = step * kChunks + threadIdx.x % kChunks;
-    const u32 per_tap = divide_up(problem.depth(), 16 / kSize);
-    const int tap_index = P::kTaps == 1 ? 0 : chunk / per_tap;
-    const Index k = (chunk - tap_index * per_tap) * (16 / kSize);
-    const int bytes = P::kWholeSteps ? 16 : tap_index < P::kTaps ? bytes_within(problem.depth() - k) : 0;
-    const auto tap = problem.tap(tap_index);
-#pragma unroll
-    for (int pass = 0; pass < kPassesA; ++pass) {
-      const bool real = bytes > 0 && problem.inside(origins[pass], tap);
-      if (within(P::kTileRows, pass))
-        a_copies[pass].begin(tile + offset_of(pass), problem.a() + (real ? origins[pass].offset + tap.offset + k : 0),
-                             real ? bytes : 0);
-    }
-  }
-
-  DEVICE void begin_b(u32 tile, int step) {
-    const Index k = (step * kChunks + threadIdx.x % kChunks) * (16 / kSize);
-    const int bytes = P::kWholeSteps ? 16 : bytes_within(problem.b_depth() - k);
-#pragma unroll
-    for (int pass = 0; pass < kPassesB; ++pass)
-      if (within(P::kTileColumns, pass))
-        b_copies[pass].begin(tile + offset_of(pass), problem.b() + b_offsets[pass] + (bytes > 0 ? k : 0), bytes);
-  }
-
-  DEVICE void end_a() const {
-#pragma unroll
-    for (int pass = 0; pass < kPassesA; ++pass)
-      if (within(P::kTileRows, pass)) a_copies[pass].end();
-  }
-
-  DEVICE void end_b() const {
-#pragma unroll
-    for (int pass = 0; pass < kPassesB; ++pass)
-      if (within(P::kTileColumns, pass)) b_copies[pass].end();
-  }
-};
 
 template <class P>
 DEVICE void gemm_mma(const P& problem) {
@@ -114,11 +34,12 @@ DEVICE void gemm_mma(const P& problem) {
   };
   const int steps = problem.steps();
 
-  TileCopier<P> copier(problem, tile.batch, tile.row, tile.column);
+  RowCopier<P> a_copier(problem, tile);
+  ColumnCopier<P> b_copier(problem, tile);
   const auto start_b = [&] {
 #pragma unroll
     for (int step = 0; step < P::kStages - 1; ++step)
-      if (step < steps) copier.begin_b(ring + step * kStageBytes + kABytes, step), copier.end_b();
+      if (step < steps) b_copier.begin(ring + step * kStageBytes + kABytes, step), b_copier.end();
   };
   if constexpr (P::kConstantB) start_b();
   Sums sums[kBands];
@@ -133,7 +54,7 @@ DEVICE void gemm_mma(const P& problem) {
   if constexpr (!P::kConstantB) start_b();
 #pragma unroll
   for (int step = 0; step < P::kStages - 1; ++step) {
-    if (step < steps) copier.begin_a(ring + step * kStageBytes, step), copier.end_a();
+    if (step < steps) a_copier.begin(ring + step * kStageBytes, step), a_copier.end();
     ChunkCopy::close_group();
   }
   typename Sums::AllSides sides[P::kEarlySides ? kBands : 1];
@@ -165,14 +86,14 @@ DEVICE void gemm_mma(const P& problem) {
         if constexpr (kSame<Operand, f32> && !P::kConstantB) round_to_tf32(b[pair]);
       }
       // Issued here, the copies' address arithmetic overlaps the first fragments' latency.
-      if (slice == 0 && ahead < steps) copier.begin_a(refill, ahead), copier.begin_b(refill + kABytes, ahead);
+      if (slice == 0 && ahead < steps) a_copier.begin(refill, ahead), b_copier.begin(refill + kABytes, ahead);
 #pragma unroll
       for (int band = 0; band < kBands; ++band)
 #pragma unroll
         for (int j = 0; j < kWarpColumns / 8; ++j)
           mma<Operand>(sums[band].sum + 4 * j, a[band], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
     }
-    if (ahead < steps) copier.end_a(), copier.end_b();
+    if (ahead < steps) a_copier.end(), b_copier.end();
     ChunkCopy::close_group();
   }
 

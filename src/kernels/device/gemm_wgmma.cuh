@@ -1,17 +1,15 @@
 // y[batch, row, column] = epilogue(bias + sum over tap and k of a[batch, row, tap, k] * b[batch, column, tap, k]) on
 // Hopper: convolution as an implicit matrix product, and matrix products.
 //
-// Both operands have k innermost (with kTurnedB, B has its columns), and strides that are multiples of 16 bytes. One
-// producer thread fills a ring of kStages stages by TMA; a stage is kBlocksPerStep blocks of kRowBytes along k. Each of
-// kConsumers warpgroups multiplies its own rows of the tile. Blocks stride over the tiles, except with kSplit > 1,
-// where a cluster of that many blocks shares one tile's depth.
+// Both operands have k innermost (with kTurnedB, B has its columns), and strides that are multiples of 16 bytes. They
+// arrive through tma_ring.cuh, and each of kConsumers warpgroups multiplies its own rows of the tile.
 //
 // With kStaged the output leaves through shared memory by TMA, in slabs 128 bytes wide, and with kStagedSide one side
 // input arrives the same way. Otherwise threads load and store for themselves, through any view.
 #pragma once
 
 #include "kernels/device/fragment.cuh"
-#include "kernels/device/ptx_sm90.cuh"
+#include "kernels/device/tma_ring.cuh"
 #include "kernels/device/wgmma.cuh"
 
 namespace tenon::device {
@@ -23,76 +21,17 @@ struct WgmmaGemm {
   using Sums = Fragment<P, P::kTileColumns>;
 
   static constexpr int kGroupRows = P::kTileRows / P::kConsumers, kBands = kGroupRows / 64;
-  static constexpr int kABytes = P::kTileRows * P::kRowBytes;
-  static constexpr int kBlockBytes = kABytes + P::kTileColumns * P::kRowBytes;
-  static constexpr int kStageBytes = P::kBlocksPerStep * kBlockBytes;
   static constexpr int kSlabColumns = 128 / sizeof(Out), kSlabBytes = kGroupRows * 128;
   static constexpr int kSlabs = P::kStaged ? P::kTileColumns / kSlabColumns : 0;
-  static_assert(kGroupRows % 64 == 0 && P::kStages >= 2 && (!P::kStaged || P::kTileColumns % kSlabColumns == 0));
-
-  // Offsets in shared memory, the most aligned first.
-  static constexpr int kRing = P::kConsumers * kSlabs * kSlabBytes;
-  static constexpr int kPartials = kRing + P::kStages * kStageBytes;
-  static constexpr int kFull = kPartials + (P::kSplit - 1) * P::kTileRows * P::kTileColumns * 4;
-  static constexpr int kEmpty = kFull + 8 * P::kStages;
-  static constexpr int kSideArrived = kEmpty + 8 * P::kStages;
-  static_assert(kSideArrived + 8 * P::kConsumers <= P::kSharedBytes);
+  static_assert(kGroupRows % 64 == 0 && (!P::kStaged || P::kTileColumns % kSlabColumns == 0));
+  using Ring = TmaRing<P, P::kConsumers * kSlabs * kSlabBytes, (P::kSplit - 1) * P::kTileRows * P::kTileColumns * 4>;
+  static constexpr int kPartials = Ring::kRingEnd;
 
   const P& problem;
   char* const shared;
-  const u32 base = shared_address(shared);
-  const int slice = blockIdx.x % P::kSplit;
-  const int first_step = slice * problem.steps() / P::kSplit;
-  const int end_step = (slice + 1) * problem.steps() / P::kSplit;
-  const Index first_tile = blockIdx.x / P::kSplit;
-
-  DEVICE u32 block_at(int stage, int block) const { return base + kRing + stage * kStageBytes + block * kBlockBytes; }
-
-  DEVICE void set_up() const {
-    if (threadIdx.x == P::kConsumers * 128) {
-      problem.prefetch_maps();
-      for (int i = 0; i < P::kStages; ++i)
-        barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, P::kConsumers * 4);
-      for (int i = 0; i < P::kConsumers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
-      publish_barriers();
-    }
-    // The barriers exist, and so does every block whose shared memory this one will write.
-    if constexpr (P::kSplit > 1)
-      cluster_sync();
-    else
-      __syncthreads();
-  }
-
-  DEVICE void start_stage(int stage, const typename P::At& tile, int step) const {
-    barrier_expect(base + kFull + 8 * stage, kStageBytes);
-#pragma unroll
-    for (int i = 0; i < P::kBlocksPerStep; ++i)
-      problem.load_b(block_at(stage, i) + kABytes, base + kFull + 8 * stage, tile, step * P::kBlocksPerStep + i);
-  }
-
-  DEVICE void produce() const {
-    // Weights do not depend on earlier kernels, so the first stages' are fetched while those still run.
-    int started = P::kConstantB ? lesser(end_step - first_step, P::kStages) : 0;
-    for (int i = 0; i < started; ++i) start_stage(i, problem.tile(first_tile), first_step + i);
-    wait_for_dependencies();
-    RingPosition<P::kStages> ring;
-    for (Index index = first_tile; index < problem.tiles(); index += gridDim.x) {
-      const auto tile = problem.tile(index);
-      const auto origin = problem.a_origin(tile);
-      for (int step = first_step; step < end_step; ++step, ring.advance()) {
-        if (started > 0) {
-          --started;
-        } else {
-          barrier_wait(base + kEmpty + 8 * ring.stage, ring.parity ^ 1);
-          start_stage(ring.stage, tile, step);
-        }
-#pragma unroll
-        for (int i = 0; i < P::kBlocksPerStep; ++i)
-          problem.load_a(block_at(ring.stage, i), base + kFull + 8 * ring.stage, origin, step * P::kBlocksPerStep + i);
-      }
-      if constexpr (P::kSplit > 1) break;
-    }
-  }
+  const Ring feed{problem, shared};
+  const u32 base = feed.base;
+  const int slice = feed.slice;
 
   DEVICE void multiply(Sums (&sums)[kBands], RingPosition<P::kStages>& ring, int group) const {
     const bool releases = threadIdx.x % 32 == 0;
@@ -100,15 +39,15 @@ struct WgmmaGemm {
 #pragma unroll
     for (Sums& band : sums) pin(band.sum);
 #pragma unroll 1
-    for (int step = first_step; step < end_step; ++step, previous = ring.stage, ring.advance()) {
-      barrier_wait(base + kFull + 8 * ring.stage, ring.parity);
-      const u64 a = operand_at<P::kRowBytes>(block_at(ring.stage, 0) + group * kGroupRows * P::kRowBytes);
-      const u32 b_tile = block_at(ring.stage, 0) + kABytes;
+    for (int step = feed.first_step; step < feed.end_step; ++step, previous = ring.stage, ring.advance()) {
+      barrier_wait(base + Ring::kFull + 8 * ring.stage, ring.parity);
+      const u64 a = operand_at<P::kRowBytes>(feed.block_at(ring.stage, 0) + group * kGroupRows * P::kRowBytes);
+      const u32 b_tile = feed.block_at(ring.stage, 0) + Ring::kABytes;
       const u64 b = P::kTurnedB ? turned_operand_at(b_tile, 64 * P::kRowBytes) : operand_at<P::kRowBytes>(b_tile);
       wgmma_begin();
 #pragma unroll
       for (int k = 0; k < P::kBlocksPerStep * P::kRowBytes; k += 32) {
-        const int block = k / P::kRowBytes * kBlockBytes, within = k % P::kRowBytes;
+        const int block = k / P::kRowBytes * Ring::kBlockBytes, within = k % P::kRowBytes;
 #pragma unroll
         for (int band = 0; band < kBands; ++band)
           wgmma<typename P::Operand, P::kTurnedB>(sums[band].sum, a + (block + within + band * 64 * P::kRowBytes) / 16,
@@ -116,12 +55,12 @@ struct WgmmaGemm {
       }
       wgmma_close_group();
       wgmma_wait<1>();
-      if (step > first_step && releases) barrier_arrive(base + kEmpty + 8 * previous);
+      if (step > feed.first_step && releases) barrier_arrive(base + Ring::kEmpty + 8 * previous);
     }
     wgmma_wait<0>();
 #pragma unroll
     for (Sums& band : sums) pin(band.sum);
-    if (releases) barrier_arrive(base + kEmpty + 8 * previous);
+    if (releases) barrier_arrive(base + Ring::kEmpty + 8 * previous);
   }
 
   /// The other slices push their sums into the shared memory of slice 0, which adds them up.
@@ -152,7 +91,7 @@ struct WgmmaGemm {
 
   DEVICE void request_side(const typename P::At& at, int group) const {
     wait_for_store_reads();
-    const u32 arrived = base + kSideArrived + 8 * group;
+    const u32 arrived = base + Ring::kSideArrived + 8 * group;
     barrier_expect(arrived, kSlabs * kSlabBytes);
 #pragma unroll
     for (int i = 0; i < kSlabs; ++i)
@@ -163,7 +102,7 @@ struct WgmmaGemm {
   DEVICE void store_staged(const Sums (&sums)[kBands], const typename P::At& at, int group, int round) const {
     const bool leader = threadIdx.x % 128 == 0;
     if constexpr (P::kStagedSide) {
-      barrier_wait(base + kSideArrived + 8 * group, round & 1);
+      barrier_wait(base + Ring::kSideArrived + 8 * group, round & 1);
     } else if (round > 0) {
       if (leader) wait_for_store_reads();
       warpgroup_sync(group);  // The previous tile has left the slabs.
@@ -195,7 +134,7 @@ struct WgmmaGemm {
   DEVICE void consume(int group) const {
     RingPosition<P::kStages> ring;
     int round = 0;
-    for (Index index = first_tile; index < problem.tiles(); index += gridDim.x, ++round) {
+    for (Index index = feed.first_tile; index < problem.tiles(); index += gridDim.x, ++round) {
       auto at = problem.tile(index);
       at.row += group * kGroupRows;
       Sums sums[kBands];
@@ -243,19 +182,8 @@ struct WgmmaGemm {
 template <class P>
 DEVICE void gemm_wgmma(const P& problem) {
   extern __shared__ __align__(1024) char shared[];
-  release_dependents();
   const WgmmaGemm<P> gemm{problem, shared};
-  gemm.set_up();
-  // The shuffle tells the compiler that a warp agrees, so that descriptors can stay in uniform registers.
-  const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);
-  if (group == P::kConsumers) {
-    if constexpr (P::kConsumerRegisters > 0) give_up_registers<40>();
-    if (threadIdx.x % 128 == 0) gemm.produce();
-    if constexpr (P::kSplit > 1) __syncwarp(), cluster_sync();
-  } else {
-    if constexpr (P::kConsumerRegisters > 0) take_registers<P::kConsumerRegisters>();
-    gemm.consume(P::kConsumers == 1 ? 0 : group);
-  }
+  gemm.feed.run([&](int group) { gemm.consume(group); });
 }
 
 }  // namespace tenon::device

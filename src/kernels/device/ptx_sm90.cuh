@@ -38,6 +38,14 @@ struct RingPosition {
   }
 };
 
+/// True in one lane of a whole warp. Unlike a test of the lane's number, it tells the compiler that there is just one,
+/// which saves a loop around each TMA instruction.
+DEVICE bool elect_one() {
+  u32 elected;
+  asm volatile("{.reg .pred one; elect.sync _|one, 0xFFFFFFFF; selp.u32 %0, 1, 0, one;}" : "=r"(elected));
+  return elected != 0;
+}
+
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 DEVICE void warpgroup_sync(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
 /// The same place in the shared memory of the cluster's block `rank`.
@@ -63,6 +71,13 @@ DEVICE void take_registers() {
 }
 
 DEVICE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+/// Adjacent bytes, a multiple of 16.
+DEVICE void load_bytes(u32 to, const void* from, u32 barrier, int bytes) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(barrier)
+               : "memory");
+}
 
 /// A box's coordinates, innermost first.
 template <int kRank>

@@ -1,0 +1,101 @@
+// The ring of stages that feeds Hopper's matrix kernels. One thread of the last warpgroup fills it by TMA, and the
+// kConsumers warpgroups before it empty it. A stage is kBlocksPerStep blocks: kRowBytes of depth from each of the
+// tile's rows, then kBBytes of the other operand. Blocks stride over the tiles, except with kSplit > 1, where a cluster
+// of that many blocks shares one tile's depth.
+#pragma once
+
+#include "kernels/device/ptx_sm90.cuh"
+
+namespace tenon::device {
+
+/// The kernel keeps kBefore bytes of shared memory before the ring, and kAfter after it.
+template <class P, int kBefore, int kAfter>
+struct TmaRing {
+  using Index = typename P::Index;
+  static constexpr int kABytes = P::kTileRows * P::kRowBytes;
+  static constexpr int kBlockBytes = kABytes + P::kBBytes;
+  static constexpr int kStageBytes = P::kBlocksPerStep * kBlockBytes;
+
+  // Offsets in shared memory, the most aligned first.
+  static constexpr int kRing = kBefore;
+  static constexpr int kRingEnd = kRing + P::kStages * kStageBytes;
+  static constexpr int kFull = kRingEnd + kAfter;
+  static constexpr int kEmpty = kFull + 8 * P::kStages;
+  static constexpr int kSideArrived = kEmpty + 8 * P::kStages;
+  static_assert(P::kStages >= 2 && kSideArrived + 8 * P::kConsumers <= P::kSharedBytes);
+
+  const P& problem;
+  char* const shared;
+  const u32 base = shared_address(shared);
+  const int slice = blockIdx.x % P::kSplit;
+  const int first_step = slice * problem.steps() / P::kSplit;
+  const int end_step = (slice + 1) * problem.steps() / P::kSplit;
+  const Index first_tile = blockIdx.x / P::kSplit;
+
+  DEVICE u32 block_at(int stage, int block) const { return base + kRing + stage * kStageBytes + block * kBlockBytes; }
+
+  DEVICE void set_up() const {
+    if (threadIdx.x == P::kConsumers * 128) {
+      problem.prefetch_maps();
+      for (int i = 0; i < P::kStages; ++i)
+        barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, P::kConsumers * 4);
+      for (int i = 0; i < P::kConsumers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
+      publish_barriers();
+    }
+    // The barriers exist, and so does every block whose shared memory this one will write.
+    if constexpr (P::kSplit > 1)
+      cluster_sync();
+    else
+      __syncthreads();
+  }
+
+  DEVICE void start_stage(int stage, const typename P::At& tile, int step) const {
+    barrier_expect(base + kFull + 8 * stage, kStageBytes);
+#pragma unroll
+    for (int i = 0; i < P::kBlocksPerStep; ++i)
+      problem.load_b(block_at(stage, i) + kABytes, base + kFull + 8 * stage, tile, step * P::kBlocksPerStep + i);
+  }
+
+  DEVICE void produce() const {
+    // Weights do not depend on earlier kernels, so the first stages' are fetched while those still run.
+    int started = P::kConstantB ? lesser(end_step - first_step, P::kStages) : 0;
+    for (int i = 0; i < started; ++i) start_stage(i, problem.tile(first_tile), first_step + i);
+    wait_for_dependencies();
+    RingPosition<P::kStages> ring;
+    for (Index index = first_tile; index < problem.tiles(); index += gridDim.x) {
+      const auto tile = problem.tile(index);
+      const auto origin = problem.a_origin(tile);
+      for (int step = first_step; step < end_step; ++step, ring.advance()) {
+        if (started > 0) {
+          --started;
+        } else {
+          barrier_wait(base + kEmpty + 8 * ring.stage, ring.parity ^ 1);
+          start_stage(ring.stage, tile, step);
+        }
+#pragma unroll
+        for (int i = 0; i < P::kBlocksPerStep; ++i)
+          problem.load_a(block_at(ring.stage, i), base + kFull + 8 * ring.stage, origin, step * P::kBlocksPerStep + i);
+      }
+      if constexpr (P::kSplit > 1) break;
+    }
+  }
+
+  /// Gives each warpgroup its role. `consume` takes the number of the group.
+  template <class Consume>
+  DEVICE void run(Consume consume) const {
+    release_dependents();
+    set_up();
+    // The shuffle tells the compiler that a warp agrees, so that descriptors can stay in uniform registers.
+    const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+    if (warp / 4 == P::kConsumers) {
+      if constexpr (P::kConsumerRegisters > 0) give_up_registers<40>();
+      if (warp % 4 == 0 && elect_one()) produce();
+      if constexpr (P::kSplit > 1) __syncwarp(), cluster_sync();
+    } else {
+      if constexpr (P::kConsumerRegisters > 0) take_registers<P::kConsumerRegisters>();
+      consume(P::kConsumers == 1 ? 0 : warp / 4);
+    }
+  }
+};
+
+}  // namespace tenon::device
