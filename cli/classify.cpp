@@ -1,6 +1,11 @@
+#include <sys/stat.h>
+
+#include <algorithm>
+
 #include "console.h"
-#include "json.h"
-#include "options.h"
+#include "frames.h"
+#include "pipeline/text.h"
+#include "tasks/class_truth.h"
 
 namespace tenon::cli {
 namespace {
@@ -12,16 +17,18 @@ std::string label_of(const Prediction& prediction, const std::vector<std::string
   return labels.empty() ? std::to_string(prediction.index) : labels[prediction.index];
 }
 
-void print_json(const std::string& path, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
+void print_json(const Frame& frame, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
   const auto entry = [&](const Prediction& prediction) {
     return Json::object(
         {{"class", prediction.index}, {"label", label_of(prediction, labels)}, {"score", prediction.score}});
   };
-  print_line(Json::object({{"image", path}, {"top", Json::array(top, entry)}}).text());
+  Json::Members members = source_members(frame);
+  members.emplace_back("top", Json::array(top, entry));
+  print_line(Json::object(members).text());
 }
 
-void print_text(const std::string& path, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
-  std::string text = printable(path);
+void print_text(const Frame& frame, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
+  std::string text = describe_source(frame);
   for (const Prediction& prediction : top) {
     text += format("\n  {:5.1f}%  {}", 100 * prediction.score,
                    labels.empty() ? format("class {}", prediction.index)
@@ -30,40 +37,99 @@ void print_text(const std::string& path, const std::vector<Prediction>& top, con
   print_line(text);
 }
 
+ClassTruth read_truth(const std::string& path, const std::vector<std::string>& labels, int64_t classes) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return ClassTruth::by_folder(labels, classes);
+  return ClassTruth::parse(read_text_file(path, "truth file"), "the truth file " + quote(path), labels, classes);
+}
+
+class Accuracy {
+ public:
+  static constexpr int kRanks = 5;
+
+  explicit Accuracy(ClassTruth truth) : truth_(std::move(truth)) {}
+
+  void add(const std::string& source, const std::vector<Prediction>& top) {
+    const std::optional<int64_t> right = truth_.class_of(source);
+    if (!right) {
+      if (unknown_++ == 0) first_unknown_ = source;
+      return;
+    }
+    const auto found = std::ranges::find(top, *right, &Prediction::index);
+    ++images_;
+    top1_ += found != top.end() && found == top.begin() ? 1 : 0;
+    top5_ += found != top.end() && found - top.begin() < kRanks ? 1 : 0;
+  }
+
+  void report(bool as_json) const {
+    if (images_ == 0) {
+      fail(ErrorCode::kInvalidArgument, "--truth gives a class for none of the images{}. Check its names and --labels.",
+           unknown_ > 0 ? ", such as " + quote(first_unknown_) : "");
+    }
+    if (unknown_ > 0) notice(format("{} images have no truth and are not counted, such as {}", unknown_, quote(first_unknown_)));
+    const auto share = [&](int64_t count) { return static_cast<double>(count) / static_cast<double>(images_); };
+    print_line(as_json ? Json::object({{"images", images_}, {"top1", share(top1_)}, {"top5", share(top5_)}}).text()
+                       : format("Top-1 {:.2f}%, top-5 {:.2f}%, on {} images", 100 * share(top1_), 100 * share(top5_), images_));
+  }
+
+ private:
+  ClassTruth truth_;
+  int64_t images_ = 0;
+  int64_t top1_ = 0;
+  int64_t top5_ = 0;
+  int64_t unknown_ = 0;
+  std::string first_unknown_;
+};
+
 int classify_images(const Arguments& arguments) {
   check_values(arguments);
   const int top_count = count_from(arguments, "--top", kDefaultTop, kMostTop);
+  const PipelineOptions pipeline_choices = pipeline_options_from(arguments);
   const ModelFile file = ModelFile::open(*arguments.get("FILE"));
-  BuildRequest request = run_request(arguments, file);
+  BuildRequest request = pipeline_request(arguments, file);
   const ClassifierOptions options = classifier_options(arguments);
-  std::optional<ClassifierSettings> settings;
-  request.add_stages = [&](Graphs& graphs) { settings = add_classifier_stage(graphs, options, notice); };
-  const std::unique_ptr<Executor> executor = open_executor(file, request);
-  if (!settings) settings = classifier_settings(*executor, options);
-  if (const std::string defaults = describe_defaults(settings->preprocessing); !defaults.empty()) notice(defaults);
-  if (settings->labels.empty()) notice("the classes have no names. Give them with --labels FILE.");
+  std::optional<ClassifierSettings> built;
+  request.add_stages = [&](Graphs& graphs) { built = add_classifier_stage(graphs, options, notice); };
+  const Executors executors = open_executors(arguments, file, request);
+  const ClassifierSettings settings = built ? *built : classifier_settings(*executors.front(), options);
+  if (const std::string defaults = describe_defaults(settings.preprocessing); !defaults.empty()) notice(defaults);
+  if (settings.labels.empty()) notice("the classes have no names. Give them with --labels FILE.");
+  const ScoresOutput scores = scores_output(executors.front()->signature());
+  std::optional<Accuracy> accuracy;
+  if (const auto path = arguments.get("--truth")) accuracy.emplace(read_truth(*path, settings.labels, scores.classes));
 
-  int status = kDone;
-  const auto print_result = arguments.has("--json") ? print_json : print_text;
-  classify(*executor, settings->preprocessing, arguments.all("IMAGES"), top_count,
-           {.result = [&](const std::string& path, const auto& top) { print_result(path, top, settings->labels); },
-            .failure =
-                [&](const Error& error) {
-                  report_error(error.what());
-                  status = kFailed;
-                }});
-  return status;
+  bool all_finite = true;
+  const bool as_json = arguments.has("--json");
+  Pipeline pipeline = make_pipeline(executors, pipeline_choices, settings.preprocessing);
+  const int status = process_inputs(arguments, pipeline, [&](const FrameResult& result) {
+    std::vector<Prediction> top =
+        top_classes(to_doubles(result.outputs.at(scores.name)), std::max(top_count, Accuracy::kRanks));
+    if (accuracy) accuracy->add(result.frame.source, top);
+    if (top.empty()) {
+      report_error(format("the scores for '{}' are not finite. Check the preprocessing, or try --precision fp32.",
+                          describe_source(result.frame)));
+      all_finite = false;
+      return;
+    }
+    top.resize(std::min<size_t>(top.size(), top_count));
+    (as_json ? print_json : print_text)(result.frame, top, settings.labels);
+  });
+  if (status == kInterrupted) return status;
+  if (accuracy) accuracy->report(as_json);
+  return all_finite ? status : kFailed;
 }
 
 }  // namespace
 
 Command classify_command() {
   return {"classify",
-          "Name what JPEG and PNG images show",
+          "Name what images and videos show",
           {{file_option(),
-            {"IMAGES", "IMAGES", "JPEG or PNG files", true},
+            inputs_option(),
             {"--top", "N", "The number of classes to show (default: 5)"},
+            {"--truth", "PATH", "Report top-1 and top-5: a file of 'IMAGE CLASS' lines, or a folder of class folders"},
             json_option()},
+           pipeline_options(),
            image_options(),
            build_options()},
           classify_images};

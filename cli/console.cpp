@@ -33,11 +33,6 @@ int write_all(int descriptor, std::string_view text) {
   return 0;
 }
 
-bool can_redraw() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 /// Messages may have several lines. What they quote is already printable, but a library's text may not be.
@@ -63,6 +58,11 @@ size_t characters_in(std::string_view text) {
 }
 
 }  // namespace
+
+bool can_redraw() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
 
 void prepare_console() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -117,6 +117,10 @@ void Progress::operator()(std::string_view stage, int done, int total) {
     line = format("{} [{:<{}}] {}/{}", stage, std::string(kBarWidth * std::max(done, 0) / std::max(total, 1), '#'),
                   kBarWidth, done, total);
   }
+  show_status(std::move(line));
+}
+
+void show_status(std::string line) {
   // A line that wraps cannot be erased.
   winsize size{};
   if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) line = line.substr(0, size.ws_col - 1);

@@ -23,6 +23,10 @@ void print_table(const std::vector<std::vector<std::string>>& rows, std::string_
 void notice(std::string_view message);
 void report_error(std::string_view message);
 
+/// Whether standard error is a terminal, on which `show_status` may replace the last line.
+bool can_redraw();
+void show_status(std::string line);
+
 /// A bar that is redrawn on a terminal, and a line for each stage elsewhere.
 class Progress {
  public:

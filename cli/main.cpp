@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "base/version.h"
 #include "command.h"
@@ -70,7 +71,9 @@ int main(int argc, char** argv) {
   prepare_console();
   std::string usage = "tenon --help";
   try {
-    return dispatch(argc, argv, usage);
+    const int status = dispatch(argc, argv, usage);
+    if (status == kInterrupted) std::raise(SIGINT);
+    return status;
   } catch (const UsageError& error) {
     report_error(error.what());
     notice(tenon::format("see `{}`", usage));

@@ -49,6 +49,9 @@ SAVED_PREPROCESSING = {
     "mean": [0.5, 0.5, 0.5],
     "std": [1, 1, 1],
     "defaults": ["std"],
+    "fit": "crop",
+    "antialias": True,
+    "fill": 0,
 }
 
 

@@ -13,28 +13,24 @@ namespace {
 
 class CpuExecutor final : public Executor {
  public:
-  explicit CpuExecutor(Graphs graphs) : graphs_(std::move(graphs)), signature_(signature_of(network())) {}
+  explicit CpuExecutor(Graphs graphs) : graphs_(std::move(graphs)) {
+    for (const NamedGraph& program : graphs_.programs) signatures_.emplace(program.name, signature_of(program.graph));
+  }
 
-  const Signature& signature() const override { return signature_; }
+  const Signature* find_program(std::string_view name) const override {
+    const auto found = signatures_.find(name);
+    return found == signatures_.end() ? nullptr : &found->second;
+  }
   const Settings& settings() const override { return graphs_.settings; }
-  TensorMap run(const TensorMap& inputs) override { return cpu::run(network(), inputs); }
-
-  TensorMap run_after(std::string_view stage, const TensorMap& inputs) override {
-    const auto found = std::ranges::find(graphs_.programs, stage, &NamedGraph::name);
-    if (found == graphs_.programs.end()) fail(ErrorCode::kInvalidArgument, "there is no program {}", quote(stage));
-    const TensorMap staged = cpu::run(found->graph, inputs);
-    TensorMap network_inputs;
-    for (size_t port = 0; port < signature_.inputs.size(); ++port) {
-      network_inputs.emplace(signature_.inputs[port].name, staged.at(found->graph.outputs.at(port).name));
-    }
-    return run(network_inputs);
+  TensorMap run_program(std::string_view name, const TensorMap& inputs) override {
+    const auto found = std::ranges::find(graphs_.programs, name, &NamedGraph::name);
+    if (found == graphs_.programs.end()) fail(ErrorCode::kInvalidArgument, "there is no program {}", quote(name));
+    return cpu::run(found->graph, inputs);
   }
 
  private:
-  const Graph& network() const { return graphs_.programs.front().graph; }
-
   Graphs graphs_;
-  Signature signature_;
+  std::map<std::string, Signature, std::less<>> signatures_;
 };
 
 void announce(const BuildRequest& request, std::string_view message) {

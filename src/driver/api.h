@@ -48,6 +48,7 @@ constexpr int kOldestDriver = 12000;
   X(cuMemFree, "_v2")                                \
   X(cuMemFreeHost, "")                               \
   X(cuMemGetInfo, "_v2")                             \
+  X(cuMemcpy2DAsync, "_v2")                          \
   X(cuMemcpyDtoHAsync, "_v2")                        \
   X(cuMemcpyHtoDAsync, "_v2")                        \
   X(cuMemsetD8Async, "")                             \

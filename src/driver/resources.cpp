@@ -65,10 +65,10 @@ void Stream::synchronize() const {
   TENON_CUDA(cuStreamSynchronize, handle());
 }
 
-Event::Event(int device) {
+Event::Event(int device, bool sleeps) {
   const DeviceScope scope(device);
   CUevent event = nullptr;
-  TENON_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
+  TENON_CUDA(cuEventCreate, &event, sleeps ? CU_EVENT_BLOCKING_SYNC : CU_EVENT_DEFAULT);
   event_ = {event, {device, [](void* handle) { driver().cuEventDestroy(static_cast<CUevent>(handle)); }}};
 }
 

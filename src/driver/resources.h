@@ -42,7 +42,8 @@ class Stream {
 /// A point in a stream's work.
 class Event {
  public:
-  explicit Event(int device);
+  /// With `sleeps`, `synchronize` leaves the core to other threads, and so returns a little later.
+  explicit Event(int device, bool sleeps = false);
   CUevent_st* handle() const { return event_.get(); }
   void record(StreamHandle stream);
   void synchronize() const;

@@ -1,6 +1,7 @@
 // The rules of each primitive.
 #include <algorithm>
 
+#include "base/frame_descriptor.h"
 #include "base/arithmetic.h"
 #include "ir/graph.h"
 #include "ir/host_steps.h"
@@ -312,16 +313,12 @@ class Checker {
   }
 
   void check(const Resample& op) const {
-    expect(node_.inputs.size() == 4, "pixels, windows, weights and channels");
+    expect(node_.inputs.size() == 1, "one input");
     expect(y().rank() == 4 && (is_float(y().dtype) || y().dtype == DType::kU8), "an output of 4 axes, floats or uint8");
     const Dim& channels = y().shape[op.channels_last ? 3 : 1];
-    const Dim sides = y().shape[2] + y().shape[op.channels_last ? 1 : 3];
     expect(channels == 1 || channels == 3, "1 or 3 channels");
-    expect(x(0).dtype == DType::kU8 && x(0).rank() == 1, "a row of uint8 pixels");
-    expect(x(1).dtype == DType::kI32 && x(1).shape == Shape{y().shape[0], sides, 4},
-           "an int32 window per row and column");
-    expect(x(2).dtype == DType::kI32 && x(2).rank() == 1, "a row of int32 weights");
-    expect(x(3).dtype == DType::kF32 && x(3).shape == Shape{channels, 3}, "three float32 numbers per channel");
+    expect(x().dtype == DType::kI64 && x().shape == Shape{y().shape[0], resample::kDescriptorWords},
+           "a descriptor for each image");
   }
 
   void check(const Suppress& op) const {

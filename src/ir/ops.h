@@ -123,13 +123,13 @@ struct Scatter {
   std::optional<Reduction> reduction;
 };
 
-/// Resizes, crops and normalises 8-bit RGB images of any sizes, with filters that arrive at run time. The inputs are:
-///   pixels    uint8[bytes]
-///   windows   int32[N, H + W, 4]: for each output row, then each output column, the byte offset of its first tap, the
-///             bytes between taps, the number of taps, and the index of its first weight. A pixel's offset is its row's
-///             plus its column's. A window that is empty or leaves `pixels` or `weights` reads as black.
-///   weights   int32[count], in units of 2^-22
-///   channels  float32[C, 3]: for each output channel, the pixel's channel that it reads, a scale and a shift
+/// Crops, letterboxes or warps 8-bit images of any sizes and formats, and normalises them. The one input is
+/// int64[N, 20], with a descriptor in each row (base/frame_descriptor.h) that gives an image's address, size, pitch and
+/// format, how it is sampled, and each channel's scale and shift.
+///
+/// The addresses are trusted, so no operator of a model may lower to this primitive: only the pipeline writes
+/// descriptors. A row of zeros reads nothing and gives zeros.
+///
 /// y[N, C, H, W], or y[N, H, W, C], is a float type or uint8. C is 1 or 3. resample_math.h has the arithmetic.
 struct Resample {
   bool channels_last = false;

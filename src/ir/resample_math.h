@@ -1,7 +1,9 @@
-// What the Resample primitive computes. The CPU backend includes this file and NVRTC compiles it into a kernel, so it
-// includes nothing. The arithmetic is Pillow's for 8-bit images: fixed-point weights, along the row first, and a
-// rounding to a byte after each of the two passes. No table, however wrong, makes it read out of bounds.
+// What the Resample primitive computes. The CPU backend includes this file and NVRTC compiles it into a kernel. Up to
+// the normalisation all is whole numbers, so both give the same levels. A pixel travels as three levels in the low
+// bytes of an unsigned, in the order in which its image stores them.
 #pragma once
+
+#include "base/frame_descriptor.h"
 
 #ifdef __CUDACC_RTC__
 #define TENON_RESAMPLE __device__ __forceinline__
@@ -11,73 +13,174 @@
 
 namespace tenon::resample {
 
-constexpr int kWeightBits = 22;
+constexpr int kOne = 1 << kFractionBits;
 
-/// The primitive's inputs, as ops.h describes them, and its output's sizes.
-struct Operands {
-  const unsigned char* pixels;
-  long long pixel_bytes;
-  const int* windows;
-  const int* weights;
-  long long weight_count;
-  const float* channels;
-  int channel_count;
-  int height;
-  int width;
+template <class T>
+TENON_RESAMPLE const T* at_address(unsigned long long address) {
+  return reinterpret_cast<const T*>(address);
+}
+
+template <class T>
+TENON_RESAMPLE T within(T value, T low, T high) {
+  return value < low ? low : value > high ? high : value;
+}
+
+TENON_RESAMPLE int level_of(unsigned pixel, int channel) { return static_cast<int>(pixel >> 8 * channel & 255); }
+
+TENON_RESAMPLE unsigned load_three(unsigned long long address) {
+  const auto* bytes = at_address<unsigned char>(address);
+  return bytes[0] | bytes[1] << 8 | bytes[2] << 16;
+}
+
+/// Whether pixels are used just as they are stored.
+TENON_RESAMPLE bool is_plain(const FrameDescriptor& frame) { return frame.format <= kBgr && frame.channels != kLuma; }
+
+TENON_RESAMPLE unsigned rgb_from_video(int luma, int blue, int red, bool bt709) {
+  // The standards' matrices for the limited range, times 2^16.
+  const int base = (luma > 16 ? luma - 16 : 0) * 76309 + (1 << 15);
+  const int r = base + red * (bt709 ? 117489 : 104597);
+  const int g = base - blue * (bt709 ? 13975 : 25675) - red * (bt709 ? 34925 : 53279);
+  const int b = base + blue * (bt709 ? 138438 : 132201);
+  return within(r >> 16, 0, 255) | within(g >> 16, 0, 255) << 8 | within(b >> 16, 0, 255) << 16;
+}
+
+TENON_RESAMPLE unsigned load_pixel(const FrameDescriptor& frame, int x, int y) {
+  const unsigned long long row = frame.pixels + y * frame.pitch_bytes;
+  if (frame.format == kGray) return at_address<unsigned char>(row)[x] * 0x010101U;
+  unsigned pixel = 0;
+  if (frame.format <= kBgr) {
+    pixel = load_three(row + 3LL * x);
+  } else {
+    const auto* chroma = at_address<unsigned char>(frame.chroma + y / 2 * frame.pitch_bytes) + (x & ~1);
+    pixel = rgb_from_video(at_address<unsigned char>(row)[x], chroma[0] - 128, chroma[1] - 128,
+                           frame.format == kNv12Bt709);
+  }
+  if (frame.channels != kLuma) return pixel;
+  // ITU-R 601, rounded as Pillow does.
+  const int red = frame.format == kBgr ? 2 : 0;
+  return 0x010101U *
+         ((level_of(pixel, red) * 19595 + level_of(pixel, 1) * 38470 + level_of(pixel, 2 - red) * 7471 + 0x8000) >> 16);
+}
+
+struct Neighbours {
+  unsigned left, right;
 };
 
-/// The taps of one output row or column.
-struct Window {
-  long long start_bytes;
-  long long step_bytes;
-  int count;
-  long long first_weight;
-};
-
-TENON_RESAMPLE Window load_window(const Operands& operands, long long index) {
-  const int* fields = operands.windows + 4 * index;
-  return {fields[0], fields[1], fields[2], fields[3]};
+/// Two adjacent pixels by two or three aligned loads in place of six. It reads up to three bytes on either side.
+TENON_RESAMPLE Neighbours load_neighbours(unsigned long long address) {
+  const auto* words = at_address<unsigned>(address & ~3ULL);
+  const unsigned skipped_bits = 8 * (static_cast<unsigned>(address) & 3);
+  const unsigned long long first = words[0], second = words[1], third = skipped_bits == 24 ? words[2] : 0;
+  const auto low = static_cast<unsigned>((second << 32 | first) >> skipped_bits);
+  const auto high = static_cast<unsigned>((third << 32 | second) >> skipped_bits);
+  return {low, low >> 24 | high << 8};
 }
 
-TENON_RESAMPLE bool is_usable(const Operands& operands, const Window& window) {
-  return window.start_bytes >= 0 && window.step_bytes >= 0 && window.count > 0 && window.first_weight >= 0 &&
-         window.first_weight + window.count <= operands.weight_count;
+TENON_RESAMPLE unsigned blend(Neighbours upper, Neighbours lower, int across, int down) {
+  unsigned pixel = 0;
+  for (int c = 0; c < 3; ++c) {
+    const int above = level_of(upper.left, c) * (kOne - across) + level_of(upper.right, c) * across;
+    const int below = level_of(lower.left, c) * (kOne - across) + level_of(lower.right, c) * across;
+    pixel |= (above * (kOne - down) + below * down + kOne * kOne / 2) >> 2 * kFractionBits << 8 * c;
+  }
+  return pixel;
 }
 
-TENON_RESAMPLE long long last_byte(const Window& window) {
-  return window.start_bytes + (window.count - 1) * window.step_bytes;
+/// From the matrix's fixed point to the weights'.
+TENON_RESAMPLE long long to_fraction(long long position) {
+  return (position + (1LL << (kMatrixBits - kFractionBits - 1))) >> (kMatrixBits - kFractionBits);
 }
 
-/// Sums are unsigned only so that they wrap.
-TENON_RESAMPLE unsigned round_sum(unsigned sum) {
-  const int level = static_cast<int>(sum + (1U << (kWeightBits - 1))) >> kWeightBits;
-  return level < 0 ? 0 : level > 255 ? 255 : level;
+/// A row of weight zero is never read, so the pipeline need not upload it.
+template <bool kPlain>
+TENON_RESAMPLE unsigned resize_linear(const FrameDescriptor& frame, int x, int y) {
+  const int column =
+      within(static_cast<int>(to_fraction(frame.matrix[0] * x + frame.matrix[2])), 0, (frame.width - 1) * kOne);
+  const int row =
+      within(static_cast<int>(to_fraction(frame.matrix[4] * y + frame.matrix[5])), 0, (frame.height - 1) * kOne);
+  const int x0 = column >> kFractionBits, across = column & (kOne - 1), x1 = x0 + (across > 0 ? 1 : 0);
+  const int y0 = row >> kFractionBits, down = row & (kOne - 1), y1 = y0 + (down > 0 ? 1 : 0);
+  if constexpr (kPlain) {
+    const unsigned long long upper = frame.pixels + y0 * frame.pitch_bytes + 3LL * x0;
+    const unsigned long long lower = down > 0 ? upper + frame.pitch_bytes : upper;
+    if (x0 >= 1 && x0 + 2 < frame.width) return blend(load_neighbours(upper), load_neighbours(lower), across, down);
+    const int next = across > 0 ? 3 : 0;
+    return blend({load_three(upper), load_three(upper + next)}, {load_three(lower), load_three(lower + next)}, across,
+                 down);
+  }
+  return blend({load_pixel(frame, x0, y0), load_pixel(frame, x1, y0)},
+               {load_pixel(frame, x0, y1), load_pixel(frame, x1, y1)}, across, down);
 }
 
-/// All channels of one output pixel. Entries of `values` past the channel count are not written.
-TENON_RESAMPLE void compute_pixel(const Operands& operands, long long image, int y, int x, float (&values)[3]) {
-  const long long first_window = image * (operands.height + operands.width);
-  const Window rows = load_window(operands, first_window + y);
-  const Window columns = load_window(operands, first_window + operands.height + x);
-  unsigned sums[3] = {0, 0, 0};
-  if (is_usable(operands, rows) && is_usable(operands, columns) &&
-      last_byte(rows) + last_byte(columns) + 3 <= operands.pixel_bytes) {
-    for (int i = 0; i < rows.count; ++i) {
-      const unsigned char* row = operands.pixels + rows.start_bytes + i * rows.step_bytes + columns.start_bytes;
-      unsigned row_sums[3] = {0, 0, 0};
-      for (int j = 0; j < columns.count; ++j) {
-        const unsigned weight = operands.weights[columns.first_weight + j];
-        for (int c = 0; c < 3; ++c) row_sums[c] += weight * row[j * columns.step_bytes + c];
-      }
-      const unsigned weight = operands.weights[rows.first_weight + i];
-      for (int c = 0; c < 3; ++c) sums[c] += weight * round_sum(row_sums[c]);
+/// In double precision, whose rounding settles OpenCV's ties.
+TENON_RESAMPLE unsigned resize_nearest(const FrameDescriptor& frame, int x, int y) {
+  return load_pixel(frame, within(static_cast<int>((x - frame.left) * frame.column_step), 0, frame.width - 1),
+                    within(static_cast<int>((y - frame.top) * frame.row_step), 0, frame.height - 1));
+}
+
+TENON_RESAMPLE unsigned load_or_fill(const FrameDescriptor& frame, int x, int y) {
+  return x >= 0 && x < frame.width && y >= 0 && y < frame.height ? load_pixel(frame, x, y) : frame.fill;
+}
+
+TENON_RESAMPLE unsigned warp(const FrameDescriptor& frame, int x, int y) {
+  const long long* m = frame.matrix;
+  constexpr long long kFar = 1 << 30;
+  const auto column = static_cast<int>(within(to_fraction(m[0] * x + m[1] * y + m[2]), -kFar, kFar));
+  const auto row = static_cast<int>(within(to_fraction(m[3] * x + m[4] * y + m[5]), -kFar, kFar));
+  if (frame.sampling == kWarpNearest)
+    return load_or_fill(frame, (column + kOne / 2) >> kFractionBits, (row + kOne / 2) >> kFractionBits);
+  const int x0 = column >> kFractionBits, y0 = row >> kFractionBits;
+  return blend({load_or_fill(frame, x0, y0), load_or_fill(frame, x0 + 1, y0)},
+               {load_or_fill(frame, x0, y0 + 1), load_or_fill(frame, x0 + 1, y0 + 1)}, column & (kOne - 1),
+               row & (kOne - 1));
+}
+
+TENON_RESAMPLE int round_sum(int sum) { return within((sum + (1 << (kWeightBits - 1))) >> kWeightBits, 0, 255); }
+
+/// Pillow's arithmetic: along the row first, with a rounding to a byte after each of the two passes.
+template <bool kPlain>
+TENON_RESAMPLE unsigned filter(const FrameDescriptor& frame, int x, int y, int output_height) {
+  const int* table = at_address<int>(frame.table);
+  const int* rows = table + 3LL * y;
+  const int* columns = table + 3LL * (output_height + x);
+  const int first_row = rows[0], row_count = rows[1], first_column = columns[0], column_count = columns[1];
+  const int* row_weights = table + rows[2];
+  const int* column_weights = table + columns[2];
+  if (row_count == 0 || column_count == 0) return frame.fill;
+  int sums[3] = {0, 0, 0};
+  for (int i = 0; i < row_count; ++i) {
+    const auto* bytes = at_address<unsigned char>(frame.pixels + (first_row + i) * frame.pitch_bytes);
+    int row_sums[3] = {0, 0, 0};
+    for (int j = 0; j < column_count; ++j) {
+      const unsigned pixel = kPlain ? 0 : load_pixel(frame, first_column + j, first_row + i);
+      for (int c = 0; c < 3; ++c)
+        row_sums[c] += column_weights[j] * (kPlain ? bytes[3 * (first_column + j) + c] : level_of(pixel, c));
     }
+    for (int c = 0; c < 3; ++c) sums[c] += row_weights[i] * round_sum(row_sums[c]);
   }
-  for (int c = 0; c < 3 && c < operands.channel_count; ++c) {
-    const float* channel = operands.channels + 3 * c;
-    const unsigned sum = channel[0] < 1 ? sums[0] : channel[0] < 2 ? sums[1] : sums[2];
-    values[c] = static_cast<float>(round_sum(sum)) * channel[1] + channel[2];
+  return round_sum(sums[0]) | round_sum(sums[1]) << 8 | round_sum(sums[2]) << 16;
+}
+
+TENON_RESAMPLE bool is_covered(const FrameDescriptor& frame, int x, int y) {
+  return x >= frame.left && x < frame.right && y >= frame.top && y < frame.bottom;
+}
+
+TENON_RESAMPLE unsigned sample(const FrameDescriptor& frame, int x, int y, int output_height) {
+  if (!is_covered(frame, x, y)) return frame.fill;
+  switch (frame.sampling) {
+    case kResizeLinear: return is_plain(frame) ? resize_linear<true>(frame, x, y) : resize_linear<false>(frame, x, y);
+    case kResizeNearest: return resize_nearest(frame, x, y);
+    case kWarpLinear:
+    case kWarpNearest: return warp(frame, x, y);
+    case kFiltered:
+      return is_plain(frame) ? filter<true>(frame, x, y, output_height) : filter<false>(frame, x, y, output_height);
+    default: return frame.fill;
   }
+}
+
+TENON_RESAMPLE float normalized(const FrameDescriptor& frame, unsigned pixel, int channel) {
+  const int level = level_of(pixel, frame.channels == kReversed ? 2 - channel : channel);
+  return static_cast<float>(level) * frame.scale[channel] + frame.shift[channel];
 }
 
 /// How a value is stored in a uint8 output: the nearest level, with NaN as 0.

@@ -11,34 +11,34 @@ bool is_row_major(const View& view) {
 
 Launch generate_resample(const Task& task) {
   const bool channels_last = std::get<Resample>(task.op).channels_last;
-  const int channel_axis = channels_last ? 3 : 1, row_axis = channels_last ? 1 : 2;
   const Shape& shape = task.output.shape;
-  const Dim pixels = shape[0] * shape[row_axis] * shape[row_axis + 1];
+  const Dim& height = shape[channels_last ? 1 : 2];
+  const Dim& width = shape[channels_last ? 2 : 3];
+  // With more, neighbouring threads would read too far apart to share cache lines.
+  const int lanes = lanes_within(width, 4);
+  const Dim threads = shape[0] * height * floor_div(width, Dim(lanes));
 
   KernelWriter writer("resample", task);
-  write_epilogue(writer, task,
-                 {{{"at.batch", {0}}, {"at.row", {row_axis, row_axis + 1}}, {"at.column", {channel_axis}}}});
-  writer.constant("kChannels", shape[channel_axis].constant());
-  writer.size_method("count", pixels);
-  // In the order of resample::Operands.
-  const std::vector<std::string> fields = {writer.pointer(task.inputs[0]),
-                                           writer.size(task.inputs[0].shape[0]),
-                                           writer.pointer(task.inputs[1]),
-                                           writer.pointer(task.inputs[2]),
-                                           writer.size(task.inputs[2].shape[0]),
-                                           writer.pointer(task.inputs[3]),
-                                           "kChannels",
-                                           format("int({})", writer.size(shape[row_axis])),
-                                           format("int({})", writer.size(shape[row_axis + 1]))};
-  writer.method("::tenon::resample::Operands source()", format("return {{{}}};", join(fields, ", ")));
-  return writer.finish(step_over(pixels, 128));
+  const int first_column_axis = channels_last ? 2 : 3;
+  write_epilogue(
+      writer, task,
+      {{{"at.batch", {0}}, {"at.row", axis_range(1, first_column_axis)}, {"at.column", axis_range(first_column_axis, 4)}},
+       lanes});
+  writer.constant("kChannels", shape[channels_last ? 3 : 1].constant());
+  writer.constant("kChannelsLast", channels_last);
+  writer.size_method("count", threads);
+  writer.size_method("height", height);
+  writer.size_method("width", width);
+  writer.method("const i64* frames()", format("return {};", writer.pointer(task.inputs[0])));
+  return writer.finish(step_over(threads, 128));
 }
 
 }  // namespace
 
 void add_resample(const Task& task, const Target& target, Candidates& candidates) {
-  // They are the inputs of a program, never views.
-  for (const View& input : task.inputs) TENON_ASSERT(is_row_major(input));
+  // The input of a program, never a view.
+  TENON_ASSERT(is_row_major(task.inputs[0]));
+  // A second candidate would bring trials, whose made-up descriptors hold wild addresses.
   candidates.push_back(
       {"generic", kLaunchUs + traffic_us(task, target), true, [&task] { return generate_resample(task); }});
 }

@@ -15,20 +15,22 @@ constexpr std::string_view kDecodeProgram = "decode";
 /// An engine's text by topic.
 using Settings = std::map<std::string, std::string>;
 
-/// Runs a network on host tensors, wherever it lives. Belongs to one thread at a time.
+/// Runs a model's programs on host tensors, wherever it lives. Belongs to one thread at a time.
 class Executor {
  public:
   virtual ~Executor() = default;
 
-  /// The network's.
-  virtual const Signature& signature() const = 0;
+  /// Null if there is no such program.
+  virtual const Signature* find_program(std::string_view name) const = 0;
+  const Signature& signature() const { return *find_program(kNetworkProgram); }
   virtual const Settings& settings() const = 0;
-  virtual TensorMap run(const TensorMap& inputs) = 0;
-  /// Runs the program `stage` on `inputs`, then the network on its outputs, which are the network's inputs in order.
-  virtual TensorMap run_after(std::string_view stage, const TensorMap& inputs) = 0;
+  /// An executor with no engine lets any number of threads call this at once.
+  virtual TensorMap run_program(std::string_view name, const TensorMap& inputs) = 0;
+  TensorMap run(const TensorMap& inputs) { return run_program(kNetworkProgram, inputs); }
+  /// Null unless it runs on a GPU.
+  virtual const Engine* engine() const { return nullptr; }
 };
 
-/// What passes between a stage and the network stays on the GPU.
 std::unique_ptr<Executor> gpu_executor(const Engine& engine);
 
 }  // namespace tenon

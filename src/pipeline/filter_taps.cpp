@@ -33,10 +33,9 @@ double filter_at(Interpolation interpolation, double offset) {
   }
 }
 
-Taps filtered(Interpolation interpolation, int source, double step, int64_t index) {
+Taps filtered(Interpolation interpolation, int source, double step, double centre) {
   const double stretch = std::max(step, 1.0);
   const double radius = radius_of(interpolation) * stretch;
-  const double centre = (static_cast<double>(index) + 0.5) * step;
   const auto boundary = [source](double at) { return std::clamp(static_cast<int>(std::floor(at + 0.5)), 0, source); };
   Taps taps{.first = boundary(centre - radius)};
   std::vector<double> weights;
@@ -66,7 +65,16 @@ std::vector<Taps> filter_taps(Interpolation interpolation, int source, int64_t r
     return taps;
   }
   for (int64_t index = std::max<int64_t>(begin, 0); index < end; ++index) {
-    taps[index - begin] = filtered(interpolation, source, step, index);
+    taps[index - begin] = filtered(interpolation, source, step, (static_cast<double>(index) + 0.5) * step);
+  }
+  return taps;
+}
+
+std::vector<Taps> window_taps(Interpolation interpolation, int source, double start, double step, int count) {
+  std::vector<Taps> taps(count);
+  for (int index = 0; index < count; ++index) {
+    const double centre = start + (index + 0.5) * step;
+    if (centre >= 0 && centre < source) taps[index] = filtered(interpolation, source, step, centre);
   }
   return taps;
 }

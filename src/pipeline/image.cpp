@@ -1,5 +1,9 @@
 #include "pipeline/image.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -38,15 +42,21 @@ std::string_view other_format(std::string_view content) {
     return content.size() > at && content.substr(at).starts_with(mark);
   };
   if (has(0, "GIF8")) return "GIF";
-  if (has(0, "BM")) return "BMP";
   if (has(0, "II*") || (has(0, "MM") && has(3, "*"))) return "TIFF";
-  if (has(0, "RIFF") && has(8, "WEBP")) return "WebP";
   if (has(4, "ftyphei") || has(4, "ftypmif")) return "HEIC";
   if (has(4, "ftypavi")) return "AVIF";
   return {};
 }
 
 }  // namespace
+
+uint32_t little_endian(std::string_view bytes, size_t at, size_t width) {
+  uint32_t value = 0;
+  for (size_t i = 0; i < width && at + width <= bytes.size(); ++i) {
+    value |= uint32_t{static_cast<uint8_t>(bytes[at + i])} << 8 * i;
+  }
+  return value;
+}
 
 int exif_orientation(std::string_view tiff) {
   const bool big_endian = tiff.starts_with("MM");
@@ -81,10 +91,15 @@ void fail_damaged_image(const std::string& name, std::string_view cause) {
        printable(cause));
 }
 
-Image decode_image(const Bytes& bytes, const std::string& name) {
+Image decode_image(const Bytes& bytes, const std::string& name, std::vector<uint8_t> storage) {
+  storage.clear();
   const std::string_view content = bytes.text();
-  if (content.starts_with("\xFF\xD8")) return upright(decode_jpeg(bytes, name));
+  if (content.starts_with("\xFF\xD8")) return upright(decode_jpeg(bytes, name, std::move(storage)));
   if (content.starts_with("\x89PNG")) return upright(decode_png(bytes, name));
+  if (content.starts_with("RIFF") && content.size() >= 12 && content.substr(8, 4) == "WEBP") {
+    return upright(decode_webp(bytes, name));
+  }
+  if (content.starts_with("BM")) return decode_bmp(bytes, name);
   if (content.empty()) fail(ErrorCode::kInvalidFile, "the image {} is empty. Download or save it again.", quote(name));
   if (is_lfs_pointer(content)) {
     fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the image itself. Run `git lfs pull`.", quote(name));
@@ -92,16 +107,24 @@ Image decode_image(const Bytes& bytes, const std::string& name) {
   if (const std::string_view kind = other_format(content); !kind.empty()) {
     fail(ErrorCode::kUnsupported, "the image {} is in the {} format. Convert it to JPEG or PNG.", quote(name), kind);
   }
-  fail(ErrorCode::kInvalidFile, "{} is not a JPEG or PNG image. Check the path, or convert it.", quote(name));
+  fail(ErrorCode::kInvalidFile, "{} is not a JPEG, PNG, WebP or BMP image. Check the path, or convert it.", quote(name));
 }
 
-Image read_image(const std::string& path) { return decode_image(map_file(path, "image"), path); }
+Image read_image(const std::string& path) { return decode_image(read_image_file(path), path); }
 
-void make_gray(Image& image) {
-  for (size_t at = 0; at < image.pixels.size(); at += 3) {
-    uint8_t* rgb = &image.pixels[at];
-    std::fill_n(rgb, 3, static_cast<uint8_t>((rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16));
+Bytes read_image_file(const std::string& path) {
+  constexpr off_t kLargestRead = off_t{16} << 20;
+  std::string content;
+  if (const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); file >= 0) {
+    const std::unique_ptr<const int, void (*)(const int*)> closer(&file, [](const int* number) { close(*number); });
+    struct stat status = {};
+    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= kLargestRead) {
+      content.resize(status.st_size);
+      if (read(file, content.data(), content.size()) == status.st_size) return Bytes::own(std::move(content));
+    }
   }
+  // This also puts any failure into words.
+  return map_file(path, "image");
 }
 
 }  // namespace tenon

@@ -18,12 +18,12 @@ struct Image {
   std::vector<uint8_t> pixels;
 };
 
-/// Decodes a JPEG or a PNG, known by its content, and turns it upright as its EXIF data asks. Alpha is dropped. A file
-/// that is cut or damaged throws kInvalidFile, and one past the limits above kUnsupported. `name` is for messages.
-Image decode_image(const Bytes& bytes, const std::string& name);
+/// Decodes a JPEG, PNG, WebP or BMP, known by its content, and turns it upright as its EXIF data asks. Alpha is dropped. A file
+/// that is cut or damaged throws kInvalidFile, and one past the limits above kUnsupported. `name` is for messages, and `storage` is memory that the image may take over.
+Image decode_image(const Bytes& bytes, const std::string& name, std::vector<uint8_t> storage = {});
 Image read_image(const std::string& path);
 
-/// Sets all three channels to the luma of ITU-R 601.
-void make_gray(Image& image);
+/// The file's bytes. Small files are read, since mapping them makes many threads wait for each other.
+Bytes read_image_file(const std::string& path);
 
 }  // namespace tenon

@@ -1,24 +1,24 @@
-// Image files in, the inputs of an engine's preprocessing program out.
+// Image files in, the input of the preprocessing program on the CPU out.
 #pragma once
 
 #include <functional>
 #include <span>
 
 #include "pipeline/image.h"
-#include "pipeline/preprocessing.h"
-#include "tenon/tensor.h"
+#include "pipeline/placement.h"
 
 namespace tenon {
 
-// The program's inputs, which are those of the Resample primitive. Engines store these names.
-constexpr const char* kPixelsInput = "pixels";
-constexpr const char* kWindowsInput = "windows";
-constexpr const char* kWeightsInput = "weights";
-constexpr const char* kChannelsInput = "channels";
-/// The most pixel bytes, and the most weights, in one batch: the windows index them with 32 bits.
-constexpr int64_t kMaxBatchElements = (int64_t{1} << 31) - 1;
+/// The program's one input. Engines store this name.
+constexpr const char* kFramesInput = "frames";
 
-/// The inputs for `images`, followed by black images up to `batch`.
+/// Refers to the image's pixels.
+Frame frame_of(const Image& image);
+
+/// The input for frames in host memory, followed by blank ones up to `batch`. It refers to their pixels, so it serves
+/// only the CPU backend. `to_source`, if not empty, gets each frame's map.
+TensorMap pack_frames(std::span<const Frame> frames, int64_t batch, const Preprocessing& preprocessing,
+                      std::span<Affine> to_source = {});
 TensorMap pack_images(std::span<const Image> images, int64_t batch, const Preprocessing& preprocessing);
 
 struct ImageReceiver {
@@ -30,7 +30,6 @@ struct ImageReceiver {
 
 /// Decodes the files on all cores and hands them on, on the calling thread, in batches of `batch` images, or fewer
 /// where they are very large.
-void read_image_batches(std::span<const std::string> paths, int64_t batch, ChannelOrder order,
-                        const ImageReceiver& receiver);
+void read_image_batches(std::span<const std::string> paths, int64_t batch, const ImageReceiver& receiver);
 
 }  // namespace tenon

@@ -24,6 +24,8 @@ struct InputFile {
 std::vector<InputFile> list_inputs(std::span<const std::string> names,
                                    const std::function<void(const Error&)>& failure);
 
+/// Whether it is the URL of a stream, such as "rtsp://camera/1".
+bool is_address(std::string_view name);
 /// By the name alone.
 InputKind kind_of_input(std::string_view name);
 /// An address without its user name and password, or a path as it is.

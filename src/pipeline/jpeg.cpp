@@ -29,7 +29,7 @@ class JpegDecoder {
   JpegDecoder& operator=(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&info_); }
 
-  StoredImage decode(const Bytes& bytes) {
+  void read_header(const Bytes& bytes) {
     call([&] {
       jpeg_create_decompress(&info_);
       info_.progress = &progress_;
@@ -38,11 +38,28 @@ class JpegDecoder {
       jpeg_read_header(&info_, TRUE);
     });
     check_image_size(info_.image_width, info_.image_height, name_);
+  }
+
+  std::optional<Image> plain_size() const {
+    if (info_.progressive_mode != 0 || info_.arith_code != 0 || info_.jpeg_color_space != JCS_YCbCr ||
+        info_.comps_in_scan != 3 || orientation() != 1) {
+      return std::nullopt;
+    }
+    const jpeg_component_info* parts = info_.comp_info;
+    const auto is_single = [](const jpeg_component_info& part) { return part.h_samp_factor * part.v_samp_factor == 1; };
+    if (parts[0].h_samp_factor > 2 || parts[0].v_samp_factor > parts[0].h_samp_factor || !is_single(parts[1]) ||
+        !is_single(parts[2])) {
+      return std::nullopt;
+    }
+    return Image{static_cast<int>(info_.image_width), static_cast<int>(info_.image_height)};
+  }
+
+  StoredImage decode(std::vector<uint8_t> storage) {
     const bool cmyk = info_.jpeg_color_space == JCS_CMYK || info_.jpeg_color_space == JCS_YCCK;
     info_.out_color_space = cmyk ? JCS_CMYK : JCS_RGB;
     call([&] { jpeg_start_decompress(&info_); });
 
-    StoredImage stored{{static_cast<int>(info_.output_width), static_cast<int>(info_.output_height)}, orientation()};
+    StoredImage stored{{static_cast<int>(info_.output_width), static_cast<int>(info_.output_height), std::move(storage)}, orientation()};
     std::vector<uint8_t>& pixels = stored.image.pixels;
     std::vector<uint8_t> row(size_t{info_.output_width} * info_.output_components);
     // Only reserved, so that a header which promises more than the file holds touches no memory.
@@ -122,6 +139,17 @@ class JpegDecoder {
 
 }  // namespace
 
-StoredImage decode_jpeg(const Bytes& bytes, const std::string& name) { return JpegDecoder(name).decode(bytes); }
+StoredImage decode_jpeg(const Bytes& bytes, const std::string& name, std::vector<uint8_t> storage) {
+  JpegDecoder decoder(name);
+  decoder.read_header(bytes);
+  return decoder.decode(std::move(storage));
+}
+
+std::optional<Image> measure_plain_jpeg(const Bytes& bytes, const std::string& name) {
+  if (!bytes.text().starts_with("\xFF\xD8") || !bytes.text().ends_with("\xFF\xD9")) return std::nullopt;
+  JpegDecoder decoder(name);
+  decoder.read_header(bytes);
+  return decoder.plain_size();
+}
 
 }  // namespace tenon

@@ -37,6 +37,13 @@ Enum load_name(const json& value, const std::array<std::string_view, kCount>& na
 void check(const Preprocessing& preprocessing) {
   check_size(preprocessing.resize.size, "resize");
   check_size(preprocessing.crop, "crop");
+  if (!preprocessing.antialias && !has_plain_form(preprocessing.interpolation)) {
+    fail(ErrorCode::kInvalidArgument, "the {} filter always antialiases. Give --antialias on, or another filter.",
+         kInterpolationNames.at(static_cast<size_t>(preprocessing.interpolation)));
+  }
+  if (preprocessing.fill < 0 || preprocessing.fill > 255) {
+    fail(ErrorCode::kInvalidArgument, "the fill is {}, and must be a level from 0 to 255", preprocessing.fill);
+  }
   const int channels = preprocessing.channels();
   if (std::ssize(preprocessing.mean) != channels || std::ssize(preprocessing.deviation) != channels) {
     fail(ErrorCode::kInvalidArgument,
@@ -72,6 +79,9 @@ std::string save_preprocessing(const Preprocessing& preprocessing) {
   saved["mean"] = preprocessing.mean;
   saved["std"] = preprocessing.deviation;
   saved["defaults"] = preprocessing.defaults;
+  saved["fit"] = kFitNames.at(static_cast<size_t>(preprocessing.fit));
+  saved["antialias"] = preprocessing.antialias;
+  saved["fill"] = preprocessing.fill;
   return dump_json(saved);
 }
 
@@ -87,7 +97,10 @@ Preprocessing load_preprocessing(std::string_view text) {
         .crop_rounding = load_name<CropRounding>(saved.at("crop_rounding"), kCropRoundingNames),
         .interpolation = load_name<Interpolation>(saved.at("interpolation"), kInterpolationNames),
         .channel_order = load_name<ChannelOrder>(saved.at("channel_order"), kChannelOrderNames),
-        .scale = saved.at("scale")};
+        .scale = saved.at("scale"),
+        .fit = load_name<Fit>(saved.at("fit"), kFitNames),
+        .antialias = saved.at("antialias"),
+        .fill = saved.at("fill")};
     saved.at("mean").get_to(preprocessing.mean);
     saved.at("std").get_to(preprocessing.deviation);
     saved.at("defaults").get_to(preprocessing.defaults);

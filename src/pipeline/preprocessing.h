@@ -22,6 +22,11 @@ enum class Interpolation : uint8_t { kNearest, kLanczos, kBilinear, kBicubic, kB
 constexpr std::array<std::string_view, 6> kInterpolationNames = {"nearest", "lanczos", "bilinear",
                                                                  "bicubic", "box",     "hamming"};
 
+/// Whether the filter can do without antialiasing.
+constexpr bool has_plain_form(Interpolation filter) {
+  return filter == Interpolation::kNearest || filter == Interpolation::kBilinear;
+}
+
 enum class ChannelOrder : uint8_t { kRgb, kBgr, kGray };
 constexpr std::array<std::string_view, 3> kChannelOrderNames = {"rgb", "bgr", "gray"};
 

@@ -7,7 +7,7 @@
 
 namespace tenon {
 
-class ChildProcess;
+class Ffmpeg;
 
 /// Encodes a video with the FFmpeg program, in the format that the path's extension names. The file appears whole at
 /// `finish`, or not at all.
@@ -30,7 +30,7 @@ class VideoWriter {
   std::string temporary_;
   int width_ = 0;
   int height_ = 0;
-  std::unique_ptr<ChildProcess> ffmpeg_;
+  std::unique_ptr<Ffmpeg> ffmpeg_;
 };
 
 }  // namespace tenon

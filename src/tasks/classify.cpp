@@ -4,15 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "pipeline/image_batch.h"
-#include "pipeline/text.h"
-#include "tasks/image_config.h"
 
 namespace tenon {
 namespace {
-
-/// Larger batches gain nothing, and delay the first results.
-constexpr int64_t kLargestUsefulBatch = 256;
 
 struct Classifier {
   ImageInput input;
@@ -87,24 +81,14 @@ ClassifierSettings add_classifier_stage(Graphs& graphs, const ClassifierOptions&
   } catch (const Error& error) {
     if (notice) notice(format("not using the model's metadata: {}", error.what()));
   }
-  graphs.programs.push_back(
-      {std::string(kPreprocessProgram), preprocess_graph(classifier.input, settings.preprocessing.crop)});
-  graphs.settings[std::string(kPreprocessingTopic)] = save_preprocessing(settings.preprocessing);
-  if (!settings.labels.empty()) graphs.settings[std::string(kLabelsTopic)] = save_labels(settings.labels);
+  add_preprocess_stage(graphs, classifier.input, settings.preprocessing, settings.labels);
   return settings;
 }
 
 ClassifierSettings classifier_settings(const Executor& executor, const ClassifierOptions& options) {
   const Classifier classifier = require_classifier(executor.signature());
-  const auto saved = executor.settings().find(std::string(kPreprocessingTopic));
-  if (saved == executor.settings().end()) {
-    fail(ErrorCode::kInvalidArgument, "this engine has no preprocessing. Build it again with `tenon build`.");
-  }
   ClassifierSettings settings = settle(gather_choices(options, executor.settings(), classifier.input), classifier);
-  if (const ImageSize built = load_preprocessing(saved->second).crop; built != settings.preprocessing.crop) {
-    fail(ErrorCode::kInvalidArgument, "this engine's preprocessing crops to {}x{}. Build it again with --crop {}.",
-         built.height, built.width, format_choice(settings.preprocessing, "crop"));
-  }
+  check_preprocess_stage(executor.settings(), settings.preprocessing);
   return settings;
 }
 
@@ -126,27 +110,9 @@ std::vector<Prediction> top_classes(std::span<const double> scores, int64_t coun
   return top;
 }
 
-void classify(Executor& executor, const Preprocessing& preprocessing, std::span<const std::string> paths,
-              int64_t top_count, const ClassReceiver& receiver) {
-  const Classifier classifier = require_classifier(executor.signature());
-  const Dim& batch = classifier.input.batch();
-  const auto run_batch = [&](std::span<const std::string> names, std::span<const Image> images) {
-    const TensorMap inputs = pack_images(images, std::max<int64_t>(std::ssize(images), batch.min()), preprocessing);
-    const std::vector<double> scores = to_doubles(executor.run_after(kPreprocessProgram, inputs).at(classifier.output));
-    for (size_t row = 0; row < names.size(); ++row) {
-      const auto top = top_classes(std::span(scores).subspan(row * classifier.classes, classifier.classes), top_count);
-      if (!top.empty()) {
-        receiver.result(names[row], top);
-        continue;
-      }
-      receiver.failure(
-          Error(ErrorCode::kInvalidArgument,
-                format("the scores for {} are not finite. Check the preprocessing, or try --precision fp32.",
-                       quote(names[row]))));
-    }
-  };
-  read_image_batches(paths, std::clamp(kLargestUsefulBatch, batch.min(), batch.max()), preprocessing.channel_order,
-                     {run_batch, receiver.failure});
+ScoresOutput scores_output(const Signature& signature) {
+  const Classifier classifier = require_classifier(signature);
+  return {classifier.output, classifier.classes};
 }
 
 }  // namespace tenon

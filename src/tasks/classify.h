@@ -1,4 +1,4 @@
-// Image classification: files in, the best classes out.
+// Image classification: the stage before the network, and the best classes after it.
 #pragma once
 
 #include <functional>
@@ -35,14 +35,11 @@ struct Prediction {
 /// or the largest is infinite.
 std::vector<Prediction> top_classes(std::span<const double> scores, int64_t count);
 
-struct ClassReceiver {
-  std::function<void(const std::string& path, const std::vector<Prediction>& top)> result;
-  /// An image that could not be classified. The others go on.
-  std::function<void(const Error& error)> failure;
+/// The output that holds the scores.
+struct ScoresOutput {
+  std::string name;
+  int64_t classes = 0;
 };
-
-/// Results come in the order of `paths`.
-void classify(Executor& executor, const Preprocessing& preprocessing, std::span<const std::string> paths,
-              int64_t top_count, const ClassReceiver& receiver);
+ScoresOutput scores_output(const Signature& signature);
 
 }  // namespace tenon

@@ -80,6 +80,9 @@ void ImageChoices::fill_from(const ImageChoices& weaker) {
   if (!mean) mean = weaker.mean;
   if (!deviation) deviation = weaker.deviation;
   if (!labels) labels = weaker.labels;
+  if (!fit) fit = weaker.fit;
+  if (!antialias) antialias = weaker.antialias;
+  if (!fill) fill = weaker.fill;
 }
 
 void choose(ImageChoices& choices, std::string_view key, std::string_view text) {
@@ -95,6 +98,14 @@ void choose(ImageChoices& choices, std::string_view key, std::string_view text) 
   } else if (key == "scale") {
     choices.scale = parse_number(text);
     if (!choices.scale || *choices.scale <= 0) refuse(text, "a number above zero, such as 1/255");
+  } else if (key == "fit") {
+    choices.fit = parse_name<Fit>(text, kFitNames);
+  } else if (key == "antialias") {
+    choices.antialias = parse_name<int, 2>(text, {"off", "on"}) == 1;
+  } else if (key == "fill") {
+    const std::optional<int64_t> level = parse_integer(trim(text));
+    if (!level || *level < 0 || *level > 255) refuse(text, "a grey level from 0 to 255");
+    choices.fill = static_cast<int>(*level);
   } else if (key == "mean") {
     choices.mean = parse_channel_values(text);
   } else {
@@ -114,6 +125,9 @@ std::string format_choice(const Preprocessing& preprocessing, std::string_view k
   if (key == "channel_order")
     return std::string(kChannelOrderNames.at(static_cast<size_t>(preprocessing.channel_order)));
   if (key == "scale") return preprocessing.scale == 1.0 / 255 ? "1/255" : format("{}", preprocessing.scale);
+  if (key == "fit") return std::string(kFitNames.at(static_cast<size_t>(preprocessing.fit)));
+  if (key == "antialias") return preprocessing.antialias ? "on" : "off";
+  if (key == "fill") return format("{}", preprocessing.fill);
   TENON_ASSERT(key == "mean" || key == "std");
   return join(key == "mean" ? preprocessing.mean : preprocessing.deviation, ",");
 }

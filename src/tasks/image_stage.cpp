@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/cpu.h"
 #include "ir/builder.h"
 #include "pipeline/image_batch.h"
 #include "pipeline/text.h"
@@ -15,6 +16,7 @@ namespace {
 constexpr double kImageNetCropFraction = 0.875;
 constexpr std::array kImageNetMean = {0.485, 0.456, 0.406};
 constexpr std::array kImageNetDeviation = {0.229, 0.224, 0.225};
+constexpr int kUltralyticsFill = 114;
 
 bool allows(const Dim& dim, int size) { return size >= dim.min() && size <= dim.max(); }
 
@@ -82,9 +84,11 @@ ImageChoices gather_choices(const ImageOptions& options, const Settings& saved, 
 
 Preprocessing resolve(const ImageChoices& choices, const ImageInput& input) {
   Preprocessing result;
+  result.fit = choices.fit.value_or(Fit::kCrop);
+  const bool letterbox = result.fit == Fit::kLetterbox;
   const auto pick = [&]<class T>(std::string_view key, const std::optional<T>& choice, T fallback,
                                  bool forced = false) {
-    if (!choice && !forced) result.defaults.emplace_back(key);
+    if (!choice && !forced && !letterbox) result.defaults.emplace_back(key);
     return choice.value_or(std::move(fallback));
   };
   const bool color = input.channels() == 3;
@@ -94,12 +98,15 @@ Preprocessing resolve(const ImageChoices& choices, const ImageInput& input) {
   const bool cropped = color && result.crop.height == result.crop.width;
   result.resize = pick("resize", choices.resize, enlarged(result.crop, cropped ? kImageNetCropFraction : 1, cropped));
   if (choices.crop_fraction) result.resize = enlarged(result.crop, *choices.crop_fraction, result.resize.shorter_side);
+  if (letterbox) result.resize = {result.crop, false};
   result.interpolation = pick("interpolation", choices.interpolation, Interpolation::kBilinear);
+  result.antialias = choices.antialias.value_or(!letterbox || !has_plain_form(result.interpolation));
+  result.fill = choices.fill.value_or(letterbox ? kUltralyticsFill : 0);
   result.channel_order =
       pick("channel_order", choices.channel_order, color ? ChannelOrder::kRgb : ChannelOrder::kGray, !color);
   result.scale = pick("scale", choices.scale, input.port.dtype == DType::kU8 ? 1.0 : 1.0 / 255);
   // ImageNet's figures are for values from 0 to 1.
-  const bool imagenet = color && std::abs(result.scale * 255 - 1) < 0.01;
+  const bool imagenet = color && !letterbox && std::abs(result.scale * 255 - 1) < 0.01;
   const auto figures = [imagenet](const auto& usual, double neutral) {
     return imagenet ? std::vector(usual.begin(), usual.end()) : std::vector{neutral};
   };
@@ -125,21 +132,36 @@ Graph preprocess_graph(const ImageInput& input, ImageSize size) {
   builder.set_origins({std::string(kPreprocessProgram)});
   const Dim& range = input.batch();
   const Dim batch = range.is_constant() ? range : builder.symbol("batch", range.min(), range.typical(), range.max());
-  // Typical is a source of twice the network's size, under a bilinear filter.
-  const auto length = [&](const char* name, int64_t per_image) {
-    const int64_t images = std::min(range.typical(), kMaxBatchElements);
-    return builder.symbol(name, 1, std::clamp<int64_t>(images * per_image, 1, kMaxBatchElements), kMaxBatchElements);
-  };
-  const int64_t sides = size.height + size.width;
-  const std::vector<ValueId> inputs = {
-      builder.input(kPixelsInput, DType::kU8, {length("pixel_bytes", int64_t{12} * size.height * size.width)}),
-      builder.input(kWindowsInput, DType::kI32, {batch, sides, 4}),
-      builder.input(kWeightsInput, DType::kI32, {length("weight_count", 4 * sides)}),
-      builder.input(kChannelsInput, DType::kF32, {input.channels(), 3})};
+  const ValueId frames = builder.input(kFramesInput, DType::kI64, {batch, resample::kDescriptorWords});
   const Shape shape = input.channels_last ? Shape{batch, size.height, size.width, input.channels()}
                                           : Shape{batch, input.channels(), size.height, size.width};
-  builder.output("images", builder.add(Resample{input.channels_last}, inputs, input.port.dtype, shape));
+  builder.output("images", builder.add(Resample{input.channels_last}, {frames}, input.port.dtype, shape));
   return graph;
+}
+
+void add_preprocess_stage(Graphs& graphs, const ImageInput& input, const Preprocessing& preprocessing,
+                          const std::vector<std::string>& labels) {
+  graphs.programs.push_back({std::string(kPreprocessProgram), preprocess_graph(input, preprocessing.crop)});
+  graphs.settings[std::string(kPreprocessingTopic)] = save_preprocessing(preprocessing);
+  if (!labels.empty()) graphs.settings[std::string(kLabelsTopic)] = save_labels(labels);
+}
+
+void check_preprocess_stage(const Settings& saved, const Preprocessing& wanted) {
+  const auto text = saved.find(std::string(kPreprocessingTopic));
+  if (text == saved.end()) {
+    fail(ErrorCode::kInvalidArgument, "this engine has no preprocessing. Build it again with `tenon build`.");
+  }
+  if (const ImageSize built = load_preprocessing(text->second).crop; built != wanted.crop) {
+    fail(ErrorCode::kInvalidArgument, "this engine's preprocessing crops to {}x{}. Build it again with --crop {}.",
+         built.height, built.width, format_choice(wanted, "crop"));
+  }
+}
+
+Tensor preprocess_on_cpu(std::span<const Image> images, const ImageInput& input, const Preprocessing& preprocessing) {
+  const int64_t batch = std::max(std::ssize(images), input.batch().min());
+  ImageInput fixed = input;
+  fixed.port.shape[0] = batch;
+  return cpu::run(preprocess_graph(fixed, preprocessing.crop), pack_images(images, batch, preprocessing)).begin()->second;
 }
 
 }  // namespace tenon

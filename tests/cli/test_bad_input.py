@@ -43,7 +43,7 @@ def run(tenon):
         ([], "build"),
         (["frobnicate"], "frobnicate"),
         (["run"], "FILE"),
-        (["classify", "m"], "IMAGES"),
+        (["classify", "m"], "INPUTS"),
         (["build", "m"], "-o"),
         (["run", "m", "--bogus"], "--bogus"),
         (["run", "m", "--precision", "fp12"], "fp16"),

@@ -78,7 +78,7 @@ def test_a_stripped_engine_classifies_with_no_compiler(tenon, stand_in):
     result = tenon("classify", "m.engine", *IMAGES, "--json", env=environment, check=False)
     # The stand-in runs no kernel, so the scores are whatever its memory held.
     assert len(json_lines(result)) + result.stderr.count("not finite") == 3
-    assert len(result.stderr.splitlines()) == result.stderr.count("not finite")
+    assert len(result.stderr.splitlines()) == result.stderr.count("not finite") + 1
 
 
 def test_flags_come_before_files_and_files_before_metadata(tenon):
@@ -106,7 +106,7 @@ def test_bad_images_are_reported_and_the_rest_are_done(classify):
     jpeg, png = encoded("JPEG"), encoded("PNG")
     bad = {
         "empty": (b"", "empty"),
-        "text": (b"hello", "not a JPEG or PNG"),
+        "text": (b"hello", "not a JPEG, PNG"),
         "webp": (b"RIFF\0\0\0\0WEBPVP8 ", "WebP"),
         "pointer": (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         "cut header": (jpeg[:100], "cut"),

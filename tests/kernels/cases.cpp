@@ -1,5 +1,9 @@
 #include "kernels/cases.h"
 
+#include <cstring>
+
+#include "base/frame_descriptor.h"
+
 #include <cmath>
 
 #include "kernels/sketch.h"
@@ -199,24 +203,17 @@ void add_views_and_maps(Cases& cases, DType t) {
   });
 }
 
-/// Two images of 40 x 30 pixels. Some rows have no taps, and the very last lies past the pixels.
+/// Only padding, since a case cannot know addresses. tests/tasks/frames_test.cpp gives the kernel real images.
 void add_resample(Cases& cases, DType t, bool channels_last, int64_t channels) {
   cases.add("resample", t, [=](Sketch& s) {
-    constexpr int64_t kHeight = 11, kWidth = 13, kImageBytes = 3600;
-    std::vector<int64_t> windows;
-    for (const int64_t start : {int64_t{0}, kImageBytes}) {
-      for (int64_t y = 0; y < kHeight; ++y) windows.insert(windows.end(), {start + y * 360, 120, y % 4, y % 3});
-      for (int64_t x = 0; x < kWidth; ++x) windows.insert(windows.end(), {x * 9, 3, 1 + x % 3, x % 2});
-    }
-    const std::vector<int64_t> weights = {3 << 20, 1 << 21, -(1 << 20), 1 << 22, 12345};
-    const std::vector<double> table = {2, 0.5, -8, 1, 1, 0, 0, 2, 0.25};
-    const std::vector<ValueId> inputs = {
-        s.input("pixels", DType::kU8, {s.symbol("bytes", 1, 2 * kImageBytes, 9000)}),
-        s.constant(tensor_from_integers(DType::kI32, {2, kHeight + kWidth, 4}, windows)),
-        s.constant(tensor_from_integers(DType::kI32, {5}, weights)),
-        s.constant(tensor_from_doubles(DType::kF32, {channels, 3}, std::span(table).first(3 * channels)))};
-    const Shape shape = channels_last ? Shape{2, kHeight, kWidth, channels} : Shape{2, channels, kHeight, kWidth};
-    s.out(s.add(Resample{channels_last}, inputs, t, shape));
+    Tensor frames(DType::kI64, {2, resample::kDescriptorWords});
+    const std::array<resample::FrameDescriptor, 2> descriptors = {
+        {{.scale = {0.5, 1, 2}, .fill = 0x102030, .shift = {-8, 0, 0.25}},
+         {.scale = {1, 2, 3}, .fill = 0x050607, .channels = resample::kReversed}}};
+    std::memcpy(frames.data(), descriptors.data(), frames.size_bytes());
+    const int64_t width = channels == 1 ? 13 : 12;
+    const Shape shape = channels_last ? Shape{2, 11, width, channels} : Shape{2, channels, 11, width};
+    s.out(s.add(Resample{channels_last}, {s.constant(frames)}, t, shape));
   });
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/tensor.h"
 #include "pipeline/filter_taps.h"
-#include "pipeline/image_batch.h"
 #include "pipeline/image_formats.h"
 #include "pipeline/numpy_file.h"
 #include "pipeline/text.h"
@@ -125,19 +124,12 @@ const Preprocessing kSettings = {.resize = {{3, 3}, true},
 
 TEST(Preprocessing, TheSavedFormStaysReadable) {
   const std::string saved =
-      R"({"channel_order":"bgr","crop":[2,2],"crop_rounding":"down","defaults":["scale"],"interpolation":"bicubic",)"
-      R"("mean":[0.1,0.2,0.3],"resize":3,"scale":0.00392156862745098,"std":[1.0,2.0,3.0]})";
+      R"({"antialias":true,"channel_order":"bgr","crop":[2,2],"crop_rounding":"down","defaults":["scale"],"fill":0,)"
+      R"("fit":"crop","interpolation":"bicubic","mean":[0.1,0.2,0.3],"resize":3,"scale":0.00392156862745098,)"
+      R"("std":[1.0,2.0,3.0]})";
   EXPECT_EQ(save_preprocessing(kSettings), saved);
   EXPECT_TRUE(load_preprocessing(saved) == kSettings);
   for (const char* text : {"", "{}", "[1]"}) error_of(ErrorCode::kInvalidFile, [&] { load_preprocessing(text); });
-}
-
-TEST(ImageBatch, UnusedPlacesHaveNoTaps) {
-  const Image image{4, 3, std::vector<uint8_t>(36)};
-  const TensorMap inputs = pack_images({&image, 1}, 2, kSettings);
-  EXPECT_THAT(inputs.at(kWindowsInput).shape(), ElementsAre(2, 4, 4));
-  const auto windows = inputs.at(kWindowsInput).elements<int32_t>();
-  for (int index = 0; index < 8; ++index) EXPECT_EQ(windows[4 * index + 2] > 0, index < 4);
 }
 
 }  // namespace

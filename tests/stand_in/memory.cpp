@@ -116,6 +116,20 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
   return call(__func__, Needs::kContext, [&] { return copy(reinterpret_cast<void*>(to), from, to, bytes, stream); });
 }
 
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* rows, CUstream stream) {
+  return call(__func__, Needs::kContext, [&] {
+    require(rows->srcMemoryType == CU_MEMORYTYPE_HOST && rows->dstMemoryType == CU_MEMORYTYPE_DEVICE,
+            "the stand-in copies rows only to the device");
+    require(rows->WidthInBytes <= rows->srcPitch && rows->WidthInBytes <= rows->dstPitch, "a row exceeds its pitch");
+    for (size_t row = 0; row < rows->Height; ++row) {
+      const CUdeviceptr to = rows->dstDevice + row * rows->dstPitch;
+      copy(reinterpret_cast<void*>(to), static_cast<const char*>(rows->srcHost) + row * rows->srcPitch, to,
+           rows->WidthInBytes, stream);
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return call(__func__, Needs::kContext, [&] { return copy(to, reinterpret_cast<void*>(from), from, bytes, stream); });
 }

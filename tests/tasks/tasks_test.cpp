@@ -23,7 +23,7 @@ ImageInput input_of(DType dtype, Shape shape) {
 std::string settings_from(std::string_view config, int side) {
   const Preprocessing result =
       resolve(parse_image_config(config, "it", {side, side}), input_of(DType::kF32, {1, 3, side, side}));
-  return join(kChoiceKeys, " ", [&](std::string_view key) { return format_choice(result, key); }) + " | " +
+  return join(std::span(kChoiceKeys).first(7), " ", [&](std::string_view key) { return format_choice(result, key); }) + " | " +
          join(result.defaults, " ");
 }
 
@@ -88,20 +88,11 @@ TEST(TopClasses, SoftmaxOnlyWhereNeeded) {
   EXPECT_TRUE(top_classes(std::vector<double>{1, NAN}, 5).empty());
 }
 
-TEST(ImageStage, WrongTablesReadAsBlack) {
-  const ImageInput input = input_of(DType::kU8, {1, 2, 2, 3});
-  const Graph graph = preprocess_graph(input, {2, 2});
+TEST(ImageStage, UnusedPlacesAreZero) {
+  const ImageInput input = input_of(DType::kU8, {2, 1, 2, 3});
   const Image white{2, 2, std::vector<uint8_t>(12, 255)};
-  TensorMap inputs = pack_images({&white, 1}, 1, resolve({}, input));
-  const auto first_level = [&] { return to_integers(cpu::run(graph, inputs).begin()->second).front(); };
-  ASSERT_EQ(first_level(), 255);
-  for (int32_t& field : inputs.at(kWindowsInput).elements<int32_t>().first(4)) {
-    for (const int32_t wrong : {INT32_MIN, -1, 12, INT32_MAX}) {
-      const int32_t right = std::exchange(field, wrong);
-      EXPECT_EQ(first_level(), 0);
-      field = right;
-    }
-  }
+  EXPECT_THAT(to_integers(preprocess_on_cpu({&white, 1}, input, resolve({}, input))),
+              ElementsAre(255, 255, 255, 255, 255, 255, 0, 0, 0, 0, 0, 0));
 }
 
 TEST(Benchmark, PercentilesInterpolate) {

@@ -1,0 +1,210 @@
+#include "frames.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "console.h"
+#include "driver/device.h"
+#include "pipeline/inputs.h"
+#include "pipeline/text.h"
+#include "runtime/engine.h"
+
+namespace tenon::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kMostBatch = 65'536;
+constexpr int kMostThreads = 1024;
+constexpr double kLongestDelayMs = 60'000;
+/// Nobody waits on one frame of a file, and full batches are faster.
+constexpr auto kDelayForFiles = std::chrono::milliseconds(20);
+
+// A signal handler can reach nothing but a global.
+volatile std::sig_atomic_t interrupted = 0;
+
+/// While it lives, the first Ctrl-C only asks the run to stop. A second one ends the program.
+class Interruption {
+ public:
+  Interruption() {
+    sigaction(SIGINT, nullptr, &before_);
+    if (before_.sa_handler == SIG_IGN) return;
+    struct sigaction action = {};
+    action.sa_handler = [](int) { interrupted = 1; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+  }
+  Interruption(const Interruption&) = delete;
+  Interruption& operator=(const Interruption&) = delete;
+  ~Interruption() { sigaction(SIGINT, &before_, nullptr); }
+
+ private:
+  struct sigaction before_ = {};
+};
+
+std::vector<std::string> device_names(const Arguments& arguments) {
+  const std::string list = arguments.get("--device").value_or("");
+  const std::vector<std::string_view> names = split(list, ",");
+  if (names.size() > 1 && std::ranges::count(names, "cpu") > 0) wrong_usage("--device takes cpu, or a list of GPUs");
+  return {names.begin(), names.end()};
+}
+
+Arguments with_device(Arguments arguments, const std::string& name) {
+  if (arguments.has("--device")) arguments.set("--device", {name});
+  return arguments;
+}
+
+bool has_live_input(const Arguments& arguments) {
+  return arguments.has("--live") || std::ranges::any_of(arguments.all("INPUTS"), [](const std::string& name) {
+           return kind_of_input(name) == InputKind::kCamera;
+         });
+}
+
+/// Redraws the progress bar a few times a second, and only on a terminal.
+class Meter {
+ public:
+  explicit Meter(const Pipeline& pipeline) : pipeline_(pipeline) {}
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+  ~Meter() { erase(); }
+
+  void show(int64_t done, int64_t total) {
+    constexpr auto kPeriod = std::chrono::milliseconds(100);
+    if (!can_redraw() || Clock::now() < next_) return;
+    next_ = Clock::now() + kPeriod;
+    const PipelineStats stats = pipeline_.stats();
+    const std::string stage = format("{} frames, {:.0f} a second{}", stats.frames, static_cast<double>(stats.frames) / seconds(),
+                                     stats.dropped > 0 ? format(", {} dropped", stats.dropped) : "");
+    done < total ? Progress()(stage, static_cast<int>(done), static_cast<int>(total)) : show_status(stage);
+    is_shown_ = true;
+  }
+
+  /// Before results are printed over it.
+  void erase() {
+    if (std::exchange(is_shown_, false)) show_status("");
+  }
+
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  const Pipeline& pipeline_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_ = start_;
+  bool is_shown_ = false;
+};
+
+std::string closing_line(const PipelineStats& stats, double seconds) {
+  std::string line = format("{} frame{} in {:.2f} s ({:.1f} a second)", stats.frames, stats.frames == 1 ? "" : "s",
+                            seconds, static_cast<double>(stats.frames) / seconds);
+  if (stats.failed > 0) line += format(", {} failed", stats.failed);
+  if (stats.dropped > 0) line += format(", {} dropped", stats.dropped);
+  if (stats.frames == 0) return line;
+  std::vector<std::pair<std::string_view, double>> stages = {
+      {"read", stats.read_seconds},       {"upload", stats.upload_seconds}, {"preprocess", stats.preprocess_seconds},
+      {"network", stats.network_seconds}, {"decode", stats.decode_seconds}, {"download", stats.download_seconds}};
+  std::erase_if(stages, [](const auto& stage) { return stage.second == 0; });
+  return format("{}; ms a frame: {}", line, join(stages, ", ", [&](const auto& stage) {
+                  return format("{} {:.3f}", stage.first, 1000 * stage.second / static_cast<double>(stats.frames));
+                }));
+}
+
+}  // namespace
+
+Option inputs_option() {
+  return {"INPUTS", "INPUTS", "Images, videos, folders, lists of files (.txt), or cameras (rtsp://..., /dev/video0)", true};
+}
+
+std::vector<Option> pipeline_options() {
+  std::vector<Option> options = {
+      {"--batch", "N", "The most frames in a batch (default: what suits the engine)"},
+      {"--max-delay", "MS", "How long a frame may wait for its batch to fill (default: 20, or 2 with cameras)"},
+      {"--threads", "N", "The threads that decode images (default: one a core)"},
+      {"--streams", "N", "Batches under way on each GPU (default: 3). --device cuda:0,cuda:1 uses several GPUs"},
+      {"--jpeg", "WHERE", "What decodes JPEGs: auto (default), cpu or gpu"},
+      {"--live", "", "Play video files at their own pace, side by side, as cameras"}};
+  for (Option& option : options) option.group = "Pipeline";
+  return options;
+}
+
+PipelineOptions pipeline_options_from(const Arguments& arguments) {
+  PipelineOptions options;
+  options.max_batch = count_from(arguments, "--batch", 0, kMostBatch);
+  options.decode_threads = count_from(arguments, "--threads", 0, kMostThreads);
+  options.streams = count_from(arguments, "--streams", options.streams, kMostThreads);
+  if (!has_live_input(arguments)) options.max_delay = kDelayForFiles;
+  if (const auto text = arguments.get("--max-delay")) {
+    const double ms = parse_number(*text).value_or(-1);
+    if (ms < 0 || ms > kLongestDelayMs) {
+      wrong_usage("--max-delay is milliseconds from 0 to {}, not {}", kLongestDelayMs, quote(*text));
+    }
+    options.max_delay = std::chrono::microseconds(static_cast<int64_t>(1000 * ms));
+  }
+  const std::string jpeg = arguments.get("--jpeg").value_or("auto");
+  if (jpeg != "auto" && jpeg != "cpu" && jpeg != "gpu") wrong_usage("--jpeg is auto, cpu or gpu, not {}", quote(jpeg));
+  options.jpeg = jpeg == "auto" ? JpegDecoding::kAuto : jpeg == "cpu" ? JpegDecoding::kCpu : JpegDecoding::kGpu;
+  return options;
+}
+
+BuildRequest pipeline_request(const Arguments& arguments, const ModelFile& file) {
+  return run_request(with_device(arguments, device_names(arguments).front()), file);
+}
+
+Executors open_executors(const Arguments& arguments, const ModelFile& file, const BuildRequest& request) {
+  if (!request.environment.device) return {open_executor(file, request)};
+  std::vector<int> devices;
+  for (const std::string& name : device_names(arguments)) {
+    const int device = device_from(with_device(arguments, name)).value();
+    if (std::ranges::count(devices, device) > 0) wrong_usage("--device names cuda:{} twice", device);
+    devices.push_back(device);
+  }
+  Executors executors;
+  std::map<std::string, EngineFile> engines;
+  for (const int device : devices) {
+    const std::string& kind = device_info(device).name;
+    if (!engines.contains(kind)) {
+      BuildRequest own = request;
+      own.environment.device = device;
+      engines.emplace(kind, engine_for_device(file, own));
+    }
+    executors.push_back(gpu_executor(engine_from_file(engines.at(kind), device)));
+  }
+  return executors;
+}
+
+int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::function<void(FrameResult&)>& on_result) {
+  int status = kDone;
+  const Interruption interruption;
+  Meter meter(pipeline);
+  const bool shares_terminal = isatty(STDOUT_FILENO) != 0;
+  pipeline.process(arguments.all("INPUTS"),
+                   {.result =
+                        [&](FrameResult& result) {
+                          if (shares_terminal) meter.erase();
+                          on_result(result);
+                        },
+                    .failure =
+                        [&](const Error& error) {
+                          report_error(error.what());
+                          status = kFailed;
+                        },
+                    .progress = [&](int64_t done, int64_t total) { meter.show(done, total); },
+                    .should_stop = [] { return interrupted != 0; }},
+                   arguments.has("--live"));
+  notice((interrupted != 0 ? "interrupted after " : "") + closing_line(pipeline.stats(), meter.seconds()));
+  return interrupted != 0 ? kInterrupted : status;
+}
+
+Json::Members source_members(const Frame& frame) {
+  if (!frame.index) return {{"image", frame.source}};
+  return {{"image", frame.source}, {"frame", *frame.index}, {"time", Json::verbatim(format("{:.6f}", frame.time_seconds))}};
+}
+
+std::string describe_source(const Frame& frame) {
+  if (!frame.index) return printable(frame.source);
+  return format("{}, frame {} at {:.3f} s", printable(frame.source), *frame.index, frame.time_seconds);
+}
+
+}  // namespace tenon::cli

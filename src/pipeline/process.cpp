@@ -1,0 +1,246 @@
+// One thread feeds the files and videos to the scheduler, and one more feeds each camera. Each frame takes a slot in a
+// queue as it is submitted, and the caller's thread delivers the slots in that order.
+#include "pipeline/process.h"
+
+#include <atomic>
+
+#include "base/error.h"
+#include "pipeline/inputs.h"
+#include "pipeline/video_reader.h"
+
+namespace tenon {
+namespace {
+
+constexpr auto kStopPeriod = std::chrono::milliseconds(20);
+/// Decoded frames of videos that have not been delivered.
+constexpr int64_t kMostVideoBytes = int64_t{512} << 20;
+/// A camera has at most so many frames submitted and not delivered, and as many waiting behind them.
+constexpr size_t kCameraDepth = 2;
+
+struct Camera {
+  std::deque<Frame> waiting;
+  size_t undelivered = 0;
+};
+
+struct Slot {
+  Camera* camera = nullptr;
+  int64_t bytes = 0;
+  bool ends_file = false;
+  bool is_done = false;
+  std::optional<FrameResult> result;
+  std::exception_ptr error;
+  bool is_fatal = false;
+};
+
+/// Jobs may finish after the run has ended, so they keep this alive.
+struct Board {
+  std::mutex mutex;
+  std::condition_variable changed;
+};
+
+class Run {
+ public:
+  Run(Scheduler& scheduler, PixelPool& pool, const PipelineOptions& options, const FrameReceiver& receiver)
+      : scheduler_(scheduler),
+        pool_(pool),
+        receiver_(receiver),
+        // Results that keep their pixels are large, and whoever wants those is slow.
+        most_slots_(options.keep_pixels ? std::min(options.queue_frames, options.max_batch + options.decode_threads)
+                                        : options.queue_frames) {}
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  ~Run() {
+    {
+      const std::scoped_lock lock(board_->mutex);
+      stopping_ = true;
+    }
+    has_room_.notify_all();
+    // The first lets go a feeder that waits for the scheduler, and the second takes back what it then submits.
+    scheduler_.cancel(this);
+    for (std::thread& feeder : feeders_) feeder.join();
+    scheduler_.cancel(this);
+  }
+
+  void go(std::vector<InputFile> inputs, bool play_live) {
+    for (InputFile& input : inputs) {
+      if (input.kind == InputKind::kCamera || (input.kind == InputKind::kVideo && play_live)) {
+        start([this, input, camera = &cameras_.emplace_back()] { feed_camera(input, *camera); });
+      } else {
+        files_.push_back(std::move(input));
+      }
+    }
+    start([this] { feed_files(); });
+    int64_t files_done = 0;
+    while (const std::shared_ptr<Slot> slot = next_slot()) {
+      deliver(*slot);
+      files_done += slot->ends_file ? 1 : 0;
+      if (receiver_.progress) receiver_.progress(files_done, std::ssize(files_));
+    }
+  }
+
+ private:
+  void start(std::function<void()> feed) {
+    const std::scoped_lock lock(board_->mutex);
+    ++feeding_;
+    feeders_.emplace_back([this, feed = std::move(feed)] {
+      try {
+        feed();
+      } catch (...) {
+        post({.is_done = true, .error = std::current_exception(), .is_fatal = true});
+      }
+      const std::scoped_lock ending(board_->mutex);
+      --feeding_;
+      board_->changed.notify_all();
+    });
+  }
+
+  void post(Slot slot) {
+    const std::scoped_lock lock(board_->mutex);
+    slots_.push_back(std::make_shared<Slot>(std::move(slot)));
+    board_->changed.notify_all();
+  }
+
+  /// Needs the lock.
+  Job add_slot(Slot empty, Frame frame) {
+    const auto finish = [board = board_, slot = slots_.emplace_back(std::make_shared<Slot>(std::move(empty)))](Job& job) {
+      const std::scoped_lock lock(board->mutex);
+      slot->is_done = true;
+      slot->error = std::move(job.error);
+      slot->is_fatal = job.is_batch_error;
+      slot->result = std::move(job.result);
+      board->changed.notify_all();
+    };
+    return {.result = {.frame = std::move(frame)}, .finish = finish, .group = this};
+  }
+
+  void submit_in_turn(Frame frame) {
+    const Slot slot{.bytes = frame.pitch_bytes * frame.height, .ends_file = !frame.index};
+    std::unique_lock lock(board_->mutex);
+    has_room_.wait(lock, [&] { return stopping_ || (std::ssize(slots_) < most_slots_ && bytes_ < kMostVideoBytes); });
+    if (stopping_) return;
+    bytes_ += slot.bytes;
+    Job job = add_slot(slot, std::move(frame));
+    lock.unlock();
+    scheduler_.submit(std::move(job), Scheduler::Admission::kWaitForRoom);
+  }
+
+  /// Gives the error that ended the video, if one did.
+  std::exception_ptr read_video(const InputFile& input, bool live, const std::function<void(Frame)>& take) {
+    try {
+      VideoReader reader(input, live, pool_, stopping_);
+      while (true) {
+        PipelineStats spent;
+        Stopwatch watch;
+        std::optional<Frame> frame = reader.next();
+        if (!frame) return nullptr;
+        // A camera's time goes in waiting.
+        if (!live) watch.lap(spent.read_seconds);
+        scheduler_.add(spent);
+        take(std::move(*frame));
+      }
+    } catch (const Error&) {
+      scheduler_.add({.failed = 1});
+      return std::current_exception();
+    }
+  }
+
+  void feed_files() {
+    for (const InputFile& input : files_) {
+      if (stopping_) return;
+      if (input.kind == InputKind::kImage) {
+        submit_in_turn({.source = input.path});
+        continue;
+      }
+      post({.ends_file = true,
+            .is_done = true,
+            .error = read_video(input, false, [&](Frame frame) { submit_in_turn(std::move(frame)); })});
+    }
+    scheduler_.flush();
+  }
+
+  void feed_camera(const InputFile& input, Camera& camera) {
+    const auto take = [&](Frame frame) {
+      const std::scoped_lock lock(board_->mutex);
+      if (camera.waiting.size() == kCameraDepth) {
+        camera.waiting.pop_front();
+        scheduler_.add({.dropped = 1});
+      }
+      camera.waiting.push_back(std::move(frame));
+      admit(camera);
+    };
+    if (std::exception_ptr error = read_video(input, true, take)) post({.is_done = true, .error = std::move(error)});
+  }
+
+  /// Needs the lock. Submitting this way neither waits nor finishes any job.
+  void admit(Camera& camera) {
+    for (; camera.undelivered < kCameraDepth && !camera.waiting.empty(); camera.waiting.pop_front()) {
+      ++camera.undelivered;
+      scheduler_.submit(add_slot({.camera = &camera}, std::move(camera.waiting.front())), Scheduler::Admission::kAtOnce);
+    }
+  }
+
+  /// Null when all is delivered, or the receiver says to stop.
+  std::shared_ptr<Slot> next_slot() {
+    while (!receiver_.should_stop || !receiver_.should_stop()) {
+      std::unique_lock lock(board_->mutex);
+      const auto can_go_on = [&] { return slots_.empty() ? feeding_ == 0 : slots_.front()->is_done; };
+      if (!board_->changed.wait_for(lock, kStopPeriod, can_go_on)) continue;
+      if (slots_.empty()) break;
+      std::shared_ptr<Slot> slot = std::move(slots_.front());
+      slots_.pop_front();
+      bytes_ -= slot->bytes;
+      has_room_.notify_one();
+      if (slot->camera != nullptr) {
+        --slot->camera->undelivered;
+        admit(*slot->camera);
+      }
+      return slot;
+    }
+    return nullptr;
+  }
+
+  void deliver(Slot& slot) const {
+    if (!slot.error) {
+      if (slot.result && slot.result->status == FrameStatus::kDone) receiver_.result(*slot.result);
+      return;
+    }
+    try {
+      std::rethrow_exception(std::move(slot.error));
+    } catch (const Error& error) {
+      if (slot.is_fatal || !receiver_.failure) throw;
+      receiver_.failure(error);
+    }
+  }
+
+  Scheduler& scheduler_;
+  PixelPool& pool_;
+  const FrameReceiver& receiver_;
+  int most_slots_;
+  std::vector<InputFile> files_;
+  std::vector<std::thread> feeders_;
+  std::atomic<bool> stopping_ = false;
+
+  std::shared_ptr<Board> board_ = std::make_shared<Board>();
+  // The board's mutex guards these.
+  std::condition_variable has_room_;
+  std::deque<Camera> cameras_;
+  std::deque<std::shared_ptr<Slot>> slots_;
+  int64_t bytes_ = 0;
+  int feeding_ = 0;
+};
+
+}  // namespace
+
+void process_inputs(Scheduler& scheduler, PixelPool& pool, const PipelineOptions& options,
+                    const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live) {
+  if (!receiver.result) fail(ErrorCode::kInvalidArgument, "the receiver has no function for results");
+  std::vector<InputFile> listed = list_inputs(inputs, [&](const Error& error) {
+    scheduler.add({.failed = 1});
+    if (!receiver.failure) throw error;
+    receiver.failure(error);
+  });
+  Run(scheduler, pool, options, receiver).go(std::move(listed), play_live);
+}
+
+}  // namespace tenon

@@ -1,0 +1,88 @@
+// The pipeline's threads and queues:
+//
+//   submit -> files -> decode threads -> ready -> a thread for each stream -> finish
+//
+// A stream's thread takes a batch, runs it and waits for it. Copies overlap computation because there are several.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <thread>
+
+#include "pipeline/batch_runner.h"
+#include "pipeline/gpu_jpeg.h"
+#include "pipeline/pixel_pool.h"
+
+namespace tenon {
+
+struct Job {
+  FrameResult result;  ///< Starts with a completed frame, or with only the source of one that is a file.
+  /// Called once, on any thread, with none of the scheduler's locks held. It must not throw.
+  std::function<void(Job& job)> finish;
+  const void* group = nullptr;  ///< For cancelling some jobs and not others.
+
+  std::exception_ptr error;
+  bool is_batch_error = false;  ///< As opposed to a fault of this one file.
+
+  Bytes jpeg;  ///< Waiting for the GPU to decode it.
+  bool cancelled = false;
+  std::chrono::steady_clock::time_point ready_time;
+};
+
+/// Any thread may call it. Its threads start with the first job.
+class Scheduler {
+ public:
+  enum class Admission : uint8_t { kWaitForRoom, kDropOldest, kAtOnce };
+
+  /// The arguments must outlive it.
+  Scheduler(const Executors& executors, const Recipe& recipe, PixelPool& pool);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();
+
+  void submit(Job job, Admission admission);
+  /// Of one group, or with null of all.
+  void cancel(const void* group = nullptr);
+  /// Says that no more jobs are coming for now, so that the last batch need not wait out its delay.
+  void flush();
+
+  void add(const PipelineStats& more);
+  PipelineStats stats() const;
+
+ private:
+  void start_threads();
+  void read_files();
+  void read(Job& job);
+  bool decodes_on_gpu(const Image& image);
+  void run_batches(size_t executor);
+  /// Empty when the scheduler is stopping.
+  std::vector<Job> take_batch(std::optional<int> device);
+  void decode_jpegs(std::vector<Job>& batch, GpuJpegDecoder& decoder);
+  void make_ready(Job job);
+  void finish(std::vector<Job> jobs, PipelineStats spent = {});
+
+  const Executors& executors_;
+  const Recipe& recipe_;
+  PixelPool& pool_;
+  std::once_flag jpeg_opened_;
+  std::vector<std::shared_ptr<const JpegLibrary>> jpeg_libraries_;  ///< One for each executor, or none.
+
+  mutable std::mutex mutex_;
+  std::condition_variable has_room_, has_files_, has_frames_;
+  std::deque<Job> files_;
+  std::vector<Job*> reading_;
+  std::deque<Job> ready_;
+  int64_t ready_bytes_ = 0;
+  int unfinished_ = 0;
+  bool flushing_ = false;
+  bool stopping_ = false;
+  PipelineStats stats_;
+  std::vector<std::thread> threads_;
+};
+
+/// A runner for the executor's kind.
+std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recipe);
+/// Unless the options keep them.
+void let_go_of_pixels(Frame& frame, const PipelineOptions& options);
+
+}  // namespace tenon
