@@ -66,10 +66,12 @@ class Accuracy {
       fail(ErrorCode::kInvalidArgument, "--truth gives a class for none of the images{}. Check its names and --labels.",
            unknown_ > 0 ? ", such as " + quote(first_unknown_) : "");
     }
-    if (unknown_ > 0) notice(format("{} images have no truth and are not counted, such as {}", unknown_, quote(first_unknown_)));
+    if (unknown_ > 0)
+      notice(format("{} images have no truth and are not counted, such as {}", unknown_, quote(first_unknown_)));
     const auto share = [&](int64_t count) { return static_cast<double>(count) / static_cast<double>(images_); };
     print_line(as_json ? Json::object({{"images", images_}, {"top1", share(top1_)}, {"top5", share(top5_)}}).text()
-                       : format("Top-1 {:.2f}%, top-5 {:.2f}%, on {} images", 100 * share(top1_), 100 * share(top5_), images_));
+                       : format("Top-1 {:.2f}%, top-5 {:.2f}%, on {} images", 100 * share(top1_), 100 * share(top5_),
+                                images_));
   }
 
  private:

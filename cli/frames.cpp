@@ -76,8 +76,9 @@ class Meter {
     if (!can_redraw() || Clock::now() < next_) return;
     next_ = Clock::now() + kPeriod;
     const PipelineStats stats = pipeline_.stats();
-    const std::string stage = format("{} frames, {:.0f} a second{}", stats.frames, static_cast<double>(stats.frames) / seconds(),
-                                     stats.dropped > 0 ? format(", {} dropped", stats.dropped) : "");
+    const std::string stage =
+        format("{} frames, {:.0f} a second{}", stats.frames, static_cast<double>(stats.frames) / seconds(),
+               stats.dropped > 0 ? format(", {} dropped", stats.dropped) : "");
     done < total ? Progress()(stage, static_cast<int>(done), static_cast<int>(total)) : show_status(stage);
     is_shown_ = true;
   }
@@ -114,7 +115,8 @@ std::string closing_line(const PipelineStats& stats, double seconds) {
 }  // namespace
 
 Option inputs_option() {
-  return {"INPUTS", "INPUTS", "Images, videos, folders, lists of files (.txt), or cameras (rtsp://..., /dev/video0)", true};
+  return {"INPUTS", "INPUTS", "Images, videos, folders, lists of files (.txt), or cameras (rtsp://..., /dev/video0)",
+          true};
 }
 
 std::vector<Option> pipeline_options() {
@@ -199,7 +201,8 @@ int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::fu
 
 Json::Members source_members(const Frame& frame) {
   if (!frame.index) return {{"image", frame.source}};
-  return {{"image", frame.source}, {"frame", *frame.index}, {"time", Json::verbatim(format("{:.6f}", frame.time_seconds))}};
+  return {
+      {"image", frame.source}, {"frame", *frame.index}, {"time", Json::verbatim(format("{:.6f}", frame.time_seconds))}};
 }
 
 std::string describe_source(const Frame& frame) {

@@ -1,8 +1,8 @@
 // The rules of each primitive.
 #include <algorithm>
 
-#include "base/frame_descriptor.h"
 #include "base/arithmetic.h"
+#include "base/frame_descriptor.h"
 #include "ir/graph.h"
 #include "ir/host_steps.h"
 

@@ -52,8 +52,8 @@ TENON_RESAMPLE unsigned load_pixel(const FrameDescriptor& frame, int x, int y) {
     pixel = load_three(row + 3LL * x);
   } else {
     const auto* chroma = at_address<unsigned char>(frame.chroma + y / 2 * frame.pitch_bytes) + (x & ~1);
-    pixel = rgb_from_video(at_address<unsigned char>(row)[x], chroma[0] - 128, chroma[1] - 128,
-                           frame.format == kNv12Bt709);
+    pixel =
+        rgb_from_video(at_address<unsigned char>(row)[x], chroma[0] - 128, chroma[1] - 128, frame.format == kNv12Bt709);
   }
   if (frame.channels != kLuma) return pixel;
   // ITU-R 601, rounded as Pillow does.

@@ -20,10 +20,11 @@ Launch generate_resample(const Task& task) {
 
   KernelWriter writer("resample", task);
   const int first_column_axis = channels_last ? 2 : 3;
-  write_epilogue(
-      writer, task,
-      {{{"at.batch", {0}}, {"at.row", axis_range(1, first_column_axis)}, {"at.column", axis_range(first_column_axis, 4)}},
-       lanes});
+  write_epilogue(writer, task,
+                 {{{"at.batch", {0}},
+                   {"at.row", axis_range(1, first_column_axis)},
+                   {"at.column", axis_range(first_column_axis, 4)}},
+                  lanes});
   writer.constant("kChannels", shape[channels_last ? 3 : 1].constant());
   writer.constant("kChannelsLast", channels_last);
   writer.size_method("count", threads);

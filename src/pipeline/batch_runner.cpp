@@ -65,8 +65,8 @@ void check_alike(const Executor& first, const Executor& other) {
       return signature == nullptr ? "" : join(signature->inputs, ",", show) + join(signature->outputs, ",", show);
     };
     if (ports(first) == ports(other)) continue;
-    fail(ErrorCode::kInvalidArgument, "the engines of one pipeline differ in the program {}. Load one file on each GPU.",
-         quote(program));
+    fail(ErrorCode::kInvalidArgument,
+         "the engines of one pipeline differ in the program {}. Load one file on each GPU.", quote(program));
   }
 }
 
@@ -75,15 +75,17 @@ void settle_counts(Recipe& recipe, const Executors& executors) {
   if (options.max_batch < 0 || options.queue_frames < 0 || options.max_delay.count() < 0 ||
       options.max_delay > std::chrono::hours(24) || options.decode_threads < 0 ||
       options.decode_threads > kMostThreads || options.streams < 1 || options.streams > kMostThreads) {
-    fail(ErrorCode::kInvalidArgument,
-         "a pipeline needs from 1 to {0} streams, at most {0} decode threads, a delay of at most a day, and no negative "
-         "option",
-         kMostThreads);
+    fail(
+        ErrorCode::kInvalidArgument,
+        "a pipeline needs from 1 to {0} streams, at most {0} decode threads, a delay of at most a day, and no negative "
+        "option",
+        kMostThreads);
   }
   const bool on_gpu = executors.front()->engine() != nullptr;
   const Dim& batch = recipe.network.inputs[0].shape[0];
   recipe.min_batch = std::max<int64_t>(batch.min(), 1);
-  const int64_t usual = std::max(recipe.min_batch, on_gpu ? std::max(kUsualGpuBatch, batch.typical()) : kUsualHostBatch);
+  const int64_t usual =
+      std::max(recipe.min_batch, on_gpu ? std::max(kUsualGpuBatch, batch.typical()) : kUsualHostBatch);
   constexpr int64_t kLargestBatch = 1 << 16;
   options.max_batch =
       static_cast<int>(std::min({options.max_batch > 0 ? options.max_batch : usual, batch.max(), kLargestBatch}));
@@ -109,7 +111,8 @@ Recipe Recipe::of(const Executors& executors, PipelineOptions options, std::opti
          inputs.empty() ? "none" : join(inputs, ", ", [](const Port& port) { return describe(port); }));
   }
   const auto saved = first.settings().find(std::string(kPreprocessingTopic));
-  if (!recipe.preprocessing && saved != first.settings().end()) recipe.preprocessing = load_preprocessing(saved->second);
+  if (!recipe.preprocessing && saved != first.settings().end())
+    recipe.preprocessing = load_preprocessing(saved->second);
   if (!recipe.options.preprocess) check_preprocess_program(first, recipe.preprocessing);
   const Signature* decode = first.find_program(kDecodeProgram);
   if (decode != nullptr && !recipe.options.raw_outputs && !recipe.options.decode) {

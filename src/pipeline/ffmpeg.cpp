@@ -68,7 +68,8 @@ Ffmpeg::Ffmpeg(const std::vector<std::string>& arguments, Flow flow, std::string
   if (error == 0) return;
   close_ends();
   fail(error == ENOENT ? ErrorCode::kUnsupported : ErrorCode::kIo,
-       "{} needs FFmpeg, and {} did not start: {}. Install it, as with `apt install ffmpeg`, or point TENON_FFMPEG at it.",
+       "{} needs FFmpeg, and {} did not start: {}. Install it, as with `apt install ffmpeg`, or point TENON_FFMPEG at "
+       "it.",
        purpose, quote(words[0]), std::generic_category().message(error));
 }
 

@@ -128,7 +128,8 @@ bool GpuJpegDecoder::decode(std::span<const Bytes> files, std::span<Frame* const
   const bool decoded =
       (batch_ == files.size() ||
        library_->set_batch(handle, state_.get(), static_cast<int>(files.size()), 1, kInterleavedRgb) == kSuccess) &&
-      library_->decode(handle, state_.get(), starts.data(), lengths.data(), outputs.data(), stream_.handle()) == kSuccess;
+      library_->decode(handle, state_.get(), starts.data(), lengths.data(), outputs.data(), stream_.handle()) ==
+          kSuccess;
   // After a failure the state must be set up again.
   batch_ = decoded ? files.size() : 0;
   done_.record(stream_.handle());

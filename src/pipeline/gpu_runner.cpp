@@ -87,7 +87,8 @@ class GpuRunner final : public BatchRunner {
     }
     if (recipe.decode) {
       for (const auto& [name, tensor] : recipe.options.decode_inputs) {
-        (decode_inputs_[name] = DeviceBuffer(device_, tensor.size_bytes())).upload({tensor.data(), tensor.size_bytes()});
+        (decode_inputs_[name] = DeviceBuffer(device_, tensor.size_bytes()))
+            .upload({tensor.data(), tensor.size_bytes()});
       }
       decode_.emplace(engine, kDecodeProgram);
       prepare_decode(network_.context().output_shapes());
@@ -109,7 +110,8 @@ class GpuRunner final : public BatchRunner {
       throw;
     }
     if (!recipe_.options.decode) {
-      for (const BatchTensor& output : last_stage().results(downloads_.span().data())) share_out(output, batch, results);
+      for (const BatchTensor& output : last_stage().results(downloads_.span().data()))
+        share_out(output, batch, results);
     }
     if (!timed_) return;
     int mark = kBegun;
@@ -191,7 +193,8 @@ class GpuRunner final : public BatchRunner {
     for (const FrameResult& result : results) bytes += Uploader::bytes_for(result.frame);
     uploader_.begin(bytes);
     std::vector<Frame> frames;
-    for (const FrameResult& result : results) frames.push_back(uploader_.add(result.frame, {.count = result.frame.height}));
+    for (const FrameResult& result : results)
+      frames.push_back(uploader_.add(result.frame, {.count = result.frame.height}));
     mark(kUploaded);
     std::vector<Affine> maps(results.size());
     const BatchTensor input{input_port().name, input_port().dtype, recipe_.input_shape(batch), own_input_.data()};

@@ -107,7 +107,8 @@ Image decode_image(const Bytes& bytes, const std::string& name, std::vector<uint
   if (const std::string_view kind = other_format(content); !kind.empty()) {
     fail(ErrorCode::kUnsupported, "the image {} is in the {} format. Convert it to JPEG or PNG.", quote(name), kind);
   }
-  fail(ErrorCode::kInvalidFile, "{} is not a JPEG, PNG, WebP or BMP image. Check the path, or convert it.", quote(name));
+  fail(ErrorCode::kInvalidFile, "{} is not a JPEG, PNG, WebP or BMP image. Check the path, or convert it.",
+       quote(name));
 }
 
 Image read_image(const std::string& path) { return decode_image(read_image_file(path), path); }

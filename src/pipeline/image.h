@@ -18,8 +18,9 @@ struct Image {
   std::vector<uint8_t> pixels;
 };
 
-/// Decodes a JPEG, PNG, WebP or BMP, known by its content, and turns it upright as its EXIF data asks. Alpha is dropped. A file
-/// that is cut or damaged throws kInvalidFile, and one past the limits above kUnsupported. `name` is for messages, and `storage` is memory that the image may take over.
+/// Decodes a JPEG, PNG, WebP or BMP, known by its content, and turns it upright as its EXIF data asks. Alpha is
+/// dropped. A file that is cut or damaged throws kInvalidFile, and one past the limits above kUnsupported. `name` is
+/// for messages, and `storage` is memory that the image may take over.
 Image decode_image(const Bytes& bytes, const std::string& name, std::vector<uint8_t> storage = {});
 Image read_image(const std::string& path);
 

@@ -24,7 +24,8 @@ constexpr std::string_view kStreamSchemes = " rtsp rtsps rtmp rtmps rtp srt udp 
 constexpr int kDeepestFolder = 64;
 
 bool is_among(std::string_view word, std::string_view words) {
-  return word.find(' ') == std::string_view::npos && words.find(format(" {} ", lower_case(word))) != std::string_view::npos;
+  return word.find(' ') == std::string_view::npos &&
+         words.find(format(" {} ", lower_case(word))) != std::string_view::npos;
 }
 
 bool has_extension(std::string_view name, std::string_view extensions) {
@@ -67,8 +68,8 @@ class Lister {
     std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(path.c_str()), [](DIR* open) { return closedir(open); });
     struct stat status = {};
     if (!listing || fstat(dirfd(listing.get()), &status) != 0 || depth > kDeepestFolder) {
-      const std::string cause =
-          depth > kDeepestFolder ? format("it is over {} deep", kDeepestFolder) : std::generic_category().message(errno);
+      const std::string cause = depth > kDeepestFolder ? format("it is over {} deep", kDeepestFolder)
+                                                       : std::generic_category().message(errno);
       failure_(Error(ErrorCode::kIo, format("cannot read the folder {}: {}", quote(path), cause)));
       return false;
     }
@@ -122,7 +123,8 @@ class Lister {
 
 }  // namespace
 
-std::vector<InputFile> list_inputs(std::span<const std::string> names, const std::function<void(const Error&)>& failure) {
+std::vector<InputFile> list_inputs(std::span<const std::string> names,
+                                   const std::function<void(const Error&)>& failure) {
   Lister lister(failure);
   for (const std::string& name : names) {
     // A list's lines are many, so there a name that ends like an image's is taken for one unseen.

@@ -59,7 +59,9 @@ class JpegDecoder {
     info_.out_color_space = cmyk ? JCS_CMYK : JCS_RGB;
     call([&] { jpeg_start_decompress(&info_); });
 
-    StoredImage stored{{static_cast<int>(info_.output_width), static_cast<int>(info_.output_height), std::move(storage)}, orientation()};
+    StoredImage stored{
+        {static_cast<int>(info_.output_width), static_cast<int>(info_.output_height), std::move(storage)},
+        orientation()};
     std::vector<uint8_t>& pixels = stored.image.pixels;
     std::vector<uint8_t> row(size_t{info_.output_width} * info_.output_components);
     // Only reserved, so that a header which promises more than the file holds touches no memory.

@@ -132,8 +132,9 @@ void place_warped(Placement& placement, const Frame& frame, const Affine& warp, 
 void check_warp(const Affine& warp) {
   for (size_t i = 0; i < warp.m.size(); ++i) {
     if (std::abs(warp.m[i]) <= (i % 3 == 2 ? kLargestWarpOffset : kLargestWarpFactor)) continue;
-    fail(ErrorCode::kInvalidArgument, "a frame's warp is [{}]. Its factors must be within {} and its offsets within {}.",
-         join(warp.m, ", "), kLargestWarpFactor, kLargestWarpOffset);
+    fail(ErrorCode::kInvalidArgument,
+         "a frame's warp is [{}]. Its factors must be within {} and its offsets within {}.", join(warp.m, ", "),
+         kLargestWarpFactor, kLargestWarpOffset);
   }
 }
 

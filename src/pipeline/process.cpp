@@ -103,7 +103,8 @@ class Run {
 
   /// Needs the lock.
   Job add_slot(Slot empty, Frame frame) {
-    const auto finish = [board = board_, slot = slots_.emplace_back(std::make_shared<Slot>(std::move(empty)))](Job& job) {
+    const auto finish = [board = board_,
+                         slot = slots_.emplace_back(std::make_shared<Slot>(std::move(empty)))](Job& job) {
       const std::scoped_lock lock(board->mutex);
       slot->is_done = true;
       slot->error = std::move(job.error);
@@ -152,9 +153,9 @@ class Run {
         submit_in_turn({.source = input.path});
         continue;
       }
-      post({.ends_file = true,
-            .is_done = true,
-            .error = read_video(input, false, [&](Frame frame) { submit_in_turn(std::move(frame)); })});
+      post({.ends_file = true, .is_done = true, .error = read_video(input, false, [&](Frame frame) {
+                                                  submit_in_turn(std::move(frame));
+                                                })});
     }
     scheduler_.flush();
   }
@@ -176,7 +177,8 @@ class Run {
   void admit(Camera& camera) {
     for (; camera.undelivered < kCameraDepth && !camera.waiting.empty(); camera.waiting.pop_front()) {
       ++camera.undelivered;
-      scheduler_.submit(add_slot({.camera = &camera}, std::move(camera.waiting.front())), Scheduler::Admission::kAtOnce);
+      scheduler_.submit(add_slot({.camera = &camera}, std::move(camera.waiting.front())),
+                        Scheduler::Admission::kAtOnce);
     }
   }
 

@@ -65,7 +65,8 @@ Scheduler::Scheduler(const Executors& executors, const Recipe& recipe, PixelPool
     fail(ErrorCode::kInvalidArgument,
          "JPEGs cannot be decoded on a GPU when the model runs on the CPU, or when the pictures are wanted back");
   }
-  for (const auto& executor : executors) jpeg_libraries_.push_back(open_jpeg_library(executor->engine()->device(), false));
+  for (const auto& executor : executors)
+    jpeg_libraries_.push_back(open_jpeg_library(executor->engine()->device(), false));
 }
 
 Scheduler::~Scheduler() {
@@ -80,7 +81,8 @@ Scheduler::~Scheduler() {
 
 void Scheduler::start_threads() {
   for (size_t executor = 0; executor < executors_.size(); ++executor) {
-    for (int i = 0; i < recipe_.options.streams; ++i) threads_.emplace_back([this, executor] { run_batches(executor); });
+    for (int i = 0; i < recipe_.options.streams; ++i)
+      threads_.emplace_back([this, executor] { run_batches(executor); });
   }
   for (int i = 0; i < recipe_.options.decode_threads; ++i) threads_.emplace_back([this] { read_files(); });
 }
@@ -307,7 +309,8 @@ void Scheduler::finish(std::vector<Job> jobs, PipelineStats spent) {
 void Scheduler::add(const PipelineStats& more) {
   using Stats = PipelineStats;
   const std::scoped_lock lock(mutex_);
-  for (const auto count : {&Stats::frames, &Stats::failed, &Stats::dropped, &Stats::batches}) stats_.*count += more.*count;
+  for (const auto count : {&Stats::frames, &Stats::failed, &Stats::dropped, &Stats::batches})
+    stats_.*count += more.*count;
   for (const auto time : {&Stats::read_seconds, &Stats::upload_seconds, &Stats::preprocess_seconds,
                           &Stats::network_seconds, &Stats::decode_seconds, &Stats::download_seconds}) {
     stats_.*time += more.*time;

@@ -26,10 +26,27 @@ std::vector<std::string> arguments_for(const InputFile& input, bool live) {
     arguments.insert(arguments.end(), {"-protocol_whitelist", "file", "-i", "file:" + input.path});
   }
   // A fine unit of time keeps the frames of a video whose rate varies apart. Threads would hold frames back.
-  arguments.insert(arguments.end(),
-                   {"-map", "0:v:0", "-map_metadata", "-1", "-map_chapters", "-1", "-c:v", "rawvideo", "-threads", "1",
-                    "-pix_fmt", "rgb24", "-enc_time_base", "1:90000", "-flush_packets", "1", "-write_index", "0", "-f",
-                    "nut", "pipe:1"});
+  arguments.insert(arguments.end(), {"-map",
+                                     "0:v:0",
+                                     "-map_metadata",
+                                     "-1",
+                                     "-map_chapters",
+                                     "-1",
+                                     "-c:v",
+                                     "rawvideo",
+                                     "-threads",
+                                     "1",
+                                     "-pix_fmt",
+                                     "rgb24",
+                                     "-enc_time_base",
+                                     "1:90000",
+                                     "-flush_packets",
+                                     "1",
+                                     "-write_index",
+                                     "0",
+                                     "-f",
+                                     "nut",
+                                     "pipe:1"});
   return arguments;
 }
 

@@ -32,15 +32,24 @@ std::string temporary_beside(const std::string& path) {
 VideoWriter::VideoWriter(std::string path, int width, int height, double frame_rate)
     : path_(std::move(path)), temporary_(temporary_beside(path_)), width_(width), height_(height) {
   // Throws now, in the usual words, for a path that cannot be written.
-  { const AtomicFile trial(path_); }
+  {
+    const AtomicFile trial(path_);
+  }
   // Players expect 4:2:0, whose sides are even.
-  const std::vector<std::string> arguments = {"-f",         "rawvideo",
-                                              "-pix_fmt",   "rgb24",
-                                              "-video_size", format("{}x{}", width, height),
-                                              "-framerate", format("{}", frame_rate > 0 ? frame_rate : kUsualFrameRate),
-                                              "-i",         "pipe:0",
-                                              "-vf",        "pad=ceil(iw/2)*2:ceil(ih/2)*2",
-                                              "-pix_fmt",   "yuv420p",
+  const std::vector<std::string> arguments = {"-f",
+                                              "rawvideo",
+                                              "-pix_fmt",
+                                              "rgb24",
+                                              "-video_size",
+                                              format("{}x{}", width, height),
+                                              "-framerate",
+                                              format("{}", frame_rate > 0 ? frame_rate : kUsualFrameRate),
+                                              "-i",
+                                              "pipe:0",
+                                              "-vf",
+                                              "pad=ceil(iw/2)*2:ceil(ih/2)*2",
+                                              "-pix_fmt",
+                                              "yuv420p",
                                               "file:" + temporary_};
   ffmpeg_ = std::make_unique<Ffmpeg>(arguments, Ffmpeg::Flow::kToIt, format("writing {}", quote(path_)));
 }

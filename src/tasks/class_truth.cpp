@@ -38,7 +38,8 @@ bool ClassTruth::add_line(std::string_view line, std::string_view what) {
   if (line.size() > kLongestLine) return false;
   // Names and labels may both hold separators, so the longest ending that is a class is taken for it.
   for (const std::string_view separators : {"\t", ",;", " "}) {
-    for (size_t at = line.find_first_of(separators); at != std::string_view::npos; at = line.find_first_of(separators, at + 1)) {
+    for (size_t at = line.find_first_of(separators); at != std::string_view::npos;
+         at = line.find_first_of(separators, at + 1)) {
       std::string_view name = unquoted(line.substr(0, at));
       const std::optional<int64_t> index = class_named(unquoted(line.substr(at + 1)));
       if (!index || name.empty()) continue;
@@ -56,10 +57,11 @@ ClassTruth ClassTruth::parse(std::string_view text, std::string_view what, std::
                              int64_t classes) {
   ClassTruth truth(labels, classes);
   const auto refuse = [&](std::string_view line) {
-    fail(ErrorCode::kInvalidFile,
-         "{} has the line {}. Each must give an image's name and then its class: a number from 0 to {}, or a label that "
-         "only one class has.",
-         what, quote(line), classes - 1);
+    fail(
+        ErrorCode::kInvalidFile,
+        "{} has the line {}. Each must give an image's name and then its class: a number from 0 to {}, or a label that "
+        "only one class has.",
+        what, quote(line), classes - 1);
   };
   std::optional<std::string_view> first;
   for (const std::string_view line : split(text, "\r\n")) {

@@ -32,7 +32,8 @@ struct ImageChoices {
 };
 
 /// The settings that can be given as text, by the names that metadata and the saved form use. A flag has '-' for '_'.
-constexpr std::array<std::string_view, 10> kChoiceKeys = {"resize", "crop", "interpolation", "channel_order", "scale", "mean", "std", "fit", "antialias", "fill"};
+constexpr std::array<std::string_view, 10> kChoiceKeys = {"resize", "crop", "interpolation", "channel_order", "scale",
+                                                          "mean",   "std",  "fit",           "antialias",     "fill"};
 
 /// Sets one of kChoiceKeys from its text, such as "0.5,0.5,0.5" or "224x224". Throws kInvalidArgument.
 void choose(ImageChoices& choices, std::string_view key, std::string_view text);

@@ -161,7 +161,9 @@ Tensor preprocess_on_cpu(std::span<const Image> images, const ImageInput& input,
   const int64_t batch = std::max(std::ssize(images), input.batch().min());
   ImageInput fixed = input;
   fixed.port.shape[0] = batch;
-  return cpu::run(preprocess_graph(fixed, preprocessing.crop), pack_images(images, batch, preprocessing)).begin()->second;
+  return cpu::run(preprocess_graph(fixed, preprocessing.crop), pack_images(images, batch, preprocessing))
+      .begin()
+      ->second;
 }
 
 }  // namespace tenon

@@ -1,11 +1,9 @@
 #include "kernels/cases.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "base/frame_descriptor.h"
-
-#include <cmath>
-
 #include "kernels/sketch.h"
 
 namespace tenon::testing {

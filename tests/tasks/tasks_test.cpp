@@ -23,8 +23,8 @@ ImageInput input_of(DType dtype, Shape shape) {
 std::string settings_from(std::string_view config, int side) {
   const Preprocessing result =
       resolve(parse_image_config(config, "it", {side, side}), input_of(DType::kF32, {1, 3, side, side}));
-  return join(std::span(kChoiceKeys).first(7), " ", [&](std::string_view key) { return format_choice(result, key); }) + " | " +
-         join(result.defaults, " ");
+  return join(std::span(kChoiceKeys).first(7), " ", [&](std::string_view key) { return format_choice(result, key); }) +
+         " | " + join(result.defaults, " ");
 }
 
 TEST(ImageConfig, Timm) {
