@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "console.h"
+#include "detect_options.h"
 #include "driver/device.h"
 #include "json.h"
 #include "options.h"
@@ -35,10 +36,12 @@ int build(const Arguments& arguments) {
   const auto start = std::chrono::steady_clock::now();
   if (!arguments.has("--output")) wrong_usage("say where the engine goes with -o ENGINE");
   check_values(arguments);
+  DetectorChoices detector = detector_choices(arguments);
   const std::string path = *arguments.get("--output");
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
   check_not_an_input(path, arguments, file);
   const ClassifierOptions classifier = classifier_options(arguments);
+  detector.image = classifier;
 
   BuildRequest request = build_request(arguments, file);
   request.add_stages = [&](Graphs& graphs) {
@@ -50,6 +53,7 @@ int build(const Arguments& arguments) {
            "model itself to `tenon run`, which works on the CPU.\n{}",
            arguments.has("--device") ? "" : why_no_gpu());
     }
+    if (add_stages_if_detector(graphs, detector, notice)) return;
     if (classifier.empty() && !is_classifier(signature_of(graphs.programs.front().graph))) return;
     const std::string defaults = describe_defaults(add_classifier_stage(graphs, classifier, notice).preprocessing);
     if (!defaults.empty()) notice(defaults);
@@ -74,7 +78,8 @@ Command build_command() {
             {"-o,--output", "ENGINE", "Where the engine goes"},
             json_option()},
            build_options(),
-           image_options()},
+           image_options(),
+           detector_options()},
           build};
 }
 

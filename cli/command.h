@@ -63,6 +63,7 @@ Command run_command();
 Command bench_command();
 Command inspect_command();
 Command classify_command();
+Command detect_command();
 Command verify_command();
 
 }  // namespace tenon::cli

@@ -233,8 +233,9 @@ int count_from(const Arguments& arguments, const std::string& name, int fallback
   return static_cast<int>(*count);
 }
 
-void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file) {
-  std::vector<std::string> inputs = {file.model ? file.model->name : file.engine->name()};
+void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file,
+                        std::vector<std::string> inputs) {
+  inputs.push_back(file.model ? file.model->name : file.engine->name());
   if (file.model) {
     const std::string folder = file.model->name.substr(0, file.model->name.rfind('/') + 1);
     for (const auto& [location, bytes] : file.model->external_data) inputs.push_back(folder + location);

@@ -38,7 +38,8 @@ ClassifierOptions classifier_options(const Arguments& arguments);
 /// A whole number from 1 to `most`.
 int count_from(const Arguments& arguments, const std::string& name, int fallback, int most);
 
-/// Throws if writing `path` would replace a file that the command reads.
-void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file);
+/// Throws if writing `path` would replace a file that the shared options name, or one of `inputs`.
+void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file,
+                        std::vector<std::string> inputs = {});
 
 }  // namespace tenon::cli

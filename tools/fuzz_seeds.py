@@ -128,6 +128,18 @@ def option_text_seeds() -> Iterator[bytes]:
         yield text.encode()
 
 
+def detection_seeds() -> Iterator[bytes]:
+    saved = {"task": "pose", "layout": "yolov8", "classes": 2, "keypoints": [17, 3], "input": [64, 64], "places": 1000}
+    truth = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "categories": [{"id": 3, "name": "cat"}, {"id": 7, "name": "hound"}],
+        "annotations": [{"image_id": 1, "category_id": 7, "bbox": [1, 2, 50, 40.5], "iscrowd": 0}],
+    }
+    for value in (saved | {"confidence": 0.5, "wanted": [1], "max_detections": 9}, truth, [17, 3]):
+        yield json.dumps(value).encode()
+    yield b"1 0.25 0.25 0.5 0.5\r\n\r\n0 0.1 0.1 0.9 0.2 0.5 1\r\n"
+
+
 def preprocessing_seeds() -> Iterator[bytes]:
     for value in (TIMM, HUGGING_FACE, SAVED_PREPROCESSING, ["cat", "dog"], {"0": ["n01", "cat"]}):
         yield json.dumps(value).encode()
@@ -139,6 +151,7 @@ def preprocessing_seeds() -> Iterator[bytes]:
 
 MAKERS = {
     "build_options": build_options_seeds,
+    "detection": detection_seeds,
     "dim": dim_seeds,
     "image": image_seeds,
     "numpy": numpy_seeds,

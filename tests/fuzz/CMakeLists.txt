@@ -17,6 +17,7 @@ function(tenon_fuzzer name library)
 endfunction()
 
 tenon_fuzzer(build_options tenon_compiler)
+tenon_fuzzer(detection tenon_tasks)
 tenon_fuzzer(dim tenon_base)
 tenon_fuzzer(engine tenon_engine)
 tenon_fuzzer(image tenon_pipeline)

@@ -1,0 +1,202 @@
+#include <algorithm>
+#include <cstring>
+
+#include "console.h"
+#include "detect_options.h"
+#include "detect_report.h"
+#include "frames.h"
+#include "pipeline/detection/drawing.h"
+#include "pipeline/detection/picture_folder.h"
+#include "pipeline/detection/rows.h"
+#include "pipeline/inputs.h"
+
+namespace tenon::cli {
+namespace {
+
+/// The confidence at which detectors' mAP is published.
+constexpr float kTruthConfidence = 0.001F;
+constexpr int kMostLatencyRuns = 10'000'000;
+
+std::vector<std::string> input_files(const Arguments& arguments) {
+  std::vector<std::string> paths;
+  // Faults are reported when the inputs are run.
+  for (InputFile& input : list_inputs(arguments.all("INPUTS"), [](const Error&) {}))
+    paths.push_back(std::move(input.path));
+  return paths;
+}
+
+Image image_of(const Frame& frame) {
+  const size_t row_bytes = size_t{3} * frame.width, pitch = frame.pitch_bytes > 0 ? frame.pitch_bytes : row_bytes;
+  TENON_ASSERT(frame.format == PixelFormat::kRgb && frame.pixels != nullptr);
+  Image image = {frame.width, frame.height, std::vector<uint8_t>(row_bytes * frame.height)};
+  for (int y = 0; y < frame.height; ++y) std::memcpy(&image.pixels[y * row_bytes], frame.pixels + y * pitch, row_bytes);
+  return image;
+}
+
+/// Where the detections go.
+class Outputs {
+ public:
+  Outputs(const Arguments& arguments, const DetectorSetup& setup) : setup_(setup), as_json_(arguments.has("--json")) {
+    if (const auto path = arguments.get("--truth"))
+      truth_.emplace(*path, setup.settings.classes, setup.labels, setup.settings.task);
+    if (const auto path = arguments.get("--coco"))
+      coco_.emplace(*path, setup.labels, truth_ && truth_->coco() ? &*truth_->coco() : nullptr);
+    if (const auto path = arguments.get("--draw")) pictures_.emplace(*path, input_files(arguments));
+  }
+
+  void add(const Frame& frame, std::span<const Detection> detections) {
+    if (truth_) {
+      const std::optional<std::vector<TrueObject>> objects = truth_->objects_in(frame);
+      meter_.add(detections, objects.value_or(std::vector<TrueObject>()));
+      ++images_;
+      unlabelled_ += objects ? 0 : 1;
+    }
+    if (coco_) coco_->add(frame, detections);
+    if (pictures_) {
+      Image image = image_of(frame);
+      draw_detections(image, detections, setup_.labels);
+      pictures_->add(frame, image);
+    }
+    if (as_json_ || !truth_) print_detections(frame, detections, setup_.labels, as_json_);
+  }
+
+  /// After an interruption the videos are kept as far as they go, but no figure or file passes for the whole.
+  void finish(bool interrupted) {
+    if (pictures_) pictures_->finish();
+    if (interrupted) return;
+    if (coco_) coco_->finish();
+    if (!truth_ || images_ == 0) return;
+    std::vector<ClassPrecision> classes = meter_.by_class();
+    if (const std::vector<int> wanted = setup_.settings.options.classes.value_or(std::vector<int>()); !wanted.empty())
+      std::erase_if(classes,
+                    [&](const ClassPrecision& one) { return std::ranges::count(wanted, one.class_index) == 0; });
+    if (classes.empty()) {
+      fail(ErrorCode::kInvalidArgument,
+           "--truth has no object to find in these images. Give the COCO JSON file, or the folder with a NAME.txt for "
+           "each NAME.jpg.");
+    }
+    if (unlabelled_ > 0)
+      notice(format("{} of {} images have no label file, and count as showing nothing", unlabelled_, images_));
+    print_precision(classes, images_, setup_.labels, as_json_);
+  }
+
+ private:
+  const DetectorSetup& setup_;
+  bool as_json_;
+  std::optional<Truth> truth_;
+  PrecisionMeter meter_;
+  int64_t images_ = 0;
+  int64_t unlabelled_ = 0;
+  std::optional<CocoResults> coco_;
+  std::optional<PictureFolder> pictures_;
+};
+
+/// From a decoded frame, in pinned memory if there is a GPU, to its detections on the host.
+void report_latency(const std::string& path, Pipeline& pipeline, const DetectorSettings& settings,
+                    std::optional<int> device, int runs, bool as_json) {
+  const Image image = read_image(path);
+  Frame frame = {.pixels = image.pixels.data(), .width = image.width, .height = image.height, .source = path};
+  const std::shared_ptr<uint8_t> pinned = device ? allocate_pinned(image.pixels.size(), *device) : nullptr;
+  if (pinned) {
+    std::ranges::copy(image.pixels, pinned.get());
+    frame.pixels = pinned.get(), frame.memory = FrameMemory::kPinned;
+  }
+  std::vector<double> times;
+  size_t found = 0;
+  for (int run = -std::max(1, runs / 10); run < runs; ++run) {
+    const auto start = std::chrono::steady_clock::now();
+    found = read_detections(settings, pipeline.run(frame)).size();
+    if (run >= 0)
+      times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  const double median = times[times.size() / 2], slow = times[times.size() * 99 / 100];
+  print_line(as_json ? Json::object({{"image", path},
+                                     {"width", image.width},
+                                     {"height", image.height},
+                                     {"objects", found},
+                                     {"median_ms", median},
+                                     {"p99_ms", slow}})
+                           .text()
+                     : format("{}: {}x{} to {} objects in {:.3f} ms (median of {}; p99 {:.3f} ms)", printable(path),
+                              image.width, image.height, found, median, runs, slow));
+}
+
+void check_outputs(const Arguments& arguments, const ModelFile& file) {
+  for (const char* option : {"--truth", "--coco", "--draw"}) {
+    if (arguments.has(option) && arguments.has("--latency")) wrong_usage("give {} or --latency, not both", option);
+  }
+  if (const auto path = arguments.get("--coco")) {
+    std::vector<std::string> others = input_files(arguments);
+    for (const char* option : {"INPUTS", "--truth"})
+      std::ranges::copy(arguments.all(option), std::back_inserter(others));
+    check_not_an_input(*path, arguments, file, others);
+  }
+}
+
+int detect(const Arguments& arguments) {
+  DetectorChoices choices = detector_choices(arguments);
+  PipelineOptions options = pipeline_options_from(arguments);
+  const int latency_runs = count_from(arguments, "--latency", 0, kMostLatencyRuns);
+  check_values(arguments);
+  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  check_outputs(arguments, file);
+  BuildRequest request = pipeline_request(arguments, file);
+  choices.image = classifier_options(arguments);
+  if (arguments.has("--truth") && !choices.options.confidence) choices.options.confidence = kTruthConfidence;
+
+  std::optional<DetectorSetup> setup;
+  request.add_stages = [&](Graphs& graphs) { setup = add_detector_stages(graphs, choices, notice); };
+  Executors executors = open_executors(arguments, file, request);
+  if (!setup) setup = detector_setup(*executors.front(), choices);
+  if (setup->labels.empty()) notice("the classes have no names. Give them with --labels FILE.");
+  if (!setup->settings.suppresses() && (choices.options.iou || choices.options.agnostic))
+    notice("this model's boxes are final, so --iou and --nms have no effect");
+
+  options.decode_inputs = decode_inputs(setup->settings);
+  options.keep_pixels = arguments.has("--draw");
+  Pipeline pipeline = make_pipeline(std::move(executors), std::move(options), setup->preprocessing);
+  if (latency_runs > 0) {
+    for (const std::string& path : arguments.all("INPUTS"))
+      report_latency(path, pipeline, setup->settings, request.environment.device, latency_runs,
+                     arguments.has("--json"));
+    return kDone;
+  }
+
+  Outputs outputs(arguments, *setup);
+  bool failed = false;
+  const int status = process_inputs(arguments, pipeline, [&](FrameResult& result) {
+    std::vector<Detection> detections;
+    try {
+      detections = read_detections(setup->settings, result);
+    } catch (const Error& error) {
+      report_error(error.what());
+      failed = true;
+      return;
+    }
+    outputs.add(result.frame, detections);
+  });
+  outputs.finish(status == kInterrupted);
+  return status == kDone && failed ? kFailed : status;
+}
+
+}  // namespace
+
+Command detect_command() {
+  return {"detect",
+          "Find objects in images and video",
+          {{file_option(),
+            inputs_option(),
+            json_option(),
+            {"--draw", "FOLDER", "Save the pictures and videos there, with what was found drawn on them"},
+            {"--coco", "FILE", "Save the detections as a COCO results file"},
+            {"--truth", "PATH", "Report mAP against a COCO JSON file or a folder of YOLO labels; --conf is then 0.001"},
+            {"--latency", "RUNS", "Only time each image, from its pixels in pinned memory to its boxes on the host"}},
+           detector_options(),
+           pipeline_options(),
+           image_options(),
+           build_options()},
+          detect};
+}
+
+}  // namespace tenon::cli
