@@ -65,5 +65,6 @@ Command inspect_command();
 Command classify_command();
 Command detect_command();
 Command verify_command();
+Command quantize_command();
 
 }  // namespace tenon::cli

@@ -1,0 +1,32 @@
+// What `tenon quantize` shares with the commands that build in 8 bits.
+#pragma once
+
+#include "options.h"
+#include "quantize/quantize.h"
+
+namespace tenon::cli {
+
+constexpr std::string_view kTimingOnlyWarning =
+    "this model's scales are made up, so its results mean nothing. It is for timing only.";
+
+/// The three sources of scales, and the limit on samples.
+std::vector<Option> scale_options();
+/// Throws UsageError if several sources are given, or with `needs_one` none.
+void check_scale_options(const Arguments& arguments, bool needs_one);
+
+/// Those of --calibration.
+Samples samples_from(const Arguments& arguments, const SourceModel& model, const ImportOptions& import);
+
+/// With the scales from the source given. `samples` are needed for --calibration.
+QuantizedModel quantize_as_asked(const Arguments& arguments, const SourceModel& model,
+                                 const std::optional<Samples>& samples, const QuantizeOptions& options,
+                                 const BuildRequest& request);
+
+/// Such as "20 of 21 layers in int8, with an error of 0.031 on 16 samples held out".
+std::string summary_of(const QuantizedModel& result, Precision precision);
+
+/// `file`, or for --precision int8 and fp8 with a float model in it, the Q/DQ model that the options make of that.
+/// Throws if they give no scales.
+ModelFile with_scales(const Arguments& arguments, ModelFile file);
+
+}  // namespace tenon::cli

@@ -1,0 +1,209 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <set>
+
+#include "console.h"
+#include "edit/files.h"
+#include "json.h"
+#include "pipeline/text.h"
+#include "quantization.h"
+#include "quantize/plot.h"
+
+namespace tenon::cli {
+namespace {
+
+constexpr int kMostAnalysisSamples = 100'000;
+constexpr std::array<std::string_view, 2> kPrecisionNames = {"int8", "fp8"};
+constexpr std::array<std::string_view, 2> kWeightsNames = {"per-channel", "per-tensor"};
+
+/// The place among `names` of the option's value.
+std::optional<size_t> choice_of(const Arguments& arguments, const std::string& option,
+                                std::span<const std::string_view> names) {
+  const std::optional<std::string> text = arguments.get(option);
+  if (!text) return std::nullopt;
+  const auto found = std::ranges::find(names, *text);
+  if (found == names.end()) wrong_usage("{} is one of {}, not {}", option, join(names, ", "), quote(*text));
+  return found - names.begin();
+}
+
+void refuse_with(const Arguments& arguments, std::string_view cause, std::initializer_list<const char*> options) {
+  for (const char* option : options)
+    if (arguments.has(option)) wrong_usage("{} does not go with {}", option, cause);
+}
+
+QuantizeOptions options_from(const Arguments& arguments) {
+  QuantizeOptions options;
+  if (choice_of(arguments, "--precision", kPrecisionNames) == 1U) options.precision = Precision::kFp8;
+  if (const auto method = choice_of(arguments, "--method", kRangeMethodNames))
+    options.method = static_cast<RangeMethod>(*method);
+  if (const auto kind = choice_of(arguments, "--activations", kActivationsNames))
+    options.activations = static_cast<Activations>(*kind);
+  options.per_channel = choice_of(arguments, "--weights", kWeightsNames) != 1U;
+  options.bias_correction = !arguments.has("--no-bias-correction");
+  options.smoothing = !arguments.has("--no-smoothing");
+  options.analysis = !arguments.has("--no-analysis");
+  if (const auto text = arguments.get("--percentile")) {
+    options.percentile = parse_number(*text).value_or(0);
+    if (options.percentile <= 50 || options.percentile > 100)
+      wrong_usage("--percentile is a number above 50 and up to 100, such as 99.99, not {}", quote(*text));
+  }
+  if (const auto text = arguments.get("--max-error")) {
+    options.max_error = parse_number(*text).value_or(-1);
+    if (options.max_error < 0) wrong_usage("--max-error is a number such as 0.05, not {}", quote(*text));
+  }
+  if (arguments.has("--analysis-samples"))
+    options.analysis_samples = count_from(arguments, "--analysis-samples", 1, kMostAnalysisSamples);
+  for (const std::string& pattern : arguments.all("--keep-float"))
+    options.layer_precisions.push_back({pattern, Precision::kFp16});
+
+  if (!options.analysis) refuse_with(arguments, "--no-analysis", {"--max-error", "--analysis-samples", "--plot"});
+  if (options.precision == Precision::kFp8 && options.activations == Activations::kZeroPoint)
+    wrong_usage("fp8 has no zero point");
+  for (const char* source : {"--calibration-cache", "--timing-only"}) {
+    if (!arguments.has(source)) continue;
+    refuse_with(arguments, source,
+                {"--method", "--percentile", "--activations", "--max-error", "--analysis-samples", "--plot",
+                 "--write-calibration-cache"});
+  }
+  return options;
+}
+
+void check_outputs(const Arguments& arguments, const ModelFile& file) {
+  std::set<std::filesystem::path> paths;
+  for (const char* option : {"--output", "--plot", "--write-calibration-cache"}) {
+    const std::optional<std::string> path = arguments.get(option);
+    if (!path) continue;
+    check_not_an_input(*path, arguments, file);
+    std::error_code unresolved;
+    const auto resolved = std::filesystem::weakly_canonical(std::filesystem::absolute(*path, unresolved), unresolved);
+    if (!unresolved && !paths.insert(resolved).second) wrong_usage("{} names the file of another output", option);
+    // A path that cannot be written should cost no calibration.
+    const AtomicFile trial(*path);
+  }
+}
+
+std::string_view name_of(RangeMethod method) { return kRangeMethodNames.at(static_cast<size_t>(method)); }
+
+Json layer_json(const QuantizedLayer& layer) {
+  const bool is_quantized = layer.float_reason.empty();
+  const Json input = !layer.grid ? Json()
+                                 : Json::object({{"dtype", tenon::name_of(layer.grid->dtype)},
+                                                 {"scale", double{layer.grid->scale}},
+                                                 {"zero_point", layer.grid->zero_point},
+                                                 {"method", layer.method ? Json(name_of(*layer.method)) : Json()}});
+  return Json::object({{"name", layer.name},
+                       {"type", layer.type},
+                       {"quantized", is_quantized},
+                       {"reason", is_quantized ? Json() : Json(layer.float_reason)},
+                       {"error", layer.error ? Json(*layer.error) : Json()},
+                       {"input", input}});
+}
+
+void print_json(const QuantizedModel& result, const QuantizeOptions& options, const std::string& path, double seconds) {
+  print_line(Json::object({{"model", path},
+                           {"precision", tenon::name_of(options.precision)},
+                           {"seconds", seconds},
+                           {"error", result.error ? Json(*result.error) : Json()},
+                           {"max_error", result.analysis_samples > 0 ? Json(options.max_error) : Json()},
+                           {"samples", Json::object({{"calibration", result.calibration_samples},
+                                                     {"analysis", result.analysis_samples},
+                                                     {"held_out", result.held_out_samples}})},
+                           {"smoothed_tensors", result.smoothed_tensors},
+                           {"quantized_layers", result.quantized_layers()},
+                           {"layers", Json::array(result.layers, layer_json)}})
+                 .text());
+}
+
+void print_layers(const QuantizedModel& result, Precision precision) {
+  std::vector<std::vector<std::string>> rows = {{"Layer", "Error", "Input", "Range", "Method", "Precision"}};
+  for (const QuantizedLayer& layer : result.layers) {
+    const auto& grid = layer.grid;
+    rows.push_back(
+        {layer.name, layer.error ? format("{:.4f}", *layer.error) : "",
+         std::string(grid ? tenon::name_of(grid->dtype) : ""),
+         grid ? format("{:.3g}..{:.3g}", grid->lowest() * grid->scale, grid->highest() * grid->scale) : "",
+         std::string(layer.method ? name_of(*layer.method) : ""),
+         layer.float_reason.empty() ? std::string(tenon::name_of(precision)) : "float: " + layer.float_reason});
+  }
+  print_table(rows);
+  print_line("");
+}
+
+int quantize(const Arguments& arguments) {
+  const auto start = std::chrono::steady_clock::now();
+  if (!arguments.has("--output")) wrong_usage("say where the quantised model goes with -o OUT.onnx");
+  const QuantizeOptions options = options_from(arguments);
+  check_scale_options(arguments, true);
+  check_values(arguments);
+  const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
+  check_outputs(arguments, file);
+  const SourceModel source = file.source();
+  const BuildRequest request = build_request(arguments, file);
+
+  std::optional<Samples> samples;
+  if (arguments.has("--calibration")) samples = samples_from(arguments, source, request.options.import);
+  const QuantizedModel result = quantize_as_asked(arguments, source, samples, options, request);
+  std::optional<AtomicFile> plot, cache;
+  if (const auto path = arguments.get("--plot")) plot.emplace(*path).write(plot_sensitivity(result, options));
+  if (const auto path = arguments.get("--write-calibration-cache"))
+    cache.emplace(*path).write(
+        format_calibration_cache(calibrate_cache(source, samples.value(), options, request.environment)));
+  const std::string path = *arguments.get("--output");
+  edit::save_model(result.model, path);
+  if (plot) plot->commit();
+  if (cache) cache->commit();
+
+  if (arguments.has("--timing-only")) notice(std::string(kTimingOnlyWarning));
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (arguments.has("--json")) {
+    print_json(result, options, path, seconds);
+    return kDone;
+  }
+  print_layers(result, options.precision);
+  print_line(format("Wrote {} in {:.1f} s: {}", printable(path), seconds, summary_of(result, options.precision)));
+  return kDone;
+}
+
+std::vector<Option> device_options() {
+  std::vector<Option> options = build_options();
+  std::erase_if(options, [](const Option& option) {
+    return option.name != "--device" && option.name != "--shape" && option.name != "--cache-dir" &&
+           option.name != "--no-cache";
+  });
+  for (Option& option : options) option.group = "Running the samples";
+  return options;
+}
+
+}  // namespace
+
+Command quantize_command() {
+  return {"quantize",
+          "Calibrate a float model on samples, and write it as INT8 or FP8 Q/DQ ONNX",
+          {{{"MODEL", "MODEL", "A float ONNX model"},
+            {"-o,--output", "OUT.onnx", "Where the quantised model goes"},
+            {"--precision", "TYPE", "int8 (default) or fp8"},
+            {"--max-error", "NUMBER",
+             format("The outputs' relative error allowed; the worst layers stay in float to meet it (default: {:g})",
+                    QuantizeOptions().max_error)},
+            {"--keep-float", "PATTERN", "Leave the layers that match in float, such as '/head/*'", true},
+            {"--method", "NAME",
+             "How ranges are found: auto (default: for each tensor), minmax, entropy, percentile or mse"},
+            {"--percentile", "NUMBER", "The share of values that the percentile method keeps (default: 99.99)"},
+            {"--activations", "KIND", "auto (default: for each tensor), symmetric (int8) or zero-point (uint8)"},
+            {"--weights", "KIND", "per-channel (default) or per-tensor"},
+            {"--no-bias-correction", "", "Leave the biases as they are"},
+            {"--no-smoothing", "", "Do not even out the channels before matrix products"},
+            {"--no-analysis", "", "Do not measure each layer's error, and so quantise all that can be"},
+            {"--analysis-samples", "N", "The samples that each layer's error is measured on (default: 4 to 64)"},
+            {"--plot", "FILE.svg", "Draw each layer's error"},
+            {"--write-calibration-cache", "FILE", "Also write the ranges as a TensorRT calibration cache"},
+            json_option()},
+           scale_options(),
+           image_options(),
+           device_options()},
+          quantize};
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,24 @@
+// Finds the layers that hurt, gives their inputs better grids, and leaves in float those that hurt still.
+#pragma once
+
+#include "quantize/grid_choice.h"
+#include "quantize/simulator.h"
+
+namespace tenon::quantization {
+
+struct Analysis {
+  Choice choice;
+  std::vector<RangeMethod> methods;           ///< By site.
+  std::vector<std::optional<double>> errors;  ///< By layer: the outputs' error when it alone is quantised.
+  /// That of `choice` on the samples held out. If no layer fits the budget, that of the most harmless.
+  double error = 0;
+  size_t samples = 0;  ///< How many the layers' errors were measured on.
+};
+
+/// Only the last step, which holds the error to the budget, sees the samples held out.
+Analysis analyze(const Network& network, const Placement& placement, const Histograms& histograms,
+                 const SampleSplit& samples, const QuantizeOptions& options, const BuildEnvironment& environment);
+
+WeightRule weight_rule(const QuantizeOptions& options);
+
+}  // namespace tenon::quantization

@@ -1,0 +1,102 @@
+#include "quantize/grid_choice.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tenon::quantization {
+namespace {
+
+/// A few samples seldom hold the rare large values, so a range has to win clearly on them.
+constexpr double kOtherRangeHandicap = 1.1;
+/// Padding and the bias have to allow for a zero point.
+constexpr double kZeroPointHandicap = 1.25;
+/// Each part of a concatenation with a grid of its own is rounded again, by a kernel of its own.
+constexpr double kUnsharedHandicap = 2;
+/// Scales within this ratio are as good as equal.
+constexpr double kLeastScaleRatio = 1.15;
+/// Float8 is as exact for small values as for large ones, so room for larger ones than the samples had costs nothing.
+constexpr double kFloat8Headroom = 2;
+
+RangeRule first_rule(const Histogram& histogram, DType scale_type, const QuantizeOptions& options) {
+  const bool is_unsigned = options.activations == Activations::kZeroPoint ||
+                           (options.activations == Activations::kAuto && histogram.least() == 0);
+  const DType dtype = options.precision == Precision::kFp8 ? DType::kF8E4M3 : is_unsigned ? DType::kU8 : DType::kI8;
+  const RangeMethod automatic = dtype == DType::kF8E4M3 ? RangeMethod::kMinMax : RangeMethod::kMse;
+  return {options.method == RangeMethod::kAuto ? automatic : options.method, options.percentile, dtype, scale_type};
+}
+
+Candidate shared(const Group& group, const Grid& grid, RangeMethod method, double handicap = 1) {
+  Candidate candidate{.method = method, .handicap = handicap};
+  for (const int site : group.sites) candidate.grids[site] = grid;
+  return candidate;
+}
+
+bool is_alike(const Grid& a, const Grid& b) {
+  return a.dtype == b.dtype && std::max(a.scale / b.scale, b.scale / a.scale) < kLeastScaleRatio;
+}
+
+/// The parts that layers read directly get grids of their own, where those are much finer.
+std::optional<Candidate> unshared(Candidate candidate, const Group& group, const Placement& placement,
+                                  const Histograms& histograms, const QuantizeOptions& options) {
+  constexpr float kLeastGain = 2;
+  bool differs = false;
+  for (const std::vector<int>& family : group.families) {
+    const auto reads_it = [&](int layer) { return std::ranges::count(family, placement.layers[layer].input) > 0; };
+    const Histogram histogram = histogram_of(family, placement, histograms);
+    if (histogram.largest_magnitude() == 0 || std::ranges::none_of(group.layers, reads_it)) continue;
+    const Grid grid = choose_grid(histogram, first_rule(histogram, placement.sites[family.front()].dtype, options));
+    if (grid.scale * kLeastGain > candidate.grids.at(family.front()).scale) continue;
+    for (const int site : family) candidate.grids[site] = grid;
+    differs = true;
+  }
+  candidate.handicap = kUnsharedHandicap;
+  return differs ? std::optional(candidate) : std::nullopt;
+}
+
+}  // namespace
+
+Histogram histogram_of(const std::vector<int>& sites, const Placement& placement, const Histograms& histograms) {
+  Histogram sum;
+  for (const int site : sites)
+    if (placement.sites[site].is_root) sum.add(histograms.at(placement.sites[site].tensor));
+  return sum;
+}
+
+Candidate first_candidate(const Group& group, const Placement& placement, const Histograms& histograms,
+                          const QuantizeOptions& options) {
+  const Histogram histogram = histogram_of(group.sites, placement, histograms);
+  const RangeRule rule = first_rule(histogram, placement.sites[group.sites.front()].dtype, options);
+  if (rule.dtype != DType::kF8E4M3 || options.method != RangeMethod::kAuto)
+    return shared(group, choose_grid(histogram, rule), rule.method);
+  return shared(group, grid_for(0, kFloat8Headroom * histogram.largest_magnitude(), rule.dtype, rule.scale_type),
+                rule.method);
+}
+
+std::vector<Candidate> all_candidates(const Group& group, const Placement& placement, const Histograms& histograms,
+                                      const QuantizeOptions& options) {
+  std::vector<Candidate> candidates = {first_candidate(group, placement, histograms, options)};
+  if (options.precision == Precision::kFp8) return candidates;
+  const Histogram histogram = histogram_of(group.sites, placement, histograms);
+  const RangeRule first = first_rule(histogram, placement.sites[group.sites.front()].dtype, options);
+  std::vector<RangeMethod> methods = {first.method};
+  if (options.method == RangeMethod::kAuto)
+    methods = {RangeMethod::kMse, RangeMethod::kMinMax, RangeMethod::kPercentile, RangeMethod::kEntropy};
+  std::vector<DType> types = {first.dtype};
+  if (options.activations == Activations::kAuto && first.dtype == DType::kI8) types.push_back(DType::kU8);
+
+  for (const DType dtype : types) {
+    for (const RangeMethod method : methods) {
+      const Grid grid = choose_grid(histogram, {method, first.percentile, dtype, first.scale_type});
+      const auto is_tried = [&](const Candidate& other) { return is_alike(other.grids.begin()->second, grid); };
+      if (std::ranges::any_of(candidates, is_tried)) continue;
+      const double handicap =
+          (method == first.method ? 1 : kOtherRangeHandicap) * (dtype == first.dtype ? 1 : kZeroPointHandicap);
+      candidates.push_back(shared(group, grid, method, handicap));
+    }
+  }
+  if (auto apart = unshared(candidates.front(), group, placement, histograms, options))
+    candidates.push_back(*std::move(apart));
+  return candidates;
+}
+
+}  // namespace tenon::quantization

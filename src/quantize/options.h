@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "base/precision.h"
+
+namespace tenon {
+
+enum class RangeMethod : uint8_t {
+  kMinMax,      ///< Clips nothing.
+  kEntropy,     ///< Least Kullback-Leibler divergence between the values and their rounding.
+  kPercentile,  ///< Clips a set share of the values.
+  kMse,         ///< Least squared error.
+  kAuto,        ///< For each tensor, the one of these that harms the outputs least.
+};
+constexpr std::array<std::string_view, 5> kRangeMethodNames = {"minmax", "entropy", "percentile", "mse", "auto"};
+
+/// How INT8 activations are stored.
+enum class Activations : uint8_t {
+  kSymmetric,  ///< int8.
+  kZeroPoint,  ///< uint8.
+  kAuto,       ///< uint8 where no value is negative or a zero point lowers the error enough; else int8.
+};
+constexpr std::array<std::string_view, 3> kActivationsNames = {"symmetric", "zero-point", "auto"};
+
+struct QuantizeOptions {
+  Precision precision = Precision::kInt8;  ///< Or kFp8.
+  RangeMethod method = RangeMethod::kAuto;
+  double percentile = 99.99;
+  Activations activations = Activations::kAuto;
+  bool per_channel = true;
+  bool bias_correction = true;
+  bool smoothing = true;
+  /// Without it no layer's error is measured, and none stays in float for that.
+  bool analysis = true;
+  double max_error = 0.1;
+  /// By default, as many as take a CPU some seconds a core.
+  std::optional<int> analysis_samples;
+  /// Layers that these give a float type stay in float.
+  std::vector<LayerPrecision> layer_precisions;
+};
+
+}  // namespace tenon
