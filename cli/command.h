@@ -66,5 +66,6 @@ Command classify_command();
 Command detect_command();
 Command verify_command();
 Command quantize_command();
+Command edit_command();
 
 }  // namespace tenon::cli

@@ -10,6 +10,7 @@
 #include "pipeline/numpy_file.h"
 #include "pipeline/text.h"
 #include "tasks/labels.h"
+#include "values.h"
 
 namespace tenon::cli {
 namespace {
@@ -17,34 +18,6 @@ namespace {
 std::vector<Option> in_group(const std::string& group, std::vector<Option> options) {
   for (Option& option : options) option.group = group;
   return options;
-}
-
-/// Runs `parse`, and makes its complaint about an argument into wrong usage of `option`.
-template <class Parse>
-auto parse_option(std::string_view option, Parse parse) {
-  try {
-    return parse();
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kInvalidArgument) throw;
-    wrong_usage("{}: {}", option, error.what());
-  }
-}
-
-/// The NAME=VALUE pairs given to `option`. A name may hold '=' only where the value cannot.
-std::map<std::string, std::string> named_values(const Arguments& arguments, const std::string& option,
-                                                std::string_view example, bool plain_values) {
-  std::map<std::string, std::string> values;
-  for (const std::string& text : arguments.all(option)) {
-    const size_t equals = plain_values ? text.rfind('=') : text.find('=');
-    if (equals == 0 || equals == std::string::npos) {
-      wrong_usage("{} needs an input's name, as in {} {}, not {}. `tenon inspect` lists the inputs.", option, option,
-                  example, quote(text));
-    }
-    if (!values.emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
-      wrong_usage("{} names {} twice", option, quote(text.substr(0, equals)));
-    }
-  }
-  return values;
 }
 
 std::map<std::string, std::string> array_paths(const Arguments& arguments) {

@@ -18,7 +18,7 @@ MAY_USE = {
     "ir": ["base"],
     "cpu": ["ir"],
     "onnx": ["ir", "cpu"],
-    "edit": ["onnx"],
+    "edit": ["onnx", "pipeline"],
     "passes": ["ir", "cpu"],
     "jit": ["base"],
     "kernels": ["ir", "engine"],
@@ -33,6 +33,8 @@ PUBLIC_HEADERS = {
     "error.h": "base",
     "tensor.h": "base",
     "runtime.h": "runtime",
+    "model.h": "edit",
+    "network.h": "edit",
     "pipeline.h": "pipeline",
     "detect.h": "pipeline",
 }

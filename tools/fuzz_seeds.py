@@ -149,15 +149,31 @@ def preprocessing_seeds() -> Iterator[bytes]:
         yield "café\nthé\n".encode(encoding)
 
 
+def edit_seeds() -> Iterator[bytes]:
+    yield from (b"8x3xHxW", b"[batch, 3, 224]", b"1,2.5")
+    yield from fuzz_models.models()
+
+
+def weights_seeds() -> Iterator[bytes]:
+    arrays = {
+        "w": {"dtype": "BF16", "shape": [2, 3], "data_offsets": [0, 12]},
+        "mask": {"dtype": "BOOL", "shape": [], "data_offsets": [12, 13]},
+    }
+    header = json.dumps({"__metadata__": {"format": "pt"}, **arrays}).encode()
+    yield struct.pack("<Q", len(header)) + header + bytes(range(13))
+
+
 MAKERS = {
     "build_options": build_options_seeds,
     "detection": detection_seeds,
     "dim": dim_seeds,
+    "edit": edit_seeds,
     "image": image_seeds,
     "numpy": numpy_seeds,
     "onnx": fuzz_models.models,
     "option_text": option_text_seeds,
     "preprocessing": preprocessing_seeds,
+    "weights": weights_seeds,
 }
 TARGETS = sorted([*MAKERS, "engine"])
 

@@ -196,10 +196,14 @@ void raise(Body& body, int64_t from, int64_t to, Names& names, const Types* type
   }
 }
 
-/// The first version of the file format that allows the opset.
-int64_t ir_version_for(int64_t opset) { return opset >= 21 ? 10 : opset >= 19 ? 9 : opset >= 15 ? 8 : 7; }
-
 }  // namespace
+
+int64_t ir_version_for(int64_t opset) {
+  constexpr std::pair<int64_t, int64_t> kFirstOpsets[] = {{25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9}, {15, 8}};
+  for (const auto& [first, version] : kFirstOpsets)
+    if (opset >= first) return version;
+  return 7;
+}
 
 void raise_opset(Model& model, int64_t version) {
   TENON_ASSERT(version <= kNewestOpset);

@@ -12,6 +12,16 @@ void absorb_constant_nodes(Body& body);
 /// node that is left writes the batch norm's output.
 void fold_batch_norms(Body& body);
 
+/// Computes what does not depend on the inputs' values, drops nodes that change nothing or repeat another, and
+/// removes dead code. Quantisation nodes stay, and so do constants that would be larger than what they are
+/// made from. Initializers that were also inputs become plain constants. Subgraphs and functions are left as they are.
+void fold_constants(Model& model);
+/// `fold_constants`, and then `fold_batch_norms`.
+void simplify(Model& model);
+
+/// The first version of the file format that allows the opset.
+int64_t ir_version_for(int64_t opset);
+
 /// Raises the standard opset to `version` (at most 21), rewriting the nodes whose form has changed, in subgraphs and
 /// functions too. Does nothing to a model that is there already. Throws kUnsupported, and leaves the model as it was,
 /// if some node cannot be carried over.

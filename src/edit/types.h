@@ -21,8 +21,8 @@ struct TensorType {
 struct Types {
   /// The graph's tensors by name. One is missing if it follows a failure and the model does not declare it.
   std::unordered_map<std::string, TensorType> tensors;
-  /// The open sizes, under the model's names for them.
-  std::vector<Symbol> symbols;
+  /// By the model's names for them.
+  std::map<std::string, Dim> open_sizes;
   /// What the importer said of each node that it could not lower, in their order, with the node's name.
   std::vector<std::string> failures;
   /// False if the sizes agreed only with the open ones taken as multiples of 32.
@@ -41,5 +41,7 @@ Types infer_types(const Model& model, const InputSizes& sizes = {});
 
 /// As the model would declare a tensor of that type.
 Declaration declare(const std::string& name, const TensorType& type, const Types& types);
+/// Brings up to date the declaration of each output whose type is known.
+void declare_outputs(Body& graph, const Types& types);
 
 }  // namespace tenon::edit
