@@ -115,7 +115,8 @@ def throughput(model_path: str, paths: list[str], batch: int, compiles: bool) ->
         candidates = step(given)
 
     copies = torch.cuda.Stream()
-    running, start, counts = None, 0.0, []
+    running, start = None, 0.0
+    counts: list[int] = []
     for index, (pixels, ways_back) in enumerate(loader):
         # This batch is copied while the one before it runs.
         with torch.cuda.stream(copies):

@@ -158,6 +158,7 @@ def test_a_dynamic_model_takes_the_size_in_its_metadata(detect):
         (np.zeros((9, 20)), metadata_of(), [], ["float32[1, 9, 20]", "no layout with 3 classes"]),
         (FINAL, metadata_of(head="RTDETRDecoder"), [], ["RT-DETR"]),
         (FINAL, None, ["--labels", "labels.txt"], ["no metadata"]),
+        (FINAL, metadata_of(args={"nms": True}, batch=1), ["--shape", "images=2x3x64x64"], ["up to 1, not 2"]),
         (FINAL, metadata_of("classify"), [], ["tenon classify"]),
         (np.zeros((7, 20)), None, ["--layout", "end2end"], ["not in the layout end2end"]),
         (np.zeros((7, 20)), metadata_of("segment"), [], ["prototypes"]),
@@ -191,6 +192,31 @@ def test_an_engine_keeps_its_options_until_they_are_changed(tenon):
     tenon("build", "m.onnx", "-o", "m.engine", *saved, *CROSS)
     for flags, expected in (([], [DOG]), (["--nms", "class", "--conf", 0.3], [DOG, CAT, LIGHT])):
         assert brief(tenon("detect", "m.engine", "a.png", "--json", "--device", "cpu", *flags)) == expected
+
+
+def test_nms_inside_the_network_runs_between_the_stages(tenon, stand_in, build_folder, tmp_path):
+    rows = np.float32(FINAL)
+    model = onnx.load(fixed_detector("m.onnx", rows, rows[:, :4], rows[None, :, 4], metadata=metadata_of()))
+    numbers = {"two": np.int64(2), "most": np.int64([2]), "iou": np.float32([0.5]), "start": np.int64([0])}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in numbers.items())
+    node = onnx.helper.make_node
+    model.graph.node.extend(
+        [
+            node("NonMaxSuppression", ["output1", "output2", "most", "iou"], ["chosen"]),
+            node("Gather", ["chosen", "two"], ["kept"], axis=1),
+            node("Gather", ["output0", "kept"], ["found"], axis=1),
+            node("Shape", ["kept"], ["count"]),
+            node("Sub", ["most", "count"], ["spare"]),
+            node("Concat", ["start"] * 4 + ["spare", "start"], ["pads"], axis=0),
+            node("Pad", ["found", "pads"], ["y"]),
+        ]
+    )
+    del model.graph.output[:]
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info("y"))
+    onnx.save(model, "m.onnx")
+    env = stand_in(kernels=tmp_path) | {"TENON_NVRTC": build_folder / "libtenon_stand_in_nvrtc.so"}
+    result = tenon("detect", "m.onnx", "a.png", "--json", "--kernels", "generic", "--no-cache", env=env)
+    assert brief(result) == [DOG, LIGHT]
 
 
 def test_a_stripped_engine_runs_with_the_driver_alone(tenon, stand_in, build_folder, tmp_path):

@@ -19,13 +19,13 @@ def ultralytics(monkeypatch, tmp_path):
     return package
 
 
-def assert_decoded_alike(ours, outputs, task, image_shape, classes, tolerance, **options):
+def assert_decoded_alike(ours, outputs, task, image_shape, count, tolerance, **options):
     import torch
     from ultralytics.utils import nms, ops
 
     head, *prototypes = map(torch.tensor, outputs)
     options = {"conf_thres": 0.25, "iou_thres": 0.7} | options
-    (rows,) = nms.non_max_suppression(head, nc=classes, rotated=task == "obb", **options)
+    (rows,) = nms.non_max_suppression(head, nc=count, rotated=task == "obb", **options)
     boxes = ops.scale_boxes((SIDE, SIDE), rows[:, :4].clone(), image_shape, xywh=task == "obb")
     if task == "segment":
         masks = ops.process_mask_native(prototypes[0][0], rows[:, 6:], boxes, image_shape)
@@ -97,6 +97,9 @@ def untrained(ultralytics, name):
         ("yolov8n", {"nms": True, "conf": 0.05}),
         ("yolov8n-seg", {"dynamic": True}),
         ("yolov8n-pose", {"nms": True, "conf": 0.05, "dynamic": True}),
+        ("yolov8n-seg", {"nms": True, "conf": 0.05, "dynamic": True, "batch": 2}),
+        ("yolov8n-obb", {"nms": True, "conf": 0.05}),
+        ("yolov10n", {"nms": False}),
         ("yolo11n-pose", {}),
         ("yolo11n-obb", {"dynamic": True}),
         ("yolo26n", {"dynamic": True}),

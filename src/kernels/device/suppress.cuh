@@ -25,13 +25,14 @@ struct SuppressRow {
     return count >= problem.places() ? problem.places() : count >= 0 ? static_cast<Index>(count) : 0;
   }
   DEVICE int class_at(Index position) const { return problem.class_at(row, position); }
-  /// kNoKey if the position is no candidate.
-  DEVICE u64 key_at(Index position, int its_class) const {
-    if (its_class < 0) return kNoKey;
-    const Index column = lesser<Index>(its_class, problem.score_columns() - 1);
-    return suppression::key_of(problem.score(row, position, column), static_cast<u32>(position));
+  DEVICE float score_at(Index position, int its_class) const {
+    return problem.score(row, position, lesser<Index>(its_class, problem.score_columns() - 1));
   }
-  DEVICE u64 key_at(Index position) const { return key_at(position, class_at(position)); }
+  /// kNoKey if the position is no candidate.
+  DEVICE u64 key_at(Index position) const {
+    const int its_class = class_at(position);
+    return its_class < 0 ? kNoKey : suppression::key_of(score_at(position, its_class), static_cast<u32>(position));
+  }
   /// Only boxes of one group suppress one another.
   DEVICE int group_at(Index position) const { return agnostic ? 0 : class_at(position); }
   DEVICE Box box_at(Index position) const { return problem.box(row, position); }

@@ -40,16 +40,21 @@ struct SuppressBlock {
   DEVICE int collect(u64 lower, u64 upper) const {
     start_counting();
     for (Index first = thread; first < row.problem.length(); first += P::kLoads * kThreads) {
-      // In two steps, so that the loads of each are in flight together.
+      // No load is under a condition, so those of each step are in flight together. Idle ones all read one place.
       int classes[P::kLoads];
-      u64 keys[P::kLoads];
+      float scores[P::kLoads];
+#pragma unroll
+      for (int i = 0; i < P::kLoads; ++i) {
+        const bool inside = first + i * kThreads < row.problem.length();
+        classes[i] = row.class_at(inside ? first + i * kThreads : 0) | (inside ? 0 : -1);
+      }
 #pragma unroll
       for (int i = 0; i < P::kLoads; ++i)
-        classes[i] = first + i * kThreads < row.problem.length() ? row.class_at(first + i * kThreads) : -1;
+        scores[i] = row.score_at(classes[i] < 0 ? 0 : first + i * kThreads, greater(classes[i], 0));
 #pragma unroll
-      for (int i = 0; i < P::kLoads; ++i) keys[i] = row.key_at(first + i * kThreads, classes[i]);
-#pragma unroll
-      for (const u64 key : keys) {
+      for (int i = 0; i < P::kLoads; ++i) {
+        const u64 key =
+            suppression::key_of(scores[i], static_cast<u32>(first + i * kThreads)) | (classes[i] < 0 ? kNoKey : 0);
         if (key < lower || key >= upper) continue;
         u32 slot = atomicAdd(&shared.found, 1);
         // Reservoir sampling, with the golden ratio for dice.

@@ -32,6 +32,57 @@ struct CellRange {
   }
 };
 
+/// The weighted sum of the prototypes over some cells, with a spare row and column that are read with no weight.
+struct Sums {
+  CellRange columns;
+  CellRange rows;
+  size_t pitch = columns.count + 1;
+  std::vector<float> values = std::vector<float>(pitch * (rows.count + 1));
+
+  void add(const float* plane, int64_t width, float weight) {
+    for (int y = 0; y < rows.count; ++y) {
+      const float* const line = plane + (rows.first + y) * width + columns.first;
+      for (int x = 0; x < columns.count; ++x) values[y * pitch + x] += weight * line[x];
+    }
+  }
+  float along_row(int row, std::pair<int, float> column) const {
+    const float* const at = &values[row * pitch + column.first];
+    return at[0] + column.second * (at[1] - at[0]);
+  }
+};
+
+uint8_t is_positive_between(float upper, float lower, float weight) {
+  return upper + weight * (lower - upper) > 0 ? 1 : 0;
+}
+
+void sample_warped(const Sums& sums, const Affine& map, Mask& mask) {
+  uint8_t* pixel = mask.pixels.data();
+  for (int y = 0; y < mask.height; ++y) {
+    for (int x = 0; x < mask.width; ++x) {
+      const auto [across, down] = map(mask.left + x, mask.top + y);
+      const std::pair column = sums.columns.locate(across);
+      const auto [row, weight] = sums.rows.locate(down);
+      *pixel++ = is_positive_between(sums.along_row(row, column), sums.along_row(row + 1, column), weight);
+    }
+  }
+}
+
+/// The same where rows stay rows, so that each row of cells is stretched only once.
+void sample_upright(const Sums& sums, const Affine& map, Mask& mask) {
+  const size_t width = mask.width;
+  std::vector<float> stretched(width * (sums.rows.count + 1));
+  for (int x = 0; x < mask.width; ++x) {
+    const std::pair column = sums.columns.locate(map(mask.left + x, 0)[0]);
+    for (int row = 0; row < sums.rows.count; ++row) stretched[row * width + x] = sums.along_row(row, column);
+  }
+  for (int y = 0; y < mask.height; ++y) {
+    const auto [row, weight] = sums.rows.locate(map(0, mask.top + y)[1]);
+    const float* const upper = &stretched[row * width];
+    uint8_t* const line = &mask.pixels[y * width];
+    for (size_t x = 0; x < width; ++x) line[x] = is_positive_between(upper[x], upper[x + width], weight);
+  }
+}
+
 /// COCO writes a number in groups of five bits, the lowest first, with a sixth that says more follow.
 void append_number(std::string& text, int64_t number) {
   for (bool more = true; more;) {
@@ -58,29 +109,10 @@ Mask make_mask(const Tensor& prototypes, std::span<const float> coefficients, Im
   }
 
   const auto a = map(edge(0), edge(1)), b = map(edge(2), edge(1)), c = map(edge(0), edge(3)), d = map(edge(2), edge(3));
-  const CellRange columns({a[0], b[0], c[0], d[0]}, width), rows({a[1], b[1], c[1], d[1]}, height);
-  // With a spare row and column, which are read with no weight.
-  const size_t pitch = columns.count + 1;
-  std::vector<float> sums(pitch * (rows.count + 1));
-  for (int64_t plane = 0; plane < std::ssize(coefficients); ++plane) {
-    for (int y = 0; y < rows.count; ++y) {
-      const float* const line =
-          &prototypes.elements<float>()[(plane * height + rows.first + y) * width + columns.first];
-      for (int x = 0; x < columns.count; ++x) sums[y * pitch + x] += coefficients[plane] * line[x];
-    }
-  }
-
-  uint8_t* pixel = mask.pixels.data();
-  for (int y = mask.top; y < edge(3); ++y) {
-    for (int x = mask.left; x < mask.left + mask.width; ++x) {
-      const auto [across, down] = map(x, y);
-      const auto [column, right] = columns.locate(across);
-      const auto [row, below] = rows.locate(down);
-      const auto along_row = [right](const float* at) { return at[0] + right * (at[1] - at[0]); };
-      const float* const cell = &sums[row * pitch + column];
-      *pixel++ = (1 - below) * along_row(cell) + below * along_row(cell + pitch) > 0 ? 1 : 0;
-    }
-  }
+  Sums sums = {CellRange({a[0], b[0], c[0], d[0]}, width), CellRange({a[1], b[1], c[1], d[1]}, height)};
+  for (int64_t plane = 0; plane < std::ssize(coefficients); ++plane)
+    sums.add(&prototypes.elements<float>()[plane * height * width], width, coefficients[plane]);
+  (map.m[1] == 0 && map.m[3] == 0 ? sample_upright : sample_warped)(sums, map, mask);
   return mask;
 }
 

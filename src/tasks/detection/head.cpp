@@ -32,8 +32,16 @@ bool is_detr(const Metadata& metadata) {
   return text.find("rtdetr") != std::string::npos || text.find("rt-detr") != std::string::npos;
 }
 
-bool is_final(const Metadata& metadata) {
-  return entry(metadata, "end2end") == "true" || entry(metadata, "args").find("'nms': true") != std::string::npos;
+bool has_own_nms(const Metadata& metadata) { return entry(metadata, "args").find("'nms': true") != std::string::npos; }
+
+/// Such an export repeats its NMS for each image of the batch that it was made for, and leaves any others empty.
+void check_batch(const Metadata& metadata, const Dim& batch) {
+  const std::optional<int64_t> exported = parse_integer(entry(metadata, "batch"));
+  if (!has_own_nms(metadata) || !exported || batch.max() <= *exported) return;
+  fail(ErrorCode::kInvalidArgument,
+       "this model's own NMS handles batches of up to {}, not {}. Give a smaller --shape, or export it without "
+       "nms=True.",
+       *exported, batch.max());
 }
 
 bool is_efficient_nms(const std::vector<Port>& outputs, const Dim& batch) {
@@ -129,7 +137,7 @@ class Recognizer {
   }
 
   HeadLayout only_layout(const Head& head) const {
-    if (is_final(metadata_)) return HeadLayout::kEndToEnd;
+    if (entry(metadata_, "end2end") == "true" || has_own_nms(metadata_)) return HeadLayout::kEndToEnd;
     if (named_classes_ == 0) refuse("no metadata tells its layout and its classes");
     const auto has_scores = [&](HeadLayout layout, int count) {
       return scores_in(head.candidates.front(), layout, head.extras) == count;
@@ -170,6 +178,7 @@ bool claims_to_detect(const Metadata& metadata) {
 
 Head recognize_head(const std::vector<Port>& outputs, const Dim& batch, const Metadata& metadata,
                     const HeadChoices& choices, int named_classes) {
+  check_batch(metadata, batch);
   return Recognizer(outputs, batch, metadata, named_classes).recognize(choices);
 }
 
