@@ -24,6 +24,13 @@ Graph prepared(Graph graph, const BuildOptions& options) {
   return graph;
 }
 
+/// Keeping layers in float32 does not tighten it, or a cure could fail by the very check that found it.
+double tolerance_for(const Graph& imported, const Graph& network, BuildOptions options) {
+  if (options.layer_precisions.empty()) return default_tolerance(network);
+  options.layer_precisions.clear();
+  return std::max(default_tolerance(network), default_tolerance(prepared(imported, options)));
+}
+
 TensorMap run_reference(Graph graph, const TensorMap& inputs) {
   optimize(graph);
   apply_precision(graph, Precision::kFp32);
@@ -107,7 +114,7 @@ class Verifier {
         network_(prepared(imported_, request.options)),
         inputs_(trial_inputs(imported_, options.inputs)),
         reference_(run_reference(imported_, inputs_)),
-        tolerance_(options.tolerance.value_or(default_tolerance(network_))) {}
+        tolerance_(options.tolerance ? *options.tolerance : tolerance_for(imported_, network_, request.options)) {}
 
   Verification run(const ModelFile& file) const {
     warn_of_reference();

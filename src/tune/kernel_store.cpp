@@ -17,10 +17,16 @@ std::span<const DeviceHeader> device_headers() {
 }
 
 void KernelStore::compile(std::span<const Launch* const> launches, const Progress& progress) {
+  try_to_compile(launches, progress);
+  for (const Launch* launch : launches)
+    if (const std::exception_ptr& failure = (*this)[*launch].failure) std::rethrow_exception(failure);
+}
+
+void KernelStore::try_to_compile(std::span<const Launch* const> launches, const Progress& progress) {
   std::vector<std::pair<const std::string, Entry>*> missing;
   for (const Launch* launch : launches) {
     auto& entry = *entries_.try_emplace(launch->source).first;
-    if (entry.second.image.empty()) missing.push_back(&entry);
+    if (entry.second.image.empty() && !entry.second.failure) missing.push_back(&entry);
   }
   std::ranges::sort(missing);
   missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
@@ -28,8 +34,13 @@ void KernelStore::compile(std::span<const Launch* const> launches, const Progres
   std::mutex mutex;
   int done = 0;
   parallel_for(std::ssize(missing), [&](int64_t i) {
-    CompiledKernel kernel = jit_.compile(missing[i]->first, arch_);
-    missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes};
+    try {
+      CompiledKernel kernel = jit_.compile(missing[i]->first, arch_);
+      missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes};
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kInternal) throw;
+      missing[i]->second.failure = std::current_exception();
+    }
     const std::lock_guard lock(mutex);
     if (progress) progress("compiling kernels", ++done, static_cast<int>(missing.size()));
   });

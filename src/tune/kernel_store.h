@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <span>
 #include <unordered_map>
@@ -21,12 +22,15 @@ class KernelStore {
   struct Entry {
     Bytes image;
     int spill_bytes = 0;
+    std::exception_ptr failure;
   };
 
   KernelStore(Jit jit, std::string arch) : jit_(std::move(jit)), arch_(std::move(arch)) {}
 
   /// Compiles, on all cores, those that it does not hold yet.
   void compile(std::span<const Launch* const> launches, const Progress& progress = {});
+  /// The same, but a kernel that does not compile gets a `failure` in place of an image.
+  void try_to_compile(std::span<const Launch* const> launches, const Progress& progress = {});
   /// The launch must have been compiled.
   const Entry& operator[](const Launch& launch) const { return entries_.at(launch.source); }
   const Jit& jit() const { return jit_; }

@@ -22,6 +22,8 @@ class Trial {
   /// What `run` needs compiled. Valid while this lives.
   std::vector<const Launch*> launches() const;
   /// In the order of the variants.
+  const Launch& contender(size_t index) const { return contenders_[index]; }
+  /// In the order of the variants.
   std::vector<TrialResult> run(const KernelStore& kernels, int device, bool timed = true) const;
 
  private:

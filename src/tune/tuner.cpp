@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <utility>
 
 #include "base/hash.h"
 #include "base/parallel.h"
@@ -84,6 +85,26 @@ Winner judge(const Problem& problem, const std::vector<TrialResult>& results, co
   return winner.value_or(Winner{"generic"});
 }
 
+Trial trial_of(const Problem& problem, const Target& target) {
+  std::vector<std::string> variants;
+  variants.reserve(problem.shortlist.size());
+  for (const Candidate* candidate : problem.shortlist) variants.push_back(candidate->variant);
+  return {*problem.task, target, std::move(variants)};
+}
+
+/// Another release of NVRTC may refuse one candidate, which is no reason to fail the build.
+bool drop_uncompiled(Problem& problem, const Trial& trial, const KernelStore& kernels, const TuneOptions& options) {
+  std::vector<const Candidate*> compiled;
+  for (size_t i = 0; i < problem.shortlist.size(); ++i) {
+    if (!kernels[trial.contender(i)].failure)
+      compiled.push_back(problem.shortlist[i]);
+    else if (options.notice)
+      options.notice(format("kernel '{}' did not compile for {} and is not used; please report this",
+                            problem.shortlist[i]->variant, describe(*problem.task).name));
+  }
+  return std::exchange(problem.shortlist, compiled).size() != compiled.size();
+}
+
 void hold_trials(std::map<std::string, Problem>& problems, const Target& target, KernelStore& kernels,
                  const TuneOptions& options) {
   std::vector<std::pair<const std::string, Problem>*> open;
@@ -92,18 +113,17 @@ void hold_trials(std::map<std::string, Problem>& problems, const Target& target,
     if (!entry.second.winner) open.push_back(&entry);
   }
   std::vector<std::optional<Trial>> trials(open.size());
-  parallel_for(std::ssize(open), [&](int64_t i) {
-    std::vector<std::string> variants;
-    for (const Candidate* candidate : open[i]->second.shortlist) variants.push_back(candidate->variant);
-    trials[i].emplace(*open[i]->second.task, target, std::move(variants));
-  });
+  parallel_for(std::ssize(open), [&](int64_t i) { trials[i] = trial_of(open[i]->second, target); });
   std::vector<const Launch*> launches;
   for (const std::optional<Trial>& trial : trials) std::ranges::copy(trial->launches(), std::back_inserter(launches));
-  kernels.compile(launches, options.progress);
+  kernels.try_to_compile(launches, options.progress);
 
   for (size_t i = 0; i < open.size(); ++i) {
     auto& [key, problem] = *open[i];
-    problem.winner = judge(problem, trials[i]->run(kernels, *options.device), options);
+    if (drop_uncompiled(problem, *trials[i], kernels, options)) trials[i] = trial_of(problem, target);
+    kernels.compile(trials[i]->launches());
+    problem.winner = problem.shortlist.empty() ? Winner{"generic"}
+                                               : judge(problem, trials[i]->run(kernels, *options.device), options);
     trials[i].reset();
     options.timings.put(key, format("{} {}", problem.winner->us, problem.winner->variant));
     if (options.progress) options.progress("timing kernels", static_cast<int>(i) + 1, static_cast<int>(open.size()));

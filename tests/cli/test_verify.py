@@ -52,7 +52,8 @@ def cured(verify):
         report = verify(model, "--precision", "fp16", *flags)
         assert not report["matches"]
         cure = [word for value in report["cure"]["layer_precisions"] for word in ("--layer-precision", value)]
-        assert verify(model, "--precision", "fp16", *flags, *cure)["matches"]
+        again = verify(model, "--precision", "fp16", *flags, *cure)
+        assert (again["matches"], again["tolerance"]) == (True, report["tolerance"])
         return report
 
     return call

@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "cpu/cpu.h"
 #include "kernels/rig.h"
+#include "kernels/sketch.h"
 #include "runtime/engine.h"
 #include "runtime/timing.h"
 #include "support/gpu.h"
@@ -157,6 +158,20 @@ TEST(CandidatesCompile, ForHopper) {
   expect_compiles(every_nth(product_cases(DType::kF32), 3, 0), target, 1);
   expect_compiles(every_nth(product_cases(DType::kBF16), 3, 2), target, 1);
   expect_compiles(every_nth(other_cases(), 3, 2), target, 2);
+}
+
+TEST(CandidatesCompile, EveryTileOfHoppersLoop) {
+  Cases cases;
+  cases.add("a width that every tile is offered for", DType::kF16,
+            [](Sketch& s) { s.out(s.matmul(s.in({40000, 64}), s.weights({64, 720}))); });
+  const Target target = target_for("sm_90a", KernelSet::kBest);
+  const Schedule schedule = make_schedule(cases.take()[0].graph, target);
+  std::vector<Attempt> attempts;
+  for (const Candidate& candidate : candidates_for(schedule.tasks[0], target))
+    if (!candidate.variant.ends_with("staged"))
+      attempts.push_back({0, &schedule, {candidate.generate()}, candidate.variant});
+  const KernelStore kernels = compile_all(attempts, target);
+  for (const Attempt& attempt : attempts) EXPECT_EQ(kernels[attempt.launches[0]].spill_bytes, 0) << attempt.variants;
 }
 
 TEST(CandidatesCompile, ScaledProducts) {

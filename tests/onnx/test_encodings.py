@@ -1,6 +1,7 @@
 """Bits of floats, quantized blocks and n-grams."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
@@ -41,6 +42,7 @@ def dequantizer(name, shape, x):
     return make_model([unpack], {"x": x}, opset=29)
 
 
+@pytest.mark.skipif(not onnx.defs.has("DequantizePacked"), reason="the reference came with onnx 1.24")
 @pytest.mark.parametrize("name", BLOCKS)
 def test_dequantize_packed(tenon, device, tmp_path, name):
     elements, size = BLOCKS[name]
