@@ -89,7 +89,7 @@ int bench(const Arguments& arguments) {
                            .layers = arguments.has("--layers")};
   options.timing.iterations = count_from(arguments, "--iterations", options.timing.iterations, kMostIterations);
   options.timing.host_copies = arguments.has("--copies");
-  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  const ModelFile file = with_scales(arguments, ModelFile::open(*arguments.get("FILE")));
   BuildRequest request = run_request(arguments, file, /*picks_shape=*/true);
   options.inputs = read_inputs(arguments);
   if (file.model) {

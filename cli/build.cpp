@@ -32,27 +32,29 @@ void report(const Arguments& arguments, const std::string& path, const std::vect
                  .text());
 }
 
+void require_target(const Arguments& arguments, const BuildEnvironment& environment) {
+  if (environment.device || !environment.architectures.empty()) return;
+  fail(ErrorCode::kNoDevice,
+       "there is no GPU to build for. Name the GPUs that will run the engine, as in --arch sm_80,sm_90a, or give the "
+       "model itself to `tenon run`, which works on the CPU.\n{}",
+       arguments.has("--device") ? "" : why_no_gpu());
+}
+
 int build(const Arguments& arguments) {
   const auto start = std::chrono::steady_clock::now();
   if (!arguments.has("--output")) wrong_usage("say where the engine goes with -o ENGINE");
   check_values(arguments);
   DetectorChoices detector = detector_choices(arguments);
   const std::string path = *arguments.get("--output");
-  const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
-  check_not_an_input(path, arguments, file);
+  const ModelFile given = ModelFile::open(*arguments.get("MODEL"));
+  check_not_an_input(path, arguments, given);
   const ClassifierOptions classifier = classifier_options(arguments);
   detector.image = classifier;
 
-  BuildRequest request = build_request(arguments, file);
+  BuildRequest request = build_request(arguments, given);
   request.add_stages = [&](Graphs& graphs) {
     // Checked only now, so that a fault in the model is found on any machine.
-    if (!request.environment.device && request.environment.architectures.empty()) {
-      fail(ErrorCode::kNoDevice,
-           "there is no GPU to build for. Name the GPUs that will run the engine, as in --arch sm_80,sm_90a, or give "
-           "the "
-           "model itself to `tenon run`, which works on the CPU.\n{}",
-           arguments.has("--device") ? "" : why_no_gpu());
-    }
+    require_target(arguments, request.environment);
     if (add_stages_if_detector(graphs, detector, notice)) return;
     if (classifier.empty() && !is_classifier(signature_of(graphs.programs.front().graph))) return;
     const std::string defaults = describe_defaults(add_classifier_stage(graphs, classifier, notice).preprocessing);
@@ -60,6 +62,8 @@ int build(const Arguments& arguments) {
   };
   // Opened first, so that a path that cannot be written costs no build.
   AtomicFile output(path);
+  if (arguments.has("--calibration")) require_target(arguments, request.environment);
+  const ModelFile file = with_scales(arguments, given);
   EngineContents contents = build_engine(file, request);
   if (!arguments.has("--strip")) contents.source = file.source();
   write_engine(contents, output);

@@ -139,8 +139,9 @@ int detect(const Arguments& arguments) {
   PipelineOptions options = pipeline_options_from(arguments);
   const int latency_runs = count_from(arguments, "--latency", 0, kMostLatencyRuns);
   check_values(arguments);
-  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
-  check_outputs(arguments, file);
+  const ModelFile given = ModelFile::open(*arguments.get("FILE"));
+  check_outputs(arguments, given);
+  const ModelFile file = with_scales(arguments, given);
   BuildRequest request = pipeline_request(arguments, file);
   choices.image = classifier_options(arguments);
   if (arguments.has("--truth") && !choices.options.confidence) choices.options.confidence = kTruthConfidence;

@@ -44,12 +44,8 @@ std::vector<std::string> architectures_from(const Arguments& arguments) {
 
 BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
   if (const auto name = arguments.get("--precision")) {
-    if (*name == "int8" || *name == "fp8") {
-      fail(ErrorCode::kUnsupported, "this release cannot build in {}. Use --precision fp16, bf16, tf32 or fp32.",
-           *name);
-    }
     const std::optional<Precision> precision = precision_from_name(*name);
-    if (!precision) wrong_usage("--precision is one of fp32, tf32, fp16 and bf16, not {}", quote(*name));
+    if (!precision) wrong_usage("--precision is one of fp32, tf32, fp16, bf16, int8 and fp8, not {}", quote(*name));
     options.precision = *precision;
   }
   if (arguments.has("--layer-precision")) options.layer_precisions.clear();
@@ -96,7 +92,12 @@ Option shape_option() {
 std::vector<Option> build_options() {
   return in_group("Building",
                   {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
-                   {"--precision", "TYPE", "fp32, tf32 (default), fp16 or bf16"},
+                   {"--precision", "TYPE", "fp32, tf32 (default), fp16, bf16, int8 or fp8"},
+                   {"--calibration", "PATH",
+                    "Samples to find 8-bit scales on: a folder of images or of .npz files, or one such file"},
+                   {"--samples", "N", "The most samples to take from there (default: 512)"},
+                   {"--calibration-cache", "FILE", "Take the 8-bit scales from a TensorRT calibration cache"},
+                   {"--timing-only", "", "Make the 8-bit scales up: the speed is right and the results are wrong"},
                    {"--layer-precision", "PATTERN=TYPE",
                     "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
                    shape_option(),
@@ -213,7 +214,7 @@ void check_not_an_input(const std::string& path, const Arguments& arguments, con
     const std::string folder = file.model->name.substr(0, file.model->name.rfind('/') + 1);
     for (const auto& [location, bytes] : file.model->external_data) inputs.push_back(folder + location);
   }
-  for (const char* option : {"--inputs", "--preprocess", "--labels"}) {
+  for (const char* option : {"--inputs", "--calibration", "--calibration-cache", "--preprocess", "--labels"}) {
     for (const std::string& input : arguments.all(option)) inputs.push_back(input);
   }
   for (const auto& [name, input] : array_paths(arguments)) inputs.push_back(input);

@@ -23,6 +23,9 @@ Shapes shapes_from(const Arguments& arguments);
 /// The GPU that --device names or else the first; nothing for the CPU, and nothing where there is no GPU.
 std::optional<int> device_from(const Arguments& arguments);
 
+/// `file`, unless the options give scales for --precision int8 or fp8: then the Q/DQ model that they make of it.
+ModelFile with_scales(const Arguments& arguments, ModelFile file);
+
 /// The build options given, over those that an engine saved.
 BuildRequest build_request(const Arguments& arguments, const ModelFile& file);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "console.h"
+#include "detect_options.h"
 #include "driver/device.h"
 #include "edit/files.h"
 
@@ -24,16 +25,6 @@ int most_samples(const Arguments& arguments) {
 
 }  // namespace
 
-std::vector<Option> scale_options() {
-  const std::string group = "Scales for int8 and fp8";
-  return {{"--calibration", "PATH", "Samples to calibrate on: a folder of images or of .npz files, or one such file",
-           false, group},
-          {"--samples", "N", format("The most samples to take from there (default: {})", SampleOptions().most), false,
-           group},
-          {"--calibration-cache", "FILE", "Take the ranges from a TensorRT calibration cache", false, group},
-          {"--timing-only", "", "Make the scales up: the speed is right and the results are wrong", false, group}};
-}
-
 void check_scale_options(const Arguments& arguments, bool needs_one) {
   const std::vector<std::string> given = sources_given(arguments);
   if (given.size() > 1) wrong_usage("give {} or {}, not both", given[0], given[1]);
@@ -43,8 +34,9 @@ void check_scale_options(const Arguments& arguments, bool needs_one) {
 }
 
 Samples samples_from(const Arguments& arguments, const SourceModel& model, const ImportOptions& import) {
-  return open_samples(*arguments.get("--calibration"), model,
-                      {import, classifier_options(arguments), {}, most_samples(arguments), notice});
+  return open_samples(
+      *arguments.get("--calibration"), model,
+      {import, classifier_options(arguments), detector_choices(arguments).head, most_samples(arguments), notice});
 }
 
 QuantizedModel quantize_as_asked(const Arguments& arguments, const SourceModel& model,
@@ -72,34 +64,28 @@ std::string summary_of(const QuantizedModel& result, Precision precision) {
 ModelFile with_scales(const Arguments& arguments, ModelFile file) {
   check_scale_options(arguments, false);
   const std::vector<std::string> given = sources_given(arguments);
+  if (given.empty()) return file;
   const Precision precision = precision_from_name(arguments.get("--precision").value_or("")).value_or(Precision::kTf32);
-  if (!is_8_bit(precision)) {
-    if (!given.empty()) wrong_usage("{} needs --precision int8 or --precision fp8", given.front());
-    return file;
+  if (!is_8_bit(precision)) wrong_usage("{} needs --precision int8 or --precision fp8", given.front());
+  if (file.engine) {
+    wrong_usage("{} is an engine. Give {} with the ONNX model that it was built from.", quote(file.engine->name()),
+                given.front());
   }
   const SourceModel source = file.source();
   if (is_quantized(source)) {
-    if (given.empty() || given.front() == "--timing-only") return file;
+    if (given.front() == "--timing-only") return file;
     fail(ErrorCode::kInvalidArgument,
          "{} has Q/DQ nodes, which give its scales. Leave out {}, or start from the float model.", quote(source.name),
          given.front());
   }
-  if (given.empty()) {
-    fail(ErrorCode::kInvalidArgument,
-         "{} has no Q/DQ nodes, so there are no scales for {}. Give samples with --calibration FOLDER, or a TensorRT "
-         "cache with --calibration-cache FILE. To measure only the speed, give --timing-only.",
-         quote(source.name), name_of(precision));
-  }
-  if (file.engine) {
-    fail(ErrorCode::kInvalidArgument, "{} is an engine. Give {} with the ONNX model that it was built from.",
-         quote(file.engine->name()), given.front());
-  }
-  const BuildRequest request = build_request(arguments, file);
+  Arguments on_one_device = arguments;
+  if (const auto devices = arguments.get("--device"))
+    on_one_device.set("--device", {devices->substr(0, devices->find(','))});
+  const BuildRequest request = build_request(on_one_device, file);
   std::optional<Samples> samples;
   if (arguments.has("--calibration")) samples = samples_from(arguments, source, request.options.import);
-  const QuantizedModel result =
-      quantize_as_asked(arguments, source, samples,
-                        {.precision = precision, .layer_precisions = request.options.layer_precisions}, request);
+  const QuantizeOptions options = {.precision = precision, .layer_precisions = request.options.layer_precisions};
+  const QuantizedModel result = quantize_as_asked(arguments, source, samples, options, request);
   notice(summary_of(result, precision));
   return {.model = edit::to_source(result.model)};
 }

@@ -6,11 +6,6 @@
 
 namespace tenon::cli {
 
-constexpr std::string_view kTimingOnlyWarning =
-    "this model's scales are made up, so its results mean nothing. It is for timing only.";
-
-/// The three sources of scales, and the limit on samples.
-std::vector<Option> scale_options();
 /// Throws UsageError if several sources are given, or with `needs_one` none.
 void check_scale_options(const Arguments& arguments, bool needs_one);
 
@@ -24,9 +19,5 @@ QuantizedModel quantize_as_asked(const Arguments& arguments, const SourceModel& 
 
 /// Such as "20 of 21 layers in int8, with an error of 0.031 on 16 samples held out".
 std::string summary_of(const QuantizedModel& result, Precision precision);
-
-/// `file`, or for --precision int8 and fp8 with a float model in it, the Q/DQ model that the options make of that.
-/// Throws if they give no scales.
-ModelFile with_scales(const Arguments& arguments, ModelFile file);
 
 }  // namespace tenon::cli

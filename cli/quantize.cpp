@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "compiler/quantization_record.h"
 #include "console.h"
 #include "edit/files.h"
 #include "json.h"
@@ -166,13 +167,12 @@ int quantize(const Arguments& arguments) {
   return kDone;
 }
 
-std::vector<Option> device_options() {
+std::vector<Option> calibration_options() {
+  const std::set<std::string> shared = {"--calibration", "--samples", "--calibration-cache", "--timing-only",
+                                        "--device",      "--shape",   "--cache-dir",         "--no-cache"};
   std::vector<Option> options = build_options();
-  std::erase_if(options, [](const Option& option) {
-    return option.name != "--device" && option.name != "--shape" && option.name != "--cache-dir" &&
-           option.name != "--no-cache";
-  });
-  for (Option& option : options) option.group = "Running the samples";
+  std::erase_if(options, [&](const Option& option) { return !shared.contains(option.name); });
+  for (Option& option : options) option.group = "Calibration";
   return options;
 }
 
@@ -200,9 +200,8 @@ Command quantize_command() {
             {"--plot", "FILE.svg", "Draw each layer's error"},
             {"--write-calibration-cache", "FILE", "Also write the ranges as a TensorRT calibration cache"},
             json_option()},
-           scale_options(),
-           image_options(),
-           device_options()},
+           calibration_options(),
+           image_options()},
           quantize};
 }
 

@@ -37,11 +37,12 @@ void report(const Arguments& arguments, const std::vector<Port>& ports, const Te
 
 int run(const Arguments& arguments) {
   check_values(arguments);
-  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  const ModelFile given = ModelFile::open(*arguments.get("FILE"));
+  const ModelFile file = with_scales(arguments, given);
   BuildRequest request = run_request(arguments, file);
   std::optional<AtomicFile> output;
   if (const auto path = arguments.get("--outputs")) {
-    check_not_an_input(*path, arguments, file);
+    check_not_an_input(*path, arguments, given);
     output.emplace(*path);
   }
   const TensorMap inputs = read_inputs(arguments);

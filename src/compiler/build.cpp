@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/build_options.h"
+#include "compiler/quantization_record.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
 #include "passes/passes.h"
@@ -64,7 +65,11 @@ SourceModel ModelFile::source() const {
 }
 
 Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
-  ImportedModel imported = import_model(file.source(), request.options.import);
+  const SourceModel source = file.source();
+  ImportedModel imported = import_model(source, request.options.import);
+  require_scales(imported.graph, request.options.precision, source.name);
+  const QuantizationRecord record = find_quantization_record(imported.metadata);
+  if (record.scales == kPlaceholderScales) announce(request, kTimingOnlyWarning);
   // An engine's were given when it was built.
   if (file.model) {
     for (const std::string& notice : imported.notices) announce(request, notice);
@@ -72,6 +77,8 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
   Graphs graphs{.settings = file.engine ? file.engine->settings() : Settings(),
                 .metadata = std::move(imported.metadata)};
   graphs.programs.push_back({std::string(kNetworkProgram), std::move(imported.graph)});
+  for (const auto& [layer, reason] : record.float_layers)
+    graphs.programs.front().remarks[layer] = "not in 8 bits: " + reason;
   graphs.settings[std::string(kBuildTopic)] = save_build_options(request.options);
   if (request.add_stages) request.add_stages(graphs);
   return graphs;

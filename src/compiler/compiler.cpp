@@ -103,7 +103,7 @@ std::map<std::string, std::string> prepare_network(Graph& network, const BuildOp
 
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
                           const BuildEnvironment& environment) {
-  graphs.front().remarks = prepare_network(graphs.front().graph, options);
+  graphs.front().remarks.merge(prepare_network(graphs.front().graph, options));
   for (NamedGraph& stage : std::span(graphs).subspan(1)) optimize(stage.graph);
   return compile_prepared(graphs, options, environment);
 }

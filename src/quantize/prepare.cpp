@@ -88,7 +88,8 @@ Prepared prepare(const SourceModel& source, const ImportOptions& import, Precisi
   name_layers(model.graph);
   const Precisions precisions(import_network(model, {}, import, Optimize::kNo).graph, precision, layer_precisions);
   for (const edit::Node& node : model.graph.nodes)
-    if (is_product(node) && !is_8_bit(precisions.of({node.name}))) prepared.kept[node.name] = "you asked for that";
+    if (is_product(node) && !is_8_bit(precisions.of({node.name})))
+      prepared.kept[node.name] = "it was asked to stay in float";
 
   edit::absorb_constant_nodes(model.graph);
   edit::remove_dead_code(model.graph);

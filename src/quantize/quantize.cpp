@@ -86,7 +86,7 @@ QuantizedModel quantize_model(const SourceModel& source, const Samples& samples,
   }
 
   QuantizedModel result = finish(prepared.model, placement, analysis.choice, options, "samples",
-                                 format("the error would pass {:g}", options.max_error));
+                                 format("the outputs' error would pass {:g}", options.max_error));
   for (size_t index = 0; index < placement.layers.size(); ++index) {
     result.layers[index].error = analysis.errors[index];
     if (result.layers[index].grid) result.layers[index].method = analysis.methods[placement.layers[index].input];

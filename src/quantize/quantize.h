@@ -9,10 +9,6 @@
 
 namespace tenon {
 
-/// The metadata that says how a model was quantised, as JSON: "precision", "scales" ("samples", "cache" or
-/// "placeholders"), and "float_layers", which gives the reason for each layer that was left in float.
-constexpr std::string_view kQuantizationKey = "tenon.quantization";
-
 struct QuantizedLayer {
   std::string name;
   std::string type;          ///< The operator.

@@ -1,9 +1,8 @@
 #include "quantize/result.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
-#include "pipeline/json.h"
+#include "compiler/quantization_record.h"
 #include "quantize/analysis.h"
 #include "quantize/write_model.h"
 
@@ -23,17 +22,16 @@ void require_a_layer(const Placement& placement, const std::string& model_name) 
 QuantizedModel finish(const edit::Model& model, const Placement& placement, const Choice& choice,
                       const QuantizeOptions& options, std::string_view scales, const std::string& left_out) {
   QuantizedModel result{write_model(model, placement, choice, weight_rule(options))};
-  nlohmann::json record = {
-      {"precision", name_of(options.precision)}, {"scales", scales}, {"float_layers", nlohmann::json::object()}};
+  QuantizationRecord record{std::string(name_of(options.precision)), std::string(scales)};
   for (size_t index = 0; index < placement.layers.size(); ++index) {
     const Layer& layer = placement.layers[index];
     QuantizedLayer& row = result.layers.emplace_back(QuantizedLayer{layer.name, model.graph.nodes[layer.node].type});
     if (!layer.is_float()) row.grid = choice.grids[layer.input];
     if (choice.quantized[index]) continue;
     row.float_reason = layer.is_float() ? layer.float_reason : left_out;
-    record["float_layers"][layer.name] = row.float_reason;
+    record.float_layers[layer.name] = row.float_reason;
   }
-  result.model.metadata[std::string(kQuantizationKey)] = dump_json(record);
+  result.model.metadata[std::string(kQuantizationKey)] = save_quantization_record(record);
   return result;
 }
 

@@ -1,6 +1,7 @@
 // Quantising with ranges from a cache, or made up.
 #include <algorithm>
 
+#include "compiler/quantization_record.h"
 #include "edit/files.h"
 #include "edit/links.h"
 #include "quantize/prepare.h"
@@ -114,7 +115,7 @@ QuantizedModel quantize_for_timing(const SourceModel& source, const ImportOption
     const DType dtype = options.precision == Precision::kFp8 ? DType::kF8E4M3 : is_unsigned ? DType::kU8 : DType::kI8;
     for (const int site : group.sites) choice.grids[site] = grid_for(0, kLimit, dtype, placement.sites[site].dtype);
   }
-  return finish(prepared.model, placement, choice, options, "placeholders");
+  return finish(prepared.model, placement, choice, options, kPlaceholderScales);
 }
 
 }  // namespace tenon

@@ -66,8 +66,8 @@ def test_wrong_usage(tenon, model, arguments, word):
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp8"])
-def test_precisions_to_come(run, model, precision):
-    assert_refused(run(model, "--precision", precision), precision, "fp16")
+def test_eight_bits_need_scales(run, model, precision):
+    assert_refused(run(model, "--precision", precision), precision, "--calibration", "--timing-only")
 
 
 def test_an_engines_options_are_fixed(run, build):
