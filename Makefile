@@ -8,7 +8,7 @@ PYTHON := $(VENV)/bin/python
 .NOTPARALLEL:
 
 all: configure
-	cmake --build $(BUILD) --target tenon tenon_runtime_shared
+	cmake --build $(BUILD) --target tenon tenon_runtime_shared tenon_pipeline_shared
 
 configure:
 	@tools/setup.sh system build

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "bench_frames.h"
 #include "console.h"
 #include "layers.h"
 #include "options.h"
@@ -88,6 +89,7 @@ int bench(const Arguments& arguments) {
                                       .branches = !arguments.has("--no-branches")},
                            .layers = arguments.has("--layers")};
   options.timing.iterations = count_from(arguments, "--iterations", options.timing.iterations, kMostIterations);
+  if (benches_frames(arguments)) return bench_frames(arguments, options.timing.iterations);
   options.timing.host_copies = arguments.has("--copies");
   const ModelFile file = with_scales(arguments, ModelFile::open(*arguments.get("FILE")));
   BuildRequest request = run_request(arguments, file, /*picks_shape=*/true);
@@ -123,6 +125,7 @@ Command bench_command() {
             {"--no-branches", "", "Run no kernels side by side"},
             json_option()},
            input_options(),
+           frame_bench_options(),
            build_options()},
           bench};
 }

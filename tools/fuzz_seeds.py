@@ -99,11 +99,30 @@ def image_seeds() -> Iterator[bytes]:
     exif = Image.Exif()
     exif[0x112] = 6
     yield exif.tobytes()[6:]
-    for kind, modes in (("JPEG", ("RGB", "L", "CMYK")), ("PNG", ("RGB", "RGBA", "P", "1", "LA"))):
+    for kind, modes in (("JPEG", ("RGB", "L", "CMYK")), ("PNG", ("RGB", "RGBA", "P", "1", "LA")), ("WEBP", ("RGB", "RGBA")), ("BMP", ("RGB", "P", "1"))):
         for mode in modes:
             file = io.BytesIO()
             picture.convert(mode).save(file, kind, exif=exif, progressive=mode == "RGB")
             yield file.getvalue()
+
+
+def class_truth_seeds() -> Iterator[bytes]:
+    for text in ('image,class\r\n"a/b.jpg","cat, tabby"\r\n', "b 1\nc\tn01\n", "x/2/b.jpg", "rtsp://a:b@c/d.mp4?e"):
+        yield text.encode()
+
+
+def video_seeds() -> Iterator[bytes]:
+    """Two frames of 2 by 1 pixels in NUT, with no checksums, where every code says that flags follow."""
+
+    def packet(kind: bytes, body: bytes) -> bytes:
+        return b"N" + kind + bytes(6) + bytes([len(body) + 4]) + body + bytes(4)
+
+    codes = bytes([0xA0, 0, 6, 0, 1, 0, 0, 0, 0x81, 0x7F])
+    main = packet(b"M", bytes([3, 1, 99, 1, 1, 25]) + codes + bytes([1, 2, 0, 0]))
+    stream = packet(b"S", bytes([0, 0, 4]) + b"RGB\x18" + bytes([0, 4, 9, 0, 0, 0, 2, 1]))
+    info = packet(b"I", b"\x0cr_frame_rate\x02\x0425/1")
+    frames = b"".join(bytes([0, 8 | 32, time, 6]) + b"pixels" for time in (1, 40))
+    yield b"nut/multimedia container\0" + main + stream + info + packet(b"K", b"\0") + frames
 
 
 def numpy_seeds() -> Iterator[bytes]:
@@ -166,6 +185,7 @@ def weights_seeds() -> Iterator[bytes]:
 MAKERS = {
     "build_options": build_options_seeds,
     "detection": detection_seeds,
+    "class_truth": class_truth_seeds,
     "dim": dim_seeds,
     "edit": edit_seeds,
     "image": image_seeds,
@@ -174,6 +194,7 @@ MAKERS = {
     "option_text": option_text_seeds,
     "preprocessing": preprocessing_seeds,
     "weights": weights_seeds,
+    "video": video_seeds,
 }
 TARGETS = sorted([*MAKERS, "engine"])
 

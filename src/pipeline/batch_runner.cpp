@@ -135,6 +135,10 @@ std::optional<size_t> Recipe::output_for(const Port& decode_input) const {
   return found - network.outputs.begin();
 }
 
+std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recipe) {
+  return executor.engine() != nullptr ? gpu_runner(*executor.engine(), recipe) : host_runner(executor, recipe);
+}
+
 void share_out(const BatchTensor& output, int64_t batch, std::span<FrameResult> results) {
   const bool has_rows = !output.shape.empty() && output.shape[0] == batch;
   const std::vector<int64_t> shape(output.shape.begin() + (has_rows ? 1 : 0), output.shape.end());

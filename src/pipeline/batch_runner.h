@@ -36,6 +36,8 @@ class BatchRunner {
 /// Both arguments must outlive the runner.
 std::unique_ptr<BatchRunner> host_runner(Executor& executor, const Recipe& recipe);
 std::unique_ptr<BatchRunner> gpu_runner(const Engine& engine, const Recipe& recipe);
+/// A runner for the executor's kind.
+std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recipe);
 
 /// Copies each result's row out of a tensor in host memory, or all of one that has no batch axis.
 void share_out(const BatchTensor& output, int64_t batch, std::span<FrameResult> results);

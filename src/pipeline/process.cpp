@@ -118,7 +118,10 @@ class Run {
   void submit_in_turn(Frame frame) {
     const Slot slot{.bytes = frame.pitch_bytes * frame.height, .ends_file = !frame.index};
     std::unique_lock lock(board_->mutex);
-    has_room_.wait(lock, [&] { return stopping_ || (std::ssize(slots_) < most_slots_ && bytes_ < kMostVideoBytes); });
+    const auto can_go_on = [&] { return stopping_ || (std::ssize(slots_) < most_slots_ && bytes_ < kMostVideoBytes); };
+    // The oldest slot may be in a batch that could only fill once that slot has been delivered.
+    if (!can_go_on()) scheduler_.flush();
+    has_room_.wait(lock, can_go_on);
     if (stopping_) return;
     bytes_ += slot.bytes;
     Job job = add_slot(slot, std::move(frame));

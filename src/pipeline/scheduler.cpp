@@ -48,10 +48,6 @@ void move_out(Jobs& jobs, std::vector<Job>& taken, const Wanted& wanted) {
 
 }  // namespace
 
-std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recipe) {
-  return executor.engine() != nullptr ? gpu_runner(*executor.engine(), recipe) : host_runner(executor, recipe);
-}
-
 void let_go_of_pixels(Frame& frame, const PipelineOptions& options) {
   if (options.keep_pixels) return;
   frame.pixels = frame.chroma = nullptr;
@@ -120,7 +116,7 @@ void Scheduler::make_ready(Job job) {
   job.ready_time = std::chrono::steady_clock::now();
   ready_bytes_ += bytes_of(job);
   // Only these can start a stream's wait or end it.
-  const bool is_news = ready_.empty() || std::ssize(ready_) + 1 >= recipe_.options.max_batch || flushing_ ||
+  const bool is_news = ready_.empty() || std::ssize(ready_) + 1 >= recipe_.options.max_batch || (flushing_ && files_.empty() && reading_.empty()) ||
                        ready_bytes_ >= kFullBatchBytes || executors_.size() > 1;
   ready_.push_back(std::move(job));
   if (is_news) has_frames_.notify_all();
@@ -144,7 +140,7 @@ void Scheduler::cancel(const void* group) {
 void Scheduler::flush() {
   const std::scoped_lock lock(mutex_);
   flushing_ = true;
-  has_frames_.notify_all();
+  if (files_.empty() && reading_.empty()) has_frames_.notify_all();
 }
 
 void Scheduler::read_files() {

@@ -80,8 +80,6 @@ class Scheduler {
   std::vector<std::thread> threads_;
 };
 
-/// A runner for the executor's kind.
-std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recipe);
 /// Unless the options keep them.
 void let_go_of_pixels(Frame& frame, const PipelineOptions& options);
 

@@ -113,6 +113,9 @@ def test_bad_images_are_reported_and_the_rest_are_done(classify):
         "cut jpeg": (jpeg[:-200], "cut"),
         "cut progressive": (encoded("JPEG", progressive=True)[:-200], "cut"),
         "gap in jpeg": (jpeg[:1000] + jpeg[-2:], "damaged"),
+        "cut bmp": (encoded("BMP")[:-20], "cut"),
+        "cut webp": (encoded("WEBP")[:-200], "cut"),
+        "tiff": (encoded("TIFF"), "TIFF"),
         "cut png": (png[:-20], "cut"),
         "damaged png": (png[:500] + b"damage" + png[506:], "damaged"),
     }
@@ -128,9 +131,9 @@ def test_bad_images_are_reported_and_the_rest_are_done(classify):
 
 def test_random_damage_never_crashes(classify):
     chance = random.Random(2)
-    originals = [encoded("JPEG"), encoded("JPEG", progressive=True), encoded("PNG")]
+    originals = [encoded("JPEG"), encoded("JPEG", progressive=True), encoded("PNG"), encoded("WEBP"), encoded("BMP")]
     for index in range(300):
-        content = bytearray(originals[index % 3])
+        content = bytearray(originals[index % len(originals)])
         for _ in range(3):
             content[chance.randrange(700)] = chance.randrange(256)
         Path(f"{index}.img").write_bytes(content)

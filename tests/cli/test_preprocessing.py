@@ -98,6 +98,24 @@ def png(width, height, depth, colour_type, interlace, rows):
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
 
 
+def bmp(width, height, bits, compression, after_header, data):
+    header = struct.pack("<IiiHHI20x", 40, width, height, 1, bits, compression) + after_header
+    return b"BM" + struct.pack("<I4xI", 14 + len(header) + len(data), 14 + len(header)) + header + data
+
+
+def save_rare_bitmaps(width, height):
+    chance = random.Random(3)
+    Path("top down.bmp").write_bytes(bmp(width, -height, 32, 0, b"", chance.randbytes(4 * width * height)))
+    words = chance.randbytes(2 * (width + 1) * height)
+    Path("555.bmp").write_bytes(bmp(width, height, 16, 0, b"", words))
+    Path("565.bmp").write_bytes(bmp(width, height, 16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), words))
+    Path("4 bits.bmp").write_bytes(bmp(width, height, 4, 0, chance.randbytes(64), words))
+    for bits, compression in ((8, 1), (4, 2)):
+        rows = (b"\0\x08" + chance.randbytes(bits) + bytes([width - 8, 37 + row, 0, 0]) for row in range(height))
+        palette = chance.randbytes(4 << bits)
+        Path(f"runs {bits}.bmp").write_bytes(bmp(width, height, bits, compression, palette, b"".join(rows) + b"\0\1"))
+
+
 def test_every_form_decodes_as_in_pillow(network_input):
     image = noise(19, 13)
     for mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
@@ -113,12 +131,18 @@ def test_every_form_decodes_as_in_pillow(network_input):
     Image.frombytes("CMYK", image.size, random.Random(1).randbytes(19 * 13 * 4)).save("black ink.jpg")
     image.save("progressive.jpg", progressive=True, subsampling=0)
     image.save("misnamed.png", "JPEG")
+    for mode in ("1", "L", "P", "RGB", "RGBA"):
+        image.convert(mode).save(f"{mode}.bmp")
+    save_rare_bitmaps(*image.size)
+    image.save("lossy.webp")
+    Image.merge("RGBA", [*image.split(), image.convert("L")]).save("alpha.WEBP", lossless=True)
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif.endian = "<>"[orientation % 2]
         exif[0x112] = orientation
         image.save(f"turned {orientation}.jpg", exif=exif)
         image.save(f"turned {orientation}.png", exif=exif)
+        image.save(f"turned {orientation}.webp", exif=exif)
     paths = sorted(Path().iterdir())
     for path, result in zip(paths, network_input(paths, (3, 13, 19), "--resize", "13x19", *PLAIN), strict=True):
         with Image.open(path) as opened:

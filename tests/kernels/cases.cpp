@@ -201,7 +201,7 @@ void add_views_and_maps(Cases& cases, DType t) {
   });
 }
 
-/// Only padding, since a case cannot know addresses. tests/tasks/frames_test.cpp gives the kernel real images.
+/// Only padding, since a case cannot know addresses. tests/cli/test_frames.py gives the kernel real images.
 void add_resample(Cases& cases, DType t, bool channels_last, int64_t channels) {
   cases.add("resample", t, [=](Sketch& s) {
     Tensor frames(DType::kI64, {2, resample::kDescriptorWords});

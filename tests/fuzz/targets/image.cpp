@@ -1,4 +1,4 @@
-// A JPEG or a PNG, and EXIF data on its own.
+// An image file, and EXIF data on its own.
 #include "harness.h"
 #include "pipeline/image_formats.h"
 

@@ -1,0 +1,78 @@
+// What the pipeline asks of the driver. The programs have no kernels: tests/cli/test_frames.py checks results.
+#include "pipeline/fake_model.h"
+#include "runtime/engine.h"
+#include "support/errors.h"
+#include "support/stand_in.h"
+
+namespace tenon::testing {
+namespace {
+
+Engine fake_engine(int device = 0) {
+  return engine_from_plan({.arch = "sm_90", .programs = fake_programs()}, device, {}, fake_settings());
+}
+
+int calls(const char* function) { return stand_in::control().calls[function]; }
+
+using OnDriver = StandInTest;
+
+TEST_F(OnDriver, NothingIsAllocatedOnceTheLargestBatchHasPassed) {
+  Pipeline pipeline(fake_engine(), fake_options());
+  pipeline.run(std::vector(kFakeBatch, grey_frame(1, 1500)));
+  const auto allocations = [] { return calls("cuMemAlloc") + calls("cuMemAllocHost") + calls("cuEventCreate"); };
+  const int before = allocations();
+  for (int i = 0; i < 30; ++i) pipeline.run(std::vector(1 + i % kFakeBatch, grey_frame(1, 1 + 50 * i)));
+  EXPECT_EQ(allocations(), before);
+}
+
+TEST_F(OnDriver, APinnedFrameCostsOneCopyEachWayAndOneWait) {
+  Pipeline pipeline(fake_engine(), fake_options());
+  const std::shared_ptr<uint8_t> pixels = allocate_pinned(size_t{3} * 9 * 9);
+  const Frame frame{.pixels = pixels.get(), .width = 9, .height = 9, .memory = FrameMemory::kPinned};
+  pipeline.run(frame);
+  stand_in::control().calls.clear();
+  pipeline.run(frame);
+  EXPECT_EQ(calls("cuMemcpyHtoDAsync") + calls("cuMemcpy2DAsync"), 1);
+  EXPECT_EQ(calls("cuMemcpyDtoHAsync"), 1);
+  EXPECT_EQ(calls("cuStreamSynchronize") + calls("cuEventSynchronize") + calls("cuEventRecord"), 1);
+}
+
+TEST_F(OnDriver, AnyFailureReachesTheCallerAndLeaksNothing) {
+  const Engine engine = fake_engine();
+  for (int failing = 1;; ++failing) {
+    stand_in::control().fail_function = "any";
+    stand_in::control().fail_countdown = failing;
+    try {
+      Pipeline(engine, fake_options()).submit(grey_frame(1)).get();
+      EXPECT_GT(stand_in::control().fail_countdown, 0) << "a failure went unreported";
+      return;
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), ErrorCode::kOutOfMemory) << error.what();
+    }
+  }
+}
+
+TEST_F(OnDriver, AFrameOnAGpuStaysThere) {
+  in_new_process({{"TENON_STAND_IN_GPUS", "3"}}, [] {
+    PipelineOptions options = fake_options();
+    options.preprocess = [](std::span<const Frame> frames, const BatchTensor&, std::span<Affine> maps, StreamHandle) {
+      for (size_t i = 0; i < frames.size(); ++i) maps[i].m[2] = frames[i].device;
+    };
+    // A frame from the host shows the GPU that it went to, and so where its batch ran.
+    options.max_batch = 2;
+    options.max_delay = std::chrono::hours(1);
+    Pipeline pipeline({fake_engine(0), fake_engine(2)}, options);
+    Frame on_gpu = grey_frame(1);
+    on_gpu.memory = FrameMemory::kDevice;
+    for (const int device : {2, 0, 2, 2, 0}) {
+      on_gpu.device = device;
+      const std::future<FrameResult> first = pipeline.submit(on_gpu);
+      EXPECT_EQ(pipeline.submit(grey_frame(1)).get().to_source.m[2], device);
+      EXPECT_EQ(pipeline.run(std::vector{grey_frame(1), on_gpu})[0].to_source.m[2], device);
+    }
+    on_gpu.device = 1;
+    EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { pipeline.run(on_gpu); }), HasSubstr("cuda:1"));
+  });
+}
+
+}  // namespace
+}  // namespace tenon::testing
