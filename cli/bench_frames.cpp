@@ -7,6 +7,7 @@
 #include "json.h"
 #include "options.h"
 #include "tasks/benchmark.h"
+#include "tasks/detection/stage.h"
 #include "tasks/frame_benchmark.h"
 
 namespace tenon::cli {
@@ -25,7 +26,8 @@ Enum choice_from(const Arguments& arguments, const std::string& option, const st
 }
 
 FrameBenchmarkOptions options_from(const Arguments& arguments, int iterations) {
-  for (const char* option : {"--copies", "--layers", "--no-graphs", "--no-dependent-launch", "--no-branches", "--inputs", "--input"}) {
+  for (const char* option :
+       {"--copies", "--layers", "--no-graphs", "--no-dependent-launch", "--no-branches", "--inputs", "--input"}) {
     if (arguments.has(option)) wrong_usage("{} is for the network alone, so it does not go with --frame", option);
   }
   ImageChoices size;
@@ -75,8 +77,10 @@ void report(const FrameBenchmark& result, const FrameBenchmarkOptions& options, 
   }
   print_table(
       {{"Device", device},
-       {"Frames", format("{} of {}x{} {}, in {} memory", options.batch, options.size.height, options.size.width, pixels, memory)},
-       {"Latency", format("median {:.3f} ms, p99 {:.3f}, min {:.3f}, to results on the host", median, p99, result.run_ms.front())},
+       {"Frames",
+        format("{} of {}x{} {}, in {} memory", options.batch, options.size.height, options.size.width, pixels, memory)},
+       {"Latency",
+        format("median {:.3f} ms, p99 {:.3f}, min {:.3f}, to results on the host", median, p99, result.run_ms.front())},
        {"Stages", join(stages, ", ", [](const auto& stage) { return format("{} {:.3f}", stage.first, stage.second); })},
        {"Preprocessing", format("{:.3f} ms alone, {:.1f} GB/s", result.preprocess_ms,
                                 static_cast<double>(result.preprocess_bytes) / result.preprocess_ms / 1e6)}});
@@ -107,9 +111,14 @@ int bench_frames(const Arguments& arguments, int iterations) {
   const FrameBenchmarkOptions options = options_from(arguments, iterations);
   const ModelFile file = ModelFile::open(*arguments.get("FILE"));
   BuildRequest request = run_request(arguments, file);
-  request.add_stages = [&](Graphs& graphs) { add_classifier_stage(graphs, {}, notice); };
+  request.add_stages = [&](Graphs& graphs) {
+    if (!add_stages_if_detector(graphs, {}, notice)) add_classifier_stage(graphs, {}, notice);
+  };
   const std::shared_ptr<Executor> executor = open_executor(file, request);
   PipelineOptions pipeline_options;
+  if (executor->find_program(kDecodeProgram) != nullptr) {
+    pipeline_options.decode_inputs = decode_inputs(saved_detector(executor->settings()));
+  }
   report(benchmark_frames(executor, pipeline_options, options), options, executor->engine(), arguments.has("--json"));
   return kDone;
 }

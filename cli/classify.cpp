@@ -1,10 +1,7 @@
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "console.h"
 #include "frames.h"
-#include "pipeline/text.h"
 #include "tasks/class_truth.h"
 
 namespace tenon::cli {
@@ -35,12 +32,6 @@ void print_text(const Frame& frame, const std::vector<Prediction>& top, const st
                                   : format("{} ({})", printable(labels[prediction.index]), prediction.index));
   }
   print_line(text);
-}
-
-ClassTruth read_truth(const std::string& path, const std::vector<std::string>& labels, int64_t classes) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return ClassTruth::by_folder(labels, classes);
-  return ClassTruth::parse(read_text_file(path, "truth file"), "the truth file " + quote(path), labels, classes);
 }
 
 class Accuracy {
@@ -98,7 +89,8 @@ int classify_images(const Arguments& arguments) {
   if (settings.labels.empty()) notice("the classes have no names. Give them with --labels FILE.");
   const ScoresOutput scores = scores_output(executors.front()->signature());
   std::optional<Accuracy> accuracy;
-  if (const auto path = arguments.get("--truth")) accuracy.emplace(read_truth(*path, settings.labels, scores.classes));
+  if (const auto path = arguments.get("--truth"))
+    accuracy.emplace(ClassTruth::read(*path, settings.labels, scores.classes));
 
   bool all_finite = true;
   const bool as_json = arguments.has("--json");

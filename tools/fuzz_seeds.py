@@ -99,7 +99,12 @@ def image_seeds() -> Iterator[bytes]:
     exif = Image.Exif()
     exif[0x112] = 6
     yield exif.tobytes()[6:]
-    for kind, modes in (("JPEG", ("RGB", "L", "CMYK")), ("PNG", ("RGB", "RGBA", "P", "1", "LA")), ("WEBP", ("RGB", "RGBA")), ("BMP", ("RGB", "P", "1"))):
+    for kind, modes in (
+        ("JPEG", ("RGB", "L", "CMYK")),
+        ("PNG", ("RGB", "RGBA", "P", "1", "LA")),
+        ("WEBP", ("RGB", "RGBA")),
+        ("BMP", ("RGB", "P", "1")),
+    ):
         for mode in modes:
             file = io.BytesIO()
             picture.convert(mode).save(file, kind, exif=exif, progressive=mode == "RGB")

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -99,14 +100,11 @@ bool Ffmpeg::await(short events) {
   return ends[0].revents != 0;
 }
 
-size_t Ffmpeg::read_some(std::span<std::byte> bytes, const std::atomic<bool>& stop) {
-  while (!stop) {
-    if (!await(POLLIN)) continue;
-    const ssize_t length = recv(data_, bytes.data(), bytes.size(), MSG_DONTWAIT);
-    if (length >= 0) return length;
-    if (errno != EINTR && errno != EAGAIN) break;
-  }
-  return 0;
+std::optional<size_t> Ffmpeg::read_some(std::span<std::byte> bytes) {
+  if (!await(POLLIN)) return std::nullopt;
+  const ssize_t length = recv(data_, bytes.data(), bytes.size(), MSG_DONTWAIT);
+  if (length < 0 && (errno == EINTR || errno == EAGAIN)) return std::nullopt;
+  return std::max<ssize_t>(length, 0);
 }
 
 bool Ffmpeg::write(std::span<const std::byte> bytes) {

@@ -2,7 +2,8 @@
 
 #include <sys/types.h>
 
-#include <atomic>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,8 +23,8 @@ class Ffmpeg {
   Ffmpeg& operator=(const Ffmpeg&) = delete;
   ~Ffmpeg();
 
-  /// At least one byte, or none at the end or once `stop` is set.
-  size_t read_some(std::span<std::byte> bytes, const std::atomic<bool>& stop);
+  /// The number of bytes read, which is zero at the end. Nothing if none came within a moment.
+  std::optional<size_t> read_some(std::span<std::byte> bytes);
   /// False if it no longer listens.
   bool write(std::span<const std::byte> bytes);
   /// Closes our end and waits for it to end. True if it succeeded.

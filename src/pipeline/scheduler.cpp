@@ -116,8 +116,9 @@ void Scheduler::make_ready(Job job) {
   job.ready_time = std::chrono::steady_clock::now();
   ready_bytes_ += bytes_of(job);
   // Only these can start a stream's wait or end it.
-  const bool is_news = ready_.empty() || std::ssize(ready_) + 1 >= recipe_.options.max_batch || (flushing_ && files_.empty() && reading_.empty()) ||
-                       ready_bytes_ >= kFullBatchBytes || executors_.size() > 1;
+  const bool is_news = ready_.empty() || std::ssize(ready_) + 1 >= recipe_.options.max_batch ||
+                       (flushing_ && files_.empty() && reading_.empty()) || ready_bytes_ >= kFullBatchBytes ||
+                       executors_.size() > 1;
   ready_.push_back(std::move(job));
   if (is_news) has_frames_.notify_all();
 }

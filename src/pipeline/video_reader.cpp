@@ -7,13 +7,16 @@
 namespace tenon {
 namespace {
 
+/// FFmpeg itself would wait for ever on a network that goes silent.
+constexpr auto kLongestSilence = std::chrono::seconds(30);
+
 std::vector<std::string> arguments_for(const InputFile& input, bool live) {
   std::vector<std::string> arguments;
   if (live && input.kind == InputKind::kVideo) arguments = {"-re"};
+  // Threads that each take a frame would hold frames back.
+  if (input.kind == InputKind::kCamera) arguments = {"-thread_type", "slice"};
   if (is_address(input.path)) {
-    // Otherwise a network that goes silent is waited on for ever. In microseconds.
-    arguments.insert(arguments.end(), {"-rw_timeout", "30000000", "-i", input.path});
-    if (lower_case(input.path).starts_with("rtsp")) arguments[arguments.size() - 4] = "-timeout";
+    arguments.insert(arguments.end(), {"-i", input.path});
   } else if (input.kind == InputKind::kCamera) {
     arguments.insert(arguments.end(), {"-f", "v4l2", "-i", input.path});
   } else {
@@ -25,7 +28,7 @@ std::vector<std::string> arguments_for(const InputFile& input, bool live) {
     // Neither the file's name nor a playlist in it can lead to another protocol.
     arguments.insert(arguments.end(), {"-protocol_whitelist", "file", "-i", "file:" + input.path});
   }
-  // A fine unit of time keeps the frames of a video whose rate varies apart. Threads would hold frames back.
+  // A fine unit of time keeps the frames of a video whose rate varies apart.
   arguments.insert(arguments.end(), {"-map",
                                      "0:v:0",
                                      "-map_metadata",
@@ -59,7 +62,19 @@ VideoReader::VideoReader(const InputFile& input, bool live, PixelPool& pool, con
       pool_(pool),
       stop_(stop),
       ffmpeg_(arguments_for(input, live), Ffmpeg::Flow::kFromIt, format("reading {}", quote(source_))),
-      frames_([this](std::span<std::byte> bytes) { return ffmpeg_.read_some(bytes, stop_); }, source_) {}
+      frames_([this](std::span<std::byte> bytes) { return read_some(bytes); }, source_) {}
+
+size_t VideoReader::read_some(std::span<std::byte> bytes) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestSilence;
+  while (!stop_) {
+    if (const std::optional<size_t> length = ffmpeg_.read_some(bytes)) return *length;
+    if (is_remote() && std::chrono::steady_clock::now() > deadline) {
+      fail(ErrorCode::kIo, "{} has sent nothing for {} s. Check its address and its connection.", quote(source_),
+           kLongestSilence.count());
+    }
+  }
+  return 0;
+}
 
 std::optional<Frame> VideoReader::next() {
   Image image{.pixels = pool_.take()};
@@ -85,12 +100,12 @@ void VideoReader::check_ending() {
   const bool is_camera = input_.kind == InputKind::kCamera;
   // FFmpeg gets past a file's damage and still succeeds. A camera that is joined midway always draws complaints.
   if (succeeded && count_ > 0 && (cause.empty() || is_camera)) return;
-  const std::string shown = is_address(input_.path) || is_camera ? input_.path : "file:" + input_.path;
+  const std::string shown = is_remote() ? input_.path : "file:" + input_.path;
   for (size_t at = 0; (at = cause.find(shown, at)) != std::string::npos; at += source_.size()) {
     cause.replace(at, shown.size(), source_);
   }
   if (cause.empty()) cause = succeeded ? "it has no frames" : "FFmpeg ended without a word";
-  if (is_camera || is_address(input_.path)) {
+  if (is_remote()) {
     fail(ErrorCode::kIo, "cannot read {} after {} frames ({}). Check its address and its connection.", quote(source_),
          count_, printable(cause));
   }

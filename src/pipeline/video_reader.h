@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "pipeline/ffmpeg.h"
 #include "pipeline/inputs.h"
 #include "pipeline/nut.h"
@@ -18,6 +20,8 @@ class VideoReader {
   std::optional<Frame> next();
 
  private:
+  bool is_remote() const { return input_.kind == InputKind::kCamera || is_address(input_.path); }
+  size_t read_some(std::span<std::byte> bytes);
   void check_ending();
 
   InputFile input_;

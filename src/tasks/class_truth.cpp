@@ -1,5 +1,8 @@
 #include "tasks/class_truth.h"
 
+#include <algorithm>
+#include <filesystem>
+
 #include "base/error.h"
 #include "pipeline/text.h"
 
@@ -75,7 +78,27 @@ ClassTruth ClassTruth::parse(std::string_view text, std::string_view what, std::
   return truth;
 }
 
-ClassTruth ClassTruth::by_folder(std::span<const std::string> labels, int64_t classes) { return {labels, classes}; }
+ClassTruth ClassTruth::by_folder(std::vector<std::string> folders, std::span<const std::string> labels,
+                                 int64_t classes) {
+  ClassTruth truth(labels, classes);
+  const auto is_class = [&](const std::string& name) { return truth.class_named(name).has_value(); };
+  if (std::ssize(folders) != classes || std::ranges::any_of(folders, is_class)) return truth;
+  std::ranges::sort(folders);
+  return {folders, classes};
+}
+
+ClassTruth ClassTruth::read(const std::string& path, std::span<const std::string> labels, int64_t classes) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) {
+    return parse(read_text_file(path, "truth file"), "the truth file " + quote(path), labels, classes);
+  }
+  std::vector<std::string> folders;
+  for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
+    std::string name = entry.path().filename();
+    if (entry.is_directory(error) && !name.starts_with('.')) folders.push_back(std::move(name));
+  }
+  return by_folder(std::move(folders), labels, classes);
+}
 
 std::optional<int64_t> ClassTruth::class_of(std::string_view path) const {
   if (by_image_.empty()) {

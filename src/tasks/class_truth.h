@@ -16,8 +16,11 @@ class ClassTruth {
   /// one of `labels`. The first line may be a heading. `what` names the text in messages. Throws kInvalidFile.
   static ClassTruth parse(std::string_view text, std::string_view what, std::span<const std::string> labels,
                           int64_t classes);
-  /// An image's class is the name of the folder that it is in, as a number or as one of `labels`.
-  static ClassTruth by_folder(std::span<const std::string> labels, int64_t classes);
+  /// An image's class is the name of the folder that it is in, as a number or as one of `labels`. Where `folders` are
+  /// one for each class and none has such a name, they are the classes in their order by name, as in torchvision.
+  static ClassTruth by_folder(std::vector<std::string> folders, std::span<const std::string> labels, int64_t classes);
+  /// Either of the two, by what `path` is.
+  static ClassTruth read(const std::string& path, std::span<const std::string> labels, int64_t classes);
 
   /// A name stands for every path that ends in it, with its extension or without. The longest name wins.
   std::optional<int64_t> class_of(std::string_view path) const;

@@ -32,7 +32,8 @@ Tensor paint(const Frame& shape, const std::optional<Image>& picture) {
   const int64_t channels = row_bytes(shape) / shape.width;
   for (int64_t y = 0; y < shape.height; ++y) {
     for (int64_t at = 0; at < row_bytes(shape); ++at) {
-      const int64_t source = y * picture->height / shape.height * picture->width + at / channels * picture->width / shape.width;
+      const int64_t source =
+          y * picture->height / shape.height * picture->width + at / channels * picture->width / shape.width;
       const int64_t channel = channels == 1 ? 1 : shape.format == PixelFormat::kBgr ? 2 - at % 3 : at % 3;
       levels[y * shape.pitch_bytes + at] = picture->pixels[3 * source + channel];
     }
@@ -119,9 +120,10 @@ FrameBenchmark benchmark_frames(const std::shared_ptr<Executor>& executor, Pipel
   const Placement placement = place(shape, recipe.preprocessing.value());
   const int64_t batch = recipe.batch_for(frames.size());
   result.preprocess_ms =
-      engine == nullptr ? 1000 * result.stages.preprocess_seconds / options.iterations
-                        : time_kernel(*engine, placement, make_frames(shape, pixels, options.batch, FramePlace::kDevice, device),
-                                      batch, options.iterations);
+      engine == nullptr
+          ? 1000 * result.stages.preprocess_seconds / options.iterations
+          : time_kernel(*engine, placement, make_frames(shape, pixels, options.batch, FramePlace::kDevice, device),
+                        batch, options.iterations);
   const int64_t rows_read = int64_t{placement.rows.count} * placement.rows.run;
   const Port& output = executor->find_program(kPreprocessProgram)->outputs[0];
   const int64_t output_bytes = product(std::span(output.shape).subspan(1)).typical() * size_of(output.dtype);

@@ -196,6 +196,12 @@ def test_truth_gives_top_1_and_top_5(classify, text):
     assert "'v/other/d.png'" in result.stderr
 
 
+def test_folders_that_are_no_labels_count_in_their_order(classify):
+    for folder, colour in (("n03", "blue"), ("n01", "red"), ("n02", "blue"), ("n02", "lime")):
+        save(f"v/{folder}/{colour}.png", colour)
+    assert json_lines(classify("v", "--truth", "v"))[-1] == {"images": 4, "top1": 0.75, "top5": 1}
+
+
 @pytest.mark.parametrize(
     ("text", "words"), [("a.png 3", "0 to 2"), ("0\n1", "line '0'"), ("a.png 0\na.png 1", "two classes")]
 )

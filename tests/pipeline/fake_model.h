@@ -28,8 +28,12 @@ inline std::vector<Program> fake_programs() {
 }
 
 inline Settings fake_settings() {
-  const Preprocessing preprocessing{
-      .resize = {{1, 1}}, .crop = {1, 1}, .channel_order = ChannelOrder::kGray, .mean = {0}, .deviation = {1}, .antialias = false};
+  const Preprocessing preprocessing{.resize = {{1, 1}},
+                                    .crop = {1, 1},
+                                    .channel_order = ChannelOrder::kGray,
+                                    .mean = {0},
+                                    .deviation = {1},
+                                    .antialias = false};
   return {{std::string(kPreprocessingTopic), save_preprocessing(preprocessing)}};
 }
 

@@ -146,7 +146,8 @@ TEST_F(Threads, ErrorsReachTheirCallerAndTheRestGoOn) {
 
 TEST_F(Threads, CallersBringTheirOwnStages) {
   options.raw_outputs = true;
-  options.preprocess = [](std::span<const Frame> frames, const BatchTensor& input, std::span<Affine> maps, StreamHandle) {
+  options.preprocess = [](std::span<const Frame> frames, const BatchTensor& input, std::span<Affine> maps,
+                          StreamHandle) {
     for (size_t i = 0; i < frames.size(); ++i) {
       static_cast<float*>(input.data)[i] = 2.0F * static_cast<float>(frames[i].pixels[0]);
       maps[i].m[2] = 7;
@@ -189,7 +190,8 @@ TEST_F(Threads, ARunEndsOnAStopAThrowOrAFailedBatch) {
   int count = 0;
   pipeline.process(inputs, {.result = [&](FrameResult&) { ++count; }, .should_stop = [&] { return count == 5; }});
   EXPECT_EQ(count, 5);
-  EXPECT_THROW(pipeline.process(inputs, {.result = [](FrameResult&) { throw std::range_error(""); }}), std::range_error);
+  EXPECT_THROW(pipeline.process(inputs, {.result = [](FrameResult&) { throw std::range_error(""); }}),
+               std::range_error);
   EXPECT_LT(pipeline.stats().frames, 200);
   error_of(ErrorCode::kDevice, [&] {
     pipeline.process({save("b.bmp", grey_bitmap(FakeModel::kPoison, 1))},
