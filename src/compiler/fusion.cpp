@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/editing.h"
+
 namespace tenon {
 namespace {
 
@@ -20,10 +22,10 @@ bool is_fetched(const Node& map, ValueId value) {
 
 std::vector<int> find_epilogue_hosts(const Graph& graph) {
   const Uses uses(graph);
-  std::vector<int> hosts(graph.nodes.size(), -1), depth(graph.values.size());
+  const std::vector<int> depth = depths_of(graph);
+  std::vector<int> hosts(graph.nodes.size(), -1);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    for (const ValueId input : node.inputs) depth[node.output()] = std::max(depth[node.output()], depth[input] + 1);
     if (!node.as<Map>()) continue;
     // Of two that could host it, the one that ends later does, so that the other can run beside that one's branch.
     int deepest = -1;

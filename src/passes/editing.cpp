@@ -16,4 +16,11 @@ void merge_origins(std::vector<std::string>& origins, const std::vector<std::str
     if (std::find(origins.begin(), origins.end(), origin) == origins.end()) origins.push_back(origin);
 }
 
+std::vector<int> depths_of(const Graph& graph) {
+  std::vector<int> depths(graph.values.size());
+  for (const Node& node : graph.nodes)
+    for (const ValueId input : node.inputs) depths[node.output()] = std::max(depths[node.output()], depths[input] + 1);
+  return depths;
+}
+
 }  // namespace tenon

@@ -10,4 +10,7 @@ void erase_nodes(Graph& graph, const std::vector<bool>& erased);
 /// Appends those that `origins` lacks.
 void merge_origins(std::vector<std::string>& origins, const std::vector<std::string>& more);
 
+/// By value: the most nodes on a path to it from an input or a constant.
+std::vector<int> depths_of(const Graph& graph);
+
 }  // namespace tenon

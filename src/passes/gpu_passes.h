@@ -21,5 +21,9 @@ bool move_views(Graph& graph);
 bool hoist_maps(Graph& graph);
 /// Makes one of the matrix products, or of the convolutions, that read one tensor.
 void merge_siblings(Graph& graph, const Precisions& precisions);
+/// Makes one of two pointwise convolutions whose results are added.
+void join_summed_products(Graph& graph, const Precisions& precisions);
+/// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.
+void shorten_requantization(Graph& graph);
 
 }  // namespace tenon

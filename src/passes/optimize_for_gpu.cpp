@@ -18,8 +18,10 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   for (int round = 0; round < kMostRounds && move_views(graph); ++round) simplify_views(graph);
   for (int round = 0; round < kMostRounds && hoist_maps(graph); ++round) optimize(graph);
   merge_duplicates(graph);
+  join_summed_products(graph, precisions);
   merge_siblings(graph, precisions);
   optimize(graph);
+  shorten_requantization(graph);
 }
 
 }  // namespace tenon

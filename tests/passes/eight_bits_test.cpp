@@ -63,6 +63,20 @@ TEST_F(EightBits, AResidualBlockStoresNoFloats) {
   EXPECT_EQ(scaled_products(), 2);
 }
 
+TEST_F(EightBits, AQuantisedShortcutIsStoredIn8Bits) {
+  const ValueId x = on_grid(image(16)), shortcut = on_grid(convolve(x));
+  const ValueId sum = binary(ScalarOp::kAdd, convolve(on_grid(convolve(x), DType::kU8)), shortcut);
+  kernels_in_8_bits(convolve(on_grid(with(ScalarOp::kMax, sum, 0), DType::kU8)));
+  const Uses uses(graph);
+  for (const Node& node : graph.nodes) {
+    if (!node.is_scaled_product() || uses.is_output[node.output()]) continue;
+    const Node& epilogue = graph.nodes[uses.sole_consumer(node.output()).value()];
+    EXPECT_EQ(std::ranges::count(epilogue.inputs, kF32, [&](ValueId id) { return graph[id].dtype; }), 1);
+    // What is left is a rounding, after the residual if there is one.
+    EXPECT_LE(before_nearest(epilogue.as<Map>()->expr).value()->depth, epilogue.inputs.size() == 1 ? 1 : 4);
+  }
+}
+
 TEST_F(EightBits, Float8) {
   EXPECT_EQ(kernels_in_8_bits(convolve(on_grid(image(), DType::kF8E4M3), DType::kF8E4M3)), "map conv");
   EXPECT_EQ(scaled_products(), 1);

@@ -106,5 +106,33 @@ TEST_F(Passes, ALongMeanOfAnyLengthHasATail) {
   }
 }
 
+TEST_F(Passes, AShortcutJoinsTheLastConvolutionOfItsBlock) {
+  const auto pointwise = [&](ValueId x, int64_t filters) {
+    return b.conv(x, constant({filters, graph[x].shape[1].constant(), 1, 1}), constant({filters}), {Window(2)});
+  };
+  const ValueId x = unary(ScalarOp::kAbs, b.input("x", kF32, {2, 16, 5, 5}));
+  const ValueId hidden = with(ScalarOp::kMax, pointwise(x, 8), 0);
+  const ValueId sum = binary(ScalarOp::kAdd, pointwise(hidden, 32), pointwise(x, 32));
+  EXPECT_EQ(kernels_after(prepare_for_fp16, with(ScalarOp::kMax, sum, 0)), "map conv map concat conv map");
+}
+
+TEST_F(Passes, AStridedShortcutJoinsOnlyWhereItIsLarge) {
+  for (const int64_t typical : {2, 1 << 16}) {
+    graph = {};
+    const Dim batch = b.symbol("batch", 1, typical, typical);
+    const ValueId hidden = unary(ScalarOp::kAbs, b.input("hidden", kF32, {batch, 8, 3, 3}));
+    const ValueId main = b.conv(hidden, constant({16, 8, 1, 1}), std::nullopt, {Window(2)});
+    const ValueId shortcut =
+        b.conv(b.input("x", kF32, {batch, 8, 5, 6}), constant({16, 8, 1, 1}), constant({16}), {{{1, 2}, {1, 2}}});
+    b.output("y", binary(ScalarOp::kAdd, main, shortcut));
+    const Graph before = graph;
+    prepare_for_fp16(graph);
+    EXPECT_EQ(names_of_kernels(graph), typical == 2 ? "map conv conv map" : "map concat conv");
+    const TensorMap inputs = {{"hidden", random_tensor(kF32, {2, 8, 3, 3}, 1)},
+                              {"x", random_tensor(kF32, {2, 8, 5, 6}, 2)}};
+    EXPECT_LT(scaled_error(cpu::run(graph, inputs).at("y"), cpu::run(before, inputs).at("y")), tolerance_of(kF32));
+  }
+}
+
 }  // namespace
 }  // namespace tenon::testing

@@ -53,12 +53,7 @@ struct Fragment {
 
   /// Starts from the bias, which is padded to whole tiles. A scaled product starts from zero.
   DEVICE void start(const P& problem, Index batch, Index first_column) {
-    if constexpr (P::kScaled) {
-      clear();
-      // The lanes ask for one line each of what `scale` will read.
-      const int ahead = lesser<int>(threadIdx.x % 32 * 16, kColumns - 1);
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(problem.bias(batch) + 2 * (first_column + ahead)));
-    } else if constexpr (P::kBias) {
+    if constexpr (P::kBias && !P::kScaled) {
       constexpr int kWidth = lesser(P::kRun, 4);
 #pragma unroll
       for (int element = 0; element < kColumns / 4; element += kWidth) {
@@ -70,6 +65,13 @@ struct Fragment {
     } else {
       clear();
     }
+  }
+
+  /// Asks for what `scale` will read. Once for a block is enough, and more would queue on a few lines of the L2 cache.
+  static DEVICE void prefetch_scales(const P& problem, Index batch, Index first_column) {
+    if constexpr (P::kScaled)
+      if (const int ahead = threadIdx.x % 32 * 16; ahead < kColumns)
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(problem.bias(batch) + 2 * (first_column + ahead)));
   }
 
   /// Ends a scaled product, whose biases alternate with its scales. Each sum then holds the bits of a float.

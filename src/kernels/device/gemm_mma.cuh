@@ -50,6 +50,7 @@ DEVICE void gemm_mma(const P& problem) {
     else
       band.clear();
   }
+  if (warp_row == 0 && warp_k == 0) Sums::prefetch_scales(problem, tile.batch, tile.column + warp_column);
   wait_for_dependencies();
   if constexpr (!P::kConstantB) start_b();
 #pragma unroll

@@ -145,6 +145,7 @@ struct WgmmaGemm {
         else
           band.clear();
       }
+      if (round == 0 && threadIdx.x < 32) Sums::prefetch_scales(problem, at.batch, at.column);
       if (round == 0) wait_for_dependencies();
       if constexpr (P::kStagedSide) {
         if (threadIdx.x % 128 == 0 && slice == 0) request_side(at, group);

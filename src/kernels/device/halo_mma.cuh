@@ -149,6 +149,7 @@ DEVICE void halo_mma(const P& problem) {
   release_dependents();
   const HaloConvolution<P> conv{problem, shared_address(shared)};
   conv.fetch_weights();
+  if (conv.warp_row == 0) HaloConvolution<P>::Sums::prefetch_scales(problem, 0, conv.first_column + conv.warp_column);
   wait_for_dependencies();
   conv.fetch_halo(blockIdx.x, 0);
   int stage = 0;

@@ -6,6 +6,37 @@
 
 namespace tenon::device {
 
+#ifdef __CUDA_ARCH__
+/// The greatest bytes, two to a register as 16-bit numbers. The lower byte of each is the neighbour's, and breaks only
+/// ties.
+template <class P>
+DEVICE void pool_bytes(const P& problem, const typename P::At& at) {
+  using T = typename P::Result;
+  constexpr u32 kLeast = kSame<T, i8> ? 0x80808080 : 0;
+  const auto greatest = [](u32 a, u32 b) { return kSame<T, i8> ? __vmaxs2(a, b) : __vmaxu2(a, b); };
+  const auto origin = problem.origin(at.batch, at.row);
+  u32 odd[P::kLanes / 4], even[P::kLanes / 4];
+#pragma unroll
+  for (int word = 0; word < P::kLanes / 4; ++word) odd[word] = even[word] = kLeast;
+#pragma unroll(P::kTaps <= 25 ? P::kTaps : 4)
+  for (int i = 0; i < P::kTaps; ++i) {
+    const auto tap = problem.tap(i);
+    Packed<T, P::kLanes> x;
+#pragma unroll
+    for (u32& quad : x.quads) quad = kLeast;
+    if (problem.inside(origin, tap)) x = problem.load_x(origin.offset + tap.offset, at.column);
+#pragma unroll
+    for (int word = 0; word < P::kLanes / 4; ++word)
+      odd[word] = greatest(odd[word], x.quads[word]), even[word] = greatest(even[word], x.quads[word] << 8);
+  }
+  Vec<T, P::kLanes> total;
+#pragma unroll
+  for (int lane = 0; lane < P::kLanes; ++lane)
+    total.at[lane] = static_cast<T>((lane % 2 == 0 ? even : odd)[lane / 4] >> (lane % 4 / 2 * 16 + 8));
+  finish_and_store(problem, at, total);
+}
+#endif
+
 template <class P>
 DEVICE void pool(const P& problem) {
   using T = typename P::Result;
@@ -15,6 +46,9 @@ DEVICE void pool(const P& problem) {
   if (thread >= problem.count()) return;
 
   const typename P::At at = problem.position(thread);
+#if __CUDA_ARCH__ >= 900
+  if constexpr (P::kGreatestBytes) return pool_bytes(problem, at);
+#endif
   const auto origin = problem.origin(at.batch, at.row);
   Vec<T, P::kLanes> total;
 #pragma unroll
