@@ -66,16 +66,6 @@ struct Neighbours {
   unsigned left, right;
 };
 
-/// Two adjacent pixels by two or three aligned loads in place of six. It reads up to three bytes on either side.
-TENON_RESAMPLE Neighbours load_neighbours(unsigned long long address) {
-  const auto* words = at_address<unsigned>(address & ~3ULL);
-  const unsigned skipped_bits = 8 * (static_cast<unsigned>(address) & 3);
-  const unsigned long long first = words[0], second = words[1], third = skipped_bits == 24 ? words[2] : 0;
-  const auto low = static_cast<unsigned>((second << 32 | first) >> skipped_bits);
-  const auto high = static_cast<unsigned>((third << 32 | second) >> skipped_bits);
-  return {low, low >> 24 | high << 8};
-}
-
 TENON_RESAMPLE unsigned blend(Neighbours upper, Neighbours lower, int across, int down) {
   unsigned pixel = 0;
   for (int c = 0; c < 3; ++c) {
@@ -91,25 +81,31 @@ TENON_RESAMPLE long long to_fraction(long long position) {
   return (position + (1LL << (kMatrixBits - kFractionBits - 1))) >> (kMatrixBits - kFractionBits);
 }
 
-/// A row of weight zero is never read, so the pipeline need not upload it.
-template <bool kPlain>
+/// Between the source's column or row `first` and the next, which has the weight `fraction`.
+struct Between {
+  int first, fraction;
+  /// One of weight zero is never read, so it need not exist, and the pipeline need not upload it.
+  TENON_RESAMPLE int second() const { return first + (fraction > 0 ? 1 : 0); }
+};
+
+TENON_RESAMPLE Between between(long long position, int size) {
+  const int held = within(static_cast<int>(to_fraction(position)), 0, (size - 1) * kOne);
+  return {held >> kFractionBits, held & (kOne - 1)};
+}
+
+TENON_RESAMPLE Between source_column(const FrameDescriptor& frame, int x) {
+  return between(frame.matrix[0] * x + frame.matrix[2], frame.width);
+}
+
+TENON_RESAMPLE Between source_row(const FrameDescriptor& frame, int y) {
+  return between(frame.matrix[4] * y + frame.matrix[5], frame.height);
+}
+
 TENON_RESAMPLE unsigned resize_linear(const FrameDescriptor& frame, int x, int y) {
-  const int column =
-      within(static_cast<int>(to_fraction(frame.matrix[0] * x + frame.matrix[2])), 0, (frame.width - 1) * kOne);
-  const int row =
-      within(static_cast<int>(to_fraction(frame.matrix[4] * y + frame.matrix[5])), 0, (frame.height - 1) * kOne);
-  const int x0 = column >> kFractionBits, across = column & (kOne - 1), x1 = x0 + (across > 0 ? 1 : 0);
-  const int y0 = row >> kFractionBits, down = row & (kOne - 1), y1 = y0 + (down > 0 ? 1 : 0);
-  if constexpr (kPlain) {
-    const unsigned long long upper = frame.pixels + y0 * frame.pitch_bytes + 3LL * x0;
-    const unsigned long long lower = down > 0 ? upper + frame.pitch_bytes : upper;
-    if (x0 >= 1 && x0 + 2 < frame.width) return blend(load_neighbours(upper), load_neighbours(lower), across, down);
-    const int next = across > 0 ? 3 : 0;
-    return blend({load_three(upper), load_three(upper + next)}, {load_three(lower), load_three(lower + next)}, across,
-                 down);
-  }
-  return blend({load_pixel(frame, x0, y0), load_pixel(frame, x1, y0)},
-               {load_pixel(frame, x0, y1), load_pixel(frame, x1, y1)}, across, down);
+  const Between column = source_column(frame, x), row = source_row(frame, y);
+  return blend({load_pixel(frame, column.first, row.first), load_pixel(frame, column.second(), row.first)},
+               {load_pixel(frame, column.first, row.second()), load_pixel(frame, column.second(), row.second())},
+               column.fraction, row.fraction);
 }
 
 /// In double precision, whose rounding settles OpenCV's ties.
@@ -168,7 +164,7 @@ TENON_RESAMPLE bool is_covered(const FrameDescriptor& frame, int x, int y) {
 TENON_RESAMPLE unsigned sample(const FrameDescriptor& frame, int x, int y, int output_height) {
   if (!is_covered(frame, x, y)) return frame.fill;
   switch (frame.sampling) {
-    case kResizeLinear: return is_plain(frame) ? resize_linear<true>(frame, x, y) : resize_linear<false>(frame, x, y);
+    case kResizeLinear: return resize_linear(frame, x, y);
     case kResizeNearest: return resize_nearest(frame, x, y);
     case kWarpLinear:
     case kWarpNearest: return warp(frame, x, y);
