@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -54,6 +55,29 @@ def test_video(detect):
     command = ["ffmpeg", "-v", "error", "-i", "out/clip.mp4", "-f", "rawvideo", "-pix_fmt", "gray", "-"]
     frames = np.frombuffer(subprocess.run(command, check=True, capture_output=True).stdout, "u1").reshape(5, 64, 128)
     assert frames[:, 30:55, 20].min() > frames[:, 30:55, 30:90].max()
+
+
+def test_ctrl_c_leaves_whole_lines_and_the_old_results(program):
+    Path("list.txt").write_text("7.png\n" * 100_000)
+    Path("results.json").write_text("old")
+    command = [program, "detect", "m.onnx", "list.txt", "--json", "--coco", "results.json", "--device", "cpu"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        lines = [process.stdout.readline()]
+        process.send_signal(signal.SIGINT)
+        lines += process.stdout.readlines()
+    assert process.returncode == -signal.SIGINT
+    assert len(lines) < 100_000 and all(json.loads(line)["detections"] for line in lines)
+    assert Path("results.json").read_text() == "old"
+
+
+def test_an_unreadable_image_does_not_stop_the_rest(detect):
+    Path("cut.png").write_bytes(Path("7.png").read_bytes()[:40])
+    result = detect("cut.png", "7.png", "--json", "--coco", "results.json", check=False)
+    assert result.returncode == 1 and "cut.png" in result.stderr
+    assert [line["image"] for line in json_lines(result)] == ["7.png"]
+    assert len(json.loads(Path("results.json").read_text())) == 1
 
 
 def test_coco_results(detect):

@@ -46,7 +46,7 @@ TEST(DetectorSettings, KeepTheirSavedForm) {
 
 TEST(Masks, FollowAWarp) {
   // The network sees the frame turned by a quarter, so its left half is the frame's top half.
-  const Tensor prototypes = tensor_from_doubles(DType::kF32, {1, 2, 2}, std::vector{1.0, -1.0, 1.0, -1.0});
+  const Tensor prototypes = tensor_from_doubles(DType::kF16, {1, 2, 2}, std::vector{1.0, -1.0, 1.0, -1.0});
   const Mask mask = make_mask(prototypes, std::vector{2.0F}, {4, 4}, {{0, -1, 4, 1, 0, 0}}, {0.5F, 0.5F, 3, 4});
   EXPECT_THAT((std::array{mask.left, mask.top, mask.width, mask.height}), ElementsAre(1, 1, 2, 3));
   EXPECT_THAT(mask.pixels, ElementsAre(1, 1, 0, 0, 0, 0));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/dtype.h"
+
 namespace tenon {
 namespace {
 
@@ -39,10 +41,10 @@ struct Sums {
   size_t pitch = columns.count + 1;
   std::vector<float> values = std::vector<float>(pitch * (rows.count + 1));
 
-  void add(const float* plane, int64_t width, float weight) {
+  void add(const Half* plane, int64_t width, float weight) {
     for (int y = 0; y < rows.count; ++y) {
-      const float* const line = plane + (rows.first + y) * width + columns.first;
-      for (int x = 0; x < columns.count; ++x) values[y * pitch + x] += weight * line[x];
+      const Half* const line = plane + (rows.first + y) * width + columns.first;
+      for (int x = 0; x < columns.count; ++x) values[y * pitch + x] += weight * static_cast<float>(line[x]);
     }
   }
   float along_row(int row, std::pair<int, float> column) const {
@@ -111,7 +113,7 @@ Mask make_mask(const Tensor& prototypes, std::span<const float> coefficients, Im
   const auto a = map(edge(0), edge(1)), b = map(edge(2), edge(1)), c = map(edge(0), edge(3)), d = map(edge(2), edge(3));
   Sums sums = {CellRange({a[0], b[0], c[0], d[0]}, width), CellRange({a[1], b[1], c[1], d[1]}, height)};
   for (int64_t plane = 0; plane < std::ssize(coefficients); ++plane)
-    sums.add(&prototypes.elements<float>()[plane * height * width], width, coefficients[plane]);
+    sums.add(&prototypes.elements<Half>()[plane * height * width], width, coefficients[plane]);
   (map.m[1] == 0 && map.m[3] == 0 ? sample_upright : sample_warped)(sums, map, mask);
   return mask;
 }

@@ -6,7 +6,7 @@
 namespace tenon {
 
 /// The frame's pixels inside `box` where the weighted sum of the prototypes, interpolated bilinearly, is positive.
-/// `prototypes` is float32[coefficients, height, width], and covers a network's input of the size `input`.
+/// `prototypes` is float16[coefficients, height, width], and covers a network's input of the size `input`.
 Mask make_mask(const Tensor& prototypes, std::span<const float> coefficients, ImageSize input, const Affine& to_source,
                const std::array<float, 4>& box);
 

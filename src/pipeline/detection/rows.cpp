@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/tensor.h"
 #include "pipeline/detection/masks.h"
 
 namespace tenon {
@@ -50,7 +49,7 @@ Detection detection_in(std::span<const float> row, const DetectorSettings& setti
   }
   found.box = enclosing(result.frame, {mapped(map, row[0], row[1]), mapped(map, row[2], row[1]),
                                        mapped(map, row[2], row[3]), mapped(map, row[0], row[3])});
-  for (int i = 0; i < settings.keypoints.count; ++i) {
+  for (int i = 0; settings.task == DetectionTask::kPose && i < settings.keypoints.count; ++i) {
     const std::span<const float> numbers = row.subspan(kRowStart + i * settings.keypoints.numbers);
     const Point point = within(result.frame, mapped(map, numbers[0], numbers[1]));
     found.keypoints.push_back({point[0], point[1], settings.keypoints.numbers == 3 ? numbers[2] : 1});
@@ -79,16 +78,14 @@ std::vector<Detection> read_detections(const DetectorSettings& settings, const F
   std::vector<Detection> detections;
   if (result.status != FrameStatus::kDone) return detections;
   const Tensor& rows = output_named(result, kRowsOutput, 2);
-  const bool segments = settings.task == DetectionTask::kSegment;
+  const Tensor* const prototypes =
+      settings.task == DetectionTask::kSegment ? &output_named(result, kPrototypesOutput, 3) : nullptr;
+  int extras = settings.task == DetectionTask::kOriented ? 1 : settings.keypoints.count * settings.keypoints.numbers;
+  if (prototypes != nullptr) extras = static_cast<int>(prototypes->shape()[0]);
   const int64_t width = rows.shape()[1];
-  const int64_t extras = segments ? output_named(result, kPrototypesOutput, 3).shape()[0]
-                         : settings.task == DetectionTask::kOriented
-                             ? 1
-                             : settings.keypoints.count * settings.keypoints.numbers;
   if (rows.dtype() != DType::kF32 || width != kRowStart + extras)
     fail(ErrorCode::kInvalidFile, "the engine's decoding does not fit its settings. Build it again.");
 
-  std::optional<Tensor> prototypes;
   for (int64_t place = 0; place < rows.shape()[0]; ++place) {
     const std::span<const float> row = rows.elements<float>().subspan(place * width, width);
     if (row[5] < 0) break;
@@ -101,8 +98,7 @@ std::vector<Detection> read_detections(const DetectorSettings& settings, const F
            "--labels and --layout");
     }
     Detection found = detection_in(row, settings, result);
-    if (segments) {
-      if (!prototypes) prototypes = convert(output_named(result, kPrototypesOutput, 3), DType::kF32);
+    if (prototypes != nullptr) {
       found.mask = make_mask(*prototypes, row.subspan(kRowStart), settings.input, result.to_source, found.box);
       if (std::ranges::find(found.mask->pixels, 1) == found.mask->pixels.end()) continue;
     }

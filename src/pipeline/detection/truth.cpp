@@ -151,8 +151,9 @@ CocoTruth CocoTruth::parse(std::string_view text, std::string_view what, int cla
   } catch (const json::exception& error) {
     const std::string_view cause = error.what();
     fail(ErrorCode::kInvalidFile,
-         "{} is not a COCO annotation file ({}). It needs \"images\", \"categories\" and \"annotations\".", what,
-         printable(cause.substr(cause.find(' ') + 1)));
+         "{} is not a COCO annotation file ({}). It needs \"images\" with id and file_name, \"categories\" with a "
+         "numeric id and a name, and \"annotations\" with image_id, category_id and a bbox of four numbers.",
+         what, printable(cause.substr(cause.find(' ') + 1)));
   }
   return truth;
 }

@@ -24,6 +24,7 @@ class Decoder : Builder {
 
   void write() {
     std::vector<ValueId> given;
+    given.reserve(head_.candidates.size());
     for (const Port& port : head_.candidates) given.push_back(from_network(port));
     if (head_.prototypes) output(kPrototypesOutput, cast(from_network(*head_.prototypes), DType::kF16));
     limits_ = input(kLimitsInput, DType::kF32, {int{kLimitCount}});
