@@ -67,7 +67,9 @@ ClassTruth ClassTruth::parse(std::string_view text, std::string_view what, std::
         what, quote(line), classes - 1);
   };
   std::optional<std::string_view> first;
-  for (const std::string_view line : split(text, "\r\n")) {
+  for (std::string_view line : split(text, "\r\n")) {
+    // Spreadsheets write empty cells and empty rows as bare separators.
+    line = line.substr(0, line.find_last_not_of(",; \t") + 1);
     if (line.empty()) continue;
     // A heading names no file and gives no number.
     const bool may_be_heading = !first && line.find_first_of("./0123456789") == std::string_view::npos;

@@ -7,6 +7,7 @@ import os
 import pty
 import shutil
 import signal
+import struct
 import subprocess
 import threading
 import time
@@ -80,6 +81,21 @@ def test_video_frames_keep_their_place_and_their_own_times(classify):
     ]
     assert set(lines[0]) == {"image", "top"}
     assert not Path("x").exists()
+
+
+@needs_ffmpeg
+def test_a_video_is_turned_upright(classify):
+    """The crop takes the middle third of the rows, which is the red stripe only once the picture is turned."""
+    picture = Image.new("RGB", (96, 32), "blue")
+    picture.paste("red", (32, 0, 64, 32))
+    picture.save("a.png")
+    subprocess.run(["ffmpeg", "-v", "error", "-i", "a.png", "-c:v", "mpeg4", "flat.mp4"], check=True)
+    content = Path("flat.mp4").read_bytes()
+    matrix = content.index(b"tkhd") + 44
+    quarter_turn = struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0)
+    Path("turned.mp4").write_bytes(content[:matrix] + quarter_turn + content[matrix + 20 :])
+    result = classify("flat.mp4", "turned.mp4", "--resize", "96x32")
+    assert seen(result) == [("flat.mp4", "blue"), ("turned.mp4", "red")]
 
 
 @needs_ffmpeg
@@ -183,7 +199,7 @@ def test_a_terminal_gets_a_bar(program):
     [
         "a 1.png 0\nb.png 2\nc.png 2\n",
         "\ufeffimage,label\r\n\r\nred/a 1.png,red\r\nb,blue\r\n" + '"c.png","blue"\r\n',
-        "./v/red/a 1.png\t0\nv/blue/b.png; 2\nc.png\tblue",
+        "./v/red/a 1.png\t0\nv/blue/b.png; 2;\n;;\nc.png\tblue",
         None,
     ],
 )
