@@ -194,7 +194,7 @@ Command quantize_command() {
             {"--activations", "KIND", "auto (default: for each tensor), symmetric (int8) or zero-point (uint8)"},
             {"--weights", "KIND", "per-channel (default) or per-tensor"},
             {"--no-bias-correction", "", "Leave the biases as they are"},
-            {"--no-smoothing", "", "Do not even out the channels before matrix products"},
+            {"--no-smoothing", "", "Do not even out the sizes of the layers' input channels"},
             {"--no-analysis", "", "Do not measure each layer's error, and so quantise all that can be"},
             {"--analysis-samples", "N", "The samples that each layer's error is measured on (default: 4 to 64)"},
             {"--plot", "FILE.svg", "Draw each layer's error"},

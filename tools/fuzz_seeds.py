@@ -152,6 +152,11 @@ def option_text_seeds() -> Iterator[bytes]:
         yield text.encode()
 
 
+def calibration_cache_seeds() -> Iterator[bytes]:
+    yield b"TRT-8601-EntropyCalibration2\r\ninput:0: 3c010204\r\n(Unnamed Layer* 1) [Shuffle]_output: 0\r\n"
+    yield json.dumps({"precision": "int8", "scales": "cache", "float_layers": {"stem": "it is empty"}}).encode()
+
+
 def detection_seeds() -> Iterator[bytes]:
     saved = {"task": "pose", "layout": "yolov8", "classes": 2, "keypoints": [17, 3], "input": [64, 64], "places": 1000}
     truth = {
@@ -189,6 +194,7 @@ def weights_seeds() -> Iterator[bytes]:
 
 MAKERS = {
     "build_options": build_options_seeds,
+    "calibration_cache": calibration_cache_seeds,
     "detection": detection_seeds,
     "class_truth": class_truth_seeds,
     "dim": dim_seeds,

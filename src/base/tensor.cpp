@@ -16,12 +16,14 @@ constexpr int64_t kAlignment = 64;
 std::shared_ptr<std::byte> allocate(DType dtype, const std::vector<int64_t>& shape) {
   static const int64_t machine_bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   const int64_t bytes = checked_multiply(element_count(shape), size_of(dtype));
-  void* memory = bytes <= machine_bytes ? std::aligned_alloc(kAlignment, round_up(bytes + 1, kAlignment)) : nullptr;
+  // Not aligned_alloc: glibc's cannot use a freed block again for the same size, so a loop of runs would keep growing.
+  void* memory = bytes <= machine_bytes ? std::malloc(round_up(bytes + 1, kAlignment) + kAlignment) : nullptr;
   if (memory == nullptr)
     fail(ErrorCode::kOutOfMemory,
          "no memory for a {}[{}] tensor: it needs {} and this machine has {}. Use smaller shapes", name_of(dtype),
          join(shape, ", "), format_bytes(bytes), format_bytes(machine_bytes));
-  return {static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); }};
+  const uintptr_t skipped = -reinterpret_cast<uintptr_t>(memory) % kAlignment;
+  return {static_cast<std::byte*>(memory) + skipped, [memory](std::byte*) { std::free(memory); }};
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ class Placer {
       const Tensor* weights = graph_.constant(node.input(1));
       // A product of two activations, as in attention, is no layer.
       if (!varies(node.input(0)) || (!weights && (node.is("MatMul") || node.is("Gemm")))) continue;
-      Layer& layer = result_.layers.emplace_back(Layer{index, node.name});
+      Layer& layer = result_.layers.emplace_back(Layer{index, node.name, node.input(0)});
       layer.float_reason = weights ? why_not_worth_it(node, *weights) : "its weights are not constant";
       if (const auto found = kept.find(node.name); found != kept.end()) layer.float_reason = found->second;
       if (!layer.is_float()) add_sites(layer, node, weights->dtype());

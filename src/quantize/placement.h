@@ -12,9 +12,10 @@ namespace tenon::quantization {
 struct Layer {
   int node = 0;  ///< Its place in the model's graph.
   std::string name;
+  std::string input_tensor;
   std::string float_reason;  ///< Why it stays in float. If that is known from the start, the rest is unset.
   int weight_axis = 0;       ///< The one that counts output channels.
-  int input = 0;             ///< A site.
+  int input = 0;             ///< The site of `input_tensor`.
   /// The sites that are stored in 8 bits when this layer runs in them, so that every reader sees them rounded. A matrix
   /// product has none: it rounds its input for itself alone, and a transformer's residual stream stays float.
   std::vector<int> stored;

@@ -12,8 +12,8 @@
 namespace tenon::quantization {
 namespace {
 
-/// DequantizeLinear takes a scale per channel from the first, and float8 and 16-bit scales from the second.
-constexpr int64_t kPerChannelOpset = 13, kNarrowFloatOpset = 19;
+/// The first with a scale for each channel, with 16-bit scales, and with a QuantizeLinear that can name its type.
+constexpr int64_t kPerChannelOpset = 13, kNarrowScaleOpset = 19, kFloat8Opset = 21;
 
 bool has_node(const edit::Body& body, std::span<const std::string_view> types) {
   return std::ranges::any_of(body.nodes, [&](const edit::Node& node) {
@@ -94,14 +94,14 @@ Prepared prepare(const SourceModel& source, const ImportOptions& import, Precisi
   edit::absorb_constant_nodes(model.graph);
   edit::remove_dead_code(model.graph);
   fold_computed_weights(model, import);
-  bool is_narrow = precision == Precision::kFp8;
+  int64_t opset = precision == Precision::kFp8 ? kFloat8Opset : kPerChannelOpset;
   for (const edit::Node& node : model.graph.nodes) {
     const Tensor* weights = is_product(node) ? model.graph.constant(node.input(1)) : nullptr;
     if (!weights) continue;
     check_is_finite(node, *weights);
-    is_narrow = is_narrow || size_of(weights->dtype()) == 2;
+    if (size_of(weights->dtype()) == 2) opset = std::max(opset, kNarrowScaleOpset);
   }
-  edit::raise_opset(model, is_narrow ? kNarrowFloatOpset : kPerChannelOpset);
+  edit::raise_opset(model, opset);
   edit::fold_batch_norms(model.graph);
   edit::remove_dead_code(model.graph);
   return prepared;

@@ -15,6 +15,9 @@ namespace {
 
 using namespace quantization;
 
+/// The ranges are measured afterwards, on all samples, so smoothing needs only the channels' rough sizes.
+constexpr size_t kMostSmoothingSamples = 64;
+
 /// Leaves in float the layers whose harm could not be measured, and imports the model for what is left.
 Network import_measurable(Prepared& prepared, Placement& placement, const ImportOptions& import) {
   while (true) {
@@ -72,7 +75,8 @@ QuantizedModel quantize_model(const SourceModel& source, const Samples& samples,
 
   int smoothed = 0;
   if (options.smoothing && options.precision == Precision::kInt8) {
-    smoothed = smooth(prepared.model, placement, weight_rule(options), split.fitted, samples.import, environment);
+    smoothed = smooth(prepared.model, placement, weight_rule(options), spread_of(split.fitted, kMostSmoothingSamples),
+                      samples.import, environment);
     placement = place(prepared.model, prepared.kept);
   }
   const Network network = import_measurable(prepared, placement, samples.import);

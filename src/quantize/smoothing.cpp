@@ -4,164 +4,143 @@
 #include <cmath>
 
 #include "edit/links.h"
+#include "quantize/divisors.h"
 #include "quantize/network.h"
 
 namespace tenon::quantization {
 namespace {
 
-using Channels = std::vector<double>;
-
-/// With fewer rows in a sample, a channel's largest value is too uncertain to build on.
-constexpr int64_t kLeastRows = 8;
+/// With fewer positions in a sample, a channel's largest value is too uncertain to build on.
+constexpr int64_t kLeastPositions = 8;
 /// By how much the squared error must fall. A Mul costs a little time, and folding none.
-constexpr double kGainToFold = 1.1, kGainToMultiply = 1.5;
+constexpr double kGainToFold = 1.2, kGainToMultiply = 1.5;
 
-/// A tensor, with the matrix products that read it.
-struct Target {
-  std::vector<const Layer*> layers;
-  Channels largest;
-  Channels energy;  ///< The mean square.
+/// An input of a node that names a constant with an element or a slice for each channel.
+struct Factor {
+  int node = 0;
+  int input = 0;
+  int axis = 0;
 };
 
-/// Calls `body(input channel, output channel, weight)` for each weight of a matrix.
-template <class Element, class Body>
-void for_each_weight(std::span<Element> weights, const std::vector<int64_t>& shape, int weight_axis, Body body) {
-  for (int64_t row = 0, at = 0; row < shape[0]; ++row)
-    for (int64_t column = 0; column < shape[1]; ++column, ++at)
-      body(weight_axis == 0 ? column : row, weight_axis == 0 ? row : column, weights[at]);
-}
-
-double median_of(Channels values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
+/// A tensor, with the layers that read it.
+struct Target {
+  std::vector<const Layer*> layers;
+  bool is_convolved = false;
+  /// Dividing these divides the tensor, and nothing but the layers would notice. May be empty.
+  std::vector<Factor> factors;
+  ChannelSizes sizes;
+};
 
 class Smoother {
  public:
   Smoother(edit::Body& graph, const WeightRule& rule) : graph_(graph), rule_(rule), links_(graph), names_(graph) {}
 
+  std::map<std::string, Target> find_targets(const Placement& placement) const {
+    std::map<std::string, Target> convolved, targets;
+    for (const Layer& layer : placement.layers) {
+      const edit::Node& node = graph_.nodes[layer.node];
+      if (layer.is_float() || node.integer("group", 1) != 1) continue;
+      (node.is("Conv") ? convolved : targets)[layer.input_tensor].layers.push_back(&layer);
+    }
+    for (auto& [tensor, target] : targets)
+      if (are_only_readers(target, tensor)) target.factors = norm_before(tensor, channels_of(target));
+    // With one scale for all its weights, the convolution before would lose what this one gains.
+    if (!rule_.per_channel) return targets;
+    for (auto& [tensor, target] : convolved) {
+      target.is_convolved = true;
+      if (are_only_readers(target, tensor)) target.factors = convolution_before(tensor);
+      if (!target.factors.empty()) targets.emplace(tensor, target);
+    }
+    return targets;
+  }
+
   bool smooth(const std::string& tensor, const Target& target) {
-    const std::vector<std::string*> factors = factors_before(tensor, target);
-    const Channels divisors = best_divisors(target, factors.empty() ? kGainToMultiply : kGainToFold);
+    std::vector<LayerWeights> weights;
+    weights.reserve(target.layers.size());
+    for (const Layer* layer : target.layers) weights.push_back(weights_of(*layer));
+    const Channels divisors =
+        best_divisors(target.sizes, weights, rule_.per_channel, target.factors.empty() ? kGainToMultiply : kGainToFold);
     if (divisors.empty()) return false;
-    for (std::string* factor : factors) *factor = add_divided(*factor, *graph_.constant(*factor), divisors);
-    const std::string input = factors.empty() ? add_division(tensor, target, divisors) : tensor;
+    Channels inverses = divisors;
+    for (double& value : inverses) value = 1 / value;
+    for (const Factor& factor : target.factors) scale(factor, inverses);
+    const std::string input =
+        target.factors.empty() ? add_product(tensor, weights[0].values.dtype(), inverses) : tensor;
     for (const Layer* layer : target.layers) {
-      edit::Node& node = graph_.nodes[layer->node];
-      const Tensor weights = weights_of(*layer);
-      std::vector<double> values = to_doubles(weights);
-      for_each_weight(std::span(values), weights.shape(), layer->weight_axis,
-                      [&](int64_t channel, int64_t, double& weight) { weight *= divisors[channel]; });
-      node.inputs[0] = input;
-      node.inputs[1] = edit::add_constant(graph_, names_, node.input(1) + "_smoothed",
-                                          {tensor_from_doubles(weights.dtype(), weights.shape(), values)});
+      graph_.nodes[layer->node].inputs[0] = input;
+      scale({layer->node, 1, 1 - layer->weight_axis}, divisors);
     }
     return true;
   }
 
  private:
-  const Tensor& weights_of(const Layer& layer) const { return *graph_.constant(graph_.nodes[layer.node].input(1)); }
-
-  template <class Body>
-  void visit_weights(const Layer& layer, Body body) const {
-    const Tensor weights = convert(weights_of(layer), DType::kF32);
-    for_each_weight(weights.elements<float>(), weights.shape(), layer.weight_axis, body);
+  LayerWeights weights_of(const Layer& layer) const {
+    return {*graph_.constant(graph_.nodes[layer.node].input(1)), 1 - layer.weight_axis};
   }
 
-  /// Of the layers' outputs, from rounding both operands, in units that do not depend on the divisors.
-  double expected_error(const Target& target, const Channels& divisors) const {
-    double largest = 0, energy = 0, total = 0;
-    for (size_t channel = 0; channel < divisors.size(); ++channel) {
-      largest = std::max(largest, target.largest[channel] / divisors[channel]);
-      energy += target.energy[channel] / (divisors[channel] * divisors[channel]);
-    }
-    for (const Layer* layer : target.layers) {
-      Channels peaks(weights_of(*layer).shape()[layer->weight_axis]);
-      double weight_energy = 0;
-      visit_weights(*layer, [&](int64_t channel, int64_t output, double weight) {
-        const double square = weight * divisors[channel] * weight * divisors[channel];
-        weight_energy += square;
-        peaks[output] = std::max(peaks[output], square);
-      });
-      if (!rule_.per_channel) peaks.assign(peaks.size(), std::ranges::max(peaks));
-      total += largest * largest * weight_energy;
-      for (const double peak : peaks) total += peak * energy;
-    }
-    return total;
+  int64_t channels_of(const Target& target) const {
+    const LayerWeights weights = weights_of(*target.layers.front());
+    return weights.values.shape()[weights.input_axis];
   }
 
-  /// Empty unless some lower the error by `gain`.
-  Channels best_divisors(const Target& target, double gain) const {
-    const size_t count = target.largest.size();
-    Channels weight_peaks(count), best;
-    for (const Layer* layer : target.layers) {
-      visit_weights(*layer, [&](int64_t channel, int64_t, double weight) {
-        weight_peaks[channel] = std::max(weight_peaks[channel], std::abs(weight));
-      });
-    }
-    const double typical = median_of(target.largest), typical_weight = median_of(weight_peaks);
-    if (!(typical > 0 && typical_weight > 0)) return {};
-    double least_error = expected_error(target, Channels(count, 1)) / gain;
-    for (const double strength : {0.3, 0.5, 0.65, 0.8, 1.0}) {
-      Channels divisors(count);
-      // A channel that was quiet on the samples may not always be, so none is enlarged for that.
-      for (size_t i = 0; i < count; ++i) {
-        divisors[i] = std::pow(std::max(target.largest[i] / typical, 1.0), strength) /
-                      std::pow(std::max(weight_peaks[i] / typical_weight, 0.01), 1 - strength);
-      }
-      if (const double error = expected_error(target, divisors); error < least_error)
-        least_error = error, best = divisors;
-    }
-    return best;
-  }
-
-  /// The inputs that name the scale and the shift of the norm that makes `tensor`, if only the layers would notice
-  /// their being divided.
-  std::vector<std::string*> factors_before(const std::string& tensor, const Target& target) {
+  bool are_only_readers(const Target& target, const std::string& tensor) const {
     const auto reads_values = [&](int reader) { return !only_measures(graph_.nodes[reader]); };
-    if (links_.is_output(tensor) ||
-        std::ranges::count_if(links_.consumers(tensor), reads_values) != std::ssize(target.layers))
-      return {};
-    const auto is_per_channel = [&](const std::string& name) {
-      const Tensor* constant = graph_.constant(name);
-      return constant && constant->rank() > 0 && constant->count() == std::ssize(target.largest) &&
-             constant->shape().back() == constant->count();
-    };
-    std::vector<std::string*> factors;
-    for (std::optional<int> producer = links_.producer(tensor); producer;) {
-      edit::Node& node = graph_.nodes[*producer];
-      if (node.is("LayerNormalization") || node.is("RMSNormalization")) {
-        if (!is_per_channel(node.input(1)) || !(node.input(2).empty() || is_per_channel(node.input(2)))) return {};
-        factors.push_back(&node.inputs[1]);
-        if (!node.input(2).empty()) factors.push_back(&node.inputs[2]);
-        return factors;
-      }
-      const auto factor = std::ranges::find_if(node.inputs, is_per_channel);
-      if (!(node.is("Mul") || node.is("Add")) || factor == node.inputs.end()) return {};
-      factors.push_back(&*factor);
-      if (node.is("Mul")) return factors;
-      const std::string& other = node.input(factor == node.inputs.begin() ? 1 : 0);
-      producer = links_.sole_consumer(other) ? links_.producer(other) : std::nullopt;
+    return !links_.is_output(tensor) &&
+           std::ranges::count_if(links_.consumers(tensor), reads_values) == std::ssize(target.layers);
+  }
+
+  std::optional<int> private_producer(const std::string& tensor) const {
+    return links_.sole_consumer(tensor) ? links_.producer(tensor) : std::nullopt;
+  }
+
+  /// Its weights and bias, if only operators that a positive factor passes through lie between.
+  std::vector<Factor> convolution_before(const std::string& tensor) const {
+    for (std::optional<int> at = links_.producer(tensor); at; at = private_producer(graph_.nodes[*at].input(0))) {
+      const edit::Node& node = graph_.nodes[*at];
+      if (node.is("Relu") || node.is("LeakyRelu") || node.is("MaxPool") || node.is("AveragePool")) continue;
+      if (!node.is("Conv") || !graph_.constant(node.input(1))) break;
+      if (node.input(2).empty()) return {{*at, 1}};
+      if (graph_.constant(node.input(2))) return {{*at, 1}, {*at, 2}};
+      break;
     }
     return {};
   }
 
-  std::string add_divided(const std::string& name, const Tensor& factor, const Channels& divisors) {
-    Channels values = to_doubles(factor);
-    for (size_t channel = 0; channel < values.size(); ++channel) values[channel] /= divisors[channel];
-    return edit::add_constant(graph_, names_, name + "_smoothed",
-                              {tensor_from_doubles(factor.dtype(), factor.shape(), values)});
+  /// Its scale and shift, whether it is one node or ends in a Mul and an Add.
+  std::vector<Factor> norm_before(const std::string& tensor, int64_t channels) const {
+    std::vector<Factor> factors;
+    const auto add = [&](int node, int input) {
+      const Tensor* constant = graph_.constant(graph_.nodes[node].input(input));
+      if (!constant || constant->rank() == 0 || constant->count() != channels || constant->shape().back() != channels)
+        return false;
+      factors.push_back({node, input, constant->rank() - 1});
+      return true;
+    };
+    for (std::optional<int> at = links_.producer(tensor); at;) {
+      const edit::Node& node = graph_.nodes[*at];
+      if (node.is("LayerNormalization") || node.is("RMSNormalization")) {
+        if (add(*at, 1) && (node.input(2).empty() || add(*at, 2))) return factors;
+        break;
+      }
+      if (!(node.is("Mul") || node.is("Add")) || !(add(*at, 0) || add(*at, 1))) break;
+      if (node.is("Mul")) return factors;
+      at = private_producer(node.input(1 - factors.back().input));
+    }
+    return {};
   }
 
-  std::string add_division(const std::string& tensor, const Target& target, const Channels& divisors) {
-    const Tensor ones = tensor_from_doubles(weights_of(*target.layers.front()).dtype(), {std::ssize(divisors)},
-                                            Channels(divisors.size(), 1));
+  void scale(const Factor& factor, const Channels& by) {
+    std::string& name = graph_.nodes[factor.node].inputs[factor.input];
+    name =
+        edit::add_constant(graph_, names_, name + "_smoothed", {scale_along(*graph_.constant(name), factor.axis, by)});
+  }
+
+  std::string add_product(const std::string& tensor, DType dtype, const Channels& by) {
     const std::string output = names_.fresh(tensor + "_smoothed");
-    graph_.nodes.push_back({.type = "Mul",
-                            .inputs = {tensor, add_divided(tensor + "_factors", ones, divisors)},
-                            .outputs = {output},
-                            .name = names_.fresh(output + "/Mul")});
+    const std::string factors =
+        edit::add_constant(graph_, names_, output + "_factors", {tensor_from_doubles(dtype, {std::ssize(by)}, by)});
+    graph_.nodes.push_back(
+        {.type = "Mul", .inputs = {tensor, factors}, .outputs = {output}, .name = names_.fresh(output + "/Mul")});
     return output;
   }
 
@@ -171,27 +150,28 @@ class Smoother {
   edit::Names names_;
 };
 
+int channel_axis(const Target& target, const Value& value) { return target.is_convolved ? 1 : value.rank() - 1; }
+
 void measure(std::map<std::string, Target>& targets, const Network& network, std::span<const Sample> samples,
              const BuildEnvironment& environment) {
   const auto add_outputs = [&](Builder& builder) {
     for (const auto& [name, target] : targets) {
       const ValueId x = builder.cast(network.tensors.at(name), DType::kF32);
-      const int axis = builder.graph()[x].rank() - 1;
-      const ValueId sizes = builder.elementwise({x}, [](auto e) { return apply(ScalarOp::kAbs, e[0]); });
+      const int axis = channel_axis(target, builder.graph()[x]);
       const ValueId squares = builder.elementwise({x}, [](auto e) { return e[0] * e[0]; });
-      builder.output("largest " + name, reduce_to_axis(builder, sizes, Reduction::kMax, axis));
+      builder.output("peak " + name, reduce_to_axis(builder, squares, Reduction::kMax, axis));
       builder.output("energy " + name, reduce_to_axis(builder, squares, Reduction::kMean, axis));
     }
   };
   const auto receive = [&](const Sample&, const TensorMap& outputs) {
     for (auto& [name, target] : targets) {
-      const Channels largest = to_doubles(outputs.at("largest " + name)),
-                     energy = to_doubles(outputs.at("energy " + name));
-      target.largest.resize(largest.size());
-      target.energy.resize(largest.size());
-      for (size_t channel = 0; channel < largest.size(); ++channel) {
-        target.largest[channel] = std::max(target.largest[channel], largest[channel]);
-        target.energy[channel] += energy[channel] / static_cast<double>(samples.size());
+      const Channels peaks = to_doubles(outputs.at("peak " + name)), energy = to_doubles(outputs.at("energy " + name));
+      ChannelSizes& sizes = target.sizes;
+      sizes.largest.resize(peaks.size());
+      sizes.energy.resize(peaks.size());
+      for (size_t channel = 0; channel < peaks.size(); ++channel) {
+        sizes.largest[channel] = std::max(sizes.largest[channel], std::sqrt(peaks[channel]));
+        sizes.energy[channel] += energy[channel] / static_cast<double>(samples.size());
       }
     }
   };
@@ -202,27 +182,24 @@ void measure(std::map<std::string, Target>& targets, const Network& network, std
 
 int smooth(edit::Model& model, const Placement& placement, const WeightRule& rule, std::span<const Sample> samples,
            const ImportOptions& import, const BuildEnvironment& environment) {
-  std::map<std::string, Target> targets;
-  std::vector<std::string> names;
-  for (const Layer& layer : placement.layers) {
-    if (layer.is_float() || !layer.stored.empty()) continue;
-    names.push_back(placement.sites[layer.input].tensor);
-    targets[names.back()].layers.push_back(&layer);
-  }
+  Smoother smoother(model.graph, rule);
+  std::map<std::string, Target> targets = smoother.find_targets(placement);
   if (targets.empty()) return 0;
+  std::vector<std::string> names;
+  names.reserve(targets.size());
+  for (const auto& [name, target] : targets) names.push_back(name);
   const Network network = import_network(model, names, import);
   std::erase_if(targets, [&](const auto& entry) {
-    const Shape& shape = network.graph[network.tensors.at(entry.first)].shape;
-    return product(std::span(shape).first(shape.size() - 1)).max() < kLeastRows;
+    const Value& value = network.graph[network.tensors.at(entry.first)];
+    return product(value.shape).max() < kLeastPositions * value.shape[channel_axis(entry.second, value)].max();
   });
   if (targets.empty()) return 0;
   measure(targets, network, samples, environment);
 
-  Smoother smoother(model.graph, rule);
   int smoothed = 0;
   // What is not finite is left for the histograms to report.
   for (const auto& [name, target] : targets)
-    if (std::ranges::all_of(target.energy, [](double value) { return std::isfinite(value); }))
+    if (std::ranges::all_of(target.sizes.energy, [](double value) { return std::isfinite(value); }))
       smoothed += smoother.smooth(name, target) ? 1 : 0;
   edit::sort_nodes(model.graph);
   edit::remove_dead_code(model.graph);

@@ -29,7 +29,10 @@ class Switcher {
       : network_(network), placement_(placement), rule_(rule), result_{network.graph}, builder_(result_.graph) {
     for (int site = 0; site < std::ssize(placement.sites); ++site)
       sites_at_[network.tensors.at(placement.sites[site].tensor)].push_back(site);
-    for (const Layer& layer : placement.layers) layer_names_.insert(layer.name);
+    for (const Layer& layer : placement.layers) {
+      const auto site = std::ranges::find(placement.sites, layer.input_tensor, &Site::tensor);
+      if (site != placement.sites.end() && site->is_root) unrounded_[layer.name] = network.tensors.at(site->tensor);
+    }
   }
 
   SwitchedNetwork build() && {
@@ -91,17 +94,14 @@ class Switcher {
     }
   }
 
-  bool is_root(ValueId id) const {
-    return sites_at_.contains(id) &&
-           std::ranges::all_of(sites_at_.at(id), [&](int site) { return placement_.sites[site].is_root; });
-  }
-
   /// The node as it is when it is no 8-bit layer.
   Node in_float(Node node) const {
-    const bool is_layer =
-        (node.as<Conv>() || node.as<MatMul>()) &&
-        std::ranges::any_of(node.origins, [&](const auto& name) { return layer_names_.contains(name); });
-    for (ValueId& id : node.inputs) id = is_layer && is_root(id) ? id : stored(id);
+    const auto reads_unrounded = [&](const std::string& origin) {
+      return unrounded_.contains(origin) && unrounded_.at(origin) == node.inputs[0];
+    };
+    const bool keeps_input =
+        (node.as<Conv>() || node.as<MatMul>()) && std::ranges::any_of(node.origins, reads_unrounded);
+    for (ValueId& id : std::span(node.inputs).subspan(keeps_input ? 1 : 0)) id = stored(id);
     return node;
   }
 
@@ -138,7 +138,7 @@ class Switcher {
   const WeightRule& rule_;
   SwitchedNetwork result_;
   Builder builder_;
-  std::set<std::string> layer_names_;
+  std::map<std::string, ValueId> unrounded_;      ///< By name, the layers that read a root, and that value.
   std::map<ValueId, std::vector<int>> sites_at_;  ///< More than one where the model has two names for a value.
   std::map<ValueId, ValueId> stored_;             ///< What a site's readers see.
   std::map<int, ValueId> site_settings_;

@@ -125,6 +125,11 @@ class Writer {
     const std::string zero =
         add_constant(site.tensor + "_zero_point", tensor_from_doubles(grid.dtype, {}, {&zero_value, 1}));
     const std::string steps = add_node("QuantizeLinear", {site.tensor, scale, zero}, site.tensor + "_quantized");
+    if (is_float(grid.dtype)) {
+      // Given a zero point, ONNX Runtime 1.32 takes float8 for unsigned, and drops a Relu that comes before.
+      added_.back().inputs.pop_back();
+      added_.back().attributes["output_dtype"] = static_cast<int64_t>(grid.dtype);
+    }
     return name = add_node("DequantizeLinear", {steps, scale, zero}, site.tensor + "_dequantized");
   }
 

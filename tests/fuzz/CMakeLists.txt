@@ -18,6 +18,7 @@ endfunction()
 
 tenon_fuzzer(build_options tenon_compiler)
 tenon_fuzzer(class_truth tenon_tasks)
+tenon_fuzzer(calibration_cache tenon_quantize)
 tenon_fuzzer(detection tenon_tasks)
 tenon_fuzzer(dim tenon_base)
 tenon_fuzzer(edit tenon_edit)
