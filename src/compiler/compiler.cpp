@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "compiler/plugin_tasks.h"
 #include "compiler/program.h"
 #include "driver/device.h"
 #include "passes/passes.h"
@@ -85,6 +86,12 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
     rest = rest.subspan(count);
   }
   Plan plan = std::move(linker).finish(std::move(programs));
+  for (Kernel& kernel : plan.kernels) {
+    const KernelStore::Entry& compiled = kernels[{.source = std::string(kernel.source.text())}];
+    kernel.registers = compiled.registers, kernel.spill_bytes = compiled.spill_bytes;
+    kernel.static_shared_bytes = compiled.static_shared_bytes;
+  }
+  check_plugins_fit(plan, target);
   plan.driver_version = driver_version;
   if (tuned) plan.tuned_on = device_info(*environment.device).name;
   return plan;

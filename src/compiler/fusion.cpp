@@ -40,4 +40,22 @@ std::vector<int> find_epilogue_hosts(const Graph& graph) {
   return hosts;
 }
 
+std::string why_not_fused(const Graph& graph, const Uses& uses, const Node& map) {
+  const auto latest = std::ranges::max_element(map.inputs, {}, [&](ValueId input) { return uses.producer[input]; });
+  if (latest == map.inputs.end() || uses.producer[*latest] < 0) return {};
+  const Node& producer = graph.nodes[uses.producer[*latest]];
+  const std::string_view kind = name_of(producer.op);
+  const auto cause = [&]() -> std::string {
+    if (!has_epilogue(producer) && !producer.as<Map>()) return format("the {} takes no epilogue", kind);
+    if (uses.is_output[*latest]) return "its result is an output";
+    if (const size_t readers = uses.consumers[*latest].size(); readers > 1)
+      return format("its result has {} readers", readers);
+    if (is_fetched(map, *latest)) return "its result is read in another order";
+    if (graph[*latest].shape != graph[map.output()].shape) return "its result is broadcast";
+    return "the two expressions were kept apart for their size or their types";
+  };
+  return format("not fused with {}: {}", producer.origins.empty() ? std::string(kind) : quote(producer.origins.back()),
+                cause());
+}
+
 }  // namespace tenon

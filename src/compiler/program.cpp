@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "compiler/dataflow.h"
 #include "compiler/memory.h"
 #include "ir/host_steps.h"
 
@@ -77,6 +78,7 @@ Program link_program(std::string name, const ProgramSchedule& schedule, std::spa
       program.steps.back().dependencies = std::move(dependencies);
     }
   }
+  record_dataflow(schedule, memories, program);
   return program;
 }
 

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "compiler/fusion.h"
 #include "compiler/layout.h"
+#include "compiler/plugin_tasks.h"
 #include "compiler/stages.h"
 #include "kernels/candidate.h"
 #include "kernels/packing.h"
@@ -58,7 +59,8 @@ class Scheduler {
     for (size_t i = 0; i < graph_.nodes.size(); ++i)
       if (!deferred[i]) add_node(graph_.nodes[i], hosts[i] < 0 ? nullptr : &graph_.nodes[hosts[i]]);
     origins_.clear();
-    for (size_t i = 0; i < outputs.size(); ++i) copy(*views_[graph_.outputs[i].value], outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) 
+ copy(*views_[graph_.outputs[i].value], outputs[i], "the output could not be written in place");
     return std::move(schedule_);
   }
 
@@ -117,25 +119,26 @@ class Scheduler {
     if (product(task.output.shape).max() > 0) schedule_.tasks.push_back(std::move(task));
   }
 
-  void copy(const View& from, const View& to) {
-    if (!is_same_place(from, to)) add(copy_task(from, to));
+  void copy(const View& from, const View& to, std::string_view cause) {
+    if (!is_same_place(from, to)) add(explained_copy(from, to, cause));
   }
 
   void show_as(ValueId value, const View& view) {
     if (views_[value])
-      copy(view, *views_[value]);
+      copy(view, *views_[value], "this view is needed in an output or a concatenation");
     else
       views_[value] = view;
   }
 
   void add_reshape(const View& x, ValueId y) {
+    constexpr std::string_view kCause = "strides cannot express the reshape in this layout";
     const Shape& shape = graph_[y].shape;
     if (const std::optional<View> view = reshaped(x, shape)) return show_as(y, *view);
     if (const std::optional<View> place = views_[y] ? reshaped(*views_[y], x.shape) : std::nullopt)
-      return copy(x, *place);
+      return copy(x, *place, kCause);
     const View dense =
         allocate(x.dtype, x.shape, reshaped_strides(shape, strides_[y], x.shape).value_or(row_major_strides(x.shape)));
-    copy(x, dense);
+    copy(x, dense, kCause);
     show_as(y, reshaped(dense, shape).value());
   }
 
@@ -161,7 +164,7 @@ class Scheduler {
       staged.constant = pack(view, form.dtype, typical(strides), max_extent(staged));
     } else {
       staged = allocate(form.dtype, view.shape, strides);
-      copy(view, staged);
+      copy(view, staged, view.dtype == form.dtype ? "the tensor cores need another layout" : "the tensor cores need another type");
     }
     return staged;
   }
@@ -204,6 +207,14 @@ class Scheduler {
     });
   }
 
+  void add_plugin(const Node& node) {
+    std::vector<View> inputs(node.inputs.size());
+    std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId input) { return *views_[input]; });
+    const View output = home_of(node.output());
+    for (Task& task : plugin_tasks(*node.as<Custom>(), inputs, output, std::bind_front(&Scheduler::allocate, this)))
+      add(std::move(task));
+  }
+
   void add_node(const Node& node, const Node* host) {
     origins_ = host ? host->origins : std::vector<std::string>();
     for (const std::string& origin : node.origins)
@@ -216,12 +227,20 @@ class Scheduler {
       return show_as(y, sliced(*views_[node.inputs[0]], *slice, graph_[y].shape));
     if (node.as<Concat>()) {
       const std::vector<View> parts = parts_of(node);
-      for (size_t i = 0; i < parts.size(); ++i) copy(*views_[node.inputs[i]], parts[i]);
+      for (size_t i = 0; i < parts.size(); ++i) 
+ copy(*views_[node.inputs[i]], parts[i], "this part of the concatenation has a place of its own");
       return;
+    }
+    if (node.as<Custom>()) return add_plugin(node);
+    if (const auto* unpack = node.as<Unpack>()) {
+      const View view = unpacked(*views_[node.inputs[0]], *unpack, graph_[y].shape);
+      return view.dtype == graph_[y].dtype ? show_as(y, view) : copy(view, home_of(y), "the plugin gives another type");
     }
     const Map* const map = node.as<Map>();
     Task task = host ? primitive_task(*host) : map ? Task{.op = node.op, .epilogue = map->expr} : primitive_task(node);
     if (map) append_map(task, node, host ? std::optional(host->output()) : std::nullopt);
+    if (std::string remark = map && !host ? why_not_fused(graph_, uses_, node) : ""; !remark.empty())
+      task.remarks.push_back(std::move(remark));
     task.output = home_of(y);
     for (Task& stage : stages_of(std::move(task), target_, std::bind_front(&Scheduler::allocate, this)))
       add(std::move(stage));

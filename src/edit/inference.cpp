@@ -22,7 +22,7 @@ int64_t bound_of(const std::vector<Extent>& shape, size_t axis) {
 }
 
 SourceModel source_without_nodes(const Model& model) {
-  Model bare{.name = model.name, .opsets = model.opsets, .functions = model.functions};
+  Model bare{.name = model.name, .opsets = model.opsets, .metadata = model.metadata, .functions = model.functions};
   bare.graph.initializers = model.graph.initializers;
   return share_source(bare);
 }

@@ -37,8 +37,9 @@ class Decoder {
 
   template <class Stored>
   auto read_all(const flatbuffers::Vector<flatbuffers::Offset<Stored>>* items) {
-    consume(items->size() * sizeof(flatbuffers::uoffset_t));
     std::vector<decltype(read(*items->Get(0)))> result;
+    if (items == nullptr) return result;
+    consume(items->size() * sizeof(flatbuffers::uoffset_t));
     for (const Stored* item : *items) result.push_back(read(*item));
     return result;
   }
@@ -104,6 +105,12 @@ class Decoder {
     return Scalar{read(*scalar->value()), scalar->bytes()};
   }
 
+  TensorInfo read(const stored::TensorInfo& tensor) {
+    return {tensor.buffer(), read_dtype(tensor.dtype()), read_all(tensor.shape()), read_all(tensor.writers())};
+  }
+
+  BufferInfo read(const stored::BufferInfo& buffer) { return {read(*buffer.start()), buffer.bytes()}; }
+
   StepInfo read(const stored::StepInfo& info) {
     return {.name = read(*info.name()),
             .variant = read(*info.variant()),
@@ -112,7 +119,8 @@ class Decoder {
             .bytes = info.bytes(),
             .tuned_us = info.tuned_us(),
             .precision = info.precision() != nullptr ? read(*info.precision()) : "",
-            .remarks = info.remarks() != nullptr ? read_all(info.remarks()) : std::vector<std::string>()};
+            .remarks = read_all(info.remarks()),
+ .tensors = read_all(info.tensors())};
   }
 
   Step read(const stored::Step& step) {
@@ -150,13 +158,18 @@ class Decoder {
             .signature = {symbols_, read_all(program.inputs()), read_all(program.outputs())},
             .arena_bytes = program.arena_bytes(),
             .steps = read_all(program.steps()),
-            .script = program.script() != nullptr ? read_all(program.script()) : std::vector<HostStep>()};
+            .script = read_all(program.script()),
+ .buffers = read_all(program.buffers())};
+  }
+
+  Bytes share(const flatbuffers::Vector<uint8_t>* bytes) {
+    if (bytes == nullptr) return {};
+    consume(bytes->size());
+    return {bytes_.owner(), std::as_bytes(std::span(bytes->data(), bytes->size()))};
   }
 
   Kernel read(const stored::Kernel& kernel) {
-    const auto image = std::as_bytes(std::span(kernel.image()->data(), kernel.image()->size()));
-    consume(image.size());
-    return {read(*kernel.entry()), Bytes(bytes_.owner(), image)};
+    return {read(*kernel.entry()), share(kernel.image()), share(kernel.source()), kernel.registers(), kernel.spill_bytes(), kernel.static_shared_bytes()};
   }
 
   Plan read(const stored::Plan& plan) {

@@ -37,6 +37,17 @@ class Encoder {
     return builder_.CreateVector(offsets);
   }
 
+  /// Leaves the field out if it is empty.
+  template <class Range>
+  auto write_any(const Range& items) {
+    return items.empty() ? decltype(write_all(items))() : write_all(items);
+  }
+
+  Offset<flatbuffers::Vector<uint8_t>> write(const Bytes& bytes) {
+    make_room(bytes.size());
+    return builder_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  }
+
   Offset<flatbuffers::String> write(const std::string& text) {
     make_room(text.size());
     return builder_.CreateString(text);
@@ -86,6 +97,16 @@ class Encoder {
     return stored::CreateArgument(builder_, stored::Value::Scalar, value.Union());
   }
 
+  Offset<stored::TensorInfo> write(const TensorInfo& tensor) {
+    const auto shape = write_all(tensor.shape);
+    return stored::CreateTensorInfo(builder_, tensor.buffer, static_cast<uint8_t>(tensor.dtype), shape,
+                                    builder_.CreateVector(tensor.writers));
+  }
+
+  Offset<stored::BufferInfo> write(const BufferInfo& buffer) {
+    return stored::CreateBufferInfo(builder_, write(buffer.start), buffer.bytes);
+  }
+
   Offset<stored::StepInfo> write(const StepInfo& info) {
     const auto name = write(info.name);
     const auto variant = write(info.variant);
@@ -93,7 +114,7 @@ class Encoder {
     const auto precision = write(info.precision);
     const auto remarks = write_all(info.remarks);
     return stored::CreateStepInfo(builder_, name, variant, origins, info.flops, info.bytes, info.tuned_us, precision,
-                                  remarks);
+                                  remarks, write_any(info.tensors));
   }
 
   Offset<stored::Step> write(const Step& step) {
@@ -143,16 +164,15 @@ class Encoder {
     const auto inputs = write_all(program.signature.inputs);
     const auto outputs = write_all(program.signature.outputs);
     const auto steps = write_all(program.steps);
-    Offset<flatbuffers::Vector<Offset<stored::HostStep>>> script;
-    if (!program.script.empty()) script = write_all(program.script);
-    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps, script);
+    const auto script = write_any(program.script);
+    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps, script, write_any(program.buffers));
   }
 
   Offset<stored::Kernel> write(const Kernel& kernel) {
     const auto entry = write(kernel.entry);
-    make_room(kernel.image.size());
-    const auto* image = reinterpret_cast<const uint8_t*>(kernel.image.data());
-    return stored::CreateKernel(builder_, entry, builder_.CreateVector(image, kernel.image.size()));
+    const auto image = write(kernel.image);
+    return stored::CreateKernel(builder_, entry, image, kernel.source.empty() ? 0 : write(kernel.source),
+                                kernel.registers, kernel.spill_bytes, kernel.static_shared_bytes);
   }
 
   Offset<stored::Plan> write(const Plan& plan) {

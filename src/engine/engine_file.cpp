@@ -19,7 +19,10 @@ std::vector<Section> sections_of(const EngineContents& contents) {
   Manifest manifest = {.written_by = std::string(version()), .settings = contents.settings};
   std::vector<Section> sections(1);
   for (uint32_t index = 0; index < contents.plans.size(); ++index) {
-    sections.push_back({SectionKind::kPlan, index, encode(contents.plans[index])});
+    Plan plan = contents.plans[index];
+    if (!contents.source)
+      for (Kernel& kernel : plan.kernels) kernel.source = {};
+    sections.push_back({SectionKind::kPlan, index, encode(plan)});
     sections.push_back({SectionKind::kConstants, index, contents.plans[index].constants});
   }
   if (contents.source) {

@@ -13,7 +13,7 @@ namespace tenon {
 
 /// Everything that an engine file holds.
 struct EngineContents {
-  std::optional<SourceModel> source;  ///< Absent from a stripped engine.
+  std::optional<SourceModel> source;  ///< Absent from a stripped engine, whose kernels are written without theirs.
   /// Text by topic, such as the build options and the preprocessing. The runtime hands it on unread.
   std::map<std::string, std::string> settings;
   std::vector<Plan> plans;

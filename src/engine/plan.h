@@ -53,6 +53,25 @@ using Argument = std::variant<Address, Scalar, TensorMapRecipe>;
 struct Kernel {
   std::string entry;
   Bytes image;  ///< A cubin, or PTX with its closing NUL.
+  // Execution never reads the rest.
+  Bytes source;  ///< The generated text, without the headers that it includes. A stripped engine has none.
+  int registers = 0;  ///< These three are zero for PTX.
+  int spill_bytes = 0;
+  int static_shared_bytes = 0;
+};
+
+/// A tensor that a step reads or writes.
+struct TensorInfo {
+  int buffer = 0;  ///< Among its program's.
+  DType dtype = DType::kF32;
+  Shape shape;
+  std::vector<int> writers;  ///< For one that is read, the earlier steps that wrote some of it.
+};
+
+/// An input, an output or a stretch of the arena. The parts of a concatenation share one.
+struct BufferInfo {
+  Address start;
+  int64_t bytes = 0;  ///< For the largest shapes.
 };
 
 /// What `inspect` and `bench --layers` say of a step. Execution never reads it.
@@ -65,6 +84,7 @@ struct StepInfo {
   double tuned_us = 0;               ///< Zero if it was not timed.
   std::string precision;             ///< What it multiplies in, or else stores, such as "fp16" or "int8".
   std::vector<std::string> remarks;  ///< Why it is not as quick as it might be.
+  std::vector<TensorInfo> tensors;   ///< What it writes, then what it reads other than constants.
 };
 
 /// One kernel launch.
@@ -120,6 +140,7 @@ struct Program {
   std::vector<Step> steps;
   /// What the host does in a run. If it is empty, the host launches all steps at once.
   std::vector<HostStep> script;
+  std::vector<BufferInfo> buffers;  ///< Execution never reads them.
 };
 
 constexpr std::string_view kPreprocessProgram = "preprocess";

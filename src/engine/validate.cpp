@@ -32,6 +32,12 @@ class StepValidator {
     for (const int dependency : step.dependencies)
       require(is_index(dependency, index_), "waits for a step that is not an earlier one");
     for (const Argument& argument : step.arguments) std::visit([&](const auto& value) { check(value); }, argument);
+    for (const TensorInfo& tensor : step.info.tensors) {
+      require(is_index(tensor.buffer, program_.buffers.size()), "names a buffer that does not exist");
+      check(program_.buffers[tensor.buffer].start);
+      for (const int writer : tensor.writers)
+        require(is_index(writer, index_), "reads from a step that is not an earlier one");
+    }
   }
 
  private:

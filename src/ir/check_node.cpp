@@ -5,6 +5,7 @@
 #include "base/frame_descriptor.h"
 #include "ir/graph.h"
 #include "ir/host_steps.h"
+#include "ir/plugin_kernel.h"
 
 namespace tenon {
 namespace {
@@ -337,6 +338,20 @@ class Checker {
     });
     expect(x(3).rank() == 0 && x(4).rank() == 0 && x(5).rank() == 0, "three scalars");
     expect(op.most_candidates > 0, "room for a candidate");
+  }
+
+  void check(const Custom& op) const {
+    expect(node_.inputs.size() == op.kernel->inputs.size(), "{} inputs", op.kernel->inputs.size());
+    for (size_t i = 0; i < node_.inputs.size(); ++i)
+      expect(x(i).shape == op.kernel->inputs[i].shape, "the shapes that its kernel was set up for");
+    expect(y().shape == op.kernel->result_shape(), "the output that its kernel writes");
+  }
+
+  void check(const Unpack& op) const {
+    expect(node_.inputs.size() == 1 && x().dtype == DType::kU8 && x().rank() == 1, "a vector of bytes");
+    expect(op.offset_bytes >= 0 && op.offset_bytes % 16 == 0 &&
+               (product(y().shape) * size_of(op.stored) + op.offset_bytes).max() <= x().shape[0].min(),
+           "an aligned place inside its input");
   }
 
   const Graph& graph_;

@@ -173,6 +173,21 @@ struct Suppress {
   int64_t most_candidates = INT32_MAX;
 };
 
+struct PluginKernel;
+
+/// Launches a user's CUDA kernel (ir/plugin_kernel.h) on the node's inputs. y is the kernel's output or, if it has
+/// several, a uint8 vector that holds them all.
+struct Custom {
+  std::shared_ptr<const PluginKernel> kernel;
+};
+
+/// The dense tensor of `stored` elements, in y's shape, that starts `offset_bytes` (a multiple of 16) into a Custom's
+/// uint8 vector.
+struct Unpack {
+  DType stored = DType::kF32;
+  int64_t offset_bytes = 0;
+};
+
 // The next three are host steps: they set symbols that stand in no input's shape, each within its range or the run
 // fails. Later nodes may use those symbols without reading any output, so a host step is never dropped, and no node
 // moves up past one. A body has a prefix of its graph's symbols; those that it sets mean nothing outside it.
@@ -211,7 +226,7 @@ template <class T>
 constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
 
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
-                        Attention, Scan, Sort, Scatter, Suppress, Measure, If, Loop>;
+                        Attention, Scan, Sort, Scatter, Suppress, Custom, Unpack, Measure, If, Loop>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

@@ -3,6 +3,7 @@
 
 #include "ir/graph.h"
 #include "ir/host_steps.h"
+#include "ir/plugin_kernel.h"
 
 namespace tenon {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 /// In the order of `Op`'s alternatives.
 constexpr auto kOpNames = std::to_array<std::string_view>(
     {"map",      "reshape", "transpose", "slice", "concat", "reduce",  "pool",     "conv",    "matmul", "softmax",
-     "resample", "norm",    "attention", "scan",  "sort",   "scatter", "suppress", "measure", "if",     "loop"});
+     "resample", "norm",    "attention", "scan",  "sort",   "scatter", "suppress", "plugin", "unpack", "measure", "if",     "loop"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -69,6 +70,8 @@ std::string settings(const Suppress& op) {
   constexpr std::string_view kCodings[] = {"corners", "center", "oriented"};
   return format("{} most_candidates={}", kCodings[static_cast<int>(op.coding)], op.most_candidates);
 }
+std::string settings(const Custom& op) { return op.kernel->name; }
+std::string settings(const Unpack& op) { return format("{} offset_bytes={}", name_of(op.stored), op.offset_bytes); }
 std::string settings(const Measure& op) { return format("symbol={}", op.symbol); }
 std::string settings(const If& op) { return op.condition.to_string(); }
 std::string settings(const Loop& op) {

@@ -64,18 +64,18 @@ int largest_before(std::string_view log, std::string_view label) {
   return largest;
 }
 
-/// What a cache entry holds ahead of the image: registers and spilled bytes.
-using Figures = std::array<int32_t, 2>;
+/// What a cache entry holds ahead of the image: registers, spilled bytes and static shared memory.
+using Figures = std::array<int32_t, 3>;
 
 std::string to_entry(const CompiledKernel& kernel) {
-  const Figures figures = {kernel.registers, kernel.spill_bytes};
+  const Figures figures = {kernel.registers, kernel.spill_bytes, kernel.static_shared_bytes};
   return std::string(reinterpret_cast<const char*>(figures.data()), sizeof figures) + kernel.image;
 }
 
 CompiledKernel from_entry(std::string_view entry) {
   Figures figures;
   std::memcpy(figures.data(), entry.data(), sizeof figures);
-  return {std::string(entry.substr(sizeof figures)), figures[0], figures[1]};
+  return {std::string(entry.substr(sizeof figures)), figures[0], figures[1], figures[2]};
 }
 
 }  // namespace
@@ -97,11 +97,11 @@ int Jit::driver_version_needed(std::string_view arch) const {
 const std::string& Jit::fingerprint() const { return state_->fingerprint; }
 
 CompiledKernel Jit::compile(const std::string& source, const std::string& arch) const {
-  const std::string key = format("kernel 1 {} {}\n{}", fingerprint(), content_key(arch), source);
+  const std::string key = format("kernel 2 {} {}\n{}", fingerprint(), content_key(arch), source);
   if (const auto entry = state_->cache.get(key); entry && entry->size() > sizeof(Figures)) return from_entry(*entry);
   Nvrtc::Output output = state_->nvrtc().compile(source, state_->headers, arch, state_->options);
   CompiledKernel kernel = {std::move(output.image), largest_before(output.log, " registers"),
-                           largest_before(output.log, " bytes spill stores")};
+                           largest_before(output.log, " bytes spill stores"), largest_before(output.log, " bytes smem")};
   state_->cache.put(key, to_entry(kernel));
   return kernel;
 }

@@ -16,8 +16,9 @@ struct DeviceHeader {
 
 struct CompiledKernel {
   std::string image;  ///< A cubin, or for a "compute_" architecture PTX with its closing NUL.
-  int registers = 0;  ///< These two are ptxas's figures, so zero for PTX.
+  int registers = 0;  ///< These three are ptxas's figures, so zero for PTX.
   int spill_bytes = 0;
+  int static_shared_bytes = 0;
 };
 
 /// NVRTC behind a cache keyed by all that shapes the result. Safe to call from many threads.
@@ -34,7 +35,7 @@ class Jit {
   /// Changes whenever NVRTC, its options or any header does: for the keys of other caches.
   const std::string& fingerprint() const;
 
-  /// Throws kUnsupported if this NVRTC does not know `arch`, and kInternal with the log if the source has errors.
+  /// Throws kUnsupported if this NVRTC does not know `arch`, and kInternal if the source has errors: a line of ours, then NVRTC's log.
   CompiledKernel compile(const std::string& source, const std::string& arch) const;
 
  private:

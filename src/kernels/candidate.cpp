@@ -13,6 +13,8 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
     add_transpose(task, target, candidates);
   } else if (std::holds_alternative<Suppress>(task.op)) {
     add_suppress(task, target, candidates);
+  } else if (std::holds_alternative<Custom>(task.op)) {
+    add_plugin(task, target, candidates);
   } else if (std::holds_alternative<Pool>(task.op)) {
     add_pool(task, target, candidates);
   } else if (std::holds_alternative<Reduce>(task.op)) {

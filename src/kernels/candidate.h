@@ -29,6 +29,7 @@ struct Launch {
   /// arena's space, and an element of `constants` in the constants' space.
   Step step;
   std::vector<PackedConstant> constants;
+  std::string plugin;  ///< The operator, if the source is a user's.
 };
 
 struct Candidate {

@@ -20,6 +20,7 @@ void add_transpose(const Task& task, const Target& target, Candidates& candidate
 void add_depthwise(const Task& task, const Target& target, Candidates& candidates);
 void add_attention(const Task& task, const Target& target, Candidates& candidates);
 void add_suppress(const Task& task, const Target& target, Candidates& candidates);
+void add_plugin(const Task& task, const Target& target, Candidates& candidates);
 void add_direct_product(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);

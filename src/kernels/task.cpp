@@ -1,6 +1,7 @@
 #include "kernels/task.h"
 
 #include "base/format.h"
+#include "ir/plugin_kernel.h"
 #include "kernels/gemm.h"
 
 namespace tenon {
@@ -22,7 +23,9 @@ std::string precision_of(const Task& task) {
     case Multiply::kBF16: return "bf16";
     case Multiply::kExact: break;
   }
-  const DType dtype = task.is_scaled_product() ? task.inputs[0].dtype : task.output.dtype;
+  DType dtype = task.is_scaled_product() ? task.inputs[0].dtype : task.output.dtype;
+  if (const auto* plugin = std::get_if<Custom>(&task.op); plugin && plugin->kernel->is_packed())
+    dtype = plugin->kernel->outputs.front().dtype;
   if (dtype == DType::kBF16) return "bf16";
   if (is_float(dtype)) return format("fp{}", 8 * size_of(dtype));
   return std::string(is_8_bit_number(dtype) ? "int8" : name_of(dtype));
@@ -35,8 +38,14 @@ Task copy_task(const View& from, const View& to) {
   return {.op = Map{value}, .epilogue = value, .sides = {from}, .result = value.type(), .output = to};
 }
 
+Task explained_copy(const View& from, const View& to, std::string_view cause) {
+  Task task = copy_task(from, to);
+  task.remarks = {format("copied because {}", cause)};
+  return task;
+}
+
 StepInfo describe(const Task& task) {
-  StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins};
+  StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins, .remarks = task.remarks};
   const Shape& shape = task.output.shape;
   info.precision = precision_of(task);
   info.bytes = count_of(task.output) * size_of(task.output.dtype);
@@ -58,6 +67,8 @@ StepInfo describe(const Task& task) {
   } else if (std::holds_alternative<Attention>(task.op)) {
     const double keys = static_cast<double>(task.inputs[1].shape[2].typical());
     info.flops = 2 * keys * (count_of(task.inputs[0]) + count_of(task.output));
+  } else if (const auto* plugin = std::get_if<Custom>(&task.op)) {
+    info.name += " " + plugin->kernel->name;
   } else if (const auto* pool = std::get_if<Pool>(&task.op)) {
     info.name += " " + window_text(pool->window);
   } else if (std::holds_alternative<Map>(task.op) && task.epilogue->kind == Expr::Kind::kInput) {

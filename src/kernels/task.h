@@ -24,6 +24,7 @@ struct Task {
   /// An input that an earlier task fills with zeros and that no other task reads. The kernel may write over it.
   std::optional<int> scratch;
   int64_t span = 0;  ///< For a stage of a Sort: see stages.h.
+  std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.
 
   bool is_scaled_product() const {
     return (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op)) && inputs.size() == 4;
@@ -32,6 +33,8 @@ struct Task {
 
 /// Copies `from` to `to`, which has its shape, converting the elements.
 Task copy_task(const View& from, const View& to);
+/// The same, with a remark that gives its cause.
+Task explained_copy(const View& from, const View& to, std::string_view cause);
 
 /// The task's name, origins, arithmetic and traffic.
 StepInfo describe(const Task& task);

@@ -66,7 +66,7 @@ void Folder::catch_up() {
 
 void Folder::classify(int node_index) {
   const Node& node = graph_.nodes[node_index];
-  Source source = is_host_step(node) ? Source::kRun : Source::kConstants;
+  Source source = is_host_step(node) || node.as<Custom>() ? Source::kRun : Source::kConstants;
   for (const ValueId input : node.inputs) source = std::max(source, known_[input].source);
   if (source == Source::kConstants && mentions_symbols(graph_, node)) source = Source::kSymbols;
   for (const ValueId output : node.outputs) known_[output] = {.source = source, .producer = node_index};

@@ -7,6 +7,7 @@
 #include "onnx/importer.h"
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
+#include "onnx/plugin_text.h"
 #include "onnx/range_search.h"
 
 namespace tenon {
@@ -121,6 +122,9 @@ ImportedModel import_model(const SourceModel& source, const ImportOptions& optio
     fail(ErrorCode::kInvalidFile, "the model {} has no outputs. Export it again", quote(source.name));
   onnx::require_supported_operators(model);
   std::vector<std::string> notices;
+  for (const auto& [key, text] : model.metadata)
+    if (key.starts_with(onnx::kPluginKeyPrefix))
+      notices.push_back(format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
   const std::vector<onnx::SettledInput> inputs =
       onnx::settle_inputs(model.graph, onnx::with_recorded_size(model, options, notices), notices);
   ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized) {

@@ -2,6 +2,7 @@
 
 #include "onnx/node_order.h"
 #include "onnx/operators.h"
+#include "onnx/plugins.h"
 
 namespace tenon::onnx {
 namespace {
@@ -74,7 +75,17 @@ void Importer::lower_node(Scope& scope, const NodeDef& node) {
   std::vector<Operand> inputs, outputs;
   inputs.reserve(node.inputs.size());
   for (const std::string& name : node.inputs) inputs.push_back(look_up(scope, name));
-  if (const FunctionDef* function = model_.function_for(node)) {
+  const FunctionDef* const function = model_.function_for(node);
+  if (const std::string* text = model_.plugin_for(node)) {
+    Lowering lowering(*this, scope, node, std::move(inputs));
+    const Composer composer = [&](std::span<const ValueId> operands, Attributes attributes) {
+      NodeDef caller = node;
+      caller.attributes = std::move(attributes);
+      return compose(*function, scope, caller, operands);
+    };
+    lower_plugin(lowering, parse_plugin(*text), function ? composer : Composer());
+    outputs = lowering.finish();
+  } else if (function) {
     outputs = call(*function, scope, node, inputs);
   } else {
     const Operator* op = find_operator(node, scope.opset);
@@ -107,6 +118,28 @@ std::vector<Operand> Importer::call(const FunctionDef& function, const Scope& ca
   for (size_t i = 0; i < body.inputs.size(); ++i)
     scope.values[body.inputs[i].name] = i < inputs.size() ? inputs[i] : Operand();
   return lower_graph(scope);
+}
+
+Graph Importer::compose(const FunctionDef& function, const Scope& caller, const NodeDef& node,
+                        std::span<const ValueId> inputs) {
+  Graph body{.symbols = graph_.symbols};
+  Builder builder(body);
+  std::vector<Operand> operands;
+  for (const ValueId input : inputs) {
+    const Value& value = graph_[input];
+    const ValueId port = builder.input(std::to_string(operands.size()), value.dtype, value.shape);
+    operands.emplace_back(value.constant ? builder.constant(*value.constant) : port);
+  }
+  Importer inner(model_, source_, body, nullptr);
+  inner.depth_ = depth_, inner.steps_ = steps_;
+  for (const Operand& output : inner.call(function, caller, node, operands)) {
+    if (!std::holds_alternative<ValueId>(output))
+      fail(ErrorCode::kUnsupported, "an output of its composition is not a tensor");
+    builder.output(std::to_string(body.outputs.size()), std::get<ValueId>(output));
+  }
+  inner.folder().finish();
+  steps_ = inner.steps_;
+  return body;
 }
 
 std::optional<Dim> Importer::widened_batch(ValueId x) {

@@ -54,6 +54,8 @@ class Importer {
   void lower_node(Scope& scope, const NodeDef& node);
   std::vector<Operand> call(const FunctionDef& function, const Scope& caller, const NodeDef& node,
                             const std::vector<Operand>& inputs);
+  /// The call as a graph of its own, whose inputs stand for `inputs`.
+  Graph compose(const FunctionDef& function, const Scope& caller, const NodeDef& node, std::span<const ValueId> inputs);
 
   const ModelDef& model_;
   const SourceModel& source_;

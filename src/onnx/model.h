@@ -84,6 +84,8 @@ struct ModelDef {
 
   /// The model's own function that `node` calls, or null.
   const FunctionDef* function_for(const NodeDef& node) const;
+  /// The CUDA source that the metadata holds for the node's operator, or null.
+  const std::string* plugin_for(const NodeDef& node) const;
 };
 
 /// Throws kInvalidFile, calling the file `name`, if the bytes are not a whole ONNX model.

@@ -70,7 +70,7 @@ void require_supported_operators(const ModelDef& model) {
       for (const GraphDef* subgraph : subgraphs_of(*node)) pending.emplace_back(subgraph, opset);
       if (const FunctionDef* function = model.function_for(*node)) {
         if (functions_seen.insert(function).second) pending.emplace_back(&function->body, function->opset);
-      } else if (!find_operator(*node, opset)) {
+      } else if (!model.plugin_for(*node) && !find_operator(*node, opset)) {
         unsupported[describe_unsupported(*node, opset)].push_back(node->name);
       }
     }
@@ -79,8 +79,8 @@ void require_supported_operators(const ModelDef& model) {
   std::string list;
   for (const auto& [op, nodes] : unsupported) list += tenon::format("  {}: {}\n", op, describe_nodes(nodes));
   fail(ErrorCode::kUnsupported,
-       "the model uses operators that Tenon does not support:\n{}Export it without them. docs/operators.md lists the "
-       "operators and opsets that are supported",
+       "the model uses operators that Tenon does not support:\n{}Export it without them, or define them with --plugin. "
+       "docs/operators.md lists the operators and opsets that are supported",
        list);
 }
 

@@ -38,7 +38,7 @@ std::vector<bool> find_fixed(const Graph& graph, const NodeTest& is_kept) {
   for (size_t id = 0; id < fixed.size(); ++id) fixed[id] = graph.values[id].constant.has_value();
   for (const Node& node : graph.nodes)
     fixed[node.output()] = std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return fixed[id]; }) &&
-                           !mentions_symbol(graph, node) && !(is_kept && is_kept(node));
+                           !mentions_symbol(graph, node) && !node.as<Custom>() && !(is_kept && is_kept(node));
   return fixed;
 }
 

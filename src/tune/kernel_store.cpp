@@ -18,8 +18,16 @@ std::span<const DeviceHeader> device_headers() {
 
 void KernelStore::compile(std::span<const Launch* const> launches, const Progress& progress) {
   try_to_compile(launches, progress);
-  for (const Launch* launch : launches)
-    if (const std::exception_ptr& failure = (*this)[*launch].failure) std::rethrow_exception(failure);
+  for (const Launch* launch : launches) {
+    try {
+      if (const std::exception_ptr& failure = (*this)[*launch].failure) std::rethrow_exception(failure);
+    } catch (const Error& error) {
+      if (launch->plugin.empty()) throw;
+      const std::string_view message = error.what(), log = message.substr(message.find('\n') + 1);
+      fail(ErrorCode::kInvalidArgument, "the plugin {} does not compile for {}:\n{}", quote(launch->plugin), arch_,
+           log.substr(0, std::min(log.rfind("\n\n"), log.find_last_not_of('\n') + 1)));
+    }
+  }
 }
 
 void KernelStore::try_to_compile(std::span<const Launch* const> launches, const Progress& progress) {
@@ -36,7 +44,7 @@ void KernelStore::try_to_compile(std::span<const Launch* const> launches, const 
   parallel_for(std::ssize(missing), [&](int64_t i) {
     try {
       CompiledKernel kernel = jit_.compile(missing[i]->first, arch_);
-      missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes};
+      missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes, kernel.registers, kernel.static_shared_bytes};
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kInternal) throw;
       missing[i]->second.failure = std::current_exception();

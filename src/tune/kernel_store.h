@@ -22,6 +22,8 @@ class KernelStore {
   struct Entry {
     Bytes image;
     int spill_bytes = 0;
+    int registers = 0;
+    int static_shared_bytes = 0;
     std::exception_ptr failure;
   };
 

@@ -36,7 +36,7 @@ Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tens
                   std::span<const Address> buffers) {
   Step step = launch.step;
   const auto [kernel, added] = kernels_.try_emplace(launch.source, static_cast<int>(plan_.kernels.size()));
-  if (added) plan_.kernels.push_back({launch.entry, image});
+  if (added) plan_.kernels.push_back({launch.entry, image, Bytes::own(launch.source)});
   step.kernel = kernel->second;
   plan_.shared_bytes = std::max(plan_.shared_bytes, step.shared_bytes);
   for (Argument& argument : step.arguments) {
