@@ -76,7 +76,9 @@ class Recorder {
 
   TensorInfo tensor_of(size_t part, const View& view) {
     const auto [found, added] = numbers_.try_emplace(identity_of(part, view.buffer), std::ssize(program_.buffers));
-    if (added) program_.buffers.push_back({memories_[part].buffers[view.buffer], schedule_.parts[part].buffers[view.buffer].bytes});
+    if (added)
+      program_.buffers.push_back(
+          {memories_[part].buffers[view.buffer], schedule_.parts[part].buffers[view.buffer].bytes});
     int64_t& bytes = program_.buffers[found->second].bytes;
     if (schedule_.parts[part].buffers[view.buffer].space != Address::Space::kArena)
       bytes = std::max(bytes, max_extent(view) * size_of(view.dtype));

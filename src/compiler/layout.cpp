@@ -37,7 +37,8 @@ Shape natural_strides(const Graph& graph, const Node& node, const std::vector<Sh
   if (const auto* transpose = node.as<Transpose>())
     return transposed({.shape = graph[node.inputs[0]].shape, .strides = strides[node.inputs[0]]}, transpose->perm)
         .strides;
-  std::optional<ValueId> leader = node.as<MatMul>() || node.as<Custom>() || node.as<Unpack>() ? std::nullopt : leading_input(graph, node);
+  std::optional<ValueId> leader =
+      node.as<MatMul>() || node.as<Custom>() || node.as<Unpack>() ? std::nullopt : leading_input(graph, node);
   if (node.as<Attention>()) leader = node.inputs[0];
   return leader ? strides_like(shape, graph[*leader].shape, strides[*leader]) : row_major_strides(shape);
 }

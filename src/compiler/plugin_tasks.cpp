@@ -62,8 +62,9 @@ void check_plugins_fit(const Plan& plan, const Target& target) {
     for (const Step& step : program.steps) {
       const int bytes = step.shared_bytes + plan.kernels[step.kernel].static_shared_bytes;
       if (step.info.variant != "plugin" || bytes <= target.shared_bytes) continue;
-      fail(ErrorCode::kInvalidArgument, "{} needs {} bytes of shared memory, and a block on {} may have {}. Ask for less",
-           step.info.name, bytes, target.arch, target.shared_bytes);
+      fail(ErrorCode::kInvalidArgument,
+           "{} needs {} bytes of shared memory, and a block on {} may have {}. Ask for less", step.info.name, bytes,
+           target.arch, target.shared_bytes);
     }
   }
 }

@@ -59,8 +59,8 @@ class Scheduler {
     for (size_t i = 0; i < graph_.nodes.size(); ++i)
       if (!deferred[i]) add_node(graph_.nodes[i], hosts[i] < 0 ? nullptr : &graph_.nodes[hosts[i]]);
     origins_.clear();
-    for (size_t i = 0; i < outputs.size(); ++i) 
- copy(*views_[graph_.outputs[i].value], outputs[i], "the output could not be written in place");
+    for (size_t i = 0; i < outputs.size(); ++i)
+      copy(*views_[graph_.outputs[i].value], outputs[i], "the output could not be written in place");
     return std::move(schedule_);
   }
 
@@ -164,7 +164,8 @@ class Scheduler {
       staged.constant = pack(view, form.dtype, typical(strides), max_extent(staged));
     } else {
       staged = allocate(form.dtype, view.shape, strides);
-      copy(view, staged, view.dtype == form.dtype ? "the tensor cores need another layout" : "the tensor cores need another type");
+      copy(view, staged,
+           view.dtype == form.dtype ? "the tensor cores need another layout" : "the tensor cores need another type");
     }
     return staged;
   }
@@ -227,8 +228,8 @@ class Scheduler {
       return show_as(y, sliced(*views_[node.inputs[0]], *slice, graph_[y].shape));
     if (node.as<Concat>()) {
       const std::vector<View> parts = parts_of(node);
-      for (size_t i = 0; i < parts.size(); ++i) 
- copy(*views_[node.inputs[i]], parts[i], "this part of the concatenation has a place of its own");
+      for (size_t i = 0; i < parts.size(); ++i)
+        copy(*views_[node.inputs[i]], parts[i], "this part of the concatenation has a place of its own");
       return;
     }
     if (node.as<Custom>()) return add_plugin(node);

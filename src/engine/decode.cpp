@@ -120,7 +120,7 @@ class Decoder {
             .tuned_us = info.tuned_us(),
             .precision = info.precision() != nullptr ? read(*info.precision()) : "",
             .remarks = read_all(info.remarks()),
- .tensors = read_all(info.tensors())};
+            .tensors = read_all(info.tensors())};
   }
 
   Step read(const stored::Step& step) {
@@ -159,7 +159,7 @@ class Decoder {
             .arena_bytes = program.arena_bytes(),
             .steps = read_all(program.steps()),
             .script = read_all(program.script()),
- .buffers = read_all(program.buffers())};
+            .buffers = read_all(program.buffers())};
   }
 
   Bytes share(const flatbuffers::Vector<uint8_t>* bytes) {
@@ -169,7 +169,8 @@ class Decoder {
   }
 
   Kernel read(const stored::Kernel& kernel) {
-    return {read(*kernel.entry()), share(kernel.image()), share(kernel.source()), kernel.registers(), kernel.spill_bytes(), kernel.static_shared_bytes()};
+    return {read(*kernel.entry()), share(kernel.image()), share(kernel.source()),
+            kernel.registers(),    kernel.spill_bytes(),  kernel.static_shared_bytes()};
   }
 
   Plan read(const stored::Plan& plan) {

@@ -165,7 +165,8 @@ class Encoder {
     const auto outputs = write_all(program.signature.outputs);
     const auto steps = write_all(program.steps);
     const auto script = write_any(program.script);
-    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps, script, write_any(program.buffers));
+    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps, script,
+                                 write_any(program.buffers));
   }
 
   Offset<stored::Kernel> write(const Kernel& kernel) {

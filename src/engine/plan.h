@@ -54,7 +54,7 @@ struct Kernel {
   std::string entry;
   Bytes image;  ///< A cubin, or PTX with its closing NUL.
   // Execution never reads the rest.
-  Bytes source;  ///< The generated text, without the headers that it includes. A stripped engine has none.
+  Bytes source;       ///< The generated text, without the headers that it includes. A stripped engine has none.
   int registers = 0;  ///< These three are zero for PTX.
   int spill_bytes = 0;
   int static_shared_bytes = 0;

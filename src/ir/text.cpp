@@ -10,8 +10,9 @@ namespace {
 
 /// In the order of `Op`'s alternatives.
 constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"map",      "reshape", "transpose", "slice", "concat", "reduce",  "pool",     "conv",    "matmul", "softmax",
-     "resample", "norm",    "attention", "scan",  "sort",   "scatter", "suppress", "plugin", "unpack", "measure", "if",     "loop"});
+    {"map",      "reshape", "transpose", "slice",   "concat",    "reduce", "pool", "conv",
+     "matmul",   "softmax", "resample",  "norm",    "attention", "scan",   "sort", "scatter",
+     "suppress", "plugin",  "unpack",    "measure", "if",        "loop"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {

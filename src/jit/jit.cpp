@@ -101,7 +101,8 @@ CompiledKernel Jit::compile(const std::string& source, const std::string& arch) 
   if (const auto entry = state_->cache.get(key); entry && entry->size() > sizeof(Figures)) return from_entry(*entry);
   Nvrtc::Output output = state_->nvrtc().compile(source, state_->headers, arch, state_->options);
   CompiledKernel kernel = {std::move(output.image), largest_before(output.log, " registers"),
-                           largest_before(output.log, " bytes spill stores"), largest_before(output.log, " bytes smem")};
+                           largest_before(output.log, " bytes spill stores"),
+                           largest_before(output.log, " bytes smem")};
   state_->cache.put(key, to_entry(kernel));
   return kernel;
 }

@@ -35,7 +35,8 @@ class Jit {
   /// Changes whenever NVRTC, its options or any header does: for the keys of other caches.
   const std::string& fingerprint() const;
 
-  /// Throws kUnsupported if this NVRTC does not know `arch`, and kInternal if the source has errors: a line of ours, then NVRTC's log.
+  /// Throws kUnsupported if this NVRTC does not know `arch`, and kInternal if the source has errors: a line of ours,
+  /// then NVRTC's log.
   CompiledKernel compile(const std::string& source, const std::string& arch) const;
 
  private:

@@ -41,8 +41,8 @@ std::string setting_line(const PluginKernel::Setting& setting) {
   };
   const auto integer = [](int64_t number) { return literal(DType::kI64, 0, number); };
   const std::string numbers = is_real ? join(to_doubles(value), ", ", real) : join(to_integers(value), ", ", integer);
-  return format("  [[maybe_unused]] {} {} {}{} = {{{}}};", is_finite ? "constexpr" : "const",
-                users_type(value.dtype()), setting.name, value.rank() > 0 ? "[]" : "", numbers);
+  return format("  [[maybe_unused]] {} {} {}{} = {{{}}};", is_finite ? "constexpr" : "const", users_type(value.dtype()),
+                setting.name, value.rank() > 0 ? "[]" : "", numbers);
 }
 
 Launch generate_plugin(const Task& task) {
@@ -53,8 +53,8 @@ Launch generate_plugin(const Task& task) {
   KernelWriter writer("plugin", task);
   writer.line("DEVICE void run() const {");
   const auto declare_pointer = [&](std::string_view qualifier, const PluginKernel::Operand& operand, const View& view) {
-    writer.line(format("  [[maybe_unused]] auto* const {} = reinterpret_cast<{}{}*>(this->{});", operand.name, qualifier,
-                       type_of(operand), writer.pointer(view)));
+    writer.line(format("  [[maybe_unused]] auto* const {} = reinterpret_cast<{}{}*>(this->{});", operand.name,
+                       qualifier, type_of(operand), writer.pointer(view)));
   };
   for (size_t i = 0; i < kernel.inputs.size(); ++i) declare_pointer("const ", kernel.inputs[i], task.inputs[i]);
   for (const PluginKernel::Operand& output : kernel.outputs) {
@@ -63,11 +63,13 @@ Launch generate_plugin(const Task& task) {
     declare_pointer("", output, place);
   }
   for (const auto& [name, size] : kernel.sizes) {
-    writer.line(size.is_constant() ? format("  [[maybe_unused]] constexpr ::int64_t {} = {};", name, size.constant())
-                                   : format("  [[maybe_unused]] const ::int64_t {} = this->{};", name, writer.size(size)));
+    writer.line(size.is_constant()
+                    ? format("  [[maybe_unused]] constexpr ::int64_t {} = {};", name, size.constant())
+                    : format("  [[maybe_unused]] const ::int64_t {} = this->{};", name, writer.size(size)));
   }
   for (const PluginKernel::Setting& setting : kernel.settings) writer.line(setting_line(setting));
-  for (const PluginKernel::TypeName& type : kernel.types) writer.line(format("  using {} = {};", type.name, type_of(type)));
+  for (const PluginKernel::TypeName& type : kernel.types)
+    writer.line(format("  using {} = {};", type.name, type_of(type)));
   writer.line(kernel.call);
   writer.line("#line 1 \"generated.cu\"\n  }");
 
@@ -81,7 +83,8 @@ Launch generate_plugin(const Task& task) {
 
 void add_plugin(const Task& task, const Target& target, Candidates& candidates) {
   // Being its task's generic kernel and its only one, it is never tried on made-up data.
-  candidates.push_back({"plugin", kLaunchUs + traffic_us(task, target), true, [&task] { return generate_plugin(task); }});
+  candidates.push_back(
+      {"plugin", kLaunchUs + traffic_us(task, target), true, [&task] { return generate_plugin(task); }});
 }
 
 }  // namespace tenon

@@ -124,7 +124,8 @@ ImportedModel import_model(const SourceModel& source, const ImportOptions& optio
   std::vector<std::string> notices;
   for (const auto& [key, text] : model.metadata)
     if (key.starts_with(onnx::kPluginKeyPrefix))
-      notices.push_back(format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
+      notices.push_back(
+          format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
   const std::vector<onnx::SettledInput> inputs =
       onnx::settle_inputs(model.graph, onnx::with_recorded_size(model, options, notices), notices);
   ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized) {

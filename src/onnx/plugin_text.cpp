@@ -13,9 +13,8 @@ using Kind = SizeRule::Kind;
 constexpr size_t kLongestDeclaration = 1000;
 constexpr size_t kMostNames = 256;
 /// What device/plugin.cuh stands in for.
-constexpr std::string_view kBuiltInHeaders[] = {"cuda.h",   "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h",
-                                                "stdint.h", "cstdint",        "math.h",      "cmath",
-                                                "float.h",  "cfloat"};
+constexpr std::string_view kBuiltInHeaders[] = {"cuda.h",  "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "stdint.h",
+                                                "cstdint", "math.h",         "cmath",       "float.h",     "cfloat"};
 
 std::optional<DType> element_type(const std::string& name) {
   static const std::map<std::string, DType> kCNames = {
@@ -39,7 +38,8 @@ class Parser {
     plugin_.source = line_directive(line_, file_);
     for (; !text.empty(); ++line_) read_line(next_line(text));
     for (const auto& [missing, example] :
-         {std::pair{plugin_.name.empty(), "operator com.example.Name"}, {plugin_.outputs.empty(), "output float y[n]"},
+         {std::pair{plugin_.name.empty(), "operator com.example.Name"},
+          {plugin_.outputs.empty(), "output float y[n]"},
           {plugin_.call.empty(), "launch kernel<<<ceil_div(n, 256), 256>>>(x, y, n)"}}) {
       if (missing) fail(ErrorCode::kInvalidFile, "{} lacks a line such as `// tenon: {}`", quote(file_), example);
     }
@@ -79,9 +79,10 @@ class Parser {
     tokens.take(1);
     const std::string_view header = tokens.take(tokens.rest().find_first_of(">\""));
     if (std::ranges::count(kBuiltInHeaders, header) > 0) return;
-    tokens.refuse(tenon::format("cannot include {}: a plugin is one file, so that its engine can rebuild anywhere. "
-                                "Copy in what it needs",
-                                quote(header)));
+    tokens.refuse(
+        tenon::format("cannot include {}: a plugin is one file, so that its engine can rebuild anywhere. "
+                      "Copy in what it needs",
+                      quote(header)));
   }
 
   void read_declaration(PluginTokens& tokens) {
@@ -225,7 +226,8 @@ class Parser {
     if (tokens.accept(",")) plugin_.shared_bytes = read_sum(tokens);
     tokens.expect(">>>");
     if (!tokens.rest().starts_with('(')) tokens.fail_expecting("the kernel's arguments");
-    plugin_.call = line_directive(line_, file_) + tenon::format("::{}{};", function, tokens.take(tokens.rest().find("//")));
+    plugin_.call =
+        line_directive(line_, file_) + tenon::format("::{}{};", function, tokens.take(tokens.rest().find("//")));
     plugin_.launch_place = tokens.place();
   }
 

@@ -32,7 +32,8 @@ class Binder {
     // How TensorRT finds a plugin.
     node_.ignore({"plugin_version", "plugin_namespace"});
     std::vector<ValueId> inputs;
-    for (const TensorRule& rule : plugin_.inputs) bind_input(rule, inputs.emplace_back(node_.input(std::ssize(inputs))));
+    for (const TensorRule& rule : plugin_.inputs)
+      bind_input(rule, inputs.emplace_back(node_.input(std::ssize(inputs))));
     kernel_.starts_from_zeros = plugin_.starts_from_zeros;
     for (const TensorRule& rule : plugin_.outputs) add_output(rule);
     name_types_and_sizes();
@@ -56,8 +57,8 @@ class Binder {
                                        : std::vector{node_.required<int64_t>(rule.name)};
       return tensor_from_integers(rule.dtype, std::vector<int64_t>(rule.is_list, std::ssize(values)), values);
     }
-    const auto values = rule.is_list ? node_.required<std::vector<double>>(rule.name)
-                                     : std::vector{node_.required<double>(rule.name)};
+    const auto values =
+        rule.is_list ? node_.required<std::vector<double>>(rule.name) : std::vector{node_.required<double>(rule.name)};
     return tensor_from_doubles(rule.dtype, std::vector<int64_t>(rule.is_list, std::ssize(values)), values);
   }
 
@@ -118,7 +119,8 @@ class Binder {
   void add_output(const TensorRule& rule) {
     Shape shape;
     for (const SizeRule& axis : rule.shape)
-      std::ranges::copy(axis.kind == Kind::kAxes ? axes_.at(axis.name) : Shape{evaluate(axis)}, std::back_inserter(shape));
+      std::ranges::copy(axis.kind == Kind::kAxes ? axes_.at(axis.name) : Shape{evaluate(axis)},
+                        std::back_inserter(shape));
     if (std::ranges::any_of(shape, [](const Dim& size) { return size.typical() < 0; }))
       fail(ErrorCode::kInvalidArgument, "{} gives '{}' the shape {}", rule.place, rule.name, to_string(shape));
     const DType dtype = rule.dtype ? *rule.dtype : types_.at(rule.type_name);
@@ -188,8 +190,8 @@ class Binder {
 }  // namespace
 
 const std::string* ModelDef::plugin_for(const NodeDef& node) const {
-  const auto found =
-      metadata.find(tenon::format("{}{}{}{}", kPluginKeyPrefix, node.domain, node.domain.empty() ? "" : ".", node.type));
+  const auto found = metadata.find(
+      tenon::format("{}{}{}{}", kPluginKeyPrefix, node.domain, node.domain.empty() ? "" : ".", node.type));
   return found == metadata.end() ? nullptr : &found->second;
 }
 

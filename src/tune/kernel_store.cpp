@@ -44,7 +44,8 @@ void KernelStore::try_to_compile(std::span<const Launch* const> launches, const 
   parallel_for(std::ssize(missing), [&](int64_t i) {
     try {
       CompiledKernel kernel = jit_.compile(missing[i]->first, arch_);
-      missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes, kernel.registers, kernel.static_shared_bytes};
+      missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes, kernel.registers,
+                            kernel.static_shared_bytes};
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kInternal) throw;
       missing[i]->second.failure = std::current_exception();
