@@ -64,7 +64,9 @@ TEST_P(Simulation, ComputesWhatTheWrittenModelDoes) {
 }
 
 TEST_P(Simulation, CompilesForAGpu) {
-  EXPECT_EQ(compile({{"network", switched.graph}}, {}, {.architectures = {"sm_80"}, .cache_folder = ""}).size(), 1U);
+  const BuildEnvironment environment = {.architectures = {"sm_80"}, .cache_folder = ""};
+  const EngineFile engine(serialize_engine({.plans = compile({{"network", switched.graph}}, {}, environment)}), "it");
+  EXPECT_EQ(engine.plan(0).programs.at(0).signature.inputs.size(), switched.graph.inputs.size());
 }
 
 TEST_P(Simulation, MeasuresTheSameOnTheGpu) {

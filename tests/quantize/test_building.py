@@ -68,12 +68,15 @@ def engine_output(tenon, sample):
     return np.load("result.npz")["y"].ravel()
 
 
-def test_an_engine_holds_the_calibrated_model(tenon, build, samples):
-    assert "6 of 9 layers in int8" in build("--calibration", "samples", "--layer-precision", "e=fp16").stderr
+@pytest.mark.parametrize(("precision", "most"), [("int8", 0.03), ("fp8", 0.08)])
+def test_an_engine_holds_the_calibrated_model(tenon, build, samples, precision, most):
+    result = build("--calibration", "samples", "--layer-precision", "e=fp16", precision=precision)
+    assert f"6 of 9 layers in {precision}" in result.stderr
     expected = outputs_of("model.onnx", samples[:1])
-    assert 1e-4 < np.linalg.norm(engine_output(tenon, samples[0]) - expected) / np.linalg.norm(expected) < 0.03
+    assert 1e-4 < np.linalg.norm(engine_output(tenon, samples[0]) - expected) / np.linalg.norm(expected) < most
     layers = json.dumps(json.loads(tenon("inspect", "model.engine", "--layers", "--json").stdout))
-    assert '"precision": "int8"' in layers and "depthwise layers are no faster" in layers
+    assert layers.count("not in 8 bits") == 3 and "depthwise layers are no faster" in layers
+    assert layers.count(f'"precision": "{precision}"') >= 6
 
 
 def test_each_source_of_scales_can_be_run_directly(tenon, attempt, samples, cache):

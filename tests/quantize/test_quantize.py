@@ -182,6 +182,20 @@ def test_transformers_are_smoothed_and_keep_attention_and_the_stream_in_float(qu
     assert not any(model.reads_rounded(node, index) for node in ("scores", "mixed", "stream", "y") for index in (0, 1))
 
 
+def test_uneven_channels_between_convolutions_are_smoothed(quantize):
+    net = Net(["batch", 16, 8, 8])
+    net.conv("y", net.add("Relu", "relu", net.conv("first", "x", 16, 16)), 16, 16)
+    net.constants["first.1"][0] *= 100
+    net.constants["y.1"][:, 0] /= 100
+    net.save("model.onnx", {"y": ("f4", 4)})
+    samples = random_samples(20, 16, 8, 8)
+    save_samples(samples)
+    plain, report = (quantize(*flags, *NO_BUDGET) for flags in (["--no-smoothing"], []))
+    assert report["smoothed_tensors"] == 1 and report["error"] < plain["error"] / 4
+    assert_error_is_real(report, samples)
+    assert "Mul" not in {node.op_type for node in Quantized("out.onnx").nodes.values()}
+
+
 def test_parts_of_very_different_sizes_do_not_share_a_scale(quantize):
     net = Net(["batch", 16, 8, 8])
     small = net.add("Relu", "small", net.conv("first", "x", 16, 16))
