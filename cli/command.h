@@ -66,6 +66,7 @@ Command classify_command();
 Command detect_command();
 Command verify_command();
 Command quantize_command();
+Command prune_command();
 Command edit_command();
 
 }  // namespace tenon::cli

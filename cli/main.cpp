@@ -30,9 +30,9 @@ Arguments collect(const CLI::App& parser) {
 
 /// Sets `usage` to the words that ask for the fitting help.
 int dispatch(int argc, char** argv, std::string& usage) {
-  const std::vector<Command> commands = {build_command(),   run_command(),      bench_command(),
-                                         inspect_command(), classify_command(), detect_command(),
-                                         verify_command(),  quantize_command(), edit_command()};
+  const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),  inspect_command(),
+                                         classify_command(), detect_command(), verify_command(), quantize_command(),
+                                         prune_command(),    edit_command()};
   CLI::App program("Compiles ONNX models into engines for NVIDIA GPUs, and runs them.", "tenon");
   program.set_version_flag("--version", format("tenon {}", version()));
   program.require_subcommand(0, 1);

@@ -25,6 +25,7 @@ MAY_USE = {
     "tune": ["kernels", "jit", "runtime"],
     "compiler": ["onnx", "passes", "tune", "pipeline"],
     "tasks": ["compiler", "pipeline"],
+    "prune": ["quantize"],
     "quantize": ["tasks", "edit"],
 }
 # The folder that implements each public header.

@@ -1,0 +1,3 @@
+# The loops over weights and samples stay quick in every kind of build.
+set_source_files_properties(src/prune/matrix.cpp src/prune/moments.cpp src/prune/solve.cpp src/prune/layers.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O2")

@@ -1,0 +1,42 @@
+#include "prune/staged_run.h"
+
+#include "cpu/cpu.h"
+
+namespace tenon::pruning {
+
+StagedRun::StagedRun(const Graph& graph, const TensorMap& inputs) {
+  const Signature signature = signature_of(graph);
+  std::vector<std::vector<int64_t>> shapes;
+  for (const Tensor& tensor : order_inputs(signature, inputs)) {
+    tensors_[graph.inputs[shapes.size()].value] = tensor;
+    shapes.push_back(tensor.shape());
+  }
+  symbol_values_ = bind_symbols(signature, shapes);
+}
+
+std::vector<int> StagedRun::last_uses(const Graph& graph) {
+  std::vector<int> last(graph.values.size(), -1);
+  for (int node = 0; node < std::ssize(graph.nodes); ++node)
+    for (const auto* values : {&graph.nodes[node].inputs, &graph.nodes[node].outputs})
+      for (const ValueId value : *values) last[value] = node;
+  return last;
+}
+
+void StagedRun::run_to(int end, const Graph& graph, const std::vector<int>& last_uses) {
+  for (; next_ < end; ++next_) {
+    const Node& node = graph.nodes[next_];
+    std::vector<Tensor> operands;
+    operands.reserve(node.inputs.size());
+    for (const ValueId id : node.inputs) operands.push_back(graph[id].constant ? *graph[id].constant : tensors_.at(id));
+    std::erase_if(tensors_, [&](const auto& entry) { return last_uses[entry.first] <= next_; });
+    std::vector<Tensor> results = cpu::run_step(graph, node, operands, symbol_values_);
+    for (size_t i = 0; i < results.size(); ++i) tensors_[node.outputs[i]] = std::move(results[i]);
+  }
+}
+
+const Tensor* StagedRun::find(ValueId value) const {
+  const auto found = tensors_.find(value);
+  return found == tensors_.end() ? nullptr : &found->second;
+}
+
+}  // namespace tenon::pruning
