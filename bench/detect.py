@@ -18,8 +18,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from PIL import Image
-
 from bench.programs import (
     TIMEOUT_SECONDS,
     BenchError,
@@ -44,17 +42,28 @@ class Measurements:
         if not self.photos:
             raise BenchError(f"{options.images} holds no .jpg file")
 
-    def command(self, batch: int) -> list[str | Path]:
-        """Up to the inputs."""
-        device = ["--device", self.options.device]
+    def file(self, batch: int, confidence: float = 0.25) -> Path:
+        """An engine, or for the CPU the model."""
         if self.options.device == "cpu":
-            return [self.options.tenon, "detect", self.options.model, *device]
-        engine = self.folder / f"batch{batch}.engine"
+            return Path(self.options.model)
+        engine = self.folder / f"{batch}-{confidence}.engine"
         if not engine.exists():
             shape = f"images={'1' if batch == 1 else f'1..{batch}..{batch}'}x3x640x640"
-            flags = ["--precision", "fp16", "--shape", shape, *device]
+            flags = [
+                "--precision",
+                "fp16",
+                "--shape",
+                shape,
+                "--conf",
+                str(confidence),
+                "--device",
+                self.options.device,
+            ]
             output_of(self.options.tenon, "build", self.options.model, "-o", engine, *flags)
-        return [self.options.tenon, "detect", engine, *device]
+        return engine
+
+    def command(self, verb: str, file: Path) -> list[str | Path]:
+        return [self.options.tenon, verb, file, "--device", self.options.device]
 
     def list_file(self, count: int) -> Path:
         path = self.folder / f"{count}.txt"
@@ -63,7 +72,7 @@ class Measurements:
 
     def watch(self, marks: tuple[int, int], read: Callable[[int], float]) -> tuple[float, float]:
         """`read(process id)` when each of two numbers of results has come."""
-        command = [*self.command(BATCH), self.list_file(marks[1] + TAIL), "--json"]
+        command = [*self.command("detect", self.file(BATCH)), self.list_file(marks[1] + TAIL), "--json"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             assert process.stdout
             readings = [read(process.pid) for count, _ in enumerate(process.stdout, 1) if count in marks]
@@ -82,7 +91,9 @@ class Measurements:
         return figures
 
     def map(self) -> str:
-        output = output_of(*self.command(1), self.options.images, "--truth", self.truth(), "--json")
+        output = output_of(
+            *self.command("detect", self.file(1)), self.options.images, "--truth", self.truth(), "--json"
+        )
         figures = json.loads(output.splitlines()[-1])
         return f"Tenon: mAP50-95 {100 * figures['map']:.2f}, mAP50 {100 * figures['map50']:.2f}"
 
@@ -91,18 +102,21 @@ class Measurements:
         return f"ONNX Runtime: mAP50-95 {100 * figures['map']:.2f}, mAP50 {100 * figures['map50']:.2f}"
 
     def latency(self) -> str:
-        frame = self.folder / "frame.bmp"
-        with Image.open(self.photos[0]) as photo:
-            photo.convert("RGB").resize((1920, 1080)).save(frame)
+        frame: list[str | Path] = [
+            "--frame",
+            "1080x1920",
+            "--frame-image",
+            self.photos[0],
+            "--iterations",
+            str(LATENCY_RUNS),
+        ]
         lines = []
-        for confidence in ("0.25", "0.001"):
-            command = [*self.command(1), "--conf", confidence]
-            times = json_of(*command, frame, "--latency", LATENCY_RUNS)
-            alone = [*command, self.list_file(len(self.photos) * 4), "--streams", "1"]
-            stages = subprocess.run(alone, capture_output=True, text=True, check=True).stderr.splitlines()[-1]
+        for confidence in (0.25,) if self.options.device == "cpu" else (0.25, 0.001):
+            times = json_of(*self.command("bench", self.file(1, confidence)), *frame)
+            stages = ", ".join(f"{stage} {ms:.3f}" for stage, ms in times["stages_ms"].items())
             lines.append(
-                f"1080p frame to {times['objects']} boxes at confidence {confidence}: {times['median_ms']:.3f} ms "
-                f"(p99 {times['p99_ms']:.3f})\n  {stages}"
+                f"1080p frame to boxes at confidence {confidence}: {times['median_ms']:.3f} ms "
+                f"(p99 {times['p99_ms']:.3f}); {stages}"
             )
         return "\n".join(lines)
 

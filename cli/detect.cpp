@@ -15,7 +15,6 @@ namespace {
 
 /// The confidence at which detectors' mAP is published.
 constexpr float kTruthConfidence = 0.001F;
-constexpr int kMostLatencyRuns = 10'000'000;
 
 std::vector<std::string> input_files(const Arguments& arguments) {
   std::vector<std::string> paths;
@@ -91,41 +90,7 @@ class Outputs {
   std::optional<PictureFolder> pictures_;
 };
 
-/// From a decoded frame, in pinned memory if there is a GPU, to its detections on the host.
-void report_latency(const std::string& path, Pipeline& pipeline, const DetectorSettings& settings,
-                    std::optional<int> device, int runs, bool as_json) {
-  const Image image = read_image(path);
-  Frame frame = {.pixels = image.pixels.data(), .width = image.width, .height = image.height, .source = path};
-  const std::shared_ptr<uint8_t> pinned = device ? allocate_pinned(image.pixels.size(), *device) : nullptr;
-  if (pinned) {
-    std::ranges::copy(image.pixels, pinned.get());
-    frame.pixels = pinned.get(), frame.memory = FrameMemory::kPinned;
-  }
-  std::vector<double> times;
-  size_t found = 0;
-  for (int run = -std::max(1, runs / 10); run < runs; ++run) {
-    const auto start = std::chrono::steady_clock::now();
-    found = read_detections(settings, pipeline.run(frame)).size();
-    if (run >= 0)
-      times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
-  }
-  std::ranges::sort(times);
-  const double median = times[times.size() / 2], slow = times[times.size() * 99 / 100];
-  print_line(as_json ? Json::object({{"image", path},
-                                     {"width", image.width},
-                                     {"height", image.height},
-                                     {"objects", found},
-                                     {"median_ms", median},
-                                     {"p99_ms", slow}})
-                           .text()
-                     : format("{}: {}x{} to {} objects in {:.3f} ms (median of {}; p99 {:.3f} ms)", printable(path),
-                              image.width, image.height, found, median, runs, slow));
-}
-
 void check_outputs(const Arguments& arguments, const ModelFile& file) {
-  for (const char* option : {"--truth", "--coco", "--draw"}) {
-    if (arguments.has(option) && arguments.has("--latency")) wrong_usage("give {} or --latency, not both", option);
-  }
   if (const auto path = arguments.get("--coco")) {
     std::vector<std::string> others = input_files(arguments);
     for (const char* option : {"INPUTS", "--truth"})
@@ -137,7 +102,6 @@ void check_outputs(const Arguments& arguments, const ModelFile& file) {
 int detect(const Arguments& arguments) {
   DetectorChoices choices = detector_choices(arguments);
   PipelineOptions options = pipeline_options_from(arguments);
-  const int latency_runs = count_from(arguments, "--latency", 0, kMostLatencyRuns);
   check_values(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
   check_outputs(arguments, given);
@@ -157,12 +121,6 @@ int detect(const Arguments& arguments) {
   options.decode_inputs = decode_inputs(setup->settings);
   options.keep_pixels = arguments.has("--draw");
   Pipeline pipeline = make_pipeline(std::move(executors), std::move(options), setup->preprocessing);
-  if (latency_runs > 0) {
-    for (const std::string& path : arguments.all("INPUTS"))
-      report_latency(path, pipeline, setup->settings, request.environment.device, latency_runs,
-                     arguments.has("--json"));
-    return kDone;
-  }
 
   Outputs outputs(arguments, *setup);
   bool failed = false;
@@ -184,20 +142,20 @@ int detect(const Arguments& arguments) {
 }  // namespace
 
 Command detect_command() {
-  return {"detect",
-          "Find objects in images and video",
-          {{file_option(),
-            inputs_option(),
-            json_option(),
-            {"--draw", "FOLDER", "Save the pictures and videos there, with what was found drawn on them"},
-            {"--coco", "FILE", "Save the detections as a COCO results file"},
-            {"--truth", "PATH", "Report mAP against a COCO JSON file or a folder of YOLO labels; --conf is then 0.001"},
-            {"--latency", "RUNS", "Only time each image, from its pixels in pinned memory to its boxes on the host"}},
-           detector_options(),
-           pipeline_options(),
-           image_options(),
-           build_options()},
-          detect};
+  return {
+      "detect",
+      "Find objects in images and video",
+      {{file_option(),
+        inputs_option(),
+        json_option(),
+        {"--draw", "FOLDER", "Save the pictures and videos there, with what was found drawn on them"},
+        {"--coco", "FILE", "Save the detections as a COCO results file"},
+        {"--truth", "PATH", "Report mAP against a COCO JSON file or a folder of YOLO labels; --conf is then 0.001"}},
+       detector_options(),
+       pipeline_options(),
+       image_options(),
+       build_options()},
+      detect};
 }
 
 }  // namespace tenon::cli

@@ -25,7 +25,7 @@ def measure(program, tmp_path, monkeypatch, capsys):
 def test_map_and_latency(measure, tmp_path):
     status, output, _ = measure("--parts", "map,latency", "--truth", tmp_path)
     assert status == 0
-    assert "mAP50-95 50.00" in output and "1080p frame to 1 boxes" in output and "decode" in output
+    assert "mAP50-95 50.00" in output and "1080p frame to boxes" in output and "decode" in output
 
 
 def test_map_needs_the_truth(measure):

@@ -1,6 +1,5 @@
 """Recognising and decoding detectors. The image is 128x64, so it is halved and gets 16 rows of padding above."""
 
-import json
 import math
 from pathlib import Path
 
@@ -231,6 +230,5 @@ def test_a_stripped_engine_runs_with_the_driver_alone(tenon, stand_in, build_fol
 
     assert brief(run()) == [DOG, CAT, LIGHT]
     assert brief(run("--conf", 0.4, "--nms", "agnostic", "--classes", "0,2", "--max-detections", 1000)) == [CAT, LIGHT]
-    assert json.loads(run("--latency", 3).stdout)["objects"] == 3
     assert_refused(run("--max-detections", 1001), "build it with --max-detections")
     assert_refused(run("--layout", "yolov5"), "Build it again")
