@@ -46,6 +46,8 @@ struct Command {
   std::string summary;
   std::vector<std::vector<Option>> options;
   int (*run)(const Arguments&);  ///< Gives the exit status.
+  /// If it is not empty, the words after "--" are given, untouched, under this name.
+  std::string tail;
 };
 
 /// A command line that is wrong whatever its files hold.
@@ -68,5 +70,7 @@ Command verify_command();
 Command quantize_command();
 Command prune_command();
 Command edit_command();
+Command profile_command();
+Command doctor_command();
 
 }  // namespace tenon::cli

@@ -4,6 +4,7 @@
 #include "base/version.h"
 #include "command.h"
 #include "console.h"
+#include "trace_library.h"
 
 namespace tenon::cli {
 namespace {
@@ -30,17 +31,22 @@ Arguments collect(const CLI::App& parser) {
 
 /// Sets `usage` to the words that ask for the fitting help.
 int dispatch(int argc, char** argv, std::string& usage) {
-  const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),  inspect_command(),
-                                         classify_command(), detect_command(), verify_command(), quantize_command(),
-                                         prune_command(),    edit_command()};
+  const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),   inspect_command(),
+                                         classify_command(), detect_command(), verify_command(),  quantize_command(),
+                                         prune_command(),    edit_command(),   profile_command(), doctor_command()};
   CLI::App program("Compiles ONNX models into engines for NVIDIA GPUs, and runs them.", "tenon");
   program.set_version_flag("--version", format("tenon {}", version()));
   program.require_subcommand(0, 1);
   const Command* chosen = nullptr;
+  int parsed = argc;
   for (const Command& command : commands) {
     CLI::App* parser = program.add_subcommand(command.name, command.summary)->group("Commands");
     for (const std::vector<Option>& group : command.options) {
       for (const Option& option : group) declare(*parser, option);
+    }
+    if (!command.tail.empty()) {
+      parser->footer(format("After the options: -- {}", command.tail));
+      if (argc > 1 && command.name == argv[1]) parsed = std::find(argv, argv + argc, std::string_view("--")) - argv;
     }
     parser->preparse_callback([&](size_t) {
       chosen = &command;
@@ -49,7 +55,7 @@ int dispatch(int argc, char** argv, std::string& usage) {
   }
   const std::string names = join(commands, ", ", [](const Command& command) { return command.name; });
   try {
-    program.parse(argc, argv);
+    program.parse(parsed, argv);
   } catch (const CLI::CallForVersion& call) {
     print_line(call.what());
     return kDone;
@@ -58,10 +64,13 @@ int dispatch(int argc, char** argv, std::string& usage) {
     return kDone;
   } catch (const CLI::ParseError& error) {
     if (chosen == nullptr) wrong_usage("{} is not a command; the commands are {}", quote(argv[1]), names);
-    wrong_usage("{}", printable(error.what()));
+    wrong_usage("{}{}", printable(error.what()),
+                chosen->tail.empty() ? "" : format(". Put -- before {}", chosen->tail));
   }
   if (chosen == nullptr) wrong_usage("give a command: {}", names);
-  return chosen->run(collect(*program.get_subcommand(chosen->name)));
+  Arguments arguments = collect(*program.get_subcommand(chosen->name));
+  if (parsed + 1 < argc) arguments.set(chosen->tail, {argv + parsed + 1, argv + argc});
+  return chosen->run(arguments);
 }
 
 }  // namespace
@@ -72,6 +81,7 @@ int main(int argc, char** argv) {
   prepare_console();
   std::string usage = "tenon --help";
   try {
+    load_trace_library_if_needed();
     const int status = dispatch(argc, argv, usage);
     if (status == kInterrupted) std::raise(SIGINT);
     return status;

@@ -104,6 +104,7 @@ std::vector<Option> build_options() {
                    {"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
                    {"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
                    {"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},
+                   {"--line-info", "FOLDER", "Give kernels line information, and write their sources there"},
                    {"--cache-dir", "FOLDER", "Where kernels and timings are kept (default: ~/.cache/tenon)"},
                    {"--no-cache", "", "Neither read nor write the cache"}});
 }
@@ -161,12 +162,14 @@ BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
                           .cache_folder = arguments.has("--no-cache")
                                               ? ""
                                               : arguments.get("--cache-dir").value_or(default_cache_folder()),
+                          .source_folder = arguments.get("--line-info").value_or(""),
                           .progress = Progress(),
                           .notice = notice}};
 }
 
 void refuse_settled_options(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
-  for (const std::string option : {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip"}) {
+  for (const std::string option :
+       {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip", "--line-info"}) {
     if (!file.engine || !arguments.has(option) || (option == "--shape" && picks_shape)) continue;
     wrong_usage("{} is an engine, so {} was settled when it was built. Give the option to `tenon build`.",
                 quote(file.engine->name()), option);

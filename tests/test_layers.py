@@ -27,6 +27,8 @@ MAY_USE = {
     "tasks": ["compiler", "pipeline"],
     "prune": ["quantize"],
     "quantize": ["tasks", "edit"],
+    "trace": ["jit", "pipeline"],
+    "doctor": ["compiler"],
 }
 # The folder that implements each public header.
 PUBLIC_HEADERS = {

@@ -192,6 +192,15 @@ def weights_seeds() -> Iterator[bytes]:
     yield struct.pack("<Q", len(header)) + header + bytes(range(13))
 
 
+def loader_cache_seeds() -> Iterator[bytes]:
+    head = b"glibc-ld.so.cache1.1" + struct.pack("<I", 1) + bytes(24)
+    yield head + struct.pack("<iIIIQ", 0x303, 77, 72, 0, 0) + b"/lib/libcuda.so.1\0"
+
+
+def log_options_seeds() -> Iterator[bytes]:
+    yield b"# columns\r\n\tgridsize3d\nstreamID # why\nenableonstart 0\nprofilelogformat CSV\nactive_warps\n"
+
+
 MAKERS = {
     "build_options": build_options_seeds,
     "calibration_cache": calibration_cache_seeds,
@@ -200,6 +209,8 @@ MAKERS = {
     "dim": dim_seeds,
     "edit": edit_seeds,
     "image": image_seeds,
+    "loader_cache": loader_cache_seeds,
+    "log_options": log_options_seeds,
     "numpy": numpy_seeds,
     "onnx": fuzz_models.models,
     "option_text": option_text_seeds,

@@ -29,6 +29,8 @@ struct BuildEnvironment {
   /// Such as "sm_80". Empty means the device's own.
   std::vector<std::string> architectures;
   std::string cache_folder = default_cache_folder();
+  /// If it is not empty, kernels carry line information, and their sources are written to this folder.
+  std::string source_folder;
   /// Both may be empty. They are called from any thread, one call at a time.
   std::function<void(std::string_view stage, int done, int total)> progress;
   std::function<void(std::string_view message)> notice;

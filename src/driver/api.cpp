@@ -7,6 +7,7 @@
 
 #include "base/cuda_version.h"
 #include "base/error.h"
+#include "driver/profiler.h"
 
 namespace tenon {
 namespace {
@@ -85,6 +86,7 @@ Driver load_driver() {
   TENON_DRIVER_FUNCTIONS(TENON_FIND)
 #undef TENON_FIND
   if (api.version >= 12030) find_symbol(library, "cuGraphAddDependencies_v2", api.cuGraphAddDependencies);
+  attach_trace_library();
   initialize(api);
   return api;
 }

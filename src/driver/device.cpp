@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "driver/api.h"
+#include "driver/uuid.h"
 
 namespace tenon {
 namespace {
@@ -27,12 +28,7 @@ struct Gpu {
 std::string uuid_of(CUdevice handle) {
   CUuuid uuid = {};
   TENON_CUDA(cuDeviceGetUuid, &uuid, handle);
-  std::string text;
-  for (int i = 0; i < 16; ++i) {
-    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    text += format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
-  }
-  return text;
+  return uuid_text(uuid);
 }
 
 void query(int device, Gpu& gpu) {

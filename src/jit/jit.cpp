@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "jit/nvrtc.h"
+#include "jit/source_files.h"
 
 namespace tenon {
 
@@ -22,6 +23,7 @@ struct Jit::State {
   NvrtcInstall install;
   std::vector<std::string> options;
   std::string fingerprint;
+  std::unique_ptr<const SourceFiles> files;  ///< Null without line information.
 
   /// Opened at the first kernel that is not in the cache.
   const Nvrtc& nvrtc() const {
@@ -80,11 +82,18 @@ CompiledKernel from_entry(std::string_view entry) {
 
 }  // namespace
 
-Jit::Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version) {
+Jit::Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version, const std::string& source_folder) {
   NvrtcInstall install = find_nvrtc(driver_version);
   std::vector<std::string> options = options_for(install.version);
+  std::unique_ptr<const SourceFiles> files;
+  if (!source_folder.empty()) {
+    files = std::make_unique<const SourceFiles>(source_folder, headers);
+    headers = files->headers();
+    options.emplace_back("-lineinfo");
+  }
   std::string fingerprint = fingerprint_of(install, options, headers);
-  state_.reset(new State{headers, std::move(cache), std::move(install), std::move(options), std::move(fingerprint)});
+  state_.reset(new State{headers, std::move(cache), std::move(install), std::move(options), std::move(fingerprint),
+                         std::move(files)});
 }
 
 int Jit::version() const { return state_->install.version; }
@@ -97,9 +106,10 @@ int Jit::driver_version_needed(std::string_view arch) const {
 const std::string& Jit::fingerprint() const { return state_->fingerprint; }
 
 CompiledKernel Jit::compile(const std::string& source, const std::string& arch) const {
-  const std::string key = format("kernel 2 {} {}\n{}", fingerprint(), content_key(arch), source);
+  const std::string text = state_->files ? state_->files->add(source) : source;
+  const std::string key = format("kernel 2 {} {}\n{}", fingerprint(), content_key(arch), text);
   if (const auto entry = state_->cache.get(key); entry && entry->size() > sizeof(Figures)) return from_entry(*entry);
-  Nvrtc::Output output = state_->nvrtc().compile(source, state_->headers, arch, state_->options);
+  Nvrtc::Output output = state_->nvrtc().compile(text, state_->headers, arch, state_->options);
   CompiledKernel kernel = {std::move(output.image), largest_before(output.log, " registers"),
                            largest_before(output.log, " bytes spill stores"),
                            largest_before(output.log, " bytes smem")};

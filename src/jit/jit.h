@@ -25,8 +25,10 @@ struct CompiledKernel {
 class Jit {
  public:
   /// Finds NVRTC, or throws kNoCompiler saying where it looked and how to install it. Of several, it prefers the
-  /// newest whose code a driver of `driver_version` loads (0: any). `headers` must outlive this.
-  Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version = 0);
+  /// newest whose code a driver of `driver_version` loads (0: any). `headers` must outlive this. With
+  /// `source_folder`, kernels carry line information, and the sources that it refers to are written there.
+  Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version = 0,
+      const std::string& source_folder = "");
 
   /// As CUDA counts: 13000 for 13.0.
   int version() const;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "kernels/names.h"
 
 namespace tenon {
 namespace {
@@ -49,7 +50,10 @@ std::string literal(DType dtype, double real, int64_t integer) {
 }
 
 KernelWriter::KernelWriter(std::string family, const Task& task)
-    : family_(std::move(family)), wide_(is_large(task.output)), work_(product(task.output.shape)) {
+    : family_(std::move(family)),
+      entry_(kernel_name(task, family_)),
+      wide_(is_large(task.output)),
+      work_(product(task.output.shape)) {
   for (const View& view : task.inputs) wide_ |= is_large(view);
   for (const View& view : task.sides) wide_ |= is_large(view);
 }
@@ -117,7 +121,7 @@ Launch KernelWriter::finish(Step step, int resident_blocks) {
     parameters += format("{}{} arg{}", i > 0 ? ", " : "", parameters_[i].parameter_type, i);
     names += format("{}arg{}", i > 0 ? ", " : "", i);
   }
-  Launch launch{.entry = "tenon_" + family_, .step = std::move(step), .constants = std::move(constants_)};
+  Launch launch{.entry = entry_, .step = std::move(step), .constants = std::move(constants_)};
   launch.source = format(
       "#include \"kernels/device/{0}.cuh\"\n"
       "namespace tenon::device {{\n"

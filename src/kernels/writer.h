@@ -19,7 +19,7 @@ std::string literal(DType dtype, double real, int64_t integer);
 /// `Problem`. Nothing from a model but numbers reaches the text.
 class KernelWriter {
  public:
-  /// `family` names the device header, its function and the entry point.
+  /// `family` names the device header and its function.
   KernelWriter(std::string family, const Task& task);
 
   /// An expression of type Index.
@@ -56,6 +56,7 @@ class KernelWriter {
   std::string add_argument(Argument argument, Parameter parameter);
 
   std::string family_;
+  std::string entry_;
   bool wide_ = false;
   Dim work_;
   std::string members_;

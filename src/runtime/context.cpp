@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "runtime/ranges.h"
 #include "runtime/state.h"
 
 namespace tenon {
@@ -137,6 +138,7 @@ BoundProgram& Context::State::schedule() {
 }
 
 void Context::State::start(CUstream queue) {
+  const NamedRange range(program.name);
   if (!script) return schedule().enqueue(queue);
   result_shapes.clear();
   const auto launch = [&](BoundProgram& segment) { segment.enqueue(queue); };

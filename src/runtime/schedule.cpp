@@ -2,6 +2,7 @@
 
 #include "driver/device.h"
 #include "runtime/edges.h"
+#include "runtime/ranges.h"
 #include "runtime/state.h"
 
 namespace tenon {
@@ -53,8 +54,10 @@ void BoundProgram::enqueue(CUstream stream) {
   if (capturing || !engine_.options.graphs) {
     const bool dependent = capturing ? has_dependent_nodes() : engine_.options.dependent_launch;
     // What precedes the first launch is the caller's, and may be anything.
-    for (BoundStep& launch : launches_)
-      launch_kernel(launch.shape(), launch.arguments(), stream, dependent && &launch != launches_.data());
+    for (size_t i = 0; i < launches_.size(); ++i) {
+      const NamedRange range(program_.steps[steps_[i]].info);
+      launch_kernel(launches_[i].shape(), launches_[i].arguments(), stream, dependent && i > 0);
+    }
     return;
   }
   prepare();
@@ -78,6 +81,7 @@ void BoundProgram::prepare() {
     } else if (i > 0) {
       after.push_back(nodes_.back());
     }
+    const NamedRange range(program_.steps[steps_[i]].info);
     nodes_.push_back(graph.add_kernel(launches_[i].shape(), launches_[i].arguments(), after, has_dependent_nodes()));
   }
   graph.instantiate();

@@ -18,3 +18,11 @@ add_library(tenon_stand_in_nvjpeg MODULE nvjpeg.cpp)
 target_link_libraries(tenon_stand_in_nvjpeg PRIVATE $<TARGET_FILE:tenon_pipeline> tenon_base tenon_shared_codecs)
 add_dependencies(tenon_stand_in_nvjpeg tenon_pipeline)
 set_target_properties(tenon_stand_in_nvjpeg PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# CUPTI, and one library that plays NVML, cuDNN, TensorRT and the CUDA runtime for the doctor.
+add_library(tenon_stand_in_cupti MODULE cupti.cpp)
+target_link_libraries(tenon_stand_in_cupti PRIVATE tenon_options tenon_stand_in_driver)
+add_library(tenon_stand_in_libraries MODULE libraries.cpp)
+target_link_libraries(tenon_stand_in_libraries PRIVATE tenon_options ${CMAKE_DL_LIBS})
+set_target_properties(tenon_stand_in_cupti tenon_stand_in_libraries PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} COMPILE_OPTIONS -O0)
