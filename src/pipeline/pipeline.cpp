@@ -13,6 +13,8 @@ struct __attribute__((visibility("hidden"))) Pipeline::State {
   State(Executors all, PipelineOptions options, std::optional<Preprocessing> preprocessing)
       : executors(std::move(all)),
         recipe(Recipe::of(executors, std::move(options), std::move(preprocessing))),
+        pool(executors.front()->engine() != nullptr ? std::optional(executors.front()->engine()->device())
+                                                    : std::nullopt),
         idle_runners(executors.size()),
         scheduler(executors, recipe, pool) {}
 

@@ -1,5 +1,7 @@
 #include "pipeline/pixel_pool.h"
 
+#include <cstring>
+
 namespace tenon {
 namespace {
 
@@ -34,7 +36,14 @@ void PixelPool::give_to(Frame& frame, Image image) {
   frame.width = image.width;
   frame.height = image.height;
   frame.pitch_bytes = int64_t{3} * image.width;
-  frame.owner = std::shared_ptr<std::vector<uint8_t>>(new std::vector(std::move(image.pixels)), recycle);
+  const std::shared_ptr<std::vector<uint8_t>> decoded(new std::vector(std::move(image.pixels)), recycle);
+  frame.owner = decoded;
+  if (const std::shared_ptr<uint8_t> pinned = pinned_ ? pinned_->take(decoded->size()) : nullptr) {
+    std::memcpy(pinned.get(), decoded->data(), decoded->size());
+    frame.pixels = pinned.get();
+    frame.memory = FrameMemory::kPinned;
+    frame.owner = pinned;
+  }
 }
 
 }  // namespace tenon

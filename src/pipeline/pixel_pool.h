@@ -1,8 +1,10 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 
 #include "pipeline/image.h"
+#include "pipeline/pinned_arena.h"
 #include "tenon/pipeline.h"
 
 namespace tenon {
@@ -11,6 +13,10 @@ namespace tenon {
 /// use it, and frames may outlive it.
 class PixelPool {
  public:
+  /// With a GPU, images move on into pinned memory while there is room. The thread that decoded one still has it in
+  /// its cache, and the streams then copy nothing on the host.
+  explicit PixelPool(std::optional<int> device) : pinned_(device ? std::make_shared<PinnedArena>(*device) : nullptr) {}
+
   /// Memory of any size and content, or none.
   std::vector<uint8_t> take();
   /// Makes `frame` show and own the image, whose memory comes back when the frame lets go.
@@ -23,6 +29,7 @@ class PixelPool {
     size_t bytes = 0;
   };
   std::shared_ptr<Spares> spares_ = std::make_shared<Spares>();
+  std::shared_ptr<PinnedArena> pinned_;
 };
 
 }  // namespace tenon

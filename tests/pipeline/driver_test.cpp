@@ -1,5 +1,9 @@
 // What the pipeline asks of the driver. The programs have no kernels: tests/cli/test_frames.py checks results.
+#include <map>
+#include <random>
+
 #include "pipeline/fake_model.h"
+#include "pipeline/pinned_arena.h"
 #include "runtime/engine.h"
 #include "support/errors.h"
 #include "support/stand_in.h"
@@ -34,6 +38,29 @@ TEST_F(OnDriver, APinnedFrameCostsOneCopyEachWayAndOneWait) {
   EXPECT_EQ(calls("cuMemcpyHtoDAsync") + calls("cuMemcpy2DAsync"), 1);
   EXPECT_EQ(calls("cuMemcpyDtoHAsync"), 1);
   EXPECT_EQ(calls("cuStreamSynchronize") + calls("cuEventSynchronize") + calls("cuEventRecord"), 1);
+}
+
+TEST_F(OnDriver, PinnedPiecesNeverOverlapAndTheirMemoryIsBoundedAndReused) {
+  const auto arena = std::make_shared<PinnedArena>(0);
+  std::mt19937 random(3);
+  std::map<std::shared_ptr<uint8_t>, size_t> held;
+  const int before = calls("cuMemAllocHost");
+  int refusals = 0;
+  for (int i = 0; i < 3000; ++i) {
+    const size_t bytes = 1 + random() % (PinnedArena::kBlockBytes / 4);
+    if (const std::shared_ptr<uint8_t> piece = arena->take(bytes))
+      ASSERT_TRUE(held.emplace(piece, bytes).second);
+    else
+      ++refusals;
+    if (random() % 3 == 0 && !held.empty()) held.erase(std::next(held.begin(), random() % held.size()));
+    const auto overlap = [](const auto& a, const auto& b) { return a.first.get() + a.second > b.first.get(); };
+    ASSERT_TRUE(std::ranges::adjacent_find(held, overlap) == held.end());
+  }
+  EXPECT_GT(refusals, 0);
+  held.clear();
+  EXPECT_NE(arena->take(PinnedArena::kBlockBytes), nullptr);
+  EXPECT_EQ(arena->take(PinnedArena::kBlockBytes + 1), nullptr);
+  EXPECT_EQ(calls("cuMemAllocHost") - before, PinnedArena::kMostBlocks);
 }
 
 TEST_F(OnDriver, AnyFailureReachesTheCallerAndLeaksNothing) {

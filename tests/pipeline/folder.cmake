@@ -2,7 +2,7 @@ target_link_libraries(test_pipeline PRIVATE tenon_stand_in_driver)
 
 # The tests of the threads again, with them and the sources that threads share under ThreadSanitizer.
 if(NOT TENON_FUZZ AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  set(shared host_runner pipeline pixel_pool process scheduler video_reader)
+  set(shared host_runner pinned_arena pipeline pixel_pool process scheduler video_reader)
   list(TRANSFORM shared REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/pipeline/\\0.cpp")
   add_executable(test_pipeline_tsan ${CMAKE_CURRENT_LIST_DIR}/threads_test.cpp ${shared})
   target_include_directories(test_pipeline_tsan PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
