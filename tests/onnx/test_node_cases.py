@@ -40,6 +40,10 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # The cases overflow and divide by zero on purpose.
     CASES = {case.name: case for case in collect_testcases(None) if is_plain(case)}
 KNOWN_FAILURES = read_known_failures()
+IS_OLDER_ONNX = tuple(int(part) for part in onnx.__version__.split(".")[:2]) < (1, 24)
+if IS_OLDER_ONNX:
+    CORRECTED = ["test_maxunpool_export_with_output_shape", "test_resize_downsample_scales_*_align_corners"]
+    KNOWN_FAILURES |= dict.fromkeys(CORRECTED, "onnx 1.24 corrected the expected values")
 
 
 def marked(name):
@@ -68,5 +72,6 @@ def test_case(tenon, device, folder, name):
         assert_same(actual, by_name(graph.output, outputs), case.rtol, case.atol)
 
 
+@pytest.mark.skipif(IS_OLDER_ONNX, reason="the list is for the newest cases")
 def test_every_known_failure_is_a_case():
     assert [pattern for pattern in KNOWN_FAILURES if not fnmatch.filter(CASES, pattern)] == []
