@@ -83,7 +83,7 @@ struct Node {
     return found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
   }
   template <class T>
-  T get(std::string_view key, T fallback) const {
+  T get(std::string_view key, const T& fallback) const {
     const T* found = find<T>(key);
     return found ? *found : fallback;
   }

@@ -53,7 +53,7 @@ void detach(Body& graph, const NameList& names) {
   Names fresh(graph);
   for (Node& node : graph.nodes)
     for (std::string& output : node.outputs)
-      if (std::ranges::count(names, output) > 0) output = fresh.fresh(output + "_unused");
+      if (std::ranges::count(names, output) > 0) output = fresh.fresh(output.append("_unused"));
   for (const std::string& name : names) graph.initializers.erase(name);
 }
 

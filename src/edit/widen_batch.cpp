@@ -17,24 +17,24 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 /// Where the batch lies in a tensor: in `axis`, which is [outer, batch, inner] if it was merged with others.
-struct Place {
+struct BatchPlace {
   int axis = 0;
   int64_t outer = 1;
 
   /// The product of all that lies before the batch.
   int64_t leading(const Integers& shape) const { return element_count(std::span(shape).first(axis)) * outer; }
 };
-using Places = std::unordered_map<std::string, Place>;
+using Places = std::unordered_map<std::string, BatchPlace>;
 
 /// The axis of a reshape's result that holds a batch of `batch`, which follows `leading` elements.
-std::optional<Place> place_in(const Integers& shape, int64_t leading, int64_t batch) {
+std::optional<BatchPlace> place_in(const Integers& shape, int64_t leading, int64_t batch) {
   int64_t before = 1;
   for (int axis = 0; axis < std::ssize(shape) && before > 0 && leading % before == 0; before *= shape[axis++]) {
     const int64_t through = before * shape[axis];
     if (through % (leading * batch) != 0) continue;
     // A batch of 1 between two axes joins the later one, unless that is the last, which holds features.
     const bool is_last_chance = axis + 2 >= std::ssize(shape) && (axis + 1 == std::ssize(shape) || shape.back() != 1);
-    if (through > leading || before == leading || is_last_chance) return Place{axis, leading / before};
+    if (through > leading || before == leading || is_last_chance) return BatchPlace{axis, leading / before};
   }
   return std::nullopt;
 }
@@ -108,7 +108,7 @@ class Widener {
 
   void mend_target(Node& node, size_t target) {
     const Integers from = old_shape(node.input(0)), to = old_shape(node.output());
-    std::optional<Place> place = places_[node.input(0)];
+    std::optional<BatchPlace> place = places_[node.input(0)];
     if (node.is("Reshape")) {
       place = place_in(to, place->leading(from), old_batch_);
     } else {
@@ -170,7 +170,7 @@ class Widener {
 };
 
 /// Two batches as one.
-Tensor stack(const Tensor& first, const Tensor& second, const Place& place) {
+Tensor stack(const Tensor& first, const Tensor& second, const BatchPlace& place) {
   Integers shape = first.shape();
   const int64_t runs = place.leading(shape);
   shape[place.axis] *= 2;
