@@ -25,6 +25,7 @@ if(TENON_FUZZ)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/precompiled.cmake)
 include(cmake/folders.cmake)
 
 tenon_folder(base)

@@ -12,6 +12,7 @@ function(tenon_test name)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   # Tests spend their time in the libraries, and optimising assertion macros is slow.
   target_compile_options(test_${name} PRIVATE -O0)
+  tenon_precompile(test_${name} test)
   add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   include(${name}/folder.cmake OPTIONAL)
 endfunction()

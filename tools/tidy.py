@@ -17,7 +17,7 @@ from itertools import pairwise
 from pathlib import Path
 
 FLAGS_THAT_CHANGE_PARSING = ("-D", "-U", "-I", "-std=", "-m")
-FLAGS_WITH_A_PATH = ("-isystem", "-include")
+FLAGS_WITH_A_PATH = ("-isystem",)
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-", re.MULTILINE)
 # clang-tidy refuses to run with no check at all; this one only watches the preprocessor.
 PARSE_ONLY = "--checks=-*,bugprone-suspicious-include"
