@@ -13,11 +13,6 @@
 
 namespace tenon::doctor {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 std::vector<std::string> folders_in(const char* name) {
   const std::string list = variable(name);
   std::vector<std::string> folders;

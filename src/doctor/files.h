@@ -5,9 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/environment.h"
+
 namespace tenon::doctor {
 
-std::string variable(const char* name);
 /// The folders of a variable such as PATH.
 std::vector<std::string> folders_in(const char* name);
 

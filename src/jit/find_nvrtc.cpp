@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "base/cuda_version.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "jit/nvrtc.h"
 
@@ -24,11 +25,6 @@ constexpr std::string_view kBuiltins = "libnvrtc-builtins.so.";
 constexpr std::string_view kCure =
     "Install a CUDA toolkit (12 or newer), or run `pip install nvidia-cuda-nvrtc` in an active virtual environment, or "
     "point TENON_NVRTC at a libnvrtc.so";
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string parent_of(const std::string& path) {
   const size_t slash = path.rfind('/');

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "jit/nvrtc.h"
 #include "pipeline/text.h"
@@ -17,11 +18,6 @@ namespace {
 constexpr std::string_view kCure =
     "Install a CUDA toolkit (12 or 13), or run `pip install nvidia-cuda-cupti` in an active virtual environment, or "
     "point TENON_CUPTI at a libcupti.so";
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 /// Does nothing if the driver is not loaded, or lacks the function.
 template <class... Args>

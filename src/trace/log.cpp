@@ -31,6 +31,12 @@ std::string working_folder() {
   return getcwd(folder.data(), folder.size()) != nullptr ? folder.data() : ".";
 }
 
+/// Such as /dev/stdout, which all contexts share, and where the program's own output must stay.
+bool is_stream(const std::string& path) {
+  struct stat status = {};
+  return path.starts_with("/dev/std") || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+}
+
 class Log final : public Sink {
  public:
   Log(LogOptions options, uint64_t start_ns) : options_(std::move(options)), start_ns_(start_ns) {
@@ -105,9 +111,8 @@ class Log final : public Sink {
       else
         path += pattern_[i];
     }
-    struct stat first = {};
-    const bool is_device = stat(path.c_str(), &first) == 0 && !S_ISREG(first.st_mode);
-    return number == 0 || is_device || pattern_.find("%d") != std::string::npos ? path : format("{}.{}", path, number);
+    return number == 0 || is_stream(path) || pattern_.find("%d") != std::string::npos ? path
+                                                                                      : format("{}.{}", path, number);
   }
 
   const TracedGpu& gpu_of(uint32_t device) { return gpus_.try_emplace(device, TracedGpu{device}).first->second; }
@@ -136,8 +141,7 @@ class Log final : public Sink {
   void save() {
     for (auto& [context, file] : files_) {
       if (file.unsaved.empty()) continue;
-      // The path may be such as /dev/stdout, where the program's own output must stay.
-      const int flags = file.created || file.path.starts_with("/dev/std") ? 0 : O_CREAT | O_TRUNC;
+      const int flags = file.created || is_stream(file.path) ? 0 : O_CREAT | O_TRUNC;
       const int error = file.failed ? 0 : write_to(file.path, file.unsaved, flags);
       if (error != 0)
         complain(format("cannot write the profiler's log {}: {}. Set CUDA_PROFILE_LOG to another place",

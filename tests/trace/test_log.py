@@ -127,6 +127,15 @@ def test_each_context_has_a_log_where_the_program_began(run):
     assert (len(log("one.log")), len(log("one.log.1"))) == (4, 5)
 
 
+def test_a_log_on_standard_output_shares_it_with_the_program(program, cuda_program):
+    variables = {**os.environ, "CUDA_PROFILE": "1", "CUDA_PROFILE_LOG": "/dev/stdout"}
+    with open("out.txt", "wb") as output:
+        subprocess.run(
+            [program, "profile", "--", *cuda_program("print('mine')")], env=variables, stdout=output, check=True
+        )
+    assert log("out.txt") == [*HEADER, "method,gputime,cputime,occupancy", "mine"]
+
+
 def test_zero_turns_it_off_and_failures_are_told(run):
     assert run(CUDA_PROFILE="0") == ""
     assert not Path("cuda_profile_0.log").exists()

@@ -1,7 +1,8 @@
 """`tenon profile`, on programs that play CUDA to a stand-in for CUPTI."""
 
+import contextlib
 import csv
-import ctypes.util
+import ctypes
 import itertools
 import json
 import os
@@ -200,7 +201,8 @@ def test_a_program_without_cuda_is_said_to_be_so_and_keeps_its_status(tenon, sta
 
 def test_nvtx_without_cuda_does_no_harm(tenon):
     script = "import ctypes, os; print(ctypes.CDLL(os.environ['NVTX_INJECTION64_PATH']).InitializeInjectionNvtx2(0))"
-    if ctypes.util.find_library("cuda"):
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1")
         pytest.skip("this machine has a driver")
     result = tenon("profile", "--host", "--", sys.executable, "-c", script, env={"TENON_CUPTI": None})
     assert (result.stdout, "never used CUDA" in result.stderr) == ("0\n", True)
@@ -219,6 +221,24 @@ def test_signals_are_passed_on(program, sent):
         process.stdout.readline()
         process.send_signal(sent)
         assert process.wait(timeout=60) == 9
+
+
+def test_ctrl_c_reaches_the_program_once(program):
+    script = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+print("ready", flush=True)
+signal.sigwait([signal.SIGINT])
+raise SystemExit(8 if signal.sigtimedwait([signal.SIGINT], 0.5) else 9)
+"""
+    ours, theirs = os.openpty()
+    command = ["setsid", "--ctty", "--wait", program, "profile", "--", sys.executable, "-c", script]
+    with subprocess.Popen(command, stdin=theirs, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        os.write(ours, b"\x03")
+        assert process.wait(timeout=60) == 9
+    os.close(ours)
+    os.close(theirs)
 
 
 @pytest.mark.parametrize(
