@@ -77,7 +77,7 @@ def preprocessor(config: Path) -> Callable[[Path], Floats]:
     def squash(photo: Path) -> Floats:
         with Image.open(photo) as file:
             pixels = np.asarray(file.convert("RGB").resize((side, side), Image.Resampling.BILINEAR)) / 255
-        return ((pixels - settings["image_mean"]) / settings["image_std"]).transpose(2, 0, 1).astype(np.float32)
+        return np.asarray((pixels - settings["image_mean"]) / settings["image_std"], np.float32).transpose(2, 0, 1)
 
     return squash
 
