@@ -2,6 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenon ${sources})
 target_link_libraries(tenon PRIVATE tenon_tasks tenon_quantize tenon_prune)
 tenon_precompile(tenon source)
+target_link_libraries(tenon PRIVATE tenon_plugin tenon_report tenon_trtexec)
 # One file that can be copied to a GPU host. glibc stays dynamic because the driver is opened at run time.
 target_link_options(tenon PRIVATE -static-libstdc++ -static-libgcc)
 set_target_properties(tenon PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

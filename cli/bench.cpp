@@ -91,7 +91,7 @@ int bench(const Arguments& arguments) {
   options.timing.iterations = count_from(arguments, "--iterations", options.timing.iterations, kMostIterations);
   if (benches_frames(arguments)) return bench_frames(arguments, options.timing.iterations);
   options.timing.host_copies = arguments.has("--copies");
-  const ModelFile file = with_scales(arguments, ModelFile::open(*arguments.get("FILE")));
+  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
   BuildRequest request = run_request(arguments, file, /*picks_shape=*/true);
   options.inputs = read_inputs(arguments);
   if (file.model) {

@@ -109,7 +109,7 @@ bool benches_frames(const Arguments& arguments) {
 
 int bench_frames(const Arguments& arguments, int iterations) {
   const FrameBenchmarkOptions options = options_from(arguments, iterations);
-  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
   BuildRequest request = run_request(arguments, file);
   request.add_stages = [&](Graphs& graphs) {
     if (!add_stages_if_detector(graphs, {}, notice)) add_classifier_stage(graphs, {}, notice);

@@ -63,7 +63,7 @@ int build(const Arguments& arguments) {
   // Opened first, so that a path that cannot be written costs no build.
   AtomicFile output(path);
   if (arguments.has("--calibration")) require_target(arguments, request.environment);
-  const ModelFile file = with_scales(arguments, given);
+  const ModelFile file = prepared_model(arguments, given);
   EngineContents contents = build_engine(file, request);
   if (!arguments.has("--strip")) contents.source = file.source();
   write_engine(contents, output);

@@ -78,7 +78,7 @@ int classify_images(const Arguments& arguments) {
   check_values(arguments);
   const int top_count = count_from(arguments, "--top", kDefaultTop, kMostTop);
   const PipelineOptions pipeline_choices = pipeline_options_from(arguments);
-  const ModelFile file = with_scales(arguments, ModelFile::open(*arguments.get("FILE")));
+  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
   BuildRequest request = pipeline_request(arguments, file);
   const ClassifierOptions options = classifier_options(arguments);
   std::optional<ClassifierSettings> built;

@@ -63,6 +63,8 @@ template <class... Args>
 Command build_command();
 Command run_command();
 Command bench_command();
+Command explore_command();
+Command trtexec_command();
 Command inspect_command();
 Command classify_command();
 Command detect_command();
@@ -72,5 +74,8 @@ Command prune_command();
 Command edit_command();
 Command profile_command();
 Command doctor_command();
+
+/// trtexec's flags have a syntax of their own. They start at `command[first_flag]`.
+int run_trtexec(const std::vector<std::string>& command, size_t first_flag);
 
 }  // namespace tenon::cli

@@ -103,6 +103,7 @@ void print_table(const std::vector<std::vector<std::string>>& rows, std::string_
 }
 
 void notice(std::string_view message) { write_message("tenon: ", message); }
+void print_error_line(std::string_view text) { write_message("", text); }
 void report_error(std::string_view message) { write_message("tenon: error: ", message); }
 
 void Progress::operator()(std::string_view stage, int done, int total) {

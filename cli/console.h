@@ -22,6 +22,8 @@ void print_table(const std::vector<std::vector<std::string>>& rows, std::string_
 
 void notice(std::string_view message);
 void report_error(std::string_view message);
+/// To standard error, with nothing before it.
+void print_error_line(std::string_view text);
 
 /// Whether standard error is a terminal, on which `show_status` may replace the last line.
 bool can_redraw();

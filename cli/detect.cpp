@@ -105,7 +105,7 @@ int detect(const Arguments& arguments) {
   check_values(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
   check_outputs(arguments, given);
-  const ModelFile file = with_scales(arguments, given);
+  const ModelFile file = prepared_model(arguments, given);
   BuildRequest request = pipeline_request(arguments, file);
   choices.image = classifier_options(arguments);
   if (arguments.has("--truth") && !choices.options.confidence) choices.options.confidence = kTruthConfidence;

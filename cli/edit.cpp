@@ -12,8 +12,8 @@
 namespace tenon::cli {
 namespace {
 
-constexpr const char* kEdits[] = {"--from",   "--to",    "--replace",       "--expose",
-                                  "--rename", "--shape", "--dynamic-batch", "--simplify"};
+constexpr const char* kEdits[] = {"--from",          "--to",       "--replace", "--expose", "--rename", "--shape",
+                                  "--dynamic-batch", "--simplify", "--plugin"};
 
 struct Edits {
   std::map<std::string, std::vector<DeclaredSize>> shapes;
@@ -125,7 +125,7 @@ int edit_model(const Arguments& arguments) {
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
   const std::optional<std::string> output = arguments.get("--output");
   if (output) check_not_an_input(*output, arguments, file);
-  OnnxModel model(edit::load_model(file.source()));
+  OnnxModel model(edit::load_model(with_plugins(arguments, file).source()));
   const size_t nodes_before = model.content().graph.nodes.size();
   apply(arguments, edits, model);
   if (output) model.save(*output);
@@ -142,6 +142,7 @@ Command edit_command() {
       {{{"MODEL", "MODEL", "An ONNX model"},
         {"-o,--output", "FILE", "The ONNX file to write"},
         {"--list", "", "Show every tensor's name, type and shape, after any edits"},
+        plugin_option(),
         json_option()},
        {{"--from", "TENSORS", "Cut the model so that these become inputs", true, "Edits"},
         {"--to", "TENSORS", "Cut the model so that these are its outputs", true, "Edits"},

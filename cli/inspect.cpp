@@ -160,7 +160,7 @@ void print_text(const ModelFile& file, const Summary& summary, bool layers) {
 
 int inspect(const Arguments& arguments) {
   const Shapes shapes = shapes_from(arguments);
-  const ModelFile file = ModelFile::open(*arguments.get("FILE"));
+  const ModelFile file = with_plugins(arguments, ModelFile::open(*arguments.get("FILE")));
   if (file.engine && !shapes.empty())
     wrong_usage("an engine's shapes were settled when it was built; leave --shape out");
   const Summary summary = file.model ? summarize_model(file, shapes) : summarize_engine(*file.engine);
@@ -176,6 +176,7 @@ Command inspect_command() {
           {{file_option(),
             {"--layers", "", "List each kernel, or each primitive of a model"},
             shape_option(),
+            plugin_option(),
             json_option()}},
           inspect};
 }

@@ -9,6 +9,7 @@
 #include "driver/device.h"
 #include "pipeline/numpy_file.h"
 #include "pipeline/text.h"
+#include "plugin/files.h"
 #include "tasks/labels.h"
 #include "values.h"
 
@@ -89,6 +90,10 @@ Option shape_option() {
           true};
 }
 
+Option plugin_option() {
+  return {"--plugin", "FILE", "A custom operator: op.cu, OPERATOR=graph.onnx, or an ONNX file of functions", true};
+}
+
 std::vector<Option> build_options() {
   return in_group("Building",
                   {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
@@ -101,6 +106,7 @@ std::vector<Option> build_options() {
                    {"--layer-precision", "PATTERN=TYPE",
                     "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
                    shape_option(),
+                   plugin_option(),
                    {"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
                    {"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
                    {"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},
@@ -152,6 +158,15 @@ std::optional<int> device_from(const Arguments& arguments) {
   const std::optional<std::string> name = arguments.get("--device");
   if (name == "cpu" || (!name && !has_gpu())) return std::nullopt;
   return name ? parse_option("--device", [&] { return find_device(*name); }) : 0;
+}
+
+ModelFile with_plugins(const Arguments& arguments, ModelFile file) {
+  if (!arguments.has("--plugin")) return file;
+  if (file.engine) {
+    wrong_usage("{} is an engine, which holds its plugins. To change one, build it again from the ONNX model.",
+                quote(file.engine->name()));
+  }
+  return {.model = with_plugin_files(file.source(), arguments.all("--plugin"))};
 }
 
 BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
@@ -221,6 +236,7 @@ void check_not_an_input(const std::string& path, const Arguments& arguments, con
     for (const std::string& input : arguments.all(option)) inputs.push_back(input);
   }
   for (const auto& [name, input] : array_paths(arguments)) inputs.push_back(input);
+  for (const std::string& entry : arguments.all("--plugin")) inputs.push_back(plugin_path(entry));
   for (const std::string& input : inputs) {
     if (!is_same_file(path, input)) continue;
     fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the input {}. Choose another name.", quote(path),

@@ -10,6 +10,7 @@ namespace tenon::cli {
 Option file_option();
 Option json_option();
 Option shape_option();
+Option plugin_option();
 std::vector<Option> build_options();
 std::vector<Option> input_options();
 std::vector<Option> image_options();
@@ -23,8 +24,11 @@ Shapes shapes_from(const Arguments& arguments);
 /// The GPU that --device names or else the first; nothing for the CPU, and nothing where there is no GPU.
 std::optional<int> device_from(const Arguments& arguments);
 
-/// `file`, unless the options give scales for --precision int8 or fp8: then the Q/DQ model that they make of it.
-ModelFile with_scales(const Arguments& arguments, ModelFile file);
+/// The file's model with the plugins that the options name. Throws UsageError if there are any, and it is an engine.
+ModelFile with_plugins(const Arguments& arguments, ModelFile file);
+
+/// `with_plugins`; and if the options give scales for --precision int8 or fp8, the Q/DQ model that they make of it.
+ModelFile prepared_model(const Arguments& arguments, ModelFile file);
 
 /// The build options given, over those that an engine saved.
 BuildRequest build_request(const Arguments& arguments, const ModelFile& file);

@@ -61,8 +61,9 @@ std::string summary_of(const QuantizedModel& result, Precision precision) {
                        result.held_out_samples == 1 ? "" : "s");
 }
 
-ModelFile with_scales(const Arguments& arguments, ModelFile file) {
+ModelFile prepared_model(const Arguments& arguments, ModelFile file) {
   check_scale_options(arguments, false);
+  file = with_plugins(arguments, std::move(file));
   const std::vector<std::string> given = sources_given(arguments);
   if (given.empty()) return file;
   const Precision precision = precision_from_name(arguments.get("--precision").value_or("")).value_or(Precision::kTf32);

@@ -140,7 +140,7 @@ int quantize(const Arguments& arguments) {
   check_values(arguments);
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
   check_outputs(arguments, file);
-  const SourceModel source = file.source();
+  const SourceModel source = with_plugins(arguments, file).source();
   const BuildRequest request = build_request(arguments, file);
 
   std::optional<Samples> samples;

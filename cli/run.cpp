@@ -38,7 +38,7 @@ void report(const Arguments& arguments, const std::vector<Port>& ports, const Te
 int run(const Arguments& arguments) {
   check_values(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
-  const ModelFile file = with_scales(arguments, given);
+  const ModelFile file = prepared_model(arguments, given);
   BuildRequest request = run_request(arguments, file);
   std::optional<AtomicFile> output;
   if (const auto path = arguments.get("--outputs")) {

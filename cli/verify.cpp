@@ -115,7 +115,7 @@ std::optional<double> tolerance_from(const Arguments& arguments) {
 int run_verify(const Arguments& arguments) {
   check_values(arguments);
   const std::optional<double> tolerance = tolerance_from(arguments);
-  const ModelFile file = with_scales(arguments, ModelFile::open(*arguments.get("FILE")));
+  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
   if (file.engine && !file.engine->has_source()) {
     fail(
         ErrorCode::kUnsupported,

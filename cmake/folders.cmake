@@ -10,6 +10,20 @@ target_compile_options(tenon_options INTERFACE -Wall -Wextra -Wno-missing-field-
                        -ffunction-sections -fdata-sections)
 target_link_options(tenon_options INTERFACE -Wl,--gc-sections)
 
+# Gives a folder's library a function that returns the names and the text of files under src.
+function(tenon_embed name function)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE paths)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake)
+  set(embedded ${PROJECT_BINARY_DIR}/generated/${name}/${function}.cpp)
+  add_custom_command(
+    OUTPUT ${embedded}
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DFILES=${ARGN}" -DFUNCTION=${function}
+            -DOUTPUT=${embedded} -P ${script}
+    DEPENDS ${paths} ${script}
+    VERBATIM)
+  target_sources(tenon_${name} PRIVATE ${embedded})
+endfunction()
+
 # Makes src/NAME into the static library tenon_NAME. A folder that needs generated code or a third-party library says
 # so in a folder.cmake of its own.
 function(tenon_folder name)

@@ -24,6 +24,9 @@ MAY_USE = {
     "kernels": ["ir", "engine"],
     "tune": ["kernels", "jit", "runtime"],
     "compiler": ["onnx", "passes", "tune", "pipeline"],
+    "plugin": ["compiler", "edit"],
+    "report": ["tasks"],
+    "trtexec": ["prune", "plugin"],
     "tasks": ["compiler", "pipeline"],
     "prune": ["quantize"],
     "quantize": ["tasks", "edit"],
@@ -38,6 +41,7 @@ PUBLIC_HEADERS = {
     "runtime.h": "runtime",
     "model.h": "edit",
     "network.h": "edit",
+    "plugin.h": "plugin",
     "pipeline.h": "pipeline",
     "detect.h": "pipeline",
 }

@@ -169,6 +169,28 @@ def detection_seeds() -> Iterator[bytes]:
     yield b"1 0.25 0.25 0.5 0.5\r\n\r\n0 0.1 0.1 0.9 0.2 0.5 1\r\n"
 
 
+def plugin_seeds() -> Iterator[bytes]:
+    yield b"""// tenon: operator a.B
+// tenon: input T x[rows..., n]
+// tenon: attribute int pads[] = {1, 2}
+// tenon: attribute float gain = 1.5f
+// tenon: output T y[rows..., (n + pads[1]) / 2]
+// tenon: output int32 counts[max(rows, 4) % 3] = 0
+// tenon: launch f<T><<<dim3(ceil_div(rows, 2), n), 32, n * 4>>>(x, y, counts)
+#include <cuda_fp16.h>
+"""
+
+
+def trtexec_seeds() -> Iterator[bytes]:
+    yield b"--onnx=m\n--shapes='a:0':1x3,b*:scalar\n--profile=1\n--minShapes=a:0:1x3\n--percentile=50,99.9"
+    yield b"--loadEngine=e\n--layerOutputTypes=a:fp16+fp32\n--inputIOFormats=fp16:chw+hwc,chw\n--duration=-1\n--vc"
+
+
+def layer_profile_seeds() -> Iterator[bytes]:
+    names = ["a + PWN(b, x)", "{ForeignNode[a...c]}", "Reformatting CopyNode for b"]
+    yield json.dumps([{"count": 2}, *({"name": name, "medianMs": 0.5} for name in names)]).encode()
+
+
 def preprocessing_seeds() -> Iterator[bytes]:
     for value in (TIMM, HUGGING_FACE, SAVED_PREPROCESSING, ["cat", "dog"], {"0": ["n01", "cat"]}):
         yield json.dumps(value).encode()
@@ -211,7 +233,10 @@ MAKERS = {
     "image": image_seeds,
     "loader_cache": loader_cache_seeds,
     "log_options": log_options_seeds,
+    "layer_profile": layer_profile_seeds,
     "numpy": numpy_seeds,
+    "plugin": plugin_seeds,
+    "trtexec": trtexec_seeds,
     "onnx": fuzz_models.models,
     "option_text": option_text_seeds,
     "preprocessing": preprocessing_seeds,

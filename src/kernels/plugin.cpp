@@ -5,22 +5,19 @@
 namespace tenon {
 namespace {
 
-// While the user's source is read. Its kernel becomes a function that ours calls after waiting, and its loads stay off
-// the read-only path, which is not safe while kernels overlap.
-constexpr std::string_view kRedefined[][2] = {{"__global__", " __device__"},
-                                              {"__launch_bounds__", "(...)"},
-                                              {"__restrict__", ""},
-                                              {"__restrict", ""},
-                                              {"__ldg", " ::tenon::device::plain_load"}};
-
-std::string users_text(const PluginKernel& kernel) {
-  std::string before, after;
-  for (const auto& [name, meaning] : kRedefined) {
-    before += format("#pragma push_macro(\"{0}\")\n#undef {0}\n#define {0}{1}\n", name, meaning);
-    after += format("#undef {0}\n#pragma pop_macro(\"{0}\")\n", name);
-  }
-  return before + kernel.source + "\n#line 1 \"generated.cu\"\n" + after;
-}
+// The user's kernel becomes a function that ours calls after waiting, and its loads stay off the read-only path, which
+// is not safe while kernels overlap. NVRTC cannot restore a macro, so these and the user's source follow our entry
+// point.
+constexpr std::string_view kRedefinitions = R"(#undef __global__
+#define __global__ __device__
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+#undef __restrict__
+#define __restrict__
+#undef __restrict
+#define __restrict
+#define __ldg ::tenon::device::plain_load
+)";
 
 std::string users_type(DType dtype) {
   if (dtype == DType::kF16) return "::half";
@@ -31,7 +28,7 @@ std::string users_type(DType dtype) {
 }
 
 /// A finite float is printed in hexadecimal, which is exact and can be a constant expression.
-std::string setting_line(const PluginKernel::Setting& setting) {
+std::string declaration_of(const PluginKernel::Setting& setting) {
   const Tensor& value = setting.value;
   const bool is_real = is_float(value.dtype());
   bool is_finite = true;
@@ -41,8 +38,8 @@ std::string setting_line(const PluginKernel::Setting& setting) {
   };
   const auto integer = [](int64_t number) { return literal(DType::kI64, 0, number); };
   const std::string numbers = is_real ? join(to_doubles(value), ", ", real) : join(to_integers(value), ", ", integer);
-  return format("  [[maybe_unused]] {} {} {}{} = {{{}}};", is_finite ? "constexpr" : "const", users_type(value.dtype()),
-                setting.name, value.rank() > 0 ? "[]" : "", numbers);
+  return format("{} {} {}{} = {{{}}}", is_finite ? "constexpr" : "const", users_type(value.dtype()), setting.name,
+                value.rank() > 0 ? "[]" : "", numbers);
 }
 
 Launch generate_plugin(const Task& task) {
@@ -51,10 +48,11 @@ Launch generate_plugin(const Task& task) {
     return users_type(part.follows_precision ? task.output.dtype : part.dtype);
   };
   KernelWriter writer("plugin", task);
-  writer.line("DEVICE void run() const {");
+  writer.line("DEVICE void run() const;");
+  std::vector<std::string> names;
   const auto declare_pointer = [&](std::string_view qualifier, const PluginKernel::Operand& operand, const View& view) {
-    writer.line(format("  [[maybe_unused]] auto* const {} = reinterpret_cast<{}{}*>(this->{});", operand.name,
-                       qualifier, type_of(operand), writer.pointer(view)));
+    names.push_back(format("auto* const {} = reinterpret_cast<{}{}*>(this->{})", operand.name, qualifier,
+                           type_of(operand), writer.pointer(view)));
   };
   for (size_t i = 0; i < kernel.inputs.size(); ++i) declare_pointer("const ", kernel.inputs[i], task.inputs[i]);
   for (const PluginKernel::Operand& output : kernel.outputs) {
@@ -63,18 +61,18 @@ Launch generate_plugin(const Task& task) {
     declare_pointer("", output, place);
   }
   for (const auto& [name, size] : kernel.sizes) {
-    writer.line(size.is_constant()
-                    ? format("  [[maybe_unused]] constexpr ::int64_t {} = {};", name, size.constant())
-                    : format("  [[maybe_unused]] const ::int64_t {} = this->{};", name, writer.size(size)));
+    names.push_back(size.is_constant() ? format("constexpr ::int64_t {} = {}", name, size.constant())
+                                       : format("const ::int64_t {} = this->{}", name, writer.size(size)));
   }
-  for (const PluginKernel::Setting& setting : kernel.settings) writer.line(setting_line(setting));
-  for (const PluginKernel::TypeName& type : kernel.types)
-    writer.line(format("  using {} = {};", type.name, type_of(type)));
-  writer.line(kernel.call);
-  writer.line("#line 1 \"generated.cu\"\n  }");
+  for (const PluginKernel::Setting& setting : kernel.settings) names.push_back(declaration_of(setting));
 
   Launch launch = writer.finish({.grid = kernel.grid, .threads = kernel.threads, .shared_bytes = kernel.shared_bytes});
-  launch.source.insert(launch.source.find('\n') + 1, users_text(kernel));
+  launch.source += format("{}{}\n#line 1 \"generated.cu\"\nDEVICE void tenon::device::Problem::run() const {{\n",
+                          kRedefinitions, kernel.source);
+  for (const std::string& name : names) launch.source += format("  [[maybe_unused]] {};\n", name);
+  for (const PluginKernel::TypeName& type : kernel.types)
+    launch.source += format("  using {} = {};\n", type.name, type_of(type));
+  launch.source += kernel.call + "\n}\n";
   launch.plugin = kernel.name;
   return launch;
 }

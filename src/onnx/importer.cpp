@@ -83,7 +83,9 @@ void Importer::lower_node(Scope& scope, const NodeDef& node) {
       caller.attributes = std::move(attributes);
       return compose(*function, scope, caller, operands);
     };
-    lower_plugin(lowering, parse_plugin(*text), function ? composer : Composer());
+    const PluginText plugin = parse_plugin(*text);
+    check_attributes_are_declared(node, plugin);
+    lower_plugin(lowering, plugin, function ? composer : Composer());
     outputs = lowering.finish();
   } else if (function) {
     outputs = call(*function, scope, node, inputs);

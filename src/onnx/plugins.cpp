@@ -10,6 +10,8 @@ namespace {
 
 using Kind = SizeRule::Kind;
 
+/// The attributes by which TensorRT finds a plugin.
+constexpr std::string_view kVersion = "plugin_version", kNamespace = "plugin_namespace";
 constexpr int64_t kMostThreads = 1024, kMostSharedBytes = 1 << 20, kMostListed = 1024;
 constexpr std::array<int64_t, 3> kLargestGrid = {INT32_MAX, 65535, 65535};
 
@@ -29,8 +31,7 @@ class Binder {
            node_.input_count(), node_.output_count(), plugin_.inputs.size(), plugin_.outputs.size());
     }
     for (const AttributeRule& rule : plugin_.attributes) bind_attribute(rule);
-    // How TensorRT finds a plugin.
-    node_.ignore({"plugin_version", "plugin_namespace"});
+    node_.ignore({kVersion, kNamespace});
     std::vector<ValueId> inputs;
     for (const TensorRule& rule : plugin_.inputs)
       bind_input(rule, inputs.emplace_back(node_.input(std::ssize(inputs))));
@@ -193,6 +194,15 @@ const std::string* ModelDef::plugin_for(const NodeDef& node) const {
   const auto found = metadata.find(
       tenon::format("{}{}{}{}", kPluginKeyPrefix, node.domain, node.domain.empty() ? "" : ".", node.type));
   return found == metadata.end() ? nullptr : &found->second;
+}
+
+void check_attributes_are_declared(const NodeDef& node, const PluginText& plugin) {
+  for (const auto& [name, value] : node.attributes) {
+    if (name == kVersion || name == kNamespace || std::ranges::count(plugin.attributes, name, &AttributeRule::name) > 0)
+      continue;
+    fail(ErrorCode::kInvalidArgument, "the plugin does not declare the attribute {}. Add a `// tenon: attribute` line",
+         quote(name));
+  }
 }
 
 void lower_plugin(Lowering& node, const PluginText& plugin, const Composer& compose) {

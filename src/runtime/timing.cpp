@@ -25,12 +25,6 @@ std::vector<Event> make_events(int device, size_t count) {
   return events;
 }
 
-std::vector<PinnedBuffer> host_twins(int device, std::span<const DeviceBuffer> buffers) {
-  std::vector<PinnedBuffer> twins;
-  for (const DeviceBuffer& buffer : buffers) buffer.download(twins.emplace_back(device, buffer.size()).span());
-  return twins;
-}
-
 double median(std::vector<double>& samples) {
   const auto middle = samples.begin() + std::ssize(samples) / 2;
   std::nth_element(samples.begin(), middle, samples.end());
@@ -65,6 +59,12 @@ class StepTimer {
 };
 
 }  // namespace
+
+std::vector<PinnedBuffer> host_twins(int device, std::span<const DeviceBuffer> buffers) {
+  std::vector<PinnedBuffer> twins;
+  for (const DeviceBuffer& buffer : buffers) buffer.download(twins.emplace_back(device, buffer.size()).span());
+  return twins;
+}
 
 std::vector<double> time_runs(Context& context, PortBuffers& buffers, const TimingOptions& options) {
   check(options);
@@ -105,7 +105,8 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
   return milliseconds;
 }
 
-std::vector<double> time_steps(Context& context, const PortBuffers& buffers, const TimingOptions& options) {
+std::vector<std::vector<double>> sample_steps(Context& context, const PortBuffers& buffers,
+                                              const TimingOptions& options) {
   check(options);
   Context::State& state = RuntimeAccess::state(context);
   const int device = state.engine.device();
@@ -126,8 +127,14 @@ std::vector<double> time_steps(Context& context, const PortBuffers& buffers, con
       state.script->run(state.symbols, state.memory, stream.handle(), time_segment);
     for (size_t i = 0; run >= 0 && i < samples.size(); ++i) samples[i].push_back(totals[i]);
   }
-  std::ranges::transform(samples, totals.begin(), median);
-  return totals;
+  return samples;
+}
+
+std::vector<double> time_steps(Context& context, const PortBuffers& buffers, const TimingOptions& options) {
+  std::vector<std::vector<double>> samples = sample_steps(context, buffers, options);
+  std::vector<double> medians(samples.size());
+  std::ranges::transform(samples, medians.begin(), median);
+  return medians;
 }
 
 }  // namespace tenon

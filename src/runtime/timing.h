@@ -19,6 +19,9 @@ PortBuffers upload_ports(Context& context, const TensorMap& inputs);
 /// Starts one run on those buffers.
 void enqueue(Context& context, const PortBuffers& buffers, StreamHandle stream);
 
+/// Pinned copies of the buffers.
+std::vector<PinnedBuffer> host_twins(int device, std::span<const DeviceBuffer> buffers);
+
 struct TimingOptions {
   int iterations = 100;  ///< Exactly this many runs are timed.
   int warm_up = 10;      ///< Runs before them.
@@ -35,5 +38,8 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
 /// order. Zero for a skipped step, and the total of its iterations for one in a loop. The sum exceeds a run's time, in
 /// which steps overlap. Ignores `host_copies`.
 std::vector<double> time_steps(Context& context, const PortBuffers& buffers, const TimingOptions& options = {});
+/// The same, with each step's time in every run.
+std::vector<std::vector<double>> sample_steps(Context& context, const PortBuffers& buffers,
+                                              const TimingOptions& options);
 
 }  // namespace tenon

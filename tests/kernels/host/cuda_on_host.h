@@ -12,7 +12,12 @@
 struct HostIndex {
   unsigned x = 0;
 };
-inline HostIndex threadIdx, blockIdx;
+inline HostIndex threadIdx, blockIdx, blockDim, gridDim;
+
+template <class T>
+T atomicAdd(T* place, T amount) {
+  return std::exchange(*place, *place + amount);
+}
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
@@ -26,6 +31,7 @@ void call_kernel(void (*kernel)(Parameters...), void** arguments, std::index_seq
 
 template <class... Parameters>
 void launch_on_host(void (*kernel)(Parameters...), void** arguments, unsigned blocks, unsigned threads) {
+  gridDim.x = blocks, blockDim.x = threads;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
     for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x)
       call_kernel(kernel, arguments, std::index_sequence_for<Parameters...>());

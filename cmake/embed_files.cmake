@@ -1,4 +1,4 @@
-# Writes OUTPUT, which defines device_files() with the text of each of FILES under ROOT.
+# Writes OUTPUT, which defines FUNCTION() with the text of each of FILES under ROOT.
 set(rows "")
 foreach(name IN LISTS FILES)
   file(READ ${ROOT}/${name} text)
@@ -9,7 +9,7 @@ file(WRITE ${OUTPUT} "#include <span>
 #include <utility>
 
 namespace tenon {
-std::span<const std::pair<std::string_view, std::string_view>> device_files() {
+std::span<const std::pair<std::string_view, std::string_view>> ${FUNCTION}() {
   static constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
 ${rows}};
   return kFiles;

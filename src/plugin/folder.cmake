@@ -1,0 +1,1 @@
+target_link_libraries(tenon_plugin PRIVATE tenon_onnx_schema)

@@ -1,0 +1,84 @@
+#include "report/hardware.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "driver/api.h"
+#include "driver/device.h"
+#include "kernels/families.h"
+
+namespace tenon::report {
+namespace {
+
+struct Multiprocessor {
+  int capability;
+  int warps, blocks, shared_kib;
+  int fp32_products, fp16_products;  ///< In a cycle. The second is the tensor cores'.
+};
+
+// Each row stands until the next.
+constexpr Multiprocessor kMultiprocessors[] = {
+    {75, 32, 16, 64, 64, 512},     {80, 64, 32, 164, 64, 1024},   {86, 48, 16, 100, 128, 512},
+    {87, 48, 16, 164, 128, 1024},  {89, 48, 24, 100, 128, 512},   {90, 64, 32, 228, 128, 2048},
+    {100, 64, 32, 228, 128, 4096}, {110, 48, 24, 228, 128, 4096}, {120, 48, 24, 100, 128, 512}};
+
+const Multiprocessor& multiprocessor_of(int capability) {
+  const auto* after = std::ranges::upper_bound(kMultiprocessors, capability, {}, &Multiprocessor::capability);
+  return after == kMultiprocessors ? *after : after[-1];
+}
+
+double attribute_of(int device, CUdevice_attribute which) {
+  CUdevice handle = 0;
+  int value = 0;
+  TENON_CUDA(cuDeviceGet, &handle, device);
+  TENON_CUDA(cuDeviceGetAttribute, &value, which, handle);
+  return value;
+}
+
+}  // namespace
+
+Peaks peaks_of(const std::string& arch, std::optional<int> device) {
+  const Target typical = target_for(arch, KernelSet::kBest);
+  Peaks peaks = {"", typical.capability, typical.bytes_per_us};
+  double cycles_per_us = kCyclesPerUs * typical.multiprocessors;
+  if (device) {
+    const DeviceInfo& info = device_info(*device);
+    // Memory moves data on both edges of its clock.
+    const double bytes_per_us = attribute_of(*device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) / 1000 * 2 *
+                                attribute_of(*device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+    const double megahertz = attribute_of(*device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1000;
+    peaks = {info.name, info.capability, bytes_per_us > 0 ? bytes_per_us : typical.bytes_per_us};
+    cycles_per_us = (megahertz > 0 ? megahertz : kCyclesPerUs) * info.multiprocessors;
+  }
+  const Multiprocessor& unit = multiprocessor_of(peaks.capability);
+  const double plain = 2 * cycles_per_us * unit.fp32_products, tensor = 2 * cycles_per_us * unit.fp16_products;
+  // GeForce cards sum in float32 at half the rate.
+  const double floats = peaks.gpu.find("GeForce") == std::string::npos ? tensor : tensor / 2;
+  peaks.flops_per_us = {{"fp32", plain},      {"tf32", peaks.capability >= 80 ? floats / 2 : plain},
+                        {"fp16", floats},     {"bf16", floats},
+                        {"int8", 2 * tensor}, {"fp8", peaks.capability >= 89 ? 2 * floats : floats}};
+  return peaks;
+}
+
+double roofline_us(const StepInfo& info, const Peaks& peaks) {
+  const double dense = peaks.flops_per_us.at(peaks.flops_per_us.contains(info.precision) ? info.precision : "fp32");
+  const bool is_sparse = info.variant.find("sparse") != std::string::npos;
+  return std::max(info.flops / (is_sparse ? 2 * dense : dense), info.bytes / peaks.bytes_per_us);
+}
+
+std::optional<double> occupancy_of(const Step& step, const Kernel& kernel, int capability) {
+  if (kernel.registers <= 0 || kernel.static_shared_bytes < 0) return std::nullopt;
+  // A multiprocessor has four quarters of 16,384 registers, which a warp takes in 256s.
+  constexpr int64_t kQuarters = 4, kQuarterRegisters = 16384;
+  const Multiprocessor& unit = multiprocessor_of(capability);
+  const int64_t warps = ceil_div(int64_t{step.threads}, 32);
+  const int64_t by_registers = kQuarterRegisters / round_up(int64_t{32} * kernel.registers, 256) * kQuarters / warps;
+  const int64_t reserved = capability >= 80 ? 1024 : 0;
+  const int64_t shared =
+      round_up(reserved + step.shared_bytes + kernel.static_shared_bytes, capability >= 80 ? 128 : 256);
+  const int64_t by_shared = shared > 0 ? int64_t{1024} * unit.shared_kib / shared : unit.blocks;
+  const int64_t blocks = std::min({by_registers, by_shared, unit.warps / warps, int64_t{unit.blocks}});
+  return static_cast<double>(blocks * warps) / unit.warps;
+}
+
+}  // namespace tenon::report
