@@ -122,6 +122,7 @@ class EightBitRewriter : Builder {
         known == nullptr && nesting < kMostNesting && uses_.sole_consumer(x) ? producer(x) : nullptr;
     if (source != nullptr && source->as<Concat>()) {
       std::vector<ValueId> parts;
+      parts.reserve(source->inputs.size());
       for (const ValueId part : source->inputs) parts.push_back(quantize(part, grid, nesting + 1));
       return quantized_[key] = concat(parts, source->as<Concat>()->axis);
     }
