@@ -4,11 +4,11 @@ FUZZ_CXX ?= clang++-19
 VENV := .venv
 PYTHON := $(VENV)/bin/python
 
-.PHONY: all configure everything demo test fuzz lint format bench clean
+.PHONY: all configure everything demo test wheel fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: configure
-	cmake --build $(BUILD) --target tenon tenon_runtime_shared tenon_pipeline_shared
+	cmake --build $(BUILD) --target tenon tenon_runtime_shared tenon_pipeline_shared tenon_compiler_shared tenon_python
 
 configure:
 	@tools/setup.sh system build
@@ -26,6 +26,10 @@ test: everything
 	@tools/setup.sh test
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
 	TENON_PROGRAM=$(BUILD)/tenon $(PYTHON) -m pytest -q
+
+wheel:
+	@tools/setup.sh system wheel
+	CXX="$$(tools/setup.sh compiler)" $(PYTHON) -m tools.wheel --out $(BUILD)/wheel $(ARGS)
 
 # libFuzzer on each of our parsers; `make fuzz ARGS="--seconds 600 onnx"` picks. `make test` replays without clang.
 fuzz: all

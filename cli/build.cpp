@@ -7,6 +7,7 @@
 #include "driver/device.h"
 #include "json.h"
 #include "options.h"
+#include "tasks/usual_stages.h"
 
 namespace tenon::cli {
 namespace {
@@ -48,17 +49,13 @@ int build(const Arguments& arguments) {
   const std::string path = *arguments.get("--output");
   const ModelFile given = ModelFile::open(*arguments.get("MODEL"));
   check_not_an_input(path, arguments, given);
-  const ClassifierOptions classifier = classifier_options(arguments);
-  detector.image = classifier;
+  detector.image = classifier_options(arguments);
 
   BuildRequest request = build_request(arguments, given);
   request.add_stages = [&](Graphs& graphs) {
     // Checked only now, so that a fault in the model is found on any machine.
     require_target(arguments, request.environment);
-    if (add_stages_if_detector(graphs, detector, notice)) return;
-    if (classifier.empty() && !is_classifier(signature_of(graphs.programs.front().graph))) return;
-    const std::string defaults = describe_defaults(add_classifier_stage(graphs, classifier, notice).preprocessing);
-    if (!defaults.empty()) notice(defaults);
+    add_usual_stages(graphs, detector, notice);
   };
   // Opened first, so that a path that cannot be written costs no build.
   AtomicFile output(path);

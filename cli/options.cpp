@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/build_options.h"
+#include "compiler/port_types.h"
 #include "console.h"
 #include "driver/device.h"
 #include "pipeline/numpy_file.h"
@@ -43,6 +44,11 @@ std::vector<std::string> architectures_from(const Arguments& arguments) {
   return names;
 }
 
+void read_port_types(const Arguments& arguments, const std::string& option, PortTypes& types) {
+  if (arguments.has(option)) types.clear();
+  for (const std::string& text : arguments.all(option)) parse_option(option, [&] { add_port_type(types, text); });
+}
+
 BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
   if (const auto name = arguments.get("--precision")) {
     const std::optional<Precision> precision = precision_from_name(*name);
@@ -61,6 +67,8 @@ BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
     options.kernels = static_cast<KernelSet>(found - kKernelSetNames.begin());
   }
   if (arguments.has("--shape")) options.import.shapes = shapes_from(arguments);
+  read_port_types(arguments, "--input-type", options.input_types);
+  read_port_types(arguments, "--output-type", options.output_types);
   return options;
 }
 
@@ -95,24 +103,28 @@ Option plugin_option() {
 }
 
 std::vector<Option> build_options() {
-  return in_group("Building",
-                  {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
-                   {"--precision", "TYPE", "fp32, tf32 (default), fp16, bf16, int8 or fp8"},
-                   {"--calibration", "PATH",
-                    "Samples to find 8-bit scales on: a folder of images or of .npz files, or one such file"},
-                   {"--samples", "N", "The most samples to take from there (default: 512)"},
-                   {"--calibration-cache", "FILE", "Take the 8-bit scales from a TensorRT calibration cache"},
-                   {"--timing-only", "", "Make the 8-bit scales up: the speed is right and the results are wrong"},
-                   {"--layer-precision", "PATTERN=TYPE",
-                    "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
-                   shape_option(),
-                   plugin_option(),
-                   {"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
-                   {"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
-                   {"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},
-                   {"--line-info", "FOLDER", "Give kernels line information, and write their sources there"},
-                   {"--cache-dir", "FOLDER", "Where kernels and timings are kept (default: ~/.cache/tenon)"},
-                   {"--no-cache", "", "Neither read nor write the cache"}});
+  return in_group(
+      "Building",
+      {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
+       {"--precision", "TYPE", "fp32, tf32 (default), fp16, bf16, int8 or fp8"},
+       {"--calibration", "PATH",
+        "Samples to find 8-bit scales on: a folder of images or of .npz files, or one such file"},
+       {"--samples", "N", "The most samples to take from there (default: 512)"},
+       {"--calibration-cache", "FILE", "Take the 8-bit scales from a TensorRT calibration cache"},
+       {"--timing-only", "", "Make the 8-bit scales up: the speed is right and the results are wrong"},
+       {"--layer-precision", "PATTERN=TYPE",
+        "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
+       shape_option(),
+       plugin_option(),
+       {"--input-type", "[NAME=]TYPE", "Take uint8, fp16, bf16 or fp32 for one float input, or for all", true},
+       {"--output-type", "[NAME=]TYPE", "Likewise for outputs; uint8 is rounded and clamped", true},
+       {"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
+       {"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
+       {"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},
+       {"--line-info", "FOLDER", "Give kernels line information, and write their sources there"},
+       {"--cache-dir", "FOLDER", "Where kernels and timings are kept (default: ~/.cache/tenon)"},
+       {"--read-only-cache", "", "Read the cache and add nothing to it"},
+       {"--no-cache", "", "Neither read nor write the cache"}});
 }
 
 std::vector<Option> input_options() {
@@ -178,13 +190,14 @@ BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
                                               ? ""
                                               : arguments.get("--cache-dir").value_or(default_cache_folder()),
                           .source_folder = arguments.get("--line-info").value_or(""),
+                          .read_only_cache = arguments.has("--read-only-cache"),
                           .progress = Progress(),
                           .notice = notice}};
 }
 
 void refuse_settled_options(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
-  for (const std::string option :
-       {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip", "--line-info"}) {
+  for (const std::string option : {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip",
+                                   "--line-info", "--input-type", "--output-type"}) {
     if (!file.engine || !arguments.has(option) || (option == "--shape" && picks_shape)) continue;
     wrong_usage("{} is an engine, so {} was settled when it was built. Give the option to `tenon build`.",
                 quote(file.engine->name()), option);

@@ -40,3 +40,27 @@ function(tenon_folder name)
   tenon_precompile(tenon_${name} source)
   include(${PROJECT_SOURCE_DIR}/src/${name}/folder.cmake OPTIONAL)
 endfunction()
+
+# Finishes tenon_NAME_shared as libtenon_NAME.so, which applications know as Tenon::NAME.
+function(tenon_public_library name exports)
+  set(target tenon_${name}_shared)
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_link_libraries(${target} PRIVATE tenon_options Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(${target} PRIVATE -Wl,--version-script=${exports}
+                      $<$<NOT:$<BOOL:${TENON_FUZZ}>>:-Wl,--no-undefined>)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME tenon_${name} EXPORT_NAME ${name} LINKER_LANGUAGE CXX
+                        SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+  add_library(Tenon::${name} ALIAS ${target})
+endfunction()
+
+# Sets `result` to what links the system's library `name`. Programs take its archive, so that each is one file that can
+# be copied to another machine. Debian's archives are not position-independent, so shared objects take the shared one,
+# unless they have the property TENON_STANDS_ALONE and call none of it.
+function(tenon_system_library result name)
+  find_library(TENON_ARCHIVE_${name} NAMES lib${name}.a ${name} REQUIRED)
+  find_library(TENON_SHARED_${name} NAMES ${name} REQUIRED)
+  set(stands_alone $<OR:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,$<BOOL:$<TARGET_PROPERTY:TENON_STANDS_ALONE>>>)
+  set(${result} $<IF:${stands_alone},${TENON_ARCHIVE_${name}},${TENON_SHARED_${name}}> PARENT_SCOPE)
+endfunction()

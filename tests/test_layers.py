@@ -32,6 +32,7 @@ MAY_USE = {
     "quantize": ["tasks", "edit"],
     "trace": ["jit", "pipeline"],
     "doctor": ["compiler"],
+    "api": ["quantize", "plugin"],
 }
 # The folder that implements each public header.
 PUBLIC_HEADERS = {
@@ -39,6 +40,8 @@ PUBLIC_HEADERS = {
     "error.h": "base",
     "tensor.h": "base",
     "runtime.h": "runtime",
+    "c_api.h": "runtime",
+    "compiler.h": "api",
     "model.h": "edit",
     "network.h": "edit",
     "plugin.h": "plugin",

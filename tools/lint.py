@@ -12,7 +12,7 @@ from tools import tidy
 ROOT = Path(__file__).resolve().parent.parent
 # The pinned versions, so that every machine gives the same verdict.
 PROGRAMS = Path(sys.executable).parent
-CPP_FOLDERS = ("cli", "examples", "include", "src", "tests")
+CPP_FOLDERS = ("cli", "examples", "include", "python", "src", "tests")
 CPP_SUFFIXES = (".cpp", ".h", ".cuh")
 
 

@@ -166,7 +166,7 @@ std::optional<std::string> Cache::get(std::string_view key) const {
 }
 
 bool Cache::put(std::string_view key, std::string_view content) const {
-  if (folder_.empty()) return false;
+  if (folder_.empty() || read_only_) return false;
   try {
     if (access(folder_.c_str(), F_OK) != 0) make_folders(folder_);
     AtomicFile file(folder_ + "/" + content_key(key));

@@ -38,13 +38,14 @@ class AtomicFile {
 class Cache {
  public:
   /// With an empty `folder`, a cache that holds nothing.
-  explicit Cache(std::string folder) : folder_(std::move(folder)) {}
+  explicit Cache(std::string folder, bool read_only = false) : folder_(std::move(folder)), read_only_(read_only) {}
   std::optional<std::string> get(std::string_view key) const;
   /// False if the entry could not be stored.
   bool put(std::string_view key, std::string_view content) const;
 
  private:
   std::string folder_;
+  bool read_only_;
 };
 
 /// TENON_CACHE_DIR, else `tenon` under XDG_CACHE_HOME or ~/.cache, else empty.

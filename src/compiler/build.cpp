@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/build_options.h"
+#include "compiler/port_types.h"
 #include "compiler/quantization_record.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
@@ -68,6 +69,7 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
   const SourceModel source = file.source();
   ImportedModel imported = import_model(source, request.options.import);
   require_scales(imported.graph, request.options.precision, source.name);
+  change_port_types(imported.graph, request.options.input_types, request.options.output_types);
   const QuantizationRecord record = find_quantization_record(imported.metadata);
   if (record.scales == kPlaceholderScales) announce(request, kTimingOnlyWarning);
   // An engine's were given when it was built.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "compiler/port_types.h"
 #include "pipeline/json.h"
 #include "pipeline/text.h"
 
@@ -21,6 +22,13 @@ std::optional<DimRange> parse_range(std::string_view text) {
   }
   if (!std::ranges::is_sorted(sizes)) return std::nullopt;
   return DimRange{sizes.front(), sizes[sizes.size() / 2], sizes.back()};
+}
+
+PortTypes saved_port_types(const nlohmann::json& saved, const char* key) {
+  PortTypes types;
+  for (const auto& [name, text] : saved.value(key, std::map<std::string, std::string>()))
+    types[name] = parse_port_type(text);
+  return types;
 }
 
 }  // namespace
@@ -68,6 +76,8 @@ std::string save_build_options(const BuildOptions& options) {
   for (const auto& [pattern, precision] : options.layer_precisions) {
     saved["layer_precisions"].push_back(format("{}={}", pattern, name_of(precision)));
   }
+  for (const auto& [name, dtype] : options.input_types) saved["input_types"][name] = name_of(dtype);
+  for (const auto& [name, dtype] : options.output_types) saved["output_types"][name] = name_of(dtype);
   return dump_json(saved);
 }
 
@@ -86,6 +96,8 @@ BuildOptions saved_build_options(const EngineFile& engine) {
       for (const std::string& text : saved.value("layer_precisions", std::vector<std::string>())) {
         options.layer_precisions.push_back(parse_layer_precision(text));
       }
+      options.input_types = saved_port_types(saved, "input_types");
+      options.output_types = saved_port_types(saved, "output_types");
       return options;
     }
   } catch (const std::exception& error) {

@@ -14,7 +14,8 @@ namespace tenon {
 namespace {
 
 Cache cache_named(const BuildEnvironment& environment, const std::string& name) {
-  return Cache(environment.cache_folder.empty() ? "" : environment.cache_folder + "/" + name);
+  return Cache(environment.cache_folder.empty() ? "" : environment.cache_folder + "/" + name,
+               environment.read_only_cache);
 }
 
 std::vector<std::string> architectures_of(const BuildEnvironment& environment) {

@@ -14,12 +14,17 @@
 
 namespace tenon {
 
+/// By the name of an input or an output. The empty name stands for all others that hold floats.
+using PortTypes = std::map<std::string, DType>;
+
 /// What decides an engine's results. Saved in the engine, so that it can rebuild itself.
 struct BuildOptions {
   ImportOptions import;
   Precision precision = Precision::kTf32;
   KernelSet kernels = KernelSet::kBest;
   std::vector<LayerPrecision> layer_precisions;
+  PortTypes input_types;
+  PortTypes output_types;
 };
 
 /// Where and how a build runs. Not saved.
@@ -31,6 +36,7 @@ struct BuildEnvironment {
   std::string cache_folder = default_cache_folder();
   /// If it is not empty, kernels carry line information, and their sources are written to this folder.
   std::string source_folder;
+  bool read_only_cache = false;
   /// Both may be empty. They are called from any thread, one call at a time.
   std::function<void(std::string_view stage, int done, int total)> progress;
   std::function<void(std::string_view message)> notice;

@@ -17,6 +17,7 @@ constexpr int kOldestDriver = 12000;
 #define TENON_DRIVER_FUNCTIONS(X)                    \
   X(cuCtxPopCurrent, "_v2")                          \
   X(cuCtxPushCurrent, "_v2")                         \
+  X(cuCtxSynchronize, "")                            \
   X(cuDeviceGet, "")                                 \
   X(cuDeviceGetAttribute, "")                        \
   X(cuDeviceGetCount, "")                            \
@@ -63,7 +64,8 @@ constexpr int kOldestDriver = 12000;
   X(cuStreamSynchronize, "")                         \
   X(cuStreamWaitEvent, "")                           \
   X(cuTensorMapEncodeIm2col, "")                     \
-  X(cuTensorMapEncodeTiled, "")
+  X(cuTensorMapEncodeTiled, "")                      \
+  X(cuThreadExchangeStreamCaptureMode, "")
 
 struct Driver {
   int version = 0;

@@ -48,10 +48,25 @@ bool is_trusted(const std::string& folder) {
   return lstat(folder.c_str(), &link) == 0 && (link.st_uid == geteuid() || link.st_uid == 0 || geteuid() == 0);
 }
 
+void add_wheels_in(const std::string& packages, std::vector<std::string>& folders) {
+  for (const char* wheel : {"cu13", "cuda_nvrtc"}) folders.push_back(format("{}/nvidia/{}/lib", packages, wheel));
+}
+
 void add_wheel_folders(const std::string& environment, std::vector<std::string>& folders) {
   for (const std::string& python : names_in(environment + "/lib", "python3"))
-    for (const char* wheel : {"cu13", "cuda_nvrtc"})
-      folders.push_back(format("{}/lib/{}/site-packages/nvidia/{}/lib", environment, python, wheel));
+    for (const char* packages : {"site-packages", "dist-packages"})
+      add_wheels_in(format("{}/lib/{}/{}", environment, python, packages), folders);
+}
+
+/// Where pip has put NVIDIA's wheels if it also installed this code, as ENVIRONMENT/bin/tenon or PACKAGES/tenon/MODULE.
+void add_own_wheel_folders(const std::string& program, std::vector<std::string>& folders) {
+  const std::string environment = parent_of(parent_of(program));
+  if (program.ends_with("/bin/tenon") && is_trusted(environment + "/lib")) add_wheel_folders(environment, folders);
+  Dl_info own = {};
+  if (dladdr(kBuiltins.data(), &own) == 0 || own.dli_fname == nullptr) return;
+  const std::string package = parent_of(own.dli_fname);
+  if (package.ends_with("/tenon") && is_trusted(parent_of(package) + "/nvidia"))
+    add_wheels_in(parent_of(package), folders);
 }
 
 /// The minor version in the name of the only builtins library of this major version.
@@ -111,6 +126,7 @@ std::vector<std::string> nvrtc_folders() {
   if (readlink("/proc/self/exe", program.data(), program.size() - 1) > 0)
     for (std::string folder = parent_of(program.data()); !folder.empty(); folder = parent_of(folder))
       if (is_trusted(folder + "/.venv")) add_wheel_folders(folder + "/.venv", folders);
+  add_own_wheel_folders(program.data(), folders);
   return folders;
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "driver/device.h"
 #include "engine/validate.h"
+#include "runtime/ports.h"
 #include "runtime/state.h"
 
 namespace tenon {
@@ -35,6 +36,8 @@ void load_kernels(Engine::State& state) {
        quote(file.name()), printable(device.name), reasons);
 }
 
+}  // namespace
+
 std::vector<PortInfo> describe_ports(std::span<const Port> ports) {
   std::vector<PortInfo> result;
   for (const Port& port : ports) {
@@ -47,8 +50,6 @@ std::vector<PortInfo> describe_ports(std::span<const Port> ports) {
   }
   return result;
 }
-
-}  // namespace
 
 Engine engine_from_plan(Plan plan, int device, const LaunchOptions& options,
                         std::map<std::string, std::string> settings) {

@@ -33,6 +33,7 @@ if(symbols MATCHES "[^\n]*::State[^\n]*")
 endif()
 string(REGEX REPLACE "[0-9a-f]+ . ([a-z ]+ for )?tenon::(Engine|Context|Tensor|Error|size_of|name_of)[^\n]*\n" ""
        private "${symbols}")
+string(REGEX REPLACE "[0-9a-f]+ T tenon_[a-z_]+\n" "" private "${private}")
 if(private)
   message(FATAL_ERROR "the runtime exports:\n${private}")
 endif()

@@ -161,6 +161,16 @@ CUresult cuStreamSynchronize(CUstream stream) {
   });
 }
 
+CUresult cuCtxSynchronize() {
+  return call(__func__, Needs::kContext, [&] { return CUDA_SUCCESS; });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(current, *mode);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return call(__func__, Needs::kContext, [&] {
     *status = capture_of(stream) != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;

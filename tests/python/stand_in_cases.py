@@ -1,0 +1,92 @@
+"""GPU arrays and the controls of a service, on the stand-in driver. test_stand_in.py runs these in a process apart."""
+
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import stand_in_cupy as cupy
+import tenon
+from called_models import X, attended, one_operator, product, relu_product, sum_and_difference, with_scratch
+from numpy.testing import assert_allclose, assert_array_equal
+from tenon._native import free_gpu_bytes
+
+sys.modules["cupy"] = cupy
+
+
+def load(source, **options):
+    return tenon.load(source, kernels="generic", **options)
+
+
+def test_gpu_arrays_are_read_where_they_lie_and_the_outputs_stay_there(monkeypatch):
+    engine = load(product("batch"), shapes={"x": [(1, 4), 4]})
+    assert engine.device == "cuda:0"
+    monkeypatch.setattr(tenon._arrays, "gathered", None)
+    for rows in (2, 1, 2):
+        y = engine(cupy.asarray(X[:rows]))
+        assert_array_equal(y.get(), relu_product(X[:rows]), strict=True)
+        assert_array_equal(engine(X), relu_product(X))
+    with pytest.raises(tenon.ArgumentError, match="has the shape"):
+        engine(cupy.asarray(X.T.copy()))
+
+
+def test_strides_offsets_types_and_devices_are_converted():
+    engine = load(sum_and_difference())
+    with cupy.Device(1):
+        elsewhere = cupy.asarray(X)
+    offset = cupy.asarray(np.float32([9, *X.flat]))[1:].reshape((2, 4))
+    for a in (cupy.asarray(X.repeat(2, 1))[:, ::2], offset, cupy.asarray(np.int32(X)), elsewhere, X):
+        result = engine(a, cupy.asarray(X))["sum"]
+        assert result.device.id == 0
+        assert_array_equal(result.get(), 2 * X)
+    assert_array_equal(tenon.load(product(), device="cpu")(cupy.asarray(X)), relu_product(X))
+
+
+def test_a_size_that_depends_on_the_data_is_the_true_one():
+    assert_array_equal(load(one_operator("NonZero"))(cupy.asarray(X)).get(), np.nonzero(X))
+
+
+@pytest.mark.parametrize("contexts", [2, 8])
+def test_each_stream_has_a_context_as_far_as_the_scratch_memory_allows(contexts):
+    each = load(with_scratch()).scratch_bytes
+    engine = load(with_scratch(), max_scratch_bytes=contexts * each)
+    inputs = np.random.default_rng(0).random((8, 30, 4, 4), np.float32)
+    before = free_gpu_bytes(0)
+
+    def work(batch):
+        with cupy.new_stream():
+            return [engine(cupy.asarray(x)).get() for x in batch]
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(work, inputs))
+    assert_allclose(results, [list(map(attended, batch)) for batch in inputs], rtol=1e-4)
+    assert before - free_gpu_bytes(0) == contexts * each
+    with pytest.raises(MemoryError, match=f"needs {each} bytes of scratch"):
+        load(with_scratch(), max_scratch_bytes=each - 1)
+
+
+def test_loading_and_unloading_leaks_nothing():
+    load(with_scratch()).save("model.engine")
+    before = free_gpu_bytes(0)
+    for _ in range(100):
+        engine = tenon.load("model.engine")
+        engine(cupy.asarray(np.eye(4, dtype=np.float32)))
+        engine(np.eye(4))
+    assert free_gpu_bytes(0) < before
+    del engine
+    assert free_gpu_bytes(0) == before
+
+
+def test_a_rebuild_is_logged_or_forbidden_and_not_repeated_after_pickling():
+    tenon.build(product(), "other.engine", architectures="sm_80", kernels="generic")
+    with pytest.raises(tenon.DeviceError, match="sm_80") as caught:
+        tenon.load("other.engine", allow_rebuild=False)
+    assert caught.value.code == "no_plan"
+    messages = []
+    engine = tenon.load("other.engine", log=messages.append)
+    assert ["being rebuilt" in message for message in messages] == [True]
+    assert_array_equal(pickle.loads(pickle.dumps(engine))(X), relu_product(X))
+    assert_array_equal(tenon.load(engine, allow_rebuild=False, device=1)(X), relu_product(X))
+    with pytest.raises(ZeroDivisionError):
+        tenon.load("other.engine", log=lambda message: 1 / 0)

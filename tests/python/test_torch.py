@@ -1,0 +1,54 @@
+"""PyTorch's host tensors, and its modules."""
+
+import numpy as np
+import pytest
+import tenon
+from called_models import X, one_operator, product, relu_product
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("onnxscript")
+
+
+def test_tensors_give_tensors(device):
+    engine, x = tenon.load(product(), device=device), torch.from_numpy(X)
+    for given in (x, x.T.contiguous().T, x.double(), x.bfloat16(), x.to_sparse(), torch.nn.Parameter(x)):
+        assert torch.equal(engine(given), torch.from_numpy(relu_product(X)))
+    assert torch.equal(tenon.load(one_operator("Neg", "bfloat16"), device=device)(x.bfloat16()), -x.bfloat16())
+    for given, message in ((x.double() / 3, r"\.to\(torch\.float32\)"), (x.to("meta"), "meta"), (x * 1j, "complex")):
+        with pytest.raises(tenon.ArgumentError, match=message):
+            engine(given)
+
+
+class TwoHeads(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.BatchNorm2d(8), torch.nn.Dropout())
+
+    def forward(self, image, unused=None, gain=None):
+        features = self.body(image).mean((2, 3))
+        return {"features": features, "scaled": features * gain}
+
+
+def test_a_module_compiles_in_eval_mode_with_its_own_names_and_a_range(device):
+    module, examples = TwoHeads(), {"gain": torch.rand(8), "image": torch.rand(1, 3, 8, 8)}
+    engine = tenon.compile(module, examples, device=device, precision="fp32", shapes={"image": [(1, 4), 3, 8, 8]})
+    assert module.body.training
+    assert engine.input_names == ("image", "gain")
+    for rows in (1, 4):
+        image = torch.rand(rows, 3, 8, 8)
+        torch.testing.assert_close(engine(image, examples["gain"]), module.eval()(image, gain=examples["gain"]))
+
+
+def test_a_state_dict_feeds_the_builder(device):
+    layer = torch.nn.Linear(4, 3)
+    net = tenon.NetworkBuilder({f"fc.{name}": weight for name, weight in layer.state_dict().items()})
+    net.output("y", net.linear(net.input("x", torch.float32, [2, 4]), "fc"))
+    y = tenon.load(net.finish(), device=device, precision="fp32")(X)
+    np.testing.assert_allclose(y, layer(torch.from_numpy(X)).detach(), atol=1e-5)
+
+
+def test_the_wrong_function_names_the_right_one():
+    with pytest.raises(tenon.ArgumentError, match=r"tenon\.compile"):
+        tenon.load(TwoHeads())
+    with pytest.raises(tenon.ArgumentError, match="'image' must be a tensor"):
+        tenon.compile(TwoHeads(), X)

@@ -1,0 +1,46 @@
+"""Small models for the tests of the Python package, built with its own builder."""
+
+import numpy as np
+import tenon
+from small_models import WEIGHTS
+
+X = np.arange(8, dtype=np.float32).reshape(2, 4)
+
+
+def relu_product(x):
+    return np.maximum(np.asarray(x) @ WEIGHTS, 0)
+
+
+def product(batch=2):
+    """y = relu_product(x)."""
+    net = tenon.NetworkBuilder({"w": WEIGHTS})
+    net.output("y", net.op("Relu", net.op("MatMul", net.input("x", "float32", [batch, 4]), net.weight("w"))))
+    return net.finish()
+
+
+def sum_and_difference():
+    net = tenon.NetworkBuilder()
+    a, b = (net.input(name, "float32", [2, 4]) for name in ("a", "b"))
+    net.output("sum", net.op("Add", a, b))
+    net.output("difference", net.op("Sub", a, b))
+    return net.finish()
+
+
+def one_operator(op, dtype="float32", shape=(2, 4)):
+    net = tenon.NetworkBuilder()
+    net.output("y", net.op(op, net.input("x", dtype, shape)))
+    return net.finish()
+
+
+def with_scratch(size=4):
+    """y = softmax(x @ x) @ x, whose inner tensors need scratch memory."""
+    net = tenon.NetworkBuilder()
+    x = net.input("x", "float32", [size, size])
+    net.output("y", net.op("MatMul", net.op("Softmax", net.op("MatMul", x, x)), x))
+    return net.finish()
+
+
+def attended(x):
+    x = np.float64(x)
+    scores = np.exp(x @ x - (x @ x).max(1, keepdims=True))
+    return scores / scores.sum(1, keepdims=True) @ x

@@ -1,0 +1,44 @@
+"""The examples in the docs, and the files that they name."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from detectors import columns, crowded_rows, fixed_detector, metadata_of
+from onnx import helper
+from onnx_models import random_floats
+from PIL import Image
+from safetensors.numpy import save_file
+from small_models import save_model
+
+DOCS = Path(__file__).parents[2] / "docs"
+BIAS = np.float32([3, 1, 2, 0])
+
+
+def examples(page):
+    """Each fenced block's language and text."""
+    return re.findall(r"^```(\w*)\n(.*?)^```$", (DOCS / page).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def write_classifier(folder):
+    """model.onnx, whose scores for a black image are BIAS."""
+    nodes = [
+        helper.make_node("Conv", ["image", "filters", "bias"], ["patches"], strides=[4, 4]),
+        helper.make_node("GlobalAveragePool", ["patches"], ["means"]),
+        helper.make_node("Flatten", ["means"], ["features"]),
+        helper.make_node("MatMul", ["features", "choice"], ["scores"]),
+    ]
+    weights = {"filters": random_floats(32, 3, 4, 4), "bias": np.tile(BIAS, 8), "choice": np.eye(32, 4, dtype="f4")}
+    ports = {"image": ("f4", ["batch", 3, 224, 224])}, {"scores": ("f4", ["batch", 4])}
+    save_model(folder / "model.onnx", nodes, *ports, weights)
+
+
+def write_example_files(folder):
+    write_classifier(folder)
+    (folder / "labels.txt").write_text("ant\nbee\ncat\ndog\n")
+    (folder / "photos").mkdir()
+    for seed, name in enumerate(["photo.jpg", *(f"photos/{index}.jpg" for index in range(5))]):
+        Image.fromarray(np.random.default_rng(seed).integers(0, 256, (60, 80, 3), np.uint8)).save(folder / name)
+    fixed_detector(folder / "yolov8n.onnx", columns(crowded_rows(0, 20, 3)), metadata=metadata_of())
+    shapes = {"conv1": (8, 1, 5, 5), "conv2": (16, 8, 5, 5), "fc": (10, 256)}
+    save_file({f"{name}.weight": random_floats(*shape) for name, shape in shapes.items()}, folder / "mnist.safetensors")
