@@ -23,7 +23,8 @@ std::string precision_of(const Task& task) {
     case Multiply::kBF16: return "bf16";
     case Multiply::kExact: break;
   }
-  DType dtype = task.is_scaled_product() ? task.inputs[0].dtype : task.output.dtype;
+  const bool multiplies = attention || std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op);
+  DType dtype = task.is_scaled_product() ? task.inputs[0].dtype : multiplies ? task.result : task.output.dtype;
   if (const auto* plugin = std::get_if<Custom>(&task.op); plugin && plugin->kernel->is_packed())
     dtype = plugin->kernel->outputs.front().dtype;
   if (dtype == DType::kBF16) return "bf16";

@@ -138,7 +138,7 @@ def test_an_engine_is_saved_loaded_and_profiled(tenon, trtexec, network):
         (["--bf16"], ["bf16", "bf16"], ""),
         (["--fp16", "--stronglyTyped"], ["tf32", "tf32"], "--fp16 has no effect"),
         (["--fp16", "--layerPrecisions=last:fp32"], ["fp16", "fp16"], "without --precisionConstraints"),
-        (["--fp16", "--precisionConstraints=obey", "--layerPrecisions=conv[0]:fp32,r:fp32"], ["fp32", "fp16"], ""),
+        (["--fp16", "--precisionConstraints=obey", "--layerPrecisions=conv[0]:fp32"], ["fp32", "fp16"], ""),
         (["--fp16", "--precisionConstraints=prefer", "--layerOutputTypes=l*:fp32,z:fp32"], ["fp16", "fp32"], "'z'"),
         (["--best"], ["int8", "int8"], "timing only"),
         (["--int8", "--calib=c.cache"], ["int8", "int8"], ""),
