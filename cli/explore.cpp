@@ -28,7 +28,8 @@ report::Survey survey_file(const Arguments& arguments, const ModelFile& given, b
   const std::string arch = arguments.get("--arch").value_or("");
   if (given.engine) {
     // Here --arch picks a plan, and beside a model the others are that model's.
-    for (const char* option : {"--precision", "--layer-precision", "--shape", "--kernels", "--strip"}) {
+    for (const char* option :
+         {"--precision", "--layer-precision", "--shape", "--input-type", "--output-type", "--kernels", "--strip"}) {
       Arguments one;
       if (arguments.has(option) && !has_model) one.set(option, arguments.all(option));
       refuse_settled_options(one, given);

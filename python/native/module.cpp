@@ -61,6 +61,7 @@ NB_MODULE(_native, module) {
   bind_sessions(module);
   bind_runner(module);
   bind_models(module);
+  bind_plugins(module);
   bind_quantization(module);
   bind_images(module);
 }

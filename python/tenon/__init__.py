@@ -10,6 +10,7 @@ from ._errors import ArgumentError, DeviceError, Error, FileError, OutOfMemoryEr
 from ._images import Classifier, Detection, Detector, Frame, Mask, Prediction
 from ._model import NetworkBuilder, OnnxModel, TensorDeclaration
 from ._options import Options
+from ._plugin import Plugin
 from ._quantize import Quantized, QuantizedLayer, quantize
 from ._torch import compile
 
@@ -30,6 +31,7 @@ __all__ = [
     "OnnxModel",
     "Options",
     "OutOfMemoryError",
+    "Plugin",
     "Port",
     "Prediction",
     "Quantized",

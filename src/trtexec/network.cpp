@@ -62,12 +62,13 @@ std::vector<LayerPrecision> layer_precisions(const Graph& graph, const Options& 
   return layers;
 }
 
-void check_port_types(std::string_view flag, const std::vector<IoFormat>& formats, const std::vector<Port>& ports,
-                      const Log& log) {
+PortTypes port_types(std::string_view flag, const std::vector<IoFormat>& formats, const std::vector<Port>& ports,
+                     const Log& log) {
   static const std::map<std::string, DType> kFloats = {
       {"fp32", DType::kF32}, {"fp16", DType::kF16}, {"bf16", DType::kBF16}};
   if (formats.size() > 1 && formats.size() != ports.size())
     fail(ErrorCode::kInvalidArgument, "--{} has {} entries; give one, or all {}", flag, formats.size(), ports.size());
+  PortTypes types;
   for (size_t i = 0; i < ports.size() && !formats.empty(); ++i) {
     const Port& port = ports[i];
     const std::string& name = formats[formats.size() == 1 ? 0 : i].type;
@@ -75,13 +76,16 @@ void check_port_types(std::string_view flag, const std::vector<IoFormat>& format
                         : kFloats.contains(name) ? kFloats.at(name)
                                                  : dtype_from_name(name).value();
     if (dtype == port.dtype) continue;
-    if (!is_float(port.dtype) && is_float(dtype) && formats.size() == 1 && ports.size() > 1) {
+    if (is_float(port.dtype) && (is_float(dtype) || dtype == DType::kU8)) {
+      types[port.name] = dtype;
+    } else if (is_float(dtype) && formats.size() == 1 && ports.size() > 1) {
       log.warning(format("--{}: {} stays {}", flag, quote(port.name), name_of(port.dtype)));
     } else {
-      fail(ErrorCode::kUnsupported, "--{}: {} is {} and cannot become {}. Export the model with that type", flag,
-           quote(port.name), name_of(port.dtype), name);
+      fail(ErrorCode::kUnsupported, "--{}: {} is {} and cannot become {}. Floats can become fp32, fp16, bf16 or uint8",
+           flag, quote(port.name), name_of(port.dtype), name);
     }
   }
+  return types;
 }
 
 SourceModel with_int8_scales(const SourceModel& source, const Options& options, const BuildRequest& request,
@@ -121,8 +125,8 @@ ModelFile prepare_model(const ModelFile& file, const Options& options, BuildRequ
   if (options.has("inputIOFormats") || options.has("outputIOFormats") || !options.layer_precisions.empty()) {
     const Graph graph = import_model(source, build.import).graph;
     build.layer_precisions = layer_precisions(graph, options, log);
-    check_port_types("inputIOFormats", options.input_formats, signature_of(graph).inputs, log);
-    check_port_types("outputIOFormats", options.output_formats, signature_of(graph).outputs, log);
+    build.input_types = port_types("inputIOFormats", options.input_formats, signature_of(graph).inputs, log);
+    build.output_types = port_types("outputIOFormats", options.output_formats, signature_of(graph).outputs, log);
   }
   if (options.sparsity == "force") {
     log.warning(

@@ -157,12 +157,12 @@ def test_precisions(tenon, trtexec, network, flags, precisions, warning):
 
 
 def test_io_formats_and_other_gpus(tenon, trtexec, model, no_driver):
-    flags = [f"--onnx={model}", "--saveEngine=e.plan", "--inputIOFormats=chw", "--outputIOFormats=fp32:hwc+chw"]
+    flags = [f"--onnx={model}", "--saveEngine=e.plan", "--inputIOFormats=uint8:chw", "--outputIOFormats=fp16:hwc+chw"]
     assert_failed(trtexec(*flags, env=no_driver, check=False), "--arch=")
     result = trtexec(*flags, "--arch=sm_86", "--hardwareCompatibilityLevel=ampere+", env=no_driver)
     assert "Running on the CPU" in result.stderr
     engine = inspect(tenon)
-    assert [port["dtype"] for port in engine["inputs"] + engine["outputs"]] == ["float32", "float32"]
+    assert [port["dtype"] for port in engine["inputs"] + engine["outputs"]] == ["uint8", "float16"]
     assert [plan["arch"] for plan in engine["plans"]] == ["sm_86", "compute_80"]
 
 
