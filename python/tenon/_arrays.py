@@ -98,8 +98,8 @@ class Torch(NumPy):
     def plain(self, array: Any) -> Any:
         if array.is_meta or array.is_nested or array.is_quantized:
             raise ArgumentError("a meta, nested or quantised tensor has no plain elements. Give a dense tensor")
-        array = array.detach().as_subclass(self.torch.Tensor)
-        return (array if array.layout is self.torch.strided else array.to_dense()).resolve_neg()
+        array = array.detach() if array.layout is self.torch.strided else array.detach().to_dense()
+        return array.as_subclass(self.torch.Tensor).resolve_neg()
 
     def gpu_of(self, array: Any) -> int | None:
         return int(array.device.index) if array.is_cuda else None
