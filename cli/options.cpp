@@ -9,6 +9,7 @@
 #include "console.h"
 #include "driver/device.h"
 #include "pipeline/numpy_file.h"
+#include "pipeline/tensor_file.h"
 #include "pipeline/text.h"
 #include "plugin/files.h"
 #include "tasks/labels.h"
@@ -129,7 +130,7 @@ std::vector<Option> build_options() {
 
 std::vector<Option> input_options() {
   return {{"--inputs", "FILE.npz", "The inputs, as arrays keyed by name"},
-          {"--input", "NAME=FILE.npy", "One input; it replaces the one in --inputs", true}};
+          {"--input", "NAME=FILE", "One input, as a .npy or .tensor file; it replaces the one in --inputs", true}};
 }
 
 std::vector<Option> image_options() {
@@ -219,7 +220,7 @@ BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool
 
 TensorMap read_inputs(const Arguments& arguments) {
   TensorMap inputs = arguments.has("--inputs") ? read_npz(*arguments.get("--inputs")) : TensorMap();
-  for (const auto& [name, path] : array_paths(arguments)) inputs[name] = read_npy(path);
+  for (const auto& [name, path] : array_paths(arguments)) inputs[name] = read_array(path);
   return inputs;
 }
 

@@ -20,6 +20,7 @@ CONSTANTS = {
     "r": "float[1, 2, 2] r = {1, 2, 3, 4}",
     "v": "float[2] v = {1, 2}",
     "u": "float[4] u = {1, 1, 2, 2}",
+    "taps": "float[1, 1, 1, 2, 4] taps = {1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0}",
     "half": "float half = {0.5}",
     "zero": "int64[1] zero = {0}",
     "one": "int64[1] one = {1}",
@@ -62,6 +63,9 @@ BODIES = (
     "float[3, 4] g) { e = Identity(c) f = Add(a, a) g = Neg(a) }>",
     "y, z = Scan(u, m) <num_scan_inputs=1, body = b(float[4] a, float[4] c) => (float[4] e, float[4] f) { "
     "e = Add(a, c) f = Neg(e) }>",
+    'a = SparseConvolution<kernel_size=[1, 1, 2], stride=[1, 2, 1], padding=[0, 1, 0], output_bound=9, rulebook="k", '
+    "input_spatial_shape=[2, 3, 4]>(m, taps) z = Relu(a) b = ScatterDense<output_shape=[1, 1, 2, 3, 3]>(z) "
+    "c = Transpose<dims=[0, 1, 4, 2, 3]>(b) y = Reshape<dims=[3, -1]>(c)",
     "y = local.Twice(m)",
 )
 WHOLE_NUMBER = re.compile(r"(?<![\w.])(?<!: )-?\d+(?![\w.])")

@@ -136,6 +136,7 @@ def numpy_seeds() -> Iterator[bytes]:
         single = io.BytesIO()
         np.save(single, array)
         yield single.getvalue()
+    yield np.array([0x33FF1101, 2, 1, *grid.shape, *grid.flat], "<i4").tobytes()
     for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:

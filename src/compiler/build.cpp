@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sparse_status.h"
 #include "compiler/build_options.h"
 #include "compiler/port_types.h"
 #include "compiler/quantization_record.h"
@@ -27,7 +28,9 @@ class CpuExecutor final : public Executor {
   TensorMap run_program(std::string_view name, const TensorMap& inputs) override {
     const auto found = std::ranges::find(graphs_.programs, name, &NamedGraph::name);
     if (found == graphs_.programs.end()) fail(ErrorCode::kInvalidArgument, "there is no program {}", quote(name));
-    return cpu::run(found->graph, inputs);
+    TensorMap outputs = cpu::run(found->graph, inputs);
+    check_sparse_status(outputs);
+    return outputs;
   }
 
  private:

@@ -43,6 +43,7 @@ TuneOptions tune_options(const BuildEnvironment& environment, bool on_device) {
                          .progress = environment.progress,
                          .notice = environment.notice};
   if (const char* length = std::getenv("TENON_TUNE_SHORTLIST")) options.shortlist = std::max(1, std::atoi(length));
+  if (const char* family = std::getenv("TENON_TUNE_FAMILY")) options.family = family;
   if (std::getenv("TENON_TUNE_LOG")) options.log = environment.notice;
   return options;
 }

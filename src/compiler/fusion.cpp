@@ -9,7 +9,7 @@ namespace {
 
 bool has_epilogue(const Node& node) {
   return node.as<Conv>() || node.as<MatMul>() || node.as<Pool>() || node.as<Reduce>() || node.as<Softmax>() ||
-         node.as<Norm>() || node.as<Attention>() || node.as<Scan>() || node.as<Sort>();
+         node.as<Norm>() || node.as<Attention>() || node.as<Scan>() || node.as<Sort>() || node.as<SparseConv>();
 }
 
 bool is_fetched(const Node& map, ValueId value) {

@@ -5,6 +5,7 @@
 
 #include "ir/host_steps.h"
 #include "passes/scaled_products.h"
+#include "passes/sparse_8_bits.h"
 #include "pipeline/json.h"
 
 namespace tenon {
@@ -37,6 +38,11 @@ QuantizationRecord find_quantization_record(const std::map<std::string, std::str
 
 void require_scales(const Graph& network, Precision precision, const std::string& model_name) {
   if (!is_8_bit(precision) || has_scales(network)) return;
+  if (precision == Precision::kInt8 && has_sparse_ranges(network)) return;
+  if (std::ranges::any_of(network.nodes, [](const Node& node) { return node.as<SparseConv>() != nullptr; }))
+    fail(ErrorCode::kInvalidArgument,
+         "the sparse network {} has no dynamic ranges for {}. Export it with samples to run in int8, or use fp16.",
+         quote(model_name), name_of(precision));
   fail(ErrorCode::kInvalidArgument,
        "{} has no Q/DQ nodes, so there are no scales for {}. Give samples with --calibration FOLDER, or a TensorRT "
        "cache with --calibration-cache FILE. To measure only the speed, give --timing-only.",

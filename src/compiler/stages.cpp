@@ -123,6 +123,12 @@ std::vector<Task> scatter_stages(const Task& task, const Allocate& allocate) {
   return stages;
 }
 
+/// For a primitive whose threads combine into its output, which starts as `value`.
+std::vector<Task> filling_stages(Task task, int64_t value) {
+  task.inputs.push_back(task.output);
+  return {fill_task(task.output, value), task};
+}
+
 }  // namespace
 
 std::vector<Task> stages_of(Task task, const Target& target, const Allocate& allocate) {
@@ -131,6 +137,8 @@ std::vector<Task> stages_of(Task task, const Target& target, const Allocate& all
   if (std::holds_alternative<Scan>(task.op)) return scan_stages(std::move(task), target, allocate);
   if (std::holds_alternative<Sort>(task.op)) return sort_stages(std::move(task), allocate);
   if (std::holds_alternative<Scatter>(task.op)) return scatter_stages(task, allocate);
+  if (std::holds_alternative<MarkCells>(task.op)) return filling_stages(std::move(task), 0);
+  if (std::holds_alternative<GroupPositions>(task.op)) return filling_stages(std::move(task), -1);
   return {std::move(task)};
 }
 

@@ -6,6 +6,7 @@
 #include "ir/graph.h"
 #include "ir/host_steps.h"
 #include "ir/plugin_kernel.h"
+#include "ir/sites.h"
 
 namespace tenon {
 namespace {
@@ -352,6 +353,12 @@ class Checker {
     expect(op.offset_bytes >= 0 && op.offset_bytes % 16 == 0 &&
                (product(y().shape) * size_of(op.stored) + op.offset_bytes).max() <= x().shape[0].min(),
            "an aligned place inside its input");
+  }
+
+  template <SparsePrimitive T>
+  void check(const T& op) const {
+    const std::string_view need = unmet_need(op, graph_, node_);
+    expect(need.empty(), "{}", need);
   }
 
   const Graph& graph_;

@@ -3,6 +3,7 @@
 // says otherwise: it computes in the computed type and rounds once, on storing.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -188,6 +189,53 @@ struct Unpack {
   int64_t offset_bytes = 0;
 };
 
+// The next five make up sparse tensors (sparse_builder.h). A *cell* is the int32 row-major number of a place in a batch
+// of 3-D grids, and a negative one stands for none. A set of cells is a uint64[W] *bitmap* with its int32[W] *ranks*,
+// the running total of its words' set bits. The set's cells, in ascending order, number the rows of its tensors.
+//
+// Such a tensor has room for more rows than a run uses. Where a primitive takes an int32[1] *count*, its rows from that
+// one on are unspecified, as is all that a Map makes of them by kInput. Only a Fetch can select them away.
+
+/// A window between two grids: tap t of the cell o in `from` reaches o * stride - pad_before + t * dilation in `to`.
+/// If `transposed`, it reaches the cell that would reach o by that rule. Taps are numbered row-major.
+struct GridWindow {
+  std::array<int64_t, 3> from = {1, 1, 1};
+  std::array<int64_t, 3> to = {1, 1, 1};
+  Window window = Window(3);
+  bool transposed = false;
+};
+
+/// cells[N] -> the bitmap of every cell that their taps reach, as far as it has room for them.
+struct MarkCells {
+  GridWindow reach;
+};
+
+/// bitmap, ranks -> int32[R]: the set's first cells, then -1.
+struct ListCells {};
+
+/// cells[R], count, bitmap, ranks -> int32[R, taps rounded up to a multiple of 4]: the row in the set that each tap of
+/// each cell reaches, or -1. With `summary` it gives uint32[R] instead: a key that is alike for cells with like taps,
+/// and is zero for a cell with none and from the count on.
+struct FindNeighbours {
+  GridWindow reach;
+  bool summary = false;
+};
+
+/// groups int32[N] -> int32[G, K]: for each number below G, the first K positions that hold it, then -1.
+struct GroupPositions {};
+
+/// x[N, C], w[K, taps, C], bias[K], neighbours as above, order int32[R], count and optionally scale[K]
+/// -> y[R, K], where y[r] = bias + the sum of w[:, t] x[neighbours[r, t]] over the taps that name a row of x.
+/// The first `count` of `order` are the rows below the count, with like rows together. The weights, the bias and the
+/// scale are constants; with a scale it is a scaled product of int8 operands.
+struct SparseConv {
+  Multiply multiply = Multiply::kExact;
+  int64_t typical_count = 0;  ///< For the cost model and the tuner.
+  /// If both are set, it may become a scaled product: the largest magnitudes of x, and of each filter.
+  double input_range = 0;
+  std::vector<double> weight_ranges;
+};
+
 // The next three are host steps: they set symbols that stand in no input's shape, each within its range or the run
 // fails. Later nodes may use those symbols without reading any output, so a host step is never dropped, and no node
 // moves up past one. A body has a prefix of its graph's symbols; those that it sets mean nothing outside it.
@@ -226,7 +274,8 @@ template <class T>
 constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
 
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
-                        Attention, Scan, Sort, Scatter, Suppress, Custom, Unpack, Measure, If, Loop>;
+                        Attention, Scan, Sort, Scatter, Suppress, Custom, Unpack, MarkCells, ListCells, FindNeighbours,
+                        GroupPositions, SparseConv, Measure, If, Loop>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

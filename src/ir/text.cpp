@@ -10,9 +10,11 @@ namespace {
 
 /// In the order of `Op`'s alternatives.
 constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"map",      "reshape", "transpose", "slice",   "concat",    "reduce", "pool", "conv",
-     "matmul",   "softmax", "resample",  "norm",    "attention", "scan",   "sort", "scatter",
-     "suppress", "plugin",  "unpack",    "measure", "if",        "loop"});
+    {"map",       "reshape",    "transpose",  "slice",           "concat",          "reduce",
+     "pool",      "conv",       "matmul",     "softmax",         "resample",        "norm",
+     "attention", "scan",       "sort",       "scatter",         "suppress",        "plugin",
+     "unpack",    "mark_cells", "list_cells", "find_neighbours", "group_positions", "sparse_conv",
+     "measure",   "if",         "loop"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -73,6 +75,15 @@ std::string settings(const Suppress& op) {
 }
 std::string settings(const Custom& op) { return op.kernel->name; }
 std::string settings(const Unpack& op) { return format("{} offset_bytes={}", name_of(op.stored), op.offset_bytes); }
+std::string settings(const GridWindow& reach) {
+  return format("{} from={} to={}{}", text_of(reach.window), join(reach.from, "x"), join(reach.to, "x"),
+                reach.transposed ? " transposed" : "");
+}
+std::string settings(const MarkCells& op) { return settings(op.reach); }
+std::string settings(const ListCells&) { return {}; }
+std::string settings(const FindNeighbours& op) { return settings(op.reach) + (op.summary ? " summary" : ""); }
+std::string settings(const GroupPositions&) { return {}; }
+std::string settings(const SparseConv& op) { return format("multiply={}", text_of(op.multiply)); }
 std::string settings(const Measure& op) { return format("symbol={}", op.symbol); }
 std::string settings(const If& op) { return op.condition.to_string(); }
 std::string settings(const Loop& op) {

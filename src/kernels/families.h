@@ -26,6 +26,8 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);
 void add_halo_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_sparse_products(const Task& task, const Target& target, Candidates& candidates);
+void add_sites(const Task& task, const Target& target, Candidates& candidates);
+void add_sparse_conv(const Task& task, const Target& target, Candidates& candidates);
 void add_stem_mma(const Task& task, const Target& target, Candidates& candidates);
 
 /// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.
@@ -34,6 +36,12 @@ bool is_stem(const Op& op, std::span<const View> inputs, const Target& target);
 /// The forms that the flash kernel needs, or none if it cannot serve.
 std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs,
                                          const Target& target);
+
+/// The same for sparse convolution on tensor cores.
+std::vector<OperandForm> sparse_conv_forms(const SparseConv& op, std::span<const View> inputs, const Target& target);
+
+/// Adds a method that gives an element of the view by its position, and perhaps one for the size of its first axis.
+void write_element(KernelWriter& writer, std::string_view name, const View& view, std::string_view length = {});
 
 /// The cost model's clock.
 constexpr double kCyclesPerUs = 1700;

@@ -29,6 +29,7 @@ std::optional<DType> operand_type(const Op& op, std::span<const View> inputs, co
 Multiply multiply_of(const Op& op) {
   if (const auto* conv = std::get_if<Conv>(&op)) return conv->multiply;
   if (const auto* matmul = std::get_if<MatMul>(&op)) return matmul->multiply;
+  if (const auto* sparse = std::get_if<SparseConv>(&op)) return sparse->multiply;
   return Multiply::kExact;
 }
 

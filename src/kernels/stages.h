@@ -5,6 +5,8 @@
 // Scatter: inputs {the output itself, indices, updates}. It combines in place, on elements of 4 or 8 bytes, and has no
 // epilogue. The indices have the shape that both broadcast to. Without updates, each index brings its own position.
 //
+// MarkCells and GroupPositions: inputs {x, the output itself}, which starts empty.
+//
 // Sort: inputs {x} for the first stage and {x, pairs} for later ones, where pairs[rows, runs, kept, 2] are the sorted
 // runs of (key, position) that the stage before wrote. A stage makes one run of each `Task::span` elements or pairs.
 // The last stage makes a single run, and gives its positions to the epilogue.

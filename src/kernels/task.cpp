@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "ir/plugin_kernel.h"
+#include "ir/sites.h"
 #include "kernels/gemm.h"
 
 namespace tenon {
@@ -23,8 +24,11 @@ std::string precision_of(const Task& task) {
     case Multiply::kBF16: return "bf16";
     case Multiply::kExact: break;
   }
-  const bool multiplies = attention || std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op);
-  DType dtype = task.is_scaled_product() ? task.inputs[0].dtype : multiplies ? task.result : task.output.dtype;
+  const bool is_sparse = std::holds_alternative<SparseConv>(task.op);
+  const bool scaled = task.is_scaled_product() || (is_sparse && task.inputs.size() > kSparseScale);
+  const bool multiplies =
+      attention || is_sparse || std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op);
+  DType dtype = scaled ? task.inputs[0].dtype : multiplies ? task.result : task.output.dtype;
   if (const auto* plugin = std::get_if<Custom>(&task.op); plugin && plugin->kernel->is_packed())
     dtype = plugin->kernel->outputs.front().dtype;
   if (dtype == DType::kBF16) return "bf16";
@@ -65,6 +69,13 @@ StepInfo describe(const Task& task) {
     const Dim& depth = task.inputs[0].shape.back();
     info.name += format(" {}->{}", depth.to_string(), shape.back().to_string());
     info.flops = 2 * count_of(task.output) * static_cast<double>(depth.typical());
+  } else if (const auto* sparse = std::get_if<SparseConv>(&task.op)) {
+    // At the typical count, and as if every tap had a neighbour.
+    const Shape& weights = task.inputs[kSparseWeights].shape;
+    const auto rows = static_cast<double>(sparse->typical_count);
+    info.name += format(" {} taps {}->{}", weights[1].to_string(), weights[2].to_string(), weights[0].to_string());
+    info.flops = 2 * rows * count_of(task.inputs[kSparseWeights]);
+    info.bytes *= rows / static_cast<double>(std::max<int64_t>(shape[0].typical(), 1));
   } else if (std::holds_alternative<Attention>(task.op)) {
     const double keys = static_cast<double>(task.inputs[1].shape[2].typical());
     info.flops = 2 * keys * (count_of(task.inputs[0]) + count_of(task.output));

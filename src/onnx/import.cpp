@@ -9,6 +9,7 @@
 #include "onnx/operators.h"
 #include "onnx/plugin_text.h"
 #include "onnx/range_search.h"
+#include "onnx/sparse_network.h"
 
 namespace tenon {
 namespace onnx {
@@ -120,6 +121,7 @@ ImportedModel import_model(const SourceModel& source, const ImportOptions& optio
   const onnx::ModelDef model = onnx::parse_model(source.onnx, source.name);
   if (model.graph.outputs.empty())
     fail(ErrorCode::kInvalidFile, "the model {} has no outputs. Export it again", quote(source.name));
+  if (is_sparse_network(model)) return SparseNetwork(source, model).import(options);
   onnx::require_supported_operators(model);
   std::vector<std::string> notices;
   for (const auto& [key, text] : model.metadata)

@@ -78,7 +78,8 @@ void choose_types(Graph& graph, const Precisions& precisions, const std::vector<
 
 Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& precisions,
                        const std::vector<Hazards>& hazards) {
-  if (node.is_scaled_product()) return Multiply::kExact;
+  if (node.is_scaled_product() || (node.as<SparseConv>() && is_integer(graph[node.inputs[0]].dtype)))
+    return Multiply::kExact;
   const Precision precision = precisions.of(node.origins);
   const Multiply multiply = multiply_for(graph, node, precision);
   if (precisions.asked_of(node.origins)) return multiply;
@@ -96,6 +97,7 @@ void apply_precision(Graph& graph, const Precisions& precisions) {
   for (Node& node : graph.nodes) {
     if (auto* conv = node.as<Conv>()) conv->multiply = safe_multiply(graph, node, precisions, hazards);
     if (auto* matmul = node.as<MatMul>()) matmul->multiply = safe_multiply(graph, node, precisions, hazards);
+    if (auto* sparse = node.as<SparseConv>()) sparse->multiply = safe_multiply(graph, node, precisions, hazards);
     if (auto* attention = node.as<Attention>())
       attention->multiply = multiply_for(graph, node, precisions.of(node.origins));
   }

@@ -14,6 +14,7 @@
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "passes/scaled_products.h"
+#include "passes/sparse_8_bits.h"
 
 namespace tenon {
 namespace {
@@ -248,6 +249,7 @@ Remarks use_8_bits(Graph& graph, const Precisions& precisions) {
   Remarks remarks;
   if (precisions.of({}) == Precision::kFp32) return remarks;
   for_each_stretch(graph, [&](Graph& stretch) {
+    quantize_sparse_layers(stretch, precisions, remarks);
     const auto dequantizes = [&](const Node& node) { return is_dequantization(stretch, node); };
     if (std::ranges::none_of(stretch.nodes, dequantizes)) return;
     fold_constants_except(stretch, dequantizes);

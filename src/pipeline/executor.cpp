@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sparse_status.h"
 #include "runtime/engine.h"
 
 namespace tenon {
@@ -18,7 +19,9 @@ class GpuExecutor final : public Executor {
   }
   const Settings& settings() const override { return engine_.settings(); }
   TensorMap run_program(std::string_view name, const TensorMap& inputs) override {
-    return contexts_.try_emplace(std::string(name), engine_, name).first->second.run(inputs);
+    TensorMap outputs = contexts_.try_emplace(std::string(name), engine_, name).first->second.run(inputs);
+    check_sparse_status(outputs);
+    return outputs;
   }
   const Engine* engine() const override { return &engine_; }
 

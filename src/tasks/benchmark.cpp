@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/dim_steps.h"
+#include "base/sparse_status.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
 
@@ -131,6 +132,14 @@ double percentile(std::span<const double> sorted, double percent) {
 }
 
 TensorMap random_inputs(const Signature& signature, const std::map<std::string, std::vector<int64_t>>& shapes) {
+  const std::string coordinates(kCoordinatesInput);
+  if (std::ranges::count(signature.outputs, kSparseStatusOutput, &Port::name) > 0 &&
+      std::ranges::count(signature.inputs, coordinates, &Port::name) > 0 && !shapes.contains(coordinates)) {
+    fail(ErrorCode::kInvalidArgument,
+         "a sparse network's work follows its sites, so they cannot be made up. Give real ones with --input {}=FILE, "
+         "and their features likewise.",
+         coordinates);
+  }
   std::vector<int64_t> symbol_values(signature.symbols.size());
   std::ranges::transform(signature.symbols, symbol_values.begin(), &Symbol::typical);
   for (const auto& [name, shape] : shapes) {

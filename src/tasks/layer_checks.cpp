@@ -8,6 +8,7 @@
 #include "cpu/cpu.h"
 #include "ir/host_steps.h"
 #include "ir/quantization.h"
+#include "ir/sites.h"
 #include "passes/editing.h"
 #include "tasks/probe.h"
 
@@ -102,6 +103,7 @@ struct Lineage {
   std::string_view kind;
   double tolerance = kFloat32Tolerance;
   double largest_half_operand = 0;
+  std::optional<int64_t> live_rows;  ///< Of a sparse tensor, whose other rows are unspecified.
 
   void add(const Lineage& other) {
     for (const int source : other.sources)
@@ -112,6 +114,26 @@ struct Lineage {
     largest_half_operand = std::max(largest_half_operand, other.largest_half_operand);
   }
 };
+
+/// The stored tensor, with the reference's rows from `live_rows` on.
+Tensor with_specified_rows(const Tensor& stored, const Tensor& reference, int64_t live_rows) {
+  if (stored.shape() != reference.shape() || stored.count() == 0) return stored;
+  const int64_t rows = stored.shape()[0], live = std::clamp<int64_t>(live_rows, 0, rows) * (stored.count() / rows);
+  Tensor joined = Tensor::uninitialized(stored.dtype(), stored.shape());
+  convert(reference.dtype(), reference.data(), joined.dtype(), joined.data(), joined.count());
+  std::copy_n(stored.data(), live * size_of(stored.dtype()), joined.data());
+  return joined;
+}
+
+/// How many rows of the node's output are specified, unless all are.
+std::optional<int64_t> live_rows_of(const Node& node, const std::vector<Lineage>& lineages, Track& track) {
+  if (const std::optional<ValueId> count = row_count_of(node)) return to_integers(*track[*count]).front();
+  if (const auto* map = node.as<Map>())
+    for (const TapeStep& step : to_tape(map->expr))
+      if (step.expr->kind == Expr::Kind::kInput && lineages[node.inputs[step.expr->index]].live_rows)
+        return lineages[node.inputs[step.expr->index]].live_rows;
+  return std::nullopt;
+}
 
 LayerCheck judge(const Lineage& lineage, const Tensor& stored, const Tensor& from_own_inputs, const Tensor& exact) {
   const Tensor actual = widened(stored);
@@ -183,8 +205,10 @@ LayerChecks check_layers(const Graph& network, const TensorMap& inputs, std::map
 
     for (const ValueId id : node.outputs) {
       lineages[id] = stores[i] ? Lineage{.sources = {static_cast<int>(checks.layers.size())}} : lineage;
+      lineages[id].live_rows = live_rows_of(node, lineages, guided);
       if (!stores[i]) continue;
-      const Tensor tensor = std::move(stored.extract(id).mapped());
+      Tensor tensor = std::move(stored.extract(id).mapped());
+      if (lineages[id].live_rows) tensor = with_specified_rows(tensor, *guided[id], *lineages[id].live_rows);
       checks.layers.push_back(judge(lineage, tensor, *guided[id], *exact[id]));
       if (tensor.shape() != guided[id]->shape()) {
         for (const NamedValue& output : network.outputs) checks.behind_output[output.name] = lineages[id].sources;

@@ -36,6 +36,7 @@ void round_as_gpu_does(Graph& graph) {
 Product product_of(const Node& node) {
   if (const auto* conv = node.as<Conv>()) return {conv->multiply, 2};
   if (const auto* matmul = node.as<MatMul>()) return {matmul->multiply, 2};
+  if (const auto* sparse = node.as<SparseConv>()) return {sparse->multiply, 2};
   if (const auto* attention = node.as<Attention>()) return {attention->multiply, 3};
   return {};
 }

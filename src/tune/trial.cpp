@@ -8,6 +8,7 @@
 #include "runtime/engine.h"
 #include "runtime/timing.h"
 #include "tune/linker.h"
+#include "tune/made_up_map.h"
 
 namespace tenon {
 namespace {
@@ -50,6 +51,7 @@ double median_of(std::vector<double> values) {
 
 Trial::Trial(const Task& original, const Target& target, std::vector<std::string> variants) : target_(target) {
   Task task = original;
+  if (std::holds_alternative<SparseConv>(task.op)) make_up_neighbour_map(task);
   const DType dtype = task.output.dtype;
   const int64_t count = typical_extent(task.output) + kGuardElements;
   task.output.buffer = kActual;

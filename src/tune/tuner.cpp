@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -33,13 +34,23 @@ const Candidate& generic_of(const std::vector<Candidate>& candidates) {
   return *std::ranges::find(candidates, true, &Candidate::generic);
 }
 
+std::string family_of(const Candidate& candidate) { return candidate.variant.substr(0, candidate.variant.find(' ')); }
+
+/// The generic candidate stays, to check the others against, but is never chosen.
+void keep_family(std::vector<Candidate>& candidates, const std::string& family) {
+  if (std::ranges::count(candidates, family, family_of) == 0) return;
+  std::erase_if(candidates, [&](const Candidate& one) { return !one.generic && family_of(one) != family; });
+  if (family != "generic") std::ranges::find(candidates, true, &Candidate::generic)->estimated_us = INFINITY;
+  std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
+}
+
 /// Estimates compare better within a family than between families, so the families take turns.
 std::vector<const Candidate*> shortlist_of(const std::vector<Candidate>& candidates, int length) {
   std::map<std::string, int> places;
   std::multimap<int, const Candidate*> by_place;
   for (const Candidate& candidate : candidates)
     if (candidate.estimated_us <= kHopelessRatio * candidates.front().estimated_us)
-      by_place.emplace(places[candidate.variant.substr(0, candidate.variant.find(' '))]++, &candidate);
+      by_place.emplace(places[family_of(candidate)]++, &candidate);
   std::vector<const Candidate*> shortlist;
   for (const auto& [place, candidate] : by_place)
     if (std::ssize(shortlist) < length) shortlist.push_back(candidate);
@@ -55,6 +66,7 @@ std::string problem_key(const Task& task, const std::vector<Candidate>& candidat
                    view.constant.has_value());
   };
   std::ranges::for_each(task.inputs, add), std::ranges::for_each(task.sides, add), add(task.output);
+  if (const auto* sparse = std::get_if<SparseConv>(&task.op)) text += format("\n{} rows", sparse->typical_count);
   for (const Candidate* candidate : shortlist) text += "\n" + candidate->variant;
   return content_key(text);
 }
@@ -135,7 +147,10 @@ void hold_trials(std::map<std::string, Problem>& problems, const Target& target,
 std::vector<Launch> choose_kernels(std::span<const Task> tasks, const Target& target, KernelStore& kernels,
                                    const TuneOptions& options) {
   std::vector<std::vector<Candidate>> candidates(tasks.size());
-  parallel_for(std::ssize(tasks), [&](int64_t i) { candidates[i] = candidates_for(tasks[i], target); });
+  parallel_for(std::ssize(tasks), [&](int64_t i) {
+    candidates[i] = candidates_for(tasks[i], target);
+    if (!options.family.empty()) keep_family(candidates[i], options.family);
+  });
 
   std::map<std::string, Problem> problems;
   std::vector<const Problem*> problem_of(tasks.size());

@@ -13,6 +13,8 @@ struct TuneOptions {
   Cache timings{""};
   /// How many of a task's best estimates are tried.
   int shortlist = 12;
+  /// If a task has candidates whose variant begins with this word, it gets one of those.
+  std::string family;
   Progress progress;
   /// Hears of a candidate that gave a wrong result and was passed over. May be empty.
   std::function<void(std::string_view message)> notice;

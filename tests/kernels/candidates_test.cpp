@@ -208,6 +208,11 @@ TEST(CandidatesCompile, Suppression) {
     expect_compiles(every_nth(suppress_cases(), 6, turn++), target_for(arch, KernelSet::kBest), 1);
 }
 
+TEST(CandidatesCompile, SparseTensors) {
+  expect_compiles(every_nth(neighbour_cases(), 3, 2), target_for("sm_90a", KernelSet::kBest), 3);
+  expect_compiles(every_nth(neighbour_cases(), 7, 6), target_for("sm_75", KernelSet::kBest), 3);
+}
+
 class CandidatesOnGpu : public ::testing::TestWithParam<DType> {};
 
 TEST_P(CandidatesOnGpu, Best) {
@@ -253,6 +258,12 @@ TEST(CandidatesOnAnyGpu, TuringsLoopAsPtx) {
 TEST(CandidatesOnAnyGpu, Suppression) {
   TENON_SKIP_WITHOUT_GPU();
   expect_like_cpu(suppress_cases(), native_arch(device_info(0)), KernelSet::kBest, 3);
+}
+
+TEST(CandidatesOnAnyGpu, SparseTensors) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(neighbour_cases(), native_arch(device_info(0)), KernelSet::kBest, 16);
+  expect_like_cpu(every_nth(neighbour_cases(), 3, 0), "compute_75", KernelSet::kBest, 3);
 }
 
 TEST(CandidatesOnAnyGpu, OtherPrimitives) {

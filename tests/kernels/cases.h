@@ -24,6 +24,8 @@ std::vector<Case> sparse_cases(DType dtype);
 std::vector<Case> axis_cases();
 /// Non-maximum suppression. They are not among the other cases.
 std::vector<Case> suppress_cases();
+/// Voxelisation and sparse convolution. They are not among the other cases.
+std::vector<Case> neighbour_cases();
 /// Every other primitive, and the views.
 std::vector<Case> other_cases();
 

@@ -5,6 +5,11 @@
 
 namespace tenon::device {
 
+DEVICE char* dynamic_shared() {
+  extern __shared__ __align__(128) char shared[];
+  return shared;
+}
+
 DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
 /// Four 8x16-byte matrices; each group of eight lanes gives one matrix's row addresses.

@@ -1,12 +1,14 @@
-// An .npy or an .npz file.
+// An .npy, .npz or .tensor file.
 #include "base/tensor.h"
 #include "harness.h"
 #include "pipeline/numpy_file.h"
+#include "pipeline/tensor_file.h"
 
 namespace tenon::fuzz {
 
 void test_one(const Bytes& input) {
   accepts([&] { to_doubles(parse_npy(input, "array")); });
+  accepts([&] { to_doubles(parse_tensor_file(input, "array")); });
   accepts([&] {
     for (const auto& [name, tensor] : read_npz(as_file(input))) to_doubles(tensor);
   });

@@ -78,6 +78,7 @@ void run_block(unsigned threads) {
   } while (host_threads[0].waits == Waits::kBlock);
 }
 
+void __syncwarp() { wait_for(Waits::kWarp); }
 void __syncthreads() { wait_for(Waits::kBlock); }
 unsigned long long __shfl_xor_sync(unsigned, unsigned long long value, int distance) {
   return exchange(value)[threadIdx.x % 32 ^ distance];
@@ -97,6 +98,7 @@ template <class... Parameters>
 void launch_blocks_on_host(void (*kernel)(Parameters...), void** arguments, unsigned blocks, unsigned threads) {
   static decltype(kernel) running;
   static void** its_arguments;
+  gridDim.x = blocks;
   running = kernel, its_arguments = arguments;
   thread_body = [] { call_kernel(running, its_arguments, std::index_sequence_for<Parameters...>()); };
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block(threads);

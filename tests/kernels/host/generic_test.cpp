@@ -51,9 +51,9 @@ std::map<std::string, HostKernel> compile_for_host(const std::vector<Prepared>& 
     }
     file.close();
     const std::string command = format(
-        "'{}' -std=c++17 -w -shared -fPIC -fno-gnu-unique -fsanitize=address,undefined -fno-sanitize-recover=all "
-        "-I'{}/src' -I'{}/tests' '{}' -o '{}'",
-        TENON_CXX, TENON_ROOT, TENON_ROOT, source, library);
+        "'{0}' -std=c++17 -w -shared -fPIC -fno-gnu-unique -fsanitize=address,undefined -fno-sanitize-recover=all "
+        "-I'{1}/tests/kernels/host/emulated' -I'{1}/src' -I'{1}/tests' '{2}' -o '{3}'",
+        TENON_CXX, TENON_ROOT, source, library);
     if (std::system(command.c_str()) != 0) fail(ErrorCode::kInternal, "failed: {}", command);
     void* const handle = dlopen(library.c_str(), RTLD_NOW);
     TENON_ASSERT(handle);
@@ -85,26 +85,32 @@ void run_on_host(const Launch& launch, HostKernel kernel, Memory& memory) {
   std::vector<void*> arguments;
   arguments.reserve(slots.size());
   for (int64_t& slot : slots) arguments.push_back(&slot);
-  kernel(arguments.data(), step.grid[0].constant(), step.threads);
+  const int64_t blocks = step.grid[0].constant();
+  kernel(arguments.data(), step.persistent ? std::min<int64_t>(blocks, 2) : blocks, step.threads);
 }
 
-/// With the generic kernels, or with the cooperative `variant` of each task.
-void expect_like_cpu(const std::vector<Case>& cases, const std::string& variant = {}) {
+/// With the generic kernels, but for the cooperative ones whose variant begins as a case's entry in `variants` does;
+/// they repeat if they are fewer. Those take turns.
+void expect_like_cpu(const std::vector<Case>& cases, const std::vector<std::string>& variants = {}) {
   // The layouts and the copies are those that the tensor-core kernels get.
   const Target target = target_for("sm_80", KernelSet::kBest);
   std::vector<Prepared> all(cases.size());
   for (size_t i = 0; i < cases.size(); ++i) {
     all[i].schedule = make_schedule(cases[i].graph, target);
+    const std::string variant = variants.empty() ? "generic" : variants[i % variants.size()];
+    bool found = variants.empty();
     for (const Task& task : all[i].schedule.tasks) {
-      const std::vector<Candidate> candidates = candidates_for(task, target);
-      const auto chosen = variant.empty() ? std::ranges::find(candidates, true, &Candidate::generic)
-                                          : std::ranges::find(candidates, variant, &Candidate::variant);
-      ASSERT_NE(chosen, candidates.end());
-      all[i].launches.push_back(chosen->generate());
+      std::vector<Candidate> candidates = candidates_for(task, target);
+      const auto is_asked = [&](const Candidate& one) { return one.variant.starts_with(variant); };
+      const bool has_variant = std::ranges::any_of(candidates, is_asked);
+      std::erase_if(candidates, [&](const Candidate& one) { return has_variant ? !is_asked(one) : !one.generic; });
+      all[i].launches.push_back(candidates[i % candidates.size()].generate());
+      found |= has_variant;
     }
+    ASSERT_TRUE(found) << cases[i].name << " has no " << variant;
   }
   const TemporaryFolder folder;
-  const std::map<std::string, HostKernel> kernels = compile_for_host(all, folder, !variant.empty());
+  const std::map<std::string, HostKernel> kernels = compile_for_host(all, folder, !variants.empty());
   for (size_t i = 0; i < cases.size(); ++i) {
     const auto& [name, graph] = cases[i];
     SCOPED_TRACE(name);
@@ -139,7 +145,23 @@ TEST(GenericKernelsOnHost, OtherPrimitives) { expect_like_cpu(other_cases()); }
 TEST(GenericKernelsOnHost, Suppression) { expect_like_cpu(suppress_cases()); }
 
 TEST(BlocksOnHost, Suppression) {
-  for (const char* variant : {"block 256", "block 1024"}) expect_like_cpu(suppress_cases(), variant);
+  for (const char* variant : {"block 256", "block 1024"}) expect_like_cpu(suppress_cases(), {variant});
+}
+
+TEST(BlocksOnHost, SparseTensors) {
+  std::vector<Case> cases;
+  std::vector<std::string> variants;
+  for (const Case& one : neighbour_cases()) {
+    if (one.name.starts_with("large")) continue;
+    const bool convolves =
+        std::ranges::any_of(one.graph.nodes, [](const Node& node) { return node.as<SparseConv>() != nullptr; });
+    for (const std::string variant : {"generic", "implicit", "explicit"}) {
+      if (!convolves && variant != "generic") continue;
+      cases.push_back({format("{}, {}", one.name, variant), one.graph});
+      variants.push_back(variant);
+    }
+  }
+  expect_like_cpu(cases, variants);
 }
 
 TEST(GenericKernelsOnHost, RandomGraphs) {
