@@ -19,7 +19,7 @@ std::map<std::string, std::string> variables_for(const Arguments& arguments, con
   std::map<std::string, std::string> variables = {{kInjectionVariable, folder.library()},
                                                   {trace::kSpoolVariable, folder.path()},
                                                   {trace::kFoldersVariable, join(nvrtc_folders(), ":")}};
-  if (arguments.has("--paused")) variables[trace::kPausedVariable] = "1";
+  if (arguments.has("--paused")) variables.emplace(trace::kPausedVariable, "1");
   if (arguments.has("--host"))
     variables.insert({{trace::kHostVariable, "1"}, {"NVTX_INJECTION64_PATH", folder.library()}});
   return variables;

@@ -20,7 +20,8 @@ Plugin Plugin::from_composition(const std::string& name, const OnnxModel& graph,
   Plugin plugin;
   plugin.name_ = name;
   // PyTorch's way to write it.
-  if (const size_t colons = name.find("::"); colons != std::string::npos) plugin.name_.replace(colons, 2, ".");
+  if (const size_t colons = name.find("::"); colons != std::string::npos)
+    plugin.name_ = format("{}.{}", name.substr(0, colons), name.substr(colons + 2));
   plugin.defaults_ = defaults;
   return plugin.with_composition(graph);
 }
