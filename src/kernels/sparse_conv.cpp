@@ -34,7 +34,8 @@ constexpr SparseTile kSparseTiles[] = {
     {false, 96, 96, 128, 2, 4, 128, 4},  {false, 64, 64, 128, 2, 2, 128, 3},   {false, 64, 64, 128, 2, 4, 128, 4},
     {true, 256, 128, 16, 8, 1, 64, 3},   {true, 128, 64, 16, 4, 1, 64, 4},     {true, 256, 128, 32, 8, 1, 64, 3},
     {true, 128, 64, 32, 4, 1, 128, 4},   {true, 128, 64, 64, 4, 2, 128, 3},    {true, 64, 64, 64, 2, 2, 128, 2},
-    {true, 128, 128, 128, 4, 2, 256, 2}, {true, 64, 64, 128, 2, 4, 128, 2},    {true, 64, 64, 64, 2, 2, 256, 2}};
+    {true, 128, 128, 128, 4, 2, 256, 2}, {true, 64, 64, 128, 2, 4, 128, 2},    {true, 64, 64, 64, 2, 2, 256, 2},
+    {true, 64, 64, 16, 4, 1, 64, 3}};
 
 std::optional<DType> operand_type(const SparseConv& op, std::span<const View> inputs, const Target& target) {
   return tensor_core_type(MatMul{op.multiply}, inputs.first(inputs.size() > kSparseScale ? 4 : 2), target);
@@ -117,7 +118,8 @@ Launch generate_mma(const Task& task, DType operand, const SparseTile& tile) {
   writer.method("Index b_offset(Index, Index column)", format("return column * {};", pitch));
   const Dim tiles = ceil_div(gemm.rows, Dim(tile.own_rows)) * ceil_div(gemm.columns, Dim(tile.columns));
   return writer.finish(
-      {.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes(taps), .persistent = true});
+      {.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes(taps), .persistent = true},
+      1);
 }
 
 /// Not fitted to timings: it only has to give the tuner a fair shortlist.
