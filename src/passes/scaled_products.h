@@ -12,17 +12,17 @@ bool is_quantization(const Graph& graph, const Node& node);
 bool is_dequantization(const Graph& graph, const Node& node);
 
 /// The 8-bit values that stand for floats: real = (step - zero) * scale.
-struct Grid {
+struct Quantization {
   DType dtype = DType::kI8;
   float scale = 1;
   int zero = 0;
-  friend bool operator==(const Grid&, const Grid&) = default;
+  friend bool operator==(const Quantization&, const Quantization&) = default;
 };
 
 /// A product's operands before they are dequantised.
 struct QuantizedOperands {
   ValueId input = 0;
-  Grid grid;
+  Quantization grid;
   /// The weights' dequantisation, then the views that lead from it to the product.
   std::vector<const Node*> weights;
 };

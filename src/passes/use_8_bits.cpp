@@ -26,17 +26,17 @@ constexpr int kMostNesting = 8;
 /// A float tensor as it is held in 8 bits.
 struct Steps {
   ValueId value = 0;
-  Grid grid;
+  Quantization grid;
 };
 
 /// An equal grid without a zero point, if the other signedness gives one.
-Grid centred(Grid grid) {
+Quantization centred(Quantization grid) {
   if (grid.dtype == DType::kI8 && grid.zero == -128) return {DType::kU8, grid.scale, 0};
   if (grid.dtype == DType::kU8 && grid.zero == 128) return {DType::kI8, grid.scale, 0};
   return grid;
 }
 
-Expr real_value(const Expr& step, const Grid& grid) {
+Expr real_value(const Expr& step, const Quantization& grid) {
   const Expr wide = cast(step, DType::kF32);
   return (grid.zero != 0 ? wide - wide.like(grid.zero) : wide) * wide.like(grid.scale);
 }
@@ -80,7 +80,7 @@ class EightBitRewriter : Builder {
   }
 
   /// Nothing unless the quantisation or dequantisation has one constant scale, above zero.
-  std::optional<Grid> grid_of(const Node& node, DType dtype) {
+  std::optional<Quantization> grid_of(const Node& node, DType dtype) {
     const std::optional<Tensor>&scale = value(node.inputs[1]).constant, &zero = value(node.inputs[2]).constant;
     if (!scale || !zero || scale->count() != 1 || zero->count() != 1 || value(node.inputs[0]).constant)
       return std::nullopt;
@@ -88,7 +88,7 @@ class EightBitRewriter : Builder {
     const double offset = to_doubles(*zero)[0];
     if (step <= 0 || !std::isnormal(step) || !std::isnormal(1 / step) || zero->dtype() != dtype) return std::nullopt;
     if (is_float(dtype) && offset != 0) return std::nullopt;
-    return Grid{dtype, step, static_cast<int>(offset)};
+    return Quantization{dtype, step, static_cast<int>(offset)};
   }
 
   void define(const Node& node, const Expr& expr, ValueId input) {
@@ -113,7 +113,7 @@ class EightBitRewriter : Builder {
     return y;
   }
 
-  ValueId quantize(ValueId x, const Grid& grid, int nesting = 0) {
+  ValueId quantize(ValueId x, const Quantization& grid, int nesting = 0) {
     const Steps* const known = steps_of(x);
     if (known != nullptr && known->grid == grid) return known->value;
     const auto key = std::tuple(x, grid.dtype, grid.scale, grid.zero);
@@ -139,9 +139,9 @@ class EightBitRewriter : Builder {
   }
 
   bool replace_quantization(const Node& node) {
-    const std::optional<Grid> given = grid_of(node, value(node.output()).dtype);
+    const std::optional<Quantization> given = grid_of(node, value(node.output()).dtype);
     if (!given) return false;
-    const Grid grid = centred(*given);
+    const Quantization grid = centred(*given);
     const ValueId steps = quantize(node.inputs[0], grid);
     stored_[node.output()] = steps;
     const Expr step = Expr::input(0, grid.dtype);
@@ -151,7 +151,7 @@ class EightBitRewriter : Builder {
   }
 
   bool replace_dequantization(const Node& node) {
-    const std::optional<Grid> given = grid_of(node, value(node.inputs[0]).dtype);
+    const std::optional<Quantization> given = grid_of(node, value(node.inputs[0]).dtype);
     if (!given) return false;
     const auto stored = stored_.find(node.inputs[0]);
     Steps steps = {stored != stored_.end() ? stored->second : node.inputs[0], *given};
