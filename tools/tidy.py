@@ -13,14 +13,13 @@ import tempfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 FLAGS_THAT_CHANGE_PARSING = ("-D", "-U", "-I", "-std=", "-m")
 FLAGS_WITH_A_PATH = ("-isystem",)
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-", re.MULTILINE)
-# clang-tidy refuses to run with no check at all; this one only watches the preprocessor.
-PARSE_ONLY = "--checks=-*,bugprone-suspicious-include"
 
 
 @dataclass(frozen=True)
@@ -59,27 +58,21 @@ def run(tidy: list[str], unit: Unit) -> subprocess.CompletedProcess[str]:
         return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
 
 
-def split_clashes(tidy: list[str], unit: Unit) -> list[Unit]:
+def check(tidy: list[str], unit: Unit) -> list[str]:
     """Splits the unit until each part compiles or is one file, whose errors are then its own."""
-    if len(unit.sources) == 1:
-        return [unit]
-    blamed = {Path(name) for name in COMPILE_ERROR.findall(run([*tidy, PARSE_ONLY], unit).stdout)}
-    if not blamed:
-        return [unit]
+    result = run(tidy, unit)
+    blamed = {Path(name) for name in COMPILE_ERROR.findall(result.stdout)}
+    if not blamed or len(unit.sources) == 1:
+        return [result.stdout or result.stderr] if result.returncode != 0 else []
     moved = tuple(source for source in unit.sources if source in blamed)
     if len(moved) in (0, len(unit.sources)):
         moved = unit.sources[len(unit.sources) // 2 :]
     kept = tuple(source for source in unit.sources if source not in moved)
-    return [part for sources in (kept, moved) for part in split_clashes(tidy, Unit(unit.flags, sources))]
+    return [report for sources in (kept, moved) for report in check(tidy, Unit(unit.flags, sources))]
 
 
 def findings(program: Path, root: Path, units: list[Unit]) -> list[str]:
     """clang-tidy's report for each unit that has something wrong."""
     tidy = [str(program), f"--config-file={root / '.clang-tidy'}"]
-
-    def check(unit: Unit) -> list[str]:
-        results = [run(tidy, part) for part in split_clashes(tidy, unit)]
-        return [result.stdout or result.stderr for result in results if result.returncode != 0]
-
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return [report for reports in pool.map(check, units) for report in reports]
+        return [report for reports in pool.map(partial(check, tidy), units) for report in reports]
