@@ -29,7 +29,8 @@ class Unit:
 
 
 def parsing_flags(command: str) -> tuple[str, ...]:
-    words = shlex.split(command)
+    # One of nanobind's own definitions draws a finding that has no file to be filtered by.
+    words = [word for word in shlex.split(command) if not word.startswith("-DNB_BACKEND_PYPI=")]
     return tuple(
         word
         for previous, word in pairwise(words)

@@ -56,7 +56,9 @@ Window centred(Window window) {
 void check_grid(const Grid& grid) {
   int64_t cells = 1;
   for (const int64_t size : {grid.batch, grid.sizes[0], grid.sizes[1], grid.sizes[2]}) {
-    if (size >= 1 && size <= kLongestGridAxis && (cells *= size) <= kMostCells) continue;
+    const bool fits = size >= 1 && size <= kLongestGridAxis;
+    cells *= fits ? size : 1;
+    if (fits && cells <= kMostCells) continue;
     fail(
         ErrorCode::kUnsupported,
         "a sparse tensor's grid is {} with a batch of {}. Each size must be from 1 to {}, and their product at most {}",

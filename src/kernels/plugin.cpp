@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ir/plugin_kernel.h"
 #include "kernels/families.h"
 #include "kernels/writer.h"
@@ -33,8 +35,8 @@ std::string declaration_of(const PluginKernel::Setting& setting) {
   const bool is_real = is_float(value.dtype());
   bool is_finite = true;
   const auto real = [&](double number) {
-    is_finite = is_finite && number - number == 0;
-    return number - number == 0 ? format("{:a}F", number) : literal(DType::kF32, number, 0);
+    is_finite = is_finite && std::isfinite(number);
+    return std::isfinite(number) ? format("{:a}F", number) : literal(DType::kF32, number, 0);
   };
   const auto integer = [](int64_t number) { return literal(DType::kI64, 0, number); };
   const std::string numbers = is_real ? join(to_doubles(value), ", ", real) : join(to_integers(value), ", ", integer);

@@ -24,7 +24,7 @@ bool is_head_size(const Dim& size) {
 
 bool is_literal(const Expr& expr, double value) { return expr->kind == Kind::kConstant && expr->real == value; }
 
-const Expr& without_rounding(const Expr& expr) {
+Expr without_rounding(const Expr& expr) {
   const bool rounds =
       expr->kind == Kind::kCast && expr.type() == DType::kF32 && expr->operands[0].type() == expr.type();
   return rounds ? without_rounding(expr->operands[0]) : expr;

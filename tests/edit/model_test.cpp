@@ -14,6 +14,7 @@ using ::testing::ElementsAre;
 
 std::vector<std::string> types_of(const Model& model) {
   std::vector<std::string> types;
+  types.reserve(model.graph.nodes.size());
   for (const Node& node : model.graph.nodes) types.push_back(node.type);
   return types;
 }

@@ -92,7 +92,7 @@ TEST_F(OnDriver, AFrameOnAGpuStaysThere) {
     on_gpu.memory = FrameMemory::kDevice;
     for (const int device : {2, 0, 2, 2, 0}) {
       on_gpu.device = device;
-      const std::future<FrameResult> first = pipeline.submit(on_gpu);
+      [[maybe_unused]] const std::future<FrameResult> first = pipeline.submit(on_gpu);
       EXPECT_EQ(pipeline.submit(grey_frame(1)).get().to_source.m[2], device);
       EXPECT_EQ(pipeline.run(std::vector{grey_frame(1), on_gpu})[0].to_source.m[2], device);
     }

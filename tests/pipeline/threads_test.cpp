@@ -229,12 +229,14 @@ TEST_F(Threads, CamerasOutrunASlowReceiver) {
 #ifndef __SANITIZE_THREAD__
 TEST_F(Threads, MemoryIsTheSameAfterAHundredThousandImages) {
   std::vector<std::string> inputs;
+  inputs.reserve(100'000);
   for (int i = 0; i < 10; ++i) inputs.push_back(save(format("{}.bmp", i), grey_bitmap(i, 1 + 3 * i)));
   while (inputs.size() < 100'000) inputs.push_back(inputs[inputs.size() - 10]);
   std::vector<size_t> used;
   int count = 0;
   const auto take = [&](FrameResult&) {
-    if (++count == 1000 || count == 100'000) used.push_back(mallinfo2().uordblks);
+    ++count;
+    if (count == 1000 || count == 100'000) used.push_back(mallinfo2().uordblks);
   };
   start().process(inputs, {.result = take});
   // The queue may be full at one time and empty at the other. A leak of three bytes an image is more than that.

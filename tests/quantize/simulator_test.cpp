@@ -72,6 +72,7 @@ TEST_P(Simulation, CompilesForAGpu) {
 TEST_P(Simulation, MeasuresTheSameOnTheGpu) {
   TENON_SKIP_WITHOUT_GPU();
   std::vector<Sample> samples;
+  samples.reserve(8);
   for (uint64_t seed = 0; seed < 8; ++seed)
     samples.push_back({"", [seed] { return TensorMap{{"x", random_tensor(DType::kF32, {1, 16, 6, 6}, seed)}}; }});
   const BuildEnvironment cpu, gpu = {.device = 0};
