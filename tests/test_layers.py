@@ -47,6 +47,7 @@ PUBLIC_HEADERS = {
     "plugin.h": "plugin",
     "pipeline.h": "pipeline",
     "detect.h": "pipeline",
+    "bevfusion.h": "pipeline",
 }
 
 
