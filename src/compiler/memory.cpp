@@ -16,8 +16,38 @@ struct BufferUse {
   std::vector<int> users;
 };
 
+/// The tasks before `second` and those from there to `end` read nothing of each other's, and the task at `end` joins
+/// them. If both are longer than the window, it would keep them from running side by side, so each gets one of its own.
+struct Strands {
+  int second = 0;
+  int end = 0;
+
+  bool are_apart(int earlier, int task) const { return earlier < second && second <= task && task < end; }
+};
+
+Strands find_strands(const Schedule& schedule) {
+  const int count = static_cast<int>(schedule.tasks.size());
+  std::vector<int> first_writer(schedule.buffers.size(), count), first_source(count, count);
+  for (int i = 0; i < count; ++i) {
+    const Task& task = schedule.tasks[i];
+    for (const std::vector<View>* views : {&task.inputs, &task.sides})
+      for (const View& view : *views)
+        if (!view.constant) first_source[i] = std::min(first_source[i], first_writer[view.buffer]);
+    first_writer[task.output.buffer] = std::min(first_writer[task.output.buffer], i);
+  }
+  for (int second = kWindow; second < count; ++second) {
+    int end = second;
+    while (end < count && first_source[end] >= second) ++end;
+    if (end == count) break;
+    if (end - second >= kWindow) return {second, end};
+  }
+  return {};
+}
+
 class TaskOrder {
  public:
+  explicit TaskOrder(const Strands& strands) : strands_(strands) {}
+
   /// Adds the next task, which must follow the tasks in each of `sources`, and gives its direct dependencies.
   std::vector<int> add(const std::vector<const std::vector<int>*>& sources) {
     const int task = static_cast<int>(before_.size());
@@ -27,21 +57,37 @@ class TaskOrder {
         needed |= uint64_t{1} << (task - *at);
     std::vector<int> dependencies;
     for (int distance = 1; distance <= std::min(task, 2 * kWindow); ++distance) {
+      if (strands_.are_apart(task - distance, task)) break;
       if (((needed & ~implied) >> distance & 1) == 0) continue;
       dependencies.insert(dependencies.begin(), task - distance);
       implied |= (before_[task - distance] | 1) << distance;
     }
+    if (task >= strands_.end && (dependencies.empty() || dependencies.back() < strands_.end)) join(dependencies);
     before_.push_back(implied);
     return dependencies;
   }
 
   bool all_before(const std::vector<int>& earlier, int task) const {
+    if (!earlier.empty() && strands_.are_apart(earlier.front(), task)) return false;
     for (auto at = earlier.rbegin(); at != earlier.rend() && task - *at < kWindow; ++at)
       if (*at >= task || (before_[task] >> (task - *at) & 1) == 0) return false;
     return true;
   }
 
  private:
+  /// Has a task after the strands wait for the whole of the first, as waiting for the second does not imply that.
+  void join(std::vector<int>& dependencies) const {
+    std::erase_if(dependencies, [&](int earlier) { return earlier < strands_.second; });
+    uint64_t implied = 0;
+    for (int distance = 0; distance < std::min(strands_.second, kWindow); ++distance) {
+      if ((implied >> distance & 1) != 0) continue;
+      const int last = strands_.second - 1 - distance;
+      dependencies.insert(dependencies.begin(), last);
+      implied |= before_[last] << distance;
+    }
+  }
+
+  Strands strands_;
   std::vector<uint64_t> before_;  ///< Bit d: the task d places earlier comes before this one.
 };
 
@@ -69,7 +115,7 @@ int64_t occupy(std::vector<Region>& regions, int buffer, int64_t bytes, HasLeft 
 MemoryPlan plan_memory(const Schedule& schedule) {
   MemoryPlan plan;
   std::vector<BufferUse> uses(schedule.buffers.size());
-  TaskOrder order;
+  TaskOrder order(find_strands(schedule));
   for (int i = 0; i < std::ssize(schedule.tasks); ++i) {
     const Task& task = schedule.tasks[i];
     std::vector<const std::vector<int>*> sources;

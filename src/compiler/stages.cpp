@@ -134,6 +134,7 @@ std::vector<Task> filling_stages(Task task, int64_t value) {
 std::vector<Task> stages_of(Task task, const Target& target, const Allocate& allocate) {
   if (product(task.output.shape).max() == 0) return {};
   if (std::holds_alternative<Norm>(task.op)) return norm_stages(std::move(task), target, allocate);
+  if (std::holds_alternative<Attention>(task.op)) return attention_stages(std::move(task), target, allocate);
   if (std::holds_alternative<Scan>(task.op)) return scan_stages(std::move(task), target, allocate);
   if (std::holds_alternative<Sort>(task.op)) return sort_stages(std::move(task), allocate);
   if (std::holds_alternative<Scatter>(task.op)) return scatter_stages(task, allocate);

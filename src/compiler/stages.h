@@ -19,4 +19,7 @@ std::vector<Task> stages_of(Task task, const Target& target, const Allocate& all
 /// The same for a norm: itself, or reductions and a map.
 std::vector<Task> norm_stages(Task task, const Target& target, const Allocate& allocate);
 
+/// The same for an attention: itself, or attentions over pieces of its keys and a map.
+std::vector<Task> attention_stages(Task task, const Target& target, const Allocate& allocate);
+
 }  // namespace tenon

@@ -42,6 +42,7 @@ Tensor compute(const ListCells& op, const Call& call);
 Tensor compute(const FindNeighbours& op, const Call& call);
 Tensor compute(const GroupPositions& op, const Call& call);
 Tensor compute(const SparseConv& op, const Call& call);
+Tensor compute(const SumRuns& op, const Call& call);
 
 /// Calls `body(first, length)` in parallel on pieces that cover [0, count), each large enough to be worth a thread
 /// when an item takes about `item_cost` operations.

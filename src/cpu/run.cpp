@@ -44,7 +44,8 @@ std::vector<Tensor> run_node(const Graph& graph, const Node& node, std::span<con
   return {convert(std::visit(run_primitive, node.op), call.dtype)};
 }
 
-std::vector<Tensor> run_body(const Graph& graph, std::span<const Tensor> inputs, std::span<int64_t> symbol_values) {
+std::vector<Tensor> run_body(const Graph& graph, std::span<const Tensor> inputs, std::span<int64_t> symbol_values,
+                             const NodeObserver& observer) {
   std::vector<std::optional<Tensor>> live(graph.values.size());
   for (size_t i = 0; i < inputs.size(); ++i) live[graph.inputs[i].value] = inputs[i];
   const auto tensor_of = [&](ValueId id) { return graph[id].constant ? *graph[id].constant : live[id].value(); };
@@ -60,6 +61,7 @@ std::vector<Tensor> run_body(const Graph& graph, std::span<const Tensor> inputs,
     for (const auto* ids : {&node.inputs, &node.outputs})
       for (const ValueId id : *ids)
         if (!uses.is_output[id] && (uses.consumers[id].empty() || uses.consumers[id].back() == i)) live[id].reset();
+    if (observer) observer(node);
   }
 
   std::vector<Tensor> outputs;
@@ -68,14 +70,14 @@ std::vector<Tensor> run_body(const Graph& graph, std::span<const Tensor> inputs,
   return outputs;
 }
 
-TensorMap run(const Graph& graph, const TensorMap& inputs) {
+TensorMap run(const Graph& graph, const TensorMap& inputs, const NodeObserver& observer) {
   const Signature signature = signature_of(graph);
   const std::vector<Tensor> given = order_inputs(signature, inputs);
   std::vector<std::vector<int64_t>> shapes;
   shapes.reserve(given.size());
   for (const Tensor& tensor : given) shapes.push_back(tensor.shape());
   std::vector<int64_t> symbol_values = bind_symbols(signature, shapes);
-  std::vector<Tensor> results = run_body(graph, given, symbol_values);
+  std::vector<Tensor> results = run_body(graph, given, symbol_values, observer);
   TensorMap outputs;
   for (size_t i = 0; i < results.size(); ++i) outputs.emplace(graph.outputs[i].name, std::move(results[i]));
   return outputs;

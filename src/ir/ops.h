@@ -236,6 +236,13 @@ struct SparseConv {
   std::vector<double> weight_ranges;
 };
 
+/// x[N, C], weights[N, K], terms int32[T], runs int32[R, 4] -> y[R, C]: weighted sums of x's rows, whose products are
+/// never stored. The term n * K + k stands for weights[n, k] * x[n], and any other number for zero. A run is (row,
+/// begin, end, unused), and makes that row of y the sum of the terms from `begin` to `end`, as far as they exist. The
+/// runs name each row once, in any order: it is quickest with the longest first, and those that share rows of x
+/// together.
+struct SumRuns {};
+
 // The next three are host steps: they set symbols that stand in no input's shape, each within its range or the run
 // fails. Later nodes may use those symbols without reading any output, so a host step is never dropped, and no node
 // moves up past one. A body has a prefix of its graph's symbols; those that it sets mean nothing outside it.
@@ -275,7 +282,7 @@ constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, If>
 
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
                         Attention, Scan, Sort, Scatter, Suppress, Custom, Unpack, MarkCells, ListCells, FindNeighbours,
-                        GroupPositions, SparseConv, Measure, If, Loop>;
+                        GroupPositions, SparseConv, SumRuns, Measure, If, Loop>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

@@ -118,4 +118,18 @@ std::string_view unmet_need(const SparseConv& op, const Graph& graph, const Node
   return op.weight_ranges.empty() || w.shape[0] == std::ssize(op.weight_ranges) ? "" : "a range for each filter";
 }
 
+std::string_view unmet_need(const SumRuns&, const Graph& graph, const Node& node) {
+  if (node.inputs.size() != 4) return "rows, weights, terms and runs";
+  const Value &x = graph[node.inputs[0]], &weights = graph[node.inputs[1]], &terms = graph[node.inputs[2]];
+  const Value &runs = graph[node.inputs[3]], &y = graph[node.output()];
+  for (const Value* value : {&x, &weights, &y})
+    if (computed_type(value->dtype) != DType::kF32 || value->rank() != 2) return "floats of 2 axes";
+  if (weights.shape[0] != x.shape[0] || !is_constant(weights.shape) || y.shape[1] != x.shape[1])
+    return "a fixed number of weights for each row, and an output with the rows' channels";
+  // A kernel's place among the terms may pass their end.
+  if (!is_list(terms, DType::kI32) || std::max(terms.shape[0].max(), product(weights.shape).max()) > INT32_MAX / 2)
+    return "int32 terms, and fewer than 2^30 of them and of the weights";
+  return runs.dtype == DType::kI32 && runs.shape == Shape{y.shape[0], 4} ? "" : "four int32s for each output row";
+}
+
 }  // namespace tenon

@@ -26,7 +26,7 @@ enum SparseInput : uint8_t {
 template <class T>
 concept SparsePrimitive =
     std::is_same_v<T, MarkCells> || std::is_same_v<T, ListCells> || std::is_same_v<T, FindNeighbours> ||
-    std::is_same_v<T, GroupPositions> || std::is_same_v<T, SparseConv>;
+    std::is_same_v<T, GroupPositions> || std::is_same_v<T, SparseConv> || std::is_same_v<T, SumRuns>;
 
 bool is_sparse_primitive(const Op& op);
 /// The count from which the node leaves its rows unspecified, if it does.
@@ -43,5 +43,6 @@ std::string_view unmet_need(const ListCells& op, const Graph& graph, const Node&
 std::string_view unmet_need(const FindNeighbours& op, const Graph& graph, const Node& node);
 std::string_view unmet_need(const GroupPositions& op, const Graph& graph, const Node& node);
 std::string_view unmet_need(const SparseConv& op, const Graph& graph, const Node& node);
+std::string_view unmet_need(const SumRuns& op, const Graph& graph, const Node& node);
 
 }  // namespace tenon

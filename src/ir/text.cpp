@@ -9,12 +9,34 @@ namespace tenon {
 namespace {
 
 /// In the order of `Op`'s alternatives.
-constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"map",       "reshape",    "transpose",  "slice",           "concat",          "reduce",
-     "pool",      "conv",       "matmul",     "softmax",         "resample",        "norm",
-     "attention", "scan",       "sort",       "scatter",         "suppress",        "plugin",
-     "unpack",    "mark_cells", "list_cells", "find_neighbours", "group_positions", "sparse_conv",
-     "measure",   "if",         "loop"});
+constexpr auto kOpNames = std::to_array<std::string_view>({"map",
+                                                           "reshape",
+                                                           "transpose",
+                                                           "slice",
+                                                           "concat",
+                                                           "reduce",
+                                                           "pool",
+                                                           "conv",
+                                                           "matmul",
+                                                           "softmax",
+                                                           "resample",
+                                                           "norm",
+                                                           "attention",
+                                                           "scan",
+                                                           "sort",
+                                                           "scatter",
+                                                           "suppress",
+                                                           "plugin",
+                                                           "unpack",
+                                                           "mark_cells",
+                                                           "list_cells",
+                                                           "find_neighbours",
+                                                           "group_positions",
+                                                           "sparse_conv",
+                                                           "sum_runs",
+                                                           "measure",
+                                                           "if",
+                                                           "loop"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
 
 std::string_view text_of(Reduction reduction) {
@@ -83,6 +105,7 @@ std::string settings(const MarkCells& op) { return settings(op.reach); }
 std::string settings(const ListCells&) { return {}; }
 std::string settings(const FindNeighbours& op) { return settings(op.reach) + (op.summary ? " summary" : ""); }
 std::string settings(const GroupPositions&) { return {}; }
+std::string settings(const SumRuns&) { return {}; }
 std::string settings(const SparseConv& op) { return format("multiply={}", text_of(op.multiply)); }
 std::string settings(const Measure& op) { return format("symbol={}", op.symbol); }
 std::string settings(const If& op) { return op.condition.to_string(); }

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/families.h"
+#include "kernels/stages.h"
 #include "kernels/window.h"
 
 namespace tenon {
@@ -22,6 +23,12 @@ AxisGroups by_head(const std::string& head, const std::string& row, const std::s
   return {{head, {0, 1}}, {row, {2}}, {column, {3}}};
 }
 
+Shape shape_without_log_sums(const Task& task) {
+  Shape shape = task.output.shape;
+  if (task.span > 0) shape[3] = shape[3] - kLogSumColumns;
+  return shape;
+}
+
 void write_element_loader(KernelWriter& writer, std::string_view name, const View& view, int lanes) {
   const LoadCode load = load_code(writer, view, by_head("head", "row", "column"), lanes);
   writer.method(format("{} {}(Index head, Index row, Index column)", load.type, name),
@@ -37,7 +44,9 @@ void write_attention(KernelWriter& writer, const Task& task, int lanes, int mask
   writer.line(format("static DEVICE Result scale() {{ return {}; }}", literal(task.result, attention.scale, 0)));
   writer.constant("kZeroMaskedRows", attention.zero_masked_rows);
   writer.constant("kMask", task.inputs.size() > 3);
+  writer.constant("kLogSums", task.span > 0);
   writer.size_method("keys", scores[3]);
+  writer.size_method("columns", task.inputs[2].shape[3]);
   if (task.inputs.size() > 3) write_element_loader(writer, "load_mask", broadcast(task.inputs[3], scores), mask_lanes);
 }
 
@@ -61,7 +70,7 @@ int attention_shared_bytes(const Task& task, const AttentionTile& tile) {
 }
 
 Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
-  const Shape& shape = task.output.shape;
+  const Shape shape = shape_without_log_sums(task);
   const int mask_lanes = lanes_within(task.inputs[1].shape[2], 2);
   KernelWriter writer("attention_mma", task);
   write_attention(writer, task, 2, mask_lanes);
@@ -77,7 +86,6 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
   writer.constant("kRaggedRows", !shape[2].is_multiple_of(16 * tile.bands));
   writer.constant("kRaggedColumns", !shape[3].is_multiple_of(16));
   writer.size_method("queries", shape[2]);
-  writer.size_method("columns", shape[3]);
   for (int i = 0; i < 3; ++i) {
     const View& view = task.inputs[i];
     writer.method(format("const Operand* {}(Index head)", "qkv"[i]),
@@ -114,7 +122,7 @@ void add_attention(const Task& task, const Target& target, Candidates& candidate
       !std::ranges::all_of(forms, [&](const OperandForm& form) { return has_form(task.inputs[form.input], form); }))
     return;
 
-  const std::vector<int64_t> shape = typical(task.output.shape);
+  const std::vector<int64_t> shape = typical(shape_without_log_sums(task));
   const int64_t depth = round_up(task.inputs[0].shape[3].constant(), 16), columns = round_up(shape[3], 16);
   const Dim& key_count = task.inputs[1].shape[2];
   const double keys = static_cast<double>(round_up(key_count.typical(), 16));

@@ -18,6 +18,8 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
     add_plugin(task, target, candidates);
   } else if (std::holds_alternative<SparseConv>(task.op)) {
     add_sparse_conv(task, target, candidates);
+  } else if (std::holds_alternative<SumRuns>(task.op)) {
+    add_sum_runs(task, target, candidates);
   } else if (is_sparse_primitive(task.op)) {
     add_sites(task, target, candidates);
   } else if (std::holds_alternative<Pool>(task.op)) {
@@ -56,6 +58,7 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
 std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> inputs, const Target& target) {
   if (const auto* attention = std::get_if<Attention>(&op)) return attention_forms(*attention, inputs, target);
   if (const auto* sparse = std::get_if<SparseConv>(&op)) return sparse_conv_forms(*sparse, inputs, target);
+  if (std::holds_alternative<SumRuns>(op)) return {{0, inputs[0].dtype, 1}};
   const std::optional<DType> dtype = tensor_core_type(op, inputs, target);
   if (!dtype || is_stem(op, inputs, target)) return {};
   if (std::holds_alternative<Conv>(op)) return {{0, *dtype, 1}};

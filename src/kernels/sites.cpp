@@ -74,7 +74,7 @@ void write_element(KernelWriter& writer, std::string_view name, const View& view
 
 void add_sites(const Task& task, const Target& target, Candidates& candidates) {
   const auto generate_any = [&task]<class T>(const T& op) -> Launch {
-    if constexpr (SparsePrimitive<T> && !std::is_same_v<T, SparseConv>)
+    if constexpr (SparsePrimitive<T> && !std::is_same_v<T, SparseConv> && !std::is_same_v<T, SumRuns>)
       return generate(op, task);
     else
       fail(ErrorCode::kInternal, "{} has no kernel among those of sites", name_of(task.op));

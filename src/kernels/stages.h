@@ -7,6 +7,10 @@
 //
 // MarkCells and GroupPositions: inputs {x, the output itself}, which starts empty.
 //
+// Attention, with `Task::span` set: it covers one piece of the keys, and has no mask and no epilogue. Its float32
+// output has kLogSumColumns more columns than the values, which hold the logarithm of the sum that its softmax divided
+// by.
+//
 // Sort: inputs {x} for the first stage and {x, pairs} for later ones, where pairs[rows, runs, kept, 2] are the sorted
 // runs of (key, position) that the stage before wrote. A stage makes one run of each `Task::span` elements or pairs.
 // The last stage makes a single run, and gives its positions to the epilogue.
@@ -15,6 +19,8 @@
 #include "kernels/view.h"
 
 namespace tenon {
+
+constexpr int kLogSumColumns = 2;
 
 /// The uint64 words that a scan needs for each row of this length.
 Dim scan_scratch_words(const Dim& length, DType result);

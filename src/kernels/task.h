@@ -23,7 +23,7 @@ struct Task {
   std::vector<std::string> origins;
   /// An input that an earlier task fills with zeros and that no other task reads. The kernel may write over it.
   std::optional<int> scratch;
-  int64_t span = 0;                  ///< For a stage of a Sort: see stages.h.
+  int64_t span = 0;                  ///< For a stage of a Sort or an Attention: see stages.h.
   std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.
 
   bool is_scaled_product() const {

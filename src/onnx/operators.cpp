@@ -12,7 +12,8 @@ const Operator* find_by_name(const NodeDef& node) {
   const auto found = std::lower_bound(table.begin(), table.end(), node.type,
                                       [](const Operator& op, const std::string& name) { return op.name < name; });
   // TensorRT finds its plugins by name alone, so exporters put them in any domain.
-  const bool is_known_domain = node.domain.empty() || node.type.ends_with("_TRT");
+  const bool is_known_domain =
+      node.domain.empty() || node.type.ends_with("_TRT") || node.type == "CustomLayerNormalization";
   return is_known_domain && found != table.end() && found->name == node.type ? &*found : nullptr;
 }
 

@@ -164,6 +164,47 @@ TEST(Memory, BuffersThatShareBytesAreNeverLiveTogether) {
   }
 }
 
+/// Two chains of convolutions, which end in the parts of a concatenation, and more after that.
+Schedule two_towers(int first_length, int second_length) {
+  Graph graph;
+  Builder b(graph);
+  const auto chain = [&](ValueId x, int length) {
+    const ValueId start = x;
+    for (int i = 0; i < length; ++i) {
+      x = convolve(b, x, 8, 3);
+      if (i == length - 2) b.output(std::to_string(x), convolve(b, start, 8, 1));
+    }
+    return x;
+  };
+  const ValueId first = chain(b.input("a", DType::kF32, {1, 8, 4, 4}), first_length);
+  const ValueId second = chain(b.input("b", DType::kF32, {1, 8, 4, 4}), second_length);
+  b.output("y", chain(b.concat({first, second}, 1), 20));
+  return make_schedule(graph, target_for("sm_80", KernelSet::kBest));
+}
+
+TEST(Memory, TwoLongBranchesNeverWaitForEachOther) {
+  for (const int first : {3, 14, 15, 16, 17, 40})
+    for (const int second : {3, 14, 15, 16, 17, 31, 32, 70}) expect_no_races(two_towers(first, second));
+  const MemoryPlan plan = plan_memory(two_towers(40, 70));
+  for (int task = 41; task < 41 + 71; ++task)
+    for (const int earlier : plan.dependencies[task]) EXPECT_GE(earlier, 41) << task;
+  EXPECT_LT(plan.arena_bytes, 12 * 1024);
+}
+
+TEST(Schedule, OnlyAnAttentionOfFewQueriesAndManyKeysGoesInStages) {
+  const auto names_for = [](int64_t queries, int64_t keys) {
+    Graph graph;
+    Builder b(graph);
+    const ValueId q = b.input("q", DType::kF16, {1, 8, queries, 16}), k = b.input("k", DType::kF16, {1, 8, keys, 16});
+    b.output("y", b.attention(q, k, k, std::nullopt, {0.25}));
+    return names_of(schedule_in_fp16(graph));
+  };
+  EXPECT_THAT(names_for(200, 32400), ElementsAre(StartsWith("attention"), StartsWith("map")));
+  EXPECT_THAT(names_for(200, 32401), ElementsAre(StartsWith("attention"), StartsWith("attention"), StartsWith("map")));
+  EXPECT_THAT(names_for(200, 1000), ElementsAre(StartsWith("attention")));
+  EXPECT_THAT(names_for(32400, 32400), ElementsAre(StartsWith("attention")));
+}
+
 TEST(Memory, ResNet50ReusesItsArena) {
   // Its largest tensors are 1.6 MB, and all of them together 22 MB.
   EXPECT_LT(plan_memory(schedule_in_fp16(bottleneck_network(false))).arena_bytes, 6'000'000);

@@ -165,6 +165,10 @@ void add_attentions(Cases& cases, DType t) {
                                {s.in({2, 1, 1, keys})}, DType::kF32, {2, 1, 1, keys});
     s.out(s.attention(q, k, v, mask, {0.25}));
   });
+  cases.add("attention in pieces of its keys", t, [](Sketch& s) {
+    const ValueId q = s.in({1, 2, 3, 16}), k = s.in({1, 2, 4099, 16}), v = s.in({1, 2, 4099, 8});
+    s.out(s.plus(s.attention(q, k, v, std::nullopt, {1}), s.in({1, 2, 3, 8})));
+  });
   cases.add("attention with rows masked whole", t, [](Sketch& s) {
     const ValueId q = s.in({1, 2, 130, 128}), k = s.in({1, 2, 128, 128});
     const Expr hidden = Expr::index(2) < Expr::index(3) + Expr::integer(3);

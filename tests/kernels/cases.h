@@ -26,6 +26,8 @@ std::vector<Case> axis_cases();
 std::vector<Case> suppress_cases();
 /// Voxelisation and sparse convolution. They are not among the other cases.
 std::vector<Case> neighbour_cases();
+/// Weighted sums of runs. They are not among the other cases.
+std::vector<Case> run_cases();
 /// Every other primitive, and the views.
 std::vector<Case> other_cases();
 

@@ -99,7 +99,31 @@ Case voxel_case(const std::string& name, int64_t count, int64_t most_voxels) {
   return made;
 }
 
+/// Runs of every length about a warp's, in no order of rows, with terms and ends that are out of range.
+Case runs_case(DType dtype, int64_t channels) {
+  constexpr int64_t kRows = 29, kWeights = 7, kRuns = 11, kTerms = 700;
+  constexpr int64_t kLengths[kRuns] = {0, 1, 2, 11, 13, 31, 32, 33, 64, 301, 400};
+  std::vector<int64_t> runs;
+  int64_t begin = -1;
+  for (int64_t run = 0; run < kRuns; begin += kLengths[run++])
+    runs.insert(runs.end(), {run * 4 % kRuns, begin, begin + kLengths[run], 0});
+  Case made = {format("runs of {} channels ({})", channels, name_of(dtype))};
+  Builder builder(made.graph);
+  const std::vector<ValueId> inputs = {
+      builder.input("x", dtype, {kRows, channels}),
+      builder.transpose(builder.input("weights", dtype, {kWeights, kRows}), {1, 0}),
+      builder.constant(random_tensor(DType::kI32, {kTerms}, 5, -2, kRows * kWeights + 2)),
+      builder.constant(tensor_from_integers(DType::kI32, {kRuns, 4}, runs))};
+  builder.output("y", builder.add(SumRuns{}, inputs, dtype, {kRuns, channels}));
+  return made;
+}
+
 }  // namespace
+
+std::vector<Case> run_cases() {
+  return {runs_case(DType::kF16, 80), runs_case(DType::kF32, 80), runs_case(DType::kBF16, 256),
+          runs_case(DType::kF16, 5)};
+}
 
 std::vector<Case> neighbour_cases() {
   const Window down = square(3, 2, 1, 3);

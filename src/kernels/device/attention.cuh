@@ -16,6 +16,7 @@ DEVICE void attention(const P& problem) {
   if (thread >= problem.count()) return;
 
   const typename P::At at = problem.position(thread);
+  const bool is_log_sum = P::kLogSums && at.column >= problem.columns();
   const T nothing = -__uint_as_float(0x7F800000);
   T top = nothing, total = 0;
   Vec<T, P::kLanes> sum = {};
@@ -29,14 +30,14 @@ DEVICE void attention(const P& problem) {
     if (score == nothing) continue;
     const T new_top = scalar::max(top, score), shrink = scalar::exp(top - new_top),
             weight = scalar::exp(score - new_top);
-    const auto v = problem.load_v(at.batch, key, at.column);
+    const auto v = problem.load_v(at.batch, key, is_log_sum ? 0 : at.column);
 #pragma unroll
     for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = sum.at[lane] * shrink + weight * v.get(lane);
     total = total * shrink + weight, top = new_top;
   }
   const bool zero = total == 0 && (P::kZeroMaskedRows || problem.keys() == 0);
 #pragma unroll
-  for (T& value : sum.at) value = zero ? 0 : value / total;
+  for (T& value : sum.at) value = is_log_sum ? top + scalar::log(total) : zero ? 0 : value / total;
   finish_and_store(problem, at, sum);
 }
 

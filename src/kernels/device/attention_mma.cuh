@@ -188,6 +188,13 @@ DEVICE void attention_mma(const P& problem) {
       const float share = P::kZeroMaskedRows && total == 0 ? 0 : quick::reciprocal(total);
 #pragma unroll
       for (int i = 0; i < 4 * VTile::kSlices; ++i) sums[band].sum[Sums::register_of(half, i)] *= share;
+      if constexpr (P::kLogSums) {
+        static_assert(!P::kMask);  // Without one, `top` has not been scaled.
+        const Index query = first_query + warp_query + 16 * band + Sums::row_of(half);
+        const float log_sum = rows[band].top[half] * P::scale() + scalar::log(total);
+        if (lane % 4 == 0 && query < problem.queries())
+          finish_and_store(problem, {head, query, P::kColumns}, Vec<float, 2>{{log_sum, log_sum}});
+      }
     }
     sums[band].store(problem, {head, first_query + warp_query + 16 * band, 0, problem.queries()});
   }

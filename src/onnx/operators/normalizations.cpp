@@ -149,6 +149,7 @@ void lower_lrn(Lowering& n) {
 Operators normalization_operators() {
   static constexpr Operator kRows[] = {
       {"BatchNormalization", 7, lower_batch_normalization, "Not in training mode."},
+      {"CustomLayerNormalization", 1, lower_layer_normalization, "CUDA-BEVFusion's plugin, in any domain."},
       {"GroupNormalization", 18, lower_group_normalization},
       {"InstanceNormalization", 6, lower_instance_normalization},
       {"LRN", 1, lower_lrn},

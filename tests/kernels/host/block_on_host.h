@@ -83,6 +83,10 @@ void __syncthreads() { wait_for(Waits::kBlock); }
 unsigned long long __shfl_xor_sync(unsigned, unsigned long long value, int distance) {
   return exchange(value)[threadIdx.x % 32 ^ distance];
 }
+template <class T>
+T __shfl_sync(unsigned, T value, int lane) {
+  return __builtin_bit_cast(T, static_cast<unsigned>(exchange(__builtin_bit_cast(unsigned, value))[lane % 32]));
+}
 unsigned __ballot_sync(unsigned, bool vote) {
   const unsigned long long* const votes = exchange(vote);
   unsigned all = 0;

@@ -164,6 +164,10 @@ TEST(BlocksOnHost, SparseTensors) {
   expect_like_cpu(cases, variants);
 }
 
+TEST(BlocksOnHost, Runs) {
+  for (const char* variant : {"generic", "warp"}) expect_like_cpu(run_cases(), {variant});
+}
+
 TEST(GenericKernelsOnHost, RandomGraphs) {
   std::vector<Case> cases;
   for (int seed = 0; seed < 25; ++seed) {
