@@ -19,14 +19,7 @@ PortTypes checked(const PortTypes& types) {
 }
 
 BuildOptions with_changes(BuildOptions built, const CompileOptions& options) {
-  if (!options.precision.empty()) {
-    const std::optional<Precision> precision = precision_from_name(options.precision);
-    if (!precision) {
-      fail(ErrorCode::kInvalidArgument, "the precision is one of fp32, tf32, fp16, bf16, int8 and fp8, not {}",
-           quote(options.precision));
-    }
-    built.precision = *precision;
-  }
+  if (!options.precision.empty()) built.precision = parse_precision(options.precision);
   if (!options.layer_precisions.empty()) built.layer_precisions.clear();
   for (const auto& [pattern, precision] : options.layer_precisions)
     built.layer_precisions.push_back(parse_layer_precision(format("{}={}", pattern, precision)));
@@ -44,6 +37,14 @@ std::optional<int> device_of(const CompileOptions& options) {
 }
 
 }  // namespace
+
+Precision parse_precision(std::string_view name) {
+  const std::optional<Precision> precision = precision_from_name(name);
+  if (!precision)
+    fail(ErrorCode::kInvalidArgument, "the precision is one of fp32, tf32, fp16, bf16, int8 and fp8, not {}",
+         quote(name));
+  return *precision;
+}
 
 Loadable Loadable::open(const std::string& path) {
   Bytes bytes = map_file(path, "model or engine");

@@ -29,6 +29,8 @@ Enum choice_named(std::string_view what, std::string_view text, std::span<const 
   return static_cast<Enum>(found - names.begin());
 }
 
+Precision parse_precision(std::string_view name);
+
 using ProgressCallback = decltype(BuildEnvironment::progress);
 
 /// The options given, over those that an engine saved.

@@ -28,7 +28,7 @@ Engine load_or_build(const Loadable& source, const CompileOptions& options, Buil
   const int device = request.environment.device.value();
   if (file.engine && best_plan(*file.engine, device_info(device))) {
     state.engine_bytes = source.engine_bytes;
-    return engine_from_file(*file.engine, device);
+    return engine_from_file(engine_for_device(file, request), device);
   }
   const DetectorChoices choices = image_choices_of(options);
   const bool had_stages = file.engine && file.engine->settings().contains(std::string(kPreprocessingTopic));
@@ -49,14 +49,14 @@ void check_apart(const std::string& source, const std::string& output) {
   }
 }
 
+}  // namespace
+
 void check_not_the_model(const std::optional<SourceModel>& model, const std::string& output) {
   if (!model) return;
   check_apart(model->name, output);
   const std::string folder = model->name.substr(0, model->name.rfind('/') + 1);
   for (const auto& [location, bytes] : model->external_data) check_apart(folder + location, output);
 }
-
-}  // namespace
 
 Session open_session(const Loadable& source, const CompileOptions& options, ProgressCallback progress) {
   const BuildRequest request = request_to_run(source.file, options, std::move(progress));

@@ -9,6 +9,7 @@
 #include "cpu/cpu.h"
 #include "driver/device.h"
 #include "passes/passes.h"
+#include "pipeline/bev/network.h"
 #include "runtime/engine.h"
 
 namespace tenon {
@@ -38,6 +39,14 @@ class CpuExecutor final : public Executor {
   std::map<std::string, Signature, std::less<>> signatures_;
 };
 
+/// One of its inputs holds addresses, which no tensor from elsewhere may stand in for.
+void refuse_bevfusion(const EngineFile& engine) {
+  if (engine.settings().contains(std::string(kBevTopic)))
+    fail(ErrorCode::kInvalidArgument,
+         "{} is a whole BEVFusion network. Run it with `tenon bevfusion`, or with the class BevFusion.",
+         quote(engine.name()));
+}
+
 void announce(const BuildRequest& request, std::string_view message) {
   if (request.environment.notice) request.environment.notice(message);
 }
@@ -60,6 +69,7 @@ ModelFile ModelFile::open(const std::string& path) {
 SourceModel ModelFile::source() const {
   if (model) return *model;
   if (!engine->has_source()) {
+    refuse_bevfusion(*engine);
     fail(ErrorCode::kUnsupported,
          "{} was built with --strip, so it holds no model to run on the CPU or to build again. Run it on a GPU that it "
          "has a plan for, or use the ONNX model.",
@@ -97,6 +107,7 @@ EngineContents build_engine(const ModelFile& file, const BuildRequest& request) 
 
 EngineFile engine_for_device(const ModelFile& file, const BuildRequest& request) {
   if (file.engine) {
+    refuse_bevfusion(*file.engine);
     const DeviceInfo& device = device_info(request.environment.device.value());
     if (best_plan(*file.engine, device)) return *file.engine;
     const std::string cause = why_no_plan_fits(*file.engine, device);

@@ -75,6 +75,12 @@ std::optional<Precision> Precisions::asked_of(const std::vector<std::string>& or
   return asked;
 }
 
+bool matches_any_node(const Graph& imported, const std::string& pattern) {
+  std::vector<std::string> origins;
+  add_matches(imported, pattern, origins);
+  return !origins.empty();
+}
+
 Multiply multiply_for(const Graph& graph, const Node& node, Precision precision) {
   if (computed_type(graph[node.output()].dtype) != DType::kF32) return Multiply::kExact;
   switch (precision) {

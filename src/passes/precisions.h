@@ -25,6 +25,9 @@ class Precisions {
   std::map<std::string, Precision> by_origin_;
 };
 
+/// Whether `Precisions` would accept the pattern.
+bool matches_any_node(const Graph& imported, const std::string& pattern);
+
 /// How a convolution, a matrix product or an attention multiplies at this precision, if its operands fit.
 Multiply multiply_for(const Graph& graph, const Node& node, Precision precision);
 

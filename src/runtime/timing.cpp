@@ -25,12 +25,6 @@ std::vector<Event> make_events(int device, size_t count) {
   return events;
 }
 
-double median(std::vector<double>& samples) {
-  const auto middle = samples.begin() + std::ssize(samples) / 2;
-  std::nth_element(samples.begin(), middle, samples.end());
-  return *middle;
-}
-
 /// Runs a schedule's steps one at a time. The events are nodes of a graph, so that the host's pace plays no part.
 class StepTimer {
  public:
@@ -59,6 +53,12 @@ class StepTimer {
 };
 
 }  // namespace
+
+double median(std::vector<double>& samples) {
+  const auto middle = samples.begin() + std::ssize(samples) / 2;
+  std::nth_element(samples.begin(), middle, samples.end());
+  return *middle;
+}
 
 std::vector<PinnedBuffer> host_twins(int device, std::span<const DeviceBuffer> buffers) {
   std::vector<PinnedBuffer> twins;

@@ -22,6 +22,9 @@ void enqueue(Context& context, const PortBuffers& buffers, StreamHandle stream);
 /// Pinned copies of the buffers.
 std::vector<PinnedBuffer> host_twins(int device, std::span<const DeviceBuffer> buffers);
 
+/// Reorders the samples, of which there must be some.
+double median(std::vector<double>& samples);
+
 struct TimingOptions {
   int iterations = 100;  ///< Exactly this many runs are timed.
   int warm_up = 10;      ///< Runs before them.

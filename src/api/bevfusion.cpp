@@ -1,0 +1,122 @@
+#include "api/bevfusion.h"
+
+#include <filesystem>
+
+#include "api/session.h"
+#include "compiler/build_options.h"
+#include "pipeline/bev/settings.h"
+#include "pipeline/text.h"
+#include "runtime/engine.h"
+#include "tasks/bev/cpu_runner.h"
+
+namespace tenon {
+namespace {
+
+/// Empty if there is none.
+std::string settings_path(const std::string& folder, const BevBuildOptions& build) {
+  if (build.settings) return {};
+  if (!build.settings_file.empty()) return build.settings_file;
+  const std::string usual = folder + "/bevfusion.json";
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(usual, ignored)) ? usual : "";
+}
+
+BevSettings settings_for(const std::string& folder, const BevBuildOptions& build, const BuildEnvironment& environment) {
+  if (build.settings) return *build.settings;
+  const std::string path = settings_path(folder, build);
+  std::vector<std::string> defaulted;
+  BevSettings settings =
+      parse_bev_settings(path.empty() ? "{}" : read_text_file(path, "settings file"), quote(path), &defaulted);
+  if (!defaulted.empty())
+    environment.notice(
+        format("{}, so those of the published nuScenes models are taken: {}. A model that was trained "
+               "otherwise needs its own",
+               path.empty() ? format("{} has no bevfusion.json with settings", quote(folder))
+                            : format("{} leaves some settings out", quote(path)),
+               describe_keys(settings, defaulted)));
+  return settings;
+}
+
+CompileOptions with_default_precision(CompileOptions options) {
+  if (options.precision.empty()) options.precision = "fp16";
+  return options;
+}
+
+BevNetwork network_for(const BevSources& sources, const std::string& folder, const BevBuildOptions& build,
+                       const BuildRequest& request, bool for_gpu) {
+  BevAssemblyOptions options = {.keep_stages = build.keep_stages};
+  if (for_gpu) options.build = request.options;
+  for (const auto& [stage, name] : build.stage_precisions) options.stage_precisions[stage] = parse_precision(name);
+  BevModels models = import_bev_models(sources, settings_for(folder, build, request.environment), build.keep_stages);
+  for (const std::string& notice : models.notices) request.environment.notice(notice);
+  return assemble_bev_network(std::move(models), options);
+}
+
+EngineContents compile_network(BevNetwork network, const BuildRequest& request) {
+  std::vector<NamedGraph> programs;
+  programs.push_back(std::move(network.program));
+  // What decides whether an architecture can do a precision.
+  BuildOptions options = request.options;
+  if (std::ranges::count(network.description.stages, "bf16", &BevStage::precision) > 0)
+    options.precision = Precision::kBf16;
+  EngineContents contents = {.settings = save_bev_description(network.description),
+                             .plans = compile_prepared(programs, options, request.environment)};
+  contents.settings[std::string(kBuildTopic)] = save_build_options(request.options);
+  return contents;
+}
+
+BevFusion open_engine(const std::string& path, const BevBuildOptions& build, const CompileOptions& options) {
+  Bytes bytes = map_file(path, "model folder or engine");
+  if (!is_engine(bytes))
+    fail(ErrorCode::kInvalidFile, "{} is no engine. Give one, or the folder that holds BEVFusion's five models",
+         quote(path));
+  const EngineFile file(std::move(bytes), path);
+  if (build.settings || !build.settings_file.empty() || !build.stage_precisions.empty() || build.keep_stages ||
+      !options.precision.empty() || !options.layer_precisions.empty() || !options.kernels.empty())
+    fail(ErrorCode::kInvalidArgument,
+         "{} is an engine, so its settings, precisions, kernels and outputs were settled when it was built. Build it "
+         "again from the model folder to change them.",
+         quote(path));
+  const std::optional<int> device = request_to_build({}, options).environment.device;
+  if (!device)
+    fail(ErrorCode::kNoDevice, "{} is an engine, which runs only on a GPU. For the CPU, give the model folder.",
+         quote(path));
+  return BevFusion(engine_from_file(file, *device));
+}
+
+}  // namespace
+
+void build_bev_engine(const std::string& model_folder, const std::string& engine_path, const BevBuildOptions& build,
+                      const CompileOptions& options, ProgressCallback progress) {
+  const BuildRequest request = request_to_build({}, with_default_precision(options), std::move(progress));
+  const BevSources sources = BevSources::read(model_folder);
+  for (const SourceModel* model : {&sources.lidar, &sources.camera, &sources.vtransform, &sources.fuser, &sources.head})
+    check_not_the_model(*model, engine_path);
+  check_not_the_model(SourceModel{settings_path(model_folder, build)}, engine_path);
+  // Opened first, so that a path that cannot be written costs no build.
+  AtomicFile output(engine_path);
+  write_engine(compile_network(network_for(sources, model_folder, build, request, true), request), output);
+  output.commit();
+}
+
+BevFusion open_bev_network(const std::string& path, const BevBuildOptions& build, const CompileOptions& options,
+                           ProgressCallback progress) {
+  if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) return open_engine(path, build, options);
+  const BuildRequest request = request_to_run({}, with_default_precision(options), std::move(progress));
+  const std::optional<int> device = request.environment.device;
+  BevNetwork network = network_for(BevSources::read(path), path, build, request, device.has_value());
+  if (!device) return bevfusion_on_cpu(std::move(network));
+  EngineContents contents = compile_network(std::move(network), request);
+  return BevFusion(engine_from_plan(std::move(contents.plans.front()), *device, {}, std::move(contents.settings)));
+}
+
+void build_bevfusion(const std::string& model_folder, const std::string& engine_path, const BevBuildOptions& build,
+                     const CompileOptions& options) {
+  build_bev_engine(model_folder, engine_path, build, options);
+}
+
+BevFusion open_bevfusion(const std::string& path, const BevBuildOptions& build, const CompileOptions& options) {
+  return open_bev_network(path, build, options);
+}
+
+}  // namespace tenon
