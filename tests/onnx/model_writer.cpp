@@ -65,6 +65,11 @@ ModelWriter& ModelWriter::node(const std::string& output, const std::string& typ
   return *this;
 }
 
+ModelWriter& ModelWriter::output(const std::string& name) {
+  model_->mutable_graph()->add_output()->set_name(name);
+  return *this;
+}
+
 ModelWriter& ModelWriter::function(const std::string& name) {
   auto& function = *model_->add_functions();
   function.set_name(name);

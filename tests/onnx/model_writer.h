@@ -31,6 +31,8 @@ class ModelWriter {
   ModelWriter& list(const std::string& name, const Integers& values);
   ModelWriter& node(const std::string& output, const std::string& type, const std::vector<std::string>& inputs,
                     const Attributes& attributes = {});
+  /// Gives the model a further output, after the last node's.
+  ModelWriter& output(const std::string& name);
   /// Moves the nodes written so far into a function of one input, "x", that nodes of the type `name` call.
   ModelWriter& function(const std::string& name);
   ModelWriter& metadata(const std::string& key, const std::string& value);

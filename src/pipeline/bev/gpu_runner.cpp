@@ -26,7 +26,7 @@ class GpuBevRunner final : public BevRunner {
     for (const Port& port : program_.signature.inputs)
       buffers_.inputs.emplace_back(device_, bytes_of(port), quote(port.name)).fill(0);
     for (const Port& port : program_.signature.outputs) {
-      buffers_.outputs.emplace_back(device_, bytes_of(port), quote(port.name));
+      buffers_.outputs.emplace_back(device_, bytes_of(port), quote(port.name)).fill(0);
       downloads_.emplace_back(device_, bytes_of(port));
     }
   }
