@@ -174,7 +174,7 @@ struct BevBuildOptions {
 /// fuser.onnx and head.bbox.onnx into one engine file. It holds no model, so it runs only on the GPUs it has plans for.
 ///
 /// Of `options`, these count: precision, layer_precisions, kernels, architectures, device, allow_cpu, the cache and the
-/// log. The precision is "fp16" by default, and "int8" applies to the stages that have scales. Layers are named as in
+/// log. The precision is "fp16" by default, and "int8" applies to the stages that have scales. As for any model, Q/DQ nodes are obeyed at every precision but "fp32". Layers are named as in
 /// "camera/NODE".
 TENON_API void build_bevfusion(const std::string& model_folder, const std::string& engine_path,
                                const BevBuildOptions& build, const CompileOptions& options);

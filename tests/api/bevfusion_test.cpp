@@ -49,18 +49,20 @@ class BevFusionTest : public ::testing::Test {
                                 .node("camera_depth_weights", "Softmax", {"logits"}, {{"axis", 1}})
                                 .output("camera_feature"));
     save("camera.vtransform", ModelWriter().input("x", {"1", "3", "8", "4"}).node("y", "Relu", {"x"}));
-    // Only the lidar's channel, through Q/DQ nodes.
+    // Only the lidar's channel, through Q/DQ nodes. With fewer channels or weights it would stay in 16 bits.
+    Tensor steps(DType::kI8, {1, 8, 7, 7});
+    steps.elements<int8_t>()[3 * 49 + 24] = 8;
     save("fuser", ModelWriter()
                       .input("camera", {"1", "3", "8", "4"})
                       .input("lidar", {"1", "1", "8", "4"})
                       .constant("step", floats({}, {0.125}))
                       .constant("zero", Tensor(DType::kI8, {}))
-                      .constant("steps", tensor_from_integers(DType::kI8, {1, 4, 1, 1}, Integers{0, 0, 0, 8}))
-                      .node("both", "Concat", {"camera", "lidar"}, {{"axis", 1}})
+                      .constant("steps", steps)
+                      .node("both", "Concat", {"camera", "lidar", "camera", "lidar"}, {{"axis", 1}})
                       .node("q", "QuantizeLinear", {"both", "step", "zero"})
                       .node("x", "DequantizeLinear", {"q", "step", "zero"})
                       .node("w", "DequantizeLinear", {"steps", "step", "zero"})
-                      .node("middle", "Conv", {"x", "w"}));
+                      .node("middle", "Conv", {"x", "w"}, {{"pads", Integers{3, 3, 3, 3}}}));
     // Three proposals, which score as the first six cells do.
     save("head.bbox", ModelWriter()
                           .input("middle", {"1", "1", "8", "4"})
@@ -244,10 +246,10 @@ TEST_F(BevFusionTest, EachStageHasItsPrecision) {
   const auto refusal = [&](const BevAssemblyOptions& options) {
     return error_of(ErrorCode::kInvalidArgument, [&] { precisions(options); });
   };
-  EXPECT_THAT(refusal({BuildOptions(), {{"head", Precision::kInt8}}}), HasSubstr("head.bbox.onnx' has no scales"));
+  EXPECT_THAT(refusal({BuildOptions(), {{"head", Precision::kInt8}}}), HasSubstr("head.bbox.onnx' can run in int8"));
   EXPECT_THAT(refusal({BuildOptions(), {{"pool", Precision::kFp32}}}), HasSubstr("the stage 'pool'"));
   EXPECT_THAT(refusal({BuildOptions{.precision = Precision::kInt8, .layer_precisions = {{"fuser/*"}}}}),
-              HasSubstr("none of the five models"));
+              HasSubstr("no layer of the five models"));
   EXPECT_THAT(refusal({BuildOptions{.layer_precisions = {{"neck/*"}}}}), HasSubstr("matches nothing"));
 }
 

@@ -117,14 +117,14 @@ class Assembler {
     if (const std::optional<DType> operand = eight_bit_type(stage.graph)) return is_float(*operand) ? "fp8" : "int8";
     const Precision precision = precision_of(stage.name);
     if (is_8_bit(precision) && options_.stage_precisions.contains(stage.name))
-      fail(ErrorCode::kInvalidArgument, "{} has no scales for {}. Quantise it first, or leave its stage in fp16",
+      fail(ErrorCode::kInvalidArgument, "no layer of {} can run in {}. Quantise it first, or leave its stage in fp16",
            quote(stage.file), name_of(precision));
     return std::string(name_of(is_8_bit(precision) ? Precision::kFp16 : precision));
   }
 
   void check_all_was_used(const BuildOptions& build) const {
     if (is_8_bit(build.precision) && !eight_bit_type(network_.program.graph))
-      fail(ErrorCode::kInvalidArgument, "none of the five models has scales for {}. Use quantised ones, or fp16",
+      fail(ErrorCode::kInvalidArgument, "no layer of the five models can run in {}. Use models with scales, or fp16",
            name_of(build.precision));
     for (const LayerPrecision& layer : build.layer_precisions)
       if (!matched_patterns_.contains(layer.pattern))
