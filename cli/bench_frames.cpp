@@ -89,14 +89,13 @@ void report(const FrameBenchmark& result, const FrameBenchmarkOptions& options, 
 }  // namespace
 
 std::vector<Option> frame_bench_options() {
-  std::vector<Option> options = {
-      {"--frame", "HEIGHTxWIDTH", "Time frames of this size all the way to their results on the host"},
-      {"--frame-format", "FORMAT", "rgb (default), bgr, gray or nv12"},
-      {"--frame-memory", "PLACE", "pinned (default), host, device, or in-place for pinned memory that is not uploaded"},
-      {"--frame-batch", "N", "The frames in each run (default: 1)"},
-      {"--frame-image", "FILE", "What the frames show (default: noise)"}};
-  for (Option& option : options) option.group = "Frames";
-  return options;
+  return in_group("Frames",
+                  {{"--frame", "HEIGHTxWIDTH", "Time frames of this size all the way to their results on the host"},
+                   {"--frame-format", "FORMAT", "rgb (default), bgr, gray or nv12"},
+                   {"--frame-memory", "PLACE",
+                    "pinned (default), host, device, or in-place for pinned memory that is not uploaded"},
+                   {"--frame-batch", "N", "The frames in each run (default: 1)"},
+                   {"--frame-image", "FILE", "What the frames show (default: noise)"}});
 }
 
 bool benches_frames(const Arguments& arguments) {

@@ -29,17 +29,16 @@ std::optional<Enum> name_from(const Arguments& arguments, const std::string& nam
 }  // namespace
 
 std::vector<Option> detector_options() {
-  std::vector<Option> options = {
-      {"--conf", "SCORE", "What a detection's score must exceed (default: 0.25)"},
-      {"--iou", "SHARE", "A box that overlaps a better one by more is dropped (default: 0.7)"},
-      {"--nms", "SCOPE", "Which boxes drop one another: class (default) or agnostic"},
-      {"--classes", "LIST", "Report only these, by name or number, such as person,car", true},
-      {"--max-detections", "N", "The most for one image (default: 300)"},
-      {"--layout", "LAYOUT", "Where no metadata says: yolov8, yolov5, end2end or efficient-nms"},
-      {"--task", "TASK", "Likewise: detect, segment, pose or obb"},
-      {"--keypoints", "SHAPE", "Likewise, for a pose: the keypoints and the numbers of each, such as 17x3"}};
-  for (Option& option : options) option.group = "Detection";
-  return options;
+  return in_group(
+      "Detection",
+      {{"--conf", "SCORE", "What a detection's score must exceed (default: 0.25)"},
+       {"--iou", "SHARE", "A box that overlaps a better one by more is dropped (default: 0.7)"},
+       {"--nms", "SCOPE", "Which boxes drop one another: class (default) or agnostic"},
+       {"--classes", "LIST", "Report only these, by name or number, such as person,car", true},
+       {"--max-detections", "N", "The most for one image (default: 300)"},
+       {"--layout", "LAYOUT", "Where no metadata says: yolov8, yolov5, end2end or efficient-nms"},
+       {"--task", "TASK", "Likewise: detect, segment, pose or obb"},
+       {"--keypoints", "SHAPE", "Likewise, for a pose: the keypoints and the numbers of each, such as 17x3"}});
 }
 
 DetectorChoices detector_choices(const Arguments& arguments) {

@@ -120,15 +120,14 @@ Option inputs_option() {
 }
 
 std::vector<Option> pipeline_options() {
-  std::vector<Option> options = {
-      {"--batch", "N", "The most frames in a batch (default: what suits the engine)"},
-      {"--max-delay", "MS", "How long a frame may wait for its batch to fill (default: 20, or 2 with cameras)"},
-      {"--threads", "N", "The threads that decode images (default: one a core)"},
-      {"--streams", "N", "Batches under way on each GPU (default: 3). --device cuda:0,cuda:1 uses several GPUs"},
-      {"--jpeg", "WHERE", "What decodes JPEGs: auto (default), cpu or gpu"},
-      {"--live", "", "Play video files at their own pace, side by side, as cameras"}};
-  for (Option& option : options) option.group = "Pipeline";
-  return options;
+  return in_group(
+      "Pipeline",
+      {{"--batch", "N", "The most frames in a batch (default: what suits the engine)"},
+       {"--max-delay", "MS", "How long a frame may wait for its batch to fill (default: 20, or 2 with cameras)"},
+       {"--threads", "N", "The threads that decode images (default: one a core)"},
+       {"--streams", "N", "Batches under way on each GPU (default: 3). --device cuda:0,cuda:1 uses several GPUs"},
+       {"--jpeg", "WHERE", "What decodes JPEGs: auto (default), cpu or gpu"},
+       {"--live", "", "Play video files at their own pace, side by side, as cameras"}});
 }
 
 PipelineOptions pipeline_options_from(const Arguments& arguments) {

@@ -18,11 +18,6 @@
 namespace tenon::cli {
 namespace {
 
-std::vector<Option> in_group(const std::string& group, std::vector<Option> options) {
-  for (Option& option : options) option.group = group;
-  return options;
-}
-
 std::map<std::string, std::string> array_paths(const Arguments& arguments) {
   return named_values(arguments, "--input", "x=file.npy", false);
 }
@@ -91,6 +86,11 @@ bool is_same_file(const std::string& a, const std::string& b) {
 }
 
 }  // namespace
+
+std::vector<Option> in_group(const std::string& group, std::vector<Option> options) {
+  for (Option& option : options) option.group = group;
+  return options;
+}
 
 Option file_option() { return {"FILE", "FILE", "An ONNX model or an engine"}; }
 Option json_option() { return {"--json", "", "Report as JSON"}; }

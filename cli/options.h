@@ -7,6 +7,9 @@
 
 namespace tenon::cli {
 
+/// The options, to be listed in the help under that heading.
+std::vector<Option> in_group(const std::string& group, std::vector<Option> options);
+
 Option file_option();
 Option json_option();
 Option shape_option();

@@ -172,8 +172,7 @@ std::vector<Option> calibration_options() {
                                         "--device",      "--shape",   "--cache-dir",         "--no-cache"};
   std::vector<Option> options = build_options();
   std::erase_if(options, [&](const Option& option) { return !shared.contains(option.name); });
-  for (Option& option : options) option.group = "Calibration";
-  return options;
+  return in_group("Calibration", std::move(options));
 }
 
 }  // namespace

@@ -6,22 +6,11 @@
 #include "driver/device.h"
 #include "driver/launch.h"
 #include "jit/jit.h"
+#include "kernels/multiprocessor.h"
 #include "kernels/target.h"
 
 namespace tenon::doctor {
 namespace {
-
-/// Multiply-adds in a cycle of one multiprocessor; those of fp16 and int8 on its tensor cores.
-struct Units {
-  int capability;
-  int fp32;
-  int fp16;
-  int int8;
-};
-constexpr Units kUnits[] = {{50, 128, 0, 0},       {52, 128, 0, 0},      {60, 64, 0, 0},        {61, 128, 0, 0},
-                            {70, 64, 512, 0},      {75, 64, 512, 1024},  {80, 64, 1024, 2048},  {86, 128, 512, 1024},
-                            {87, 128, 1024, 2048}, {89, 128, 512, 1024}, {90, 128, 2048, 4096}, {100, 128, 4096, 8192},
-                            {120, 128, 512, 1024}};
 
 constexpr const char* kCopySource = R"(
 struct alignas(16) Words { unsigned words[4]; };
@@ -30,15 +19,6 @@ extern "C" __global__ void rate(Words* memory, unsigned count, int) {
   memory[count + i] = memory[i];
 }
 )";
-
-double products_per_cycle(const Units& units, Precision precision, const std::string& name) {
-  if (precision == Precision::kFp32) return units.fp32;
-  if (name.find("GTX") != std::string::npos) return 0;  // They have no tensor cores.
-  if (precision == Precision::kInt8) return units.int8;
-  // A GeForce sums floats in 32 bits at half its rate.
-  const double half_width = name.find("GeForce") != std::string::npos ? units.fp16 / 2.0 : units.fp16;
-  return precision == Precision::kTf32 ? half_width / 2 : precision == Precision::kFp8 ? 2 * half_width : half_width;
-}
 
 /// The least of several runs, the first of which also raise the clock.
 double seconds_of(int device, const std::string& image, unsigned blocks, void* memory, unsigned number, int rounds) {
@@ -75,10 +55,10 @@ std::vector<Precision> precisions_of(int capability) {
 
 Rates peak_rates(const FoundGpu& gpu) {
   Rates rates = {.bytes_per_second = gpu.bytes_per_second};
-  const Units* units = std::ranges::find(kUnits, gpu.capability, &Units::capability);
-  if (units == std::end(kUnits)) return rates;
+  const Multiprocessor& unit = multiprocessor_of(gpu.capability);
+  if (unit.capability != gpu.capability) return rates;
   for (const Precision precision : precisions_of(gpu.capability)) {
-    const double rate = 2 * products_per_cycle(*units, precision, gpu.name) * gpu.multiprocessors * gpu.hertz;
+    const double rate = 2 * products_per_cycle(unit, precision, gpu.name) * gpu.multiprocessors * gpu.hertz;
     if (rate > 0) rates.operations.emplace_back(precision, rate);
   }
   return rates;

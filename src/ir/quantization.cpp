@@ -1,5 +1,7 @@
 #include "ir/quantization.h"
 
+#include "ir/expr_match.h"
+
 namespace tenon {
 namespace {
 
@@ -8,11 +10,8 @@ std::pair<int64_t, int64_t> range_of(DType dtype) {
   return {least, least + count - 1};
 }
 
-bool is_operation(const Expr& expr, ScalarOp op) { return expr->kind == Expr::Kind::kApply && expr->op == op; }
-
 bool is_bound(const Expr& expr, ScalarOp op, int64_t bound) {
-  return is_operation(expr, op) && expr->operands[1]->kind == Expr::Kind::kConstant &&
-         expr->operands[1]->real == static_cast<double>(bound);
+  return is_apply(expr, op) && is_literal(expr->operands[1], static_cast<double>(bound));
 }
 
 }  // namespace
@@ -35,7 +34,7 @@ std::optional<Expr> before_nearest(const Expr& expr) {
   if (!is_bound(capped, ScalarOp::kMin, greatest) || !is_bound(capped->operands[0], ScalarOp::kMax, least))
     return std::nullopt;
   const Expr& whole = capped->operands[0]->operands[0];
-  return is_operation(whole, ScalarOp::kRound) ? std::optional(whole->operands[0]) : std::nullopt;
+  return is_apply(whole, ScalarOp::kRound) ? std::optional(whole->operands[0]) : std::nullopt;
 }
 
 Expr quantized(const Expr& x, const Expr& scale, const Expr& zero, DType precision, DType dtype) {

@@ -1,4 +1,5 @@
 // conv(select(every position is inside x, x[position - before], 0)) -> conv(x) with more padding
+#include "ir/expr_match.h"
 #include "passes/passes.h"
 
 namespace tenon {
@@ -8,8 +9,6 @@ using Kind = Expr::Kind;
 
 /// Far above any real padding, and far enough below a window's limit.
 constexpr int64_t kMostPadding = 1 << 16;
-
-bool is_apply(const Expr& expr, ScalarOp op) { return expr->kind == Kind::kApply && expr->op == op; }
 
 std::optional<Dim> size_in(const Expr& expr) {
   if (expr->kind == Kind::kSize) return expr->size;

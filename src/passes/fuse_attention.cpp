@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/tensor.h"
+#include "ir/expr_match.h"
 #include "passes/gpu_passes.h"
 #include "passes/regrouping.h"
 #include "passes/scores.h"
@@ -21,8 +22,6 @@ constexpr size_t kLongestPath = 8;
 bool is_head_size(const Dim& size) {
   return size.is_constant() && size.constant() > 0 && size.constant() <= 128 && size.constant() % 8 == 0;
 }
-
-bool is_literal(const Expr& expr, double value) { return expr->kind == Kind::kConstant && expr->real == value; }
 
 Expr without_rounding(const Expr& expr) {
   const bool rounds =

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/tensor.h"
+#include "ir/expr_match.h"
 
 namespace tenon {
 namespace {
@@ -24,9 +25,8 @@ bool has_huge_element(const Tensor& tensor) {
 }
 
 bool is_wide_integer(DType dtype) { return is_integer(dtype) && size_of(dtype) > 1; }
-bool is_literal(const Expr& expr) { return expr->kind == Kind::kConstant; }
 bool is_tiny(const Expr& expr) { return is_literal(expr) && expr->real > 0 && expr->real < kLeastNormalHalf; }
-bool is_floor(const Expr& expr) { return expr->kind == Kind::kApply && expr->op == ScalarOp::kFloor; }
+bool is_floor(const Expr& expr) { return is_apply(expr, ScalarOp::kFloor); }
 
 /// `left` and `right` are the first and the last operand's.
 Hazards of_operation(const TapeStep& step, Hazards left, Hazards right) {

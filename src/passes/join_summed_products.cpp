@@ -3,6 +3,7 @@
 // A residual block's shortcut then costs no tensor of its own. The kernels that make a and b write them side by side.
 #include <algorithm>
 
+#include "ir/expr_match.h"
 #include "passes/gpu_passes.h"
 #include "passes/rewriter.h"
 
@@ -79,8 +80,7 @@ std::optional<ValueId> join_terms(Rewriter& r, const Node& node, const Precision
 
   const ValueId y = join(r, *first, *second);
   const Expr rest = rewrite(node.as<Map>()->expr, [&](const Expr& part) {
-    const bool is_sum = part->kind == Expr::Kind::kApply && part->op == ScalarOp::kAdd &&
-                        std::ranges::all_of(part->operands, is_input) &&
+    const bool is_sum = is_apply(part, ScalarOp::kAdd) && std::ranges::all_of(part->operands, is_input) &&
                         part->operands[0]->index != part->operands[1]->index;
     return is_sum ? Expr::input(0, r.dtype(y)) : part;
   });

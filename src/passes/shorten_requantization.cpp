@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/tensor.h"
+#include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "passes/editing.h"
 #include "passes/gpu_passes.h"
@@ -14,8 +15,6 @@ namespace {
 
 using Kind = Expr::Kind;
 
-bool is_apply(const Expr& expr, ScalarOp op) { return expr->kind == Kind::kApply && expr->op == op; }
-bool is_literal(const Expr& expr) { return expr->kind == Kind::kConstant; }
 bool reads(const Expr& expr, int input) { return expr->kind == Kind::kInput && expr->index == input; }
 
 /// The map's inputs that are the results of products, and that nothing else reads.

@@ -6,26 +6,10 @@
 #include "driver/api.h"
 #include "driver/device.h"
 #include "kernels/families.h"
+#include "kernels/multiprocessor.h"
 
 namespace tenon::report {
 namespace {
-
-struct Multiprocessor {
-  int capability;
-  int warps, blocks, shared_kib;
-  int fp32_products, fp16_products;  ///< In a cycle. The second is the tensor cores'.
-};
-
-// Each row stands until the next.
-constexpr Multiprocessor kMultiprocessors[] = {
-    {75, 32, 16, 64, 64, 512},     {80, 64, 32, 164, 64, 1024},   {86, 48, 16, 100, 128, 512},
-    {87, 48, 16, 164, 128, 1024},  {89, 48, 24, 100, 128, 512},   {90, 64, 32, 228, 128, 2048},
-    {100, 64, 32, 228, 128, 4096}, {110, 48, 24, 228, 128, 4096}, {120, 48, 24, 100, 128, 512}};
-
-const Multiprocessor& multiprocessor_of(int capability) {
-  const auto* after = std::ranges::upper_bound(kMultiprocessors, capability, {}, &Multiprocessor::capability);
-  return after == kMultiprocessors ? *after : after[-1];
-}
 
 double attribute_of(int device, CUdevice_attribute which) {
   CUdevice handle = 0;
@@ -51,12 +35,12 @@ Peaks peaks_of(const std::string& arch, std::optional<int> device) {
     cycles_per_us = (megahertz > 0 ? megahertz : kCyclesPerUs) * info.multiprocessors;
   }
   const Multiprocessor& unit = multiprocessor_of(peaks.capability);
-  const double plain = 2 * cycles_per_us * unit.fp32_products, tensor = 2 * cycles_per_us * unit.fp16_products;
-  // GeForce cards sum in float32 at half the rate.
-  const double floats = peaks.gpu.find("GeForce") == std::string::npos ? tensor : tensor / 2;
-  peaks.flops_per_us = {{"fp32", plain},      {"tf32", peaks.capability >= 80 ? floats / 2 : plain},
-                        {"fp16", floats},     {"bf16", floats},
-                        {"int8", 2 * tensor}, {"fp8", peaks.capability >= 89 ? 2 * floats : floats}};
+  using enum Precision;
+  for (const Precision precision : {kFp32, kTf32, kFp16, kBf16, kInt8, kFp8}) {
+    // What the tensor cores do not take runs on the plain units.
+    const double products = std::max<double>(products_per_cycle(unit, precision, peaks.gpu), unit.fp32_products);
+    peaks.flops_per_us[std::string(name_of(precision))] = 2 * cycles_per_us * products;
+  }
   return peaks;
 }
 
