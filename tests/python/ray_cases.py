@@ -16,6 +16,7 @@ ROWS = 200
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
+    assert (Path.home() / "ray_bootstrap_config.yaml").exists(), "start these through test_ray.py"
     # One more core than actors, for reading.
     ray.init("local", num_cpus=3, num_gpus=0, include_dashboard=False, object_store_memory=100 << 20)
     assert ray.util.get_node_ip_address() == "127.0.0.1"
@@ -27,30 +28,35 @@ def row(index):
     return np.float32([index, 1, -index, index % 7])
 
 
+class WithFatalRow:
+    """A data set whose actors note each batch that they have run. The first to run row 77 is then killed."""
+
+    def __init__(self, rows, journal):
+        self.rows, self.journal = rows, journal
+
+    def map_batches(self, actor, **options):
+        journal = self.journal
+
+        class Mortal(actor):
+            def __call__(self, batch):
+                result = super().__call__(batch)
+                is_fatal = 77 in batch["id"] and not list(journal.glob("77-*"))
+                for index in batch["id"]:
+                    (journal / f"{index}-{os.getpid()}").touch()
+                if is_fatal:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return result
+
+        return self.rows.map_batches(Mortal, **options)
+
+
 def test_every_row_comes_once_though_a_worker_is_killed(tmp_path):
-    record = tmp_path / "killed"
-
-    class Fatal:
-        """An input that kills the first worker to read it, in the middle of its batch."""
-
-        def __array__(self, dtype=None, copy=None):
-            if not record.exists():
-                record.write_text(str(os.getpid()))
-                os.kill(os.getpid(), signal.SIGKILL)
-            return np.float32([77, 1, -77, 0])
-
-    def with_inputs(batch):
-        inputs = np.empty(len(batch["id"]), object)
-        for place, index in enumerate(batch["id"]):
-            inputs[place] = Fatal() if index == 77 else np.float32([index, 1, -index, index % 7])
-        return {"id": batch["id"], "x": inputs}
-
-    rows = ray.data.range(ROWS, override_num_blocks=20).map_batches(with_inputs, batch_size=None).materialize()
-    assert not record.exists()
+    rows = ray.data.from_items([{"id": index, "x": row(index)} for index in range(ROWS)], override_num_blocks=10)
     # Batches of 10 are split and padded to fit.
     engine = tenon.load(product(4), device="cpu")
-    results = tenon.ray.run(rows, engine, batch_size=10, workers=2, device="cpu").take_all()
-    assert not Path("/proc", record.read_text(), "cwd").exists()
+    results = tenon.ray.run(WithFatalRow(rows, tmp_path), engine, batch_size=10, workers=2, device="cpu").take_all()
+    # Two processes ran the fatal row, and also the batch before it in its block.
+    assert [len(list(tmp_path.glob(f"{index}-*"))) for index in (60, 77)] == [2, 2]
     assert sorted(result["id"] for result in results) == list(range(ROWS))
     for result in results:
         assert list(result) == ["id", "y"]
