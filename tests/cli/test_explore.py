@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx import helper
-from pages import data_of, in_browser
+from pages import data_of, in_browser, timed_in_browser
 from small_models import assert_refused, save_model
 
 node = helper.make_node
@@ -170,10 +170,10 @@ def test_two_thousand_layers_open_in_three_seconds(tenon):
         nodes += [node("Softmax", [f"x{i}"], [f"s{i}"]), node("MatMul", [f"s{i}", f"x{i // 10 * 10}"], [f"x{i + 1}"])]
     save_model("deep.onnx", nodes, {"x0": ("f4", [8, 8])}, {"x1000": ("f4", [8, 8])})
     tenon("explore", "deep.onnx", "-o", "page.html", *ARCH, "--precision", "fp32")
-    script = 'document.body.offsetHeight; return [all(".graph [data-layer]").length, performance.now()];'
-    layers, ms = in_browser("page.html", script)
+    script = 'document.body.offsetHeight; return all(".graph [data-layer]").length;'
+    layers, seconds = timed_in_browser("page.html", script)
     assert layers == 2000
-    assert ms < 3000
+    assert 0 < seconds < 3
 
 
 @pytest.mark.parametrize("name", ["resnet50", "yolov8n"])
