@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -29,6 +30,18 @@ with open("/proc/self/maps") as maps:
 assert libraries and all(path.startswith(sys.prefix) for path in libraries), libraries
 """
 BUNDLED = ("libprotobuf", "libjpeg", "libpng", "libwebp")
+COMPILED_IN = (
+    "libcli11",
+    "libeigen3",
+    "libflatbuffers",
+    "libfmt",
+    "libxxhash",
+    "nanobind",
+    "nlohmann",
+    "nvidia_nvtx",
+    "onnx",
+    "zlib",
+)
 
 
 def build_wheel(folder: Path, pip_options: list[str]) -> Path:
@@ -42,6 +55,14 @@ def build_wheel(folder: Path, pip_options: list[str]) -> Path:
         (wheel,) = Path(plain, "repaired").iterdir()
         folder.mkdir(parents=True, exist_ok=True)
         return Path(shutil.move(wheel, folder / wheel.name)).resolve()
+
+
+def without_licence(wheel: Path) -> list[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        texts = [file.filename for file in archive.infolist() if file.file_size > 0]
+    return [
+        name for name in BUNDLED + COMPILED_IN if not any(f"/licenses/third_party/{name}" in text for text in texts)
+    ]
 
 
 def try_installing(requirement: str, python: str, own_libraries: tuple[str, ...], pip_options: list[str]) -> None:
@@ -72,6 +93,10 @@ def main() -> None:
     size = wheel.stat().st_size
     if size >= MOST_BYTES:
         sys.exit(f"{wheel} has {size} bytes, and must stay under {MOST_BYTES}")
+    if lacking := without_licence(wheel):
+        sys.exit(
+            f"{wheel} lacks the licences of {', '.join(lacking)}. Build it on Debian or Ubuntu, with /usr/share/doc"
+        )
     try_installing(str(wheel), options.python, BUNDLED, [])
     print(f"{wheel} ({size / 1e6:.1f} MB) installs, and builds and runs an engine.")
 
