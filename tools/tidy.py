@@ -20,6 +20,7 @@ from pathlib import Path
 FLAGS_THAT_CHANGE_PARSING = ("-D", "-U", "-I", "-std=", "-m")
 FLAGS_WITH_A_PATH = ("-isystem",)
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-", re.MULTILINE)
+INCLUDED_SOURCE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,21 @@ def parsing_flags(command: str) -> tuple[str, ...]:
     )
 
 
+def sources_in(file: Path) -> list[Path]:
+    """The file, or if it is one of CMake's unity files, those that it includes."""
+    names = INCLUDED_SOURCE.findall(file.read_text(encoding="utf-8")) if file.parent.name == "Unity" else [file]
+    return [Path(name).resolve() for name in names]
+
+
 def folder_units(root: Path, build: Path) -> list[Unit]:
     """The build's sources, less the generated ones, grouped by folder and flags. The largest come first."""
     groups: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]] = defaultdict(list)
     seen = set()
     for entry in json.loads((build / "compile_commands.json").read_bytes()):
-        source = Path(entry["file"]).resolve()
-        if source.is_relative_to(root) and not source.is_relative_to(build) and source not in seen:
-            seen.add(source)
-            groups[source.relative_to(root).parent.parts[:2], parsing_flags(entry["command"])].append(source)
+        for source in sources_in(Path(entry["file"])):
+            if source.is_relative_to(root) and not source.is_relative_to(build) and source not in seen:
+                seen.add(source)
+                groups[source.relative_to(root).parent.parts[:2], parsing_flags(entry["command"])].append(source)
     units = [Unit(flags, tuple(sorted(sources))) for (_, flags), sources in groups.items()]
     return sorted(units, key=lambda unit: -len(unit.sources))
 

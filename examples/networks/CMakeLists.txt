@@ -1,5 +1,6 @@
 foreach(name mnist resnet c2f)
   add_executable(example_${name} ${name}.cpp)
   target_link_libraries(example_${name} PRIVATE tenon_edit)
+  tenon_precompile(example_${name} source)
   set_target_properties(example_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endforeach()

@@ -13,6 +13,7 @@ function(tenon_fuzzer name library)
   add_executable(fuzz_${name} targets/${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE tenon_fuzz_harness ${library})
   set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  tenon_precompile(fuzz_${name} source)
   add_dependencies(fuzzers fuzz_${name})
 endfunction()
 

@@ -8,6 +8,7 @@ set_target_properties(test_kernels PROPERTIES SOURCES "${sources}")
 add_executable(test_kernels_on_host ${host_sources})
 target_include_directories(test_kernels_on_host PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(test_kernels_on_host PRIVATE -O0)
+tenon_precompile(test_kernels_on_host test)
 set_source_files_properties(kernels/host/generic_test.cpp PROPERTIES COMPILE_DEFINITIONS
                             "TENON_CXX=\"${CMAKE_CXX_COMPILER}\";TENON_ROOT=\"${PROJECT_SOURCE_DIR}\"")
 target_link_options(test_kernels_on_host PRIVATE -fsanitize=address,undefined)

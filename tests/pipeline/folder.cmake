@@ -4,6 +4,8 @@ target_link_libraries(test_pipeline PRIVATE tenon_stand_in_driver)
 if(NOT TENON_FUZZ AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   set(shared host_runner pinned_arena pipeline pixel_pool process scheduler video_reader)
   list(TRANSFORM shared REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/pipeline/\\0.cpp")
+  # The linker can only leave out the library's own copies of these if they share an object file with nothing else.
+  set_source_files_properties(${shared} TARGET_DIRECTORY tenon_pipeline PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_executable(test_pipeline_tsan ${CMAKE_CURRENT_LIST_DIR}/threads_test.cpp ${shared})
   target_include_directories(test_pipeline_tsan PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(test_pipeline_tsan PRIVATE tenon_pipeline GTest::gmock GTest::gtest_main)

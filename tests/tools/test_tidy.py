@@ -36,3 +36,9 @@ def test_faults_are_found_in_every_file_despite_clashes(tmp_path):
 
 def test_a_file_that_does_not_compile_is_reported(tmp_path):
     assert "undeclared identifier" in findings(tmp_path, {"src/a/x.cpp": "int x = absent;\n", "src/a/y.cpp": ""})
+
+
+def test_every_source_of_the_build_is_linted(build_folder):
+    linted = {source for unit in tidy.folder_units(ROOT, build_folder) for source in unit.sources}
+    folders = ("cli", "python", "src", "tests")
+    assert {source for folder in folders for source in (ROOT / folder).rglob("*.cpp")} - linted == set()
