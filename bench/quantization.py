@@ -1,8 +1,14 @@
-"""The accuracy of `tenon quantize` beside that of ONNX Runtime's own quantiser, on images that neither calibrated on.
+"""Accuracy against speed for fp16, `tenon quantize` and `tenon prune`, beside ONNX Runtime's own quantiser.
 
 A classifier is calibrated on every fifth photograph and measured on the others: how often it keeps the float model's
 top class, and the relative error of its logits. A detector (--truth) is calibrated on --calibration, and its mAP on the
 photographs is measured by `tenon detect`.
+
+A classifier's --stages may be run apart, or side by side, with one --keep folder. Each run prints all that is in it.
+  accuracy  makes each method's model, and measures it
+  peer      does the same with ONNX Runtime's quantiser, on the CPU
+  steps     compares each 8-bit tensor of the INT8 model that `accuracy` made with the CPU's, from the same inputs
+  speed     tunes and times the models that `accuracy` made. The GPU should have nothing else to do
 
 Words after `--` go to `tenon quantize`.
 """
@@ -10,48 +16,30 @@ Words after `--` go to `tenon quantize`.
 import argparse
 import json
 import logging
-import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
-from numpy.typing import NDArray
-from onnxruntime import quantization
-from onnxruntime.quantization import CalibrationMethod, QuantType
 from PIL import Image
 
 from bench import accuracy
-from bench.programs import (
-    Arrays,
-    BenchError,
-    Word,
-    json_of,
-    list_of,
-    new_parser,
-    output_of,
-    positive_integer,
-    tenon_outputs,
-)
-
-Floats = NDArray[np.float32]
+from bench.programs import BenchError, Word, json_of, list_of, new_parser, output_of, positive_integer, tenon_outputs
+from bench.quantization_peer import PEER_METHODS, Floats, peer_logits, quantize_with_peer
+from bench.quantization_results import REFERENCE, Results
+from bench.quantization_steps import compare_steps
 
 CALIBRATION_SHARE = 5
 TIMEOUT_SECONDS = 4 * 3600
-ENGINE_BATCH = 50
-# ONNX Runtime's histogram methods hold every tensor of this many images at once.
-PEER_IMAGES_AT_ONCE = 4
-# The peer gets its most accurate settings: weights per channel, and a zero point.
-PEER_METHODS = {
-    "minmax": ("int8", CalibrationMethod.MinMax),
-    "percentile": ("int8", CalibrationMethod.Percentile),
-    "entropy": ("int8", CalibrationMethod.Entropy),
-    "distribution": ("fp8", CalibrationMethod.Distribution),
-}
+# Each run of an engine starts a process, so there are few.
+ACCURACY_BATCH = 200
+STEP_IMAGES = 4
+PRECISIONS = ("int8", "fp8")
+PRUNINGS = {"2:4": "--pattern=2:4", "channels10": "--channels=0.1", "channels25": "--channels=0.25"}
+METHODS = ("fp16", *PRECISIONS, *PRUNINGS)
 
 
 def photos_in(folder: Path) -> list[Path]:
@@ -82,117 +70,134 @@ def preprocessor(config: Path) -> Callable[[Path], Floats]:
     return squash
 
 
-class PeerReader:
-    def __init__(self, name: str, tensors: Floats) -> None:
-        self.name, self.tensors = name, tensors
-        self.set_range(0, len(tensors))
-
-    def __len__(self) -> int:
-        return len(self.tensors)
-
-    def set_range(self, start_index: int, end_index: int) -> None:
-        self.feeds: Iterator[Arrays] = ({self.name: row[None]} for row in self.tensors[start_index:end_index])
-
-    def get_next(self) -> Arrays | None:
-        return next(self.feeds, None)
+def model_of(options: argparse.Namespace, method: str, folder: Path) -> Path:
+    return Path(options.model) if method in (REFERENCE, "fp16") else folder / f"{method.replace(':', '_')}.onnx"
 
 
-def quantize_with_peer(model: Path, tensors: Floats, method: str, output: Path) -> None:
-    precision, calibration_method = PEER_METHODS[method]
-    loaded = onnx.load(model)
-    is_fp8 = precision == "fp8"
-    stride = next(count for count in range(PEER_IMAGES_AT_ONCE, 0, -1) if len(tensors) % count == 0)
-    # With every operator quantised, as by default, its transformers lose nearly all their accuracy.
-    is_transformer = any(node.op_type == "LayerNormalization" for node in loaded.graph.node)
-    quantization.quantize_static(
-        onnx.version_converter.convert_version(loaded, 19) if is_fp8 else loaded,
-        output,
-        PeerReader(loaded.graph.input[0].name, tensors),
-        op_types_to_quantize=["Conv", "MatMul", "Gemm"] if is_transformer or is_fp8 else None,
-        per_channel=not is_fp8,
-        activation_type=QuantType.QFLOAT8E4M3FN if is_fp8 else QuantType.QUInt8,
-        weight_type=QuantType.QFLOAT8E4M3FN if is_fp8 else QuantType.QInt8,
-        calibrate_method=calibration_method,
-        extra_options={"CalibStridedMinMax": stride, "MatMulConstBOnly": True},
-    )
+def precision_of(method: str) -> str:
+    return "tf32" if method == REFERENCE else method if method in PRECISIONS else "fp16"
 
 
-def peer_logits(model: Path, tensors: Floats, threads: int) -> Floats:
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = threads
-    # Q/DQ is computed as written. Fused, the sums saturate on processors without VNNI.
-    settings.add_session_config_entry("session.disable_quant_qdq", "1")
-    session = onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return np.concatenate([session.run(None, {name: row[None]})[0] for row in tensors])
-
-
-def engine_logits(options: argparse.Namespace, model: Path, precision: str, tensors: Floats) -> Floats:
-    graph = onnx.load(model, load_external_data=False).graph
-    name, engine = graph.input[0].name, model.with_suffix(".engine")
-    shape = f"--shape={name}=1..{ENGINE_BATCH}x{'x'.join(map(str, tensors.shape[1:]))}"
-    device = f"--device={options.device}"
-    output_of(options.tenon, "build", model, "-o", engine, "--precision", precision, shape, device)
-    batches = (tensors[start : start + ENGINE_BATCH] for start in range(0, len(tensors), ENGINE_BATCH))
-    outputs = (tenon_outputs(options.tenon, engine, {name: batch}, device) for batch in batches)
-    return np.concatenate([arrays[graph.output[0].name] for arrays in outputs])
-
-
-def quantize(options: argparse.Namespace, photos: list[Path], precision: str, folder: Path) -> tuple[Path, Any]:
-    samples, output = folder / "calibration", folder / f"{precision}.onnx"
-    shutil.rmtree(samples, ignore_errors=True)
-    samples.mkdir()
-    for photo in spread(photos, options.samples):
-        (samples / photo.name).symlink_to(photo)
-    flags: list[Word] = ["--calibration", samples, "--precision", precision, "--device", options.device, *options.flags]
-    flags += ["--preprocess", options.preprocess] if options.preprocess else []
-    report = json_of(options.tenon, "quantize", options.model, "-o", output, *flags, timeout=TIMEOUT_SECONDS)
-    output.with_suffix(".json").write_text(json.dumps(report))
-    return output, report
-
-
-def describe(report: Any) -> str:
+def convert(options: argparse.Namespace, photos: list[Path], method: str, folder: Path) -> tuple[Path, str]:
+    """Gives the method's model, and what Tenon said of it."""
+    output = model_of(options, method, folder)
+    if output == options.model:
+        return output, ""
+    with tempfile.TemporaryDirectory() as samples:
+        for photo in spread(photos, options.samples):
+            Path(samples, photo.name).symlink_to(photo)
+        flags: list[Word] = [options.model, "-o", output, "--calibration", samples]
+        flags += ["--preprocess", options.preprocess] if options.preprocess else []
+        if method in PRUNINGS:
+            report = json_of(options.tenon, "prune", *flags, PRUNINGS[method], timeout=TIMEOUT_SECONDS)
+            return output, f"{report['operations'] / report['operations_before']:.0%} of the operations"
+        flags += ["--precision", method, "--device", options.device, *options.flags]
+        report = json_of(options.tenon, "quantize", *flags, timeout=TIMEOUT_SECONDS)
+    output.with_suffix(".report").write_text(json.dumps(report))
+    layers = f"{report['quantized_layers']} of {len(report['layers'])} layers"
     return (
-        f"Tenon {report['precision']} ({report['quantized_layers']} of {len(report['layers'])} layers, "
-        f"its own error {report['error']:.3f}, {report['seconds']:.0f} s)"
+        output,
+        f"{layers}, own error {report['error']:.3f} (budget {report['max_error']}), {report['seconds']:.0f} s",
     )
+
+
+class Classifier:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        if not options.preprocess:
+            raise BenchError("a classifier needs --preprocess, and a detector --truth")
+        self.options, self.folder, self.results = options, folder, Results(folder)
+        photos, self.preprocess = photos_in(options.photos), preprocessor(options.preprocess)
+        self.calibration = photos_in(options.calibration) if options.calibration else photos[::CALIBRATION_SHARE]
+        self.measured = spread(sorted(set(photos) - set(self.calibration)), options.images)
+        if not self.measured:
+            raise BenchError("no photographs are left to measure on")
+
+    def tensors(self, photos: list[Path]) -> Floats:
+        return np.stack([self.preprocess(photo) for photo in photos])
+
+    def build(self, method: str, engine: Path, batch: int, *flags: Word) -> tuple[str, str]:
+        """Gives the names of its input and output."""
+        graph = onnx.load(self.options.model, load_external_data=False).graph
+        sizes = "x".join(map(str, (batch, *self.preprocess(self.measured[0]).shape)))
+        flags += (f"--precision={precision_of(method)}", f"--shape={graph.input[0].name}={sizes}")
+        output_of(self.options.tenon, "build", model_of(self.options, method, self.folder), "-o", engine, *flags)
+        return graph.input[0].name, graph.output[0].name
+
+    def engine_logits(self, method: str, tensors: Floats) -> Floats:
+        options, batch = self.options, min(ACCURACY_BATCH, len(tensors))
+        with tempfile.TemporaryDirectory() as temporary:
+            engine, device = Path(temporary, "model.engine"), f"--device={options.device}"
+            source, result = self.build(
+                method, engine, batch, *(["--device=cpu", f"--arch={options.arch}"] if options.arch else [device])
+            )
+            # The last batch is filled up from the start.
+            batches = (tensors.take(range(at, at + batch), 0, mode="wrap") for at in range(0, len(tensors), batch))
+            logits = [tenon_outputs(options.tenon, engine, {source: each}, device)[result] for each in batches]
+        return np.concatenate(logits)[: len(tensors)]
+
+    def accuracy(self) -> None:
+        options = self.options
+        uses_engines = options.device != "cpu" or options.arch
+        if "fp16" in options.methods and not uses_engines:
+            raise BenchError("fp16 needs a GPU: give --device cuda:0")
+
+        def measure(method: str) -> None:
+            model, note = convert(options, self.calibration, method, self.folder)
+            given = tensors.result()
+            logits = self.engine_logits(method, given) if uses_engines else peer_logits(model, given, options.threads)
+            self.results.save_logits(method, self.measured, logits, note)
+
+        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(options.jobs) as pool:
+            tensors = reader.submit(self.tensors, self.measured)
+            for job in [pool.submit(measure, method) for method in (REFERENCE, *options.methods)]:
+                job.result()
+
+    def peer(self) -> None:
+        options = self.options
+        measured = spread(self.measured, options.peer_images)
+        samples = self.tensors(spread(self.calibration, options.peer_samples or options.samples))
+        for method in options.peers:
+            with tempfile.TemporaryDirectory() as temporary:
+                model = Path(temporary, "peer.onnx")
+                quantize_with_peer(options.model, samples, method, model)
+                logits = peer_logits(model, self.tensors(measured), options.threads)
+            title = f"ONNX Runtime {PEER_METHODS[method][0]}, {method}"
+            self.results.save_logits(title, measured, logits, f"{len(samples)} samples")
+
+    def steps(self) -> None:
+        model, tensors = model_of(self.options, "int8", self.folder), self.tensors(spread(self.measured, STEP_IMAGES))
+        print(compare_steps(self.options.tenon, model, tensors, self.options.device), flush=True)
+
+    def speed(self) -> None:
+        options = self.options
+        for method in options.methods:
+            engine = model_of(options, method, self.folder).with_suffix(".engine").name
+            device = f"--device={options.device}"
+            self.build(
+                method,
+                self.folder / engine,
+                options.batch,
+                device,
+                *([f"--arch={options.arch}"] if options.arch else []),
+            )
+            timing = json_of(options.tenon, "bench", self.folder / engine, device, f"--iterations={options.iterations}")
+            self.results.save_time(method, options.batch, timing["median_ms"])
+
+
+STAGES: dict[str, Callable[[Classifier], None]] = {
+    "accuracy": Classifier.accuracy,
+    "peer": Classifier.peer,
+    "steps": Classifier.steps,
+    "speed": Classifier.speed,
+    "none": lambda _: None,
+}
 
 
 def measure_classifier(options: argparse.Namespace, folder: Path) -> None:
-    if not options.preprocess:
-        raise BenchError("a classifier needs --preprocess, and a detector --truth")
-    photos, preprocess = photos_in(options.photos), preprocessor(options.preprocess)
-    calibration = photos_in(options.calibration) if options.calibration else photos[::CALIBRATION_SHARE]
-    measured = spread(sorted(set(photos) - set(calibration)), options.images)
-    if not measured:
-        raise BenchError("no photographs are left to measure on")
-    tensors = np.stack([preprocess(photo) for photo in measured])
-    if options.device == "cpu":
-        expected = peer_logits(options.model, tensors, options.threads)
-    else:
-        (folder / "float.onnx").write_bytes(options.model.read_bytes())
-        expected = engine_logits(options, folder / "float.onnx", "tf32", tensors)
-
-    def report(title: str, logits: Floats) -> None:
-        same = int((logits.argmax(1) == expected.argmax(1)).sum())
-        error = np.linalg.norm(logits - expected) / np.linalg.norm(expected)
-        share = 100 * same / len(measured)
-        print(
-            f"{title}: the same top class on {same} of {len(measured)} ({share:.1f} %), logit error {error:.4f}",
-            flush=True,
-        )
-
-    for precision in options.precisions:
-        model, summary = quantize(options, calibration, precision, folder)
-        if options.device == "cpu":
-            report(describe(summary), peer_logits(model, tensors, options.threads))
-        else:
-            report(describe(summary), engine_logits(options, model, precision, tensors))
-    for method in [] if options.no_peer else options.peers:
-        model = folder / f"peer_{method}.onnx"
-        samples = np.stack([preprocess(photo) for photo in spread(calibration, options.samples)])
-        quantize_with_peer(options.model, samples, method, model)
-        report(f"ONNX Runtime {PEER_METHODS[method][0]}, {method}", peer_logits(model, tensors, options.threads))
+    classifier = Classifier(options, folder)
+    for stage in options.stages:
+        STAGES[stage](classifier)
+    print(classifier.results.table(options.model.stem, METHODS))
 
 
 def measure_detector(options: argparse.Namespace, folder: Path) -> None:
@@ -206,10 +211,10 @@ def measure_detector(options: argparse.Namespace, folder: Path) -> None:
 
     expected = mean_precision(options.model, "tf32")
     print(f"Float: mAP50-95 {expected:.2f}", flush=True)
-    for precision in options.precisions:
-        model, summary = quantize(options, photos_in(options.calibration), precision, folder)
+    for precision in [method for method in options.methods if method in PRECISIONS]:
+        model, summary = convert(options, photos_in(options.calibration), precision, folder)
         actual = mean_precision(model, precision)
-        print(f"{describe(summary)}: mAP50-95 {actual:.2f} ({actual - expected:+.2f})", flush=True)
+        print(f"{precision}, {summary}: mAP50-95 {actual:.2f} ({actual - expected:+.2f})", flush=True)
 
 
 def main() -> None:
@@ -222,12 +227,18 @@ def main() -> None:
     parser.add_argument("--calibration", type=Path, help="a folder of other photographs to calibrate on")
     parser.add_argument("--samples", type=positive_integer, help="the most photographs to calibrate on")
     parser.add_argument("--images", type=positive_integer, help="the most photographs to measure a classifier on")
-    parser.add_argument("--precisions", type=list_of(["int8", "fp8"]), default=["int8"])
+    parser.add_argument("--methods", type=list_of(METHODS), default=["int8"], help=", ".join(METHODS))
+    parser.add_argument("--stages", type=list_of(STAGES), default=["accuracy", "peer"], help=", ".join(STAGES))
+    parser.add_argument("--jobs", type=positive_integer, default=1, help="how many methods to measure at once")
+    parser.add_argument("--batch", type=positive_integer, default=64, help="the one that is timed")
+    parser.add_argument("--iterations", type=positive_integer, default=100, help="the runs that are timed")
     parser.add_argument("--peers", type=list_of(PEER_METHODS), default=["minmax", "percentile"], help="its methods")
-    parser.add_argument("--no-peer", action="store_true", help="leave ONNX Runtime's quantiser out")
+    parser.add_argument("--peer-samples", type=positive_integer, help="fewer photographs for the peer to calibrate on")
+    parser.add_argument("--peer-images", type=positive_integer, help="fewer photographs to measure the peer on")
     parser.add_argument("--device", default="cpu", help="with a GPU, Tenon's engines run its models; else ONNX Runtime")
+    parser.add_argument("--arch", help="the GPU's, such as sm_90: accuracy is then measured sooner, on untuned engines")
     parser.add_argument("--threads", type=positive_integer, default=0, help="ONNX Runtime's")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to leave the quantised models")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to leave the models and results")
     words = sys.argv[1:]
     ours = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:ours], argparse.Namespace(flags=words[ours + 1 :]))

@@ -52,7 +52,7 @@ QuantizeOptions options_from(const Arguments& arguments) {
   }
   if (const auto text = arguments.get("--max-error")) {
     options.max_error = parse_number(*text).value_or(-1);
-    if (options.max_error < 0) wrong_usage("--max-error is a number such as 0.05, not {}", quote(*text));
+    if (*options.max_error < 0) wrong_usage("--max-error is a number such as 0.05, not {}", quote(*text));
   }
   if (arguments.has("--analysis-samples"))
     options.analysis_samples = count_from(arguments, "--analysis-samples", 1, kMostAnalysisSamples);
@@ -107,7 +107,7 @@ void print_json(const QuantizedModel& result, const QuantizeOptions& options, co
                            {"precision", tenon::name_of(options.precision)},
                            {"seconds", seconds},
                            {"error", result.error ? Json(*result.error) : Json()},
-                           {"max_error", result.analysis_samples > 0 ? Json(options.max_error) : Json()},
+                           {"max_error", result.analysis_samples > 0 ? Json(result.max_error) : Json()},
                            {"samples", Json::object({{"calibration", result.calibration_samples},
                                                      {"analysis", result.analysis_samples},
                                                      {"held_out", result.held_out_samples}})},
@@ -184,8 +184,9 @@ Command quantize_command() {
             {"-o,--output", "OUT.onnx", "Where the quantised model goes"},
             {"--precision", "TYPE", "int8 (default) or fp8"},
             {"--max-error", "NUMBER",
-             format("The outputs' relative error allowed; the worst layers stay in float to meet it (default: {:g})",
-                    QuantizeOptions().max_error)},
+             format("The outputs' relative error allowed; the worst layers stay in float to meet it (default: {:g}; "
+                    "for an image classifier, by how clearly its top class leads)",
+                    kUsualMaxError)},
             {"--keep-float", "PATTERN", "Leave the layers that match in float, such as '/head/*'", true},
             {"--method", "NAME",
              "How ranges are found: auto (default: for each tensor), minmax, entropy, percentile or mse"},
@@ -193,7 +194,7 @@ Command quantize_command() {
             {"--activations", "KIND", "auto (default: for each tensor), symmetric (int8) or zero-point (uint8)"},
             {"--weights", "KIND", "per-channel (default) or per-tensor"},
             {"--no-bias-correction", "", "Leave the biases as they are"},
-            {"--no-smoothing", "", "Do not even out the sizes of the layers' input channels"},
+            {"--no-smoothing", "", "Do not even out (int8) or centre (fp8) the layers' input channels"},
             {"--no-analysis", "", "Do not measure each layer's error, and so quantise all that can be"},
             {"--analysis-samples", "N", "The samples that each layer's error is measured on (default: 4 to 64)"},
             {"--plot", "FILE.svg", "Draw each layer's error"},

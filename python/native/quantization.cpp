@@ -21,7 +21,7 @@ QuantizeOptions options_of(const nb::dict& settings, const BuildOptions& build) 
           .bias_correction = setting<bool>(settings, "bias_correction"),
           .smoothing = setting<bool>(settings, "smoothing"),
           .analysis = setting<bool>(settings, "analysis"),
-          .max_error = setting<std::optional<double>>(settings, "max_error").value_or(QuantizeOptions().max_error),
+          .max_error = setting<std::optional<double>>(settings, "max_error"),
           .layer_precisions = build.layer_precisions};
 }
 

@@ -46,7 +46,7 @@ class Analyst {
                std::vector<std::optional<double>>(placement.layers.size())};
   }
 
-  Analysis run() && {
+  Analysis run(bool classifies) && {
     for (const Group& group : placement_.groups) adopt(first_candidate(group, placement_, histograms_, options_));
     correct_biases();
     if (options_.analysis) {
@@ -60,7 +60,10 @@ class Analyst {
     }
     result_.choice = with_only(layers_);
     result_.error = held_out_error(result_.choice);
-    if (options_.analysis && result_.error > options_.max_error) meet_budget();
+    result_.max_error = options_.max_error                ? *options_.max_error
+                        : options_.analysis && classifies ? budget_for_margins()
+                                                          : kUsualMaxError;
+    if (options_.analysis && result_.error > result_.max_error) meet_budget();
     return std::move(result_);
   }
 
@@ -143,6 +146,18 @@ class Analyst {
     return simulator_.errors({choice}, samples_.held_out, "Measuring the error").front();
   }
 
+  /// The top class changes where the errors in two scores outweigh the lead of the best. If a fifth of the samples lead
+  /// by less than m, and the leads below that are spread evenly, an error of m / 8 changes two or three samples in a
+  /// hundred.
+  double budget_for_margins() const {
+    constexpr size_t kLeastSamples = 10, kMostSamples = 128;
+    constexpr double kLeast = 0.05, kMost = 0.2;
+    std::vector<double> leads = simulator_.leads(spread_of(samples_.fitted, kMostSamples));
+    if (leads.size() < kLeastSamples) return kUsualMaxError;
+    std::ranges::sort(leads);
+    return std::round(100 * std::clamp(leads[leads.size() / 5] / 8, kLeast, kMost)) / 100;
+  }
+
   /// Finds how many of the layers, from the most harmless on, fit the budget. Squared errors roughly add up, which
   /// gives a good guess between a count that is known to fit and one that is known not to.
   void meet_budget() {
@@ -155,7 +170,7 @@ class Analyst {
     const auto squared = [](double error) { return error * error; };
     for (int step = 0; fails.count - fits.count > 1; ++step) {
       const double share =
-          (squared(options_.max_error) - squared(fits.error)) / (squared(fails.error) - squared(fits.error));
+          (squared(result_.max_error) - squared(fits.error)) / (squared(fails.error) - squared(fits.error));
       const double target = std::lerp(predicted(fits.count), predicted(fails.count), share);
       size_t count = fits.count + 1;
       while (count + 1 < fails.count && predicted(count + 1) <= target) ++count;
@@ -163,7 +178,7 @@ class Analyst {
       constexpr int kMostGuesses = 4;
       if (step >= kMostGuesses) count = std::midpoint(fits.count, fails.count);
       const double error = held_out_error(with_only(std::span(layers_).first(count)));
-      (error <= options_.max_error ? fits : fails) = {count, error};
+      (error <= result_.max_error ? fits : fails) = {count, error};
     }
     result_.choice = with_only(std::span(layers_).first(fits.count));
     result_.error = fits.count == 0 ? fails.error : fits.error;
@@ -186,8 +201,9 @@ WeightRule weight_rule(const QuantizeOptions& options) {
 }
 
 Analysis analyze(const Network& network, const Placement& placement, const Histograms& histograms,
-                 const SampleSplit& samples, const QuantizeOptions& options, const BuildEnvironment& environment) {
-  return Analyst(network, placement, histograms, samples, options, environment).run();
+                 const SampleSplit& samples, bool classifies, const QuantizeOptions& options,
+                 const BuildEnvironment& environment) {
+  return Analyst(network, placement, histograms, samples, options, environment).run(classifies);
 }
 
 }  // namespace tenon::quantization

@@ -12,12 +12,14 @@ struct Analysis {
   std::vector<std::optional<double>> errors;  ///< By layer: the outputs' error when it alone is quantised.
   /// That of `choice` on the samples held out. If no layer fits the budget, that of the most harmless.
   double error = 0;
+  double max_error = 0;
   size_t samples = 0;  ///< How many the layers' errors were measured on.
 };
 
 /// Only the last step, which holds the error to the budget, sees the samples held out.
 Analysis analyze(const Network& network, const Placement& placement, const Histograms& histograms,
-                 const SampleSplit& samples, const QuantizeOptions& options, const BuildEnvironment& environment);
+                 const SampleSplit& samples, bool classifies, const QuantizeOptions& options,
+                 const BuildEnvironment& environment);
 
 WeightRule weight_rule(const QuantizeOptions& options);
 

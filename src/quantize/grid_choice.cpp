@@ -8,6 +8,8 @@ namespace {
 
 /// A few samples seldom hold the rare large values, so a range has to win clearly on them.
 constexpr double kOtherRangeHandicap = 1.1;
+/// Smoothing fits each channel to the very samples that ranges are tried on, so there they never show any clipping.
+constexpr double kSmoothedRangeHandicap = 3;
 /// Padding and the bias have to allow for a zero point.
 constexpr double kZeroPointHandicap = 1.25;
 /// Each part of a concatenation with a grid of its own is rounded again, by a kernel of its own.
@@ -17,12 +19,30 @@ constexpr double kLeastScaleRatio = 1.15;
 /// Float8 is as exact for small values as for large ones, so room for larger ones than the samples had costs nothing.
 constexpr double kFloat8Headroom = 2;
 
+bool has_headroom(const Histogram& histogram, const QuantizeOptions& options) {
+  return options.method == RangeMethod::kAuto && histogram.expected_reach() > 0;
+}
+
 RangeRule first_rule(const Histogram& histogram, DType scale_type, const QuantizeOptions& options) {
   const bool is_unsigned = options.activations == Activations::kZeroPoint ||
                            (options.activations == Activations::kAuto && histogram.least() == 0);
   const DType dtype = options.precision == Precision::kFp8 ? DType::kF8E4M3 : is_unsigned ? DType::kU8 : DType::kI8;
-  const RangeMethod automatic = dtype == DType::kF8E4M3 ? RangeMethod::kMinMax : RangeMethod::kMse;
+  const RangeMethod automatic =
+      dtype == DType::kF8E4M3 || has_headroom(histogram, options) ? RangeMethod::kMinMax : RangeMethod::kMse;
   return {options.method == RangeMethod::kAuto ? automatic : options.method, options.percentile, dtype, scale_type};
+}
+
+Grid first_grid(const Histogram& histogram, const RangeRule& rule, const QuantizeOptions& options) {
+  const double largest = histogram.largest_magnitude();
+  if (rule.dtype == DType::kF8E4M3 && options.method == RangeMethod::kAuto) {
+    // With a power of two for a scale, what were zeros before centring lie on the grid.
+    const double highest = Grid{rule.dtype}.highest();
+    const double scale = std::exp2(std::ceil(std::log2(kFloat8Headroom * largest / highest)));
+    return grid_for(0, scale * highest, rule.dtype, rule.scale_type);
+  }
+  if (!has_headroom(histogram, options)) return choose_grid(histogram, rule);
+  const double headroom = std::max(histogram.expected_reach() / largest, 1.0);
+  return grid_for(headroom * histogram.least(), headroom * histogram.greatest(), rule.dtype, rule.scale_type);
 }
 
 Candidate shared(const Group& group, const Grid& grid, RangeMethod method, double handicap = 1) {
@@ -44,7 +64,8 @@ std::optional<Candidate> unshared(Candidate candidate, const Group& group, const
     const auto reads_it = [&](int layer) { return std::ranges::count(family, placement.layers[layer].input) > 0; };
     const Histogram histogram = histogram_of(family, placement, histograms);
     if (histogram.largest_magnitude() == 0 || std::ranges::none_of(group.layers, reads_it)) continue;
-    const Grid grid = choose_grid(histogram, first_rule(histogram, placement.sites[family.front()].dtype, options));
+    const Grid grid =
+        first_grid(histogram, first_rule(histogram, placement.sites[family.front()].dtype, options), options);
     if (grid.scale * kLeastGain > candidate.grids.at(family.front()).scale) continue;
     for (const int site : family) candidate.grids[site] = grid;
     differs = true;
@@ -66,10 +87,7 @@ Candidate first_candidate(const Group& group, const Placement& placement, const 
                           const QuantizeOptions& options) {
   const Histogram histogram = histogram_of(group.sites, placement, histograms);
   const RangeRule rule = first_rule(histogram, placement.sites[group.sites.front()].dtype, options);
-  if (rule.dtype != DType::kF8E4M3 || options.method != RangeMethod::kAuto)
-    return shared(group, choose_grid(histogram, rule), rule.method);
-  return shared(group, grid_for(0, kFloat8Headroom * histogram.largest_magnitude(), rule.dtype, rule.scale_type),
-                rule.method);
+  return shared(group, first_grid(histogram, rule, options), rule.method);
 }
 
 std::vector<Candidate> all_candidates(const Group& group, const Placement& placement, const Histograms& histograms,
@@ -79,18 +97,21 @@ std::vector<Candidate> all_candidates(const Group& group, const Placement& place
   const Histogram histogram = histogram_of(group.sites, placement, histograms);
   const RangeRule first = first_rule(histogram, placement.sites[group.sites.front()].dtype, options);
   std::vector<RangeMethod> methods = {first.method};
-  if (options.method == RangeMethod::kAuto)
-    methods = {RangeMethod::kMse, RangeMethod::kMinMax, RangeMethod::kPercentile, RangeMethod::kEntropy};
+  for (const RangeMethod other :
+       {RangeMethod::kMse, RangeMethod::kMinMax, RangeMethod::kPercentile, RangeMethod::kEntropy})
+    if (options.method == RangeMethod::kAuto && other != first.method) methods.push_back(other);
   std::vector<DType> types = {first.dtype};
   if (options.activations == Activations::kAuto && first.dtype == DType::kI8) types.push_back(DType::kU8);
 
+  const double other_range = has_headroom(histogram, options) ? kSmoothedRangeHandicap : kOtherRangeHandicap;
   for (const DType dtype : types) {
     for (const RangeMethod method : methods) {
-      const Grid grid = choose_grid(histogram, {method, first.percentile, dtype, first.scale_type});
+      const RangeRule rule = {method, first.percentile, dtype, first.scale_type};
+      const Grid grid = method == first.method ? first_grid(histogram, rule, options) : choose_grid(histogram, rule);
       const auto is_tried = [&](const Candidate& other) { return is_alike(other.grids.begin()->second, grid); };
       if (std::ranges::any_of(candidates, is_tried)) continue;
       const double handicap =
-          (method == first.method ? 1 : kOtherRangeHandicap) * (dtype == first.dtype ? 1 : kZeroPointHandicap);
+          (method == first.method ? 1 : other_range) * (dtype == first.dtype ? 1 : kZeroPointHandicap);
       candidates.push_back(shared(group, grid, method, handicap));
     }
   }

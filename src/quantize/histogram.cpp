@@ -49,6 +49,7 @@ void Histogram::add(const Histogram& other) {
   for (size_t i = 0; i < counts_.size(); ++i) counts_[i] += other.counts_[i];
   least_ = std::min(least_, other.least_);
   greatest_ = std::max(greatest_, other.greatest_);
+  expect_reach(other.expected_reach_);
 }
 
 std::vector<Histogram::Bin> Histogram::bins() const {

@@ -30,6 +30,9 @@ class Histogram {
   double least() const { return least_; }
   double greatest() const { return greatest_; }
   double largest_magnitude() const { return std::max(-least_, greatest_); }
+  /// The magnitude that values are expected to reach on other data, if smoothing has said; else 0.
+  double expected_reach() const { return expected_reach_; }
+  void expect_reach(double magnitude) { expected_reach_ = std::max(expected_reach_, magnitude); }
   /// Those that are not empty, ascending.
   std::vector<Bin> bins() const;
 
@@ -37,6 +40,7 @@ class Histogram {
   std::vector<int64_t> counts_ = std::vector<int64_t>(kBins);
   double least_ = 0;
   double greatest_ = 0;
+  double expected_reach_ = 0;
 };
 
 using Histograms = std::map<std::string, Histogram>;

@@ -21,10 +21,14 @@ ImportOptions for_one_image(ImportOptions options, const SourceModel& model) {
   return options;
 }
 
+bool classifies(const Signature& signature, const SampleOptions& options) {
+  return !DetectorChoices{options.images, options.head}.says_detector() && is_classifier(signature);
+}
+
 /// As `classify` or `detect` would choose it, and for any other network from the same flags and metadata.
 Preprocessing preprocessing_for(Graphs& graphs, const ImageInput& input, const SampleOptions& options) {
   const DetectorChoices detector = {options.images, options.head};
-  if (!detector.says_detector() && is_classifier(signature_of(graphs.programs.front().graph)))
+  if (classifies(signature_of(graphs.programs.front().graph), options))
     return add_classifier_stage(graphs, options.images, options.notice).preprocessing;
   if (add_stages_if_detector(graphs, detector, nullptr))
     return load_preprocessing(graphs.settings.at(std::string(kPreprocessingTopic)));
@@ -60,6 +64,7 @@ Samples image_samples(const std::vector<std::string>& paths, const SourceModel& 
          "the samples are images, but the model takes {}. Give its inputs as .npz files, with an array for each.",
          join(signature.inputs, ", ", [](const Port& port) { return quote(port.name) + " " + describe(port); }));
   }
+  samples.are_classified = classifies(signature, options);
   const Preprocessing preprocessing = preprocessing_for(graphs, *input, options);
   if (const std::string defaults = describe_defaults(preprocessing); !defaults.empty() && options.notice)
     options.notice(defaults);

@@ -24,6 +24,8 @@ enum class Activations : uint8_t {
 };
 constexpr std::array<std::string_view, 3> kActivationsNames = {"symmetric", "zero-point", "auto"};
 
+constexpr double kUsualMaxError = 0.1;
+
 struct QuantizeOptions {
   Precision precision = Precision::kInt8;  ///< Or kFp8.
   RangeMethod method = RangeMethod::kAuto;
@@ -34,7 +36,8 @@ struct QuantizeOptions {
   bool smoothing = true;
   /// Without it no layer's error is measured, and none stays in float for that.
   bool analysis = true;
-  double max_error = 0.1;
+  /// By default kUsualMaxError, and for an image classifier what its margins allow.
+  std::optional<double> max_error;
   /// By default, as many as take a CPU some seconds a core.
   std::optional<int> analysis_samples;
   /// Layers that these give a float type stay in float.

@@ -28,18 +28,6 @@ class Sets {
   std::vector<int> parent_;
 };
 
-/// Whether each element of the node's outputs is an element of its first input, or for Concat of any.
-bool keeps_values(const edit::Node& node) {
-  if (node.is("MaxPool")) return node.output(1).empty();
-  if (node.is("Resize")) {
-    return node.get<std::string>("mode", "nearest") == "nearest" &&
-           node.get<std::string>("coordinate_transformation_mode", "") != "tf_crop_and_resize";
-  }
-  constexpr std::array kMovers = {"Concat",       "DepthToSpace", "Flatten", "Identity",  "Reshape",  "Slice",
-                                  "SpaceToDepth", "Split",        "Squeeze", "Transpose", "Unsqueeze"};
-  return std::ranges::any_of(kMovers, [&](const char* type) { return node.is(type); });
-}
-
 std::string why_not_worth_it(const edit::Node& node, const Tensor& weights) {
   if (computed_type(weights.dtype()) != DType::kF32 || size_of(weights.dtype()) == 1)
     return format("its weights are {}", name_of(weights.dtype()));
@@ -179,6 +167,17 @@ class Placer {
 
 bool is_product(const edit::Node& node) { return node.is("Conv") || node.is("Gemm") || node.is("MatMul"); }
 bool only_measures(const edit::Node& node) { return node.is("Shape") || node.is("Size"); }
+
+bool keeps_values(const edit::Node& node) {
+  if (node.is("MaxPool")) return node.output(1).empty();
+  if (node.is("Resize")) {
+    return node.get<std::string>("mode", "nearest") == "nearest" &&
+           node.get<std::string>("coordinate_transformation_mode", "") != "tf_crop_and_resize";
+  }
+  constexpr std::array kMovers = {"Concat",       "DepthToSpace", "Flatten", "Identity",  "Reshape",  "Slice",
+                                  "SpaceToDepth", "Split",        "Squeeze", "Transpose", "Unsqueeze"};
+  return std::ranges::any_of(kMovers, [&](const char* type) { return node.is(type); });
+}
 
 Placement place(const edit::Model& model, const std::map<std::string, std::string>& kept) {
   return Placer(model.graph).place(kept);

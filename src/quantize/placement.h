@@ -51,6 +51,8 @@ Placement place(const edit::Model& model, const std::map<std::string, std::strin
 bool is_product(const edit::Node& node);
 /// Whether the node reads nothing of its input but the shape.
 bool only_measures(const edit::Node& node);
+/// Whether each element of the node's outputs is an element of its first input, or for Concat of any.
+bool keeps_values(const edit::Node& node);
 
 /// How a model is to be quantised.
 struct Choice {

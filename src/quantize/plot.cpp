@@ -76,7 +76,7 @@ std::string plot_sensitivity(const QuantizedModel& result, const QuantizeOptions
     longest = std::max(longest, printable(shortened(layer.name)).size());
   const int left = kMargin + kCharacterWidth * static_cast<int>(longest) + 8;
   const int bottom = kTop + kRowHeight * static_cast<int>(result.layers.size());
-  const Axis axis = axis_for(result.layers, options.max_error, left);
+  const Axis axis = axis_for(result.layers, result.max_error, left);
 
   std::string svg = format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "
@@ -87,7 +87,7 @@ std::string plot_sensitivity(const QuantizedModel& result, const QuantizeOptions
                  R"(font-size="14" font-weight="bold")");
   svg += text_at(kMargin, 42,
                  format("Together, {} of the {} layers give {:.2g}. The dashed line is the budget, {:g}.",
-                        result.quantized_layers(), result.layers.size(), result.error.value_or(0), options.max_error));
+                        result.quantized_layers(), result.layers.size(), result.error.value_or(0), result.max_error));
   int key = kMargin;
   for (const auto& [color, meaning] :
        {std::pair(kQuantizedColor, "quantised"), std::pair(kFloatColor, "left in float")}) {
@@ -104,7 +104,7 @@ std::string plot_sensitivity(const QuantizedModel& result, const QuantizeOptions
     svg += line_at(error, R"(stroke="#ddd")") +
            text_at(axis.at(error), kTop - 8, format("{:g}", error), R"(text-anchor="middle")");
   }
-  svg += line_at(options.max_error, R"(stroke="#222" stroke-dasharray="4 3")");
+  svg += line_at(result.max_error, R"(stroke="#222" stroke-dasharray="4 3")");
   int top = kTop;
   for (const QuantizedLayer& layer : result.layers) svg += row_of(layer, axis, std::exchange(top, top + kRowHeight));
   return svg + "</svg>\n";

@@ -6,6 +6,7 @@
 #include "edit/files.h"
 #include "edit/links.h"
 #include "quantize/analysis.h"
+#include "quantize/centring.h"
 #include "quantize/prepare.h"
 #include "quantize/result.h"
 #include "quantize/smoothing.h"
@@ -15,8 +16,8 @@ namespace {
 
 using namespace quantization;
 
-/// The ranges are measured afterwards, on all samples, so smoothing needs only the channels' rough sizes.
-constexpr size_t kMostSmoothingSamples = 64;
+/// Smoothing allows for what the samples do not show, and more than these would hardly narrow that.
+constexpr size_t kMostSmoothingSamples = 128;
 
 /// Leaves in float the layers whose harm could not be measured, and imports the model for what is left.
 Network import_measurable(Prepared& prepared, Placement& placement, const ImportOptions& import) {
@@ -74,28 +75,38 @@ QuantizedModel quantize_model(const SourceModel& source, const Samples& samples,
   }
 
   int smoothed = 0;
-  if (options.smoothing && options.precision == Precision::kInt8) {
-    smoothed = smooth(prepared.model, placement, weight_rule(options), spread_of(split.fitted, kMostSmoothingSamples),
-                      samples.import, environment);
+  Reaches reaches;
+  if (options.smoothing) {
+    const std::vector<Sample> some = spread_of(split.fitted, kMostSmoothingSamples);
+    if (options.precision == Precision::kInt8) {
+      reaches = smooth(prepared.model, placement, weight_rule(options), some, samples.import, environment);
+      smoothed = static_cast<int>(reaches.size());
+    } else {
+      smoothed = centre(prepared.model, placement, some, samples.import, environment);
+    }
     placement = place(prepared.model, prepared.kept);
   }
   const Network network = import_measurable(prepared, placement, samples.import);
-  const Histograms histograms = measure_sites(network, placement, split.fitted, environment);
-  const Analysis analysis = analyze(network, placement, histograms, split, options, environment);
+  Histograms histograms = measure_sites(network, placement, split.fitted, environment);
+  for (auto& [tensor, histogram] : histograms)
+    if (reaches.contains(tensor)) histogram.expect_reach(reaches.at(tensor));
+  const Analysis analysis =
+      analyze(network, placement, histograms, split, samples.are_classified, options, environment);
   if (std::ranges::count(analysis.choice.quantized, true) == 0) {
     fail(ErrorCode::kInvalidArgument,
          "no layer can be quantised within an error of {:g}: the most harmless one gives {:.2g}. Raise --max-error, or "
          "build the model with --precision fp16.",
-         options.max_error, analysis.error);
+         analysis.max_error, analysis.error);
   }
 
   QuantizedModel result = finish(prepared.model, placement, analysis.choice, options, "samples",
-                                 format("the outputs' error would pass {:g}", options.max_error));
+                                 format("the outputs' error would pass {:g}", analysis.max_error));
   for (size_t index = 0; index < placement.layers.size(); ++index) {
     result.layers[index].error = analysis.errors[index];
     if (result.layers[index].grid) result.layers[index].method = analysis.methods[placement.layers[index].input];
   }
   result.error = analysis.error;
+  result.max_error = analysis.max_error;
   result.calibration_samples = split.fitted.size();
   result.analysis_samples = analysis.samples;
   result.held_out_samples = held_out;

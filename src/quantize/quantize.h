@@ -23,7 +23,8 @@ struct QuantizedModel {
   edit::Model model;
   std::vector<QuantizedLayer> layers;  ///< In the model's order.
   // The rest is for a model that was calibrated on samples.
-  std::optional<double> error;  ///< On the samples held out.
+  std::optional<double> error;        ///< On the samples held out.
+  double max_error = kUsualMaxError;  ///< The budget that it was held to.
   size_t calibration_samples = 0;
   size_t analysis_samples = 0;
   size_t held_out_samples = 0;

@@ -14,8 +14,9 @@ struct Sample {
 };
 
 struct Samples {
-  std::vector<Sample> items;  ///< Never empty.
-  ImportOptions import;       ///< With these, the model takes every sample.
+  std::vector<Sample> items;    ///< Never empty.
+  ImportOptions import;         ///< With these, the model takes every sample.
+  bool are_classified = false;  ///< They are images, and the model gives a score for each class.
 };
 
 struct SampleOptions {

@@ -115,6 +115,27 @@ std::vector<double> Simulator::errors(const std::vector<Choice>& choices, std::s
   return errors;
 }
 
+std::vector<double> Simulator::leads(std::span<const Sample> samples) const {
+  if (network_.measured.size() != 1) return {};
+  const TensorMap settings = settings_for(network_, placement_, all_float(std::vector<Grid>(placement_.sites.size())));
+  Moments spread;
+  std::vector<double> leads;
+  for_each_sample(samples, "Measuring the scores", environment_, [&](const Sample& sample) {
+    const Tensor result = start(sample, settings)(settings, network_.measured).front();
+    const int64_t classes = result.rank() > 1 ? result.count() / std::max<int64_t>(result.shape()[0], 1) : 0;
+    std::vector<double> scores = to_doubles(result);
+    if (classes < 2 || !std::ranges::all_of(scores, [](double score) { return std::isfinite(score); })) return;
+    for (const double score : scores) spread.add(score);
+    for (auto row = scores.begin(); row != scores.end(); row += classes) {
+      std::partial_sort(row, row + 2, row + classes, std::greater());
+      leads.push_back(row[0] - row[1]);
+    }
+  });
+  if (!(spread.scatter() > 0)) return {};
+  for (double& lead : leads) lead /= std::sqrt(spread.scatter() / spread.count);
+  return leads;
+}
+
 std::vector<std::vector<float>> Simulator::corrections(const std::vector<Grid>& grids,
                                                        std::span<const Sample> samples) const {
   const TensorMap settings = settings_for(network_, placement_, all_float(grids));

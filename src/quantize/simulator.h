@@ -20,6 +20,10 @@ class Simulator {
   /// By layer: what undoes the shift in its channels' means that comes of rounding its operands to these grids.
   std::vector<std::vector<float>> corrections(const std::vector<Grid>& grids, std::span<const Sample> samples) const;
 
+  /// For each row of the float network's scores, by how many of the scores' standard deviations the best leads the
+  /// next. Empty unless the one measured value is a matrix of finite scores.
+  std::vector<double> leads(std::span<const Sample> samples) const;
+
   /// With no layer quantised.
   Choice all_float(const std::vector<Grid>& grids) const;
 

@@ -1,209 +1,130 @@
 #include "quantize/smoothing.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "edit/links.h"
+#include "base/parallel.h"
 #include "quantize/divisors.h"
-#include "quantize/network.h"
+#include "quantize/streams.h"
 
 namespace tenon::quantization {
 namespace {
 
-/// With fewer positions in a sample, a channel's largest value is too uncertain to build on.
-constexpr int64_t kLeastPositions = 8;
+using Sizes = std::map<std::string, ChannelSizes>;
+
 /// By how much the squared error must fall. A Mul costs a little time, and folding none.
 constexpr double kGainToFold = 1.2, kGainToMultiply = 1.5;
+/// Convolutions are short enough for a Mul to tell, so they get none for an error of less than this.
+constexpr double kLeastErrorToMultiply = 0.03;
 
-/// An input of a node that names a constant with an element or a slice for each channel.
-struct Factor {
-  int node = 0;
-  int input = 0;
-  int axis = 0;
-};
+int channel_axis(const Stream& stream, const Value& value) { return stream.is_convolved ? 1 : value.rank() - 1; }
 
-/// A tensor, with the layers that read it.
-struct Target {
-  std::vector<const Layer*> layers;
-  bool is_convolved = false;
-  /// Dividing these divides the tensor, and nothing but the layers would notice. May be empty.
-  std::vector<Factor> factors;
-  ChannelSizes sizes;
-};
+std::vector<std::string> tensors_of(const Stream& stream) {
+  std::vector<std::string> names = stream.rounded;
+  for (const Crossing& entry : stream.entries) names.push_back(entry.tensor);
+  return names;
+}
 
-class Smoother {
- public:
-  Smoother(edit::Body& graph, const WeightRule& rule) : graph_(graph), rule_(rule), links_(graph), names_(graph) {}
+/// Whether all its parts have the same channels, and enough values in each to go by.
+bool is_uniform(const Stream& stream, const edit::Body& graph, const Network& network) {
+  const Value& first = network.graph[network.tensors.at(stream.rounded.front())];
+  const int axis = channel_axis(stream, first);
+  const auto is_alike = [&](const std::string& name) {
+    const Value& value = network.graph[network.tensors.at(name)];
+    return value.rank() == first.rank() && value.shape[axis] == first.shape[axis] && has_enough_positions(value, axis);
+  };
+  const auto fits = [&](const Factor& factor) {
+    const Tensor& constant = *graph.constant(graph.nodes[factor.node].input(factor.input));
+    const bool is_filter = stream.is_convolved && factor.input == 1;
+    return constant.shape()[factor.axis] == first.shape[axis].max() && (!is_filter || constant.rank() == first.rank());
+  };
+  return std::ranges::all_of(tensors_of(stream), is_alike) && std::ranges::all_of(stream.divided, fits) &&
+         std::ranges::all_of(stream.multiplied, fits);
+}
 
-  std::map<std::string, Target> find_targets(const Placement& placement) const {
-    std::map<std::string, Target> convolved, targets;
+/// Empty unless they are worth it.
+Channels divisors_for(const Stream& stream, const edit::Body& graph, const Placement& placement, const Sizes& sizes,
+                      bool per_channel) {
+  std::vector<RoundedTensor> tensors;
+  for (const std::string& name : stream.rounded) {
+    if (!sizes.contains(name)) return {};
+    RoundedTensor& tensor = tensors.emplace_back(RoundedTensor{sizes.at(name)});
     for (const Layer& layer : placement.layers) {
-      const edit::Node& node = graph_.nodes[layer.node];
-      if (layer.is_float() || node.integer("group", 1) != 1) continue;
-      (node.is("Conv") ? convolved : targets)[layer.input_tensor].layers.push_back(&layer);
+      if (layer.is_float() || layer.input_tensor != name) continue;
+      if (std::ranges::count(stream.multiplied, layer.node, &Factor::node) > 0)
+        tensor.layers.push_back({*graph.constant(graph.nodes[layer.node].input(1)), 1 - layer.weight_axis});
     }
-    for (auto& [tensor, target] : targets)
-      if (are_only_readers(target, tensor)) target.factors = norm_before(tensor, channels_of(target));
-    // With one scale for all its weights, the convolution before would lose what this one gains.
-    if (!rule_.per_channel) return targets;
-    for (auto& [tensor, target] : convolved) {
-      target.is_convolved = true;
-      if (are_only_readers(target, tensor)) target.factors = convolution_before(tensor);
-      if (!target.factors.empty()) targets.emplace(tensor, target);
-    }
-    return targets;
   }
-
-  bool smooth(const std::string& tensor, const Target& target) {
-    std::vector<LayerWeights> weights;
-    weights.reserve(target.layers.size());
-    for (const Layer* layer : target.layers) weights.push_back(weights_of(*layer));
-    const Channels divisors =
-        best_divisors(target.sizes, weights, rule_.per_channel, target.factors.empty() ? kGainToMultiply : kGainToFold);
-    if (divisors.empty()) return false;
-    Channels inverses = divisors;
-    for (double& value : inverses) value = 1 / value;
-    for (const Factor& factor : target.factors) scale(factor, inverses);
-    const std::string input =
-        target.factors.empty() ? add_product(tensor, weights[0].values.dtype(), inverses) : tensor;
-    for (const Layer* layer : target.layers) {
-      graph_.nodes[layer->node].inputs[0] = input;
-      scale({layer->node, 1, 1 - layer->weight_axis}, divisors);
-    }
-    return true;
-  }
-
- private:
-  LayerWeights weights_of(const Layer& layer) const {
-    return {*graph_.constant(graph_.nodes[layer.node].input(1)), 1 - layer.weight_axis};
-  }
-
-  int64_t channels_of(const Target& target) const {
-    const LayerWeights weights = weights_of(*target.layers.front());
-    return weights.values.shape()[weights.input_axis];
-  }
-
-  bool are_only_readers(const Target& target, const std::string& tensor) const {
-    const auto reads_values = [&](int reader) { return !only_measures(graph_.nodes[reader]); };
-    return !links_.is_output(tensor) &&
-           std::ranges::count_if(links_.consumers(tensor), reads_values) == std::ssize(target.layers);
-  }
-
-  std::optional<int> private_producer(const std::string& tensor) const {
-    return links_.sole_consumer(tensor) ? links_.producer(tensor) : std::nullopt;
-  }
-
-  /// Its weights and bias, if only operators that a positive factor passes through lie between.
-  std::vector<Factor> convolution_before(const std::string& tensor) const {
-    for (std::optional<int> at = links_.producer(tensor); at; at = private_producer(graph_.nodes[*at].input(0))) {
-      const edit::Node& node = graph_.nodes[*at];
-      if (node.is("Relu") || node.is("LeakyRelu") || node.is("MaxPool") || node.is("AveragePool")) continue;
-      if (!node.is("Conv") || !graph_.constant(node.input(1))) break;
-      if (node.input(2).empty()) return {{*at, 1}};
-      if (graph_.constant(node.input(2))) return {{*at, 1}, {*at, 2}};
-      break;
-    }
+  const Divisors divisors = best_divisors(tensors, per_channel);
+  if (divisors.error_after * (stream.entries.empty() ? kGainToFold : kGainToMultiply) > divisors.error_before)
     return {};
-  }
+  const bool is_slight = divisors.error_before < kLeastErrorToMultiply * kLeastErrorToMultiply;
+  return stream.is_convolved && !stream.entries.empty() && is_slight ? Channels() : divisors.values;
+}
 
-  /// Its scale and shift, whether it is one node or ends in a Mul and an Add.
-  std::vector<Factor> norm_before(const std::string& tensor, int64_t channels) const {
-    std::vector<Factor> factors;
-    const auto add = [&](int node, int input) {
-      const Tensor* constant = graph_.constant(graph_.nodes[node].input(input));
-      if (!constant || constant->rank() == 0 || constant->count() != channels || constant->shape().back() != channels)
-        return false;
-      factors.push_back({node, input, constant->rank() - 1});
-      return true;
-    };
-    for (std::optional<int> at = links_.producer(tensor); at;) {
-      const edit::Node& node = graph_.nodes[*at];
-      if (node.is("LayerNormalization") || node.is("RMSNormalization")) {
-        if (add(*at, 1) && (node.input(2).empty() || add(*at, 2))) return factors;
-        break;
-      }
-      if (!(node.is("Mul") || node.is("Add")) || !(add(*at, 0) || add(*at, 1))) break;
-      if (node.is("Mul")) return factors;
-      at = private_producer(node.input(1 - factors.back().input));
-    }
-    return {};
-  }
-
-  void scale(const Factor& factor, const Channels& by) {
-    std::string& name = graph_.nodes[factor.node].inputs[factor.input];
-    name =
-        edit::add_constant(graph_, names_, name + "_smoothed", {scale_along(*graph_.constant(name), factor.axis, by)});
-  }
-
-  std::string add_product(const std::string& tensor, DType dtype, const Channels& by) {
-    const std::string output = names_.fresh(tensor + "_smoothed");
-    const std::string factors =
-        edit::add_constant(graph_, names_, output + "_factors", {tensor_from_doubles(dtype, {std::ssize(by)}, by)});
-    graph_.nodes.push_back(
-        {.type = "Mul", .inputs = {tensor, factors}, .outputs = {output}, .name = names_.fresh(output + "/Mul")});
-    return output;
-  }
-
-  edit::Body& graph_;
-  const WeightRule& rule_;
-  edit::Links links_;
-  edit::Names names_;
-};
-
-int channel_axis(const Target& target, const Value& value) { return target.is_convolved ? 1 : value.rank() - 1; }
-
-void measure(std::map<std::string, Target>& targets, const Network& network, std::span<const Sample> samples,
-             const BuildEnvironment& environment) {
-  const auto add_outputs = [&](Builder& builder) {
-    for (const auto& [name, target] : targets) {
-      const ValueId x = builder.cast(network.tensors.at(name), DType::kF32);
-      const int axis = channel_axis(target, builder.graph()[x]);
-      const ValueId squares = builder.elementwise({x}, [](auto e) { return e[0] * e[0]; });
-      builder.output("peak " + name, reduce_to_axis(builder, squares, Reduction::kMax, axis));
-      builder.output("energy " + name, reduce_to_axis(builder, squares, Reduction::kMean, axis));
-    }
+/// `like` is one of the stream's tensors.
+void divide(edit::Body& graph, edit::Names& names, const Stream& stream, const Channels& divisors, const Value& like,
+            const Sizes& sizes, Reaches& reaches) {
+  Channels inverses = divisors;
+  for (double& value : inverses) value = 1 / value;
+  const auto scale = [&](const Factor& factor, const Channels& by) {
+    std::string& name = graph.nodes[factor.node].inputs[factor.input];
+    name = edit::add_constant(graph, names, name + "_smoothed", {scale_along(*graph.constant(name), factor.axis, by)});
   };
-  const auto receive = [&](const Sample&, const TensorMap& outputs) {
-    for (auto& [name, target] : targets) {
-      const Channels peaks = to_doubles(outputs.at("peak " + name)), energy = to_doubles(outputs.at("energy " + name));
-      ChannelSizes& sizes = target.sizes;
-      sizes.largest.resize(peaks.size());
-      sizes.energy.resize(peaks.size());
-      for (size_t channel = 0; channel < peaks.size(); ++channel) {
-        sizes.largest[channel] = std::max(sizes.largest[channel], std::sqrt(peaks[channel]));
-        sizes.energy[channel] += energy[channel] / static_cast<double>(samples.size());
-      }
-    }
-  };
-  observe(network.graph, samples, environment, {"Measuring channels", add_outputs, receive});
+  for (const Factor& factor : stream.divided) scale(factor, inverses);
+  for (const Factor& factor : stream.multiplied) scale(factor, divisors);
+
+  const DType dtype = graph.constant(graph.nodes[stream.multiplied.front().node].input(1))->dtype();
+  const int trailing_axes = like.rank() - 1 - channel_axis(stream, like);
+  edit::Renaming renamed;
+  for (const Crossing& entry : stream.entries) {
+    const std::string& output = renamed[entry.tensor] = names.fresh(entry.tensor + "_smoothed");
+    read_through(graph, names, entry, "Mul", output, along_channels(dtype, trailing_axes, inverses));
+  }
+  for (const Crossing& exit : stream.exits) {
+    read_through(graph, names, exit, "Mul", names.fresh(exit.tensor + "_restored"),
+                 along_channels(dtype, trailing_axes, divisors));
+  }
+  for (const std::string& name : stream.rounded) {
+    Channels reach = expected_reach(sizes.at(name));
+    std::ranges::transform(reach, inverses, reach.begin(), std::multiplies());
+    reaches[renamed.contains(name) ? renamed.at(name) : name] = std::ranges::max(reach);
+  }
 }
 
 }  // namespace
 
-int smooth(edit::Model& model, const Placement& placement, const WeightRule& rule, std::span<const Sample> samples,
-           const ImportOptions& import, const BuildEnvironment& environment) {
-  Smoother smoother(model.graph, rule);
-  std::map<std::string, Target> targets = smoother.find_targets(placement);
-  if (targets.empty()) return 0;
-  std::vector<std::string> names;
-  names.reserve(targets.size());
-  for (const auto& [name, target] : targets) names.push_back(name);
-  const Network network = import_network(model, names, import);
-  std::erase_if(targets, [&](const auto& entry) {
-    const Value& value = network.graph[network.tensors.at(entry.first)];
-    return product(value.shape).max() < kLeastPositions * value.shape[channel_axis(entry.second, value)].max();
-  });
-  if (targets.empty()) return 0;
-  measure(targets, network, samples, environment);
+Reaches smooth(edit::Model& model, const Placement& placement, const WeightRule& rule, std::span<const Sample> samples,
+               const ImportOptions& import, const BuildEnvironment& environment) {
+  edit::Body& graph = model.graph;
+  std::vector<Stream> streams = find_streams(graph, placement);
+  // With one scale for all its weights, the convolution before would lose what the one after gains.
+  if (!rule.per_channel) std::erase_if(streams, [](const Stream& stream) { return stream.is_convolved; });
+  if (streams.empty()) return {};
+  std::set<std::string> tensors;
+  for (const Stream& stream : streams)
+    for (const std::string& name : tensors_of(stream)) tensors.insert(name);
+  const Network network = import_network(model, {tensors.begin(), tensors.end()}, import);
+  const auto value_of = [&](const std::string& name) -> const Value& {
+    return network.graph[network.tensors.at(name)];
+  };
+  std::erase_if(streams, [&](const Stream& stream) { return !is_uniform(stream, graph, network); });
 
-  int smoothed = 0;
-  // What is not finite is left for the histograms to report.
-  for (const auto& [name, target] : targets)
-    if (std::ranges::all_of(target.sizes.energy, [](double value) { return std::isfinite(value); }))
-      smoothed += smoother.smooth(name, target) ? 1 : 0;
-  edit::sort_nodes(model.graph);
-  edit::remove_dead_code(model.graph);
-  return smoothed;
+  std::map<std::string, int> axes;
+  for (const Stream& stream : streams)
+    for (const std::string& name : stream.rounded) axes[name] = channel_axis(stream, value_of(name));
+  const Sizes sizes = measure_channels(network, axes, samples, environment);
+  std::vector<Channels> divisors(streams.size());
+  parallel_for(std::ssize(streams),
+               [&](int64_t i) { divisors[i] = divisors_for(streams[i], graph, placement, sizes, rule.per_channel); });
+
+  Reaches reaches;
+  edit::Names names(graph);
+  for (size_t i = 0; i < streams.size(); ++i)
+    if (!divisors[i].empty())
+      divide(graph, names, streams[i], divisors[i], value_of(streams[i].rounded.front()), sizes, reaches);
+  edit::sort_nodes(graph);
+  edit::remove_dead_code(graph);
+  return reaches;
 }
 
 }  // namespace tenon::quantization

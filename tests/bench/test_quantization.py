@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 
@@ -25,8 +24,10 @@ def test_both_quantisers_are_measured_on_the_photographs_left_over(program, tmp_
     flags = [
         "--preprocess",
         tmp_path / "config.json",
-        "--precisions",
-        "int8,fp8",
+        "--methods",
+        "int8,fp8,2:4",
+        "--stages=accuracy,peer,steps",
+        "--peer-images=10",
         "--peers",
         "minmax,percentile,distribution",
     ]
@@ -44,8 +45,11 @@ def test_both_quantisers_are_measured_on_the_photographs_left_over(program, tmp_
     ]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
-    errors = dict(
-        re.findall(r"^(.*): the same top class on \d+ of 20 .* logit error (\S+)$", result.stdout, re.MULTILINE)
-    )
-    assert [title.split()[0] for title in errors] == ["Tenon"] * 2 + ["ONNX"] * 3
-    assert all(0 < float(error) < 0.05 for title, error in errors.items() if "int8" in title)
+    lines = [line for line in result.stdout.splitlines() if line.startswith("| model")]
+    assert "differ by at most 0 steps" in result.stdout
+    rows = {cells[2]: cells[3:] for line in lines if (cells := [cell.strip() for cell in line.split("|")])}
+    assert list(rows)[:3] == ["int8", "fp8", "2:4"] and len(rows) == 6
+    for title, (same, error, *_) in rows.items():
+        assert (" of 10 " if "ONNX" in title else " of 20 ") in same
+        assert "int8" not in title or 0 < float(error) < 0.05
+    assert "Tenon's int8 on these" in rows["ONNX Runtime int8, minmax"][-2]

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 from quantizable_models import (
     Net,
     Quantized,
@@ -82,7 +83,7 @@ def test_every_method_runs_in_onnxruntime_with_the_error_reported(quantize, samp
 
 
 def test_minmax_reaches_the_largest_value(quantize, samples):
-    report = quantize("--method", "minmax", "--no-analysis")
+    report = quantize("--method", "minmax", "--no-analysis", "--no-smoothing")
     model = onnx.load("model.onnx")
     model.graph.output.append(onnx.helper.make_empty_tensor_value_info("block"))
     onnx.save(model, "exposed.onnx")
@@ -116,11 +117,11 @@ def chain_with_a_fragile_layer(name="fragile"):
 
 def test_the_layer_that_hurts_stays_in_float(quantize):
     samples = chain_with_a_fragile_layer()
-    report = quantize()
+    report = quantize("--no-smoothing")
     assert [layer["quantized"] for layer in report["layers"].values()] == [True, False, True]
     assert report["layers"]["fragile"]["error"] > 10 * report["layers"]["y"]["error"]
     assert_error_is_real(report, samples)
-    assert quantize(*NO_BUDGET)["quantized_layers"] == 3
+    assert quantize("--no-smoothing", *NO_BUDGET)["quantized_layers"] == 3
 
 
 def test_tighter_budgets_are_met_with_fewer_layers(quantize, samples):
@@ -147,7 +148,7 @@ def test_a_layer_left_in_float_reads_floats(quantize, samples):
 def test_the_table_and_the_plot_show_every_layer(attempt):
     name = "</text><script>&\x1b[2J"
     chain_with_a_fragile_layer(name)
-    table = attempt("--plot", "plot.svg", check=True).stdout
+    table = attempt("--plot", "plot.svg", "--no-smoothing", check=True).stdout
     assert "\x1b" not in table and "float: the outputs' error would pass" in table and "2 of 3 layers in int8" in table
     root = ElementTree.fromstring(Path("plot.svg").read_text())
     bars = {bar[0].text: float(bar.get("width")) for bar in root if bar.tag.endswith("rect") and len(bar)}
@@ -194,6 +195,76 @@ def test_uneven_channels_between_convolutions_are_smoothed(quantize):
     assert report["smoothed_tensors"] == 1 and report["error"] < plain["error"] / 4
     assert_error_is_real(report, samples)
     assert "Mul" not in {node.op_type for node in Quantized("out.onnx").nodes.values()}
+
+
+def residual_network():
+    """Two residual blocks, the first with a projection."""
+    net = Net(["batch", 16, 8, 8])
+    x = net.add("Relu", "stream1", net.add("Add", "sum1", net.conv("shortcut", "x", 16, 16, 1), branch(net, "a", "x")))
+    net.add("Relu", "stream2", net.add("Add", "sum2", x, branch(net, "b", x)))
+    return net
+
+
+def branch(net, name, x):
+    return net.conv(f"{name}2", net.add("Relu", f"{name}.relu", net.conv(f"{name}1", x, 16, 16, 1)), 16, 16, 1)
+
+
+def test_a_residual_stream_is_smoothed_as_a_whole(quantize):
+    net = residual_network()
+    net.add("Flatten", "flat", net.add("GlobalAveragePool", "pooled", "stream2"))
+    net.add("Mul", "y", "flat", np.where(np.arange(16) == 0, 0.01, 1))
+    for writer in ("shortcut", "a2", "b2"):
+        net.constants[f"{writer}.1"][0] *= 100
+    net.constants["b1.1"][:, 0] /= 100
+    net.save("model.onnx")
+    samples = random_samples(40, 16, 8, 8)
+    save_samples(samples)
+    plain, report = (quantize(*flags, *NO_BUDGET) for flags in (["--no-smoothing"], []))
+    assert report["error"] < plain["error"] / 4
+    assert_error_is_real(report, samples)
+    # Only the head, which has no weights to take the factors, needs a new node.
+    products = [node.input[0] for node in Quantized("out.onnx").nodes.values() if node.op_type == "Mul"]
+    assert products == ["stream2", "flat"]
+
+
+def test_an_activation_that_no_factor_passes_gets_a_mul(quantize):
+    net = Net(["batch", 16, 8, 8])
+    net.conv("y", net.add("Softplus", "soft", net.conv("first", "x", 16, 16)), 16, 16)
+    net.constants["first.1"][0] *= 100
+    net.constants["y.1"][:, 0] /= 100
+    net.save("model.onnx", {"y": ("f4", 4)})
+    samples = random_samples(20, 16, 8, 8)
+    save_samples(samples)
+    plain, report = (quantize(*flags, *NO_BUDGET) for flags in (["--no-smoothing"], []))
+    assert report["error"] < plain["error"] / 4 and "soft_smoothed" in Quantized("out.onnx").grids
+    assert_error_is_real(report, samples)
+
+
+def test_fp8_channels_with_large_means_are_centred(quantize):
+    net = residual_network()
+    for name in ("shortcut", "a1", "b1"):
+        net.constants[f"{name}.2"] += 30
+    for name in ("a2", "b1", "b2"):
+        net.constants[f"{name}.2"] -= 30 * net.constants[f"{name}.1"].sum((1, 2, 3))
+    net.add("Sub", "y", "stream2", 30.0)
+    net.save("model.onnx", {"y": ("f4", 4)})
+    samples = random_samples(20, 16, 8, 8)
+    save_samples(samples)
+    plain, report = (quantize("--precision", "fp8", *flags, *NO_BUDGET) for flags in (["--no-smoothing"], []))
+    assert report["smoothed_tensors"] == 4 and report["error"] < plain["error"] / 4
+    assert_error_is_real(report, samples)
+
+
+@pytest.mark.parametrize(("lead", "budget"), [(0, 0.05), (100, 0.2)])
+def test_a_classifier_that_is_sure_gets_a_larger_budget(quantize, lead, budget):
+    net = convolutional()
+    net.constants["y.1"][:2], net.constants["y.2"][:2] = net.constants["y.1"][0], (10 + lead, 10)
+    net.save("model.onnx")
+    Path("samples").mkdir()
+    for index, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (15, 16, 16, 3), np.uint8)):
+        Image.fromarray(pixels).save(f"samples/{index}.png")
+    assert quantize()["max_error"] == budget
+    assert quantize("--max-error", "0.12")["max_error"] == 0.12
 
 
 def test_parts_of_very_different_sizes_do_not_share_a_scale(quantize):
