@@ -94,6 +94,7 @@ class BevFusionTest : public ::testing::Test {
     const BevNetwork network =
         assemble_bev_network(import_bev_models(BevSources::read(models()), small_bev_settings(), false), options);
     std::vector<std::string> names;
+    names.reserve(network.description.stages.size());
     for (const BevStage& stage : network.description.stages) names.push_back(stage.precision);
     return names;
   }
