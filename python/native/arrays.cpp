@@ -112,6 +112,7 @@ ArrayLibrary::ArrayLibrary(nb::handle type, nb::object library)
       export_(library_.attr("export")),
       stream_(library_.attr("stream")),
       empty_(library_.attr("empty")),
+      is_negated_(library_.attr("is_negated")),
       exchange_(exchange_of(type)) {}
 
 std::optional<ArrayLibrary> ArrayLibrary::of(nb::handle type) {
@@ -122,6 +123,7 @@ std::optional<ArrayLibrary> ArrayLibrary::of(nb::handle type) {
 
 std::optional<ArrayView> ArrayLibrary::view(nb::handle array) const {
   if (!array.type().is(type_)) return std::nullopt;
+  if (!is_negated_.is_none() && is_negated_(array).is(Py_True)) return std::nullopt;
   if (exchange_ == nullptr) return import_view(export_(array));
   dlpack::dltensor tensor;
   if (exchange_->borrow(array.ptr(), &tensor) == 0) return view_of(tensor);

@@ -44,7 +44,7 @@ class ArrayLibrary {
  private:
   ArrayLibrary(nb::handle type, nb::object library);
 
-  nb::object type_, library_, export_, stream_, empty_;
+  nb::object type_, library_, export_, stream_, empty_, is_negated_;
   const Exchange* exchange_ = nullptr;
 };
 

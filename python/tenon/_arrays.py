@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -35,6 +35,9 @@ def dtype_name(dtype: Any) -> str:
 
 class NumPy:
     """Host arrays, and the base of the other libraries. The native code calls the first five methods."""
+
+    is_negated: Callable[[Any], bool] | None = None
+    """Whether an array's values are the negatives of those in its memory, which DLPack does not tell."""
 
     def export(self, array: Any) -> Any:
         """Something that nanobind imports: a DLPack capsule or a buffer. None if the array has no such form."""
@@ -78,6 +81,7 @@ class NumPy:
 class Torch(NumPy):
     def __init__(self) -> None:
         self.torch: Any = sys.modules["torch"]
+        self.is_negated = self.torch.Tensor.is_neg
 
     def export(self, array: Any) -> Any:
         return self.torch.to_dlpack(array) if array.layout is self.torch.strided and not array.is_meta else None
@@ -184,8 +188,10 @@ def as_array(value: Any, what: str) -> Any:
         raise ArgumentError(f"{what} is not an array of numbers: {error}") from None
     name = dtype_name(array.dtype)
     if name not in _FLOAT_BITS and not name.startswith(("int", "uint", "bool")):
-        kind = type(value).__name__
-        raise ArgumentError(f"{what} must be an array of real numbers, not {kind if name == 'object' else name}")
+        is_wrapped = not hasattr(value, "dtype") and array.ndim == 0
+        raise ArgumentError(
+            f"{what} must be an array of real numbers, not {type(value).__name__ if is_wrapped else name}"
+        )
     return array
 
 

@@ -2,15 +2,23 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import dtype_name
+from ._errors import ArgumentError
 from ._options import PathLike, one_or_many
 
 Names = str | Sequence[str]
 Sizes = Sequence[int | str]
 """A name leaves a size open."""
+
+
+def _checked(shape: Sizes) -> Sizes:
+    if isinstance(shape, str) or not all(isinstance(size, str | Integral) for size in shape):
+        raise ArgumentError(f"a shape is a list of whole numbers, with a name for each open size, not {shape!r}")
+    return shape
 
 
 class TensorDeclaration(NamedTuple):
@@ -74,7 +82,7 @@ class OnnxModel:
         return self
 
     def set_input_shapes(self, shapes: Mapping[str, Sizes]) -> "OnnxModel":
-        self._native.set_input_shapes(dict(shapes))
+        self._native.set_input_shapes({name: _checked(shape) for name, shape in shapes.items()})
         return self
 
     def make_batch_dynamic(self, size_name: str = "batch") -> "OnnxModel":
@@ -107,7 +115,7 @@ class NetworkBuilder:
             self._native = _native.Builder.from_arrays(dict(weights or {}), opset)
 
     def input(self, name: str, dtype: Any, shape: Sizes) -> str:
-        return self._native.input(name, dtype_name(dtype), shape)
+        return self._native.input(name, dtype_name(dtype), _checked(shape))
 
     def output(self, name: str, x: str) -> None:
         self._native.output(name, x)
@@ -138,7 +146,7 @@ class NetworkBuilder:
 
     def custom_op(self, op: str, outputs: Sequence[tuple[Any, Sizes]], /, *inputs: str, **attributes: Any) -> list[str]:
         """An operator with a domain, such as "com.example.Gelu". `outputs` gives each one's element type and shape."""
-        declared = [("", dtype_name(dtype), shape) for dtype, shape in outputs]
+        declared = [("", dtype_name(dtype), _checked(shape)) for dtype, shape in outputs]
         return self._native.custom_op(op, inputs, attributes, declared)
 
     def conv(self, x: str, layer: str, *, stride: int = 1, padding: int = 0, dilation: int = 1) -> str:

@@ -101,3 +101,9 @@ def test_a_builder_copies_its_arrays():
     weights[:] = 0
     net.output("y", net.op("Relu", net.op("MatMul", net.input("x", "float32", [2, 4]), net.weight("w"))))
     assert_array_equal(tenon.load(net.finish(), device="cpu")(X), relu_product(X))
+
+
+@pytest.mark.parametrize("shape", [[None, 3], [1.5], "1x3"])
+def test_a_wrong_shape_is_named(shape):
+    with pytest.raises(tenon.ArgumentError, match="a name for each open size"):
+        tenon.NetworkBuilder().input("x", "float32", shape)

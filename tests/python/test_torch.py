@@ -19,6 +19,12 @@ def test_tensors_give_tensors(device):
             engine(given)
 
 
+def test_a_lazily_negated_tensor_keeps_its_sign(device):
+    negated = torch.tensor([1 + 2j], device=device).conj().imag
+    assert negated.is_neg()
+    assert tenon.load(one_operator("Neg", shape=[1]), device=device)(negated).tolist() == [2]
+
+
 class TwoHeads(torch.nn.Module):
     def __init__(self):
         super().__init__()
