@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "compiler/joining.h"
 #include "compiler/plugin_tasks.h"
 #include "compiler/program.h"
 #include "driver/device.h"
@@ -68,19 +69,21 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 
   // All programs' tasks are tuned together, which keeps every core busy.
   std::vector<ProgramSchedule> schedules;
-  std::vector<Task> tasks;
-  for (const NamedGraph& named : graphs) {
-    schedules.push_back(schedule_program(named.graph, target));
-    tasks.insert(tasks.end(), schedules.back().tasks.begin(), schedules.back().tasks.end());
-  }
+  std::vector<Schedule*> parts;
+  schedules.reserve(graphs.size());
+  for (const NamedGraph& named : graphs)
+    for (Schedule& part : schedules.emplace_back(schedule_program(named.graph, target)).parts) parts.push_back(&part);
   KernelStore kernels(jit, target.arch);
-  const std::vector<Launch> launches = choose_kernels(tasks, target, kernels, tune_options(environment, tuned));
+  const std::vector<Launch> launches = choose_and_join(parts, target, [&](std::span<const Task> tasks) {
+    return choose_kernels(tasks, target, kernels, tune_options(environment, tuned));
+  });
 
   Linker linker(target);
   std::vector<Program> programs;
   std::span<const Launch> rest = launches;
   for (size_t i = 0; i < graphs.size(); ++i) {
-    const size_t count = schedules[i].tasks.size();
+    size_t count = 0;
+    for (const Schedule& part : schedules[i].parts) count += part.tasks.size();
     programs.push_back(link_program(
         graphs[i].name, schedules[i], rest.first(count), [&](const Launch& launch) { return kernels[launch].image; },
         linker));

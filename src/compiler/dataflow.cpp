@@ -53,9 +53,8 @@ class Recorder {
       for (const Task& task : schedule_.parts[part].tasks) {
         std::vector<TensorInfo>& tensors = program_.steps[step].info.tensors;
         tensors.push_back(tensor_of(part, task.output));
-        for (const std::vector<View>* views : {&task.inputs, &task.sides})
-          for (const View& view : *views)
-            if (!view.constant) tensors.push_back(with_writers(tensor_of(part, view), footprint_of(view)));
+        for (const View* view : views_read_by(task))
+          if (!view->constant) tensors.push_back(with_writers(tensor_of(part, *view), footprint_of(*view)));
         writes_[tensors.front().buffer].emplace_back(step++, footprint_of(task.output));
       }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "kernels/epilogue.h"
 
 namespace tenon {
 namespace {
@@ -30,9 +31,8 @@ Strands find_strands(const Schedule& schedule) {
   std::vector<int> first_writer(schedule.buffers.size(), count), first_source(count, count);
   for (int i = 0; i < count; ++i) {
     const Task& task = schedule.tasks[i];
-    for (const std::vector<View>* views : {&task.inputs, &task.sides})
-      for (const View& view : *views)
-        if (!view.constant) first_source[i] = std::min(first_source[i], first_writer[view.buffer]);
+    for (const View* view : views_read_by(task))
+      if (!view->constant) first_source[i] = std::min(first_source[i], first_writer[view->buffer]);
     first_writer[task.output.buffer] = std::min(first_writer[task.output.buffer], i);
   }
   for (int second = kWindow; second < count; ++second) {
@@ -67,7 +67,7 @@ class TaskOrder {
     return dependencies;
   }
 
-  bool all_before(const std::vector<int>& earlier, int task) const {
+  bool all_before(std::span<const int> earlier, int task) const {
     if (!earlier.empty() && strands_.are_apart(earlier.front(), task)) return false;
     for (auto at = earlier.rbegin(); at != earlier.rend() && task - *at < kWindow; ++at)
       if (*at >= task || (before_[task] >> (task - *at) & 1) == 0) return false;
@@ -110,6 +110,27 @@ int64_t occupy(std::vector<Region>& regions, int buffer, int64_t bytes, HasLeft 
   return start;
 }
 
+/// The buffer of a side input, such as a residual, that the task can write over as it goes: it reads each element only
+/// to make the same one of its output, and is the last to read any.
+std::optional<int> buffer_to_overwrite(const Schedule& schedule, int index, const std::vector<BufferUse>& uses,
+                                       const TaskOrder& order) {
+  const Task& task = schedule.tasks[index];
+  const View& y = task.output;
+  const auto fetches = [](const TapeStep& step) { return step.expr->kind == Expr::Kind::kFetch; };
+  if ((!std::holds_alternative<Conv>(task.op) && !std::holds_alternative<MatMul>(task.op)) ||
+      uses[y.buffer].writers.size() > 1 || std::ranges::any_of(to_tape(task.epilogue), fetches))
+    return std::nullopt;
+  for (const View& side : task.sides) {
+    if (side.constant || size_of(side.dtype) != size_of(y.dtype) || !lie_alike(side, y)) continue;
+    const Buffer& buffer = schedule.buffers[side.buffer];
+    const std::span<const int> users = uses[side.buffer].users;
+    if (buffer.space == Address::Space::kArena && buffer.bytes == schedule.buffers[y.buffer].bytes &&
+        users.back() == index && order.all_before(users.first(users.size() - 1), index))
+      return side.buffer;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const Schedule& schedule) {
@@ -119,12 +140,11 @@ MemoryPlan plan_memory(const Schedule& schedule) {
   for (int i = 0; i < std::ssize(schedule.tasks); ++i) {
     const Task& task = schedule.tasks[i];
     std::vector<const std::vector<int>*> sources;
-    for (const std::vector<View>* views : {&task.inputs, &task.sides})
-      for (const View& view : *views) {
-        if (view.constant) continue;
-        sources.push_back(&uses[view.buffer].writers);
-        uses[view.buffer].users.push_back(i);
-      }
+    for (const View* view : views_read_by(task)) {
+      if (view->constant) continue;
+      sources.push_back(&uses[view->buffer].writers);
+      uses[view->buffer].users.push_back(i);
+    }
     plan.dependencies.push_back(order.add(sources));
     uses[task.output.buffer].writers.push_back(i);
     uses[task.output.buffer].users.push_back(i);
@@ -136,6 +156,11 @@ MemoryPlan plan_memory(const Schedule& schedule) {
     const int buffer = schedule.tasks[i].output.buffer;
     const std::vector<int>& writers = uses[buffer].writers;
     if (schedule.buffers[buffer].space != Address::Space::kArena || writers.front() != i) continue;
+    if (const std::optional<int> old = buffer_to_overwrite(schedule, i, uses, order); old && !getenv("X_NOINPLACE")) {
+      std::ranges::find(regions, *old, &Region::tenant)->tenant = buffer;
+      plan.buffers[buffer] = plan.buffers[*old];
+      continue;
+    }
     const int64_t bytes = round_up(schedule.buffers[buffer].bytes, kBufferAlignment);
     const int64_t start = occupy(regions, buffer, bytes, [&](int tenant) {
       return std::ranges::all_of(writers, [&](int writer) { return order.all_before(uses[tenant].users, writer); });

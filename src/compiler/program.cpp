@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/dataflow.h"
+#include "compiler/locality.h"
 #include "compiler/memory.h"
 #include "ir/host_steps.h"
 
@@ -53,8 +54,6 @@ ProgramSchedule schedule_program(const Graph& graph, const Target& target) {
     schedule.parts.push_back(make_schedule(graph, target));
   for (const Division::Part& part : schedule.division.parts)
     schedule.parts.push_back(make_schedule(part.graph, target));
-  for (const Schedule& part : schedule.parts)
-    schedule.tasks.insert(schedule.tasks.end(), part.tasks.begin(), part.tasks.end());
   return schedule;
 }
 
@@ -69,16 +68,20 @@ Program link_program(std::string name, const ProgramSchedule& schedule, std::spa
     join_parts(schedule.division, memories, program);
 
   const std::vector<std::vector<Tensor>> constants = pack_constants(launches, false);
+  std::vector<int64_t> constant_starts = {linker.constant_bytes()};
   for (MemoryPlan& memory : memories) {
     const int first = static_cast<int>(program.steps.size());
     for (std::vector<int>& dependencies : memory.dependencies) {
       const size_t i = program.steps.size();
       program.steps.push_back(linker.link(launches[i], image_of(launches[i]), constants[i], memory.buffers));
+      constant_starts.push_back(linker.constant_bytes());
       for (int& dependency : dependencies) dependency += first;
       program.steps.back().dependencies = std::move(dependencies);
     }
   }
   record_dataflow(schedule, memories, program);
+  if (!getenv("X_NOTURN")) alternate_directions(launches, program);
+  if (!getenv("X_NOLOOK")) look_ahead(launches, constant_starts, program);
   return program;
 }
 

@@ -14,7 +14,6 @@ struct ProgramSchedule {
   Signature signature;
   Division division;            ///< Empty if the graph has no host steps.
   std::vector<Schedule> parts;  ///< One for each part of the division, or else one for the whole graph.
-  std::vector<Task> tasks;      ///< Of all parts, in order.
 };
 
 ProgramSchedule schedule_program(const Graph& graph, const Target& target);

@@ -15,13 +15,6 @@
 namespace tenon {
 namespace {
 
-bool is_same_place(const View& a, const View& b) {
-  if (a.constant || b.constant || a.buffer != b.buffer || !(a.offset == b.offset)) return false;
-  for (int axis = 0; axis < a.rank(); ++axis)
-    if (!is_one(a.shape[axis]) && !(a.strides[axis] == b.strides[axis])) return false;
-  return true;
-}
-
 View sliced(View view, const Slice& slice, const Shape& shape) {
   for (int axis = 0; axis < view.rank(); ++axis) {
     view.offset = view.offset + slice.starts[axis] * view.strides[axis];

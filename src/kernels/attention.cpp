@@ -74,6 +74,7 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
   const int mask_lanes = lanes_within(task.inputs[1].shape[2], 2);
   KernelWriter writer("attention_mma", task);
   write_attention(writer, task, 2, mask_lanes);
+  writer.direction();
   writer.type("Operand", task.inputs[0].dtype);
   writer.constant("kMaskLanes", mask_lanes);
   writer.constant("kBands", tile.bands);

@@ -1,6 +1,7 @@
 #include "kernels/candidate.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/sites.h"
 #include "kernels/families.h"
@@ -9,7 +10,11 @@ namespace tenon {
 
 std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
   Candidates candidates;
-  if (std::holds_alternative<Map>(task.op)) {
+  if (task.producer) {
+    candidates.push_back(
+        {"generic", INFINITY, true, [&task, &target] { return generic_launch(without_producer(task), target); }});
+    add_pooled_stem(task, target, candidates);
+  } else if (std::holds_alternative<Map>(task.op)) {
     add_map(task, target, candidates);
     add_transpose(task, target, candidates);
   } else if (std::holds_alternative<Suppress>(task.op)) {
@@ -53,6 +58,11 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
   TENON_ASSERT(std::ranges::count(candidates, true, &Candidate::generic) == 1);
   std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
   return candidates;
+}
+
+Launch generic_launch(const Task& task, const Target& target) {
+  const std::vector<Candidate> candidates = candidates_for(task, target);
+  return std::ranges::find(candidates, true, &Candidate::generic)->generate();
 }
 
 std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> inputs, const Target& target) {

@@ -21,6 +21,15 @@ struct PackedConstant {
   std::function<Tensor()> pack;
 };
 
+/// In place of a launch's constant: the start of all the plan's.
+constexpr int kNoConstant = -1;
+
+/// The arguments, by number, that only help the L2 cache. compiler/locality.h sets them.
+struct CacheHints {
+  std::optional<int> backwards;  ///< Not zero if the kernel takes its tiles from the last to the first.
+  std::optional<int> lookahead;  ///< An address among the constants, then the number of bytes to fetch there.
+};
+
 /// A kernel's source and its launch.
 struct Launch {
   std::string source;
@@ -30,12 +39,15 @@ struct Launch {
   Step step;
   std::vector<PackedConstant> constants;
   std::string plugin;  ///< The operator, if the source is a user's.
+  CacheHints hints;
+  double expected_us = 0;  ///< Once it is chosen: as timed, or else as estimated.
 };
 
 struct Candidate {
   std::string variant;  ///< Tells it from the task's other candidates.
   double estimated_us = 0;
-  /// Always right, and its threads do not cooperate. Each task has exactly one.
+  /// Always right, and its threads do not cooperate. Each task has exactly one. A joined task's does the second
+  /// half alone, and its estimate is infinite.
   bool generic = false;
   /// Refers to the task and the target.
   std::function<Launch()> generate;
@@ -43,6 +55,7 @@ struct Candidate {
 
 /// Never empty; the lowest estimate first.
 std::vector<Candidate> candidates_for(const Task& task, const Target& target);
+Launch generic_launch(const Task& task, const Target& target);
 
 /// The form in which the fast kernels need one input of a primitive.
 struct OperandForm {

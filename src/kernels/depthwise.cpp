@@ -33,6 +33,7 @@ Launch generate_depthwise(const Task& task, const DepthwiseTile& tile) {
   writer.constant("kChannels", channels);
   writer.constant("kTileHeight", tile.height);
   writer.constant("kTileWidth", tile.width);
+  writer.direction();
   write_plane_window(writer, window, x.shape, shape);
   writer.size_method("y_stride", x.strides[2]);
   writer.size_method("x_stride", x.strides[3]);

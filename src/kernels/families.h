@@ -30,9 +30,12 @@ void add_sites(const Task& task, const Target& target, Candidates& candidates);
 void add_sparse_conv(const Task& task, const Target& target, Candidates& candidates);
 void add_sum_runs(const Task& task, const Target& target, Candidates& candidates);
 void add_stem_mma(const Task& task, const Target& target, Candidates& candidates);
+void add_pooled_stem(const Task& task, const Target& target, Candidates& candidates);
 
 /// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.
 bool is_stem(const Op& op, std::span<const View> inputs, const Target& target);
+/// Adds kChannels, the weights b() as [column, tap, 4], and load_pixel.
+void write_stem_operands(KernelWriter& writer, const Gemm& gemm, int tile_columns, int run);
 
 /// The forms that the flash kernel needs, or none if it cannot serve.
 std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs,

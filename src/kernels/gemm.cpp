@@ -182,13 +182,18 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
   writer.method("const float* bias(Index batch)", format("return {} + batch * {};", pointer, grouped ? pitch : 0));
 }
 
-Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns) const {
-  const Shape counts = {batches, ceil_div(rows, Dim(tile_rows)), ceil_div(columns, Dim(tile_columns))};
-  const auto along = [&](int axis) { return coordinate_code(writer, counts, {{"index", {0, 1, 2}}}, axis); };
+Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, bool paired) const {
+  const int together = paired ? 2 : 1;
+  const Shape counts = {batches, ceil_div(rows, Dim(together * tile_rows)), ceil_div(columns, Dim(tile_columns)),
+                        together};
+  const auto along = [&](int axis) { return coordinate_code(writer, counts, {{"index", {0, 1, 2, 3}}}, axis); };
   writer.constant("kTileRows", tile_rows);
   writer.size_method("tiles", product(counts));
-  writer.method("At tile(Index index)",
-                format("return {{{}, {} * kTileRows, {} * kTileColumns}};", along(0), along(1), along(2)));
+  writer.direction();
+  writer.method(
+      "At tile(Index index)",
+      format("index = in_order(index, tiles()); return {{{}, ({} * {} + {}) * kTileRows, {} * kTileColumns}};",
+             along(0), along(1), together, along(3), along(2)));
   return product(counts);
 }
 
@@ -213,7 +218,10 @@ double estimate_us(const Task& task, const Target& target, const TileWork& work)
       kL2Speedup * target.bytes_per_us / kCyclesPerUs / std::clamp<double>(work.blocks, 1, target.multiprocessors);
   const double rate = std::min({kBytesPerCycle, l2_share, together * work.bytes_in_flight / kLatencyCycles});
   const double busy = std::max(work.multiply_cycles, work.loaded_bytes / rate);
-  const double own_us = (in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles) / kCyclesPerUs;
+  const double own_cycles = work.takes_turns ? std::max(in_turn * busy + work.unhidden_cycles,
+                                                        std::ceil(in_turn / 2) * (busy + work.unhidden_cycles))
+                                             : in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles;
+  const double own_us = own_cycles / kCyclesPerUs;
   return kLaunchUs + std::hypot(own_us, 0.8 * traffic_us(task, target));
 }
 

@@ -49,7 +49,8 @@ struct Gemm {
   void write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
                     std::optional<int> staged = {}) const;
   /// Adds tiles() and tile(index), which goes along a row of tiles first, and gives the number of tiles.
-  Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns) const;
+  /// With `paired`, each two lie one above the other, and the last may be past the last row.
+  Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, bool paired = false) const;
   /// The 16-byte chunks along the whole depth.
   Dim chunks() const;
   /// Adds what the RowCopier of device/tile_copier.cuh needs, and steps().
@@ -71,6 +72,7 @@ struct TileWork {
   double loaded_bytes = 0;     ///< By one block.
   double bytes_in_flight = 0;  ///< Of one block.
   double unhidden_cycles = 0;  ///< Of one block's start and epilogue, which only other blocks can overlap.
+  bool takes_turns = false;    ///< Two warpgroups have a tile each, and one's epilogue overlaps the other's products.
 };
 double estimate_us(const Task& task, const Target& target, const TileWork& work);
 

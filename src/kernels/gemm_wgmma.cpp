@@ -11,19 +11,26 @@ namespace {
 struct WgmmaTile {
   int rows, columns, consumers;
   int resident;  ///< The blocks that a multiprocessor should have room for; the ring gets what that leaves.
+  bool takes_turns = false;
+  bool paired = false;
   int split = 1;
   bool staged = false;
   int stages = 0;
 
-  int sums_per_thread() const { return rows * columns / (128 * consumers); }
+  int group_rows() const { return takes_turns ? rows : rows / consumers; }
+  int sums_per_thread() const { return group_rows() * columns / 128; }
+  std::string_view family() const { return takes_turns ? "turns" : "wgmma"; }
 };
 
 constexpr WgmmaTile kWgmmaTiles[] = {
-    {128, 256, 2, 1}, {256, 128, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 128, 2, 2}, {128, 128, 1, 2},
-    {256, 96, 2, 1},  {128, 96, 2, 2},  {256, 64, 2, 1},  {128, 64, 2, 2},  {128, 64, 1, 3},  {64, 256, 1, 2},
-    {64, 128, 1, 2},  {64, 128, 1, 3},  {64, 96, 1, 2},   {64, 64, 1, 2},   {64, 64, 1, 4},   {256, 32, 2, 2},
-    {128, 32, 1, 3},  {64, 32, 1, 2},   {128, 144, 2, 1}, {64, 144, 1, 2},  {256, 80, 2, 1},  {128, 80, 2, 2},
-    {128, 80, 1, 2},  {64, 80, 1, 3},   {128, 48, 2, 2},  {64, 48, 1, 3}};
+    {128, 256, 2, 1},      {256, 128, 2, 1},      {128, 192, 2, 1},      {128, 128, 2, 1},       {128, 128, 2, 2},
+    {128, 128, 1, 2},      {256, 96, 2, 1},       {128, 96, 2, 2},       {256, 64, 2, 1},        {128, 64, 2, 2},
+    {128, 64, 1, 3},       {64, 256, 1, 2},       {64, 128, 1, 2},       {64, 128, 1, 3},        {64, 96, 1, 2},
+    {64, 64, 1, 2},        {64, 64, 1, 4},        {256, 32, 2, 2},       {128, 32, 1, 3},        {64, 32, 1, 2},
+    {128, 144, 2, 1},      {64, 144, 1, 2},       {256, 80, 2, 1},       {128, 80, 2, 2},        {128, 80, 1, 2},
+    {64, 80, 1, 3},        {128, 48, 2, 2},       {64, 48, 1, 3},        {128, 128, 2, 1, true}, {64, 256, 2, 1, true},
+    {64, 192, 2, 1, true}, {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true},  {64, 128, 2, 1, true},
+    {128, 64, 2, 2, true}, {64, 128, 2, 2, true}};
 
 Blocking blocking_of(const Gemm& gemm) {
   const int size = size_of(gemm.operand);
@@ -81,20 +88,24 @@ int stage_bytes(const WgmmaTile& tile, const Blocking& blocking) {
 
 int bytes_beside_ring(const Gemm& gemm, const WgmmaTile& tile) {
   const int per_output = (tile.staged ? size_of(gemm.task.output.dtype) : 0) + (tile.split - 1) * 4;
-  return tile.rows * tile.columns * per_output + kBarrierBytes;
+  return tile.consumers * tile.group_rows() * tile.columns * per_output + kBarrierBytes;
 }
 
 std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
                            int run) {
   const MatrixView b = as_b(gemm, gemm.b(writer, blocking.elements, 4 * run, run));
-  const std::string map = operand_map(
-      writer, b.view,
-      gemm.turned_b ? tiled_map(b, blocking.elements, 128) : tiled_map(b, tile.columns, blocking.row_bytes));
+  const std::string map =
+      operand_map(writer, b.view,
+                  gemm.turned_b ? tiled_map(b, blocking.elements, 128)
+                                : tiled_map(b, tile.columns / (tile.paired ? 2 : 1), blocking.row_bytes));
   const std::string depth = format("block * {}", blocking.elements);
   const std::string load =
       gemm.turned_b
           ? format("for (int i = 0; i < kTileColumns; i += 64) load_box(to + i * kRowBytes, {}, barrier, {});", map,
                    tiled_coordinates(writer, b, "tile.batch", depth, "tile.column + i"))
+      : tile.paired
+          ? format("const u32 rank = blockIdx.x % 2; load_box_for_pair(to + rank * kBBytes / 2, {}, barrier, {});", map,
+                   tiled_coordinates(writer, b, "tile.batch", "tile.column + rank * kTileColumns / 2", depth))
           : format("load_box(to, {}, barrier, {});", map,
                    tiled_coordinates(writer, b, "tile.batch", "tile.column", depth));
   writer.constant("kTurnedB", gemm.turned_b);
@@ -106,7 +117,7 @@ void write_slab_copies(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& 
                        std::vector<std::string>& maps) {
   const auto box_of = [&](const View& view) {
     const MatrixView matrix = like_output(gemm, view);
-    maps.push_back(writer.tensor_map(view, tiled_map(matrix, tile.rows / tile.consumers, 128)));
+    maps.push_back(writer.tensor_map(view, tiled_map(matrix, tile.group_rows(), 128)));
     return tiled_coordinates(writer, matrix, "at.batch", "at.row", "at.column");
   };
   std::string box = box_of(gemm.task.output);
@@ -125,13 +136,13 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
 
   KernelWriter writer("gemm_wgmma", gemm.task);
-  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run, side);
-  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns);
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
+  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
   // ptxas wants one instruction's sums to fit in the registers that a thread starts with, which rules out 64x256.
-  const bool hands_over = tile.sums_per_thread() >= 96 && tile.rows > 64;
+  const bool hands_over = tile.sums_per_thread() >= 96 && (tile.rows > 64 || tile.takes_turns);
   const int threads = write_ring(writer, blocking,
                                  {tile.consumers, tile.resident, hands_over, tile.stages, tile.split,
-                                  tile.columns * blocking.row_bytes, shared_bytes});
+                                  tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.paired});
   writer.constant("kStaged", tile.staged);
   writer.constant("kStagedSide", side.has_value());
   writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <=
@@ -142,7 +153,7 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   writer.method("void prefetch_maps()", format("prefetch({});", join(maps, "); prefetch(")));
   return writer.finish({.grid = {tiles * tile.split, 1, 1},
                         .threads = threads,
-                        .cluster = tile.split,
+                        .cluster = tile.paired ? 2 : tile.split,
                         .shared_bytes = shared_bytes,
                         .persistent = tile.split == 1},
                        tile.resident);
@@ -161,9 +172,46 @@ double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking
                      {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
                       .resident = tile.resident,
                       .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
-                      .loaded_bytes = steps * stage_bytes(tile, blocking),
+                      .loaded_bytes = steps * stage_bytes(tile, blocking) *
+                                      (1 - (tile.paired ? 0.5 * tile.columns / (tile.rows + tile.columns) : 0)),
                       .bytes_in_flight = (tile.stages - 1.0) * stage_bytes(tile, blocking),
-                      .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles});
+                      .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
+                      .takes_turns = tile.takes_turns});
+}
+
+bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
+  if (gemm.turned_b && tile.columns % 64 != 0) return false;
+  // Tiles that are no multiple of 32 wide have short runs, and pay only where they fit exactly.
+  if (tile.columns % 32 != 0 && (!gemm.columns.is_multiple_of(tile.columns) || gemm.columns.is_multiple_of(64)))
+    return false;
+  // An epilogue with many side inputs needs registers of its own.
+  if (elementwise_sides(gemm.task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
+    return false;
+  return !tile.takes_turns || gemm.typical_tiles(tile.rows, tile.columns) > tile.resident * target.multiprocessors;
+}
+
+/// The tile on its own, and in each kind of cluster that may pay.
+std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
+                                   const Target& target) {
+  const double tiles = gemm.typical_tiles(tile.rows, tile.columns);
+  std::vector<WgmmaTile> forms = {tile};
+  if (gemm.constant_b && is_one(gemm.batches) && tile.resident == 1 && tile.columns >= 128 && tile.columns % 64 == 0 &&
+      tile.sums_per_thread() >= 64 && blocking.steps.typical() >= 4 && 2 * tiles > target.multiprocessors)
+    forms.emplace_back(tile).paired = true;
+  for (const int split : {2, 3, 4, 6, 8})
+    if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && blocking.steps.min() >= 2 * split &&
+        tiles * split <= 2 * target.multiprocessors)
+      forms.emplace_back(tile).split = split;
+  return forms;
+}
+
+int stages_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, const Target& target) {
+  const int room = shared_bytes_for_one(tile.resident, target) - bytes_beside_ring(gemm, tile);
+  const double rounds =
+      std::ceil(gemm.typical_tiles(tile.rows, tile.columns) / (target.multiprocessors * tile.resident));
+  const double useful =
+      std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / tile.split), 2.0, 8.0);
+  return std::min(room / stage_bytes(tile, blocking), static_cast<int>(useful));
 }
 
 }  // namespace
@@ -175,36 +223,21 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
   if (blocking.elements == 0) return;
   const bool stageable = can_stage_output(*gemm);
 
-  for (WgmmaTile tile : kWgmmaTiles) {
-    if (gemm->turned_b && tile.columns % 64 != 0) continue;
-    // Tiles that are no multiple of 32 wide have short runs, and pay only where they fit exactly.
-    if (tile.columns % 32 != 0 && (!gemm->columns.is_multiple_of(tile.columns) || gemm->columns.is_multiple_of(64)))
-      continue;
-    const double tiles = gemm->typical_tiles(tile.rows, tile.columns);
-    // An epilogue with many side inputs needs registers of its own.
-    if (elementwise_sides(task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
-      continue;
-    for (const int split : {1, 2, 3, 4, 6, 8}) {
-      if (split > 1 && (tile.sums_per_thread() > 64 || tile.resident > 2 || blocking.steps.min() < 2 * split ||
-                        tiles * split > 2 * target.multiprocessors))
-        break;
+  for (const WgmmaTile& shape : kWgmmaTiles) {
+    if (!suits(*gemm, shape, target)) continue;
+    for (WgmmaTile tile : clusters_of(*gemm, shape, blocking, target))
       for (const bool staged : {false, true}) {
-        if (staged && (!stageable || split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0)) continue;
-        tile.split = split, tile.staged = staged;
-        const int room = shared_bytes_for_one(tile.resident, target);
-        const double rounds = std::ceil(tiles / (target.multiprocessors * tile.resident));
-        const double useful =
-            std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / split), 2.0, 8.0);
-        tile.stages =
-            std::min((room - bytes_beside_ring(*gemm, tile)) / stage_bytes(tile, blocking), static_cast<int>(useful));
+        if (staged && (!stageable || tile.split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0)) continue;
+        tile.staged = staged;
+        tile.stages = stages_for(*gemm, tile, blocking, target);
         if (tile.stages < 2) continue;
         const std::string variant =
-            format("wgmma {}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers,
-                   tile.stages, tile.resident, split > 1 ? format(" split {}", split) : "", staged ? " staged" : "");
+            format("{} {}x{} consumers {} stages {} resident {}{}{}{}", tile.family(), tile.rows, tile.columns,
+                   tile.consumers, tile.stages, tile.resident, tile.paired ? " paired" : "",
+                   tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
         candidates.push_back({variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
                               [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
       }
-    }
   }
 }
 

@@ -64,6 +64,7 @@ Launch generate_halo(const Gemm& gemm, const HaloTile& tile) {
   KernelWriter writer("halo_mma", gemm.task);
   gemm.write_output(writer, tile.columns, !shape[3].is_multiple_of(16), run);
   write_halo_window(writer, window, x.shape, shape, tile.height());
+  writer.direction();
   writer.constant("kBands", tile.bands);
   writer.constant("kWarpsN", tile.warps_n);
   writer.constant("kStages", tile.stages);

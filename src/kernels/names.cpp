@@ -28,6 +28,7 @@ std::string widths_part(const Dim& from, const Dim& to) {
 }
 
 std::string layer_part(const Task& task) {
+  if (task.producer) return layer_part(*task.producer) + "_" + layer_part(without_producer(task));
   const Shape& shape = task.output.shape;
   if (const auto* conv = std::get_if<Conv>(&task.op)) {
     return "conv" + window_part(conv->window) + widths_part(task.inputs[0].shape[1], shape[1]) +

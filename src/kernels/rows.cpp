@@ -14,6 +14,7 @@ constexpr int kMostKeptBytes = 256;
 Launch generate_rows(const Task& task, const ReducedAxes& axes, int team, int64_t kept) {
   KernelWriter writer(std::string(name_of(task.op)), task);
   write_epilogue(writer, task, {axes.groups("at.row", "at.column"), axes.lanes});
+  writer.direction();
   writer.constant("kKept", kept);
   if (const auto* norm = std::get_if<Norm>(&task.op)) {
     writer.constant("kCenter", norm->center);

@@ -40,12 +40,8 @@ Launch generate_stem(const Gemm& gemm, const StemTile& tile) {
   KernelWriter writer("stem_mma", gemm.task);
   gemm.write_output(writer, tile.columns, !shape[3].is_multiple_of(16), run);
   writer.constant("kBands", tile.bands);
-  writer.constant("kChannels", gemm.depth.constant());
   write_halo_window(writer, window, x.shape, shape, tile.height());
-  writer.method("const Operand* b()", format("return {};", writer.pointer(gemm.b(writer, 4, tile.columns, run))));
-  writer.method("auto load_pixel(Index image, Index y, Index x)",
-                format("return load_gathered<kChannels>({}, [&](int channel) {{ return {}; }});", writer.pointer(x),
-                       offset_code(writer, x, {{"image", {0}}, {"channel", {1}}, {"y", {2}}, {"x", {3}}})));
+  write_stem_operands(writer, gemm, tile.columns, run);
   const Dim tiles = shape[0] * ceil_div(shape[2], Dim(tile.height())) * ceil_div(shape[3], Dim(16));
   return writer.finish({.grid = {tiles, ceil_div(gemm.columns, Dim(tile.columns)), 1},
                         .threads = 32 * tile.warps,
@@ -54,6 +50,15 @@ Launch generate_stem(const Gemm& gemm, const StemTile& tile) {
 }
 
 }  // namespace
+
+void write_stem_operands(KernelWriter& writer, const Gemm& gemm, int tile_columns, int run) {
+  const View x = gemm.a();
+  writer.constant("kChannels", gemm.depth.constant());
+  writer.method("const Operand* b()", format("return {};", writer.pointer(gemm.b(writer, 4, tile_columns, run))));
+  writer.method("auto load_pixel(Index image, Index y, Index x)",
+                format("return load_gathered<kChannels>({}, [&](int channel) {{ return {}; }});", writer.pointer(x),
+                       offset_code(writer, x, {{"image", {0}}, {"channel", {1}}, {"y", {2}}, {"x", {3}}})));
+}
 
 bool is_stem(const Op& op, std::span<const View> inputs, const Target& target) {
   const auto* conv = std::get_if<Conv>(&op);

@@ -36,7 +36,29 @@ std::string precision_of(const Task& task) {
   return std::string(is_8_bit_number(dtype) ? "int8" : name_of(dtype));
 }
 
+StepInfo describe_joined(const Task& task) {
+  StepInfo info = describe(*task.producer);
+  const StepInfo second = describe(without_producer(task));
+  info.name = info.name.substr(0, info.name.rfind(" [")) + " + " + second.name;
+  info.origins.insert(info.origins.end(), second.origins.begin(), second.origins.end());
+  info.flops += second.flops;
+  info.bytes += second.bytes - 2 * count_of(task.inputs[0]) * size_of(task.inputs[0].dtype);
+  return info;
+}
+
 }  // namespace
+
+std::vector<const View*> views_read_by(const Task& task) {
+  std::vector<const View*> views = task.producer ? views_read_by(*task.producer) : std::vector<const View*>();
+  for (const View& view : std::span(task.inputs).subspan(task.producer ? 1 : 0)) views.push_back(&view);
+  for (const View& view : task.sides) views.push_back(&view);
+  return views;
+}
+
+Task without_producer(Task task) {
+  task.producer = nullptr;
+  return task;
+}
 
 Task copy_task(const View& from, const View& to) {
   const Expr value = Expr::input(1, from.dtype);
@@ -50,6 +72,7 @@ Task explained_copy(const View& from, const View& to, std::string_view cause) {
 }
 
 StepInfo describe(const Task& task) {
+  if (task.producer) return describe_joined(task);
   StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins, .remarks = task.remarks};
   const Shape& shape = task.output.shape;
   info.precision = precision_of(task);

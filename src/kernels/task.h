@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -25,11 +26,18 @@ struct Task {
   std::optional<int> scratch;
   int64_t span = 0;                  ///< For a stage of a Sort or an Attention: see stages.h.
   std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.
+  /// Set in a *joined* task, whose kernel first does this one and keeps its output, `inputs[0]`, on the chip.
+  std::shared_ptr<const Task> producer;
 
   bool is_scaled_product() const {
     return (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op)) && inputs.size() == 4;
   }
 };
+
+/// The views that the task's kernel reads from memory, constants included.
+std::vector<const View*> views_read_by(const Task& task);
+/// A joined task's second half.
+Task without_producer(Task task);
 
 /// Copies `from` to `to`, which has its shape, converting the elements.
 Task copy_task(const View& from, const View& to);

@@ -32,6 +32,9 @@ int write_ring(KernelWriter& writer, const Blocking& blocking, const RingForm& r
   writer.constant("kStages", ring.stages);
   writer.constant("kSplit", ring.split);
   writer.constant("kSharedBytes", ring.shared_bytes);
+  writer.constant("kTakesTurns", ring.takes_turns);
+  writer.constant("kPaired", ring.paired);
+  writer.lookahead();
   writer.size_method("steps", blocking.steps);
   return threads;
 }

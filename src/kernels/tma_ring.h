@@ -26,6 +26,8 @@ struct RingForm {
   int split = 1;
   int b_bytes = 0;  ///< Of one block.
   int shared_bytes = 0;
+  bool takes_turns = false;
+  bool paired = false;
 };
 
 /// What each of so many blocks on one multiprocessor may use.

@@ -54,8 +54,7 @@ KernelWriter::KernelWriter(std::string family, const Task& task)
       entry_(kernel_name(task, family_)),
       wide_(is_large(task.output)),
       work_(product(task.output.shape)) {
-  for (const View& view : task.inputs) wide_ |= is_large(view);
-  for (const View& view : task.sides) wide_ |= is_large(view);
+  for (const View* view : views_read_by(task)) wide_ |= is_large(*view);
 }
 
 std::string KernelWriter::add_argument(Argument argument, Parameter parameter) {
@@ -114,6 +113,19 @@ void KernelWriter::size_method(std::string_view name, const Dim& value) {
 
 void KernelWriter::line(std::string_view text) { members_.append("  ").append(text).append("\n"); }
 
+void KernelWriter::direction() {
+  hints_.backwards = static_cast<int>(arguments_.size());
+  method("Index in_order(Index index, Index count)",
+         format("return {} ? count - 1 - index : index;", add_argument(Scalar{0}, {"i32", "i32"})));
+}
+
+void KernelWriter::lookahead() {
+  hints_.lookahead = static_cast<int>(arguments_.size());
+  const Address nowhere = {Address::Space::kConstants, kNoConstant};
+  method("const u8* next_weights()", format("return {};", add_argument(nowhere, {"u8*", "u8*"})));
+  method("u32 next_weight_bytes()", format("return {};", add_argument(Scalar{0}, {"u32", "u32"})));
+}
+
 Launch KernelWriter::finish(Step step, int resident_blocks) {
   std::string members, parameters, names;
   for (size_t i = 0; i < parameters_.size(); ++i) {
@@ -121,7 +133,7 @@ Launch KernelWriter::finish(Step step, int resident_blocks) {
     parameters += format("{}{} arg{}", i > 0 ? ", " : "", parameters_[i].parameter_type, i);
     names += format("{}arg{}", i > 0 ? ", " : "", i);
   }
-  Launch launch{.entry = entry_, .step = std::move(step), .constants = std::move(constants_)};
+  Launch launch{.entry = entry_, .step = std::move(step), .constants = std::move(constants_), .hints = hints_};
   launch.source = format(
       "#include \"kernels/device/{0}.cuh\"\n"
       "namespace tenon::device {{\n"

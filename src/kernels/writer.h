@@ -42,6 +42,11 @@ class KernelWriter {
   void size_method(std::string_view name, const Dim& value);
   void line(std::string_view text);
 
+  /// Adds in_order(index, count), which counts either up or down. See CacheHints.
+  void direction();
+  /// Adds what `prefetch_next_weights` of device/ptx_sm90.cuh needs.
+  void lookahead();
+
   /// Completes `step`, which gives the grid and the threads. With `resident_blocks`, the compiler keeps to the
   /// registers that let so many blocks share a multiprocessor.
   Launch finish(Step step, int resident_blocks = 0);
@@ -63,6 +68,7 @@ class KernelWriter {
   std::vector<Parameter> parameters_;
   std::vector<Argument> arguments_;
   std::vector<PackedConstant> constants_;
+  CacheHints hints_;
 };
 
 /// A step of one thread per item.

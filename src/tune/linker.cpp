@@ -42,9 +42,10 @@ Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tens
   for (Argument& argument : step.arguments) {
     Address* const address = address_in(argument);
     if (!address) continue;
-    const Address start = address->space == Address::Space::kConstants
-                              ? Address{Address::Space::kConstants, 0, place(constants[address->port])}
-                              : buffers[address->port];
+    const Address start =
+        address->space == Address::Space::kConstants
+            ? Address{Address::Space::kConstants, 0, address->port == kNoConstant ? 0 : place(constants[address->port])}
+            : buffers[address->port];
     *address = {start.space, start.port, start.offset_bytes + address->offset_bytes};
   }
   return step;

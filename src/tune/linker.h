@@ -17,6 +17,8 @@ class Linker {
   /// where each buffer starts.
   Step link(const Launch& launch, const Bytes& image, std::span<const Tensor> constants,
             std::span<const Address> buffers);
+  /// Of the constants so far. New ones follow them.
+  int64_t constant_bytes() const { return constant_bytes_; }
   Plan finish(std::vector<Program> programs) &&;
 
  private:

@@ -37,7 +37,8 @@ Tensor made_up_weights(const Tensor& like) {
 /// Attention may round its weights to 16 bits before it sums values of up to 1; everything else is float32 at worst.
 double absolute_tolerance(const Task& task) {
   // The least difference between two kernels can cross a quantisation step.
-  if (before_nearest(task.epilogue)) return is_float(task.output.dtype) ? 0x1p-9 : 1;
+  if (before_nearest(task.epilogue) || (task.producer && before_nearest(task.producer->epilogue)))
+    return is_float(task.output.dtype) ? 0x1p-9 : 1;
   const auto* attention = std::get_if<Attention>(&task.op);
   return !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
 }
@@ -58,16 +59,14 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
   buffer_bytes_ = {count * size_of(dtype), count * size_of(dtype), 0};
   marker_ = fill_with_marker(kActual, dtype, count, target);
   comparison_ = compare_buffers(kActual, kExpected, dtype, count, kVerdict, absolute_tolerance(task));
-  for (std::vector<View>* views : {&task.inputs, &task.sides})
-    for (View& view : *views) {
-      if (view.constant) {
-        if (views == &task.inputs && !is_integer(task.inputs[0].dtype)) view.constant = made_up_weights(*view.constant);
-        continue;
-      }
-      view.buffer = static_cast<int>(buffer_bytes_.size());
-      buffer_bytes_.push_back(typical_extent(view) * size_of(view.dtype));
-      fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target));
-    }
+  make_up_operands(task);
+  if (task.producer) {
+    Task producer = *task.producer;
+    make_up_operands(producer);
+    producer.output.buffer = task.inputs[0].buffer;
+    first_half_ = generic_launch(producer, target);
+    task.producer = std::make_shared<Task>(std::move(producer));
+  }
 
   if (task.scratch) {
     const View& scratch = task.inputs[*task.scratch];
@@ -85,9 +84,23 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
   repeats_ = static_cast<int>(std::clamp(200 / candidates.front().estimated_us, 2.0, 24.0));
 }
 
+void Trial::make_up_operands(Task& task) {
+  for (std::vector<View>* views : {&task.inputs, &task.sides})
+    for (View& view : *views) {
+      if (view.constant) {
+        if (views == &task.inputs && !is_integer(task.inputs[0].dtype)) view.constant = made_up_weights(*view.constant);
+        continue;
+      }
+      view.buffer = static_cast<int>(buffer_bytes_.size());
+      buffer_bytes_.push_back(typical_extent(view) * size_of(view.dtype));
+      fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target_));
+    }
+}
+
 std::vector<const Launch*> Trial::launches() const {
   std::vector<const Launch*> all = {&marker_, &comparison_};
   if (clearing_) all.push_back(&*clearing_);
+  if (first_half_) all.push_back(&*first_half_);
   for (const Launch& launch : fills_) all.push_back(&launch);
   for (const Launch& launch : contenders_) all.push_back(&launch);
   return all;
@@ -118,6 +131,7 @@ Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
   for (const Launch& fill : fills_) check(fill);
   check(marker_);
   if (clearing_) check(*clearing_);
+  if (first_half_) check(*first_half_, pack_constants({&*first_half_, 1}, true).front());
   check(contenders_.back(), constants.back());
   std::swap(buffers[kActual], buffers[kExpected]);
   for (int64_t i = 0; i < count; ++i) {

@@ -27,13 +27,15 @@ class Trial {
   std::vector<TrialResult> run(const KernelStore& kernels, int device, bool timed = true) const;
 
  private:
+  void make_up_operands(Task& task);
   Plan link(const KernelStore& kernels, int64_t& workspace_bytes) const;
 
   Target target_;
   std::vector<int64_t> buffer_bytes_;
   std::vector<Launch> fills_;
   Launch marker_;
-  std::optional<Launch> clearing_;  ///< Of the task's scratch, before each run of a contender.
+  std::optional<Launch> clearing_;    ///< Of the task's scratch, before each run of a contender.
+  std::optional<Launch> first_half_;  ///< A joined task's producer, for the generic kernel to follow.
   Launch comparison_;
   std::vector<Launch> contenders_;  ///< The generic kernel last.
   int repeats_ = 1;

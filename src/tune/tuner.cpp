@@ -58,14 +58,16 @@ std::vector<const Candidate*> shortlist_of(const std::vector<Candidate>& candida
 }
 
 /// The generic kernel's source says what is computed, and the views say on how much.
-std::string problem_key(const Task& task, const std::vector<Candidate>& candidates,
+std::string problem_key(const Task& task, const Target& target, const std::vector<Candidate>& candidates,
                         const std::vector<const Candidate*>& shortlist, const std::string& machine) {
   std::string text = machine + generic_of(candidates).generate().source;
   const auto add = [&](const View& view) {
     text += format("\n{} {} {}", join(typical(view.shape), ","), join(typical(view.strides), ","),
                    view.constant.has_value());
   };
-  std::ranges::for_each(task.inputs, add), std::ranges::for_each(task.sides, add), add(task.output);
+  for (const View* view : views_read_by(task)) add(*view);
+  add(task.output);
+  if (task.producer) text += generic_launch(*task.producer, target).source;
   if (const auto* sparse = std::get_if<SparseConv>(&task.op)) text += format("\n{} rows", sparse->typical_count);
   for (const Candidate* candidate : shortlist) text += "\n" + candidate->variant;
   return content_key(text);
@@ -163,7 +165,7 @@ std::vector<Launch> choose_kernels(std::span<const Task> tasks, const Target& ta
       if (std::holds_alternative<Suppress>(tasks[i].op) || std::holds_alternative<SumRuns>(tasks[i].op)) continue;
       std::vector<const Candidate*> shortlist = shortlist_of(candidates[i], options.shortlist);
       if ((shortlist.size() == 1 && shortlist[0]->generic) || product(tasks[i].output.shape).typical() == 0) continue;
-      const std::string key = problem_key(tasks[i], candidates[i], shortlist, machine);
+      const std::string key = problem_key(tasks[i], target, candidates[i], shortlist, machine);
       problem_of[i] = &problems.try_emplace(key, Problem{&tasks[i], std::move(shortlist)}).first->second;
     }
     hold_trials(problems, target, kernels, options);
@@ -172,7 +174,9 @@ std::vector<Launch> choose_kernels(std::span<const Task> tasks, const Target& ta
   std::vector<Launch> launches(tasks.size());
   parallel_for(std::ssize(tasks), [&](int64_t i) {
     const Winner winner = problem_of[i] ? *problem_of[i]->winner : Winner{candidates[i].front().variant};
-    launches[i] = std::ranges::find(candidates[i], winner.variant, &Candidate::variant)->generate();
+    const Candidate& chosen = *std::ranges::find(candidates[i], winner.variant, &Candidate::variant);
+    launches[i] = chosen.generate();
+    launches[i].expected_us = winner.us > 0 ? winner.us : chosen.estimated_us;
     StepInfo& info = launches[i].step.info = describe(tasks[i]);
     info.variant = winner.variant, info.tuned_us = winner.us;
   });

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/parallel.h"
+#include "compiler/joining.h"
 #include "cpu/cpu.h"
 #include "kernels/rig.h"
 #include "kernels/sketch.h"
@@ -34,6 +35,13 @@ std::string form_of(std::string variant) {
   return variant;
 }
 
+void join_all(Schedule& schedule, const Target& target) {
+  const size_t before = schedule.tasks.size();
+  choose_and_join(std::array{&schedule}, target,
+                  [](std::span<const Task> tasks) { return std::vector<Launch>(tasks.size(), {.expected_us = 1}); });
+  EXPECT_LT(schedule.tasks.size(), before);
+}
+
 /// Up to `per_case` attempts at each case, always with the forms that have been tried least so far.
 std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& target, size_t per_case,
                                  std::deque<Schedule>& schedules) {
@@ -41,7 +49,8 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
   std::vector<Attempt> attempts;
   std::map<std::string, int> tries;
   for (size_t index = 0; index < cases.size(); ++index) {
-    const Schedule& schedule = schedules.emplace_back(make_schedule(cases[index].graph, target));
+    Schedule& schedule = schedules.emplace_back(make_schedule(cases[index].graph, target));
+    if (cases[index].name.starts_with("joined")) join_all(schedule, target);
     std::vector<std::vector<Candidate>> candidates;
     size_t most = 1;
     for (const Task& task : schedule.tasks) {
@@ -50,6 +59,7 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
         std::erase_if(candidates.back(), [](const Candidate& one) { return !one.variant.starts_with("sparse"); });
         TENON_ASSERT(!candidates.back().empty());
       }
+      if (task.producer) std::erase_if(candidates.back(), [](const Candidate& one) { return one.generic; });
       std::ranges::stable_sort(candidates.back(), {},
                                [&](const Candidate& one) { return tries[form_of(one.variant)]; });
       most = std::max(most, candidates.back().size());
@@ -59,6 +69,9 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
       for (const std::vector<Candidate>& of_task : candidates) {
         const Candidate& candidate = of_task[i % of_task.size()];
         attempt.launches.push_back(candidate.generate());
+        Launch& launch = attempt.launches.back();
+        if (launch.hints.backwards)
+          launch.step.arguments[*launch.hints.backwards] = Scalar{attempts.size() % 2 == 0 ? 1 : 0};
         attempt.variants += "; " + candidate.variant;
         ++tries[form_of(candidate.variant)];
       }
@@ -174,6 +187,8 @@ TEST(CandidatesCompile, EveryTileOfHoppersLoop) {
   for (const Attempt& attempt : attempts) EXPECT_EQ(kernels[attempt.launches[0]].spill_bytes, 0) << attempt.variants;
 }
 
+TEST(CandidatesCompile, JoinedTasks) { expect_compiles(joined_cases(), target_for("sm_90a", KernelSet::kBest), 2); }
+
 TEST(CandidatesCompile, ScaledProducts) {
   size_t turn = 0;
   for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) {
@@ -252,6 +267,17 @@ TEST(CandidatesOnAnyGpu, SparseProducts) {
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
       expect_like_cpu(sparse_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
+}
+
+TEST(CandidatesOnAnyGpu, JoinedTasks) {
+  TENON_SKIP_WITHOUT_GPU();
+  if (device_info(0).capability != 90) GTEST_SKIP() << "only Hopper has kernels for them";
+  expect_like_cpu(joined_cases(), "sm_90a", KernelSet::kBest, 8);
+}
+
+TEST(CandidatesOnAnyGpu, ManyTilesForEachBlock) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(large_cases(), native_arch(device_info(0)), KernelSet::kBest, 32);
 }
 
 TEST(CandidatesOnAnyGpu, TuringsLoopAsPtx) {

@@ -229,6 +229,18 @@ std::vector<Case> product_cases(DType dtype) {
   return cases.take();
 }
 
+std::vector<Case> large_cases() {
+  Cases cases;
+  cases.add("3x3 with a residual", DType::kF16, [](Sketch& s) {
+    const ValueId y = s.convolve(s.image({1, 64, 131, 197}), 136, square(3));
+    s.image_out(s.relu(s.plus(y, s.image(s.shape_of(y)))));
+  });
+  cases.add("linear layer", DType::kF16, [](Sketch& s) {
+    s.out(s.matmul(s.in({s.symbol("rows", 1, 12611, 20000), 328}), s.weights({328, 768}), s.weights({768})));
+  });
+  return cases.take();
+}
+
 std::vector<Case> other_cases() {
   Cases cases;
   for (const DType t : {DType::kF16, DType::kF32}) add_reductions(cases, t), add_norms(cases, t);

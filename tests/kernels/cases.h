@@ -20,6 +20,10 @@ std::vector<Case> product_cases(DType dtype);
 std::vector<Case> scaled_cases(DType dtype);
 /// Products whose weights have two zeros in every four, with an input of 8 or 16 bits.
 std::vector<Case> sparse_cases(DType dtype);
+/// Pairs of primitives that one of Hopper's kernels can do.
+std::vector<Case> joined_cases();
+/// Products with more tiles than a GPU has multiprocessors, and an odd number of them.
+std::vector<Case> large_cases();
 /// Scans, sorts and scatters. They are among the other cases.
 std::vector<Case> axis_cases();
 /// Non-maximum suppression. They are not among the other cases.

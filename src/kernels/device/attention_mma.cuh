@@ -80,7 +80,8 @@ DEVICE void attention_mma(const P& problem) {
   const u32 q_tile = shared_address(shared), ring = q_tile + QTile::kBytes;
   const int lane = threadIdx.x % 32, warp_query = threadIdx.x / 32 * kBands * 16;
   const Index blocks_per_head = divide_up(problem.queries(), kQueries);
-  const Index head = blockIdx.x / blocks_per_head, first_query = blockIdx.x % blocks_per_head * kQueries;
+  const Index block = block_in_order(problem);
+  const Index head = block / blocks_per_head, first_query = block % blocks_per_head * kQueries;
   const bool has_queries = first_query + warp_query < problem.queries();
   const int tiles = divide_up(problem.keys(), P::kKeys);
   const auto fetch = [&](int tile) {

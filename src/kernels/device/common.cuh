@@ -325,6 +325,12 @@ DEVICE void wait_for_dependencies() {
 #endif
 }
 
+/// For a kernel with in_order.
+template <class P>
+DEVICE typename P::Index block_in_order(const P& problem) {
+  return problem.in_order(blockIdx.x, gridDim.x);
+}
+
 template <class P>
 DEVICE typename P::Index thread_in_grid() {
   return static_cast<typename P::Index>(blockIdx.x) * P::kThreads + threadIdx.x;

@@ -14,7 +14,7 @@ DEVICE void depthwise(const P& problem) {
   constexpr int kHaloWidth = (P::kTileWidth - 1) * P::kStrideX + P::kFilterWidth;
 
   release_dependents();
-  const Index thread = thread_in_grid<P>();
+  const Index thread = block_in_order(problem) * P::kThreads + threadIdx.x;
   const bool active = thread < problem.count();
   const auto [image, top, left, channel] = problem.corner(active ? thread : 0).at;
   Packed<float, P::kLanes> weights[P::kFilterHeight][P::kFilterWidth];

@@ -2,7 +2,8 @@
 // Hopper: convolution as an implicit matrix product, and matrix products.
 //
 // Both operands have k innermost (with kTurnedB, B has its columns), and strides that are multiples of 16 bytes. They
-// arrive through tma_ring.cuh, and each of kConsumers warpgroups multiplies its own rows of the tile.
+// arrive through tma_ring.cuh, and each of kConsumers warpgroups multiplies its own rows of the tile. With
+// kTakesTurns two warpgroups have whole tiles instead, and one multiplies while the other is in its epilogue.
 //
 // With kStaged the output leaves through shared memory by TMA, in slabs 128 bytes wide, and with kStagedSide one side
 // input arrives the same way. Otherwise threads load and store for themselves, through any view.
@@ -20,7 +21,7 @@ struct WgmmaGemm {
   using Out = typename P::Out;
   using Sums = Fragment<P, P::kTileColumns>;
 
-  static constexpr int kGroupRows = P::kTileRows / P::kConsumers, kBands = kGroupRows / 64;
+  static constexpr int kGroupRows = P::kTileRows / (P::kTakesTurns ? 1 : P::kConsumers), kBands = kGroupRows / 64;
   static constexpr int kSlabColumns = 128 / sizeof(Out), kSlabBytes = kGroupRows * 128;
   static constexpr int kSlabs = P::kStaged ? P::kTileColumns / kSlabColumns : 0;
   static_assert(kGroupRows % 64 == 0 && (!P::kStaged || P::kTileColumns % kSlabColumns == 0));
@@ -33,15 +34,20 @@ struct WgmmaGemm {
   const u32 base = feed.base;
   const int slice = feed.slice;
 
-  DEVICE void multiply(Sums (&sums)[kBands], RingPosition<P::kStages>& ring, int group) const {
-    const bool releases = threadIdx.x % 32 == 0;
+  static DEVICE int first_row(int group) { return P::kTakesTurns ? 0 : group * kGroupRows; }
+
+  DEVICE void multiply(Sums (&sums)[kBands], RingPosition<P::kStages>& ring, int group, Index index) const {
+    if (P::kTakesTurns && index != feed.first_tile) {
+      ring.skip(problem.steps());
+      wait_for_turn(group);  // The other group has seen all its stages arrive, so their phases cannot be mistaken.
+    }
     u32 previous = 0;
 #pragma unroll
     for (Sums& band : sums) pin(band.sum);
 #pragma unroll 1
     for (int step = feed.first_step; step < feed.end_step; ++step, previous = ring.stage, ring.advance()) {
       barrier_wait(base + Ring::kFull + 8 * ring.stage, ring.parity);
-      const u64 a = operand_at<P::kRowBytes>(feed.block_at(ring.stage, 0) + group * kGroupRows * P::kRowBytes);
+      const u64 a = operand_at<P::kRowBytes>(feed.block_at(ring.stage, 0) + first_row(group) * P::kRowBytes);
       const u32 b_tile = feed.block_at(ring.stage, 0) + Ring::kABytes;
       const u64 b = P::kTurnedB ? turned_operand_at(b_tile, 64 * P::kRowBytes) : operand_at<P::kRowBytes>(b_tile);
       wgmma_begin();
@@ -55,12 +61,13 @@ struct WgmmaGemm {
       }
       wgmma_close_group();
       wgmma_wait<1>();
-      if (step > feed.first_step && releases) barrier_arrive(base + Ring::kEmpty + 8 * previous);
+      if (step > feed.first_step) feed.release(previous);
     }
+    if (P::kTakesTurns && index + gridDim.x < problem.tiles()) give_turn_to(1 - group);
     wgmma_wait<0>();
 #pragma unroll
     for (Sums& band : sums) pin(band.sum);
-    if (releases) barrier_arrive(base + Ring::kEmpty + 8 * previous);
+    feed.release(previous);
   }
 
   /// The other slices push their sums into the shared memory of slice 0, which adds them up.
@@ -134,9 +141,10 @@ struct WgmmaGemm {
   DEVICE void consume(int group) const {
     RingPosition<P::kStages> ring;
     int round = 0;
-    for (Index index = feed.first_tile; index < problem.tiles(); index += gridDim.x, ++round) {
+    const Index first = feed.first_tile + (P::kTakesTurns ? group * gridDim.x : 0);
+    for (Index index = first; index < problem.tiles(); index += (P::kTakesTurns ? 2 : 1) * gridDim.x, ++round) {
       auto at = problem.tile(index);
-      at.row += group * kGroupRows;
+      at.row += first_row(group);
       Sums sums[kBands];
 #pragma unroll
       for (Sums& band : sums) {
@@ -156,7 +164,7 @@ struct WgmmaGemm {
 #pragma unroll
         for (int band = 0; band < kBands; ++band) sides[band] = Sums::load_sides(problem, corner(at, band));
 
-      multiply(sums, ring, group);
+      multiply(sums, ring, group, index);
       if constexpr (P::kSplit > 1) {
         gather_slices(sums);
         if (slice > 0) return;

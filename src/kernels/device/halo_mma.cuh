@@ -45,6 +45,7 @@ struct HaloConvolution {
   static DEVICE u32 offset_in_line(u32 x) { return (x % P::kStrideX * kPhaseWidth + x / P::kStrideX) * kPixelBytes; }
   DEVICE u32 halo_at(int stage) const { return weights + P::kTileColumns * kFilterBytes + stage * kHaloBytes; }
   DEVICE Tile tile_at(typename P::Unsigned index) const {
+    index = problem.in_order(index, tiles);
     return {Index(index / (tiles_down * tiles_across)), int(index / tiles_across % tiles_down * P::kTileHeight),
             int(index % tiles_across * 16)};
   }

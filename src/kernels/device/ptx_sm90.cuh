@@ -36,6 +36,11 @@ struct RingPosition {
   DEVICE void advance() {
     if (++stage == kStages) stage = 0, parity ^= 1;
   }
+  DEVICE void skip(u32 stages) {
+    stage += stages;
+    parity ^= stage / kStages % 2;
+    stage %= kStages;
+  }
 };
 
 /// True in one lane of a whole warp. Unlike a test of the lane's number, it tells the compiler that there is just one,
@@ -48,10 +53,16 @@ DEVICE bool elect_one() {
 
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 DEVICE void warpgroup_sync(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+/// Two warpgroups take turns through the named barriers after their own.
+DEVICE void wait_for_turn(int group) { asm volatile("bar.sync %0, 256;" ::"r"(group + 3) : "memory"); }
+DEVICE void give_turn_to(int group) { asm volatile("bar.arrive %0, 256;" ::"r"(group + 3) : "memory"); }
 /// The same place in the shared memory of the cluster's block `rank`.
 DEVICE u32 address_in_block(u32 address, u32 rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
+}
+DEVICE void barrier_arrive_in_block(u32 barrier, u32 rank) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(barrier, rank)) : "memory");
 }
 template <class T>
 DEVICE void store_in_cluster(u32 address, const T* values) {
@@ -71,6 +82,15 @@ DEVICE void take_registers() {
 }
 
 DEVICE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+/// Brings this block's share of a later kernel's weights into the L2 cache. One thread of each block calls it.
+template <class P>
+DEVICE void prefetch_next_weights(const P& problem) {
+  const u32 share = divide_up(problem.next_weight_bytes() / 256, gridDim.x) * 256, start = blockIdx.x * share;
+  if (start >= problem.next_weight_bytes()) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(problem.next_weights() + start),
+               "r"(lesser(share, problem.next_weight_bytes() - start)));
+}
 
 /// Adjacent bytes, a multiple of 16.
 DEVICE void load_bytes(u32 to, const void* from, u32 barrier, int bytes) {
@@ -101,6 +121,14 @@ DEVICE void load_box(u32 to, const TensorMap& map, u32 barrier, const Coordinate
   if constexpr (kRank == 3) TENON_LOAD("3d.shared::cluster.global", "[%1, {%3, %4, %5}], [%2];", TENON_AT3);
   if constexpr (kRank == 4) TENON_LOAD("4d.shared::cluster.global", "[%1, {%3, %4, %5, %6}], [%2];", TENON_AT4);
   if constexpr (kRank == 5) TENON_LOAD("5d.shared::cluster.global", "[%1, {%3, %4, %5, %6, %7}], [%2];", TENON_AT5);
+}
+
+/// To the same place, and the same barrier, in both blocks of a cluster of two.
+template <int kRank>
+DEVICE void load_box_for_pair(u32 to, const TensorMap& map, u32 barrier, const Coordinates<kRank>& at) {
+  static_assert(kRank == 2);
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+               "[%0], [%1, {%3, %4}], [%2], %5;" :: "r"(to), "l"(&map), "r"(barrier), TENON_AT2, "h"(u16{3}) : "memory");
 }
 
 /// Gathers, for consecutive windows from the one at `at`, the pixel at distance `tap`. Padding arrives as zeros.

@@ -21,7 +21,7 @@ struct Rows {
   static constexpr bool kEarlySides = P::kKept > 0 && P::kKept * sizeof(typename P::Sides) <= 192 && P::kThreads <= 256;
 
   const P& problem;
-  const Index own_row = (static_cast<Index>(blockIdx.x) * Threads::kPerBlock + Threads::in_block()) * kRows;
+  const Index own_row = (block_in_order(problem) * Threads::kPerBlock + Threads::in_block()) * kRows;
   /// Spare teams repeat the last row, for the barriers' sake.
   const Index row = lesser(own_row, problem.count() - kRows);
   const Index first = Threads::member() * P::kLanes / kRows;

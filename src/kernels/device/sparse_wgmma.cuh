@@ -46,7 +46,7 @@ DEVICE void sparse_wgmma(const P& problem) {
         wgmma_wait<0>();
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band) pin(sums.sum[band]);
-        if (threadIdx.x % 32 == 0) barrier_arrive(feed.base + Ring::kEmpty + 8 * ring.stage);
+        feed.release(ring.stage);
       }
       sums.store(problem, problem.tile(index), warp);
     }

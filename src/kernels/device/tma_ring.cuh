@@ -2,6 +2,9 @@
 // kConsumers warpgroups before it empty it. A stage is kBlocksPerStep blocks: kRowBytes of depth from each of the
 // tile's rows, then kBBytes of the other operand. Blocks stride over the tiles, except with kSplit > 1, where a cluster
 // of that many blocks shares one tile's depth.
+//
+// With kTakesTurns each stage is for one warpgroup alone. With kPaired a cluster of two blocks has tiles of the same
+// columns; each block loads half of the other operand for both, so a stage is empty when both have finished with it.
 #pragma once
 
 #include "kernels/device/ptx_sm90.cuh"
@@ -15,6 +18,9 @@ struct TmaRing {
   static constexpr int kABytes = P::kTileRows * P::kRowBytes;
   static constexpr int kBlockBytes = kABytes + P::kBBytes;
   static constexpr int kStageBytes = P::kBlocksPerStep * kBlockBytes;
+
+  static constexpr bool kClustered = P::kSplit > 1 || P::kPaired;
+  static constexpr int kReadingWarps = 4 * (P::kTakesTurns ? 1 : P::kConsumers) * (P::kPaired ? 2 : 1);
 
   // Offsets in shared memory, the most aligned first.
   static constexpr int kRing = kBefore;
@@ -38,15 +44,25 @@ struct TmaRing {
     if (threadIdx.x == P::kConsumers * 128) {
       problem.prefetch_maps();
       for (int i = 0; i < P::kStages; ++i)
-        barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, P::kConsumers * 4);
+        barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, kReadingWarps);
       for (int i = 0; i < P::kConsumers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
       publish_barriers();
     }
     // The barriers exist, and so does every block whose shared memory this one will write.
-    if constexpr (P::kSplit > 1)
+    if constexpr (kClustered)
       cluster_sync();
     else
       __syncthreads();
+  }
+
+  /// Each consumer's warp calls this when it has finished with a stage.
+  DEVICE void release(u32 stage) const {
+    const u32 lane = threadIdx.x % 32;
+    if constexpr (P::kPaired) {
+      if (lane < 2) barrier_arrive_in_block(base + kEmpty + 8 * stage, lane);
+    } else {
+      if (lane == 0) barrier_arrive(base + kEmpty + 8 * stage);
+    }
   }
 
   DEVICE void start_stage(int stage, const typename P::At& tile, int step) const {
@@ -60,10 +76,12 @@ struct TmaRing {
     // Weights do not depend on earlier kernels, so the first stages' are fetched while those still run.
     int started = P::kConstantB ? lesser(end_step - first_step, P::kStages) : 0;
     for (int i = 0; i < started; ++i) start_stage(i, problem.tile(first_tile), first_step + i);
+    prefetch_next_weights(problem);
     wait_for_dependencies();
     RingPosition<P::kStages> ring;
     for (Index index = first_tile; index < problem.tiles(); index += gridDim.x) {
-      const auto tile = problem.tile(index);
+      auto tile = problem.tile(index);
+      if constexpr (P::kPaired) tile.row = lesser(tile.row, problem.rows() - 1);
       const auto origin = problem.a_origin(tile);
       for (int step = first_step; step < end_step; ++step, ring.advance()) {
         if (started > 0) {
@@ -90,10 +108,11 @@ struct TmaRing {
     if (warp / 4 == P::kConsumers) {
       if constexpr (P::kConsumerRegisters > 0) give_up_registers<40>();
       if (warp % 4 == 0 && elect_one()) produce();
-      if constexpr (P::kSplit > 1) __syncwarp(), cluster_sync();
+      if constexpr (kClustered) __syncwarp(), cluster_sync();
     } else {
       if constexpr (P::kConsumerRegisters > 0) take_registers<P::kConsumerRegisters>();
       consume(P::kConsumers == 1 ? 0 : warp / 4);
+      if constexpr (P::kPaired) __syncwarp(), cluster_sync();  // The other block has made its last arrival here.
     }
   }
 };

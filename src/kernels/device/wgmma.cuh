@@ -19,6 +19,9 @@ DEVICE u64 turned_operand_at(u32 address, u64 slab_bytes) {
   return (address & 0x3FFFF) >> 4 | slab_bytes / 16 << 16 | 64ULL << 32 | 1ULL << 62;
 }
 
+/// An operand with no swizzle, whose rows start 16 bytes apart and so overlap: a window that slides along a line.
+DEVICE u64 sliding_operand_at(u32 address) { return (address & 0x3FFFF) >> 4 | 1ULL << 16 | 8ULL << 32; }
+
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void wgmma_close_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int kPending>
@@ -47,7 +50,8 @@ DEVICE void pin(i32 (&sum)[kCount]) {
 #define TENON_SUMS80(c) TENON_SUMS64(c), TENON_FOUR(c, 32), TENON_FOUR(c, 36)
 #define TENON_SUMS96(c) TENON_SUMS80(c), TENON_FOUR(c, 40), TENON_FOUR(c, 44)
 #define TENON_SUMS112(c) TENON_SUMS96(c), TENON_FOUR(c, 48), TENON_FOUR(c, 52)
-#define TENON_SUMS128(c) TENON_SUMS112(c), TENON_FOUR(c, 56), TENON_FOUR(c, 60)
+#define TENON_SUMS120(c) TENON_SUMS112(c), TENON_FOUR(c, 56)
+#define TENON_SUMS128(c) TENON_SUMS120(c), TENON_FOUR(c, 60)
 #define TENON_SUMS144(c) TENON_SUMS128(c), TENON_FOUR(c, 64), TENON_FOUR(c, 68)
 #define TENON_SUMS160(c) TENON_SUMS144(c), TENON_FOUR(c, 72), TENON_FOUR(c, 76)
 #define TENON_SUMS176(c) TENON_SUMS160(c), TENON_FOUR(c, 80), TENON_FOUR(c, 84)
@@ -63,7 +67,8 @@ DEVICE void pin(i32 (&sum)[kCount]) {
 #define TENON_NAMES80 TENON_NAMES64 ",%32,%33,%34,%35,%36,%37,%38,%39"
 #define TENON_NAMES96 TENON_NAMES80 ",%40,%41,%42,%43,%44,%45,%46,%47"
 #define TENON_NAMES112 TENON_NAMES96 ",%48,%49,%50,%51,%52,%53,%54,%55"
-#define TENON_NAMES128 TENON_NAMES112 ",%56,%57,%58,%59,%60,%61,%62,%63"
+#define TENON_NAMES120 TENON_NAMES112 ",%56,%57,%58,%59"
+#define TENON_NAMES128 TENON_NAMES120 ",%60,%61,%62,%63"
 #define TENON_NAMES144 TENON_NAMES128 ",%64,%65,%66,%67,%68,%69,%70,%71"
 #define TENON_NAMES160 TENON_NAMES144 ",%72,%73,%74,%75,%76,%77,%78,%79"
 #define TENON_NAMES176 TENON_NAMES160 ",%80,%81,%82,%83,%84,%85,%86,%87"
@@ -99,6 +104,21 @@ TENON_WGMMA(128, "%64, %65")
 TENON_WGMMA(144, "%72, %73")
 TENON_WGMMA(192, "%96, %97")
 TENON_WGMMA(256, "%128, %129")
+
+#define TENON_HELD_FORM(n, constraint, operands, types, tail)                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail  \
+               : TENON_SUMS##n(constraint) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kAdds}))
+#define TENON_HELD(n, operands)                                                                      \
+  template <class T, bool kAdds>                                                                     \
+  DEVICE void wgmma_held(SumOf<T> (&sum)[(n) / 2], const u32 (&a)[4], u64 b) {                       \
+    if constexpr (kSame<T, f16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.f16.f16", ", 1, 1, 0;");    \
+    if constexpr (kSame<T, bf16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.bf16.bf16", ", 1, 1, 0;"); \
+  }
+
+/// The same with `a` held in registers, as mma.sync has it. Without kAdds the sums start from zero.
+TENON_HELD(32, "{%16, %17, %18, %19}, %20, %21")
+TENON_HELD(64, "{%32, %33, %34, %35}, %36, %37")
+TENON_HELD(120, "{%60, %61, %62, %63}, %64, %65")
 
 #define TENON_SPARSE_FORM(n, constraint, operands, types, tail)                                        \
   asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail \
