@@ -71,8 +71,8 @@ Launch generate_pooled_stem(const Task& task, const Gemm& gemm, const PooledTile
   KernelWriter writer("pooled_stem", task);
   write_epilogue(writer, with_one_epilogue(task), {{{"at.row", pixel_axes(4)}, {"at.column", {1}}}, 2});
   write_plane_window(writer, gemm.conv->window, gemm.a().shape, gemm.task.output.shape);
-  write_stem_operands(writer, gemm, 64, 2);
   writer.type("Operand", gemm.operand);
+  write_stem_operands(writer, gemm, 64, 2);
   writer.constant("kPixels", tile.pixels);
   writer.constant("kTileHeight", tile.height);
   writer.constant("kPoolHeight", pool[0].size);

@@ -13,7 +13,7 @@ std::vector<Case> joined_cases() {
     const ValueId x = s.image({s.symbol("n", 1, 2, 4), 4, s.symbol("h", 8, 37, 64), s.symbol("w", 8, 71, 99)});
     const ValueId y = s.convolve(x, 70, {{3, 1, 1, 1, 1}, {3, 2, 1, 0, 0}}, 1, false);
     const ValueId pooled = s.pool(y, {Reduction::kMax, Window(2, {2, 2})});
-    s.out(s.plus(pooled, s.in(s.shape_of(pooled))));
+    s.out(s.plus(pooled, s.in({1, 70, 1, 1})));
   });
   cases.add("joined stem and pool of bytes, over many tiles", DType::kF16, [](Sketch& s) {
     const ValueId y = s.convolve(s.in({70, 1, 90, 66}), 24, square(5, 2));

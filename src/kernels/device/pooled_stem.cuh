@@ -108,7 +108,7 @@ struct PooledStem {
     __syncthreads();  // The new lines are written, and every warp has finished with the old.
     if (u32(tile.top + row) >= u32(problem.out_height()))
 #pragma unroll
-      for (float& sum : sums) sum = lowest();
+      for (int i = 0; i < P::kPixels / 2; ++i) sums[i] = lowest();
   }
 
   static DEVICE void take_greater(Sums& into, const Sums& other) {
@@ -129,12 +129,12 @@ struct PooledStem {
       Vec<float, 2> greatest;
 #pragma unroll
       for (int c = 0; c < 2; ++c) {
-        const int own = 4 * block + 2 * c, after = lesser(own + 4, P::kPixels / 2 - 1);
-        greatest.at[c] = scalar::max(sums[own], sums[own + 1]);
+        const int i = 4 * block + 2 * c;
+        const float own = sums[i], after = sums[lesser(i + 4, P::kPixels / 2 - 1)];
+        float value = scalar::max(own, sums[i + 1]);
         if constexpr (P::kPoolWidth == 3)
-          greatest.at[c] =
-              scalar::max(greatest.at[c], __shfl_sync(~0U, quad == 0 ? sums[after] : sums[own], quad + 1, 4));
-        greatest.at[c] += bias.at[c];
+          value = scalar::max(value, __shfl_sync(~0U, quad == 0 ? after : own, quad + 1, 4));
+        greatest.at[c] = value + bias.at[c];
       }
       if (4 * block + quad < count) finish_and_store(problem, {0, line + 4 * block, channel}, greatest);
     }
