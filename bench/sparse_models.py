@@ -87,22 +87,22 @@ class SparseModel:
 
 
 def bevfusion_backbone(
-    order: str = "xyz", grid: Sequence[int] = (1440, 1440, 41), reach: float = 64
+    order: str = "xyz", grid: Sequence[int] = (1440, 1440, 41), reach: float = 64, width: int = 16
 ) -> onnx.ModelProto:
-    """BEVFusion's 21 layers. All but the first have the made-up input range `reach`."""
+    """BEVFusion's 21 layers. The first has `width` filters, and all others have the made-up input range `reach`."""
     model = SparseModel(grid, 5, order)
     ranged: dict[str, Any] = {"input_dynamic_range": float(reach)}
-    x = model.conv("0", 16, subm=1, activation="ReLU", rulebook="subm1")
+    x = model.conv("0", width, subm=1, activation="ReLU", rulebook="subm1")
     for level, padding in enumerate([(1, 1, 1), (1, 1, 1), (1, 1, 0), None], 1):
         for _ in range(2):
             x = model.block(x, rulebook=f"subm{level}", **ranged)
         if padding:
             x = model.conv(
-                x, 16 << level, stride=2, padding=padding, activation="ReLU", rulebook=f"spconv{level}", **ranged
+                x, width << level, stride=2, padding=padding, activation="ReLU", rulebook=f"spconv{level}", **ranged
             )
-    x = model.conv(x, 128, (1, 1, 3), stride=(1, 1, 2), activation="ReLU", rulebook="spconv_down2", **ranged)
+    x = model.conv(x, 8 * width, (1, 1, 3), stride=(1, 1, 2), activation="ReLU", rulebook="spconv_down2", **ranged)
     sides = [grid[0] // 8, grid[1] // 8]
     x = model.node(
         "Transpose", [model.dense(x, [*sides, 2])], dims=[0, 1, 4, 2, 3] if order == "xyz" else [0, 1, 2, 4, 3]
     )
-    return model.to_onnx(model.node("Reshape", [x], dims=[1, 256, *sides]))
+    return model.to_onnx(model.node("Reshape", [x], dims=[1, 16 * width, *sides]))

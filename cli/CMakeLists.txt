@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenon ${sources})
-target_link_libraries(tenon PRIVATE tenon_tasks tenon_quantize tenon_prune)
+target_link_libraries(tenon PRIVATE tenon_api tenon_tasks tenon_quantize tenon_prune)
 tenon_precompile(tenon source)
 target_link_libraries(tenon PRIVATE tenon_plugin tenon_report tenon_trtexec)
 # One file that can be copied to a GPU host. glibc stays dynamic because the driver is opened at run time.

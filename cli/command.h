@@ -18,8 +18,9 @@ constexpr int kWrongUsage = 2;
 constexpr int kInterrupted = 130;
 
 struct Option {
-  std::string name;   ///< Such as "--json" or "-o,--output"; a positional argument, always required, has no dashes.
-  std::string value;  ///< What the help calls its value. Empty for a switch.
+  std::string name;  ///< Such as "--json" or "-o,--output"; a positional argument has no dashes.
+  std::string
+      value;  ///< What the help calls its value. Empty for a switch, and in brackets for an optional positional.
   std::string help;
   bool repeats = false;
   std::string group = "Options";
@@ -68,6 +69,7 @@ Command trtexec_command();
 Command inspect_command();
 Command classify_command();
 Command detect_command();
+Command bevfusion_command();
 Command verify_command();
 Command quantize_command();
 Command prune_command();

@@ -8,14 +8,6 @@
 namespace tenon::cli {
 namespace {
 
-std::optional<float> fraction_from(const Arguments& arguments, const std::string& name) {
-  const std::optional<std::string> text = arguments.get(name);
-  if (!text) return std::nullopt;
-  const std::optional<double> value = parse_number(*text);
-  if (!value || *value < 0 || *value > 1) wrong_usage("{} is a number from 0 to 1, not {}", name, quote(*text));
-  return static_cast<float>(*value);
-}
-
 template <class Enum>
 std::optional<Enum> name_from(const Arguments& arguments, const std::string& name,
                               std::span<const std::string_view> names) {
@@ -27,6 +19,14 @@ std::optional<Enum> name_from(const Arguments& arguments, const std::string& nam
 }
 
 }  // namespace
+
+std::optional<float> fraction_from(const Arguments& arguments, const std::string& name) {
+  const std::optional<std::string> text = arguments.get(name);
+  if (!text) return std::nullopt;
+  const std::optional<double> value = parse_number(*text);
+  if (!value || *value < 0 || *value > 1) wrong_usage("{} is a number from 0 to 1, not {}", name, quote(*text));
+  return static_cast<float>(*value);
+}
 
 std::vector<Option> detector_options() {
   return in_group(

@@ -16,7 +16,7 @@ void declare(CLI::App& parser, const Option& option) {
   }
   const bool positional = !option.name.starts_with('-');
   CLI::Option* declared = parser.add_option(option.name)->description(option.help)->group(option.group);
-  declared->type_name(positional ? "" : option.value)->required(positional);
+  declared->type_name(positional ? "" : option.value)->required(positional && !option.value.starts_with('['));
   declared->multi_option_policy(option.repeats ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
   if (positional && option.repeats) declared->expected(1, -1)->allow_extra_args();
 }
@@ -34,10 +34,10 @@ int dispatch(int argc, char** argv, std::string& usage) {
   const std::vector<std::string> words(argv, argv + argc);
   if (argc > 0 && words[0].substr(words[0].rfind('/') + 1) == "trtexec") return run_trtexec(words, 1);
   if (argc > 1 && words[1] == "trtexec") return run_trtexec(words, 2);
-  const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),   inspect_command(),
-                                         classify_command(), detect_command(), verify_command(),  quantize_command(),
-                                         prune_command(),    edit_command(),   profile_command(), explore_command(),
-                                         doctor_command(),   trtexec_command()};
+  const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),     inspect_command(),
+                                         classify_command(), detect_command(), bevfusion_command(), verify_command(),
+                                         quantize_command(), prune_command(),  edit_command(),      profile_command(),
+                                         explore_command(),  doctor_command(), trtexec_command()};
   CLI::App program("Compiles ONNX models into engines for NVIDIA GPUs, and runs them.", "tenon");
   program.set_version_flag("--version", format("tenon {}", version()));
   program.require_subcommand(0, 1);

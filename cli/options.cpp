@@ -29,17 +29,6 @@ bool is_architecture(std::string_view name) {
   return (name.size() == 2 || name.size() == 3) && name.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-std::vector<std::string> architectures_from(const Arguments& arguments) {
-  std::vector<std::string> names;
-  for (const std::string& list : arguments.all("--arch")) {
-    for (const std::string_view name : split(list, ",")) {
-      if (!is_architecture(name)) wrong_usage("--arch takes names such as sm_80,sm_90a, not {}", quote(name));
-      if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
-    }
-  }
-  return names;
-}
-
 void read_port_types(const Arguments& arguments, const std::string& option, PortTypes& types) {
   if (arguments.has(option)) types.clear();
   for (const std::string& text : arguments.all(option)) parse_option(option, [&] { add_port_type(types, text); });
@@ -150,6 +139,17 @@ std::vector<Option> image_options() {
        {"--std", "LIST", "What that is divided by: one number, or one per channel"}});
 }
 
+std::vector<std::string> architectures_from(const Arguments& arguments) {
+  std::vector<std::string> names;
+  for (const std::string& list : arguments.all("--arch")) {
+    for (const std::string_view name : split(list, ",")) {
+      if (!is_architecture(name)) wrong_usage("--arch takes names such as sm_80,sm_90a, not {}", quote(name));
+      if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
 void check_values(const Arguments& arguments) {
   architectures_from(arguments);
   array_paths(arguments);
@@ -251,6 +251,10 @@ void check_not_an_input(const std::string& path, const Arguments& arguments, con
   }
   for (const auto& [name, input] : array_paths(arguments)) inputs.push_back(input);
   for (const std::string& entry : arguments.all("--plugin")) inputs.push_back(plugin_path(entry));
+  check_not_among(path, inputs);
+}
+
+void check_not_among(const std::string& path, const std::vector<std::string>& inputs) {
   for (const std::string& input : inputs) {
     if (!is_same_file(path, input)) continue;
     fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the input {}. Choose another name.", quote(path),

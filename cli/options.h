@@ -21,6 +21,8 @@ std::vector<Option> image_options();
 /// Throws UsageError for a value of those options that is wrong in itself. Opens nothing.
 void check_values(const Arguments& arguments);
 
+std::vector<std::string> architectures_from(const Arguments& arguments);
+
 using Shapes = std::map<std::string, std::vector<DimRange>>;
 Shapes shapes_from(const Arguments& arguments);
 
@@ -51,5 +53,7 @@ int count_from(const Arguments& arguments, const std::string& name, int fallback
 /// Throws if writing `path` would replace a file that the shared options name, or one of `inputs`.
 void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file,
                         std::vector<std::string> inputs = {});
+/// The same for `inputs` alone.
+void check_not_among(const std::string& path, const std::vector<std::string>& inputs);
 
 }  // namespace tenon::cli

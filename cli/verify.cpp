@@ -5,7 +5,7 @@
 #include "console.h"
 #include "driver/device.h"
 #include "json.h"
-#include "options.h"
+#include "output_files.h"
 #include "pipeline/text.h"
 #include "tasks/verification.h"
 
@@ -112,10 +112,24 @@ std::optional<double> tolerance_from(const Arguments& arguments) {
   return tolerance;
 }
 
+void save_outputs(const Verification& result, OutputFiles& files) {
+  std::vector<Port> ports;
+  TensorMap outputs;
+  for (const OutputCheck& output : result.outputs) {
+    ports.push_back({.name = output.name});
+    outputs[output.name] = output.value;
+  }
+  files.check_names(ports);
+  files.write(outputs);
+}
+
 int run_verify(const Arguments& arguments) {
   check_values(arguments);
   const std::optional<double> tolerance = tolerance_from(arguments);
-  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
+  OutputFiles files(arguments);
+  const ModelFile given = ModelFile::open(*arguments.get("FILE"));
+  files.open(arguments, given);
+  const ModelFile file = prepared_model(arguments, given);
   if (file.engine && !file.engine->has_source()) {
     fail(
         ErrorCode::kUnsupported,
@@ -129,6 +143,7 @@ int run_verify(const Arguments& arguments) {
                   arguments.has("--device") ? "" : ": " + why_no_gpu()));
   }
   const Verification result = verify_engine(file, request, {read_inputs(arguments), tolerance});
+  save_outputs(result, files);
   if (arguments.has("--json")) {
     print_line(to_json(result, arguments.has("--layers")).text());
   } else {
@@ -145,6 +160,7 @@ Command verify_command() {
           "Compare an engine with the fp32 reference, layer by layer",
           {{file_option()},
            input_options(),
+           output_options(),
            {{"--tolerance", "NUMBER", "The relative error allowed in an output (default: by the precision)"},
             {"--layers", "", "List every layer's error"},
             json_option()},

@@ -48,6 +48,7 @@ PUBLIC_HEADERS = {
     "pipeline.h": "pipeline",
     "detect.h": "pipeline",
     "bevfusion.h": "pipeline",
+    "bev_files.h": "pipeline",
 }
 
 

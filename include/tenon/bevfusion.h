@@ -113,11 +113,20 @@ struct BevStage {
   double milliseconds = 0;
 };
 
+/// One kernel, timed alone.
+struct BevLayer {
+  std::string stage;
+  std::string name;
+  std::string variant;
+  double milliseconds = 0;
+};
+
 /// Medians.
 struct BevTimes {
   std::vector<BevStage> stages;
-  double network_ms = 0;  ///< All stages together, with the points and the images already on the GPU.
-  double frame_ms = 0;    ///< A call of `run`, by the host's clock.
+  double network_ms = 0;         ///< All stages together, with the points and the images already on the GPU.
+  double frame_ms = 0;           ///< A call of `run`, by the host's clock.
+  std::vector<BevLayer> layers;  ///< Empty on the CPU.
 };
 
 /// Belongs to one thread at a time. To run frames side by side, make several from one engine.
@@ -174,8 +183,8 @@ struct BevBuildOptions {
 /// fuser.onnx and head.bbox.onnx into one engine file. It holds no model, so it runs only on the GPUs it has plans for.
 ///
 /// Of `options`, these count: precision, layer_precisions, kernels, architectures, device, allow_cpu, the cache and the
-/// log. The precision is "fp16" by default, and "int8" applies to the stages that have scales. As for any model, Q/DQ nodes are obeyed at every precision but "fp32". Layers are named as in
-/// "camera/NODE".
+/// log. The precision is "fp16" by default, and "int8" applies to the stages that have scales. As for any model, Q/DQ
+/// nodes are obeyed at every precision but "fp32". Layers are named as in "camera/NODE".
 TENON_API void build_bevfusion(const std::string& model_folder, const std::string& engine_path,
                                const BevBuildOptions& build, const CompileOptions& options);
 

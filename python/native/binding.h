@@ -55,6 +55,7 @@ void bind_models(nb::module_& module);
 void bind_plugins(nb::module_& module);
 void bind_quantization(nb::module_& module);
 void bind_images(nb::module_& module);
+void bind_bevfusion(nb::module_& module);
 
 }  // namespace tenon::python
 

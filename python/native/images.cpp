@@ -1,11 +1,12 @@
 // Classifiers and detectors. Results leave as plain tuples, which tenon._images names.
+#include "images.h"
+
 #include <nanobind/stl/array.h>
 
 #include <algorithm>
 #include <limits>
 
 #include "api/requests.h"
-#include "arrays.h"
 #include "base/tensor.h"
 #include "driver/api.h"
 #include "pipeline/detection/rows.h"
@@ -15,25 +16,6 @@
 
 namespace tenon::python {
 namespace {
-
-/// A dense array of [height, width] or [height, width, 3] bytes.
-Frame frame_of(const nb::ndarray<nb::ro>& array, bool is_bgr) {
-  const bool is_gray = array.ndim() == 2;
-  TENON_ASSERT(array.dtype() == nb::dtype<uint8_t>() && (is_gray || (array.ndim() == 3 && array.shape(2) == 3)));
-  const auto side = [&](int axis) {
-    return static_cast<int>(std::min<size_t>(array.shape(axis), std::numeric_limits<int>::max()));
-  };
-  const bool on_gpu =
-      array.device_type() == nb::device::cuda::value || array.device_type() == nb::device::cuda_managed::value;
-  return {.pixels = static_cast<const uint8_t*>(array.data()),
-          .width = side(1),
-          .height = side(0),
-          .format = is_gray  ? PixelFormat::kGray
-                    : is_bgr ? PixelFormat::kBgr
-                             : PixelFormat::kRgb,
-          .memory = on_gpu ? FrameMemory::kDevice : FrameMemory::kHost,
-          .device = array.device_id()};
-}
 
 nb::object to_python(const Mask& mask) {
   Tensor pixels(DType::kBool, {mask.height, mask.width});
@@ -190,6 +172,24 @@ class ImageTask {
 };
 
 }  // namespace
+
+Frame frame_of(const nb::ndarray<nb::ro>& array, bool is_bgr) {
+  const bool is_gray = array.ndim() == 2;
+  TENON_ASSERT(array.dtype() == nb::dtype<uint8_t>() && (is_gray || (array.ndim() == 3 && array.shape(2) == 3)));
+  const auto side = [&](int axis) {
+    return static_cast<int>(std::min<size_t>(array.shape(axis), std::numeric_limits<int>::max()));
+  };
+  const bool on_gpu =
+      array.device_type() == nb::device::cuda::value || array.device_type() == nb::device::cuda_managed::value;
+  return {.pixels = static_cast<const uint8_t*>(array.data()),
+          .width = side(1),
+          .height = side(0),
+          .format = is_gray  ? PixelFormat::kGray
+                    : is_bgr ? PixelFormat::kBgr
+                             : PixelFormat::kRgb,
+          .memory = on_gpu ? FrameMemory::kDevice : FrameMemory::kHost,
+          .device = array.device_id()};
+}
 
 void bind_images(nb::module_& module) {
   nb::class_<DetectOptions>(module, "DetectOptions")

@@ -64,4 +64,5 @@ NB_MODULE(_native, module) {
   bind_plugins(module);
   bind_quantization(module);
   bind_images(module);
+  bind_bevfusion(module);
 }

@@ -4,7 +4,7 @@
 >>> scores = engine(images)
 """
 
-from . import _native
+from . import _native, bevfusion
 from ._engine import Engine, Port, build, load
 from ._errors import ArgumentError, DeviceError, Error, FileError, OutOfMemoryError, UnsupportedError
 from ._images import Classifier, Detection, Detector, Frame, Mask, Prediction
@@ -38,6 +38,7 @@ __all__ = [
     "QuantizedLayer",
     "TensorDeclaration",
     "UnsupportedError",
+    "bevfusion",
     "build",
     "compile",
     "load",

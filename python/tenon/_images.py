@@ -57,6 +57,22 @@ class Frame(Generic[Result]):
     results: list[Result]
 
 
+def pixels_of(image: Any, bgr: bool, task_gpu: int | None) -> Any:
+    """A Pillow image or an array as the native code takes it, with any work that writes it ended."""
+    if hasattr(image, "getbands"):
+        image = np.asarray(image.convert("RGB"))[..., :: -1 if bgr else 1]
+    array = _arrays.as_array(image, "an image")
+    shape, dtype = tuple(array.shape), _arrays.dtype_name(array.dtype)
+    if dtype != "uint8" or len(shape) < 2 or shape[2:] not in ((), (3,)) or 0 in shape:
+        raise ArgumentError(f"an image is uint8[height, width, 3] or uint8[height, width], not {dtype}{list(shape)}")
+    (array,) = _arrays.gathered([array], task_gpu)
+    library = _arrays.library_of(array)
+    gpu = library.gpu_of(array)
+    if gpu is not None:
+        _native.wait_for_stream(gpu, library.stream(gpu))
+    return library.export(array)
+
+
 class _ImageTask(Generic[Result]):
     """Any number of threads may call it at once."""
 
@@ -75,7 +91,10 @@ class _ImageTask(Generic[Result]):
 
     def batch(self, images: Iterable[Any], *, bgr: bool = False) -> list[list[Result]]:
         """The same for several images, which are decoded side by side and run in batches."""
-        prepared = [self._prepared(image, bgr) for image in one_or_many(images)]
+        prepared = [
+            image if isinstance(image, str | os.PathLike) else pixels_of(image, bgr, self._native.gpu)
+            for image in one_or_many(images)
+        ]
         return [self._named(rows) for rows in self._native.run(prepared, bgr)]
 
     def stream(self, inputs: PathLike | Sequence[PathLike]) -> Iterator[Frame[Result]]:
@@ -103,24 +122,6 @@ class _ImageTask(Generic[Result]):
                 while not frames.empty():
                     frames.get()
                 worker.join(0.01)
-
-    def _prepared(self, image: Any, bgr: bool) -> Any:
-        if isinstance(image, str | os.PathLike):
-            return image
-        if hasattr(image, "getbands"):
-            image = np.asarray(image.convert("RGB"))[..., :: -1 if bgr else 1]
-        array = _arrays.as_array(image, "an image")
-        shape, dtype = tuple(array.shape), _arrays.dtype_name(array.dtype)
-        if dtype != "uint8" or len(shape) < 2 or shape[2:] not in ((), (3,)) or 0 in shape:
-            raise ArgumentError(
-                f"an image is uint8[height, width, 3] or uint8[height, width], not {dtype}{list(shape)}"
-            )
-        (array,) = _arrays.gathered([array], self._native.gpu)
-        library = _arrays.library_of(array)
-        gpu = library.gpu_of(array)
-        if gpu is not None:
-            _native.wait_for_stream(gpu, library.stream(gpu))
-        return library.export(array)
 
     def _label(self, index: int) -> str:
         return self.labels[index] if 0 <= index < len(self.labels) else str(index)

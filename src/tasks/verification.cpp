@@ -168,7 +168,7 @@ class Verifier {
     std::vector<OutputCheck> checks;
     for (const NamedValue& output : imported_.outputs) {
       const double error = error_of(outputs.at(output.name), reference_.at(output.name));
-      checks.push_back({output.name, error, error <= tolerance_});
+      checks.push_back({output.name, error, error <= tolerance_, outputs.at(output.name)});
     }
     return checks;
   }

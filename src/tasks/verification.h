@@ -15,6 +15,7 @@ struct OutputCheck {
   std::string name;
   double error = 0;
   bool matches = true;
+  Tensor value;  ///< The engine's.
 };
 
 struct Cure {

@@ -46,3 +46,10 @@ def test_a_wrong_output_writes_nothing(tenon, model, output, message):
     Path("x.tensor").write_bytes(WHOLE)
     assert message in tenon("run", model, "--input", "x=x.tensor", "--output", output, check=False).stderr
     assert {path.name: path.read_bytes() for path in Path().glob("*.tensor")} == {"x.tensor": WHOLE}
+
+
+def test_verify_reads_and_writes_them_too(tenon, model):
+    Path("x.tensor").write_bytes(WHOLE)
+    tenon("run", model, "--inputs", "in.npz", "--outputs", "out.npz", "--device", "cpu")
+    tenon("verify", model, "--input", "x=x.tensor", "--output", "y=y.tensor", "--device", "cpu")
+    np.testing.assert_allclose(load_tensor(Path("y.tensor")), np.load("out.npz")["y"], rtol=1e-6)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+from bev_models import write_bev_files
 from detectors import columns, crowded_rows, fixed_detector, metadata_of
 from onnx import helper
 from onnx_models import random_floats
@@ -35,6 +36,7 @@ def write_classifier(folder):
 
 def write_example_files(folder):
     write_classifier(folder)
+    write_bev_files(folder)
     (folder / "labels.txt").write_text("ant\nbee\ncat\ndog\n")
     (folder / "photos").mkdir()
     for seed, name in enumerate(["photo.jpg", *(f"photos/{index}.jpg" for index in range(5))]):

@@ -167,7 +167,7 @@ BevTimes BevFusion::time(const BevFrame& frame, int iterations) {
     run(frame);
     frames_ms.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
   }
-  BevTimes times = {stages(), median(samples.network_ms), median(frames_ms)};
+  BevTimes times = {stages(), median(samples.network_ms), median(frames_ms), std::move(samples.layers)};
   for (size_t i = 0; i < times.stages.size(); ++i) times.stages[i].milliseconds = median(samples.stage_ms[i]);
   return times;
 }

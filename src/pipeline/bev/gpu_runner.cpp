@@ -67,10 +67,12 @@ class GpuBevRunner final : public BevRunner {
     const TimingOptions options = {.iterations = iterations};
     BevSamples samples = {time_runs(context_, buffers_, options)};
     samples.stage_ms.fill(std::vector<double>(iterations));
-    const std::vector<std::vector<double>> steps = sample_steps(context_, buffers_, options);
+    std::vector<std::vector<double>> steps = sample_steps(context_, buffers_, options);
     for (size_t step = 0; step < steps.size(); ++step) {
-      std::vector<double>& totals = samples.stage_ms[stage_of_origins(program_.steps[step].info.origins)];
-      for (int run = 0; run < iterations; ++run) totals[run] += steps[step][run];
+      const StepInfo& info = program_.steps[step].info;
+      const size_t stage = stage_of_origins(info.origins);
+      for (int run = 0; run < iterations; ++run) samples.stage_ms[stage][run] += steps[step][run];
+      samples.layers.push_back({std::string(kBevStageNames[stage]), info.name, info.variant, median(steps[step])});
     }
     return samples;
   }

@@ -16,6 +16,7 @@ struct PlacedImage {
 struct BevSamples {
   std::vector<double> network_ms;
   std::array<std::vector<double>, kBevStageNames.size()> stage_ms;
+  std::vector<BevLayer> layers;  ///< These are medians.
 };
 
 class BevRunner {

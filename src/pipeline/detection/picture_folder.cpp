@@ -61,6 +61,8 @@ struct JpegEncoder {
   }
 };
 
+}  // namespace
+
 void write_jpeg(const std::string& path, const Image& image) {
   JpegEncoder encoder;
   if (!call_or_escape(encoder.escape, [&] { encoder.encode(image); })) {
@@ -71,8 +73,6 @@ void write_jpeg(const std::string& path, const Image& image) {
   file.write(std::as_bytes(std::span(encoder.bytes, encoder.size)));
   file.commit(false);
 }
-
-}  // namespace
 
 PictureFolder::PictureFolder(std::string path, std::span<const std::string> inputs) : path_(std::move(path)) {
   std::error_code error;
