@@ -82,7 +82,8 @@ install_python() {
   fi
   cmp -s "$requirements" "$installed" && return
   echo "Installing into .venv with pip: $(grep -oE '^[A-Za-z][A-Za-z0-9_-]*' "$requirements" | uniq | xargs)"
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
+  # Little of the larger packages is ever imported, so compiling them all would be most of the time.
+  .venv/bin/python -m pip install --no-compile --quiet --disable-pip-version-check --requirement "$requirements"
   cp "$requirements" "$installed"
 }
 
