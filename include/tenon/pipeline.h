@@ -71,7 +71,7 @@ struct BatchTensor {
   void* data = nullptr;
 };
 
-/// What decodes JPEG files. kAuto takes nvJPEG for large images where the GPU has a hardware decoder.
+/// What decodes JPEG files. kAuto takes nvJPEG where the GPU has a hardware decoder, unless there are few files.
 enum class JpegDecoding : uint8_t { kAuto, kCpu, kGpu };
 
 struct PipelineOptions {

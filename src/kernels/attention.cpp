@@ -1,3 +1,5 @@
+#include "kernels/attention.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -21,12 +23,6 @@ constexpr AttentionTile kAttentionTiles[] = {{4, 2, 64, 2}, {4, 1, 64, 2},  {8, 
 
 AxisGroups by_head(const std::string& head, const std::string& row, const std::string& column) {
   return {{head, {0, 1}}, {row, {2}}, {column, {3}}};
-}
-
-Shape shape_without_log_sums(const Task& task) {
-  Shape shape = task.output.shape;
-  if (task.span > 0) shape[3] = shape[3] - kLogSumColumns;
-  return shape;
 }
 
 void write_element_loader(KernelWriter& writer, std::string_view name, const View& view, int lanes) {
@@ -71,22 +67,10 @@ int attention_shared_bytes(const Task& task, const AttentionTile& tile) {
 
 Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
   const Shape shape = shape_without_log_sums(task);
-  const int mask_lanes = lanes_within(task.inputs[1].shape[2], 2);
   KernelWriter writer("attention_mma", task);
-  write_attention(writer, task, 2, mask_lanes);
-  writer.direction();
-  writer.type("Operand", task.inputs[0].dtype);
-  writer.constant("kMaskLanes", mask_lanes);
+  write_flash_attention(writer, task, tile.keys, tile.stages);
   writer.constant("kBands", tile.bands);
-  writer.constant("kKeys", tile.keys);
-  writer.constant("kStages", tile.stages);
   writer.constant("kSharedBytes", attention_shared_bytes(task, tile));
-  writer.constant("kDepth", task.inputs[0].shape[3].constant());
-  writer.constant("kColumns", shape[3].constant());
-  writer.constant("kRun", 2);
-  writer.constant("kRaggedRows", !shape[2].is_multiple_of(16 * tile.bands));
-  writer.constant("kRaggedColumns", !shape[3].is_multiple_of(16));
-  writer.size_method("queries", shape[2]);
   for (int i = 0; i < 3; ++i) {
     const View& view = task.inputs[i];
     writer.method(format("const Operand* {}(Index head)", "qkv"[i]),
@@ -99,6 +83,25 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
 }
 
 }  // namespace
+
+Shape shape_without_log_sums(const Task& task) {
+  Shape shape = task.output.shape;
+  if (task.span > 0) shape[3] = shape[3] - kLogSumColumns;
+  return shape;
+}
+
+void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys, int stages) {
+  const int mask_lanes = lanes_within(task.inputs[1].shape[2], 2);
+  write_attention(writer, task, 4, mask_lanes);
+  writer.direction();
+  writer.type("Operand", task.inputs[0].dtype);
+  writer.constant("kMaskLanes", mask_lanes);
+  writer.constant("kKeys", tile_keys);
+  writer.constant("kStages", stages);
+  writer.constant("kDepth", task.inputs[0].shape[3].constant());
+  writer.constant("kColumns", task.inputs[2].shape[3].constant());
+  writer.size_method("queries", task.output.shape[2]);
+}
 
 std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs,
                                          const Target& target) {
@@ -122,6 +125,7 @@ void add_attention(const Task& task, const Target& target, Candidates& candidate
   if (forms.empty() ||
       !std::ranges::all_of(forms, [&](const OperandForm& form) { return has_form(task.inputs[form.input], form); }))
     return;
+  add_attention_wgmma(task, target, candidates);
 
   const std::vector<int64_t> shape = typical(shape_without_log_sums(task));
   const int64_t depth = round_up(task.inputs[0].shape[3].constant(), 16), columns = round_up(shape[3], 16);

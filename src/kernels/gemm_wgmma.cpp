@@ -19,7 +19,7 @@ struct WgmmaTile {
 
   int group_rows() const { return takes_turns ? rows : rows / consumers; }
   int sums_per_thread() const { return group_rows() * columns / 128; }
-  std::string_view family() const { return takes_turns ? "turns" : "wgmma"; }
+  std::string_view family() const { return paired ? "paired" : takes_turns ? "turns" : "wgmma"; }
 };
 
 constexpr WgmmaTile kWgmmaTiles[] = {
@@ -29,8 +29,8 @@ constexpr WgmmaTile kWgmmaTiles[] = {
     {64, 64, 1, 2},        {64, 64, 1, 4},        {256, 32, 2, 2},       {128, 32, 1, 3},        {64, 32, 1, 2},
     {128, 144, 2, 1},      {64, 144, 1, 2},       {256, 80, 2, 1},       {128, 80, 2, 2},        {128, 80, 1, 2},
     {64, 80, 1, 3},        {128, 48, 2, 2},       {64, 48, 1, 3},        {128, 128, 2, 1, true}, {64, 256, 2, 1, true},
-    {64, 192, 2, 1, true}, {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true},  {64, 128, 2, 1, true},
-    {128, 64, 2, 2, true}, {64, 128, 2, 2, true}};
+    {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true}, {64, 128, 2, 1, true},  {128, 64, 2, 2, true},
+    {64, 128, 2, 2, true}};
 
 Blocking blocking_of(const Gemm& gemm) {
   const int size = size_of(gemm.operand);
@@ -172,9 +172,8 @@ double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking
                      {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
                       .resident = tile.resident,
                       .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
-                      .loaded_bytes = steps * stage_bytes(tile, blocking) *
-                                      (1 - (tile.paired ? 0.5 * tile.columns / (tile.rows + tile.columns) : 0)),
-                      .bytes_in_flight = (tile.stages - 1.0) * stage_bytes(tile, blocking),
+                      .loaded_bytes = steps * stage_bytes(tile, blocking),
+                      .bytes_in_flight = (tile.stages - (steps > 4 ? 1.4 : 1.0)) * stage_bytes(tile, blocking),
                       .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
                       .takes_turns = tile.takes_turns});
 }
@@ -195,8 +194,8 @@ std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, cons
                                    const Target& target) {
   const double tiles = gemm.typical_tiles(tile.rows, tile.columns);
   std::vector<WgmmaTile> forms = {tile};
-  if (gemm.constant_b && is_one(gemm.batches) && tile.resident == 1 && tile.columns >= 128 && tile.columns % 64 == 0 &&
-      tile.sums_per_thread() >= 64 && blocking.steps.typical() >= 4 && 2 * tiles > target.multiprocessors)
+  if (gemm.constant_b && is_one(gemm.batches) && tile.takes_turns && tile.sums_per_thread() == 128 &&
+      tile.columns >= 128 && blocking.steps.typical() >= 8 && tiles > 3 * target.multiprocessors)
     forms.emplace_back(tile).paired = true;
   for (const int split : {2, 3, 4, 6, 8})
     if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && blocking.steps.min() >= 2 * split &&
@@ -231,10 +230,9 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
         tile.staged = staged;
         tile.stages = stages_for(*gemm, tile, blocking, target);
         if (tile.stages < 2) continue;
-        const std::string variant =
-            format("{} {}x{} consumers {} stages {} resident {}{}{}{}", tile.family(), tile.rows, tile.columns,
-                   tile.consumers, tile.stages, tile.resident, tile.paired ? " paired" : "",
-                   tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
+        const std::string variant = format(
+            "{} {}x{} consumers {} stages {} resident {}{}{}", tile.family(), tile.rows, tile.columns, tile.consumers,
+            tile.stages, tile.resident, tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
         candidates.push_back({variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
                               [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
       }

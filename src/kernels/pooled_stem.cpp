@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/families.h"
 #include "kernels/packing.h"
@@ -23,14 +24,13 @@ bool never_falls(const Expr& expr) {
   // The bound keeps the time short where parts are shared.
   if (expr->depth > 12) return false;
   if (const std::optional<Expr> steps = before_nearest(expr)) return never_falls(*steps);
-  if (expr->kind == Expr::Kind::kConstant) return true;
+  if (is_literal(expr)) return true;
   if (expr->kind == Expr::Kind::kInput) return expr->index == 0;
   if (expr->kind != Expr::Kind::kApply || expr.type() != DType::kF32) return false;
   if (expr->op == ScalarOp::kAdd || expr->op == ScalarOp::kMax || expr->op == ScalarOp::kMin)
     return std::ranges::all_of(expr->operands, never_falls);
-  return (expr->op == ScalarOp::kMultiply || expr->op == ScalarOp::kDivide) &&
-         expr->operands[1]->kind == Expr::Kind::kConstant && expr->operands[1]->real > 0 &&
-         never_falls(expr->operands[0]);
+  return (expr->op == ScalarOp::kMultiply || expr->op == ScalarOp::kDivide) && is_literal(expr->operands[1]) &&
+         expr->operands[1]->real > 0 && never_falls(expr->operands[0]);
 }
 
 bool is_pooled_stem(const Task& task, const Target& target) {

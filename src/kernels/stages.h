@@ -20,7 +20,7 @@
 
 namespace tenon {
 
-constexpr int kLogSumColumns = 2;
+constexpr int kLogSumColumns = 4;
 
 /// The uint64 words that a scan needs for each row of this length.
 Dim scan_scratch_words(const Dim& length, DType result);

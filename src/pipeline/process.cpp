@@ -12,6 +12,7 @@ namespace tenon {
 namespace {
 
 constexpr auto kStopPeriod = std::chrono::milliseconds(20);
+constexpr size_t kFewestFilesForHardware = 1000;
 /// Decoded frames of videos that have not been delivered.
 constexpr int64_t kMostVideoBytes = int64_t{512} << 20;
 /// A camera has at most so many frames submitted and not delivered, and as many waiting behind them.
@@ -112,7 +113,10 @@ class Run {
       slot->result = std::move(job.result);
       board->changed.notify_all();
     };
-    return {.result = {.frame = std::move(frame)}, .finish = finish, .group = this};
+    return {.result = {.frame = std::move(frame)},
+            .finish = finish,
+            .group = this,
+            .is_one_of_few = files_.size() < kFewestFilesForHardware};
   }
 
   void submit_in_turn(Frame frame) {

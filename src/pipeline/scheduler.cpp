@@ -13,9 +13,8 @@ namespace {
 constexpr int64_t kFullBatchBytes = int64_t{256} << 20;
 constexpr int64_t kMostReadyBytes = 4 * kFullBatchBytes;
 constexpr int kLiveBacklog = 2;
-// The hardware decoder has a cost for each image, and many cores outrun it.
-constexpr int64_t kFewestPixelsForHardware = 1'000'000;
-constexpr int kMostThreadsForHardware = 4;
+// On COCO's photographs an H200's hardware decoder keeps up with about this many cores.
+constexpr int kMostThreadsForHardware = 24;
 
 int64_t bytes_of(const Job& job) { return row_bytes(job.result.frame) * job.result.frame.height; }
 
@@ -176,9 +175,10 @@ void Scheduler::read(Job& job) {
   const Bytes bytes = read_image_file(frame.source);
   const PipelineOptions& options = recipe_.options;
   const bool has_few_cores = options.decode_threads <= kMostThreadsForHardware * std::ssize(executors_);
-  if (options.jpeg == JpegDecoding::kGpu || (options.jpeg == JpegDecoding::kAuto && has_few_cores &&
-                                             !options.keep_pixels && executors_.front()->engine() != nullptr)) {
-    if (const std::optional<Image> size = measure_plain_jpeg(bytes, frame.source); size && decodes_on_gpu(*size)) {
+  if (options.jpeg == JpegDecoding::kGpu ||
+      (options.jpeg == JpegDecoding::kAuto && has_few_cores && !job.is_one_of_few && !options.keep_pixels &&
+       executors_.front()->engine() != nullptr)) {
+    if (const std::optional<Image> size = measure_plain_jpeg(bytes, frame.source); size && decodes_on_gpu()) {
       frame.width = size->width;
       frame.height = size->height;
       job.jpeg = bytes;
@@ -188,9 +188,8 @@ void Scheduler::read(Job& job) {
   pool_.give_to(frame, decode_image(bytes, frame.source, pool_.take()));
 }
 
-bool Scheduler::decodes_on_gpu(const Image& image) {
+bool Scheduler::decodes_on_gpu() {
   if (recipe_.options.jpeg == JpegDecoding::kGpu) return true;
-  if (int64_t{image.width} * image.height < kFewestPixelsForHardware) return false;
   std::call_once(jpeg_opened_, [&] {
     try {
       for (const auto& executor : executors_) {

@@ -20,6 +20,7 @@ struct Job {
   /// Called once, on any thread, with none of the scheduler's locks held. It must not throw.
   std::function<void(Job& job)> finish;
   const void* group = nullptr;  ///< For cancelling some jobs and not others.
+  bool is_one_of_few = false;   ///< Too few to be worth starting a hardware decoder for.
 
   std::exception_ptr error;
   bool is_batch_error = false;  ///< As opposed to a fault of this one file.
@@ -53,7 +54,7 @@ class Scheduler {
   void start_threads();
   void read_files();
   void read(Job& job);
-  bool decodes_on_gpu(const Image& image);
+  bool decodes_on_gpu();
   void run_batches(size_t executor);
   /// Empty when the scheduler is stopping.
   std::vector<Job> take_batch(std::optional<int> device);

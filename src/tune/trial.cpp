@@ -1,8 +1,10 @@
 #include "tune/trial.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
+#include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/probes.h"
 #include "runtime/engine.h"
@@ -34,13 +36,24 @@ Tensor made_up_weights(const Tensor& like) {
   return convert(weights, like.dtype());
 }
 
+/// What the expression multiplies a small change by, if it only scales.
+double gain_of(const Expr& expr) {
+  const bool multiplies = is_apply(expr, ScalarOp::kMultiply);
+  if (expr->kind == Expr::Kind::kCast) return gain_of(expr->operands[0]);
+  if (is_apply(expr, ScalarOp::kAdd)) return gain_of(expr->operands[0]);
+  if ((!multiplies && !is_apply(expr, ScalarOp::kDivide)) || !is_literal(expr->operands[1])) return 1;
+  return gain_of(expr->operands[0]) * std::abs(multiplies ? expr->operands[1]->real : 1 / expr->operands[1]->real);
+}
+
 /// Attention may round its weights to 16 bits before it sums values of up to 1; everything else is float32 at worst.
 double absolute_tolerance(const Task& task) {
-  // The least difference between two kernels can cross a quantisation step.
-  if (before_nearest(task.epilogue) || (task.producer && before_nearest(task.producer->epilogue)))
-    return is_float(task.output.dtype) ? 0x1p-9 : 1;
   const auto* attention = std::get_if<Attention>(&task.op);
-  return !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
+  const double own = !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
+  std::optional<Expr> steps = before_nearest(task.epilogue);
+  if (!steps && task.producer) steps = before_nearest(task.producer->epilogue);
+  if (!steps) return own;
+  // The least difference between two kernels can cross a quantisation step.
+  return (is_float(task.output.dtype) ? 0x1p-9 : 1) + (attention ? own * gain_of(*steps) : 0);
 }
 
 double median_of(std::vector<double> values) {

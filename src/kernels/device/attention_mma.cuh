@@ -6,8 +6,8 @@
 // kStages stages. Lines in shared memory are padded by 16 bytes, which puts eight of them in different banks.
 #pragma once
 
-#include "kernels/device/fragment.cuh"
 #include "kernels/device/ptx_sm75.cuh"
+#include "kernels/device/running_softmax.cuh"
 
 namespace tenon::device {
 
@@ -32,37 +32,6 @@ struct LineTile {
   }
 };
 
-/// The running softmax of a thread's two rows.
-struct RunningRows {
-  float top[2] = {-__uint_as_float(0x7F800000), -__uint_as_float(0x7F800000)};
-  float total[2] = {};  ///< Over this thread's keys only.
-
-  /// Turns `scores` into powers of (score - top) * `rate` to base 2, and rescales `sums` to the new maximum.
-  template <bool kModest, int kScores, int kSums>
-  DEVICE void update(float (&scores)[kScores], float (&sums)[kSums], float rate) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float new_top = top[half];
-#pragma unroll
-      for (int i = 0; i < kScores / 2; ++i) new_top = ::fmaxf(new_top, scores[i / 2 * 4 + 2 * half + i % 2]);
-      new_top = ::fmaxf(new_top, __shfl_xor_sync(~0U, new_top, 1));
-      new_top = ::fmaxf(new_top, __shfl_xor_sync(~0U, new_top, 2));
-      const float base = new_top == -__uint_as_float(0x7F800000) ? 0 : new_top;
-      const float shrink = quick::exp2((top[half] - base) * rate);
-      top[half] = new_top, total[half] *= shrink;
-#pragma unroll
-      for (int i = 0; i < kScores / 2; ++i) {
-        float& score = scores[i / 2 * 4 + 2 * half + i % 2];
-        // A mask may hold the lowest float, which must be subtracted before it is scaled.
-        score = quick::exp2(kModest ? score * rate - base * rate : (score - base) * rate);
-        total[half] += score;
-      }
-#pragma unroll
-      for (int i = 0; i < kSums / 2; ++i) sums[i / 2 * 4 + 2 * half + i % 2] *= shrink;
-    }
-  }
-};
-
 template <class P>
 DEVICE void attention_mma(const P& problem) {
   using Index = typename P::Index;
@@ -71,7 +40,7 @@ DEVICE void attention_mma(const P& problem) {
   using QTile = LineTile<kQueries, P::kDepth, P::kThreads>;
   using KTile = LineTile<P::kKeys, P::kDepth, P::kThreads>;
   using VTile = LineTile<P::kKeys, P::kColumns, P::kThreads>;
-  using Sums = Fragment<P, 16 * VTile::kSlices>;
+  using Softmax = RunningSoftmax<P>;
   constexpr int kStageBytes = KTile::kBytes + VTile::kBytes;
   static_assert(QTile::kBytes + P::kStages * kStageBytes <= P::kSharedBytes && P::kStages >= 2);
 
@@ -101,12 +70,9 @@ DEVICE void attention_mma(const P& problem) {
   for (int tile = 0; tile < P::kStages - 1; ++tile) fetch(tile);
 
   u32 q[kBands][QTile::kSlices][4];
-  Sums sums[kBands];
-  RunningRows rows[kBands];
-#pragma unroll
-  for (Sums& band : sums) band.clear();
+  float sums[kBands][8 * VTile::kSlices] = {};
+  Softmax softmax[kBands];
 
-  // Only the last tile can be short, so the others are free of its tests.
   const auto take_tile = [&](int tile, auto is_last) {
     ChunkCopy::wait_for_groups<P::kStages - 2>();
     __syncthreads();  // This tile has arrived, and every warp has finished with the one before, which is refilled.
@@ -137,23 +103,8 @@ DEVICE void attention_mma(const P& problem) {
 
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-#pragma unroll
-      for (int i = 0; i < P::kKeys / 2; i += P::kMaskLanes) {
-        const int key = i / 4 * 8 + lane % 4 * 2 + i % 2;
-        if constexpr (P::kMask) {
-          const Index query =
-              lesser(first_query + warp_query + 16 * band + Sums::row_of(i / 2 % 2), problem.queries() - 1);
-          const auto mask =
-              problem.load_mask(head, query, first_key + (kIsLast ? lesser(key, keys - P::kMaskLanes) : key));
-#pragma unroll
-          for (int j = 0; j < P::kMaskLanes; ++j) scores[band][i + j] = scores[band][i + j] * P::scale() + mask.get(j);
-        }
-#pragma unroll
-        for (int j = 0; j < P::kMaskLanes; ++j)
-          if (kIsLast && key + j >= keys) scores[band][i + j] = -__uint_as_float(0x7F800000);
-      }
-      rows[band].template update<!P::kMask>(scores[band], sums[band].sum,
-                                            P::kMask ? quick::kLog2E : P::scale() * quick::kLog2E);
+      Softmax::template mask<kIsLast>(problem, head, first_query + warp_query + 16 * band, first_key, scores[band]);
+      softmax[band].update(scores[band], sums[band]);
     }
 
 #pragma unroll
@@ -161,16 +112,14 @@ DEVICE void attention_mma(const P& problem) {
       if (16 * group >= keys) continue;
       u32 weights[kBands][4];
 #pragma unroll
-      for (int i = 0; i < 4 * kBands; ++i)
-        weights[i / 4][i % 4] =
-            narrow_pair<Operand>(scores[i / 4][8 * group + i % 4 * 2], scores[i / 4][8 * group + i % 4 * 2 + 1]);
+      for (int band = 0; band < kBands; ++band) Softmax::round(scores[band], group, weights[band]);
 #pragma unroll
       for (int slice = 0; slice < VTile::kSlices; ++slice) {
         u32 v[4];
         load_matrices_transposed(v, v_tile + (16 * group + lane % 16) * VTile::kPitch + 32 * slice + lane / 16 * 16);
 #pragma unroll
         for (int j = 0; j < 2 * kBands; ++j)
-          mma<Operand>(sums[j / 2].sum + 8 * slice + j % 2 * 4, weights[j / 2], v[j % 2 * 2], v[j % 2 * 2 + 1]);
+          mma<Operand>(sums[j / 2] + 8 * slice + j % 2 * 4, weights[j / 2], v[j % 2 * 2], v[j % 2 * 2 + 1]);
       }
     }
   };
@@ -180,25 +129,8 @@ DEVICE void attention_mma(const P& problem) {
   if (!has_queries) return;
 
 #pragma unroll
-  for (int band = 0; band < kBands; ++band) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float total = rows[band].total[half];
-      total += __shfl_xor_sync(~0U, total, 1);
-      total += __shfl_xor_sync(~0U, total, 2);
-      const float share = P::kZeroMaskedRows && total == 0 ? 0 : quick::reciprocal(total);
-#pragma unroll
-      for (int i = 0; i < 4 * VTile::kSlices; ++i) sums[band].sum[Sums::register_of(half, i)] *= share;
-      if constexpr (P::kLogSums) {
-        static_assert(!P::kMask);  // Without one, `top` has not been scaled.
-        const Index query = first_query + warp_query + 16 * band + Sums::row_of(half);
-        const float log_sum = rows[band].top[half] * P::scale() + scalar::log(total);
-        if (lane % 4 == 0 && query < problem.queries())
-          finish_and_store(problem, {head, query, P::kColumns}, Vec<float, 2>{{log_sum, log_sum}});
-      }
-    }
-    sums[band].store(problem, {head, first_query + warp_query + 16 * band, 0, problem.queries()});
-  }
+  for (int band = 0; band < kBands; ++band)
+    softmax[band].store(problem, head, first_query + warp_query + 16 * band, sums[band]);
 }
 
 }  // namespace tenon::device

@@ -39,6 +39,11 @@ DEVICE void pin(i32 (&sum)[kCount]) {
 #pragma unroll
   for (i32& value : sum) asm volatile("" : "+r"(value)::"memory");
 }
+template <int kCount>
+DEVICE void pin(u32 (&words)[kCount]) {
+#pragma unroll
+  for (u32& word : words) asm volatile("" : "+r"(word)::"memory");
+}
 
 // The instruction names each of its registers, so there is one form per width.
 // clang-format off
@@ -100,25 +105,29 @@ TENON_WGMMA(48, "%24, %25")
 TENON_WGMMA(64, "%32, %33")
 TENON_WGMMA(80, "%40, %41")
 TENON_WGMMA(96, "%48, %49")
+TENON_WGMMA(112, "%56, %57")
 TENON_WGMMA(128, "%64, %65")
 TENON_WGMMA(144, "%72, %73")
 TENON_WGMMA(192, "%96, %97")
+TENON_WGMMA(208, "%104, %105")
 TENON_WGMMA(256, "%128, %129")
 
 #define TENON_HELD_FORM(n, constraint, operands, types, tail)                                        \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail  \
-               : TENON_SUMS##n(constraint) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kAdds}))
+               : TENON_SUMS##n(constraint) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kAdds}), \
+                 "n"(int{kTurnedB}))
 #define TENON_HELD(n, operands)                                                                      \
-  template <class T, bool kAdds>                                                                     \
+  template <class T, bool kAdds, bool kTurnedB = false>                                              \
   DEVICE void wgmma_held(SumOf<T> (&sum)[(n) / 2], const u32 (&a)[4], u64 b) {                       \
-    if constexpr (kSame<T, f16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.f16.f16", ", 1, 1, 0;");    \
-    if constexpr (kSame<T, bf16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.bf16.bf16", ", 1, 1, 0;"); \
+    if constexpr (kSame<T, f16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.f16.f16", ";");    \
+    if constexpr (kSame<T, bf16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.bf16.bf16", ";"); \
   }
 
 /// The same with `a` held in registers, as mma.sync has it. Without kAdds the sums start from zero.
-TENON_HELD(32, "{%16, %17, %18, %19}, %20, %21")
-TENON_HELD(64, "{%32, %33, %34, %35}, %36, %37")
-TENON_HELD(120, "{%60, %61, %62, %63}, %64, %65")
+TENON_HELD(32, "{%16, %17, %18, %19}, %20, %21, 1, 1, %22")
+TENON_HELD(64, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38")
+TENON_HELD(120, "{%60, %61, %62, %63}, %64, %65, 1, 1, %66")
+TENON_HELD(128, "{%64, %65, %66, %67}, %68, %69, 1, 1, %70")
 
 #define TENON_SPARSE_FORM(n, constraint, operands, types, tail)                                        \
   asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail \
