@@ -269,6 +269,13 @@ TEST(CandidatesOnAnyGpu, SparseProducts) {
       expect_like_cpu(sparse_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
 }
 
+TEST(CandidatesOnAnyGpu, Attention) {
+  TENON_SKIP_WITHOUT_GPU();
+  std::vector<Case> cases = product_cases(DType::kF16);
+  std::erase_if(cases, [](const Case& one) { return !one.name.starts_with("attention"); });
+  expect_like_cpu(cases, native_arch(device_info(0)), KernelSet::kBest, 24);
+}
+
 TEST(CandidatesOnAnyGpu, JoinedTasks) {
   TENON_SKIP_WITHOUT_GPU();
   if (device_info(0).capability != 90) GTEST_SKIP() << "only Hopper has kernels for them";

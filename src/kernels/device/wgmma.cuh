@@ -32,17 +32,12 @@ DEVICE void wgmma_wait() {
 template <int kCount>
 DEVICE void pin(float (&sum)[kCount]) {
 #pragma unroll
-  for (float& value : sum) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sum[i])::"memory");
 }
-template <int kCount>
-DEVICE void pin(i32 (&sum)[kCount]) {
+template <class Word, int kCount>
+DEVICE void pin(Word (&words)[kCount]) {
 #pragma unroll
-  for (i32& value : sum) asm volatile("" : "+r"(value)::"memory");
-}
-template <int kCount>
-DEVICE void pin(u32 (&words)[kCount]) {
-#pragma unroll
-  for (u32& word : words) asm volatile("" : "+r"(word)::"memory");
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(words[i])::"memory");
 }
 
 // The instruction names each of its registers, so there is one form per width.
