@@ -1,6 +1,7 @@
 """The results of bench.quantization, kept in a folder so that several runs make one table."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +29,7 @@ class Results:
 
     def save(self, kind: str, method: str, fields: dict[str, Any]) -> None:
         path = self.folder / f"{re.sub(r'[^A-Za-z0-9]+', '_', method)}.{kind}.json"
-        partial = path.with_suffix(".partial")
+        partial = path.with_suffix(f".{os.getpid()}")
         partial.write_text(json.dumps({"method": method, **fields}))
         partial.replace(path)
 

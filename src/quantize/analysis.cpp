@@ -49,17 +49,14 @@ class Analyst {
   Analysis run(bool classifies) && {
     for (const Group& group : placement_.groups) adopt(first_candidate(group, placement_, histograms_, options_));
     correct_biases();
+    result_.error = held_out_error(with_only(layers_));
     if (options_.analysis) {
       result_.samples = probes_.size();
       measure(layers_, "Measuring each layer's error");
-      if (const std::vector<int> changed = refine(); !changed.empty()) {
-        correct_biases();
-        measure(changed, "Measuring the new ranges");
-      }
+      try_other_ranges();
       std::ranges::stable_sort(layers_, {}, [&](int layer) { return squared_error(layer); });
     }
     result_.choice = with_only(layers_);
-    result_.error = held_out_error(result_.choice);
     result_.max_error = options_.max_error                ? *options_.max_error
                         : options_.analysis && classifies ? budget_for_margins()
                                                           : kUsualMaxError;
@@ -140,6 +137,20 @@ class Analyst {
       changed.insert(group->layers.begin(), group->layers.end());
     }
     return {changed.begin(), changed.end()};
+  }
+
+  /// What wins on a few samples, one group at a time, may lose as a whole. Then the first ranges stay.
+  void try_other_ranges() {
+    const Analysis first = result_;
+    const std::vector<int> changed = refine();
+    if (changed.empty()) return;
+    correct_biases();
+    result_.error = held_out_error(with_only(layers_));
+    if (result_.error > first.error) {
+      result_ = first;
+    } else {
+      measure(changed, "Measuring the new ranges");
+    }
   }
 
   double held_out_error(const Choice& choice) const {

@@ -16,7 +16,8 @@ struct Analysis {
   size_t samples = 0;  ///< How many the layers' errors were measured on.
 };
 
-/// Only the last step, which holds the error to the budget, sees the samples held out.
+/// The samples held out decide only whether the better grids are kept, and how many layers fit the budget. If the
+/// network `classifies`, its scores set the budget that the options leave open.
 Analysis analyze(const Network& network, const Placement& placement, const Histograms& histograms,
                  const SampleSplit& samples, bool classifies, const QuantizeOptions& options,
                  const BuildEnvironment& environment);

@@ -13,8 +13,9 @@ using Sizes = std::map<std::string, ChannelSizes>;
 
 /// By how much the squared error must fall. A Mul costs a little time, and folding none.
 constexpr double kGainToFold = 1.2, kGainToMultiply = 1.5;
-/// Convolutions are short enough for a Mul to tell, so they get none for an error of less than this.
-constexpr double kLeastErrorToMultiply = 0.03;
+/// A convolution's kernel is short enough for a Mul to tell. And after a SiLU, clipping a few peaks gains as much as
+/// evening out channels that differ only a little.
+constexpr double kGainToMultiplyImages = 6;
 
 int channel_axis(const Stream& stream, const Value& value) { return stream.is_convolved ? 1 : value.rank() - 1; }
 
@@ -55,10 +56,10 @@ Channels divisors_for(const Stream& stream, const edit::Body& graph, const Place
     }
   }
   const Divisors divisors = best_divisors(tensors, per_channel);
-  if (divisors.error_after * (stream.entries.empty() ? kGainToFold : kGainToMultiply) > divisors.error_before)
-    return {};
-  const bool is_slight = divisors.error_before < kLeastErrorToMultiply * kLeastErrorToMultiply;
-  return stream.is_convolved && !stream.entries.empty() && is_slight ? Channels() : divisors.values;
+  const double gain = stream.entries.empty() ? kGainToFold
+                      : stream.is_convolved  ? kGainToMultiplyImages
+                                             : kGainToMultiply;
+  return divisors.error_after * gain > divisors.error_before ? Channels() : divisors.values;
 }
 
 /// `like` is one of the stream's tensors.
