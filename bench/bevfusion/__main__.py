@@ -33,6 +33,7 @@ class Run:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.options, self.folder, self.models = options, folder, folder / "model"
         self.start, self.failed = time.monotonic(), False
+        self.tenon_ms: list[float] = []
         sizes = SIZES[options.size]
         self.folders: list[Path] = options.frames or [folder / "frame"]
         if not options.frames:
@@ -89,7 +90,7 @@ class Run:
         self.report("Active sites", checks)
         self.note("checked the voxels")
 
-    def time_tenon(self) -> list[dict[str, float]]:
+    def time_tenon(self) -> None:
         engine, on_gpu = self.folder / "bevfusion.engine", self.options.device != "cpu"
         saving: list[Word] = ["-o", engine] if on_gpu else []
         reports = self.bevfusion(self.models, *self.folders, "--time", "--layers", *saving, *self.options.flag)
@@ -108,15 +109,15 @@ class Run:
                 )
                 print_table(f"{path}, each kernel alone", ["Stage", "us", "Layer", "Kernel"], rows)
         self.print_times("Tenon, ms", columns)
-        return columns
+        self.tenon_ms = [column["all together"] for column in columns]
 
-    def time_pytorch(self, tenon: Sequence[dict[str, float]]) -> None:
+    def time_pytorch(self) -> None:
         model, columns = in_half_precision(self.oracle), []
         for index, (frame, expected) in enumerate(zip(self.frames, self.expected, strict=True)):
             column, tensors = time_peer(model, frame)
             column["cosine of `middle`"] = cosine(tensors["middle"], expected["middle"])
-            if tenon:
-                column["times Tenon's"] = column["all together"] / tenon[index]["all together"]
+            if self.tenon_ms:
+                column["times Tenon's"] = column["all together"] / self.tenon_ms[index]
             columns.append(column)
         self.print_times(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}, ms", columns)
 
@@ -143,7 +144,11 @@ def parse_arguments() -> argparse.Namespace:
         metavar=("FEATURES", "COORDINATES"),
         help="also check the lidar backbone's sites on these .tensor files; repeatable",
     )
-    return parser.parse_args()
+    options = parser.parse_args()
+    for folder in options.frames:
+        if not (folder / "points.tensor").is_file():
+            parser.error(f"{folder} has no points.tensor")
+    return options
 
 
 def main() -> int:
@@ -151,19 +156,20 @@ def main() -> int:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     if options.device != "cpu":
         torch.cuda.set_device(options.device)
-    try:
-        with tempfile.TemporaryDirectory() as temporary:
-            run = Run(options, options.folder or Path(temporary))
-            if "check" not in options.skip:
-                run.check_frames()
-            times = [] if "time" in options.skip else run.time_tenon()
-            if options.voxels:
-                run.check_voxels()
-            if "peer" not in options.skip and options.device != "cpu":
-                run.time_pytorch(times)
-    except (BenchError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+    with tempfile.TemporaryDirectory() as temporary:
+        run = Run(options, options.folder or Path(temporary))
+        for is_wanted, part in (
+            ("check" not in options.skip, run.check_frames),
+            ("time" not in options.skip, run.time_tenon),
+            (bool(options.voxels), run.check_voxels),
+            ("peer" not in options.skip and options.device != "cpu", run.time_pytorch),
+        ):
+            try:
+                if is_wanted:
+                    part()
+            except BenchError as error:
+                print(f"error: {error}", file=sys.stderr)
+                run.failed = True
     return int(run.failed)
 
 

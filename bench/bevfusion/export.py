@@ -28,7 +28,9 @@ def lidar_model(model: Detector) -> onnx.ModelProto:
         for name, array in zip(node.input[1:], (weight, bias), strict=True):
             stored[name].CopyFrom(numpy_helper.from_array(array, name))
         for attribute in node.attribute:
-            if attribute.name == "weight_dynamic_ranges":
+            if attribute.name == "input_dynamic_range":
+                attribute.f = layer.product.input_range
+            elif attribute.name == "weight_dynamic_ranges":
                 attribute.floats[:] = np.abs(weight).max(axis=(1, 2, 3, 4)).tolist()
     return result
 

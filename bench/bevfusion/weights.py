@@ -12,8 +12,9 @@ LAYERS = (nn.Conv1d, nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
 CENTRING = 0.5
 
 
-def rescale(layer: nn.Module, _inputs: tuple[Tensor, ...], y: Tensor) -> Tensor:
+def rescale(layer: nn.Module, inputs: tuple[Tensor, ...], y: Tensor) -> Tensor:
     """Brings the layer's root mean square to its `gain`, or its largest value to its `peak`, and adds its `shift`."""
+    layer.input_range = float(inputs[0].abs().max())  # For int8.
     channels = y if isinstance(layer, nn.Linear) else y.movedim(1, -1)
     offset = layer.bias + CENTRING * (channels.flatten(0, -2).mean(0) - layer.bias)
     channels -= offset

@@ -237,3 +237,16 @@ def test_no_output_replaces_an_input(refusal, flags):
 )
 def test_wrong_usage(refusal, flags):
     assert flags[-1].split("=")[0] in refusal(*flags, status=2)
+
+
+def test_an_engine_holds_the_settings_and_needs_no_compiler(tenon, stand_in):
+    flags = ["--device=cpu", "--arch=sm_80", "--kernels=generic", "--stage-precision=head=fp32"]
+    tenon("bevfusion", "model", "-o", "bev.engine", *flags)
+    shutil.rmtree("model")
+    machine = stand_in(capability=80) | {"TENON_NVRTC": "absent.so"}
+    result = tenon("bevfusion", "bev.engine", "frame", "--time", "--layers", "--iterations=1", "--json", env=machine)
+    times = json.loads(result.stdout)["times"]
+    precisions = {stage["name"]: stage["precision"] for stage in times["stages"]}
+    assert (precisions["camera"], precisions["head"]) == ("fp16", "fp32")
+    assert {"voxelize", "lidar", "camera", "pool"} <= {layer["stage"] for layer in times["layers"]}
+    assert tenon("bevfusion", "bev.engine", "frame", "--precision=fp32", check=False).returncode == 2
