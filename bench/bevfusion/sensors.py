@@ -57,7 +57,9 @@ class Sensors(nn.Module):
         steps = ((self.centres - 0.5) * UNIT_WEIGHT).round().long().clamp(min=0).minimum(last * UNIT_WEIGHT)
         first, share = steps // UNIT_WEIGHT, steps % UNIT_WEIGHT
         taps = (first, UNIT_WEIGHT - share), ((first + 1).minimum(last), share)
-        total = sum(images[:, y[..., 1], x[..., 0]] * wx[..., :1] * wy[..., 1:] for x, wx in taps for y, wy in taps)
+        total: Tensor = sum(
+            images[:, y[..., 1], x[..., 0]] * wx[..., :1] * wy[..., 1:] for x, wx in taps for y, wy in taps
+        )
         return ((total + UNIT_WEIGHT**2 // 2) // UNIT_WEIGHT**2).permute(0, 3, 1, 2).contiguous()
 
     def preprocess(self, images: Tensor, exact: bool) -> Tensor:
