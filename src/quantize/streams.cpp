@@ -1,6 +1,7 @@
 #include "quantize/streams.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "edit/links.h"
 
@@ -47,14 +48,14 @@ class StreamFinder {
 
   std::optional<Stream> follow(const std::string& first) {
     Stream stream{.is_convolved = true};
-    std::vector<std::string> members = {first};
+    std::deque<std::string> members = {first};
     seen_.insert(first);
     const auto join = [&](const std::string& tensor) {
       if (seen_.insert(tensor).second) members.push_back(tensor);
     };
     bool is_closed = true;
     for (size_t next = 0; next < members.size(); ++next) {
-      const std::string tensor = members[next];
+      const std::string& tensor = members[next];
       const std::vector<int> readers = value_readers(graph_, links_, tensor);
       const std::optional<int> producer = links_.producer(tensor);
       const edit::Node* const source = producer ? &graph_.nodes[*producer] : nullptr;
