@@ -162,7 +162,9 @@ class Analyst {
   /// hundred.
   double budget_for_margins() const {
     constexpr size_t kLeastSamples = 10, kMostSamples = 128;
-    constexpr double kLeast = 0.05, kMost = 0.2;
+    // A network that is mostly sure is the more sensitive where it is in doubt: in a ResNet-50 whose leads would allow
+    // 0.3, the small leads moved by four times the error.
+    constexpr double kLeast = 0.05, kMost = 0.14;
     std::vector<double> leads = simulator_.leads(spread_of(samples_.fitted, kMostSamples));
     if (leads.size() < kLeastSamples) return kUsualMaxError;
     std::ranges::sort(leads);

@@ -255,7 +255,7 @@ def test_fp8_channels_with_large_means_are_centred(quantize):
     assert_error_is_real(report, samples)
 
 
-@pytest.mark.parametrize(("lead", "budget"), [(0, 0.05), (100, 0.2)])
+@pytest.mark.parametrize(("lead", "budget"), [(0, 0.05), (100, 0.14)])
 def test_a_classifier_that_is_sure_gets_a_larger_budget(quantize, lead, budget):
     net = convolutional()
     net.constants["y.1"][:2], net.constants["y.2"][:2] = net.constants["y.1"][0], (10 + lead, 10)
