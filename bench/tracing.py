@@ -41,16 +41,23 @@ def check_resnet(tenon: Path, folder: Path) -> Checks:
     output_of(*workload(folder, "reference"))
     reference = result_in(folder)
     kernels = traced(tenon, "--paused", "--", *workload(folder, "resnet"))["kernels"]
-    theirs = reference["kernels"]
+    # A graph that was made before the profiler started shows its memsets as the driver's own kernels.
+    theirs = [kernel for kernel in reference["kernels"] if not kernel[0].startswith("memset")]
+    memsets = len(reference["kernels"]) - len(theirs)
     counts = [sum(kernel["count"] for kernel in kernels), len(theirs)]
     by_name = sorted(kernel["count"] for kernel in kernels) == sorted(Counter(name for name, _ in theirs).values())
-    yield counts[0] == counts[1] and by_name, f"ResNet-50 kernels: {counts[0]}, and {counts[1]} by torch.profiler"
+    seen = f"ResNet-50 kernels: {counts[0]}, and {counts[1]} by torch.profiler beside {memsets} memsets"
+    if not by_name:
+        ours = Counter({kernel["name"][:80]: kernel["count"] for kernel in kernels})
+        seen += f"; only it has {Counter(name[:80] for name, _ in theirs) - ours}"
+    yield counts[0] == counts[1] and by_name, seen
     times = [sum(kernel["total_us"] for kernel in kernels) / 1e3, sum(time for _, time in theirs) / 1e3]
     yield abs(times[0] / times[1] - 1) < TIME_TOLERANCE, f"their time: {times[0]:.2f} ms, and {times[1]:.2f} ms"
     for case, slowed in result_in(folder)["run_ms"].items():
         plain = reference["run_ms"][case]
         slowdown = slowed / plain - 1
-        yield slowdown < MOST_SLOWDOWN, f"{case}: {plain:.3f} ms, traced {slowed:.3f} ms ({slowdown:+.1%})"
+        seen = f"{case}: {plain:.3f} ms, traced {slowed:.3f} ms ({slowdown:+.1%})"
+        yield slowdown < MOST_SLOWDOWN, f"{seen}; under torch.profiler {reference['profiled_ms'][case]:.3f} ms"
 
 
 def check_million(tenon: Path, folder: Path) -> Checks:

@@ -49,10 +49,10 @@ def reference(scratch: Path) -> dict[str, Any]:
     cases = resnet_cases()
     run_ms = time_cases(cases)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
-        time_cases(cases)
+        profiled_ms = time_cases(cases)
     profiler.export_chrome_trace(str(scratch))
     events = json.loads(scratch.read_text())["traceEvents"]
-    return {"run_ms": run_ms, "kernels": [(one["name"], one["dur"]) for one in events if one.get("cat") == "kernel"]}
+    return {"run_ms": run_ms, "profiled_ms": profiled_ms, "kernels": [(one["name"], one["dur"]) for one in events if one.get("cat") == "kernel"]}
 
 
 def resnet() -> dict[str, Any]:

@@ -84,10 +84,9 @@ Launch generate_select(const Task& task, const SortStage& stage, int team, int t
   return writer.finish(step_over(stage.rows * stage.runs * team, threads));
 }
 
-Launch generate_bitonic(const Task& task, const SortStage& stage, int size, int piece, int threads) {
+Launch generate_bitonic(const Task& task, const SortStage& stage, int size, int threads) {
   KernelWriter writer = start_writing("sort_bitonic", task, stage);
   writer.constant("kSize", size);
-  writer.constant("kPiece", piece);
   return writer.finish({.grid = {stage.rows * stage.runs, 1, 1}, .threads = threads});
 }
 
@@ -120,14 +119,13 @@ void add_sort(const Task& task, const Target& target, Candidates& candidates) {
   }
 
   if (task.span > kSortedSpan || stage.kept.max() < 2) return;
-  const int size = power_of_two_from(std::max<int64_t>(task.span, 8));
-  const int piece = std::min(size, power_of_two_from(stage.kept.max()));
-  const double depth = std::log2(piece), rounds = (depth + 1) * (depth / 2 + std::log2(size / piece));
-  for (const int pairs : {2, 8}) {
-    const int threads = std::max(size / (2 * pairs), 32);
-    const double us = kLaunchUs + read_us + latency_us(spans * threads, rounds * (0.5 + 0.25 * pairs), target);
-    candidates.push_back({format("bitonic {}", threads), us, false, [&task, stage, size, piece, threads] {
-                            return generate_bitonic(task, stage, size, piece, threads);
+  const int size = power_of_two_from(std::max<int64_t>(task.span, 64));
+  const double depth = std::log2(size), rounds = (depth + 1) * depth / 2;
+  for (const int held : {4, 8}) {
+    const int threads = std::max(size / held, 32);
+    const double us = kLaunchUs + read_us + latency_us(spans * threads, rounds * 0.25 * held, target);
+    candidates.push_back({format("bitonic {}", threads), us, false, [&task, stage, size, threads] {
+                            return generate_bitonic(task, stage, size, threads);
                           }});
     if (threads == 32) break;
   }

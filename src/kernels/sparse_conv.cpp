@@ -17,6 +17,7 @@ struct SparseTile {
   int warps_m, warps_n;
   int row_bytes;
   int stages;
+  bool has_wgmma = false;
 
   int threads() const { return 32 * warps_m * warps_n; }
   int stage_bytes() const { return (rows + columns) * row_bytes; }
@@ -35,7 +36,9 @@ constexpr SparseTile kSparseTiles[] = {
     {true, 256, 128, 16, 8, 1, 64, 3},   {true, 128, 64, 16, 4, 1, 64, 4},     {true, 256, 128, 32, 8, 1, 64, 3},
     {true, 128, 64, 32, 4, 1, 128, 4},   {true, 128, 64, 64, 4, 2, 128, 3},    {true, 64, 64, 64, 2, 2, 128, 2},
     {true, 128, 128, 128, 4, 2, 256, 2}, {true, 64, 64, 128, 2, 4, 128, 2},    {true, 64, 64, 64, 2, 2, 256, 2},
-    {true, 64, 64, 16, 4, 1, 64, 3}};
+    {true, 64, 64, 16, 4, 1, 64, 3}, {false, 64, 64, 32, 4, 1, 128, 4, true}, {false, 128, 128, 32, 8, 1, 128, 4, true},
+{false, 128, 128, 64, 8, 1, 128, 4, true}, {false, 64, 64, 64, 4, 1, 128, 4, true}, {false, 256, 256, 64, 16, 1, 128, 4, true},
+{false, 64, 64, 128, 4, 1, 128, 4, true}, {false, 128, 128, 128, 8, 1, 128, 3, true}, {false, 192, 192, 128, 12, 1, 128, 5, true}};
 
 std::optional<DType> operand_type(const SparseConv& op, std::span<const View> inputs, const Target& target) {
   return tensor_core_type(MatMul{op.multiply}, inputs.first(inputs.size() > kSparseScale ? 4 : 2), target);
@@ -91,7 +94,7 @@ Launch generate_mma(const Task& task, DType operand, const SparseTile& tile) {
   const int taps = tap_count_of(task);
   const Task product = as_matrix_product(task);
   const Gemm gemm(product, operand);
-  KernelWriter writer(tile.is_explicit ? "explicit_mma" : "implicit_mma", task);
+  KernelWriter writer(tile.is_explicit ? "explicit_mma" : tile.has_wgmma ? "implicit_wgmma" : "implicit_mma", task);
   gemm.write_output(writer, tile.columns, true, gemm.direct_run(tile.columns / tile.warps_n));
   write_map(writer, task, 4);
   if (!tile.is_explicit) write_element(writer, "order", task.inputs[kSparseOrder]);
@@ -134,13 +137,14 @@ double estimate_mma_us(const Task& task, DType operand, const SparseTile& tile, 
                            : std::ceil(kTapsOfATile * taps * static_cast<double>(tap_bytes) / tile.row_bytes);
   const double bytes = steps * tile.row_bytes;
   const double scatter_cycles = tile.is_explicit ? steps * kTapsOfARow * tile.own_rows * tile.columns / 8 : 0;
-  const double shared_cycles = bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (tile.warps_m + 1)) / 128;
+  const int column_readers = tile.has_wgmma ? tile.warps_m / 4 : tile.warps_m;
+  const double shared_cycles = bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (column_readers + 1)) / 128;
   const int64_t blocks = ceil_div(std::get<SparseConv>(task.op).typical_count, int64_t{tile.own_rows}) *
                          ceil_div(weights[0].constant(), int64_t{tile.columns});
   return estimate_us(task, target,
                      {.blocks = static_cast<double>(blocks),
                       .resident = std::clamp(target.shared_bytes / tile.shared_bytes(taps), 1, 1024 / tile.threads()),
-                      .multiply_cycles = std::max(0.65 * tile.rows * tile.columns * bytes / target.products_per_cycle,
+                      .multiply_cycles = std::max((tile.has_wgmma ? 0.4 : 0.65) * tile.rows * tile.columns * bytes / target.products_per_cycle,
                                                   shared_cycles + scatter_cycles),
                       .loaded_bytes = bytes * (tile.rows / 2.0 + tile.columns),
                       .bytes_in_flight = 1.0 * (tile.stages - 1) * tile.stage_bytes(),
@@ -168,14 +172,16 @@ void add_sparse_conv(const Task& task, const Target& target, Candidates& candida
   const int64_t tap_bytes = round_up(weights[2].constant() * size_of(*operand), 16);
   for (SparseTile tile : kSparseTiles) {
     if (tile.columns != widest && (tile.columns != 64 || widest < 64)) continue;
+    // wgmma would truncate float32 where it must be rounded.
+    if (tile.has_wgmma && (!target.has_wgmma() || *operand == DType::kF32)) continue;
     while (tile.row_bytes / 2 >= std::max<int64_t>(tile.is_explicit ? tap_bytes : taps * tap_bytes, 32))
       tile.row_bytes /= 2;
     // Without cp.async a stage passes through registers.
     if (target.capability < 80) tile.stages = 2, tile.row_bytes = std::min(tile.row_bytes, 64);
     if (tile.shared_bytes(taps) > target.shared_bytes) continue;
     const std::string variant = format(
-        "{} {}x{} warps {}x{} stages {}x{}", tile.is_explicit ? format("explicit {} in", tile.own_rows) : "implicit",
-        tile.rows, tile.columns, tile.warps_m, tile.warps_n, tile.stages, tile.row_bytes);
+        "{} {}x{} warps {}x{} stages {}x{}{}", tile.is_explicit ? format("explicit {} in", tile.own_rows) : "implicit",
+        tile.rows, tile.columns, tile.warps_m, tile.warps_n, tile.stages, tile.row_bytes, tile.has_wgmma ? " wgmma" : "");
     if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
     candidates.push_back({variant, estimate_mma_us(task, *operand, tile, target), false,
                           [&task, operand = *operand, tile] { return generate_mma(task, operand, tile); }});

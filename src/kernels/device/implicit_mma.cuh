@@ -27,8 +27,9 @@ struct Reordered : P {
   }
 };
 
-template <class Unordered>
-DEVICE void implicit_mma(const Unordered& unordered) {
+/// `multiply(copier, steps, fill, sums)` runs a tile's ring, in which `fill(stage)` begins the next stage's copies.
+template <class Unordered, class Multiply>
+DEVICE void implicit_product(const Unordered& unordered, Multiply multiply) {
   using P = Reordered<Unordered>;
   using Index = typename P::Index;
   using Tiles = NeighbourTiles<P>;
@@ -81,12 +82,20 @@ DEVICE void implicit_mma(const Unordered& unordered) {
                    next < chunks ? P::kTileRows : 0);
       next += Tiles::kChunks;
     };
-    Tiles::pipeline(copier, divide_up(chunks, Tiles::kChunks), fill, [&](u32 stage) { Tiles::multiply(sums, stage); });
+    multiply(copier, divide_up(chunks, Tiles::kChunks), fill, sums);
 
     Tiles::Sums::scale(sums, problem, 0, column);
 #pragma unroll
     for (int band = 0; band < Tiles::kBands; ++band)
       sums[band].store(problem, {0, Tiles::warp_row() + 16 * band, column, live});
+  });
+}
+
+template <class P>
+DEVICE void implicit_mma(const P& problem) {
+  using Tiles = NeighbourTiles<Reordered<P>>;
+  implicit_product(problem, [](const auto& copier, int steps, auto fill, auto& sums) {
+    Tiles::pipeline(copier, steps, fill, [&](u32 stage) { Tiles::multiply(sums, stage); });
   });
 }
 

@@ -86,10 +86,9 @@ struct PooledStem {
     publish_shared_writes();
   }
 
-  /// One row of the convolution, while the lines that the next needs arrive.
-  DEVICE void convolve(Sums& sums, const Tile& tile, u32 row) const {
+  /// One row of the convolution, while the lines that the next one adds go to the ring, and those after set out.
+  DEVICE void convolve(Sums& sums, Lines<P::kStrideY>& next, const Tile& tile, u32 row) const {
     const u32 first_line = row * P::kStrideY;
-    const auto next = fetch<P::kStrideY>(tile, first_line + P::kFilterHeight);
     pin(sums);
     wgmma_begin();
 #pragma unroll
@@ -103,6 +102,7 @@ struct PooledStem {
     }
     wgmma_close_group();
     keep(next, first_line + P::kFilterHeight);
+    next = fetch<P::kStrideY>(tile, first_line + P::kFilterHeight + P::kStrideY);
     wgmma_wait<0>();
     pin(sums);
     __syncthreads();  // The new lines are written, and every warp has finished with the old.
@@ -142,16 +142,17 @@ struct PooledStem {
 
   DEVICE void make(const Tile& tile) const {
     keep(fetch<P::kFilterHeight>(tile, 0), 0);
+    auto next = fetch<P::kStrideY>(tile, P::kFilterHeight);
     __syncthreads();  // The first lines are written.
     Sums even = {}, odd = {};
-    if constexpr (P::kPoolHeight == 3) convolve(even, tile, 0);
+    if constexpr (P::kPoolHeight == 3) convolve(even, next, tile, 0);
     const int rows = lesser<Index>(P::kTileHeight, problem.pooled_height() - tile.y);
 #pragma unroll 1
     for (int row = 0; row < rows; ++row) {
-      if constexpr (P::kPoolHeight == 2) convolve(even, tile, 2 * row);
-      convolve(odd, tile, 2 * row + 1);
+      if constexpr (P::kPoolHeight == 2) convolve(even, next, tile, 2 * row);
+      convolve(odd, next, tile, 2 * row + 1);
       take_greater(odd, even);
-      if constexpr (P::kPoolHeight == 3) convolve(even, tile, 2 * row + 2), take_greater(odd, even);
+      if constexpr (P::kPoolHeight == 3) convolve(even, next, tile, 2 * row + 2), take_greater(odd, even);
       store(odd, tile, tile.y + row);
     }
   }

@@ -6,7 +6,7 @@
 namespace tenon::device {
 
 DEVICE char* dynamic_shared() {
-  extern __shared__ __align__(128) char shared[];
+  extern __shared__ __align__(1024) char shared[];
   return shared;
 }
 

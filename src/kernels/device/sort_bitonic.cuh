@@ -1,6 +1,6 @@
-// The first `kept` of each kSpan slots (see sort_keys.cuh), by a bitonic network in shared memory. A block takes a
-// span, padded to kSize entries. It sorts pieces of kPiece >= kept entries, then joins them two by two, dropping the
-// later half each time. Both sizes are powers of two.
+// The first `kept` of each kSpan slots (see sort_keys.cuh), by a bitonic network. A block takes a span, padded to kSize
+// entries, a power of two. A thread holds adjacent entries in registers, and meets another thread's by a shuffle or, if
+// that is in another warp, through shared memory.
 #pragma once
 
 #include "kernels/device/sort_keys.cuh"
@@ -11,8 +11,8 @@ template <class P>
 DEVICE void sort_bitonic(const P& problem) {
   using Index = typename P::Index;
   using Entry = SortEntry<typename P::Key>;
-  constexpr u32 kSize = P::kSize, kPiece = P::kPiece;
-  static_assert(kPiece >= 2 && kPiece <= kSize && kSize % P::kLoadLanes == 0);
+  constexpr u32 kSize = P::kSize, kHeld = kSize / P::kThreads;
+  static_assert(kHeld >= 2 && kSize % P::kLoadLanes == 0);
   __shared__ Entry entries[kSize];
 
   release_dependents();
@@ -30,34 +30,46 @@ DEVICE void sort_bitonic(const P& problem) {
   }
   __syncthreads();  // All entries are written.
 
-  // In each of the pieces that start `apart` entries from one another, orders every entry whose bit `distance` is clear
-  // with the one whose number differs by `flip`. Each entry is in one pair.
-  const auto exchange = [&](u32 apart, u32 distance, u32 flip) {
-    for (u32 pair = threadIdx.x; pair < kSize / apart * (kPiece / 2); pair += P::kThreads) {
-      const u32 in_piece = pair % (kPiece / 2);
-      const u32 low = pair / (kPiece / 2) * apart + 2 * in_piece - (in_piece & (distance - 1)), high = low ^ flip;
-      const Entry a = entries[low], b = entries[high];
-      if (b.precedes(a)) entries[low] = b, entries[high] = a;
+  Entry held[kHeld];
+#pragma unroll
+  for (u32 i = 0; i < kHeld; ++i) held[i] = entries[i * P::kThreads + threadIdx.x];
+
+  // Pieces of `length` are sorted upwards and downwards in turn, so that each two are a bitonic sequence.
+  const u32 first = threadIdx.x * kHeld;
+#pragma unroll 1
+  for (u32 length = 2; length <= kSize; length *= 2) {
+#pragma unroll 1
+    for (u32 apart = length / 2 / kHeld; apart > 0; apart /= 2) {
+      Entry others[kHeld];
+      if (apart >= 32) {
+        __syncthreads();  // The entries have been read.
+#pragma unroll
+        for (u32 i = 0; i < kHeld; ++i) entries[i * P::kThreads + threadIdx.x] = held[i];
+        __syncthreads();  // The entries are written.
+#pragma unroll
+        for (u32 i = 0; i < kHeld; ++i) others[i] = entries[i * P::kThreads + (threadIdx.x ^ apart)];
+      } else {
+#pragma unroll
+        for (u32 i = 0; i < kHeld; ++i)
+          others[i] = {__shfl_xor_sync(~0U, held[i].slot, apart), __shfl_xor_sync(~0U, held[i].key, apart)};
+      }
+      const bool keeps_first = ((threadIdx.x & apart) == 0) == ((first & length) == 0);
+#pragma unroll
+      for (u32 i = 0; i < kHeld; ++i)
+        if (others[i].precedes(held[i]) == keeps_first) held[i] = others[i];
     }
-    __syncthreads();  // The round is complete.
-  };
-  for (u32 sorted = 1; sorted < kPiece; sorted *= 2) {
-    exchange(kPiece, sorted, 2 * sorted - 1);
-    for (u32 distance = sorted / 2; distance > 0; distance /= 2) exchange(kPiece, distance, distance);
+#pragma unroll
+    for (u32 apart = kHeld / 2; apart > 0; apart /= 2)
+#pragma unroll
+      for (u32 i = 0; i < kHeld; ++i) {
+        if ((i & apart) != 0 || apart >= length) continue;
+        const Entry low = held[i], high = held[i | apart];
+        if (high.precedes(low) == (((first + i) & length) == 0)) held[i] = high, held[i | apart] = low;
+      }
   }
 #pragma unroll
-  for (u32 apart = 2 * kPiece; apart <= kSize; apart *= 2) {
-    // The lesser of each entry and its mirror image in the next piece: the first half of both, as a bitonic sequence.
-    for (u32 i = threadIdx.x; i < kSize / apart * kPiece; i += P::kThreads) {
-      const u32 low = i / kPiece * apart + i % kPiece;
-      const Entry other = entries[(low + apart / 2) ^ (kPiece - 1)];
-      if (other.precedes(entries[low])) entries[low] = other;
-    }
-    __syncthreads();  // The round is complete.
-    for (u32 distance = kPiece / 2; distance > 0; distance /= 2) exchange(apart, distance, distance);
-  }
-  for (int rank = threadIdx.x; rank < problem.kept(); rank += P::kThreads)
-    store_entry(problem, row, run, rank, entries[rank]);
+  for (u32 i = 0; i < kHeld; ++i)
+    if (first + i < problem.kept()) store_entry(problem, row, run, first + i, held[i]);
 }
 
 }  // namespace tenon::device

@@ -80,8 +80,9 @@ void run_block(unsigned threads) {
 
 void __syncwarp() { wait_for(Waits::kWarp); }
 void __syncthreads() { wait_for(Waits::kBlock); }
-unsigned long long __shfl_xor_sync(unsigned, unsigned long long value, int distance) {
-  return exchange(value)[threadIdx.x % 32 ^ distance];
+template <class Word>
+Word __shfl_xor_sync(unsigned, Word value, int distance) {
+  return static_cast<Word>(exchange(value)[threadIdx.x % 32 ^ distance]);
 }
 template <class T>
 T __shfl_sync(unsigned, T value, int lane) {

@@ -164,6 +164,14 @@ TEST(BlocksOnHost, SparseTensors) {
   expect_like_cpu(cases, variants);
 }
 
+TEST(BlocksOnHost, Sorts) {
+  std::vector<Case> cases = axis_cases();
+  std::erase_if(cases, [](const Case& one) {
+    return std::ranges::none_of(one.graph.nodes, [](const Node& node) { return node.as<Sort>() != nullptr; });
+  });
+  expect_like_cpu(cases, {"bitonic"});
+}
+
 TEST(BlocksOnHost, Runs) {
   for (const char* variant : {"generic", "warp"}) expect_like_cpu(run_cases(), {variant});
 }
