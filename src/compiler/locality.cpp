@@ -6,7 +6,7 @@ namespace tenon {
 namespace {
 
 /// Between their fetch and their use, weights must outlast the traffic of a step or two.
-constexpr double kMostBytesOfAShortStep = 16e6;
+constexpr double kMostBytesOfTwoSteps = 20e6;
 
 }  // namespace
 
@@ -29,7 +29,7 @@ void look_ahead(std::span<const Launch> launches, std::span<const int64_t> const
     const std::optional<int>& argument = launches[i].hints.lookahead;
     if (!argument) continue;
     Step& step = program.steps[i];
-    if (next && step.info.bytes + program.steps[*next].info.bytes < 2 * kMostBytesOfAShortStep) {
+    if (next && step.info.bytes + program.steps[*next].info.bytes < kMostBytesOfTwoSteps) {
       step.arguments[*argument] = Address{Address::Space::kConstants, 0, constant_starts[*next]};
       step.arguments[*argument + 1] = Scalar{constant_starts[*next + 1] - constant_starts[*next]};
     }

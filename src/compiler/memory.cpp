@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "kernels/epilogue.h"
 
 namespace tenon {
 namespace {
@@ -110,27 +109,6 @@ int64_t occupy(std::vector<Region>& regions, int buffer, int64_t bytes, HasLeft 
   return start;
 }
 
-/// The buffer of a side input, such as a residual, that the task can write over as it goes: it reads each element only
-/// to make the same one of its output, and is the last to read any.
-std::optional<int> buffer_to_overwrite(const Schedule& schedule, int index, const std::vector<BufferUse>& uses,
-                                       const TaskOrder& order) {
-  const Task& task = schedule.tasks[index];
-  const View& y = task.output;
-  const auto fetches = [](const TapeStep& step) { return step.expr->kind == Expr::Kind::kFetch; };
-  if ((!std::holds_alternative<Conv>(task.op) && !std::holds_alternative<MatMul>(task.op)) ||
-      uses[y.buffer].writers.size() > 1 || std::ranges::any_of(to_tape(task.epilogue), fetches))
-    return std::nullopt;
-  for (const View& side : task.sides) {
-    if (side.constant || size_of(side.dtype) != size_of(y.dtype) || !lie_alike(side, y)) continue;
-    const Buffer& buffer = schedule.buffers[side.buffer];
-    const std::span<const int> users = uses[side.buffer].users;
-    if (buffer.space == Address::Space::kArena && buffer.bytes == schedule.buffers[y.buffer].bytes &&
-        users.back() == index && order.all_before(users.first(users.size() - 1), index))
-      return side.buffer;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 MemoryPlan plan_memory(const Schedule& schedule) {
@@ -156,11 +134,6 @@ MemoryPlan plan_memory(const Schedule& schedule) {
     const int buffer = schedule.tasks[i].output.buffer;
     const std::vector<int>& writers = uses[buffer].writers;
     if (schedule.buffers[buffer].space != Address::Space::kArena || writers.front() != i) continue;
-    if (const std::optional<int> old = buffer_to_overwrite(schedule, i, uses, order); old && !getenv("X_NOINPLACE")) {
-      std::ranges::find(regions, *old, &Region::tenant)->tenant = buffer;
-      plan.buffers[buffer] = plan.buffers[*old];
-      continue;
-    }
     const int64_t bytes = round_up(schedule.buffers[buffer].bytes, kBufferAlignment);
     const int64_t start = occupy(regions, buffer, bytes, [&](int tenant) {
       return std::ranges::all_of(writers, [&](int writer) { return order.all_before(uses[tenant].users, writer); });

@@ -14,8 +14,7 @@ struct MemoryPlan {
 
 /// Orders the tasks by the data that they pass, and lays the buffers in one arena. Unordered tasks may run at the same
 /// time, so a buffer takes another's place only if every task that touches the old one comes before, by dependencies,
-/// every task that writes the new one. The exception is a product that is the last to read its residual, which it
-/// writes over, since that halves what the L2 cache must hold.
+/// every task that writes the new one.
 MemoryPlan plan_memory(const Schedule& schedule);
 
 }  // namespace tenon

@@ -80,8 +80,8 @@ Program link_program(std::string name, const ProgramSchedule& schedule, std::spa
     }
   }
   record_dataflow(schedule, memories, program);
-  if (!getenv("X_NOTURN")) alternate_directions(launches, program);
-  if (!getenv("X_NOLOOK")) look_ahead(launches, constant_starts, program);
+  alternate_directions(launches, program);
+  look_ahead(launches, constant_starts, program);
   return program;
 }
 

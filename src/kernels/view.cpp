@@ -67,15 +67,11 @@ int64_t max_extent(const View& view) {
   return extent;
 }
 
-bool lie_alike(const View& a, const View& b) {
-  if (a.shape != b.shape || !(a.offset == b.offset)) return false;
+bool is_same_place(const View& a, const View& b) {
+  if (a.constant || b.constant || a.buffer != b.buffer || a.shape != b.shape || !(a.offset == b.offset)) return false;
   for (int axis = 0; axis < a.rank(); ++axis)
     if (!is_one(a.shape[axis]) && !(a.strides[axis] == b.strides[axis])) return false;
   return true;
-}
-
-bool is_same_place(const View& a, const View& b) {
-  return !a.constant && !b.constant && a.buffer == b.buffer && lie_alike(a, b);
 }
 
 View transposed(View view, std::span<const int> perm) {

@@ -42,9 +42,7 @@ std::vector<int> memory_order(const Shape& shape, const Shape& strides);
 /// Elements from the start of the buffer to the end of the view, for the largest shapes. Strides must not be negative.
 int64_t max_extent(const View& view);
 
-/// Whether they have the same shape, and each element as many places into its buffer.
-bool lie_alike(const View& a, const View& b);
-/// The same, in one buffer.
+/// Whether they have the same shape, and each element at the same address.
 bool is_same_place(const View& a, const View& b);
 
 View transposed(View view, std::span<const int> perm);

@@ -21,6 +21,9 @@ bool move_views(Graph& graph);
 bool hoist_maps(Graph& graph);
 /// Makes one of the matrix products, or of the convolutions, that read one tensor.
 void merge_siblings(Graph& graph, const Precisions& precisions);
+/// Moves a norm's scale and shift into the weights of the one matrix product that reads it. Returns whether it moved
+/// any.
+bool fold_norm_scales(Graph& graph, const Precisions& precisions);
 /// Makes one of two pointwise convolutions whose results are added.
 void join_summed_products(Graph& graph, const Precisions& precisions);
 /// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.

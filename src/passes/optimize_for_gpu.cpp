@@ -21,6 +21,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   join_summed_products(graph, precisions);
   merge_siblings(graph, precisions);
   optimize(graph);
+  if (fold_norm_scales(graph, precisions)) optimize(graph);
   shorten_requantization(graph);
 }
 

@@ -58,6 +58,23 @@ TEST(Compile, BuildsForNamedArchitecturesWithoutAGpuAndRepeatsItself) {
             serialize_engine({.plans = build(small_network(), Precision::kFp16, environment)}).text());
 }
 
+TEST(Compile, StepsTakeTurnsInDirectionAndFetchTheNextWeights) {
+  Graph graph;
+  Builder b(graph);
+  ValueId x = b.input("x", DType::kF16, {64, 128});
+  for (int layer = 0; layer < 3; ++layer) x = b.matmul(x, b.constant(random_tensor(DType::kF16, {128, 128}, layer)));
+  b.output("y", x);
+  const Plan plan = build(graph, Precision::kFp16, {.architectures = {"sm_90"}, .cache_folder = ""}).front();
+  std::vector<std::vector<int64_t>> scalars;
+  for (const Step& step : plan.programs[0].steps) {
+    scalars.emplace_back();
+    for (const Argument& argument : step.arguments)
+      if (const auto* scalar = std::get_if<Scalar>(&argument)) scalars.back().push_back(scalar->value.constant());
+  }
+  // Whether it goes backwards, and the bytes that it fetches.
+  EXPECT_EQ(scalars, (std::vector<std::vector<int64_t>>{{0, 32768}, {1, 32768}, {0, 0}}));
+}
+
 TEST(Compile, RefusesWhatAnArchitectureCannotDo) {
   const auto message_for = [](const std::string& arch, Precision precision) -> std::string {
     try {

@@ -127,14 +127,6 @@ TEST(Schedule, OnlyANormOfFewLongRowsGoesInStages) {
   EXPECT_EQ(tasks_for({16, 32, 256, 256}), 1);
 }
 
-/// Whether each element that the task reads from the buffer goes only into the same one of its output.
-bool reads_only_in_step(const Task& task, size_t buffer) {
-  const auto is_in_step = [&](const View& side) {
-    return side.buffer != static_cast<int>(buffer) || (side.dtype == task.output.dtype && lie_alike(side, task.output));
-  };
-  return std::ranges::count(task.inputs, buffer, &View::buffer) == 0 && std::ranges::all_of(task.sides, is_in_step);
-}
-
 /// Checks the plan by the definition, with no regard to how it was made.
 void expect_no_races(const Schedule& schedule) {
   const MemoryPlan plan = plan_memory(schedule);
@@ -160,9 +152,7 @@ void expect_no_races(const Schedule& schedule) {
       if (std::max(start(a), start(b)) >= std::min(end(a), end(b))) continue;
       for (const int user : users[a])
         for (const int writer : writers[b])
-          EXPECT_TRUE(before[writer].contains(user) ||
-                      (user == writer && start(a) == start(b) && reads_only_in_step(schedule.tasks[user], a)))
-              << "buffers " << a << " and " << b;
+          EXPECT_TRUE(before[writer].contains(user)) << "buffers " << a << " and " << b;
     }
 }
 
@@ -217,7 +207,7 @@ TEST(Schedule, OnlyAnAttentionOfFewQueriesAndManyKeysGoesInStages) {
 
 TEST(Memory, ResNet50ReusesItsArena) {
   // Its largest tensors are 1.6 MB, and all of them together 22 MB.
-  EXPECT_LT(plan_memory(schedule_in_fp16(bottleneck_network(false))).arena_bytes, 4'500'000);
+  EXPECT_LT(plan_memory(schedule_in_fp16(bottleneck_network(false))).arena_bytes, 6'000'000);
 }
 
 TEST(Memory, ManyIndependentBranchesTakeBoundedMemory) {

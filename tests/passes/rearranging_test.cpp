@@ -116,6 +116,17 @@ TEST_F(Passes, AShortcutJoinsTheLastConvolutionOfItsBlock) {
   EXPECT_EQ(kernels_after(prepare_for_fp16, with(ScalarOp::kMax, sum, 0)), "map conv map concat conv map");
 }
 
+TEST_F(Passes, ANormsScaleAndShiftMoveIntoTheProductThatAloneReadsIt) {
+  for (const bool shared : {false, true}) {
+    graph = {};
+    const ValueId normed = b.norm(b.input("x", kF32, {2, 5, 24}), {{2}, 1e-5});
+    const ValueId x = binary(ScalarOp::kAdd, binary(ScalarOp::kMultiply, normed, constant({24})), constant({24}));
+    if (shared) b.output("also", x);
+    EXPECT_EQ(kernels_after(prepare_for_fp16, b.matmul(x, constant({24, 7}), constant({7}))),
+              shared ? "norm map matmul" : "norm matmul");
+  }
+}
+
 TEST_F(Passes, AStridedShortcutJoinsOnlyWhereItIsLarge) {
   for (const int64_t typical : {2, 1 << 16}) {
     graph = {};

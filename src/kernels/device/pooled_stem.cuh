@@ -124,20 +124,19 @@ struct PooledStem {
       if (u32(first + i / 4 * 8 + i % 2) >= u32(problem.out_width())) sums[i] = lowest();
     const Index line = (tile.image * problem.pooled_height() + y) * problem.pooled_width() + tile.x + quad;
     const int count = channel < problem.columns() ? lesser<Index>(kPooledAcross, problem.pooled_width() - tile.x) : 0;
+    // All shuffles come first, since none can pass the branch around a store.
+    Vec<float, 2> greatest[P::kPixels / 8];
 #pragma unroll
-    for (int block = 0; block < P::kPixels / 8; ++block) {
-      Vec<float, 2> greatest;
-#pragma unroll
-      for (int c = 0; c < 2; ++c) {
-        const int i = 4 * block + 2 * c;
-        const float own = sums[i], after = sums[lesser(i + 4, P::kPixels / 2 - 1)];
-        float value = scalar::max(own, sums[i + 1]);
-        if constexpr (P::kPoolWidth == 3)
-          value = scalar::max(value, __shfl_sync(~0U, quad == 0 ? after : own, quad + 1, 4));
-        greatest.at[c] = value + bias.at[c];
-      }
-      if (4 * block + quad < count) finish_and_store(problem, {0, line + 4 * block, channel}, greatest);
+    for (int i = 0; i < P::kPixels / 2; i += 2) {
+      const float own = sums[i], after = sums[lesser(i + 4, P::kPixels / 2 - 1)];
+      float value = scalar::max(own, sums[i + 1]);
+      if constexpr (P::kPoolWidth == 3)
+        value = scalar::max(value, __shfl_sync(~0U, quad == 0 ? after : own, quad + 1, 4));
+      greatest[i / 4].at[i / 2 % 2] = value + bias.at[i / 2 % 2];
     }
+#pragma unroll
+    for (int block = 0; block < P::kPixels / 8; ++block)
+      if (4 * block + quad < count) finish_and_store(problem, {0, line + 4 * block, channel}, greatest[block]);
   }
 
   DEVICE void make(const Tile& tile) const {
