@@ -7,6 +7,7 @@
 #include "console.h"
 #include "detect_options.h"
 #include "options.h"
+#include "pipeline/bev/frame_folder.h"
 #include "pipeline/bev/picture.h"
 #include "pipeline/detection/picture_folder.h"
 #include "pipeline/tensor_file.h"
@@ -23,6 +24,13 @@ constexpr int kMostIterations = 100'000;
 bool is_folder(const std::string& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
+}
+
+/// Whether the message quotes the folder, or a file in it.
+bool names_folder(std::string_view message, const std::string& folder) {
+  std::string inside = quote((fs::path(folder) / "").string());
+  inside.pop_back();
+  return message.find(quote(folder)) != std::string_view::npos || message.find(inside) != std::string_view::npos;
 }
 
 void check_usage(const Arguments& arguments) {
@@ -136,13 +144,15 @@ class FrameRunner {
     // The benchmark ranks every box, however unsure.
     if (confidence_ || submission_) network.set_confidence(confidence_.value_or(0));
     const std::vector<std::string> folders = arguments_.all("FRAMES");
+    PixelPool pool(network.engine() ? std::optional(network.engine()->device()) : std::nullopt);
     size_t failures = 0;
     for (size_t index = 0; index < folders.size(); ++index) {
       try {
-        run_one(network, folders[index], index);
+        run_one(network, pool, folders[index], index);
       } catch (const Error& error) {
-        const bool names_it = std::string_view(error.what()).find(folders[index]) != std::string_view::npos;
-        report_error(names_it ? error.what() : format("{}: {}", quote(folders[index]), error.what()));
+        report_error(names_folder(error.what(), folders[index])
+                         ? error.what()
+                         : format("{}: {}", quote(folders[index]), error.what()));
         ++failures;
       }
     }
@@ -153,9 +163,9 @@ class FrameRunner {
   }
 
  private:
-  void run_one(BevFusion& network, const std::string& folder, size_t index) {
+  void run_one(BevFusion& network, PixelPool& pool, const std::string& folder, size_t index) {
     const BevFrame frame = read_bev_frame(folder, network.settings(), {layout_, network.point_columns()},
-                                          arguments_.get("--points").value_or(""));
+                                          arguments_.get("--points").value_or(""), pool);
     const BevResult result = network.run(frame);
     if (submission_) submission_->add(read_nuscenes_sample(folder), result.boxes);
     if (const auto path = arguments_.get("--save-stages"))

@@ -109,7 +109,7 @@ struct BevStage {
   /// "voxelize", "lidar", "preprocess", "depth", "camera", "pool", "vtransform", "fuser", "head" or "decode".
   std::string name;
   std::string precision;  ///< Such as "fp16".
-  /// Set by `time`: its kernels, each timed alone. Stages overlap, so they add up to more than a frame.
+  /// Set by `time`: its kernels as a graph of their own. In a frame, stages overlap.
   double milliseconds = 0;
 };
 
@@ -125,7 +125,7 @@ struct BevLayer {
 struct BevTimes {
   std::vector<BevStage> stages;
   double network_ms = 0;         ///< All stages together, with the points and the images already on the GPU.
-  double frame_ms = 0;           ///< A call of `run`, by the host's clock.
+  double frame_ms = 0;           ///< A call of `run`, by the host's clock. Pinned images make it shorter.
   std::vector<BevLayer> layers;  ///< Empty on the CPU.
 };
 
@@ -189,7 +189,7 @@ TENON_API void build_bevfusion(const std::string& model_folder, const std::strin
                                const BevBuildOptions& build, const CompileOptions& options);
 
 /// `path` is such a folder, which is compiled for the GPU or run on the CPU, or an engine, which takes no `build`
-/// options. The CPU computes in float32, with quantised layers rounded as their files say.
+/// options. The CPU has the same layers in 8 bits as a GPU, and computes the rest in float32.
 TENON_API BevFusion open_bevfusion(const std::string& path, const BevBuildOptions& build,
                                    const CompileOptions& options);
 

@@ -44,8 +44,7 @@ CompileOptions with_default_precision(CompileOptions options) {
 
 BevNetwork network_for(const BevSources& sources, const std::string& folder, const BevBuildOptions& build,
                        const BuildRequest& request, bool for_gpu) {
-  BevAssemblyOptions options = {.keep_stages = build.keep_stages};
-  if (for_gpu) options.build = request.options;
+  BevAssemblyOptions options = {.build = request.options, .keep_stages = build.keep_stages, .for_cpu = !for_gpu};
   for (const auto& [stage, name] : build.stage_precisions) options.stage_precisions[stage] = parse_precision(name);
   BevModels models = import_bev_models(sources, settings_for(folder, build, request.environment), build.keep_stages);
   for (const std::string& notice : models.notices) request.environment.notice(notice);

@@ -21,7 +21,7 @@ void check_sparse_status(std::span<const int32_t, 4> status) {
       fail(kCode, "the cloud has {} points, and there is room for {}. Raise that bound, or use fewer sweeps", found,
            allowed);
     case SparseFault::kTooManyVoxels:
-      fail(kCode, "the cloud fills {} voxels, and there is room for {}. Raise that bound, or use fewer sweeps", found,
+      fail(kCode, "the cloud fills {} voxels, and there is room for {}. Raise max_voxels, or use fewer sweeps", found,
            allowed);
     case SparseFault::kTooManySites:
       fail(

@@ -5,6 +5,11 @@
 
 #include "base/tensor.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
+
 namespace tenon {
 namespace {
 
@@ -33,6 +38,21 @@ void convert_elements(const From* __restrict from, To* __restrict to, int64_t co
   for (int64_t i = 0; i < count; ++i) to[i] = convert_element<To>(from[i]);
 }
 
+#ifdef __x86_64__
+bool has_f16c() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __builtin_cpu_supports("avx") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+
+__attribute__((target("avx,f16c"))) void widen_with_f16c(const Half* from, float* to, int64_t count) {
+  constexpr int64_t kLanes = 8;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i))));
+  for (; i < count; ++i) to[i] = static_cast<float>(from[i]);
+}
+#endif
+
 /// SplitMix64's output function: well-mixed bits from a counter.
 uint64_t mix(uint64_t counter) {
   counter *= 0x9E3779B97F4A7C15;
@@ -44,6 +64,11 @@ uint64_t mix(uint64_t counter) {
 }  // namespace
 
 void convert(DType from_type, const std::byte* from, DType to_type, std::byte* to, int64_t count) {
+#ifdef __x86_64__
+  static const bool use_f16c = has_f16c();
+  if (use_f16c && from_type == DType::kF16 && to_type == DType::kF32)
+    return widen_with_f16c(reinterpret_cast<const Half*>(from), reinterpret_cast<float*>(to), count);
+#endif
   visit_dtype(from_type, [&]<class From>(From) {
     visit_dtype(to_type, [&]<class To>(To) {
       convert_elements(reinterpret_cast<const From*>(from), reinterpret_cast<To*>(to), count);

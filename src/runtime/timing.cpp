@@ -25,6 +25,29 @@ std::vector<Event> make_events(int device, size_t count) {
   return events;
 }
 
+/// Queues `start(0)` to `start(count - 1)` back to back, and gives the milliseconds of each. The `warm_up` turns before
+/// them are numbered from 0 too.
+template <class Start>
+std::vector<double> time_in_turn(int device, const Stream& stream, int64_t warm_up, int64_t count, Start start) {
+  // Turn i lies between events i and i + 1 of a ring.
+  std::vector<Event> ring = make_events(device, std::min<int64_t>(count + 1, kMostEventsInFlight));
+  std::vector<double> milliseconds;
+  const auto collect_one = [&] {
+    const Event& end = ring[(milliseconds.size() + 1) % ring.size()];
+    end.synchronize();
+    milliseconds.push_back(end.milliseconds_since(ring[milliseconds.size() % ring.size()]));
+  };
+  for (int64_t i = 0; i < warm_up; ++i) start(i);
+  ring[0].record(stream.handle());
+  for (int64_t i = 1; i <= count; ++i) {
+    start(i - 1);
+    if (i >= std::ssize(ring)) collect_one();
+    ring[i % ring.size()].record(stream.handle());
+  }
+  while (std::ssize(milliseconds) < count) collect_one();
+  return milliseconds;
+}
+
 /// Runs a schedule's steps one at a time. The events are nodes of a graph, so that the host's pace plays no part.
 class StepTimer {
  public:
@@ -84,25 +107,41 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
     state.start(stream.handle());
     for (size_t i = 0; i < outputs.size(); ++i) buffers.outputs[i].download_async(outputs[i].span(), stream.handle());
   };
-
-  // Run i lies between events i and i + 1 of a ring.
-  std::vector<Event> ring = make_events(device, std::min(options.iterations + 1, kMostEventsInFlight));
-  std::vector<double> milliseconds;
-  const auto collect_one = [&] {
-    const Event& end = ring[(milliseconds.size() + 1) % ring.size()];
-    end.synchronize();
-    milliseconds.push_back(end.milliseconds_since(ring[milliseconds.size() % ring.size()]));
-  };
   if (!state.script) state.schedule().prepare();
-  for (int i = 0; i < options.warm_up; ++i) run();
-  ring[0].record(stream.handle());
-  for (int i = 1; i <= options.iterations; ++i) {
-    run();
-    if (i >= std::ssize(ring)) collect_one();
-    ring[i % ring.size()].record(stream.handle());
+  return time_in_turn(device, stream, options.warm_up, options.iterations, [&](int64_t) { run(); });
+}
+
+std::vector<std::vector<double>> sample_groups(Context& context, const PortBuffers& buffers,
+                                               std::span<const size_t> group_of_step, size_t groups,
+                                               const TimingOptions& options) {
+  check(options);
+  Context::State& state = RuntimeAccess::state(context);
+  TENON_ASSERT(group_of_step.size() == state.program.steps.size());
+  if (state.script) fail(ErrorCode::kUnsupported, "the stages of a network with branches or loops cannot be timed");
+  const int device = state.engine.device();
+  const DeviceScope scope(device);
+  state.bind(buffers);
+
+  // Any other order than the plan's might let one part write over what another has yet to read.
+  const std::span<const int> steps = state.schedule().steps();
+  std::vector<BoundProgram> parts;
+  for (auto first = steps.begin(); first != steps.end();) {
+    const auto end =
+        std::find_if(first, steps.end(), [&](int step) { return group_of_step[step] != group_of_step[*first]; });
+    parts.emplace_back(RuntimeAccess::state(state.engine), state.program, std::vector(first, end), state.symbols,
+                       state.memory);
+    first = end;
   }
-  while (std::ssize(milliseconds) < options.iterations) collect_one();
-  return milliseconds;
+  for (BoundProgram& part : parts) part.prepare();
+
+  const Stream stream(device);
+  const int64_t count = std::ssize(parts);
+  const std::vector<double> turns = time_in_turn(device, stream, options.warm_up * count, options.iterations * count,
+                                                 [&](int64_t turn) { parts[turn % count].enqueue(stream.handle()); });
+  std::vector samples(groups, std::vector<double>(options.iterations));
+  for (size_t turn = 0; turn < turns.size(); ++turn)
+    samples.at(group_of_step[parts[turn % count].steps().front()])[turn / count] += turns[turn];
+  return samples;
 }
 
 std::vector<std::vector<double>> sample_steps(Context& context, const PortBuffers& buffers,

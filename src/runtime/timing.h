@@ -45,4 +45,11 @@ std::vector<double> time_steps(Context& context, const PortBuffers& buffers, con
 std::vector<std::vector<double>> sample_steps(Context& context, const PortBuffers& buffers,
                                               const TimingOptions& options);
 
+/// The milliseconds of each of `groups` groups of steps, in each run. Neighbouring steps of one group are launched as a
+/// run would launch them, in a graph of their own. The graphs take turns in the plan's order, so each finds the data
+/// of a real run and none overlaps another. Ignores `host_copies`, and refuses a program with a script.
+std::vector<std::vector<double>> sample_groups(Context& context, const PortBuffers& buffers,
+                                               std::span<const size_t> group_of_step, size_t groups,
+                                               const TimingOptions& options = {});
+
 }  // namespace tenon

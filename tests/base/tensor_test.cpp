@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "support/errors.h"
 
@@ -81,6 +82,22 @@ TEST(Tensors, Convert) {
               ElementsAre(-1, 1, 0, Limits::max(), Limits::min()));
   EXPECT_THAT(to_integers(convert(doubles({257, -1}), DType::kU8)), ElementsAre(1, 255));
   EXPECT_THAT(to_integers(convert(doubles({0, 0.25, -3}), DType::kBool)), ElementsAre(0, 1, 1));
+}
+
+TEST(Tensors, EveryHalfWidensExactlyAtAnyAlignment) {
+  std::vector<uint16_t> halves(0x10000);
+  std::iota(halves.begin(), halves.end(), 0);
+  std::vector<float> floats(halves.size() + 1, 7);
+  convert(DType::kF16, reinterpret_cast<const std::byte*>(&halves[1]), DType::kF32,
+          reinterpret_cast<std::byte*>(&floats[1]), std::ssize(halves) - 1);
+  for (size_t i = 1; i < halves.size(); ++i) {
+    const auto expected = static_cast<float>(std::bit_cast<Half>(halves[i]));
+    if (std::isnan(expected))
+      ASSERT_TRUE(std::isnan(floats[i])) << i;
+    else
+      ASSERT_EQ(std::bit_cast<uint32_t>(floats[i]), std::bit_cast<uint32_t>(expected)) << i;
+  }
+  EXPECT_EQ(floats.back(), 7);
 }
 
 TEST(Tensors, AreRandomWithinBoundsAndBySeed) {

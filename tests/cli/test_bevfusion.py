@@ -80,6 +80,26 @@ def test_text_has_the_boxes_and_each_stages_precision_and_time(tenon, device):
     assert "precisions: voxelize" in result.stderr
 
 
+def test_int8_applies_to_the_stages_that_have_scales(tenon, device, find, refusal):
+    find("--save-stages", "floats")
+    result = tenon("bevfusion", "model", "frame", "--device", device, "--precision=int8", "--save-stages", "bytes")
+    assert "lidar int8" in result.stderr
+    assert result.stderr.count("int8") == 1
+    exact, rounded = (load_tensor(Path(folder, "0/lidar.tensor")) for folder in ("floats", "bytes"))
+    assert 0.001 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.5
+    assert "head.bbox.onnx' can run in int8" in refusal("--stage-precision=head=int8")
+    assert "no layer of the five models can run in fp8" in refusal("--precision=fp8")
+    assert "matches nothing" in refusal("--layer-precision=neck/*=fp32")
+
+
+def test_an_error_names_its_frame_once_however_short_the_name(refusal):
+    shutil.copytree(FRAME, "1")
+    Image.new("RGB", (32, 18)).save("1/2-BACK.jpg")
+    assert "error: '1': the image" in refusal("1")
+    Path("1/2-BACK.jpg").write_bytes(b"\xff\xd8\xff")
+    assert refusal("1").count("'1") == 1
+
+
 @pytest.mark.parametrize(
     ("stored", "expected"),
     [
@@ -249,4 +269,6 @@ def test_an_engine_holds_the_settings_and_needs_no_compiler(tenon, stand_in):
     precisions = {stage["name"]: stage["precision"] for stage in times["stages"]}
     assert (precisions["camera"], precisions["head"]) == ("fp16", "fp32")
     assert {"voxelize", "lidar", "camera", "pool"} <= {layer["stage"] for layer in times["layers"]}
+    timed = {stage["name"] for stage in times["stages"] if stage["median_ms"] > 0}
+    assert timed == {layer["stage"] for layer in times["layers"]}
     assert tenon("bevfusion", "bev.engine", "frame", "--precision=fp32", check=False).returncode == 2

@@ -217,5 +217,21 @@ TEST_F(ContextTest, TimesRunsAndSteps) {
   EXPECT_TRUE(is_multiple(download(buffers.outputs[0], 2), x));
 }
 
+TEST_F(ContextTest, TimedGroupsFindTheDataOfARealRun) {
+  // The last step but one takes the place of what the first two passed on.
+  Plan plan = diamond_plan();
+  std::vector<Step>& steps = plan.programs[0].steps;
+  const Dim rows(plan.programs[0].signature.symbols[0]);
+  steps[3] = axpy_step(2, arena_slot(1), arena_slot(2), arena_slot(0), rows, {1, 2});
+  steps.push_back(axpy_step(0, arena_slot(0), arena_slot(0), {Address::Space::kOutput}, rows, {3}));
+  Context context(engine_from_plan(plan, 0));
+  const Tensor x = whole_numbers(2, 1);
+  const PortBuffers buffers = upload_ports(context, {{"x", x}});
+  const auto samples = sample_groups(context, buffers, std::array<size_t, 5>{2, 0, 0, 2, 2}, 3, {.iterations = 50});
+  EXPECT_THAT(samples, ElementsAre(Each(Gt(0)), Each(0), Each(Gt(0))));
+  EXPECT_THAT(samples, Each(::testing::SizeIs(50)));
+  EXPECT_TRUE(is_multiple(download(buffers.outputs[0], 2), x));
+}
+
 }  // namespace
 }  // namespace tenon::testing

@@ -286,5 +286,18 @@ TEST_F(ScriptTest, EachSegmentKeepsOneGraphThroughAllSizesAndIterations) {
   EXPECT_EQ(calls["cuMemcpyDtoHAsync"], 3 * 2);
 }
 
+TEST_F(LaunchTest, ATimedGroupIsAGraphWithARunsEdges) {
+  Context context(engine_from_plan(diamond_plan(), 0));
+  const PortBuffers buffers = upload_ports(context, {{"x", whole_numbers(2, 1)}});
+  control().record_launches = true;
+  const auto samples =
+      sample_groups(context, buffers, std::array<size_t, 4>{0, 1, 1, 1}, 2, {.iterations = 1, .warm_up = 0});
+  std::vector<int> edges(control().launches.size());
+  std::ranges::transform(control().launches, edges.begin(), &LaunchRecord::dependent_edges);
+  EXPECT_THAT(edges, ElementsAre(0, 0, 0, 2));
+  EXPECT_EQ(control().calls["cuGraphLaunch"], 2);
+  EXPECT_THAT(samples[1], ElementsAre(DoubleNear(3 * samples[0][0], 1e-6)));
+}
+
 }  // namespace
 }  // namespace tenon::testing

@@ -1,3 +1,5 @@
+#include "pipeline/bev/frame_folder.h"
+
 #include <algorithm>
 #include <filesystem>
 
@@ -7,7 +9,6 @@
 #include "pipeline/image.h"
 #include "pipeline/tensor_file.h"
 #include "pipeline/text.h"
-#include "tenon/bev_files.h"
 
 namespace tenon {
 namespace {
@@ -81,7 +82,7 @@ std::vector<CameraCalibration> read_calibration(const Folder& folder, size_t cou
   return cameras;
 }
 
-std::vector<Frame> read_images(const Folder& folder, const std::vector<std::string>& cameras) {
+std::vector<Frame> read_images(const Folder& folder, const std::vector<std::string>& cameras, PixelPool& pool) {
   std::vector<Frame> frames;
   for (const std::string& camera : cameras) {
     const std::string stem = format("{}-{}", frames.size(), camera), what = "the image of the camera " + quote(camera);
@@ -94,11 +95,8 @@ std::vector<Frame> read_images(const Folder& folder, const std::vector<std::stri
         {.source = folder.require(folder.find(matches, what), format("{}, {}", quote(stem + ".jpg"), what))});
   }
   parallel_for(std::ssize(frames), [&](int64_t i) {
-    const auto image = std::make_shared<const Image>(read_image(frames[i].source));
-    frames[i].pixels = image->pixels.data();
-    frames[i].width = image->width;
-    frames[i].height = image->height;
-    frames[i].owner = image;
+    const std::string& path = frames[i].source;
+    pool.give_to(frames[i], decode_image(read_image_file(path), path, pool.take()));
   });
   return frames;
 }
@@ -118,9 +116,15 @@ Tensor read_cloud(const Folder& folder, const PointOptions& options) {
 
 BevFrame read_bev_frame(const std::string& folder, const BevSettings& settings, const PointOptions& options,
                         const std::string& points_path) {
+  PixelPool pool(std::nullopt);
+  return read_bev_frame(folder, settings, options, points_path, pool);
+}
+
+BevFrame read_bev_frame(const std::string& folder, const BevSettings& settings, const PointOptions& options,
+                        const std::string& points_path, PixelPool& pool) {
   const Folder files(folder);
   return {.points = points_path.empty() ? read_cloud(files, options) : read_points(points_path, options),
-          .images = read_images(files, settings.cameras),
+          .images = read_images(files, settings.cameras, pool),
           .calibration = read_calibration(files, settings.cameras.size())};
 }
 

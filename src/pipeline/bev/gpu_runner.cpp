@@ -43,6 +43,7 @@ class GpuBevRunner final : public BevRunner {
   TensorMap run(const Tensor& points, std::span<const PlacedImage> images) override {
     const DeviceScope scope(device_);
     try {
+      // Pinned images cost the host nothing, so it widens the points while they travel.
       send_images(images);
       send_points(points);
       enqueue(context_, buffers_, stream_.handle());
@@ -66,14 +67,15 @@ class GpuBevRunner final : public BevRunner {
   BevSamples time(int iterations) override {
     const TimingOptions options = {.iterations = iterations};
     BevSamples samples = {time_runs(context_, buffers_, options)};
-    samples.stage_ms.fill(std::vector<double>(iterations));
-    std::vector<std::vector<double>> steps = sample_steps(context_, buffers_, options);
-    for (size_t step = 0; step < steps.size(); ++step) {
+    const std::vector<double> steps_ms = time_steps(context_, buffers_, options);
+    std::vector<size_t> stages;
+    for (size_t step = 0; step < steps_ms.size(); ++step) {
       const StepInfo& info = program_.steps[step].info;
-      const size_t stage = stage_of_origins(info.origins);
-      for (int run = 0; run < iterations; ++run) samples.stage_ms[stage][run] += steps[step][run];
-      samples.layers.push_back({std::string(kBevStageNames[stage]), info.name, info.variant, median(steps[step])});
+      stages.push_back(stage_of_origins(info.origins));
+      samples.layers.push_back({std::string(kBevStageNames[stages.back()]), info.name, info.variant, steps_ms[step]});
     }
+    std::ranges::move(sample_groups(context_, buffers_, stages, kBevStageNames.size(), options),
+                      samples.stage_ms.begin());
     return samples;
   }
 

@@ -54,7 +54,7 @@ class Assembler {
 
   /// What a model's stage keeps its tensors in.
   DType stored_type(const std::string& stage) const {
-    const Precision precision = precision_of(stage);
+    const Precision precision = float_precision_of(stage);
     return precision <= Precision::kTf32 ? DType::kF32 : precision == Precision::kBf16 ? DType::kBF16 : DType::kF16;
   }
 
@@ -71,17 +71,20 @@ class Assembler {
     // In 16 bits, a box's place would be up to 4 cm off.
     for (NamedValue& port : stage.graph.outputs)
       retype_output(stage, port, stage.name == "head" && port.name != "heatmap" ? DType::kF32 : stored);
-    if (options_.build)
-      network_.program.remarks.merge(prepare_network(stage.graph, options_for(stage, *options_.build)));
-    else
+    const BuildOptions build = options_for(stage, options_.build);
+    if (options_.for_cpu) {
+      use_8_bits(stage.graph, Precisions(stage.graph, build.precision, build.layer_precisions));
       optimize(stage.graph);
+    } else {
+      network_.program.remarks.merge(prepare_network(stage.graph, build));
+    }
     labels_[stage.name] = label_for(stage);
     if (stage.name == "lidar") labels_["voxelize"] = label_of(stored);
     append(stage);
   }
 
   BevNetwork finish() && {
-    if (options_.build) check_all_was_used(*options_.build);
+    check_all_was_used(options_.build);
     builder_.set_origins({"decode"});
     for (const std::string& name : results_) {
       const bool is_always_given = name == kBoxesOutput || name == kPointsLeftOutOutput ||
@@ -99,9 +102,14 @@ class Assembler {
 
  private:
   Precision precision_of(const std::string& stage) const {
-    if (!options_.build) return Precision::kFp32;
     const auto found = options_.stage_precisions.find(stage);
-    return found != options_.stage_precisions.end() ? found->second : options_.build->precision;
+    return found != options_.stage_precisions.end() ? found->second : options_.build.precision;
+  }
+
+  /// Of a stage's layers that are not in 8 bits.
+  Precision float_precision_of(const std::string& stage) const {
+    if (options_.for_cpu) return Precision::kFp32;
+    return is_8_bit(precision_of(stage)) ? Precision::kFp16 : precision_of(stage);
   }
 
   BuildOptions options_for(const StageGraph& stage, BuildOptions options) {
@@ -119,7 +127,7 @@ class Assembler {
     if (is_8_bit(precision) && options_.stage_precisions.contains(stage.name))
       fail(ErrorCode::kInvalidArgument, "no layer of {} can run in {}. Quantise it first, or leave its stage in fp16",
            quote(stage.file), name_of(precision));
-    return std::string(name_of(is_8_bit(precision) ? Precision::kFp16 : precision));
+    return std::string(name_of(float_precision_of(stage.name)));
   }
 
   void check_all_was_used(const BuildOptions& build) const {

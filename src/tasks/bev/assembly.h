@@ -7,10 +7,10 @@
 namespace tenon {
 
 struct BevAssemblyOptions {
-  /// For the GPU: the precision, the layers' precisions and the kernels. Without them, the graph is for the CPU.
-  std::optional<BuildOptions> build;
+  BuildOptions build;
   std::map<std::string, Precision> stage_precisions;
   bool keep_stages = false;
+  bool for_cpu = false;  ///< The same layers are in 8 bits as on a GPU, and all others in float32.
 };
 
 struct BevNetwork {
