@@ -5,6 +5,9 @@
 namespace tenon {
 namespace {
 
+/// In a row whose elements are all equal, the rounding that is left when the mean cancels is divided by its root.
+constexpr double kLeastEpsilon = 9e-7;
+
 /// Of the weights as the tensor cores get them, so that a row's mean cancels.
 Tensor column_sums(const View& weights, DType operand) {
   const int64_t columns = weights.shape.back().constant(), count = product(weights.shape).constant();
@@ -23,6 +26,7 @@ std::optional<Task> reading_past_norm(const Task& task) {
   const Task& first = *task.producer;
   const auto* norm = std::get_if<Norm>(&first.op);
   if (!norm || !std::holds_alternative<MatMul>(task.op) || task.is_scaled_product()) return std::nullopt;
+  if (norm->center && norm->epsilon < kLeastEpsilon) return std::nullopt;
   const View &x = first.inputs[0], &weights = task.inputs[1];
   if (norm->axes != std::vector{x.rank() - 1} || first.epilogue->kind != Expr::Kind::kInput ||
       first.epilogue->index != 0 || size_of(x.dtype) != 2 || x.dtype != task.inputs[0].dtype ||
