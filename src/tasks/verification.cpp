@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/sparse_status.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
 #include "ir/host_steps.h"
@@ -34,7 +35,9 @@ double tolerance_for(const Graph& imported, const Graph& network, BuildOptions o
 TensorMap run_reference(Graph graph, const TensorMap& inputs) {
   optimize(graph);
   apply_precision(graph, Precision::kFp32);
-  return cpu::run(graph, inputs);
+  TensorMap outputs = cpu::run(graph, inputs);
+  check_sparse_status(outputs);
+  return outputs;
 }
 
 void add_all_origins(const Graph& graph, std::set<std::string>& origins) {

@@ -92,6 +92,16 @@ def test_int8_applies_to_the_stages_that_have_scales(tenon, device, find, refusa
     assert "matches nothing" in refusal("--layer-precision=neck/*=fp32")
 
 
+@pytest.mark.parametrize("command", ["run", "verify"])
+def test_the_lidar_backbone_alone_refuses_duplicate_coordinates(tenon, command):
+    save_tensor(Path("features.tensor"), np.ones((2, 5), np.float16))
+    save_tensor(Path("sites.tensor"), np.array([[0, 1, 2, 3]] * 2, np.int32))
+    inputs = ["--input=0=features.tensor", "--input=coordinates=sites.tensor"]
+    result = tenon(command, "model/lidar.backbone.xyz.onnx", *inputs, "--device=cpu", check=False)
+    assert result.returncode == 1
+    assert "repeat an earlier row" in result.stderr
+
+
 def test_an_error_names_its_frame_once_however_short_the_name(refusal):
     shutil.copytree(FRAME, "1")
     Image.new("RGB", (32, 18)).save("1/2-BACK.jpg")
