@@ -16,7 +16,7 @@ void make_joins(Schedule& schedule, std::span<Launch> launches, std::span<Join> 
   std::vector<bool> taken(launches.size()), absorbed(launches.size());
   for (const auto& [saving, i] : by_saving) {
     auto& [first, second, task] = joins[i];
-    if (saving <= 0 || taken[first] || taken[second] || getenv("X_NOJOIN")) continue;
+    if (saving <= 0 || taken[first] || taken[second]) continue;
     taken[first] = taken[second] = absorbed[first] = true;
     schedule.tasks[second] = std::move(task), launches[second] = std::move(joined[i]);
   }

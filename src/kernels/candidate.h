@@ -51,6 +51,8 @@ struct Candidate {
   bool generic = false;
   /// Refers to the task and the target.
   std::function<Launch()> generate;
+  /// Its time follows its data, of which noise says nothing. If the best estimate is such a one's, there is no trial.
+  bool follows_data = false;
 };
 
 /// Never empty; the lowest estimate first.

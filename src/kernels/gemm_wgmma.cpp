@@ -3,7 +3,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/families.h"
-#include "kernels/folded_norm.h"
 #include "kernels/tma_ring.h"
 
 namespace tenon {
@@ -20,6 +19,9 @@ struct WgmmaTile {
 
   int group_rows() const { return takes_turns ? rows : rows / consumers; }
   int sums_per_thread() const { return group_rows() * columns / 128; }
+  /// A small tile with a deep ring, for a product of one wave. No two of its blocks can land on one multiprocessor, as
+  /// they otherwise do when the kernel before still holds the others.
+  bool is_lone() const { return resident == 1 && !takes_turns && rows * columns <= 128 * 64; }
   std::string_view family() const { return paired ? "paired" : takes_turns ? "turns" : "wgmma"; }
 };
 
@@ -31,8 +33,7 @@ constexpr WgmmaTile kWgmmaTiles[] = {
     {128, 144, 2, 1},      {64, 144, 1, 2},       {256, 80, 2, 1},       {128, 80, 2, 2},        {128, 80, 1, 2},
     {64, 80, 1, 3},        {128, 48, 2, 2},       {64, 48, 1, 3},        {128, 128, 2, 1, true}, {64, 256, 2, 1, true},
     {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true}, {64, 128, 2, 1, true},  {128, 64, 2, 2, true},
-    {64, 128, 2, 2, true}, {64, 96, 1, 1},        {64, 64, 1, 1},        {128, 64, 2, 1},        {128, 96, 2, 1},
-    {64, 192, 1, 1},       {64, 32, 1, 1}};
+    {64, 128, 2, 2, true}, {128, 64, 2, 1},       {64, 96, 1, 1},        {64, 64, 1, 1}};
 
 Blocking blocking_of(const Gemm& gemm) {
   const int size = size_of(gemm.operand);
@@ -138,10 +139,7 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
 
   KernelWriter writer("gemm_wgmma", gemm.task);
-  writer.constant("kNormed", gemm.task.producer != nullptr);
-  const Task ending = gemm.task.producer ? write_folded_norm(writer, gemm.task) : gemm.task;
-  Gemm(ending, gemm.operand)
-      .write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
   const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
   // ptxas wants one instruction's sums to fit in the registers that a thread starts with, which rules out 64x256.
   const bool hands_over = tile.sums_per_thread() >= 96 && (tile.rows > 64 || tile.takes_turns);
@@ -168,8 +166,7 @@ double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking
   const double steps = std::ceil(static_cast<double>(blocking.steps.typical()) / tile.split);
   const double slices = steps * blocking.per_step * blocking.row_bytes / 32;
   // An instruction reads 64 rows of A and all of B from shared memory, 128 bytes a cycle.
-  const double instruction_cycles =
-      std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0) + (gemm.task.producer ? 24 : 0);
+  const double instruction_cycles = std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0);
   const double outputs = tile.rows * tile.columns;
   const double epilogue_cycles =
       tile.staged ? 210 + 0.035 * outputs : 60 + (gemm.task.sides.empty() ? 0.02 : 0.065) * outputs;
@@ -189,11 +186,6 @@ bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
   // Tiles that are no multiple of 32 wide have short runs, and pay only where they fit exactly.
   if (tile.columns % 32 != 0 && (!gemm.columns.is_multiple_of(tile.columns) || gemm.columns.is_multiple_of(64)))
     return false;
-  if (!getenv("X_SMALL") && tile.resident == 1 && !tile.takes_turns && tile.rows * tile.columns <= 128 * 96)
-    return false;
-  // A folded norm takes about a hundred instructions a step for each 64 rows, which only a wide tile hides.
-  if (gemm.task.producer && (tile.group_rows() > 64 || tile.columns < 64 || tile.consumers * tile.resident > 2))
-    return false;
   // An epilogue with many side inputs needs registers of its own.
   if (elementwise_sides(gemm.task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
     return false;
@@ -208,12 +200,9 @@ std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, cons
   if (gemm.constant_b && is_one(gemm.batches) && tile.takes_turns && tile.sums_per_thread() == 128 &&
       tile.columns >= 128 && blocking.steps.typical() >= 8 && tiles > 3 * target.multiprocessors)
     forms.emplace_back(tile).paired = true;
-  if (getenv("X_SMALL") && gemm.constant_b && is_one(gemm.batches) && !tile.takes_turns && tile.columns % 32 == 0 &&
-      tile.resident <= 2 && tiles <= target.multiprocessors)
-    forms.emplace_back(tile).paired = true;
   for (const int split : {2, 3, 4, 6, 8})
-    if (!gemm.task.producer && !tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 &&
-        blocking.steps.min() >= 2 * split && tiles * split <= 2 * target.multiprocessors)
+    if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && blocking.steps.min() >= 2 * split &&
+        tiles * split <= 2 * target.multiprocessors)
       forms.emplace_back(tile).split = split;
   return forms;
 }
@@ -223,20 +212,17 @@ int stages_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking
   const double rounds =
       std::ceil(gemm.typical_tiles(tile.rows, tile.columns) / (target.multiprocessors * tile.resident));
   const double useful = std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / tile.split), 2.0,
-                                   tile.rows * tile.columns <= 128 * 96 && tile.resident == 1 ? 12.0 : 8.0);
+                                   tile.is_lone() ? 12.0 : 8.0);
   return std::min(room / stage_bytes(tile, blocking), static_cast<int>(useful));
 }
 
 }  // namespace
 
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates) {
-  const std::optional<Task> product = task.producer ? reading_past_norm(task) : task;
-  if (!product || !target.has_wgmma()) return;
-  const auto kept = std::make_shared<const Task>(*product);
-  const std::optional<Gemm> gemm = Gemm::of(*kept, target);
+  const std::optional<Gemm> gemm = target.has_wgmma() ? Gemm::of(task, target) : std::nullopt;
   if (!gemm || !operands_are_mappable(*gemm)) return;
   const Blocking blocking = blocking_of(*gemm);
-  if (blocking.elements == 0 || (task.producer && blocking.row_bytes != 128)) return;
+  if (blocking.elements == 0) return;
   const bool stageable = can_stage_output(*gemm);
 
   for (const WgmmaTile& shape : kWgmmaTiles) {
@@ -247,12 +233,14 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
         tile.staged = staged;
         tile.stages = stages_for(*gemm, tile, blocking, target);
         if (tile.stages < 2) continue;
+        if (tile.is_lone() && (gemm->typical_tiles(tile.rows, tile.columns) * tile.split > target.multiprocessors ||
+                               tile.stages * stage_bytes(tile, blocking) <= shared_bytes_for_one(2, target)))
+          continue;
         const std::string variant = format(
             "{} {}x{} consumers {} stages {} resident {}{}{}", tile.family(), tile.rows, tile.columns, tile.consumers,
             tile.stages, tile.resident, tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
-        candidates.push_back(
-            {variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
-             [kept, gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
+        candidates.push_back({variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
+                              [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
       }
   }
 }

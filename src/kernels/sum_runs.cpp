@@ -41,10 +41,12 @@ Launch generate_sum_runs(const Task& task, bool by_warp) {
 void add_sum_runs(const Task& task, const Target& target, Candidates& candidates) {
   const double least_us = kLaunchUs + traffic_us(task, target);
   // It ends with its longest run, of which nothing is known here.
-  candidates.push_back({"generic", 4 * least_us, true, [&task] { return generate_sum_runs(task, false); }});
+  candidates.push_back(
+      {"generic", 4 * least_us, true, [&task] { return generate_sum_runs(task, false); }, /*follows_data=*/true});
   const Dim& channels = task.output.shape[1];
   if (channels.is_constant() && channels.constant() / lanes_of(task) <= 32 && task.output.shape[0].max() < 1 << 25)
-    candidates.push_back({"warp", 2 * least_us, false, [&task] { return generate_sum_runs(task, true); }});
+    candidates.push_back(
+        {"warp", 2 * least_us, false, [&task] { return generate_sum_runs(task, true); }, /*follows_data=*/true});
 }
 
 }  // namespace tenon

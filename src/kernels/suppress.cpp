@@ -56,7 +56,7 @@ void add_suppress(const Task& task, const Target& target, Candidates& candidates
     const double trips = team == 1 ? 100 * (length + 1) : length / team + team / 256.0;
     candidates.push_back({team == 1 ? "generic" : format("block {}", team),
                           kLaunchUs + latency_us(rows * team, trips, target), team == 1,
-                          [&task, team] { return generate_suppress(task, team); }});
+                          [&task, team] { return generate_suppress(task, team); }, /*follows_data=*/true});
   }
 }
 

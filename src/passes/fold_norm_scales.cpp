@@ -1,6 +1,6 @@
 // matmul(norm(x) * g + h, w, b) -> matmul(norm(x), g * w, h w + b), for constants g and h along the last axis
 //
-// The product's kernel can then do the norm too.
+// The norm's kernel then reads nothing but x.
 #include <algorithm>
 
 #include "ir/expr_match.h"

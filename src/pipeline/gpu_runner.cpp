@@ -2,6 +2,7 @@
 // program, one copy back and one wait.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "driver/api.h"
@@ -99,8 +100,9 @@ class GpuRunner final : public BatchRunner {
   void run(std::span<FrameResult> results, PipelineStats* times) override {
     const DeviceScope scope(device_);
     timed_ = times != nullptr;
-    const int64_t batch = recipe_.batch_for(results.size());
+    const int64_t batch = padded(results.size());
     try {
+      if (preprocess_ && std::ssize(results) == recipe_.options.max_batch && !std::exchange(warm_, true)) warm_up();
       enqueue(results, batch);
       timed_ ? marks_[kDownloaded].synchronize() : stream_.synchronize();
     } catch (...) {
@@ -127,6 +129,24 @@ class GpuRunner final : public BatchRunner {
   const Stage& last_stage() const { return decode_ ? *decode_ : network_; }
   void mark(Mark point) {
     if (timed_) marks_[point].record(stream_.handle());
+  }
+
+  /// Each size of batch has graphs of its own, which take memory, so long batches come in few sizes.
+  int64_t padded(size_t frames) const {
+    constexpr int64_t kExact = 8;
+    const int64_t count = static_cast<int64_t>(frames), most = recipe_.options.max_batch;
+    const int64_t step = count <= kExact ? 1 : std::max(kExact, ceil_div(most, kExact));
+    return recipe_.batch_for(std::max(count, std::min(round_up(count, step), most)));
+  }
+
+  /// A full batch foretells a long run. Making every shorter one's graphs now, on blank frames, keeps its memory level.
+  void warm_up() {
+    for (int64_t batch = padded(1); batch < recipe_.options.max_batch; batch = padded(batch + 1)) {
+      const void* const input = preprocess(preprocess_.value(), {}, batch);
+      network_.enqueue({&input, 1}, stream_.handle());
+      if (decode_) decode_->enqueue(prepare_decode(network_.context().result_shapes()), stream_.handle());
+      stream_.synchronize();
+    }
   }
 
   void enqueue(std::span<FrameResult> results, int64_t batch) {
@@ -232,6 +252,7 @@ class GpuRunner final : public BatchRunner {
   PinnedBuffer downloads_;
   std::vector<Event> marks_;
   bool timed_ = false;
+  bool warm_ = false;
 };
 
 }  // namespace

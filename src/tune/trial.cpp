@@ -45,23 +45,15 @@ double gain_of(const Expr& expr) {
   return gain_of(expr->operands[0]) * std::abs(multiplies ? expr->operands[1]->real : 1 / expr->operands[1]->real);
 }
 
-/// How far a kernel's result may be from the generic one's for rounding other values to 16 bits. Attention rounds its
-/// weights, for values of up to 1. A folded norm does not round the product's operand.
-double allowance_for_16_bits(const Task& task) {
-  const auto* attention = std::get_if<Attention>(&task.op);
-  if (attention) return attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
-  if (!task.producer || !std::holds_alternative<Norm>(task.producer->op)) return 0;
-  const View& x = task.inputs[0];
-  return (x.dtype == DType::kBF16 ? 0x1p-7 : 0x1p-10) * std::sqrt(x.shape.back().typical());
-}
-
+/// Attention may round its weights to 16 bits before it sums values of up to 1; everything else is float32 at worst.
 double absolute_tolerance(const Task& task) {
-  const double allowance = allowance_for_16_bits(task);
+  const auto* attention = std::get_if<Attention>(&task.op);
+  const double own = !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
   std::optional<Expr> steps = before_nearest(task.epilogue);
   if (!steps && task.producer) steps = before_nearest(task.producer->epilogue);
-  if (!steps) return std::max(allowance, 1e-5);
+  if (!steps) return own;
   // The least difference between two kernels can cross a quantisation step.
-  return (is_float(task.output.dtype) ? 0x1p-9 : 1) + allowance * gain_of(*steps);
+  return (is_float(task.output.dtype) ? 0x1p-9 : 1) + (attention ? own * gain_of(*steps) : 0);
 }
 
 double median_of(std::vector<double> values) {

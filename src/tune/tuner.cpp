@@ -161,8 +161,7 @@ std::vector<Launch> choose_kernels(std::span<const Task> tasks, const Target& ta
     const std::string machine = format("{} {} {} {} {}\n", version(), kernels.jit().fingerprint(), target.arch,
                                        device.name, device.multiprocessors);
     for (size_t i = 0; i < tasks.size(); ++i) {
-      // Their time follows their data, of which noise says nothing, and their generic kernels could take seconds.
-      if (std::holds_alternative<Suppress>(tasks[i].op) || std::holds_alternative<SumRuns>(tasks[i].op)) continue;
+      if (candidates[i].front().follows_data) continue;
       std::vector<const Candidate*> shortlist = shortlist_of(candidates[i], options.shortlist);
       if ((shortlist.size() == 1 && shortlist[0]->generic) || product(tasks[i].output.shape).typical() == 0) continue;
       const std::string key = problem_key(tasks[i], target, candidates[i], shortlist, machine);

@@ -21,13 +21,6 @@ std::vector<Case> joined_cases() {
     s.image_out(
         s.pool(s.add(Map{steps}, {y}, DType::kU8, s.shape_of(y)), {Reduction::kMax, {{3, 2}, {2, 2, 1, 1, 1}}}));
   });
-  cases.add("joined layer norm and product, on rows that are off centre", DType::kF16, [](Sketch& s) {
-    const ValueId x =
-        s.elementwise({s.in({2, s.symbol("rows", 1, 99, 300), 248})}, [](auto v) { return v[0] + v[0].like(9); });
-    s.out(s.relu(s.matmul(s.norm(x, {{2}, 1e-5}), s.weights({248, 200}), s.weights({200}))));
-  });
-  cases.add("joined RMS norm and product, over many tiles", DType::kBF16,
-            [](Sketch& s) { s.out(s.matmul(s.norm(s.in({9001, 128}), {{1}, 1e-6, false}), s.weights({128, 384}))); });
   return cases.take();
 }
 

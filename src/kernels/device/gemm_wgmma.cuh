@@ -6,12 +6,10 @@
 // kTakesTurns two warpgroups have whole tiles instead, and one multiplies while the other is in its epilogue.
 //
 // With kStaged the output leaves through shared memory by TMA, in slabs 128 bytes wide, and with kStagedSide one side
-// input arrives the same way. Otherwise threads load and store for themselves, through any view. With kNormed
-// the rows of A are normalised, as row_moments.cuh says.
+// input arrives the same way. Otherwise threads load and store for themselves, through any view.
 #pragma once
 
 #include "kernels/device/fragment.cuh"
-#include "kernels/device/row_moments.cuh"
 #include "kernels/device/tma_ring.cuh"
 #include "kernels/device/wgmma.cuh"
 
@@ -27,7 +25,6 @@ struct WgmmaGemm {
   static constexpr int kSlabColumns = 128 / sizeof(Out), kSlabBytes = kGroupRows * 128;
   static constexpr int kSlabs = P::kStaged ? P::kTileColumns / kSlabColumns : 0;
   static_assert(kGroupRows % 64 == 0 && (!P::kStaged || P::kTileColumns % kSlabColumns == 0));
-  static_assert(!P::kNormed || (kBands == 1 && P::kSplit == 1 && P::kRowBytes == 128 && P::kBlocksPerStep == 1));
   using Ring = TmaRing<P, P::kConsumers * kSlabs * kSlabBytes, (P::kSplit - 1) * P::kTileRows * P::kTileColumns * 4>;
   static constexpr int kPartials = Ring::kRingEnd;
 
@@ -39,8 +36,7 @@ struct WgmmaGemm {
 
   static DEVICE int first_row(int group) { return P::kTakesTurns ? 0 : group * kGroupRows; }
 
-  DEVICE void multiply(Sums (&sums)[kBands], RowMoments<P>& moments, RingPosition<P::kStages>& ring, int group,
-                       Index index) const {
+  DEVICE void multiply(Sums (&sums)[kBands], RingPosition<P::kStages>& ring, int group, Index index) const {
     if (P::kTakesTurns && index != feed.first_tile) {
       ring.skip(problem.steps());
       wait_for_turn(group);  // The other group has seen all its stages arrive, so their phases cannot be mistaken.
@@ -66,10 +62,6 @@ struct WgmmaGemm {
       wgmma_close_group();
       wgmma_wait<1>();
       if (step > feed.first_step) feed.release(previous);
-      if constexpr (P::kNormed) {
-        moments.add(shared + (feed.block_at(ring.stage, 0) - base) + (first_row(group) + row_in_group(0)) * 128);
-        __syncwarp();  // One lane releases the stage for all.
-      }
     }
     if (P::kTakesTurns && index + gridDim.x < problem.tiles()) give_turn_to(1 - group);
     wgmma_wait<0>();
@@ -172,16 +164,12 @@ struct WgmmaGemm {
 #pragma unroll
         for (int band = 0; band < kBands; ++band) sides[band] = Sums::load_sides(problem, corner(at, band));
 
-      RowMoments<P> moments;
-      multiply(sums, moments, ring, group, index);
+      multiply(sums, ring, group, index);
       if constexpr (P::kSplit > 1) {
         gather_slices(sums);
         if (slice > 0) return;
       }
-      if constexpr (P::kNormed)
-        moments.normalize(sums[0], problem, at.column);
-      else
-        Sums::scale(sums, problem, at.batch, at.column);
+      Sums::scale(sums, problem, at.batch, at.column);
 
       if constexpr (P::kStaged) {
         store_staged(sums, at, group, round);
