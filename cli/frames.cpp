@@ -1,5 +1,6 @@
 #include "frames.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -176,6 +177,10 @@ Executors open_executors(const Arguments& arguments, const ModelFile& file, cons
 }
 
 int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::function<void(FrameResult&)>& on_result) {
+#ifdef M_ARENA_MAX
+  // With a heap for each thread that reads files, every one slowly grows to the most that it has ever held.
+  mallopt(M_ARENA_MAX, 2);
+#endif
   int status = kDone;
   const Interruption interruption;
   Meter meter(pipeline);

@@ -67,7 +67,8 @@ Task with_one_epilogue(Task task) {
 Launch generate_pooled_stem(const Task& task, const Gemm& gemm, const PooledTile& tile) {
   const Window& pool = std::get<Pool>(task.op).window;
   const Shape& shape = task.output.shape;
-  const int shared_bytes = 16 * 8 * (2 * tile.pixels + 8);
+  // After the ring, room for the last line's windows as if they did not overlap, which is how memcheck counts them.
+  const int shared_bytes = 16 * 8 * (2 * tile.pixels + 8) + 32 * tile.pixels;
   KernelWriter writer("pooled_stem", task);
   write_epilogue(writer, with_one_epilogue(task), {{{"at.row", pixel_axes(4)}, {"at.column", {1}}}, 2});
   write_plane_window(writer, gemm.conv->window, gemm.a().shape, gemm.task.output.shape);
