@@ -35,7 +35,7 @@ int resident_blocks(const MmaTile& tile, const Target& target) {
   return std::clamp(std::min(by_memory, 65536 / (tile.threads() * (tile.sums_per_thread() * 5 / 4 + 64))), 1, 8);
 }
 
-Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
+Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& target) {
   const int run = gemm.direct_run(tile.columns / tile.warps_n);
   KernelWriter writer("gemm_mma", gemm.task);
   gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run);
@@ -51,7 +51,9 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile) {
   writer.size_method("b_depth", b.shape.back());
   const AxisGroups b_groups = {{"batch", axis_range(0, b.rank() - 2)}, {"column", {b.rank() - 2}}};
   writer.method("Index b_offset(Index batch, Index column)", format("return {};", offset_code(writer, b, b_groups)));
-  return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()});
+  // Where copies pass through registers, ptxas left to itself spills for the sake of more resident blocks.
+  return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()},
+                       target.arch == "sm_75" ? 1 : 0);
 }
 
 double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
@@ -87,7 +89,7 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
                                        tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
     if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
     candidates.push_back({variant, estimate_mma_us(*gemm, tile, target), false,
-                          [gemm = *gemm, tile] { return generate_gemm_mma(gemm, tile); }});
+                          [gemm = *gemm, tile, &target] { return generate_gemm_mma(gemm, tile, target); }});
   }
 }
 

@@ -124,9 +124,8 @@ void add_sort(const Task& task, const Target& target, Candidates& candidates) {
   for (const int held : {4, 8}) {
     const int threads = std::max(size / held, 32);
     const double us = kLaunchUs + read_us + latency_us(spans * threads, rounds * 0.25 * held, target);
-    candidates.push_back({format("bitonic {}", threads), us, false, [&task, stage, size, threads] {
-                            return generate_bitonic(task, stage, size, threads);
-                          }});
+    candidates.push_back({format("bitonic {}", threads), us, false,
+                          [&task, stage, size, threads] { return generate_bitonic(task, stage, size, threads); }});
     if (threads == 32) break;
   }
 }

@@ -27,18 +27,39 @@ struct SparseTile {
   }
 };
 
-constexpr SparseTile kSparseTiles[] = {
-    {false, 128, 128, 16, 4, 1, 128, 2}, {false, 128, 128, 16, 8, 1, 128, 3},  {false, 64, 64, 16, 4, 1, 128, 3},
-    {false, 128, 128, 32, 4, 1, 128, 3}, {false, 128, 128, 32, 4, 1, 64, 3},   {false, 64, 64, 32, 4, 1, 128, 3},
-    {false, 128, 128, 64, 4, 1, 128, 3}, {false, 128, 128, 64, 4, 2, 128, 3},  {false, 64, 64, 64, 2, 2, 128, 3},
-    {false, 64, 64, 64, 2, 2, 256, 3},   {false, 128, 128, 128, 2, 4, 128, 4}, {false, 128, 128, 128, 2, 4, 64, 4},
-    {false, 96, 96, 128, 2, 4, 128, 4},  {false, 64, 64, 128, 2, 2, 128, 3},   {false, 64, 64, 128, 2, 4, 128, 4},
-    {true, 256, 128, 16, 8, 1, 64, 3},   {true, 128, 64, 16, 4, 1, 64, 4},     {true, 256, 128, 32, 8, 1, 64, 3},
-    {true, 128, 64, 32, 4, 1, 128, 4},   {true, 128, 64, 64, 4, 2, 128, 3},    {true, 64, 64, 64, 2, 2, 128, 2},
-    {true, 128, 128, 128, 4, 2, 256, 2}, {true, 64, 64, 128, 2, 4, 128, 2},    {true, 64, 64, 64, 2, 2, 256, 2},
-    {true, 64, 64, 16, 4, 1, 64, 3}, {false, 64, 64, 32, 4, 1, 128, 4, true}, {false, 128, 128, 32, 8, 1, 128, 4, true},
-{false, 128, 128, 64, 8, 1, 128, 4, true}, {false, 64, 64, 64, 4, 1, 128, 4, true}, {false, 256, 256, 64, 16, 1, 128, 4, true},
-{false, 64, 64, 128, 4, 1, 128, 4, true}, {false, 128, 128, 128, 8, 1, 128, 3, true}, {false, 192, 192, 128, 12, 1, 128, 5, true}};
+constexpr SparseTile kSparseTiles[] = {{false, 128, 128, 16, 4, 1, 128, 2},
+                                       {false, 128, 128, 16, 8, 1, 128, 3},
+                                       {false, 64, 64, 16, 4, 1, 128, 3},
+                                       {false, 128, 128, 32, 4, 1, 128, 3},
+                                       {false, 128, 128, 32, 4, 1, 64, 3},
+                                       {false, 64, 64, 32, 4, 1, 128, 3},
+                                       {false, 128, 128, 64, 4, 1, 128, 3},
+                                       {false, 128, 128, 64, 4, 2, 128, 3},
+                                       {false, 64, 64, 64, 2, 2, 128, 3},
+                                       {false, 64, 64, 64, 2, 2, 256, 3},
+                                       {false, 128, 128, 128, 2, 4, 128, 4},
+                                       {false, 128, 128, 128, 2, 4, 64, 4},
+                                       {false, 96, 96, 128, 2, 4, 128, 4},
+                                       {false, 64, 64, 128, 2, 2, 128, 3},
+                                       {false, 64, 64, 128, 2, 4, 128, 4},
+                                       {true, 256, 128, 16, 8, 1, 64, 3},
+                                       {true, 128, 64, 16, 4, 1, 64, 4},
+                                       {true, 256, 128, 32, 8, 1, 64, 3},
+                                       {true, 128, 64, 32, 4, 1, 128, 4},
+                                       {true, 128, 64, 64, 4, 2, 128, 3},
+                                       {true, 64, 64, 64, 2, 2, 128, 2},
+                                       {true, 128, 128, 128, 4, 2, 256, 2},
+                                       {true, 64, 64, 128, 2, 4, 128, 2},
+                                       {true, 64, 64, 64, 2, 2, 256, 2},
+                                       {true, 64, 64, 16, 4, 1, 64, 3},
+                                       {false, 64, 64, 32, 4, 1, 128, 4, true},
+                                       {false, 128, 128, 32, 8, 1, 128, 4, true},
+                                       {false, 128, 128, 64, 8, 1, 128, 4, true},
+                                       {false, 64, 64, 64, 4, 1, 128, 4, true},
+                                       {false, 256, 256, 64, 16, 1, 128, 4, true},
+                                       {false, 64, 64, 128, 4, 1, 128, 4, true},
+                                       {false, 128, 128, 128, 8, 1, 128, 3, true},
+                                       {false, 192, 192, 128, 12, 1, 128, 5, true}};
 
 std::optional<DType> operand_type(const SparseConv& op, std::span<const View> inputs, const Target& target) {
   return tensor_core_type(MatMul{op.multiply}, inputs.first(inputs.size() > kSparseScale ? 4 : 2), target);
@@ -144,8 +165,9 @@ double estimate_mma_us(const Task& task, DType operand, const SparseTile& tile, 
   return estimate_us(task, target,
                      {.blocks = static_cast<double>(blocks),
                       .resident = std::clamp(target.shared_bytes / tile.shared_bytes(taps), 1, 1024 / tile.threads()),
-                      .multiply_cycles = std::max((tile.has_wgmma ? 0.4 : 0.65) * tile.rows * tile.columns * bytes / target.products_per_cycle,
-                                                  shared_cycles + scatter_cycles),
+                      .multiply_cycles = std::max(
+                          (tile.has_wgmma ? 0.4 : 0.65) * tile.rows * tile.columns * bytes / target.products_per_cycle,
+                          shared_cycles + scatter_cycles),
                       .loaded_bytes = bytes * (tile.rows / 2.0 + tile.columns),
                       .bytes_in_flight = 1.0 * (tile.stages - 1) * tile.stage_bytes(),
                       .unhidden_cycles = 3000 + 150 * steps});
@@ -179,9 +201,10 @@ void add_sparse_conv(const Task& task, const Target& target, Candidates& candida
     // Without cp.async a stage passes through registers.
     if (target.capability < 80) tile.stages = 2, tile.row_bytes = std::min(tile.row_bytes, 64);
     if (tile.shared_bytes(taps) > target.shared_bytes) continue;
-    const std::string variant = format(
-        "{} {}x{} warps {}x{} stages {}x{}{}", tile.is_explicit ? format("explicit {} in", tile.own_rows) : "implicit",
-        tile.rows, tile.columns, tile.warps_m, tile.warps_n, tile.stages, tile.row_bytes, tile.has_wgmma ? " wgmma" : "");
+    const std::string variant =
+        format("{} {}x{} warps {}x{} stages {}x{}{}",
+               tile.is_explicit ? format("explicit {} in", tile.own_rows) : "implicit", tile.rows, tile.columns,
+               tile.warps_m, tile.warps_n, tile.stages, tile.row_bytes, tile.has_wgmma ? " wgmma" : "");
     if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
     candidates.push_back({variant, estimate_mma_us(task, *operand, tile, target), false,
                           [&task, operand = *operand, tile] { return generate_mma(task, operand, tile); }});
