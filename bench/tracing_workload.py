@@ -52,7 +52,11 @@ def reference(scratch: Path) -> dict[str, Any]:
         profiled_ms = time_cases(cases)
     profiler.export_chrome_trace(str(scratch))
     events = json.loads(scratch.read_text())["traceEvents"]
-    return {"run_ms": run_ms, "profiled_ms": profiled_ms, "kernels": [(one["name"], one["dur"]) for one in events if one.get("cat") == "kernel"]}
+    return {
+        "run_ms": run_ms,
+        "profiled_ms": profiled_ms,
+        "kernels": [(one["name"], one["dur"]) for one in events if one.get("cat") == "kernel"],
+    }
 
 
 def resnet() -> dict[str, Any]:
