@@ -215,7 +215,9 @@ def test_arguments_reach_the_program_untouched(tenon):
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_signals_are_passed_on(program, sent):
-    script = f"import signal, sys; signal.signal({sent:d}, lambda *_: sys.exit(9)); print(flush=True); input()"
+    # Short sleeps, since Python misses a signal that comes just before it blocks until it wakes.
+    script = f"import signal, sys, time; signal.signal({sent:d}, lambda *_: sys.exit(9)); print(flush=True)"
+    script += "\nfor _ in range(1500): time.sleep(0.05)"
     command = [program, "profile", "--", sys.executable, "-c", script]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
