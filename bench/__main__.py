@@ -1,16 +1,18 @@
-"""Times Tenon beside best PyTorch on this machine's GPU, checks Tenon's outputs, and writes the table in the docs."""
+"""Times Tenon beside best PyTorch on this machine's GPU, checks Tenon's outputs, and writes the results in the docs."""
 
 import argparse
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bench import table
-from bench.cases import MODELS, Case
+from bench import chart, table
+from bench.cases import BOTH_SETS, LIBRARIES, MAIN, SUITES, Case, cases_of, model_named
 from bench.engine import measure_dynamic_engine, measure_engine
 from bench.programs import (
     CORES,
@@ -34,16 +36,25 @@ def batch_sizes(text: str) -> list[int]:
     return sorted({positive_integer(size) for size in text.split(",")})
 
 
+def model_names(text: str) -> list[str]:
+    names = list(dict.fromkeys(name.strip() for name in text.split(",")))
+    for name in names:
+        if name not in MAIN and not (name.startswith(LIBRARIES) and re.fullmatch(r"[\w.]+", name)):
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(MAIN)}, torchvision.NAME, timm.NAME")
+    return names
+
+
 def parse_options() -> argparse.Namespace:
     parser = new_parser("bench", __doc__)
     add = parser.add_argument
-    add("--models", type=list_of(MODELS), default=list(MODELS), help=f"from {','.join(MODELS)}; all by default")
-    add("--batches", type=batch_sizes, help="such as 1,64; by default 1 and a large one for each model")
-    add("--kernels", type=list_of(("best", "portable")), default=["best"], help="best, portable or best,portable")
+    add("--suite", choices=SUITES, default="main", help="which table to measure")
+    add("--models", type=model_names, help=f"instead of a suite: from {','.join(MAIN)}, torchvision.NAME, timm.NAME")
+    add("--batches", type=batch_sizes, help="such as 1,64; by default each model has its own")
+    add("--kernels", type=list_of(BOTH_SETS), help="best, portable or best,portable")
     add("--dynamic", action="store_true", help="also time an engine with ranges, at its typical shape")
-    add("--no-peer", action="store_true", help="do not time PyTorch, and leave the docs alone")
+    add("--no-peer", action="store_true", help="do not time PyTorch")
     add("--out", type=Path, default=ROOT / "build" / "bench", metavar="FOLDER", help="where results.json goes")
-    add("--exports", type=Path, metavar="FOLDER", help="keep the exported models here, and reuse those it holds")
+    add("--exports", type=Path, metavar="FOLDER", help="keep models and engines here, and reuse the models")
     add("--timeout", type=positive_integer, default=TIMEOUT_SECONDS, metavar="SECONDS", help="for each step")
     add("--page", type=Path, default=ROOT / "docs" / "performance.md", help="the page that shows the table")
     add("--table", type=Path, nargs="+", metavar="RESULTS", help="measure nothing; put these results in the page")
@@ -59,7 +70,7 @@ def gpu_name() -> str:
 
 def run_module(module: str, case: Case, *arguments: Word, timeout: float) -> str:
     env = {"OMP_NUM_THREADS": str(min(CORES, THREADS_PER_PROCESS))}
-    return output_of_module(module, case.model, case.batch, *arguments, env=env, timeout=timeout)
+    return output_of_module(module, str(case), *arguments, env=env, timeout=timeout)
 
 
 def export_all(cases: list[Case], dynamic: bool, folder: Path, timeout: float) -> dict[Path, Future[str]]:
@@ -96,9 +107,10 @@ def time_peers(cases: list[Case], timeout: float) -> dict[Case, dict[str, dict[s
 
 def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     """Saves the results after every row, so that a run that is cut short keeps what it had."""
-    cases = [Case(name, batch) for name in options.models for batch in options.batches or MODELS[name].batches]
+    cases = [case for name in options.models or SUITES[options.suite] for case in cases_of(name, options.batches)]
     version = output_of(options.tenon, "--version").strip()
-    results: dict[str, Any] = {"gpu": gpu_name(), "cpu_cores": CORES, "tenon": version, "rows": []}
+    results: dict[str, Any] = {"suite": options.suite, "gpu": gpu_name(), "cpu_cores": CORES, "tenon": version}
+    results["rows"] = []
     options.out.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -120,8 +132,8 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     print(table.header(options.dynamic), flush=True)
     for case in cases:
         peer_ms = {mode: report.get("median_ms") for mode, report in peers.get(case, {}).items()}
-        for kernel_set in options.kernels:
-            row = {"model": case.model, "batch": case.batch, "kernel_set": kernel_set, "pytorch_ms": peer_ms}
+        for kernel_set in options.kernels or model_named(case.model).kernel_sets:
+            row = asdict(case) | {"kernel_set": kernel_set, "pytorch_ms": peer_ms}
             row |= attempt(measure_engine, case.expected(folder), case, kernel_set)
             if options.dynamic:
                 row["dynamic"] = attempt(measure_dynamic_engine, case.dynamic_onnx(folder), case, kernel_set)
@@ -131,11 +143,16 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     return results
 
 
-def saved_table(path: Path) -> str:
+def publish(path: Path, page: Path) -> None:
+    """Puts a results.json in its suite's place in the page. The main suite's chart goes beside the page."""
     try:
-        return table.markdown(json.loads(path.read_bytes()))
+        results = json.loads(path.read_bytes())
+        suite, text, picture = results["suite"], table.markdown(results), chart.svg(results)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BenchError(f"{path} is not a results.json from `python -m bench` ({error!r})") from error
+    table.write_between_markers(page, suite, text)
+    if suite == "main":
+        page.with_name("speed.svg").write_text(picture, encoding="utf-8")
 
 
 def has_failed(row: dict[str, Any]) -> bool:
@@ -144,14 +161,15 @@ def has_failed(row: dict[str, Any]) -> bool:
 
 def run(options: argparse.Namespace) -> None:
     if options.table:
-        table.write_between_markers(options.page, "\n\n".join(saved_table(path) for path in options.table))
+        for path in options.table:
+            publish(path, options.page)
         return
     with tempfile.TemporaryDirectory() as scratch:
         results = measure(options, options.exports or Path(scratch))
     if any(has_failed(row) for row in results["rows"]):
         raise BenchError(f"some cases failed, so the docs are unchanged; see {options.out / 'results.json'}")
-    if not options.no_peer:
-        table.write_between_markers(options.page, table.markdown(results))
+    if not (options.no_peer or options.models or options.batches or options.kernels):
+        publish(options.out / "results.json", options.page)
 
 
 if __name__ == "__main__":

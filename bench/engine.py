@@ -10,7 +10,7 @@ from bench.programs import BenchError, json_of, load_arrays, output_of, relative
 
 # Rounding each layer of these models to fp16 gives 6e-4 to 2e-3. A wrong index or a missing term gives far more.
 MAX_RELATIVE_ERROR = 1e-2
-BENCH_KEYS = ("median_ms", "p99_ms", "kernels", "load_ms", "gpu_memory_bytes", "weight_bytes")
+BENCH_KEYS = ("median_ms", "p99_ms", "kernels", "load_ms", "gpu_memory_bytes", "weight_bytes", "roofline_ms")
 # Left to itself, Tenon turns to the CPU when it finds no GPU.
 ON_GPU = "--device=cuda:0"
 
@@ -30,9 +30,9 @@ def build_options(kernel_set: str, scratch: str) -> list[str]:
 
 
 def measure_engine(tenon: Path, case: Case, kernel_set: str, folder: Path, timeout: float) -> dict[str, Any]:
-    """The figures for one row of the results."""
+    """The figures for one row of the results. The engine stays in `folder`."""
     with tempfile.TemporaryDirectory() as scratch:
-        engine, options = Path(scratch, "model.engine"), build_options(kernel_set, scratch)
+        engine, options = case.engine(folder, kernel_set), build_options(kernel_set, scratch)
         figures = {}
         for key in ("cold_build_s", "warm_build_s"):
             began = time.monotonic()

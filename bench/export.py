@@ -1,9 +1,10 @@
-"""Exports one case: python -m bench.export MODEL BATCH KIND FOLDER
+"""Exports one case: python -m bench.export CASE KIND FOLDER
 
-KIND is `static` (the ONNX model, its inputs and its expected output) or `dynamic` (the model alone).
+CASE is such as resnet50-64. KIND is `static` (the model, its inputs and its expected output) or `dynamic` (the model).
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from bench import zoo
-from bench.cases import MODELS, Case
+from bench.cases import Case
 
 
 def write_onnx(
@@ -26,7 +27,7 @@ def write_onnx(
 
 
 def export_static(case: Case, folder: Path) -> None:
-    model, inputs = zoo.make(case.model), zoo.inputs(case.model, case.batch)
+    model, inputs = zoo.make(case), zoo.inputs(case)
     # The exporter runs the model to trace it, and that run's output is the reference.
     outputs = []
     model.register_forward_hook(lambda _model, _inputs, y: outputs.append(y))
@@ -39,11 +40,11 @@ def export_static(case: Case, folder: Path) -> None:
 
 def export_dynamic(case: Case, folder: Path) -> None:
     # A trace with a batch of 1 could take a short cut that holds for no other.
-    model, inputs = zoo.make(case.model), zoo.inputs(case.model, 2)
-    axes = {0: "batch", 1: "sequence"} if MODELS[case.model].max_tokens else {0: "batch"}
+    model, inputs = zoo.make(case), zoo.inputs(replace(case, batch=2))
+    axes = {0: "batch", 1: "sequence"} if case.is_text else {0: "batch"}
     write_onnx(model, inputs, ["y"], dict.fromkeys(inputs, axes), case.dynamic_onnx(folder))
 
 
 if __name__ == "__main__":
-    name, batch, kind, destination = sys.argv[1:]
-    {"static": export_static, "dynamic": export_dynamic}[kind](Case(name, int(batch)), Path(destination))
+    name, kind, destination = sys.argv[1:]
+    {"static": export_static, "dynamic": export_dynamic}[kind](Case.parse(name), Path(destination))

@@ -1,4 +1,4 @@
-"""Times one case in PyTorch on the GPU and prints JSON: python -m bench.peer MODEL BATCH MODE LOCK_FILE
+"""Times one case in PyTorch on the GPU and prints JSON: python -m bench.peer CASE MODE LOCK_FILE
 
 The model is fp16 and channels last, with batch norm folded and cuDNN autotuned, and is replayed as a CUDA graph. MODE
 is `compile` (torch.compile with freezing) or `cudnn` (a ResNet as cuDNN's fused convolutions). Cases compile side by
@@ -90,11 +90,11 @@ def on_gpu(x: Tensor) -> Tensor:
 def measure(case: Case, mode: str, take_gpu: Callable[[], None]) -> float:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
-    model = zoo.make(case.model)
-    if any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):
+    model = zoo.make(case)
+    if any(type(layer) is nn.BatchNorm2d for layer in model.modules()):
         model = fuse(model)
     model = model.cuda().half().to(memory_format=torch.channels_last)
-    inputs = [on_gpu(x) for x in zoo.inputs(case.model, case.batch).values()]
+    inputs = [on_gpu(x) for x in zoo.inputs(case).values()]
     if mode == "compile":
         return median_ms(compiled(model, take_gpu), inputs)
     take_gpu()
@@ -102,9 +102,9 @@ def measure(case: Case, mode: str, take_gpu: Callable[[], None]) -> float:
 
 
 def main() -> None:
-    model, batch, mode, lock_file = sys.argv[1:]
+    case, mode, lock_file = sys.argv[1:]
     with open(lock_file, "w") as lock:
-        time_ms = measure(Case(model, int(batch)), mode, lambda: fcntl.flock(lock, fcntl.LOCK_EX))
+        time_ms = measure(Case.parse(case), mode, lambda: fcntl.flock(lock, fcntl.LOCK_EX))
         fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a forked compile worker holds a copy.
     print(json.dumps({"median_ms": time_ms, "version": torch.__version__}))
 

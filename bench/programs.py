@@ -100,9 +100,9 @@ def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
     return parse
 
 
-def new_parser(module: str, description: str | None) -> argparse.ArgumentParser:
+def new_parser(module: str, description: str | None, runs_program: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
-    parser.add_argument(
-        "--tenon", type=lambda text: Path(text).absolute(), default=ROOT / "build" / "tenon", help="the program"
-    )
+    if runs_program:
+        program = ROOT / "build" / "tenon"
+        parser.add_argument("--tenon", type=lambda text: Path(text).absolute(), default=program, help="the program")
     return parser

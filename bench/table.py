@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from bench.cases import MODELS
+from bench.cases import model_named
 from bench.programs import BenchError
 
 Row = dict[str, Any]
 
-BEGIN = "<!-- bench:begin -->"
-END = "<!-- bench:end -->"
 ABSENT = "-"
 
 
@@ -38,18 +36,27 @@ def speed_up(row: Row) -> str:
     return f"{peer / row['median_ms']:.2f}x" if peer and row.get("median_ms") else ABSENT
 
 
+def title(row: Row) -> str:
+    return model_named(row["model"]).title + (f" at {row['odd_size']} pixels" if row.get("odd_size") else "")
+
+
+def roofline_share(row: Row) -> str:
+    return f"{row['roofline_ms'] / row['median_ms']:.0%}" if row.get("roofline_ms") else ABSENT
+
+
 def dynamic_cost(row: Row) -> str:
     dynamic = row["dynamic"].get("median_ms")
     return f"{dynamic / row['median_ms'] - 1:+.0%}" if dynamic and row.get("median_ms") else ABSENT
 
 
 COLUMNS: dict[str, Callable[[Row], str]] = {
-    "Model": lambda row: MODELS[row["model"]].title,
+    "Model": title,
     "Batch": figure("batch", ".0f"),
     "Kernels": lambda row: str(row["kernel_set"]),
     "Tenon, ms": tenon_time,
     "PyTorch, ms": peer_time,
     "Speed-up": speed_up,
+    "Roofline": roofline_share,
     "p99, ms": figure("p99_ms", ".3f"),
     "Launches": figure("kernels", ".0f"),
     "Error": figure("relative_error", ".1e"),
@@ -88,11 +95,16 @@ def markdown(results: dict[str, Any]) -> str:
     return "\n".join([caption, "", header(dynamic), *(row_line(row) for row in results["rows"])])
 
 
-def write_between_markers(page: Path, text: str) -> None:
-    before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise BenchError(f"{page} needs the line {BEGIN} and, after it, {END}")
+def markers(name: str) -> tuple[str, str]:
+    return f"<!-- {name}:begin -->", f"<!-- {name}:end -->"
+
+
+def write_between_markers(page: Path, name: str, text: str) -> None:
+    begin, end = markers(name)
+    before, _, rest = page.read_text(encoding="utf-8").partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise BenchError(f"{page} needs the line {begin} and, after it, {end}")
     partial = page.with_name(page.name + ".partial")
-    partial.write_text(f"{before}{BEGIN}\n{text}\n{END}{after}", encoding="utf-8")
+    partial.write_text(f"{before}{begin}\n{text}\n{end}{after}", encoding="utf-8")
     partial.replace(page)

@@ -3,8 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from bench.cases import MODELS
+from bench.cases import Case
 
+LIBRARY_NAMES = {
+    "resnet18": "torchvision.resnet18",
+    "resnet50": "torchvision.resnet50",
+    "mobilenet_v2": "torchvision.mobilenet_v2",
+    "vit_b16": "timm.vit_base_patch16_224",
+}
+# Without the heads that only training uses.
+TORCHVISION_OPTIONS = {name: {"aux_logits": False, "init_weights": False} for name in ("googlenet", "inception_v3")}
 BERT_VOCABULARY = 30522
 YOLO_WIDTHS = {"yolov8n": 16, "yolov8s": 32}
 YOLO_STRIDES = (8, 16, 32)
@@ -93,19 +101,13 @@ def rescale(layer: nn.Conv2d, _inputs: object, y: Tensor) -> Tensor:
     return y / y.std()
 
 
-def yolo(name: str) -> nn.Module:
-    model = Yolo8(YOLO_WIDTHS[name], MODELS[name].size)
+def yolo(case: Case) -> nn.Module:
+    model = Yolo8(YOLO_WIDTHS[case.model], case.size)
     hooks = [layer.register_forward_hook(rescale) for layer in model.modules() if isinstance(layer, nn.Conv2d)]
-    model(images(name, 1))
+    model(images(1, case.size))
     for hook in hooks:
         hook.remove()
     return model
-
-
-def vision_transformer() -> nn.Module:
-    import timm  # Slow to import, and only this model needs it.
-
-    return timm.create_model("vit_base_patch16_224")
 
 
 class Bert(nn.Module):
@@ -121,38 +123,56 @@ class Bert(nn.Module):
         return self.encoder(input_ids=tokens, attention_mask=mask, return_dict=True).last_hidden_state
 
 
-def torchvision_model(name: str) -> nn.Module:
-    import torchvision
+def library_model(name: str, size: int) -> nn.Module:
+    # Each library is slow to import.
+    library, _, architecture = LIBRARY_NAMES.get(name, name).partition(".")
+    if library == "torchvision":
+        import torchvision
 
-    model = torchvision.models.get_model(name)
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 1.0  # Running statistics from one batch keep the activations from dying out.
-            nn.init.constant_(layer.bias, 1.0)  # Mostly open ReLUs keep a random network from amplifying rounding.
-    model(images(name, 2))
+        return torchvision.models.get_model(architecture, **TORCHVISION_OPTIONS.get(architecture, {}))
+    import timm
+
+    has_fixed_size = timm.get_pretrained_cfg_value(architecture, "fixed_input_size")
+    return timm.create_model(architecture, **({"img_size": size} if has_fixed_size else {}))
+
+
+def with_live_layers(model: nn.Module, size: int) -> nn.Module:
+    """Makes every layer of a freshly initialised network count in its output."""
+    for name, parameter in model.named_parameters():
+        if name.endswith(("layer_scale", "gamma")):
+            nn.init.constant_(parameter, 0.5)  # These start so small that their branches could be wrong unseen.
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    for layer in norms:
+        layer.momentum = 1.0  # Running statistics from one batch keep the activations from dying out.
+        nn.init.ones_(layer.weight)
+        nn.init.ones_(layer.bias)  # Mostly open ReLUs keep a random network from amplifying rounding.
+    if norms:
+        model.eval()
+        for layer in norms:
+            layer.train()
+        model(images(2, size))
     return model
 
 
-def images(name: str, batch: int) -> Tensor:
-    size = MODELS[name].size
+def images(batch: int, size: int) -> Tensor:
     return torch.randn(batch, 3, size, size)
 
 
-def inputs(name: str, batch: int) -> dict[str, Tensor]:
+def inputs(case: Case) -> dict[str, Tensor]:
     """Random inputs by name, in the order that the module takes them. Each text ends in padding, up to half of it."""
-    if not MODELS[name].max_tokens:
-        return {"x": images(name, batch)}
-    size = MODELS[name].size
+    batch, size = case.batch, case.size
+    if not case.is_text:
+        return {"x": images(batch, size)}
     lengths = torch.randint(size // 2, size, (batch, 1))
     return {"tokens": torch.randint(BERT_VOCABULARY, (batch, size)), "mask": (torch.arange(size) < lengths).long()}
 
 
-def make(name: str) -> nn.Module:
+def make(case: Case) -> nn.Module:
     """The module in eval mode. Every call gives the same weights."""
     torch.manual_seed(0)
     with torch.no_grad():
-        if name in YOLO_WIDTHS:
-            return yolo(name).eval()
-        if name == "bert_base":
+        if case.model in YOLO_WIDTHS:
+            return yolo(case).eval()
+        if case.is_text:
             return Bert().eval()
-        return (vision_transformer() if name == "vit_b16" else torchvision_model(name)).eval()
+        return with_live_layers(library_model(case.model, case.size), case.size).eval()

@@ -4,6 +4,7 @@
 #include "console.h"
 #include "layers.h"
 #include "options.h"
+#include "report/hardware.h"
 #include "tasks/benchmark.h"
 
 namespace tenon::cli {
@@ -13,7 +14,16 @@ constexpr int kMostIterations = 100'000'000;
 
 double throughput(const Benchmark& result) { return 1000 * static_cast<double>(result.batch()) / result.mean_ms(); }
 
-void print_json(const Benchmark& result, const BenchmarkOptions& options) {
+/// What the kernels would take if each ran at the GPU's peak arithmetic or bandwidth. Nothing on the CPU.
+std::optional<double> roofline_ms(const Benchmark& result, std::optional<int> device) {
+  if (!device) return std::nullopt;
+  const report::Peaks peaks = report::peaks_of(result.arch, device);
+  double us = 0;
+  for (const StepInfo& step : result.steps) us += report::roofline_us(step, peaks);
+  return us / 1000;
+}
+
+void print_json(const Benchmark& result, const BenchmarkOptions& options, std::optional<double> roofline) {
   const auto input_json = [](const auto& input) {
     return Json::object({{"name", input.first},
                          {"dtype", name_of(input.second.dtype())},
@@ -33,6 +43,7 @@ void print_json(const Benchmark& result, const BenchmarkOptions& options) {
                            {"batch", result.batch()},
                            {"throughput", throughput(result)},
                            {"kernels", result.kernels},
+                           {"roofline_ms", roofline ? Json(*roofline) : Json()},
                            {"load_ms", result.load_ms},
                            {"gpu_memory_bytes", result.gpu_memory_bytes},
                            {"weight_bytes", result.weight_bytes}};
@@ -107,7 +118,11 @@ int bench(const Arguments& arguments) {
       }
     }
   }
-  (arguments.has("--json") ? print_json : print_text)(benchmark(file, request, options), options);
+  const Benchmark result = benchmark(file, request, options);
+  if (arguments.has("--json"))
+    print_json(result, options, roofline_ms(result, request.environment.device));
+  else
+    print_text(result, options);
   return kDone;
 }
 

@@ -35,6 +35,7 @@ Benchmark on_gpu(const EngineFile& file, int device, const BenchmarkOptions& opt
   const Plan outline = file.plan_outline(plan.value());
   const Program& network = outline.programs.front();
   Benchmark result{.device = device_info(device).name, .arch = outline.arch, .kernels = std::ssize(network.steps)};
+  for (const Step& step : network.steps) result.steps.push_back(step.info);
   const TensorMap inputs = take_inputs(network.signature, options, result);
 
   const Stream stream(device);  // Makes the CUDA context, which is no part of the load.

@@ -25,8 +25,9 @@ struct Benchmark {
   std::string device;
   std::string arch;  ///< Empty on the CPU.
   std::vector<std::pair<std::string, Tensor>> inputs;
-  std::vector<double> run_ms;  ///< Ascending.
-  int64_t kernels = 0;         ///< Steps of the plan, or nodes of the graph.
+  std::vector<double> run_ms;   ///< Ascending.
+  int64_t kernels = 0;          ///< Steps of the plan, or nodes of the graph.
+  std::vector<StepInfo> steps;  ///< Empty on the CPU.
   /// From an engine's bytes, with the CUDA context made, to the end of the first run. On the CPU, from the model's.
   double load_ms = 0;
   /// What the driver's free memory fell by in that time, without the inputs and outputs.

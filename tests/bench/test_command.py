@@ -55,7 +55,7 @@ def test_a_failure_spoils_only_its_own_row(bench, tmp_path):
     page = (tmp_path / "page.md").read_text()
     result = bench("--no-peer", "--batches=1", "--models=mobilenet_v2,resnet18,resnet50")
     assert result.returncode == 1
-    unbuilt, wrong, good = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
+    unbuilt, wrong, good, _ = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
     assert "no room on the GPU" in unbuilt["failure"]
     assert "wrong output" in wrong["failure"] and "median_ms" not in wrong
     assert (good["median_ms"], good["kernels"], good["relative_error"]) == (0.25, 7, 0)
@@ -68,11 +68,12 @@ def test_saved_results_go_into_the_page(bench, tmp_path):
     page = (tmp_path / "page.md").read_text()
     assert "Test GPU" in page and "tenon 1.2.3" in page
     assert "| ResNet-50 | 1 | best | 0.250 |" in page and "| ResNet-50 | 1 | portable | 0.250 |" in page
+    assert "Test GPU" in (tmp_path / "speed.svg").read_text()
 
 
 def test_a_dynamic_engine_is_timed_beside_the_static_one(bench, tmp_path):
     Case("resnet50", 1).dynamic_onnx(tmp_path).touch()
-    result = bench("--no-peer", "--batches=1", "--models=resnet50", "--dynamic")
+    result = bench("--no-peer", "--batches=1", "--models=resnet50", "--kernels=best", "--dynamic")
     header, _, row = result.stdout.splitlines()
     assert header.endswith("| Dynamic, ms | Over static |")
     assert "| best | 0.250 |" in row and row.endswith("| 0.275 | +10% |")
@@ -82,6 +83,7 @@ def test_a_dynamic_engine_is_timed_beside_the_static_one(bench, tmp_path):
     ("argument", "status", "message"),
     [
         ("--models=resnet51", 2, "'resnet51' is not one of resnet18"),
+        ("--models=timm.../x", 2, "torchvision.NAME"),
         ("--batches=1,0", 2, "a whole number above 0"),
         ("--table=page.md", 1, "is not a results.json"),
         ("--table=absent.json", 1, "absent.json"),

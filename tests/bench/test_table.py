@@ -3,6 +3,7 @@ import pytest
 from bench import table
 from bench.programs import BenchError
 
+BEGIN, END = table.markers("main")
 ROW = {"model": "resnet50", "batch": 64, "kernel_set": "best", "pytorch_ms": {"compile": 3.0, "cudnn": 2.5}}
 
 
@@ -22,6 +23,11 @@ def test_there_is_no_speed_up_without_every_peer(peer):
     assert (row["PyTorch, ms"], row["Speed-up"]) == ("-", "-")
 
 
+def test_a_row_gives_its_odd_size_and_its_share_of_the_roofline():
+    row = cells(model="torchvision.vgg16", odd_size=233, median_ms=2.0, roofline_ms=0.9)
+    assert (row["Model"], row["Roofline"]) == ("VGG-16 at 233 pixels", "45%")
+
+
 def test_a_failed_case_shows_no_time():
     row = cells(failure="wrong output")
     assert (row["Tenon, ms"], row["PyTorch, ms"], row["Speed-up"]) == ("failed", "2.500", "-")
@@ -29,16 +35,16 @@ def test_a_failed_case_shows_no_time():
 
 def test_only_the_text_between_the_markers_changes(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text(f"before\n{table.BEGIN}\nold\n{table.END}\nafter\n")
+    page.write_text(f"before\n{BEGIN}\nold\n{END}\nafter\n")
     for _ in range(2):
-        table.write_between_markers(page, "new")
-        assert page.read_text() == f"before\n{table.BEGIN}\nnew\n{table.END}\nafter\n"
+        table.write_between_markers(page, "main", "new")
+        assert page.read_text() == f"before\n{BEGIN}\nnew\n{END}\nafter\n"
 
 
-@pytest.mark.parametrize("text", ["", table.BEGIN, table.END, table.END + table.BEGIN])
+@pytest.mark.parametrize("text", ["", BEGIN, END, END + BEGIN])
 def test_a_page_without_both_markers_is_left_alone(tmp_path, text):
     page = tmp_path / "page.md"
     page.write_text(text)
     with pytest.raises(BenchError, match="needs the line"):
-        table.write_between_markers(page, "new")
+        table.write_between_markers(page, "main", "new")
     assert page.read_text() == text
