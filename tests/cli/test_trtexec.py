@@ -203,6 +203,6 @@ def test_refusals(trtexec, model, flags, words):
 
 
 def test_every_flag_of_the_help_is_in_the_manual(tenon):
-    manual = (Path(__file__).resolve().parents[2] / "docs" / "trtexec.md").read_text()
+    manual = (Path(__file__).resolve().parents[2] / "docs" / "tensorrt.md").read_text()
     honoured = tenon("trtexec", "-h").stdout.split("Accepted, with no effect")[0]
     assert [flag for flag in re.findall(r"--\w+", honoured) if flag not in manual] == []

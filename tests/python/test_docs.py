@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from doc_pages import examples, write_example_files
 
-PAGES = ("python.md", "tensorrt.md", "exporting.md", "systems.md")
+PAGES = ("python.md", "tensorrt.md", "exporting.md", "installing.md")
 # test_ray.py runs the one that needs a cluster.
 EXAMPLES = {
     f"{page}-{index}": example
