@@ -8,11 +8,11 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <cstdlib>
 #include <cstring>
 #include <system_error>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/hash.h"
 
@@ -181,10 +181,6 @@ bool Cache::put(std::string_view key, std::string_view content) const {
 }
 
 std::string default_cache_folder() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string(value != nullptr ? value : "");
-  };
   if (std::string folder = variable("TENON_CACHE_DIR"); !folder.empty()) return folder;
   // The XDG specification says to ignore a relative path.
   if (const std::string base = variable("XDG_CACHE_HOME"); base.starts_with('/')) return base + "/tenon";

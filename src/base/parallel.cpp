@@ -12,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/environment.h"
+
 namespace tenon {
 namespace {
 
@@ -85,8 +87,7 @@ Pool& pool() {
 int thread_count() {
   static const int count = [] {
     constexpr long kMost = 256;
-    const char* setting = std::getenv("TENON_THREADS");
-    long wanted = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
+    long wanted = std::strtol(variable("TENON_THREADS").c_str(), nullptr, 10);
     cpu_set_t cores;
     if (wanted <= 0) wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
     return static_cast<int>(std::clamp(wanted, 1L, kMost));

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "cpu/compute.h"
@@ -30,14 +29,10 @@ void normalize(const Norm& op, const Tensor& x, Tensor& y, int64_t length) {
 }  // namespace
 
 Tensor compute(const Norm& op, const Call& call) {
-  std::vector<int> perm, inverse(call.shape.size());
   int64_t length = 1;
-  for (int axis = 0; axis < std::ssize(call.shape); ++axis)
-    if (std::ranges::count(op.axes, axis) == 0) perm.push_back(axis);
-  for (const int axis : op.axes) {
-    perm.push_back(axis);
-    length *= call.shape[axis];
-  }
+  for (const int axis : op.axes) length *= call.shape[axis];
+  const std::vector<int> perm = with_axes_last(call.inputs[0].rank(), op.axes);
+  std::vector<int> inverse(perm.size());
   for (int axis = 0; axis < std::ssize(perm); ++axis) inverse[perm[axis]] = axis;
 
   const Tensor rows = convert(StridedView::transposed(call.inputs[0], perm).to_tensor(), computed_type(call.dtype));

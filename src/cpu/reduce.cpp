@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <numeric>
 
 #include "cpu/compute.h"
@@ -9,19 +8,14 @@ namespace tenon::cpu {
 namespace {
 
 /// `x` with the elements that reduce to one result side by side.
-Tensor with_axes_last(const Tensor& x, const std::vector<int>& axes) {
-  if (x.count() == 0) return x;
-  std::vector<int> perm;
-  for (int axis = 0; axis < x.rank(); ++axis)
-    if (std::find(axes.begin(), axes.end(), axis) == axes.end()) perm.push_back(axis);
-  for (const int axis : axes) perm.push_back(axis);
-  return StridedView::transposed(x, perm).to_tensor();
+Tensor as_rows(const Tensor& x, const std::vector<int>& axes) {
+  return x.count() == 0 ? x : StridedView::transposed(x, with_axes_last(x.rank(), axes)).to_tensor();
 }
 
 }  // namespace
 
 Tensor compute(const Reduce& op, const Call& call) {
-  const Tensor rows = convert(with_axes_last(call.inputs[0], op.axes), working_type(call.dtype));
+  const Tensor rows = convert(as_rows(call.inputs[0], op.axes), working_type(call.dtype));
   Tensor result = Tensor::uninitialized(rows.dtype(), call.shape);
   const int64_t length = rows.count() / result.count();
   visit_working_type(call.dtype, [&]<class T>(T) {

@@ -1,4 +1,4 @@
-// What Reduce and Pool share.
+// What the primitives that take a Reduction share.
 #pragma once
 
 #include <limits>

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "cpu/binding.h"
 #include "cpu/compute.h"
 #include "cpu/cpu.h"
 
@@ -71,13 +72,8 @@ std::vector<Tensor> run_body(const Graph& graph, std::span<const Tensor> inputs,
 }
 
 TensorMap run(const Graph& graph, const TensorMap& inputs, const NodeObserver& observer) {
-  const Signature signature = signature_of(graph);
-  const std::vector<Tensor> given = order_inputs(signature, inputs);
-  std::vector<std::vector<int64_t>> shapes;
-  shapes.reserve(given.size());
-  for (const Tensor& tensor : given) shapes.push_back(tensor.shape());
-  std::vector<int64_t> symbol_values = bind_symbols(signature, shapes);
-  std::vector<Tensor> results = run_body(graph, given, symbol_values, observer);
+  Binding binding = bind_inputs(graph, inputs);
+  std::vector<Tensor> results = run_body(graph, binding.inputs, binding.symbol_values, observer);
   TensorMap outputs;
   for (size_t i = 0; i < results.size(); ++i) outputs.emplace(graph.outputs[i].name, std::move(results[i]));
   return outputs;

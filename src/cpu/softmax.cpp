@@ -1,5 +1,5 @@
-#include "base/arithmetic.h"
 #include "cpu/compute.h"
+#include "cpu/lines.h"
 #include "ir/scalar_math.h"
 
 namespace tenon::cpu {
@@ -18,13 +18,13 @@ void softmax_line(const T* x, T* y, int64_t length, int64_t stride, bool log) {
 
 template <class T>
 void softmax(const Softmax& op, const Tensor& x, Tensor& y) {
-  const int64_t length = y.shape()[op.axis], stride = element_count(std::span(y.shape()).subspan(op.axis + 1));
+  const Lines lines(y.shape(), op.axis);
   const T* from = x.elements<T>().data();
   T* to = y.elements<T>().data();
-  parallel_pieces(y.count() / length, length, [&](int64_t first, int64_t count) {
+  parallel_pieces(lines.count, lines.length, [&](int64_t first, int64_t count) {
     for (int64_t line = first; line < first + count; ++line) {
-      const int64_t offset = line / stride * length * stride + line % stride;
-      softmax_line(from + offset, to + offset, length, stride, op.log);
+      const int64_t offset = lines.offset(line, 0);
+      softmax_line(from + offset, to + offset, lines.length, lines.stride, op.log);
     }
   });
 }

@@ -16,6 +16,14 @@ std::vector<int64_t> row_major_strides(std::span<const int64_t> shape) {
   return strides;
 }
 
+std::vector<int> with_axes_last(int rank, std::span<const int> axes) {
+  std::vector<int> perm;
+  for (int axis = 0; axis < rank; ++axis)
+    if (std::ranges::count(axes, axis) == 0) perm.push_back(axis);
+  for (const int axis : axes) perm.push_back(axis);
+  return perm;
+}
+
 StridedView::StridedView(Tensor source, std::vector<int64_t> shape, std::span<const int64_t> strides, int64_t offset)
     : source_(std::move(source)), shape_(std::move(shape)), offset_(offset) {
   int64_t lowest = offset, highest = offset;

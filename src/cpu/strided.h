@@ -10,6 +10,9 @@ namespace tenon::cpu {
 /// In elements. All zero for an empty shape, whose other sizes may be too large to multiply.
 std::vector<int64_t> row_major_strides(std::span<const int64_t> shape);
 
+/// The permutation that puts `axes` after all the others.
+std::vector<int> with_axes_last(int rank, std::span<const int> axes);
+
 /// A tensor's elements in another order: position p of `shape` is element offset + p . strides.
 class StridedView {
  public:

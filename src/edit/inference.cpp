@@ -45,7 +45,7 @@ struct Inference::State {
         scope{.graph = parsed.graph, .opset = parsed.opset} {}
 
   Dim open_size(const std::vector<Extent>& shape, size_t axis) {
-    const std::string& name = shape[axis].name;
+    const std::string name = onnx::is_size_name(shape[axis].name) ? shape[axis].name : "";
     if (const auto found = types.open_sizes.find(name); found != types.open_sizes.end()) return found->second;
     const int64_t step = axis == 0 || types.holds_for_all_sizes ? 1 : kCommonStride;
     const std::string shown = name.empty() ? "?" : name;

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "edit/surgery.h"
 #include "edit/types.h"
+#include "onnx/model.h"
 
 namespace tenon::edit {
 namespace {
@@ -62,7 +63,7 @@ void set_input_shapes(Model& model, const std::map<std::string, Extents>& shapes
   for (const auto& [name, shape] : shapes) {
     Declaration& input = input_to_change(model.graph, name, shape);
     for (size_t axis = 0; input.shape && axis < shape.size(); ++axis)
-      if (!(*input.shape)[axis].name.empty()) by_old_name[(*input.shape)[axis].name] = shape[axis];
+      if (onnx::is_size_name((*input.shape)[axis].name)) by_old_name[(*input.shape)[axis].name] = shape[axis];
     input.shape = shape;
   }
   for (Declaration& input : model.graph.inputs) {

@@ -11,9 +11,8 @@ const std::string& name_at(const std::vector<std::string>& names, size_t index) 
 }  // namespace
 
 bool Constant::is_shaped() const {
-  constexpr int kFloat8E5M2Fnuz = 20, kFloat8E8M0 = 24;
-  return foreign_type == 0 || (foreign_type >= kFloat8E4M3 && foreign_type <= kFloat8E5M2Fnuz) ||
-         foreign_type == kFloat8E8M0;
+  // ONNX's numbers for float8e4m3fnuz, float8e5m2, float8e5m2fnuz and float8e8m0.
+  return foreign_type == 0 || foreign_type == 18 || foreign_type == 19 || foreign_type == 20 || foreign_type == 24;
 }
 
 const std::string& Node::input(size_t index) const { return name_at(inputs, index); }

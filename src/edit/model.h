@@ -15,10 +15,6 @@
 
 namespace tenon::edit {
 
-/// ONNX's numbers for its 8-bit floats.
-constexpr int kFloat8E4M3 = 17;
-constexpr int kFloat8E5M2 = 19;
-
 struct Constant {
   Tensor tensor;
   /// ONNX's number for an element type that DType lacks, else 0. `tensor` is then uint8: the bits of 8-bit floats in

@@ -13,7 +13,6 @@ namespace {
 
 /// Earlier ones broadcast by attributes.
 constexpr int64_t kOldestOpset = 7;
-constexpr int64_t kNewestOpset = 21;
 
 using Integers = std::vector<int64_t>;
 
@@ -206,7 +205,7 @@ int64_t ir_version_for(int64_t opset) {
 }
 
 void raise_opset(Model& model, int64_t version) {
-  TENON_ASSERT(version <= kNewestOpset);
+  TENON_ASSERT(version <= kNewestRaisedOpset);
   const int64_t from = model.opset();
   if (from >= version) return;
   Model raised = model;

@@ -22,7 +22,9 @@ void simplify(Model& model);
 /// The first version of the file format that allows the opset.
 int64_t ir_version_for(int64_t opset);
 
-/// Raises the standard opset to `version` (at most 21), rewriting the nodes whose form has changed, in subgraphs and
+constexpr int64_t kNewestRaisedOpset = 21;
+
+/// Raises the standard opset to `version` (at most that), rewriting the nodes whose form has changed, in subgraphs and
 /// functions too. Does nothing to a model that is there already. Throws kUnsupported, and leaves the model as it was,
 /// if some node cannot be carried over.
 void raise_opset(Model& model, int64_t version);

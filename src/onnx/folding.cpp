@@ -16,15 +16,6 @@ constexpr int64_t kMaxAssumedElements = 4096;
 /// A few bytes of a model can describe a tensor of any size.
 constexpr int64_t kMaxGrownElements = int64_t{1} << 27;
 
-bool mentions_symbols(const Graph& graph, const Node& node) {
-  if (!is_constant(graph[node.output()].shape)) return true;
-  if (const Slice* slice = node.as<Slice>()) return !is_constant(slice->starts);
-  if (const Map* map = node.as<Map>())
-    for (const TapeStep& step : to_tape(map->expr))
-      if (step.expr->kind == Expr::Kind::kSize) return true;
-  return false;
-}
-
 std::optional<Shape> whole_numbers(const SymbolicTensor& elements) {
   Shape dims;
   for (const std::optional<Fraction>& element : elements) {
@@ -68,7 +59,7 @@ void Folder::classify(int node_index) {
   const Node& node = graph_.nodes[node_index];
   Source source = is_host_step(node) || node.as<Custom>() ? Source::kRun : Source::kConstants;
   for (const ValueId input : node.inputs) source = std::max(source, known_[input].source);
-  if (source == Source::kConstants && mentions_symbols(graph_, node)) source = Source::kSymbols;
+  if (source == Source::kConstants && cpu::mentions_symbols(graph_, node)) source = Source::kSymbols;
   for (const ValueId output : node.outputs) known_[output] = {.source = source, .producer = node_index};
   if (source <= Source::kSymbols && is_small(node.output())) evaluate(node.output());
 }
@@ -115,7 +106,7 @@ void Folder::evaluate_node(Node& node) {
   std::vector<Tensor> tensors;
   for (const ValueId input : node.inputs)
     if (tensor_of(input)) tensors.push_back(*tensor_of(input));
-  if (tensors.size() == node.inputs.size() && !mentions_symbols(graph_, node)) {
+  if (tensors.size() == node.inputs.size() && !cpu::mentions_symbols(graph_, node)) {
     int64_t growth = product(output.shape).constant();
     for (const Tensor& tensor : tensors) growth = std::max<int64_t>(growth - tensor.count(), 0);
     if (growth > kMaxGrownElements - grown_elements_)
@@ -124,6 +115,11 @@ void Folder::evaluate_node(Node& node) {
            "in the model instead",
            kMaxGrownElements, to_string(output.shape));
     grown_elements_ += growth;
+    if (!budget_.spend_on(graph_, node))
+      fail(ErrorCode::kUnsupported,
+           "working out its constants before the run would take too long, at a {} that gives {}. Store the result in "
+           "the model instead",
+           name_of(node.op), to_string(output.shape));
     known.tensor = cpu::run_node(graph_, node, tensors, {}).front();
   } else if (is_small(node.output())) {
     std::vector<SymbolicTensor> inputs;

@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "cpu/folding.h"
 #include "onnx/symbolic.h"
 
 namespace tenon::onnx {
@@ -63,8 +64,10 @@ class Folder {
   Graph& graph_;
   std::vector<Knowledge> known_;
   size_t inputs_seen_ = 0;
-  int64_t grown_elements_ = 0;  ///< By how much the results so far exceed their inputs.
   size_t nodes_seen_ = 0;
+  cpu::FoldingBudget budget_;
+  int64_t grown_elements_ = 0;  ///< By how much the results so far exceed their inputs.
+
   std::set<ValueId> assumptions_used_;
 };
 

@@ -37,7 +37,8 @@ bool is_same_value(Lowering& n, ValueId a, ValueId b, int& budget) {
     return x.constant->count() == 0 ||
            std::memcmp(x.constant->data(), y.constant->data(), x.constant->size_bytes()) == 0;
   const Node *first = n.importer().folder().producer(a), *second = n.importer().folder().producer(b);
-  return first && second && !is_host_step(*first) && first->op.index() == second->op.index() &&
+  // `settings_of` leaves out bodies, and a plugin's attributes.
+  return first && second && !is_host_step(*first) && !first->as<Custom>() && first->op.index() == second->op.index() &&
          settings_of(first->op) == settings_of(second->op) &&
          std::ranges::equal(first->inputs, second->inputs,
                             [&](ValueId p, ValueId q) { return is_same_value(n, p, q, budget); });
@@ -222,7 +223,7 @@ Dim measure(Lowering& n, ValueId x, const Dim& bound) {
 }
 
 Dim known_or_measured(Lowering& n, ValueId list, int64_t index, int64_t low, const Dim& high) {
-  const ValueId element = n.slice(n.reshape(list, {product(n.shape(list))}), 0, index, 1);
+  const ValueId element = n.slice(flattened(n, list), 0, index, 1);
   if (const std::optional<Shape> known = n.importer().folder().dims(element)) return known->front();
   const ValueId above_low = n.elementwise({element}, [&](Exprs e) {
     return min(max(cast(e[0], DType::kI64), Expr::integer(low)), Expr::size(high)) - Expr::integer(low);
@@ -285,19 +286,6 @@ std::vector<ValueId> host_loop(Lowering& n, const Dim& limit, const std::vector<
   LoopBuilder builder(n, limit, initial, stacks);
   while (!lower_on_trial(n, [&] { return builder.lower_round(body); })) continue;
   return builder.results();
-}
-
-ValueId take_at(Lowering& n, ValueId x, int axis, const Dim& position) {
-  Shape shape = n.shape(x);
-  shape.erase(shape.begin() + axis);
-  std::vector<Expr> at = indices(0, n.rank(x) - 1);
-  at.insert(at.begin() + axis, Expr::size(position));
-  return n.map({x}, n.dtype(x), shape, Expr::fetch(0, n.dtype(x), at));
-}
-
-ValueId reversed_along(Lowering& n, ValueId x, int axis) {
-  const Dim length = n.shape(x)[axis];
-  return n.slice(x, axis, max(length - 1, 0), length, -1);
 }
 
 }  // namespace tenon::onnx

@@ -34,8 +34,4 @@ using LoopBody = std::function<LoopStep(const Dim& iteration, const std::vector<
 std::vector<ValueId> host_loop(Lowering& n, const Dim& limit, const std::vector<ValueId>& initial, bool stacks,
                                const LoopBody& body);
 
-/// `x` at one position along `axis`, without that axis. Unlike a slice, it needs no proof that the position is inside.
-ValueId take_at(Lowering& n, ValueId x, int axis, const Dim& position);
-ValueId reversed_along(Lowering& n, ValueId x, int axis);
-
 }  // namespace tenon::onnx

@@ -14,13 +14,6 @@ std::string to_flag(const DimRange& range) {
   return tenon::format("{}..{}..{}", range.min, range.typical, range.max);
 }
 
-std::string to_string(const std::vector<DeclaredDim>& shape) {
-  const auto show = [](const DeclaredDim& dim) {
-    return dim.size ? std::to_string(*dim.size) : dim.name.empty() ? "?" : printable(dim.name);
-  };
-  return tenon::format("[{}]", join(shape, ", ", show));
-}
-
 /// The flag as it would be typed into a shell.
 std::string shape_flag(const std::string& input, const std::string& sizes) {
   const auto is_plain = [](unsigned char c) {
@@ -33,10 +26,8 @@ std::string shape_flag(const std::string& input, const std::string& sizes) {
 }
 
 std::string axis_name(const InputDef& input, size_t axis) {
-  std::string name = input.shape ? (*input.shape)[axis].name : "";
-  // Exporters write these for "unknown", with no promise that two such sizes are equal.
-  if (!name.empty() && name != "?" && name != "None" && name != "-1" && name != "*") return name;
-  return tenon::format("{}[{}]", input.name, axis);
+  const std::string name = input.shape ? (*input.shape)[axis].name : "";
+  return is_size_name(name) ? name : tenon::format("{}[{}]", input.name, axis);
 }
 
 Dim new_size(Builder& builder, const std::string& name, const DimRange& range, int64_t step) {
@@ -95,7 +86,7 @@ class Settler {
     const size_t rank = ranks_.emplace(input.name, input.shape ? input.shape->size() : ranges.size()).first->second;
     if (ranges.size() != rank)
       fail(ErrorCode::kInvalidArgument, "input {} has {} axes{}, but the shape given for it, [{}], has {}",
-           quote(input.name), rank, input.shape ? ", " + to_string(*input.shape) : "", join(ranges, ", ", to_flag),
+           quote(input.name), rank, input.shape ? ", " + describe_shape(*input.shape) : "", join(ranges, ", ", to_flag),
            ranges.size());
     for (size_t axis = 0; axis < rank; ++axis) {
       const DimRange& range = ranges[axis];
@@ -108,12 +99,12 @@ class Settler {
       if (can_widen && by_tensor && !widened_.contains(input.name))
         fail(ErrorCode::kInvalidArgument,
              "input {} has the shape {} in the model, but {} was given. To widen its batch, give {}", quote(input.name),
-             to_string(*input.shape), given, shape_flag(input.name, given));
+             describe_shape(*input.shape), given, shape_flag(input.name, given));
       if (fixed && !can_widen)
         fail(ErrorCode::kInvalidArgument,
              "input {} has the shape {} in the model, but {} was given. Use the model's size for axis {}, or export "
              "the model with that axis dynamic",
-             quote(input.name), to_string(*input.shape), given, axis);
+             quote(input.name), describe_shape(*input.shape), given, axis);
       if (fixed) widened_.insert(input.name);
       record(fixed ? kBatch : axis_name(input, axis), {range, input.name, by_tensor});
     }
@@ -123,9 +114,9 @@ class Settler {
     const auto& [range, input, by_tensor] = given_.emplace(name, next).first->second;
     if (range == next.range || (next.by_tensor && range.min <= next.range.min && next.range.max <= range.max)) return;
     fail(ErrorCode::kInvalidArgument,
-         "the dimension {} is {} in the {} for input {}, but {} in the {} for input {}. {}", quote(name),
+         "the dimension {} is {} in the {} for input {}, but {} in the {} for input {}. Make them agree", quote(name),
          to_flag(range), by_tensor ? "tensor" : "--shape", quote(input), to_flag(next.range),
-         next.by_tensor ? "tensor" : "--shape", quote(next.input), "Make them agree");
+         next.by_tensor ? "tensor" : "--shape", quote(next.input));
   }
 
   void default_batch(const InputDef& input, std::vector<std::string>& notices) {
@@ -155,7 +146,8 @@ class Settler {
         fail(ErrorCode::kUnsupported, "input {} is not a tensor. Export the model with tensors as its inputs",
              quote(input->name));
       if (ranks_.contains(input->name) || example(*input).find('N') == std::string::npos) continue;
-      described.push_back(quote(input->name) + " " + (input->shape ? to_string(*input->shape) : "of unknown rank"));
+      described.push_back(quote(input->name) + " " +
+                          (input->shape ? describe_shape(*input->shape) : "of unknown rank"));
       flags.push_back(shape_flag(input->name, example(*input)));
     }
     if (!flags.empty())

@@ -1,4 +1,4 @@
-// An ONNX file as plain structs, so that protobuf's headers stay in one translation unit. Shapes that the file
+// An ONNX file as plain structs, so that the import needs none of protobuf's headers. Shapes that the file
 // records for anything but its inputs are left out: they are often stale, and the import works them out anyway.
 #pragma once
 
@@ -54,6 +54,11 @@ struct DeclaredDim {
   std::optional<int64_t> size;
   std::string name;
 };
+
+/// False for none, and for the likes of "?", which exporters write with no promise that two such sizes are equal.
+bool is_size_name(std::string_view name);
+/// Such as "[batch, 3, ?]".
+std::string describe_shape(const std::vector<DeclaredDim>& shape);
 
 struct InputDef {
   std::string name;

@@ -132,12 +132,6 @@ class Converter {
 
 }  // namespace
 
-const FunctionDef* ModelDef::function_for(const NodeDef& node) const {
-  if (functions.empty()) return nullptr;
-  const auto found = functions.find({node.domain, node.type, node.overload});
-  return found == functions.end() ? nullptr : &found->second;
-}
-
 StoredTensor take_tensor(proto::TensorProto& tensor) {
   StoredTensor stored{tensor.name(), tensor.data_type(), {tensor.dims().begin(), tensor.dims().end()}};
   stored.is_external = tensor.data_location() == proto::TensorProto::EXTERNAL;

@@ -190,12 +190,6 @@ class Binder {
 
 }  // namespace
 
-const std::string* ModelDef::plugin_for(const NodeDef& node) const {
-  const auto found = metadata.find(
-      tenon::format("{}{}{}{}", kPluginKeyPrefix, node.domain, node.domain.empty() ? "" : ".", node.type));
-  return found == metadata.end() ? nullptr : &found->second;
-}
-
 void check_attributes_are_declared(const NodeDef& node, const PluginText& plugin) {
   for (const auto& [name, value] : node.attributes) {
     if (name == kVersion || name == kNamespace || std::ranges::count(plugin.attributes, name, &AttributeRule::name) > 0)

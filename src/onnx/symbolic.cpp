@@ -29,7 +29,7 @@ Element if_it_fits(const Element& x, DType dtype) {
   if (!x) return x;
   const int64_t low = x->numerator.min(), high = x->numerator.max();
   if (is_float(dtype)) {
-    const int64_t limit = size_of(dtype) == 2 ? 256 : kExactInFloat;
+    const int64_t limit = size_of(dtype) == 1 ? 16 : size_of(dtype) == 2 ? 256 : kExactInFloat;
     return low >= -limit && high <= limit && x->denominator <= limit ? x : std::nullopt;
   }
   if (is_unsigned(dtype) && low < 0) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "cpu/cpu.h"
+#include "cpu/folding.h"
 #include "passes/editing.h"
 #include "passes/passes.h"
 
@@ -14,31 +15,13 @@ constexpr int64_t kMostGrownElements = int64_t{1} << 16;
 /// ...or is weights, which fast kernels must pack beforehand.
 constexpr int64_t kMostGrownWeights = int64_t{1} << 28;
 
-bool has_symbol(const Window& window) {
-  return std::any_of(window.begin(), window.end(), [](const WindowAxis& axis) {
-    return !axis.pad_before.is_constant() || !axis.pad_after.is_constant();
-  });
-}
-
-bool mentions_symbol(const Graph& graph, const Node& node) {
-  if (!is_constant(graph[node.output()].shape)) return true;
-  if (const auto* slice = node.as<Slice>()) return !is_constant(slice->starts);
-  if (const auto* pool = node.as<Pool>()) return has_symbol(pool->window);
-  if (const auto* conv = node.as<Conv>()) return has_symbol(conv->window);
-  const auto* map = node.as<Map>();
-  if (map == nullptr) return false;
-  const std::vector<TapeStep> tape = to_tape(map->expr);
-  return std::any_of(tape.begin(), tape.end(),
-                     [](const TapeStep& step) { return step.expr->kind == Expr::Kind::kSize; });
-}
-
 /// By value: whether it depends on no input and no symbol.
 std::vector<bool> find_fixed(const Graph& graph, const NodeTest& is_kept) {
   std::vector<bool> fixed(graph.values.size());
   for (size_t id = 0; id < fixed.size(); ++id) fixed[id] = graph.values[id].constant.has_value();
   for (const Node& node : graph.nodes)
     fixed[node.output()] = std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return fixed[id]; }) &&
-                           !mentions_symbol(graph, node) && !node.as<Custom>() && !(is_kept && is_kept(node));
+                           !cpu::mentions_symbols(graph, node) && !node.as<Custom>() && !(is_kept && is_kept(node));
   return fixed;
 }
 
@@ -62,6 +45,7 @@ void fold_constants_except(Graph& graph, const NodeTest& is_kept) {
   const Uses uses(graph);
   std::vector<size_t> folded_readers(graph.values.size());
   std::vector<bool> folded(graph.nodes.size());
+  cpu::FoldingBudget budget;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     const std::set<ValueId> sources(node.inputs.begin(), node.inputs.end());
@@ -70,7 +54,7 @@ void fold_constants_except(Graph& graph, const NodeTest& is_kept) {
     int64_t elements_in = 0;
     for (const ValueId id : sources) elements_in += graph[id].constant->count();
     const int64_t limit = std::max(elements_in, weights[node.output()] ? kMostGrownWeights : kMostGrownElements);
-    if (product(graph[node.output()].shape).constant() > limit) continue;
+    if (product(graph[node.output()].shape).constant() > limit || !budget.spend_on(graph, node)) continue;
 
     std::vector<Tensor> inputs;
     inputs.reserve(node.inputs.size());

@@ -24,12 +24,6 @@ void add_definitions(edit::Model& model, edit::Model library) {
        quote(library.name), printable(library.name));
 }
 
-}  // namespace
-
-std::string plugin_path(const std::string& entry) {
-  return access(entry.c_str(), F_OK) == 0 ? entry : entry.substr(entry.find('=') + 1);
-}
-
 void add_plugin_files(edit::Model& model, const std::vector<std::string>& entries) {
   // The sources first, since they declare the attributes that a composition may take.
   for (const std::string& entry : entries)
@@ -43,6 +37,12 @@ void add_plugin_files(edit::Model& model, const std::vector<std::string>& entrie
       add_composition(model, Plugin::from_composition(entry.substr(0, entry.find('=')), file).name(), file.content(),
                       {});
   }
+}
+
+}  // namespace
+
+std::string plugin_path(const std::string& entry) {
+  return access(entry.c_str(), F_OK) == 0 ? entry : entry.substr(entry.find('=') + 1);
 }
 
 SourceModel with_plugin_files(const SourceModel& source, const std::vector<std::string>& entries) {

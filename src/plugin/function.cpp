@@ -16,7 +16,6 @@ using Proto = ::onnx::AttributeProto;
 
 /// The first version of the file format whose functions have attributes with defaults.
 constexpr int64_t kFunctionsIrVersion = 9;
-constexpr int64_t kNewestRaisedOpset = 21;
 
 void add_calls(const edit::Body& body, const edit::Node& like, std::vector<const edit::Node*>& calls) {
   for (const edit::Node& node : body.nodes) {
@@ -105,7 +104,7 @@ void add_composition(edit::Model& model, const std::string& name, edit::Model gr
   edit::Node like;
   edit::set_operator(like, name, model);
   // Other runtimes want a function's operators at the model's versions; Tenon takes each at its own.
-  if (const int64_t opset = std::max(model.opset(), graph.opset()); opset <= kNewestRaisedOpset)
+  if (const int64_t opset = std::max(model.opset(), graph.opset()); opset <= edit::kNewestRaisedOpset)
     edit::raise_opset(model, opset), edit::raise_opset(graph, opset);
 
   edit::Body& body = graph.graph;

@@ -15,6 +15,7 @@ using Role = WeightAxis::Role;
 /// Far past any layer, and few enough to list for each tensor.
 constexpr int64_t kMostChannels = 1 << 22;
 
+/// `types` has a space on each side of each.
 bool is_one_of(const edit::Node& node, std::string_view types) {
   return node.domain.empty() && types.find(" " + node.type + " ") != std::string_view::npos;
 }
@@ -22,8 +23,7 @@ bool is_one_of(const edit::Node& node, std::string_view types) {
 /// Each output element comes from the same place in each input, once they are broadcast.
 constexpr std::string_view kElementwise =
     " Abs Add Cast Celu Clip Div Dropout Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu Log Max Mean Min "
-    "Mish"
-    " Mul Neg Pow PRelu Reciprocal Relu Selu Sigmoid Softplus Softsign Sqrt Sub Sum Tanh ThresholdedRelu ";
+    "Mish Mul Neg Pow PRelu Reciprocal Relu Selu Sigmoid Softplus Softsign Sqrt Sub Sum Tanh ThresholdedRelu ";
 /// Each channel of axis 1 is treated alone. Any further inputs have a value for each.
 constexpr std::string_view kByChannel =
     " AveragePool BatchNormalization GlobalAveragePool GlobalLpPool GlobalMaxPool InstanceNormalization LpPool "

@@ -1,17 +1,14 @@
 #include "prune/staged_run.h"
 
+#include "cpu/binding.h"
 #include "cpu/cpu.h"
 
 namespace tenon::pruning {
 
 StagedRun::StagedRun(const Graph& graph, const TensorMap& inputs) {
-  const Signature signature = signature_of(graph);
-  std::vector<std::vector<int64_t>> shapes;
-  for (const Tensor& tensor : order_inputs(signature, inputs)) {
-    tensors_[graph.inputs[shapes.size()].value] = tensor;
-    shapes.push_back(tensor.shape());
-  }
-  symbol_values_ = bind_symbols(signature, shapes);
+  const cpu::Binding binding = cpu::bind_inputs(graph, inputs);
+  for (size_t i = 0; i < graph.inputs.size(); ++i) tensors_[graph.inputs[i].value] = binding.inputs[i];
+  symbol_values_ = binding.symbol_values;
 }
 
 std::vector<int> StagedRun::last_uses(const Graph& graph) {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "cpu/folding.h"
+
 namespace tenon::quantization {
 namespace {
 
@@ -15,13 +17,7 @@ size_t default_sample_count(const Graph& graph, size_t layers, const BuildEnviro
   constexpr double kMostMultiplications = 1e12;
   constexpr double kLeast = 4, kMost = 64, kOnGpu = 16;
   double multiplications = 1;
-  for (const Node& node : graph.nodes) {
-    if (!node.as<Conv>() && !node.as<MatMul>()) continue;
-    const Shape& weights = graph[node.inputs[1]].shape;
-    const Dim depth = node.as<Conv>() ? product(std::span(weights).subspan(1)) : graph[node.inputs[0]].shape.back();
-    multiplications +=
-        static_cast<double>(product(graph[node.output()].shape).typical()) * static_cast<double>(depth.typical());
-  }
+  for (const Node& node : graph.nodes) multiplications += cpu::multiplications_of(graph, node);
   // A layer's trial computes what follows it: on average, half the network.
   const double affordable = kMostMultiplications / (multiplications * static_cast<double>(layers) / 2);
   return static_cast<size_t>(std::clamp(affordable, environment.device ? kOnGpu : kLeast, kMost));

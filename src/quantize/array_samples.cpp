@@ -17,11 +17,8 @@ using onnx::InputDef;
 constexpr std::string_view kCure = "Save the arrays as the model takes them.";
 
 std::string describe(const InputDef& input) {
-  const auto show = [](const onnx::DeclaredDim& dim) {
-    return dim.size ? std::to_string(*dim.size) : dim.name.empty() ? "?" : printable(dim.name);
-  };
-  return format("{}[{}]", name_of(onnx::to_dtype(input.element_type)),
-                input.shape ? join(*input.shape, ", ", show) : "...");
+  return format("{}{}", name_of(onnx::to_dtype(input.element_type)),
+                input.shape ? onnx::describe_shape(*input.shape) : "[...]");
 }
 
 bool fits(std::span<const int64_t> sizes, std::span<const onnx::DeclaredDim> dims) {

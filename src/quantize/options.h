@@ -38,7 +38,7 @@ struct QuantizeOptions {
   bool analysis = true;
   /// By default kUsualMaxError, and for an image classifier what its margins allow.
   std::optional<double> max_error;
-  /// By default, as many as take a CPU some seconds a core.
+  /// By default, as many as one core gets through in about half a minute.
   std::optional<int> analysis_samples;
   /// Layers that these give a float type stay in float.
   std::vector<LayerPrecision> layer_precisions;

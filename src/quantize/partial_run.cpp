@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/binding.h"
 #include "cpu/cpu.h"
 #include "ir/host_steps.h"
 
@@ -10,13 +11,9 @@ namespace tenon::quantization {
 PartialRun::PartialRun(const SwitchedNetwork& network, const TensorMap& inputs)
     : network_(network), uses_(network.graph), in_float_(network.graph.values.size()) {
   const Graph& graph = network.graph;
-  const Signature signature = signature_of(graph);
-  std::vector<std::vector<int64_t>> shapes;
-  for (const Tensor& tensor : order_inputs(signature, inputs)) {
-    in_float_[graph.inputs[shapes.size()].value] = tensor;
-    shapes.push_back(tensor.shape());
-  }
-  symbol_values_ = bind_symbols(signature, shapes);
+  const cpu::Binding binding = cpu::bind_inputs(graph, inputs);
+  for (size_t i = 0; i < graph.inputs.size(); ++i) in_float_[graph.inputs[i].value] = binding.inputs[i];
+  symbol_values_ = binding.symbol_values;
   for (size_t id = 0; id < graph.values.size(); ++id)
     if (graph.values[id].constant) in_float_[id] = graph.values[id].constant;
   // Any later node may use the sizes that a host step sets.

@@ -45,8 +45,7 @@ Histograms measure_sites(const Network& network, const Placement& placement, std
     if (histogram_of(group.sites, placement, histograms).largest_magnitude() > 0) continue;
     fail(ErrorCode::kInvalidArgument,
          "the tensor {} is always zero on the samples, so it has no range. Check the samples and their preprocessing. "
-         "If "
-         "it is meant to be zero, give --keep-float (or to `tenon build`, --layer-precision) for {}.",
+         "If it is meant to be zero, give --keep-float (or to `tenon build`, --layer-precision) for {}.",
          quote(placement.sites[group.sites.front()].tensor),
          join(group.layers, " and ", [&](int layer) { return quote(placement.layers[layer].name); }));
   }

@@ -66,8 +66,7 @@ Samples open_samples(const std::string& path, const SourceModel& model, const Sa
   if (files.images.empty() && files.arrays.empty()) {
     fail(ErrorCode::kInvalidArgument,
          "there are no samples in {}. Name a folder of images (JPEG, PNG, WebP, BMP) or of arrays (.npz, .npy) like "
-         "those "
-         "that the model will meet.",
+         "those that the model will meet.",
          quote(path));
   }
   if (!files.images.empty() && !files.arrays.empty()) {

@@ -48,6 +48,7 @@ TEST(EditModel, FoldsBatchNormsIntoEachKindOfLayer) {
 }
 
 TEST(EditModel, KeepsFloat8Initializers) {
+  constexpr int kFloat8E5M2 = 19;
   Model model = model_of({2}, {{"Relu", {"x"}, {"y"}}});
   model.graph.initializers["q"] = {random_tensor(DType::kU8, {2, 3}, 1, 0, 100), kFloat8E5M2};
   const SourceModel source = to_source(model);

@@ -93,3 +93,11 @@ def test_sizes_of_one_name_change_together(tenon):
     save_typed([node("Add", ["a", "b"], ["y"])], inputs, shapes={"a": ["n", 4], "b": ["n", 4]})
     model = edit(tenon, "--shape", "a=3x4")
     assert [declared_shape(info) for info in (*model.graph.input, *model.graph.output)] == [[3, 4]] * 3
+
+
+def test_sizes_that_are_only_marked_as_unknown_are_not_taken_for_equal(tenon):
+    inputs = {"a": random_floats(2, 3), "b": random_floats(3, 2)}
+    nodes = [node("Shape", ["b"], ["to"]), node("Reshape", ["a", "to"], ["turned"]), node("Neg", ["turned"], ["y"])]
+    save_typed(nodes, inputs, shapes={"a": ["?", "?"], "b": ["?", "?"]})
+    assert run_onnxruntime(edit(tenon, "--simplify"), inputs)["y"].shape == (3, 2)
+    assert declared_shape(edit(tenon, "--shape", "a=2x3").graph.input[1]) == ["?", "?"]

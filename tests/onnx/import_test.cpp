@@ -187,6 +187,13 @@ TEST(ShapeArithmetic, AgreesWithRunningIt) {
   }
 }
 
+TEST(ShapeArithmetic, ASizeIsRoundedByAn8BitFloat) {
+  ModelWriter model(19);
+  model.input("x", {"n"}).node("n", "Shape", {"x"}).node("real", "Cast", {"n"}, {{"to", 17}});
+  const Graph graph = model.node("y", "Cast", {"real"}, {{"to", 7}}).import({.shapes = {{"x", {kBatch}}}}).graph;
+  EXPECT_THAT(to_integers(cpu::run(graph, {{"x", floats({33})}}).at("y")), ElementsAre(32));
+}
+
 TEST(ShapeArithmetic, SizesReachTheRunAsNumbers) {
   ModelWriter model;
   model.input("x", {"n"}).constant("zero", Tensor(DType::kI64, {})).list("two", {2}).node("n", "Size", {"x"});
@@ -236,6 +243,25 @@ TEST(Errors, CyclesAndRunawayFunctionsEnd) {
     doubling.function(name).node("t", name, {"x"}).node("y", name, {"t"});
   }
   EXPECT_THAT(refusal(kUnsupported, doubling.input("x", {})), HasSubstr("steps"));
+}
+
+TEST(Errors, AConstantThatWouldTakeHoursIsRefusedAtOnce) {
+  ModelWriter model;
+  model.list("size", {1, 1, 4096, 4096}).node("zeros", "ConstantOfShape", {"size"});
+  model.node("pooled", "MaxPool", {"zeros"}, {{"kernel_shape", Integers{2048, 2048}}})
+      .node("y", "ReduceMax", {"pooled"});
+  EXPECT_THAT(refusal(kUnsupported, model), HasSubstr("would take too long, at a pool"));
+}
+
+TEST(Plugins, NodesThatDifferOnlyInAnAttributeSelectDifferentCounts) {
+  ModelWriter model;
+
+  model.metadata("tenon.plugin.Above",
+                 "// tenon: operator Above\n// tenon: input float x[n]\n// tenon: attribute int limit\n"
+                 "// tenon: output float y[n]\n// tenon: launch above<<<1, 32>>>(x, y, n, limit)\n");
+  model.input("x", {"8"}).node("a", "Above", {"x"}, {{"limit", 1}}).node("b", "Above", {"x"}, {{"limit", 2}});
+  const Graph graph = model.node("p", "NonZero", {"a"}).node("q", "NonZero", {"b"}).output("p").import().graph;
+  EXPECT_NE(graph[graph.outputs[0].value].shape, graph[graph.outputs[1].value].shape);
 }
 
 TEST(Recurrent, OnlyAShortFixedSequenceIsUnrolled) {

@@ -36,6 +36,12 @@ TEST_F(Passes, BroadcastWeightsAreStored) {
   EXPECT_EQ(after(fold_constants, b.matmul(b.input("x", kF32, {1, 300}), w)), "matmul");
 }
 
+TEST_F(Passes, AConstantThatWouldTakeHoursIsLeftToTheRun) {
+  b.output("y", b.pool(b.constant(Tensor(DType::kI8, {1, 1, 4096, 4096})), {Reduction::kMax, {{2048}, {2048}}}));
+  fold_constants(graph);
+  EXPECT_EQ(graph.nodes.size(), 1);
+}
+
 TEST_F(Passes, ViewsThatCancelVanish) {
   ValueId x = b.transpose(b.transpose(b.input("x", kF32, {2, 3, 4}), {1, 2, 0}), {2, 0, 1});
   x = b.concat({b.reshape(b.reshape(x, {6, 4}), {2, 3, 4}), constant({2, 0, 4})}, 1);

@@ -183,14 +183,19 @@ def test_transformers_are_smoothed_and_keep_attention_and_the_stream_in_float(qu
     assert not any(model.reads_rounded(node, index) for node in ("scores", "mixed", "stream", "y") for index in (0, 1))
 
 
-def test_uneven_channels_between_convolutions_are_smoothed(quantize):
+def chain_with_an_uneven_channel(activation):
     net = Net(["batch", 16, 8, 8])
-    net.conv("y", net.add("Relu", "relu", net.conv("first", "x", 16, 16)), 16, 16)
+    net.conv("y", net.add(activation, "active", net.conv("first", "x", 16, 16)), 16, 16)
     net.constants["first.1"][0] *= 100
     net.constants["y.1"][:, 0] /= 100
     net.save("model.onnx", {"y": ("f4", 4)})
     samples = random_samples(20, 16, 8, 8)
     save_samples(samples)
+    return samples
+
+
+def test_uneven_channels_between_convolutions_are_smoothed(quantize):
+    samples = chain_with_an_uneven_channel("Relu")
     plain, report = (quantize(*flags, *NO_BUDGET) for flags in (["--no-smoothing"], []))
     assert report["smoothed_tensors"] == 1 and report["error"] < plain["error"] / 4
     assert_error_is_real(report, samples)
@@ -228,15 +233,9 @@ def test_a_residual_stream_is_smoothed_as_a_whole(quantize):
 
 
 def test_an_activation_that_no_factor_passes_gets_a_mul(quantize):
-    net = Net(["batch", 16, 8, 8])
-    net.conv("y", net.add("Softplus", "soft", net.conv("first", "x", 16, 16)), 16, 16)
-    net.constants["first.1"][0] *= 100
-    net.constants["y.1"][:, 0] /= 100
-    net.save("model.onnx", {"y": ("f4", 4)})
-    samples = random_samples(20, 16, 8, 8)
-    save_samples(samples)
+    samples = chain_with_an_uneven_channel("Softplus")
     plain, report = (quantize(*flags, *NO_BUDGET) for flags in (["--no-smoothing"], []))
-    assert report["error"] < plain["error"] / 4 and "soft_smoothed" in Quantized("out.onnx").grids
+    assert report["error"] < plain["error"] / 4 and "active_smoothed" in Quantized("out.onnx").grids
     assert_error_is_real(report, samples)
 
 

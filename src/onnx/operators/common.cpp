@@ -66,13 +66,6 @@ Expr from_start(const Expr& stored, const Dim& size) {
   return select(index < index.like(0), index + Expr::size(size), index);
 }
 
-Expr extreme_of(DType dtype, bool highest) {
-  if (is_float(dtype)) return Expr::constant(dtype, highest ? HUGE_VAL : -HUGE_VAL);
-  if (dtype == DType::kBool || is_unsigned(dtype)) return Expr::integer(highest ? -1 : 0, dtype);
-  const int64_t top = INT64_MAX >> (64 - 8 * size_of(dtype));
-  return Expr::integer(highest ? top : -top - 1, dtype);
-}
-
 Expr saturate(const Expr& x, DType dtype) {
   // A conversion to 64 bits saturates by itself.
   return size_of(dtype) == 8 ? cast(apply(ScalarOp::kRound, x), dtype) : nearest(x, dtype);
@@ -104,6 +97,8 @@ ValueId to_scalar(Lowering& n, ValueId x) {
   return n.reshape(x, {});
 }
 
+ValueId flattened(Lowering& n, ValueId x) { return n.reshape(x, {product(n.shape(x))}); }
+
 ValueId drop_axes(Lowering& n, ValueId x, const std::vector<int>& axes) {
   const Shape from = n.shape(x);
   Shape shape;
@@ -129,6 +124,19 @@ ValueId swap_last_axes(Lowering& n, ValueId x) {
   return n.transpose(x, perm);
 }
 
+ValueId take_at(Lowering& n, ValueId x, int axis, const Dim& position) {
+  Shape shape = n.shape(x);
+  shape.erase(shape.begin() + axis);
+  std::vector<Expr> at = indices(0, n.rank(x) - 1);
+  at.insert(at.begin() + axis, Expr::size(position));
+  return n.map({x}, n.dtype(x), shape, Expr::fetch(0, n.dtype(x), at));
+}
+
+ValueId reversed_along(Lowering& n, ValueId x, int axis) {
+  const Dim length = n.shape(x)[axis];
+  return n.slice(x, axis, max(length - 1, 0), length, -1);
+}
+
 ValueId stack(Lowering& n, std::vector<ValueId> parts, int axis, DType dtype, const Shape& shape) {
   if (parts.empty()) return filled(n, dtype, joined(sub_shape(shape, 0, axis), {0}, sub_shape(shape, axis)), 0);
   for (ValueId& part : parts) part = insert_axis(n, part, axis);
@@ -139,8 +147,8 @@ ValueId position_of(Lowering& n, ValueId x, Reduction extreme, int axis, bool la
   const bool highest = extreme == Reduction::kMax;
   const Sort sort = {.axis = axis, .descending = highest, .nan_is_least = !highest};
   if (!last) return n.sort(x, sort, 1);
-  const Dim length = n.shape(x)[axis], end = max(length - 1, 0);
-  const ValueId from_end = n.sort(n.slice(x, axis, end, length, -1), sort, 1);
+  const Dim end = max(n.shape(x)[axis] - 1, 0);
+  const ValueId from_end = n.sort(reversed_along(n, x, axis), sort, 1);
   return n.elementwise({from_end}, [&](Exprs e) { return Expr::size(end) - e[0]; });
 }
 
@@ -162,6 +170,12 @@ ValueId widen(Lowering& n, ValueId x) { return n.cast(x, computed_type(n.dtype(x
 
 ValueId filled(Lowering& n, DType dtype, Shape shape, double value) {
   return n.map({}, dtype, std::move(shape), Expr::constant(dtype, value));
+}
+
+ValueId index_input(Lowering& n, int input) {
+  const ValueId value = n.input(input);
+  require(is_integer(n.dtype(value)), "its indices are {}, but must be integers", name_of(n.dtype(value)));
+  return value;
 }
 
 void require_same_type(Lowering& n, const std::vector<ValueId>& values) {

@@ -8,6 +8,8 @@ namespace tenon::onnx {
 
 using Exprs = std::span<const Expr>;
 using Integers = std::vector<int64_t>;
+using Axes = std::vector<int>;
+using Operands = std::vector<Operand>;
 
 /// For a node that breaks its operator's rules.
 template <class... Args>
@@ -43,8 +45,6 @@ Expr floor(const Expr& a);
 Expr is_inside(const Expr& index, const Dim& size);
 /// As int64, with a negative index counted from the end.
 Expr from_start(const Expr& stored, const Dim& size);
-/// The highest or lowest value of the type; for floats, an infinity.
-Expr extreme_of(DType dtype, bool highest);
 /// The value of the integer type `dtype` that is nearest to the float `x`, with ties to even.
 Expr saturate(const Expr& x, DType dtype);
 
@@ -59,11 +59,15 @@ ValueId with_rank(Lowering& n, ValueId x, int rank);
 ValueId along_axis(Lowering& n, ValueId x, int axis, int rank);
 /// `x`, which must have one element, with no axes.
 ValueId to_scalar(Lowering& n, ValueId x);
+ValueId flattened(Lowering& n, ValueId x);
 /// `x` without the given axes, which have size 1.
 ValueId drop_axes(Lowering& n, ValueId x, const std::vector<int>& axes);
 /// `x` with a new axis of size 1.
 ValueId insert_axis(Lowering& n, ValueId x, int axis);
 ValueId swap_last_axes(Lowering& n, ValueId x);
+ValueId reversed_along(Lowering& n, ValueId x, int axis);
+/// `x` at one position along `axis`, without that axis. Unlike a slice, it needs no proof that the position is inside.
+ValueId take_at(Lowering& n, ValueId x, int axis, const Dim& position);
 /// The parts side by side along a new axis. `dtype` and `shape` are a part's, and matter only if there are none.
 ValueId stack(Lowering& n, std::vector<ValueId> parts, int axis, DType dtype, const Shape& shape);
 /// The first or last position of the extreme along `axis`, which is kept. NaN counts as the extreme.
@@ -72,6 +76,8 @@ ValueId log_softmax(Lowering& n, ValueId x, int axis);
 /// `x` in the type it is computed in, for steps whose results would overflow or blur in 16 bits.
 ValueId widen(Lowering& n, ValueId x);
 ValueId filled(Lowering& n, DType dtype, Shape shape, double value);
+/// The input, which must hold integers.
+ValueId index_input(Lowering& n, int input);
 /// Throws unless the values have one element type, as most operators demand.
 void require_same_type(Lowering& n, const std::vector<ValueId>& values);
 /// `x` cut along `axis` into parts of these sizes.

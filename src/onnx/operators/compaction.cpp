@@ -11,8 +11,6 @@ namespace {
 
 constexpr DType kIndex = DType::kI64;
 
-ValueId flattened(Lowering& n, ValueId x) { return n.reshape(x, {product(n.shape(x))}); }
-
 Expr element_of(int input, const Expr& position) { return Expr::fetch(input, kIndex, {position}); }
 
 /// The slices of `x` along `axis` that a list names.

@@ -8,8 +8,6 @@
 namespace tenon::onnx {
 namespace {
 
-using Operands = std::vector<Operand>;
-
 /// An unrolled loop is one CUDA graph with the nodes around it, but each iteration adds to the time to build.
 constexpr int64_t kMostUnrolled = 64;
 

@@ -7,12 +7,6 @@ namespace {
 
 using Position = std::vector<Expr>;
 
-ValueId index_input(Lowering& n, int input) {
-  const ValueId value = n.input(input);
-  require(is_integer(n.dtype(value)), "its indices are {}, but must be integers", name_of(n.dtype(value)));
-  return value;
-}
-
 void check_constant_indices(Lowering& n, ValueId indices, const Dim& size) {
   if (!n.is_fixed(indices)) return;
   for (const int64_t index : n.known_integers(indices))

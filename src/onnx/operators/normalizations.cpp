@@ -6,8 +6,6 @@
 namespace tenon::onnx {
 namespace {
 
-using Axes = std::vector<int>;
-
 double epsilon_of(Lowering& n) { return n.real("epsilon", 1e-5F); }
 
 /// x * scale + shift, stored as `dtype`. Neither may make `x` larger.

@@ -66,9 +66,7 @@ void lower_dequantize(Lowering& n) {
 
 void lower_dynamic_quantize(Lowering& n) {
   const ValueId x = n.input(0);
-  const auto extreme = [&](Reduction reduction) {
-    return n.reshape(n.reduce(n.reshape(x, {product(n.shape(x))}), reduction, {0}), {});
-  };
+  const auto extreme = [&](Reduction reduction) { return n.reshape(n.reduce(flattened(n, x), reduction, {0}), {}); };
   const ValueId low = n.elementwise({extreme(Reduction::kMin)}, [](Exprs e) { return min(e[0], e[0].like(0)); });
   const ValueId scale = n.elementwise({low, extreme(Reduction::kMax)}, [](Exprs e) {
     const Expr span = max(e[1], e[1].like(0)) - e[0];

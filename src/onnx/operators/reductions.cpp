@@ -7,7 +7,6 @@
 namespace tenon::onnx {
 namespace {
 
-using Axes = std::vector<int>;
 /// Keeps the reduced axes, and may give a wider type than it takes.
 using Reducer = ValueId (*)(Lowering&, ValueId, const Axes&);
 

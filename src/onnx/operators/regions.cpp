@@ -226,8 +226,7 @@ Operators region_operators() {
       {"MaxRoiPool", 1, lower_max_roi_pool, "Takes memory for log2(height) x log2(width) copies of the input."},
       {"RoiAlign", 10, lower_roi_align,
        "With `sampling_ratio` 0, each box costs as much as the whole input, and a NaN or infinity anywhere in a "
-       "channel "
-       "spoils its averages."},
+       "channel spoils its averages."},
   };
   return kRows;
 }

@@ -37,14 +37,6 @@ ValueId scatter(Lowering& n, ValueId data, ValueId places, ValueId updates, int 
 
 std::string reduction_of(Lowering& n) { return n.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}); }
 
-ValueId indices_of(Lowering& n) {
-  const ValueId picks = n.input(1);
-  require(is_integer(n.dtype(picks)), "its indices are {}, but must be integers", name_of(n.dtype(picks)));
-  return picks;
-}
-
-ValueId flattened(Lowering& n, ValueId x) { return n.reshape(x, {product(n.shape(x))}); }
-
 /// The row-major number of `position` among `sizes`. If any part is out of range, so is the result.
 Expr flat_place(const std::vector<Expr>& position, const Shape& sizes) {
   Expr flat = Expr::integer(0), inside = Expr::integer(1, DType::kBool);
@@ -57,7 +49,7 @@ Expr flat_place(const std::vector<Expr>& position, const Shape& sizes) {
 }
 
 void lower_scatter_elements(Lowering& n) {
-  const ValueId data = n.input(0), picks = indices_of(n), updates = n.input(2);
+  const ValueId data = n.input(0), picks = index_input(n, 1), updates = n.input(2);
   const int rank = n.rank(data), axis = to_axis(n.integer("axis", 0), rank);
   const Shape shape = n.shape(data), given = shape_of_rank(n, picks, rank, rank);
   require(n.shape(updates) == given, "its indices and its updates differ in shape");
@@ -74,7 +66,7 @@ void lower_scatter_elements(Lowering& n) {
 }
 
 void lower_scatter_nd(Lowering& n) {
-  const ValueId data = n.input(0), picks = indices_of(n), updates = n.input(2);
+  const ValueId data = n.input(0), picks = index_input(n, 1), updates = n.input(2);
   const Shape shape = n.shape(data), tuples = shape_of_rank(n, picks, 1),
               outer = sub_shape(tuples, 0, tuples.size() - 1);
   const int64_t depth = tuples.back().constant();
@@ -94,7 +86,7 @@ void lower_scatter_nd(Lowering& n) {
 }
 
 void lower_max_unpool(Lowering& n) {
-  const ValueId x = n.input(0), picks = indices_of(n);
+  const ValueId x = n.input(0), picks = index_input(n, 1);
   Shape shape = shape_of_rank(n, x, 3);
   require(n.shape(picks) == shape, "its values and its indices differ in shape");
   const Window window = read_window(n, shape, window_attribute(n, "kernel_shape", shape.size() - 2, 1));

@@ -6,8 +6,6 @@
 namespace tenon::onnx {
 namespace {
 
-using Operands = std::vector<Operand>;
-
 void lower_sequence_map(Lowering& n) {
   const size_t length = n.sequence(0).size();
   std::vector<Sequence> outputs(n.output_count());
