@@ -15,31 +15,17 @@ namespace {
 
 constexpr int kMostBatch = 4096;
 
-template <class Enum>
-Enum choice_from(const Arguments& arguments, const std::string& option, const std::array<std::string_view, 4>& names,
-                 Enum fallback) {
-  const std::optional<std::string> name = arguments.get(option);
-  if (!name) return fallback;
-  const auto* found = std::ranges::find(names, *name);
-  if (found == names.end()) wrong_usage("{} is one of {}, not {}", option, join(names, ", "), quote(*name));
-  return static_cast<Enum>(found - names.begin());
-}
-
 FrameBenchmarkOptions options_from(const Arguments& arguments, int iterations) {
   for (const char* option :
        {"--copies", "--layers", "--no-graphs", "--no-dependent-launch", "--no-branches", "--inputs", "--input"}) {
     if (arguments.has(option)) wrong_usage("{} is for the network alone, so it does not go with --frame", option);
   }
   ImageChoices size;
-  try {
-    choose(size, "crop", *arguments.get("--frame"));
-  } catch (const Error& error) {
-    wrong_usage("--frame: {}", error.what());
-  }
+  parse_option("--frame", [&] { choose(size, "crop", *arguments.get("--frame")); });
   FrameBenchmarkOptions options{
       .size = size.crop.value(),
-      .format = choice_from(arguments, "--frame-format", kPixelFormatNames, PixelFormat::kRgb),
-      .place = choice_from(arguments, "--frame-memory", kFramePlaceNames, FramePlace::kPinned),
+      .format = choice_from<PixelFormat>(arguments, "--frame-format", kPixelFormatNames).value_or(PixelFormat::kRgb),
+      .place = choice_from<FramePlace>(arguments, "--frame-memory", kFramePlaceNames).value_or(FramePlace::kPinned),
       .batch = count_from(arguments, "--frame-batch", 1, kMostBatch),
       .iterations = iterations};
   if (const auto path = arguments.get("--frame-image")) options.picture = read_image(*path);

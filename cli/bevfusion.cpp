@@ -5,11 +5,11 @@
 
 #include "bevfusion_report.h"
 #include "console.h"
-#include "detect_options.h"
 #include "options.h"
 #include "pipeline/bev/frame_folder.h"
 #include "pipeline/bev/picture.h"
 #include "pipeline/detection/picture_folder.h"
+#include "pipeline/output_paths.h"
 #include "pipeline/tensor_file.h"
 #include "tenon/bev_files.h"
 #include "values.h"
@@ -46,6 +46,7 @@ void check_usage(const Arguments& arguments) {
        {std::pair("--arch", "--output"), {"--iterations", "--time"}, {"--layers", "--time"}}) {
     if (arguments.has(option) && !arguments.has(needed)) wrong_usage("{} needs {}", option, needed);
   }
+  check_outputs_differ(arguments, {"--output", "--submission"});
   const std::string model = *arguments.get("MODEL");
   std::error_code ignored;
   if (!fs::is_regular_file(model, ignored)) return;
@@ -107,9 +108,7 @@ std::optional<BevFusion> prepared_network(const Arguments& arguments) {
 void save_stages(const TensorMap& stages, const fs::path& folder) {
   if (stages.empty())
     fail(ErrorCode::kInvalidArgument, "this engine does not keep its stages' results. Build it with --save-stages.");
-  std::error_code error;
-  if (fs::create_directories(folder, error); error)
-    fail(ErrorCode::kIo, "cannot make the folder {}: {}. Choose another.", quote(folder.string()), error.message());
+  make_output_folder(folder);
   for (const auto& [name, tensor] : stages) {
     AtomicFile file(folder / (name + ".tensor"));
     write_tensor_file(tensor, file);
@@ -167,6 +166,7 @@ class FrameRunner {
     const BevFrame frame = read_bev_frame(folder, network.settings(), {layout_, network.point_columns()},
                                           arguments_.get("--points").value_or(""), pool);
     const BevResult result = network.run(frame);
+    for (const std::string& doubt : result.notices) notice(format("{}: {}", quote(folder), doubt));
     if (submission_) submission_->add(read_nuscenes_sample(folder), result.boxes);
     if (const auto path = arguments_.get("--save-stages"))
       save_stages(result.stages, fs::path(*path) / std::to_string(index));
@@ -197,18 +197,12 @@ int bevfusion(const Arguments& arguments) {
 }
 
 std::vector<Option> building_options() {
-  std::vector<Option> options = {
-      {"-o,--output", "ENGINE", "Save all stages and the settings as one engine"},
-      {"--settings", "FILE", "Ranges, voxels, cameras, classes and so on (default: bevfusion.json in the folder)"},
-      {"--precision", "TYPE", "fp16 (default), int8 for the stages that have scales, bf16, tf32 or fp32"},
-      {"--stage-precision", "STAGE=TYPE", "Another for lidar, camera, vtransform, fuser or head", true}};
-  constexpr std::string_view kShared[] = {"--device",    "--layer-precision", "--arch",    "--kernels",
-                                          "--cache-dir", "--read-only-cache", "--no-cache"};
-  for (Option& option : build_options()) {
-    if (std::ranges::count(kShared, option.name) > 0) options.push_back(std::move(option));
-  }
-  for (Option& option : options) option.group = "Building";
-  return options;
+  return in_group(
+      "Building",
+      {{"-o,--output", "ENGINE", "Save all stages and the settings as one engine"},
+       {"--settings", "FILE", "Ranges, voxels, cameras, classes and so on (default: bevfusion.json in the folder)"},
+       {"--precision", "TYPE", "fp16 (default), int8 for the stages that have scales, bf16, tf32 or fp32"},
+       {"--stage-precision", "STAGE=TYPE", "Another for lidar, camera, vtransform, fuser or head", true}});
 }
 
 }  // namespace
@@ -228,7 +222,9 @@ Command bevfusion_command() {
             {"--time", "", "Time each stage and the whole frame"},
             {"--iterations", "N", "The runs behind each time (default: 50, and 1 on the CPU)"},
             {"--layers", "", "Time each kernel too"}},
-           building_options()},
+           building_options(),
+           build_options({"--device", "--layer-precision", "--arch", "--kernels", "--cache-dir", "--read-only-cache",
+                          "--no-cache"})},
           bevfusion};
 }
 

@@ -20,11 +20,11 @@ Json box_json(const Box3d& box, const BevSettings& settings) {
 
 Json times_json(const BevTimes& times, bool with_layers) {
   const auto stage_json = [](const BevStage& stage) {
-    return Json::object({{"name", stage.name}, {"precision", stage.precision}, {"median_ms", stage.milliseconds}});
+    return Json::object({{"name", stage.name}, {"precision", stage.precision}, {"median_ms", stage.median_ms}});
   };
   const auto layer_json = [](const BevLayer& layer) {
     return Json::object(
-        {{"stage", layer.stage}, {"name", layer.name}, {"variant", layer.variant}, {"median_ms", layer.milliseconds}});
+        {{"stage", layer.stage}, {"name", layer.name}, {"variant", layer.variant}, {"median_ms", layer.median_ms}});
   };
   Json::Members members = {{"stages", Json::array(times.stages, stage_json)},
                            {"network_ms", times.network_ms},
@@ -50,12 +50,12 @@ void print_times(const BevTimes& times, bool with_layers) {
   if (with_layers && !times.layers.empty()) {
     Rows rows = {{"stage", "       ms", "layer", "kernel"}};
     for (const BevLayer& layer : times.layers)
-      rows.push_back({layer.stage, time(layer.milliseconds), layer.name, layer.variant});
+      rows.push_back({layer.stage, time(layer.median_ms), layer.name, layer.variant});
     print_line("");
     print_table(rows, "  ");
   }
   Rows rows = {{"stage", "precision", "       ms"}};
-  for (const BevStage& stage : times.stages) rows.push_back({stage.name, stage.precision, time(stage.milliseconds)});
+  for (const BevStage& stage : times.stages) rows.push_back({stage.name, stage.precision, time(stage.median_ms)});
   rows.push_back({"all together", "", time(times.network_ms)});
   rows.push_back({"with copies", "", time(times.frame_ms)});
   print_line("");

@@ -1,12 +1,11 @@
 #include <sys/stat.h>
 
-#include <chrono>
-
 #include "console.h"
 #include "detect_options.h"
 #include "driver/device.h"
 #include "json.h"
 #include "options.h"
+#include "pipeline/stopwatch.h"
 #include "tasks/usual_stages.h"
 
 namespace tenon::cli {
@@ -42,14 +41,14 @@ void require_target(const Arguments& arguments, const BuildEnvironment& environm
 }
 
 int build(const Arguments& arguments) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   if (!arguments.has("--output")) wrong_usage("say where the engine goes with -o ENGINE");
   check_values(arguments);
   DetectorChoices detector = detector_choices(arguments);
   const std::string path = *arguments.get("--output");
   const ModelFile given = ModelFile::open(*arguments.get("MODEL"));
   check_not_an_input(path, arguments, given);
-  detector.image = classifier_options(arguments);
+  detector.image = image_options_from(arguments);
 
   BuildRequest request = build_request(arguments, given);
   request.add_stages = [&](Graphs& graphs) {
@@ -65,8 +64,7 @@ int build(const Arguments& arguments) {
   if (!arguments.has("--strip")) contents.source = file.source();
   write_engine(contents, output);
   output.commit();
-  report(arguments, path, contents.plans,
-         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  report(arguments, path, contents.plans, watch.seconds());
   return kDone;
 }
 

@@ -10,14 +10,10 @@ namespace {
 constexpr int kDefaultTop = 5;
 constexpr int kMostTop = 1'000'000;
 
-std::string label_of(const Prediction& prediction, const std::vector<std::string>& labels) {
-  return labels.empty() ? std::to_string(prediction.index) : labels[prediction.index];
-}
-
 void print_json(const Frame& frame, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
   const auto entry = [&](const Prediction& prediction) {
     return Json::object(
-        {{"class", prediction.index}, {"label", label_of(prediction, labels)}, {"score", prediction.score}});
+        {{"class", prediction.index}, {"label", label_of(prediction.index, labels)}, {"score", prediction.score}});
   };
   Json::Members members = source_members(frame);
   members.emplace_back("top", Json::array(top, entry));
@@ -80,7 +76,7 @@ int classify_images(const Arguments& arguments) {
   const PipelineOptions pipeline_choices = pipeline_options_from(arguments);
   const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
   BuildRequest request = pipeline_request(arguments, file);
-  const ClassifierOptions options = classifier_options(arguments);
+  const ImageOptions options = image_options_from(arguments);
   std::optional<ClassifierSettings> built;
   request.add_stages = [&](Graphs& graphs) { built = add_classifier_stage(graphs, options, notice); };
   const Executors executors = open_executors(arguments, file, request);

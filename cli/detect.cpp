@@ -107,7 +107,7 @@ int detect(const Arguments& arguments) {
   check_outputs(arguments, given);
   const ModelFile file = prepared_model(arguments, given);
   BuildRequest request = pipeline_request(arguments, file);
-  choices.image = classifier_options(arguments);
+  choices.image = image_options_from(arguments);
   if (arguments.has("--truth") && !choices.options.confidence) choices.options.confidence = kTruthConfidence;
 
   std::optional<DetectorSetup> setup;

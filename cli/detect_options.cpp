@@ -6,27 +6,6 @@
 #include "pipeline/text.h"
 
 namespace tenon::cli {
-namespace {
-
-template <class Enum>
-std::optional<Enum> name_from(const Arguments& arguments, const std::string& name,
-                              std::span<const std::string_view> names) {
-  const std::optional<std::string> text = arguments.get(name);
-  if (!text) return std::nullopt;
-  const auto found = std::ranges::find(names, lower_case(*text));
-  if (found == names.end()) wrong_usage("{} is one of {}, not {}", name, join(names, ", "), quote(*text));
-  return static_cast<Enum>(found - names.begin());
-}
-
-}  // namespace
-
-std::optional<float> fraction_from(const Arguments& arguments, const std::string& name) {
-  const std::optional<std::string> text = arguments.get(name);
-  if (!text) return std::nullopt;
-  const std::optional<double> value = parse_number(*text);
-  if (!value || *value < 0 || *value > 1) wrong_usage("{} is a number from 0 to 1, not {}", name, quote(*text));
-  return static_cast<float>(*value);
-}
 
 std::vector<Option> detector_options() {
   return in_group(
@@ -43,10 +22,10 @@ std::vector<Option> detector_options() {
 
 DetectorChoices detector_choices(const Arguments& arguments) {
   constexpr std::array<std::string_view, 2> kScopes = {"class", "agnostic"};
-  DetectorChoices choices = {.head = {name_from<DetectionTask>(arguments, "--task", kTaskNames),
-                                      name_from<HeadLayout>(arguments, "--layout", kLayoutNames)},
+  DetectorChoices choices = {.head = {choice_from<DetectionTask>(arguments, "--task", kTaskNames),
+                                      choice_from<HeadLayout>(arguments, "--layout", kLayoutNames)},
                              .options = {fraction_from(arguments, "--conf"), fraction_from(arguments, "--iou"),
-                                         name_from<bool>(arguments, "--nms", kScopes)}};
+                                         choice_from<bool>(arguments, "--nms", kScopes)}};
   if (arguments.has("--max-detections"))
     choices.options.max_detections = count_from(arguments, "--max-detections", 0, kMostDetections);
   for (const std::string& list : arguments.all("--classes")) {
@@ -55,13 +34,8 @@ DetectorChoices detector_choices(const Arguments& arguments) {
       choices.classes.emplace_back(name);
     }
   }
-  if (const std::optional<std::string> text = arguments.get("--keypoints")) {
-    try {
-      choices.head.keypoints = parse_keypoint_shape(*text);
-    } catch (const Error& error) {
-      wrong_usage("--keypoints: {}", error.what());
-    }
-  }
+  if (const std::optional<std::string> text = arguments.get("--keypoints"))
+    choices.head.keypoints = parse_option("--keypoints", [&] { return parse_keypoint_shape(*text); });
   return choices;
 }
 

@@ -8,9 +8,6 @@ namespace tenon::cli {
 
 std::vector<Option> detector_options();
 
-/// A number from 0 to 1.
-std::optional<float> fraction_from(const Arguments& arguments, const std::string& name);
-
 /// All but `image`. Throws UsageError for a wrong value. Opens nothing.
 DetectorChoices detector_choices(const Arguments& arguments);
 

@@ -12,10 +12,6 @@
 namespace tenon::cli {
 namespace {
 
-std::string label_of(int class_index, Labels labels) {
-  return class_index < std::ssize(labels) ? labels[class_index] : std::to_string(class_index);
-}
-
 Json mask_json(const Mask& mask, const Frame& frame) {
   return Json::object({{"size", Json::array(std::array{frame.height, frame.width})},
                        {"counts", coco_runs(mask, {frame.height, frame.width})}});

@@ -30,8 +30,6 @@ const Rates* measured_of(const FoundGpu& gpu, const Examination& result) {
   return found != result.measured.end() ? &found->second : nullptr;
 }
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-Json or_null(std::optional<int> number) { return number ? Json(*number) : Json(); }
 Json cuda_json(int cuda) { return cuda == 0 ? Json() : Json(cuda_version_text(cuda)); }
 
 Json rates_json(const Rates& rates) {
@@ -44,11 +42,11 @@ Json rates_json(const Rates& rates) {
 Json gpu_json(const FoundGpu& gpu, const Examination& result) {
   const Rates* measured = measured_of(gpu, result);
   return Json::object(
-      {{"cuda_index", or_null(gpu.cuda_index)},
-       {"nvidia_smi_index", or_null(gpu.smi_index)},
+      {{"cuda_index", gpu.cuda_index},
+       {"nvidia_smi_index", gpu.smi_index},
        {"name", gpu.name},
-       {"uuid", or_null(gpu.uuid)},
-       {"pci_address", or_null(gpu.pci_address)},
+       {"uuid", Json::or_null(gpu.uuid)},
+       {"pci_address", Json::or_null(gpu.pci_address)},
        {"compute_capability", capability_text(gpu.capability)},
        {"memory_bytes", gpu.memory_bytes},
        {"multiprocessors", gpu.cuda_index ? Json(gpu.multiprocessors) : Json()},
@@ -58,16 +56,16 @@ Json gpu_json(const FoundGpu& gpu, const Examination& result) {
 }
 
 Json software_json(const Software& one, const Examination& result) {
-  return Json::object(
-      {{"name", one.names().key},
-       {"version", or_null(one.version)},
-       {"cuda", cuda_json(one.cuda)},
-       {"path", one.path},
-       {"source", source_of(one)},
-       {"default", one.taken},
-       {"used_by_tenon", is_tenons(one, result)},
-       {"driver_fit", or_null(word_for(fit_of(one, result.hardware.driver), {"", "too_old", "limited", "matched"}))},
-       {"load_error", or_null(one.load_error)}});
+  return Json::object({{"name", one.names().key},
+                       {"version", Json::or_null(one.version)},
+                       {"cuda", cuda_json(one.cuda)},
+                       {"path", one.path},
+                       {"source", source_of(one)},
+                       {"default", one.taken},
+                       {"used_by_tenon", is_tenons(one, result)},
+                       {"driver_fit", Json::or_null(word_for(fit_of(one, result.hardware.driver),
+                                                             {"", "too_old", "limited", "matched"}))},
+                       {"load_error", Json::or_null(one.load_error)}});
 }
 
 Json findings_json(std::vector<Finding> findings, bool notes) {
@@ -82,16 +80,14 @@ Json findings_json(std::vector<Finding> findings, bool notes) {
 
 void print_json(const Examination& result) {
   const DriverLibrary& driver = result.hardware.driver;
-  const Json driver_json = Json::object({{"version", or_null(driver.version)},
+  const Json driver_json = Json::object({{"version", Json::or_null(driver.version)},
                                          {"cuda", cuda_json(driver.cuda)},
                                          {"path", driver.path},
-                                         {"kernel_module", or_null(result.hardware.machine.module_version)},
+                                         {"kernel_module", Json::or_null(result.hardware.machine.module_version)},
                                          {"stub", driver.is_stub}});
   const auto test_json = [](const KernelTest& test) {
-    return Json::object({{"cuda_index", or_null(test.device)},
-                         {"arch", test.arch},
-                         {"compiled", test.compiled},
-                         {"passed", test.passed}});
+    return Json::object(
+        {{"cuda_index", test.device}, {"arch", test.arch}, {"compiled", test.compiled}, {"passed", test.passed}});
   };
   print_line(
       Json::object(

@@ -81,12 +81,12 @@ std::string type_text(const std::optional<TensorDeclaration>& type) {
 Json to_json(const Row& row) {
   const auto size_json = [](const DeclaredSize& size) {
     const std::string* name = std::get_if<std::string>(&size);
-    return !name ? Json(std::get<int64_t>(size)) : name->empty() ? Json() : Json(*name);
+    return !name ? Json(std::get<int64_t>(size)) : Json::or_null(*name);
   };
   return Json::object({{"name", row.name},
                        {"dtype", row.type ? Json(name_of(row.type->dtype)) : Json()},
                        {"shape", row.type ? Json::array(row.type->shape, size_json) : Json()},
-                       {"operator", row.origin.empty() ? Json() : Json(row.origin)}});
+                       {"operator", Json::or_null(row.origin)}});
 }
 
 void report(const Arguments& arguments, const OnnxModel& model, size_t nodes_before) {
@@ -136,24 +136,24 @@ int edit_model(const Arguments& arguments) {
 }  // namespace
 
 Command edit_command() {
-  return {
-      "edit",
-      "Cut, reshape, rename or simplify an ONNX model",
-      {{{"MODEL", "MODEL", "An ONNX model"},
-        {"-o,--output", "FILE", "The ONNX file to write"},
-        {"--list", "", "Show every tensor's name, type and shape, after any edits"},
-        plugin_option(),
-        json_option()},
-       {{"--from", "TENSORS", "Cut the model so that these become inputs", true, "Edits"},
-        {"--to", "TENSORS", "Cut the model so that these are its outputs", true, "Edits"},
-        {"--expose", "TENSORS", "Add these to the outputs", true, "Edits"},
-        {"--shape", "NAME=SHAPE", "An input's new shape: x=8x3x224x224, or x=batch,3,height,width", true, "Edits"},
-        {"--dynamic-batch", "", "Open the inputs' first axis, and mend the nodes that fix it", false, "Edits"},
-        {"--replace", "OPERATOR", "Put one node, such as com.example.Gelu, between --from and --to", false, "Edits"},
-        {"--attribute", "NAME=VALUE", "An attribute of that node: 1, 1.0, text, or a list as 1,2", true, "Edits"},
-        {"--rename", "OLD=NEW", "Rename a tensor", true, "Edits"},
-        {"--simplify", "", "Fold constants and batch norms; drop nodes that do nothing", false, "Edits"}}},
-      edit_model};
+  return {"edit",
+          "Cut, reshape, rename or simplify an ONNX model",
+          {{{"MODEL", "MODEL", "An ONNX model"},
+            {"-o,--output", "FILE", "The ONNX file to write"},
+            {"--list", "", "Show every tensor's name, type and shape, after any edits"},
+            plugin_option(),
+            json_option()},
+           in_group("Edits",
+                    {{"--from", "TENSORS", "Cut the model so that these become inputs", true},
+                     {"--to", "TENSORS", "Cut the model so that these are its outputs", true},
+                     {"--expose", "TENSORS", "Add these to the outputs", true},
+                     {"--shape", "NAME=SHAPE", "An input's new shape: x=8x3x224x224, or x=batch,3,height,width", true},
+                     {"--dynamic-batch", "", "Open the inputs' first axis, and mend the nodes that fix it"},
+                     {"--replace", "OPERATOR", "Put one node, such as com.example.Gelu, between --from and --to"},
+                     {"--attribute", "NAME=VALUE", "An attribute of that node: 1, 1.0, text, or a list as 1,2", true},
+                     {"--rename", "OLD=NEW", "Rename a tensor", true},
+                     {"--simplify", "", "Fold constants and batch norms; drop nodes that do nothing"}})},
+          edit_model};
 }
 
 }  // namespace tenon::cli

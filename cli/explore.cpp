@@ -28,13 +28,10 @@ report::Survey survey_file(const Arguments& arguments, const ModelFile& given, b
   const std::string arch = arguments.get("--arch").value_or("");
   if (given.engine) {
     // Here --arch picks a plan, and beside a model the others are that model's.
-    for (const char* option :
-         {"--precision", "--layer-precision", "--shape", "--input-type", "--output-type", "--kernels", "--strip"}) {
-      Arguments one;
-      if (arguments.has(option) && !has_model) one.set(option, arguments.all(option));
-      refuse_settled_options(one, given);
+    if (!has_model) {
+      refuse_settled_options(arguments, given, "--arch");
+      prepared_model(arguments, given);
     }
-    if (!has_model) prepared_model(arguments, given);
     return report::survey_engine(*given.engine, arch, device, iterations);
   }
   if (!device && arch.empty()) {

@@ -21,6 +21,7 @@ using Clock = std::chrono::steady_clock;
 constexpr int kMostBatch = 65'536;
 constexpr int kMostThreads = 1024;
 constexpr double kLongestDelayMs = 60'000;
+constexpr std::array<std::string_view, 3> kJpegDecodingNames = {"auto", "cpu", "gpu"};
 /// Nobody waits on one frame of a file, and full batches are faster.
 constexpr auto kDelayForFiles = std::chrono::milliseconds(20);
 
@@ -144,9 +145,7 @@ PipelineOptions pipeline_options_from(const Arguments& arguments) {
     }
     options.max_delay = std::chrono::microseconds(static_cast<int64_t>(1000 * ms));
   }
-  const std::string jpeg = arguments.get("--jpeg").value_or("auto");
-  if (jpeg != "auto" && jpeg != "cpu" && jpeg != "gpu") wrong_usage("--jpeg is auto, cpu or gpu, not {}", quote(jpeg));
-  options.jpeg = jpeg == "auto" ? JpegDecoding::kAuto : jpeg == "cpu" ? JpegDecoding::kCpu : JpegDecoding::kGpu;
+  options.jpeg = choice_from<JpegDecoding>(arguments, "--jpeg", kJpegDecodingNames).value_or(options.jpeg);
   return options;
 }
 
@@ -201,6 +200,10 @@ int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::fu
                    arguments.has("--live"));
   notice((interrupted != 0 ? "interrupted after " : "") + closing_line(pipeline.stats(), meter.seconds()));
   return interrupted != 0 ? kInterrupted : status;
+}
+
+std::string label_of(int64_t class_index, std::span<const std::string> labels) {
+  return class_index < std::ssize(labels) ? labels[class_index] : std::to_string(class_index);
 }
 
 Json::Members source_members(const Frame& frame) {

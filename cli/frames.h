@@ -26,6 +26,9 @@ Executors open_executors(const Arguments& arguments, const ModelFile& file, cons
 /// What `on_result` throws ends the run.
 int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::function<void(FrameResult&)>& on_result);
 
+/// Its number, if it has no name.
+std::string label_of(int64_t class_index, std::span<const std::string> labels);
+
 /// "image", and for a frame of a video "frame" and "time" as well.
 Json::Members source_members(const Frame& frame);
 /// The same for people, such as "street.mp4, frame 12 at 0.480 s". Printable.

@@ -66,7 +66,7 @@ Json port_json(const Port& port) {
 Json plan_json(const PlanSummary& plan, bool layers) {
   Json::Members members = {{"arch", plan.outline.arch},
                            {"kernels", plan.network().steps.size()},
-                           {"tuned_on", plan.outline.tuned_on.empty() ? Json() : Json(plan.outline.tuned_on)},
+                           {"tuned_on", Json::or_null(plan.outline.tuned_on)},
                            {"weight_bytes", plan.weight_bytes},
                            {"scratch_bytes", plan.network().arena_bytes}};
   if (layers) {

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,12 @@ class Json {
   Json(std::integral auto value) : text_(std::to_string(value)) {}
   /// null unless it is finite.
   Json(double value);
+  /// null if there is none.
+  template <class T>
+  Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
+
+  /// null for empty text.
+  static Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
   static Json object(const Members& members);
   /// `make(item)` for each item.

@@ -1,7 +1,5 @@
 #include "options.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "compiler/build_options.h"
@@ -9,6 +7,7 @@
 #include "console.h"
 #include "driver/device.h"
 #include "pipeline/numpy_file.h"
+#include "pipeline/output_paths.h"
 #include "pipeline/tensor_file.h"
 #include "pipeline/text.h"
 #include "plugin/files.h"
@@ -44,13 +43,7 @@ BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
   for (const std::string& text : arguments.all("--layer-precision")) {
     options.layer_precisions.push_back(parse_option("--layer-precision", [&] { return parse_layer_precision(text); }));
   }
-  if (const auto name = arguments.get("--kernels")) {
-    const auto* found = std::ranges::find(kKernelSetNames, *name);
-    if (found == kKernelSetNames.end()) {
-      wrong_usage("--kernels is one of {}, not {}", join(kKernelSetNames, ", "), quote(*name));
-    }
-    options.kernels = static_cast<KernelSet>(found - kKernelSetNames.begin());
-  }
+  options.kernels = choice_from<KernelSet>(arguments, "--kernels", kKernelSetNames).value_or(options.kernels);
   if (arguments.has("--shape")) options.import.shapes = shapes_from(arguments);
   read_port_types(arguments, "--input-type", options.input_types);
   read_port_types(arguments, "--output-type", options.output_types);
@@ -65,13 +58,6 @@ ImageChoices image_flags(const Arguments& arguments) {
     if (const auto text = arguments.get(flag)) parse_option(flag, [&] { choose(choices, key, *text); });
   }
   return choices;
-}
-
-bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first{};
-  struct stat second{};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
 }
 
 }  // namespace
@@ -115,6 +101,12 @@ std::vector<Option> build_options() {
        {"--cache-dir", "FOLDER", "Where kernels and timings are kept (default: ~/.cache/tenon)"},
        {"--read-only-cache", "", "Read the cache and add nothing to it"},
        {"--no-cache", "", "Neither read nor write the cache"}});
+}
+
+std::vector<Option> build_options(std::initializer_list<std::string_view> names) {
+  std::vector<Option> options = build_options();
+  std::erase_if(options, [&](const Option& option) { return std::ranges::count(names, option.name) == 0; });
+  return options;
 }
 
 std::vector<Option> input_options() {
@@ -196,17 +188,17 @@ BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
                           .notice = notice}};
 }
 
-void refuse_settled_options(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
+void refuse_settled_options(const Arguments& arguments, const ModelFile& file, std::string_view except) {
   for (const std::string option : {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip",
                                    "--line-info", "--input-type", "--output-type"}) {
-    if (!file.engine || !arguments.has(option) || (option == "--shape" && picks_shape)) continue;
+    if (!file.engine || !arguments.has(option) || option == except) continue;
     wrong_usage("{} is an engine, so {} was settled when it was built. Give the option to `tenon build`.",
                 quote(file.engine->name()), option);
   }
 }
 
 BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
-  refuse_settled_options(arguments, file, picks_shape);
+  refuse_settled_options(arguments, file, picks_shape ? "--shape" : "");
   BuildRequest request = build_request(arguments, file);
   if (file.engine && file.engine->has_source()) request.options = saved_build_options(*file.engine);
   if (request.environment.device) return request;
@@ -224,42 +216,21 @@ TensorMap read_inputs(const Arguments& arguments) {
   return inputs;
 }
 
-ClassifierOptions classifier_options(const Arguments& arguments) {
-  ClassifierOptions options{image_flags(arguments), arguments.all("--preprocess")};
+ImageOptions image_options_from(const Arguments& arguments) {
+  ImageOptions options{image_flags(arguments), arguments.all("--preprocess")};
   if (const auto path = arguments.get("--labels")) options.flags.labels = read_labels(*path);
   return options;
 }
 
-int count_from(const Arguments& arguments, const std::string& name, int fallback, int most) {
-  const std::optional<std::string> text = arguments.get(name);
-  if (!text) return fallback;
-  const std::optional<int64_t> count = parse_integer(*text);
-  if (!count || *count < 1 || *count > most)
-    wrong_usage("{} is a whole number from 1 to {}, not {}", name, most, quote(*text));
-  return static_cast<int>(*count);
-}
-
 void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file,
                         std::vector<std::string> inputs) {
-  inputs.push_back(file.model ? file.model->name : file.engine->name());
-  if (file.model) {
-    const std::string folder = file.model->name.substr(0, file.model->name.rfind('/') + 1);
-    for (const auto& [location, bytes] : file.model->external_data) inputs.push_back(folder + location);
-  }
+  std::ranges::move(file.model ? files_of(*file.model) : std::vector{file.engine->name()}, std::back_inserter(inputs));
   for (const char* option : {"--inputs", "--calibration", "--calibration-cache", "--preprocess", "--labels"}) {
     for (const std::string& input : arguments.all(option)) inputs.push_back(input);
   }
   for (const auto& [name, input] : array_paths(arguments)) inputs.push_back(input);
   for (const std::string& entry : arguments.all("--plugin")) inputs.push_back(plugin_path(entry));
   check_not_among(path, inputs);
-}
-
-void check_not_among(const std::string& path, const std::vector<std::string>& inputs) {
-  for (const std::string& input : inputs) {
-    if (!is_same_file(path, input)) continue;
-    fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the input {}. Choose another name.", quote(path),
-         quote(input));
-  }
 }
 
 }  // namespace tenon::cli

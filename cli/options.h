@@ -4,6 +4,7 @@
 #include "command.h"
 #include "compiler/build.h"
 #include "tasks/classify.h"
+#include "values.h"
 
 namespace tenon::cli {
 
@@ -15,6 +16,8 @@ Option json_option();
 Option shape_option();
 Option plugin_option();
 std::vector<Option> build_options();
+/// Only these of them.
+std::vector<Option> build_options(std::initializer_list<std::string_view> names);
 std::vector<Option> input_options();
 std::vector<Option> image_options();
 
@@ -38,22 +41,17 @@ ModelFile prepared_model(const Arguments& arguments, ModelFile file);
 /// The build options given, over those that an engine saved.
 BuildRequest build_request(const Arguments& arguments, const ModelFile& file);
 
-/// An engine's options are fixed, so giving one is wrong usage, except for --shape with `picks_shape`.
-void refuse_settled_options(const Arguments& arguments, const ModelFile& file, bool picks_shape = false);
+/// An engine's options are fixed, so giving one is wrong usage. `except` is one that picks among what it holds.
+void refuse_settled_options(const Arguments& arguments, const ModelFile& file, std::string_view except = "");
 
 /// For a command that runs the file. It refuses settled options, and announces falling back to the CPU.
 BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape = false);
 
 TensorMap read_inputs(const Arguments& arguments);
-ClassifierOptions classifier_options(const Arguments& arguments);
-
-/// A whole number from 1 to `most`.
-int count_from(const Arguments& arguments, const std::string& name, int fallback, int most);
+ImageOptions image_options_from(const Arguments& arguments);
 
 /// Throws if writing `path` would replace a file that the shared options name, or one of `inputs`.
 void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file,
                         std::vector<std::string> inputs = {});
-/// The same for `inputs` alone.
-void check_not_among(const std::string& path, const std::vector<std::string>& inputs);
 
 }  // namespace tenon::cli

@@ -1,9 +1,9 @@
 #include "output_files.h"
 
 #include <algorithm>
-#include <set>
 
 #include "pipeline/numpy_file.h"
+#include "pipeline/output_paths.h"
 #include "pipeline/tensor_file.h"
 #include "values.h"
 
@@ -16,11 +16,13 @@ std::vector<Option> output_options() {
 
 OutputFiles::OutputFiles(const Arguments& arguments)
     : paths_(named_values(arguments, "--output", "y=file.tensor", false)) {
-  std::set<std::string> seen = {arguments.get("--outputs").value_or("")};
+  std::vector<std::string> taken = {arguments.get("--outputs").value_or("")};
   for (const auto& [name, path] : paths_) {
     if (!path.ends_with(".tensor"))
       wrong_usage("--output writes .tensor files, not {}. For NumPy, give --outputs FILE.npz.", quote(path));
-    if (!seen.insert(path).second) wrong_usage("two outputs would go to {}", quote(path));
+    for (const std::string& other : taken)
+      if (is_same_place(path, other)) wrong_usage("two outputs would go to {}", quote(path));
+    taken.push_back(path);
   }
 }
 

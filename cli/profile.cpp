@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 
 #include "console.h"
 #include "driver/profiler.h"
 #include "jit/nvrtc.h"
-#include "options.h"
+#include "pipeline/output_paths.h"
 #include "profile_report.h"
 #include "trace/exports.h"
 #include "trace_library.h"
+#include "values.h"
 
 namespace tenon::cli {
 namespace {
@@ -26,21 +26,9 @@ std::map<std::string, std::string> variables_for(const Arguments& arguments, con
 }
 
 void check_outputs(const Arguments& arguments, const std::vector<std::string>& command) {
-  const auto place = [](const std::string& path) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-  };
-  const std::optional<std::string> csv = arguments.get("--csv");
-  const std::optional<std::string> chrome = arguments.get("--trace");
-  if (csv && chrome && place(*csv) == place(*chrome)) wrong_usage("--csv and --trace name the same file");
-  for (const std::optional<std::string>& output : {csv, chrome}) {
-    for (const std::string& word : command) {
-      std::error_code ignored;
-      if (output && std::filesystem::equivalent(*output, word, ignored))
-        fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the program's {}. Choose another name.",
-             quote(*output), quote(word));
-    }
-  }
+  check_outputs_differ(arguments, {"--csv", "--trace"});
+  for (const char* option : {"--csv", "--trace"})
+    if (const auto path = arguments.get(option)) check_not_among(*path, command);
 }
 
 /// Says what the trace lacks. False if some process could not be traced.

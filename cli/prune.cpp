@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kLargestMultiple = 1024;
 
-double fraction_from(const std::string& given) {
+double channel_share(const std::string& given) {
   std::string_view text = trim(given);
   const bool is_percent = text.ends_with('%');
   if (is_percent) text = trim(text.substr(0, text.size() - 1));
@@ -34,22 +34,12 @@ PruneOptions options_from(const Arguments& arguments) {
   check_scale_options(arguments, false);
 
   PruneOptions options{.excluded = arguments.all("--exclude"), .import = {.shapes = shapes_from(arguments)}};
-  if (const auto text = arguments.get("--channels")) options.channels = fraction_from(*text);
+  if (const auto text = arguments.get("--channels")) options.channels = channel_share(*text);
   options.multiple = count_from(arguments, "--multiple", options.multiple, kLargestMultiple);
-  if (const auto name = arguments.get("--rank")) {
-    const auto* found = std::ranges::find(kChannelRankNames, *name);
-    if (found == kChannelRankNames.end())
-      wrong_usage("--rank is one of {}, not {}", join(kChannelRankNames, ", "), quote(*name));
-    options.rank = static_cast<ChannelRank>(found - kChannelRankNames.begin());
-  }
+  options.rank = choice_from<ChannelRank>(arguments, "--rank", kChannelRankNames);
   if (options.rank == ChannelRank::kActivation && !arguments.has("--calibration"))
     wrong_usage("--rank activation needs samples: give --calibration");
   return options;
-}
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
 }
 
 void print_json(const PrunedModel& result) {
@@ -58,18 +48,18 @@ void print_json(const PrunedModel& result) {
                          {"pruned", layer.kept_because.empty()},
                          {"channels_before", layer.channels_before},
                          {"channels", layer.channels_after},
-                         {"reason", layer.kept_because.empty() ? Json() : Json(layer.kept_because)}});
+                         {"reason", Json::or_null(layer.kept_because)}});
   };
-  print_line(Json::object({{"parameters_before", result.before.parameters},
-                           {"parameters", result.after.parameters},
-                           {"operations_before", or_null(result.before.operations)},
-                           {"operations", or_null(result.after.operations)},
-                           {"samples_fitted", result.samples_fitted},
-                           {"samples_held_out", result.samples_held_out},
-                           {"error", result.error ? Json(result.error->error) : Json()},
-                           {"same_top_class", result.error ? or_null(result.error->same_top_class) : Json()},
-                           {"needs_fine_tuning", result.needs_fine_tuning},
-                           {"layers", Json::array(result.layers, layer_json)}})
+  print_line(Json::object(
+                 {{"parameters_before", result.before.parameters},
+                  {"parameters", result.after.parameters},
+                  {"operations_before", result.before.operations},
+                  {"operations", result.after.operations},
+                  {"samples", Json::object({{"fitted", result.samples_fitted}, {"held_out", result.samples_held_out}})},
+                  {"error", result.error ? Json(result.error->error) : Json()},
+                  {"same_top_class", result.error ? Json(result.error->same_top_class) : Json()},
+                  {"needs_fine_tuning", result.needs_fine_tuning},
+                  {"layers", Json::array(result.layers, layer_json)}})
                  .text());
 }
 

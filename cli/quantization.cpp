@@ -36,7 +36,7 @@ void check_scale_options(const Arguments& arguments, bool needs_one) {
 Samples samples_from(const Arguments& arguments, const SourceModel& model, const ImportOptions& import) {
   return open_samples(
       *arguments.get("--calibration"), model,
-      {import, classifier_options(arguments), detector_choices(arguments).head, most_samples(arguments), notice});
+      {import, image_options_from(arguments), detector_choices(arguments).head, most_samples(arguments), notice});
 }
 
 QuantizedModel quantize_as_asked(const Arguments& arguments, const SourceModel& model,

@@ -1,13 +1,11 @@
 #include <algorithm>
-#include <chrono>
 #include <cmath>
-#include <filesystem>
-#include <set>
 
 #include "compiler/quantization_record.h"
 #include "console.h"
 #include "edit/files.h"
 #include "json.h"
+#include "pipeline/stopwatch.h"
 #include "pipeline/text.h"
 #include "quantization.h"
 #include "quantize/plot.h"
@@ -19,16 +17,6 @@ constexpr int kMostAnalysisSamples = 100'000;
 constexpr std::array<std::string_view, 2> kPrecisionNames = {"int8", "fp8"};
 constexpr std::array<std::string_view, 2> kWeightsNames = {"per-channel", "per-tensor"};
 
-/// The place among `names` of the option's value.
-std::optional<size_t> choice_of(const Arguments& arguments, const std::string& option,
-                                std::span<const std::string_view> names) {
-  const std::optional<std::string> text = arguments.get(option);
-  if (!text) return std::nullopt;
-  const auto found = std::ranges::find(names, *text);
-  if (found == names.end()) wrong_usage("{} is one of {}, not {}", option, join(names, ", "), quote(*text));
-  return found - names.begin();
-}
-
 void refuse_with(const Arguments& arguments, std::string_view cause, std::initializer_list<const char*> options) {
   for (const char* option : options)
     if (arguments.has(option)) wrong_usage("{} does not go with {}", option, cause);
@@ -36,12 +24,11 @@ void refuse_with(const Arguments& arguments, std::string_view cause, std::initia
 
 QuantizeOptions options_from(const Arguments& arguments) {
   QuantizeOptions options;
-  if (choice_of(arguments, "--precision", kPrecisionNames) == 1U) options.precision = Precision::kFp8;
-  if (const auto method = choice_of(arguments, "--method", kRangeMethodNames))
-    options.method = static_cast<RangeMethod>(*method);
-  if (const auto kind = choice_of(arguments, "--activations", kActivationsNames))
-    options.activations = static_cast<Activations>(*kind);
-  options.per_channel = choice_of(arguments, "--weights", kWeightsNames) != 1U;
+  if (choice_from<int>(arguments, "--precision", kPrecisionNames) == 1) options.precision = Precision::kFp8;
+  options.method = choice_from<RangeMethod>(arguments, "--method", kRangeMethodNames).value_or(options.method);
+  options.activations =
+      choice_from<Activations>(arguments, "--activations", kActivationsNames).value_or(options.activations);
+  options.per_channel = choice_from<int>(arguments, "--weights", kWeightsNames) != 1;
   options.bias_correction = !arguments.has("--no-bias-correction");
   options.smoothing = !arguments.has("--no-smoothing");
   options.analysis = !arguments.has("--no-analysis");
@@ -72,14 +59,12 @@ QuantizeOptions options_from(const Arguments& arguments) {
 }
 
 void check_outputs(const Arguments& arguments, const ModelFile& file) {
-  std::set<std::filesystem::path> paths;
-  for (const char* option : {"--output", "--plot", "--write-calibration-cache"}) {
+  const auto outputs = {"--output", "--plot", "--write-calibration-cache"};
+  check_outputs_differ(arguments, outputs);
+  for (const char* option : outputs) {
     const std::optional<std::string> path = arguments.get(option);
     if (!path) continue;
     check_not_an_input(*path, arguments, file);
-    std::error_code unresolved;
-    const auto resolved = std::filesystem::weakly_canonical(std::filesystem::absolute(*path, unresolved), unresolved);
-    if (!unresolved && !paths.insert(resolved).second) wrong_usage("{} names the file of another output", option);
     // A path that cannot be written should cost no calibration.
     const AtomicFile trial(*path);
   }
@@ -95,10 +80,10 @@ Json layer_json(const QuantizedLayer& layer) {
                                                  {"zero_point", layer.grid->zero_point},
                                                  {"method", layer.method ? Json(name_of(*layer.method)) : Json()}});
   return Json::object({{"name", layer.name},
-                       {"type", layer.type},
+                       {"operator", layer.type},
                        {"quantized", is_quantized},
-                       {"reason", is_quantized ? Json() : Json(layer.float_reason)},
-                       {"error", layer.error ? Json(*layer.error) : Json()},
+                       {"reason", Json::or_null(layer.float_reason)},
+                       {"error", layer.error},
                        {"input", input}});
 }
 
@@ -106,7 +91,7 @@ void print_json(const QuantizedModel& result, const QuantizeOptions& options, co
   print_line(Json::object({{"model", path},
                            {"precision", tenon::name_of(options.precision)},
                            {"seconds", seconds},
-                           {"error", result.error ? Json(*result.error) : Json()},
+                           {"error", result.error},
                            {"max_error", result.analysis_samples > 0 ? Json(result.max_error) : Json()},
                            {"samples", Json::object({{"calibration", result.calibration_samples},
                                                      {"analysis", result.analysis_samples},
@@ -133,7 +118,7 @@ void print_layers(const QuantizedModel& result, Precision precision) {
 }
 
 int quantize(const Arguments& arguments) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   if (!arguments.has("--output")) wrong_usage("say where the quantised model goes with -o OUT.onnx");
   const QuantizeOptions options = options_from(arguments);
   check_scale_options(arguments, true);
@@ -157,7 +142,7 @@ int quantize(const Arguments& arguments) {
   if (cache) cache->commit();
 
   if (arguments.has("--timing-only")) notice(std::string(kTimingOnlyWarning));
-  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  const double seconds = watch.seconds();
   if (arguments.has("--json")) {
     print_json(result, options, path, seconds);
     return kDone;
@@ -168,11 +153,9 @@ int quantize(const Arguments& arguments) {
 }
 
 std::vector<Option> calibration_options() {
-  const std::set<std::string> shared = {"--calibration", "--samples", "--calibration-cache", "--timing-only",
-                                        "--device",      "--shape",   "--cache-dir",         "--no-cache"};
-  std::vector<Option> options = build_options();
-  std::erase_if(options, [&](const Option& option) { return !shared.contains(option.name); });
-  return in_group("Calibration", std::move(options));
+  return in_group("Calibration",
+                  build_options({"--calibration", "--samples", "--calibration-cache", "--timing-only", "--device",
+                                 "--shape", "--plugin", "--cache-dir", "--read-only-cache", "--no-cache"}));
 }
 
 }  // namespace

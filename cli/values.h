@@ -2,6 +2,7 @@
 #pragma once
 
 #include "command.h"
+#include "pipeline/text.h"
 
 namespace tenon::cli {
 
@@ -15,6 +16,27 @@ auto parse_option(std::string_view option, Parse parse) {
     wrong_usage("{}: {}", option, error.what());
   }
 }
+
+/// The value whose place among `names` is that of the option's.
+template <class Enum>
+std::optional<Enum> choice_from(const Arguments& arguments, const std::string& option,
+                                std::span<const std::string_view> names) {
+  const std::optional<std::string> text = arguments.get(option);
+  if (!text) return std::nullopt;
+  try {
+    return choice_named<Enum>(option, *text, names);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+/// A whole number from 1 to `most`.
+int count_from(const Arguments& arguments, const std::string& name, int fallback, int most);
+/// A number from 0 to 1.
+std::optional<float> fraction_from(const Arguments& arguments, const std::string& name);
+
+/// Throws UsageError if two of the options name one file to write.
+void check_outputs_differ(const Arguments& arguments, std::initializer_list<const char*> options);
 
 /// The NAME=VALUE pairs given to `option`. A name may hold '=' only where the value cannot.
 std::map<std::string, std::string> named_values(const Arguments& arguments, const std::string& option,

@@ -31,7 +31,7 @@ Json layer_json(const LayerCheck& layer) {
                        {"dtype", name_of(layer.dtype)},
                        {"error", layer.error},
                        {"own_error", layer.own_error},
-                       {"fault", layer.fault == Fault::kNone ? Json() : Json(fault_name(layer))}});
+                       {"fault", Json::or_null(fault_name(layer))}});
 }
 
 Json to_json(const Verification& result, bool with_layers) {

@@ -57,7 +57,7 @@ using Matrix4 = std::array<float, 16>;
 struct CameraCalibration {
   Matrix4 camera_to_lidar = {};
   Matrix4 intrinsics = {};  ///< The 3x3 matrix inside an identity, in the pixels of the whole image.
-  /// By default `intrinsics` times the inverse of `camera_to_lidar`.
+  /// By default `intrinsics` times the inverse of `camera_to_lidar`. One that differs is used, with a notice.
   std::optional<Matrix4> lidar_to_image;
   /// From the whole image's pixels to the network's. If given, it must agree with the settings' scale and crop.
   std::optional<Matrix4> image_augmentation;
@@ -103,6 +103,8 @@ struct BevResult {
   ///   middle; score, rot, dim, reg, height, vel;
   ///   and, if the head has one TopK, its input `heatmap` and the int64 positions `proposals` that it chose.
   TensorMap stages;
+  /// Doubts about the frame that did not stop it, for the caller to show.
+  std::vector<std::string> notices;
 };
 
 struct BevStage {
@@ -110,7 +112,7 @@ struct BevStage {
   std::string name;
   std::string precision;  ///< Such as "fp16".
   /// Set by `time`: its kernels as a graph of their own. In a frame, stages overlap.
-  double milliseconds = 0;
+  double median_ms = 0;
 };
 
 /// One kernel, timed alone.
@@ -118,7 +120,7 @@ struct BevLayer {
   std::string stage;
   std::string name;
   std::string variant;
-  double milliseconds = 0;
+  double median_ms = 0;
 };
 
 /// Medians.

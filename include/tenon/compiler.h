@@ -64,7 +64,7 @@ class TENON_API Session {
   /// For your own streams and buffers, or a pipeline. Empty on the CPU.
   const std::optional<Engine>& engine() const;
 
-  /// Waits for the outputs, which share memory with nothing.
+  /// Waits for the outputs, which share memory with nothing. Throws for a fault that a sparse network reports.
   TensorMap run(const TensorMap& inputs) const;
   /// Writes it as an engine. That of a model opened on the CPU has no plan, and is compiled where it is next opened.
   void save(const std::string& engine_path) const;

@@ -73,7 +73,7 @@ nb::tuple run(BevFusion& network, const FrameParts& parts) {
   }
   nb::dict stages;
   for (const auto& [name, tensor] : result.stages) stages[name.c_str()] = to_numpy(tensor);
-  return nb::make_tuple(boxes, result.points_left_out, result.active_sites, stages);
+  return nb::make_tuple(boxes, result.points_left_out, result.active_sites, stages, result.notices);
 }
 
 template <class Value>
@@ -86,7 +86,7 @@ nb::dict by_name(const std::vector<BevStage>& stages, Value BevStage::* member) 
 nb::tuple time_frame(BevFusion& network, const FrameParts& parts, int iterations) {
   const BevFrame frame = to_frame(parts);
   const BevTimes times = unlocked([&] { return network.time(frame, iterations); });
-  return nb::make_tuple(by_name(times.stages, &BevStage::milliseconds), times.network_ms, times.frame_ms);
+  return nb::make_tuple(by_name(times.stages, &BevStage::median_ms), times.network_ms, times.frame_ms);
 }
 
 void bind_network(nb::module_& module) {

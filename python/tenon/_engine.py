@@ -11,7 +11,7 @@ from typing_extensions import Unpack
 from . import _arrays, _native
 from ._errors import ArgumentError, Error, UnsupportedError
 from ._model import OnnxModel
-from ._options import SETTLED_BY_BUILDING, Options, PathLike, one_or_many, to_native
+from ._options import SETTLED_BY_BUILDING, Options, PathLike, architecture_names, to_native
 
 Source = PathLike | bytes | OnnxModel
 """An ONNX model or an engine: a file, its content, or a model in memory. An onnx.ModelProto will also do."""
@@ -229,6 +229,6 @@ def build(
 ) -> None:
     """Writes an engine file, as `tenon build` does. With `architectures`, such as ["sm_86"], it needs no GPU."""
     native = to_native(options)
-    native.architectures = [name.strip() for names in one_or_many(architectures) for name in names.split(",")]
+    native.architectures = architecture_names(architectures)
     native.strip = strip
     _native.build(open_source(source), path, native)

@@ -53,7 +53,8 @@ class Frame(Generic[Result]):
     source: str
     index: int | None
     """In its video. A still image has none."""
-    seconds: float
+    time_seconds: float
+    """From the start of a video, or from 1970 for a camera."""
     results: list[Result]
 
 

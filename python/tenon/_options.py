@@ -85,6 +85,10 @@ def one_or_many(items: Any) -> list[Any]:
     return [items] if isinstance(items, str | os.PathLike) else list(items)
 
 
+def architecture_names(architectures: str | Sequence[str]) -> list[str]:
+    return [name.strip() for names in one_or_many(architectures) for name in names.split(",")]
+
+
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "device": _device_text,
     "layer_precisions": lambda precisions: list(precisions.items()),

@@ -18,7 +18,7 @@ from typing_extensions import Unpack
 from . import _arrays, _native
 from ._errors import ArgumentError
 from ._images import pixels_of
-from ._options import Options, PathLike, one_or_many, to_native
+from ._options import Options, PathLike, architecture_names, to_native
 
 __all__ = [
     "Box",
@@ -47,7 +47,7 @@ class Camera:
     intrinsics: ArrayLike
     """May be 3x3."""
     lidar_to_image: ArrayLike | None = None
-    """By default it follows from those two."""
+    """By default it follows from those two. One that differs is used, with a notice."""
     image_augmentation: ArrayLike | None = None
     """If given, it must agree with the settings' scale and crop."""
 
@@ -152,7 +152,7 @@ def build(
 ) -> None:
     """Saves the five ONNX files of `folder` and the settings as one engine. With `architectures` it needs no GPU."""
     native = to_native(options)
-    native.architectures = [name.strip() for names in one_or_many(architectures) for name in names.split(",")]
+    native.architectures = architecture_names(architectures)
     _native.build_bevfusion(folder, path, _build_options(settings, stage_precisions, keep_stages), native)
 
 
@@ -170,7 +170,9 @@ class Network:
         **options: Unpack[Options],
     ) -> None:
         building = _build_options(settings, stage_precisions, keep_stages)
-        self._native = _native.BevFusion.open(source, building, to_native(options))
+        native = to_native(options)
+        self._native = _native.BevFusion.open(source, building, native)
+        self._log = native.log
         self._lock = threading.Lock()
         if confidence is not None:
             self._native.set_confidence(confidence)
@@ -191,7 +193,9 @@ class Network:
     def __call__(self, frame: Frame | PathLike) -> Result:
         parts, classes = self._parts(frame, self._native.gpu), self._native.classes
         with self._lock:
-            rows, left_out, sites, stages = self._native.run(parts)
+            rows, left_out, sites, stages, notices = self._native.run(parts)
+        for notice in notices:
+            self._log(notice)
         boxes = [
             Box((x, y, z), (width, length, height), yaw, (vx, vy), score, index, classes[index])
             for (x, y, z, width, length, height, vx, vy, yaw, score), index in rows

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "api/session.h"
 #include "compiler/build_options.h"
 #include "pipeline/bev/settings.h"
+#include "pipeline/output_paths.h"
 #include "pipeline/text.h"
 #include "runtime/engine.h"
 #include "tasks/bev/cpu_runner.h"
@@ -90,8 +90,8 @@ void build_bev_engine(const std::string& model_folder, const std::string& engine
   const BuildRequest request = request_to_build({}, with_default_precision(options), std::move(progress));
   const BevSources sources = BevSources::read(model_folder);
   for (const SourceModel* model : {&sources.lidar, &sources.camera, &sources.vtransform, &sources.fuser, &sources.head})
-    check_not_the_model(*model, engine_path);
-  check_not_the_model(SourceModel{settings_path(model_folder, build)}, engine_path);
+    check_not_among(engine_path, files_of(*model));
+  check_not_among(engine_path, std::array{settings_path(model_folder, build)});
   // Opened first, so that a path that cannot be written costs no build.
   AtomicFile output(engine_path);
   write_engine(compile_network(network_for(sources, model_folder, build, request, true), request), output);

@@ -20,15 +20,6 @@ struct Loadable {
   const std::string& name() const { return file.model ? file.model->name : file.engine->name(); }
 };
 
-/// The value whose place in `names` is that of `text`.
-template <class Enum>
-Enum choice_named(std::string_view what, std::string_view text, std::span<const std::string_view> names) {
-  const auto found = std::ranges::find(names, text);
-  if (found == names.end())
-    fail(ErrorCode::kInvalidArgument, "{} is one of {}, not {}", what, join(names, ", "), quote(text));
-  return static_cast<Enum>(found - names.begin());
-}
-
 Precision parse_precision(std::string_view name);
 
 using ProgressCallback = decltype(BuildEnvironment::progress);

@@ -1,10 +1,10 @@
 #include "api/session.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
+#include "base/sparse_status.h"
 #include "driver/device.h"
+#include "pipeline/output_paths.h"
 #include "pipeline/preprocessing.h"
 #include "runtime/engine.h"
 #include "runtime/ports.h"
@@ -39,24 +39,11 @@ Engine load_or_build(const Loadable& source, const CompileOptions& options, Buil
   return engine_from_plan(state.contents.plans.front(), device, {}, state.contents.settings);
 }
 
-void check_apart(const std::string& source, const std::string& output) {
-  struct stat first{};
-  struct stat second{};
-  if (stat(source.c_str(), &first) == 0 && stat(output.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
-      first.st_ino == second.st_ino) {
-    fail(ErrorCode::kInvalidArgument, "writing {} would overwrite the model {}. Choose another name.", quote(output),
-         quote(source));
-  }
+void check_not_the_model(const std::optional<SourceModel>& model, const std::string& output) {
+  if (model) check_not_among(output, files_of(*model));
 }
 
 }  // namespace
-
-void check_not_the_model(const std::optional<SourceModel>& model, const std::string& output) {
-  if (!model) return;
-  check_apart(model->name, output);
-  const std::string folder = model->name.substr(0, model->name.rfind('/') + 1);
-  for (const auto& [location, bytes] : model->external_data) check_apart(folder + location, output);
-}
 
 Session open_session(const Loadable& source, const CompileOptions& options, ProgressCallback progress) {
   const BuildRequest request = request_to_run(source.file, options, std::move(progress));
@@ -110,7 +97,11 @@ std::vector<PortInfo> Session::outputs() const { return describe_ports(state_->s
 const std::optional<Engine>& Session::engine() const { return state_->engine; }
 
 TensorMap Session::run(const TensorMap& inputs) const {
-  if (state_->contexts) return state_->contexts->run(inputs);
+  if (state_->contexts) {
+    TensorMap outputs = state_->contexts->run(inputs);
+    check_sparse_status(outputs);
+    return outputs;
+  }
   TensorMap outputs = state_->cpu->run(inputs);
   // The CPU backend's may be an input, a weight, or one another.
   for (auto& [name, tensor] : outputs) {

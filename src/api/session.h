@@ -24,9 +24,6 @@ struct SessionAccess {
   static const Session::State& state(const Session& session) { return *session.state_; }
 };
 
-/// Throws kInvalidArgument if writing `output` would overwrite one of the model's files.
-void check_not_the_model(const std::optional<SourceModel>& model, const std::string& output);
-
 Session open_session(const Loadable& source, const CompileOptions& options, ProgressCallback progress = {});
 void build_engine_file(const Loadable& source, const std::string& path, const CompileOptions& options,
                        ProgressCallback progress = {});

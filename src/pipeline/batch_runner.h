@@ -42,17 +42,4 @@ std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recip
 /// Copies each result's row out of a tensor in host memory, or all of one that has no batch axis.
 void share_out(const BatchTensor& output, int64_t batch, std::span<FrameResult> results);
 
-/// Adds the time that passes between its laps to totals.
-class Stopwatch {
- public:
-  void lap(double& total_seconds) {
-    const auto now = std::chrono::steady_clock::now();
-    total_seconds += std::chrono::duration<double>(now - last_).count();
-    last_ = now;
-  }
-
- private:
-  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
-};
-
 }  // namespace tenon

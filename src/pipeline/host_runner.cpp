@@ -1,6 +1,7 @@
 #include "engine/plan.h"
 #include "pipeline/batch_runner.h"
 #include "pipeline/image_batch.h"
+#include "pipeline/stopwatch.h"
 
 namespace tenon {
 namespace {

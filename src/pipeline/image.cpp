@@ -101,9 +101,7 @@ Image decode_image(const Bytes& bytes, const std::string& name, std::vector<uint
   }
   if (content.starts_with("BM")) return decode_bmp(bytes, name);
   if (content.empty()) fail(ErrorCode::kInvalidFile, "the image {} is empty. Download or save it again.", quote(name));
-  if (is_lfs_pointer(content)) {
-    fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the image itself. Run `git lfs pull`.", quote(name));
-  }
+  refuse_lfs_pointer(content, name);
   if (const std::string_view kind = other_format(content); !kind.empty()) {
     fail(ErrorCode::kUnsupported, "the image {} is in the {} format. Convert it to JPEG or PNG.", quote(name), kind);
   }

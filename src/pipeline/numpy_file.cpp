@@ -48,9 +48,7 @@ struct Header {
 [[noreturn]] void wrong_kind(const Bytes& bytes, const std::string& name, std::string_view wanted,
                              std::string_view saver) {
   if (bytes.empty()) fail(ErrorCode::kInvalidFile, "{} is empty. Save it again with {}.", quote(name), saver);
-  if (is_lfs_pointer(bytes.text())) {
-    fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the file itself. Run `git lfs pull`.", quote(name));
-  }
+  refuse_lfs_pointer(bytes.text(), name);
   fail(ErrorCode::kInvalidFile, "{} is not a NumPy {} file. Save it with {}.", quote(name), wanted, saver);
 }
 
@@ -165,9 +163,11 @@ std::string header_of(const Tensor& tensor) {
 
 }  // namespace
 
+bool is_npy(const Bytes& bytes) { return bytes.text().starts_with(kMagic); }
+
 Tensor parse_npy(const Bytes& bytes, const std::string& name) {
   const std::string_view text = bytes.text();
-  if (!text.starts_with(kMagic)) wrong_kind(bytes, name, ".npy", "numpy.save");
+  if (!is_npy(bytes)) wrong_kind(bytes, name, ".npy", "numpy.save");
   if (text.size() < 12) damaged(name, "it ends inside its header");
   const int version = static_cast<uint8_t>(text[6]);
   if (version < 1 || version > 3) damaged(name, format("{} is no version of the format", version));
@@ -190,7 +190,7 @@ Tensor read_npy(const std::string& path) {
 
 TensorMap read_npz(const std::string& path) {
   const Bytes bytes = map_file(path, "tensor");
-  if (bytes.text().starts_with(kMagic)) {
+  if (is_npy(bytes)) {
     fail(ErrorCode::kInvalidFile, "{} is a single array with no name. Give it with --input NAME=FILE.", quote(path));
   }
   if (!is_zip(bytes)) wrong_kind(bytes, path, ".npz", "numpy.savez");

@@ -5,12 +5,10 @@
 
 #include "base/error.h"
 #include "pipeline/image_formats.h"
+#include "pipeline/zip.h"
 
 namespace tenon {
 namespace {
-
-/// No deflate stream expands by more.
-constexpr size_t kMaxDeflateRatio = 1032;
 
 class PngDecoder {
  public:

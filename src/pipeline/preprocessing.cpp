@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "pipeline/json.h"
+#include "pipeline/text.h"
 
 namespace tenon {
 namespace {
@@ -19,12 +20,9 @@ void check_size(ImageSize size, std::string_view what) {
   }
 }
 
-template <class Enum, size_t kCount>
-Enum load_name(const json& value, const std::array<std::string_view, kCount>& names) {
-  const auto name = value.get<std::string>();
-  const auto* found = std::ranges::find(names, name);
-  if (found == names.end()) fail(ErrorCode::kInvalidFile, "{} is not one of {}", quote(name), join(names, ", "));
-  return static_cast<Enum>(found - names.begin());
+template <class Enum>
+Enum load_name(const json& saved, const char* key, std::span<const std::string_view> names) {
+  return choice_named<Enum>(key, saved.at(key).get<std::string>(), names);
 }
 
 [[noreturn]] void unreadable(std::string_view topic, const std::exception& error) {
@@ -91,16 +89,15 @@ Preprocessing load_preprocessing(std::string_view text) {
   };
   try {
     const json saved = parse_json(text, "it");
-    Preprocessing preprocessing{
-        .resize = {size(saved.at("resize")), !saved.at("resize").is_array()},
-        .crop = size(saved.at("crop")),
-        .crop_rounding = load_name<CropRounding>(saved.at("crop_rounding"), kCropRoundingNames),
-        .interpolation = load_name<Interpolation>(saved.at("interpolation"), kInterpolationNames),
-        .channel_order = load_name<ChannelOrder>(saved.at("channel_order"), kChannelOrderNames),
-        .scale = saved.at("scale"),
-        .fit = load_name<Fit>(saved.at("fit"), kFitNames),
-        .antialias = saved.at("antialias"),
-        .fill = saved.at("fill")};
+    Preprocessing preprocessing{.resize = {size(saved.at("resize")), !saved.at("resize").is_array()},
+                                .crop = size(saved.at("crop")),
+                                .crop_rounding = load_name<CropRounding>(saved, "crop_rounding", kCropRoundingNames),
+                                .interpolation = load_name<Interpolation>(saved, "interpolation", kInterpolationNames),
+                                .channel_order = load_name<ChannelOrder>(saved, "channel_order", kChannelOrderNames),
+                                .scale = saved.at("scale"),
+                                .fit = load_name<Fit>(saved, "fit", kFitNames),
+                                .antialias = saved.at("antialias"),
+                                .fill = saved.at("fill")};
     saved.at("mean").get_to(preprocessing.mean);
     saved.at("std").get_to(preprocessing.deviation);
     saved.at("defaults").get_to(preprocessing.defaults);

@@ -2,10 +2,12 @@
 // queue as it is submitted, and the caller's thread delivers the slots in that order.
 #include "pipeline/process.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "base/error.h"
 #include "pipeline/inputs.h"
+#include "pipeline/stopwatch.h"
 #include "pipeline/video_reader.h"
 
 namespace tenon {
@@ -63,14 +65,14 @@ class Run {
     scheduler_.cancel(this);
   }
 
-  void go(std::vector<InputFile> inputs, bool play_live) {
-    for (InputFile& input : inputs) {
-      if (input.kind == InputKind::kCamera || (input.kind == InputKind::kVideo && play_live)) {
-        start([this, input, camera = &cameras_.emplace_back()] { feed_camera(input, *camera); });
-      } else {
-        files_.push_back(std::move(input));
-      }
-    }
+  void go(const std::vector<InputFile>& inputs, bool play_live) {
+    const auto is_live = [&](const InputFile& input) {
+      return input.kind == InputKind::kCamera || (input.kind == InputKind::kVideo && play_live);
+    };
+    // Every feeder reads the list of files, so it is complete before the first starts.
+    std::ranges::remove_copy_if(inputs, std::back_inserter(files_), is_live);
+    for (const InputFile& input : inputs)
+      if (is_live(input)) start([this, input, camera = &cameras_.emplace_back()] { feed_camera(input, *camera); });
     start([this] { feed_files(); });
     int64_t files_done = 0;
     while (const std::shared_ptr<Slot> slot = next_slot()) {
@@ -244,12 +246,12 @@ class Run {
 void process_inputs(Scheduler& scheduler, PixelPool& pool, const PipelineOptions& options,
                     const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live) {
   if (!receiver.result) fail(ErrorCode::kInvalidArgument, "the receiver has no function for results");
-  std::vector<InputFile> listed = list_inputs(inputs, [&](const Error& error) {
+  const std::vector<InputFile> listed = list_inputs(inputs, [&](const Error& error) {
     scheduler.add({.failed = 1});
     if (!receiver.failure) throw error;
     receiver.failure(error);
   });
-  Run(scheduler, pool, options, receiver).go(std::move(listed), play_live);
+  Run(scheduler, pool, options, receiver).go(listed, play_live);
 }
 
 }  // namespace tenon

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "pipeline/image_formats.h"
 #include "pipeline/placement.h"
+#include "pipeline/stopwatch.h"
 
 namespace tenon {
 namespace {

@@ -55,9 +55,8 @@ Tensor parse_tensor_file(const Bytes& bytes, const std::string& name) {
 
 Tensor read_array(const std::string& path) {
   const Bytes bytes = map_file(path, "tensor");
-  const bool is_numpy = bytes.text().starts_with("\x93NUMPY");
-  return is_tensor_file(bytes) || (path.ends_with(".tensor") && !is_numpy) ? parse_tensor_file(bytes, path)
-                                                                           : read_npy(path);
+  return is_tensor_file(bytes) || (path.ends_with(".tensor") && !is_npy(bytes)) ? parse_tensor_file(bytes, path)
+                                                                                : read_npy(path);
 }
 
 void write_tensor_file(const Tensor& given, AtomicFile& file) {

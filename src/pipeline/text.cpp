@@ -90,9 +90,7 @@ std::string read_text_file(const std::string& path, std::string_view what) {
   if (text.find('\0') != std::string::npos) {
     fail(ErrorCode::kInvalidFile, "the {} {} is not text. Save it as UTF-8.", what, quote(path));
   }
-  if (is_lfs_pointer(text)) {
-    fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the file itself. Run `git lfs pull`.", quote(path));
-  }
+  refuse_lfs_pointer(text, path);
   return text;
 }
 
@@ -107,6 +105,11 @@ bool is_utf8(std::string_view text) {
 }
 
 bool is_lfs_pointer(std::string_view content) { return content.starts_with("version https://git-lfs."); }
+
+void refuse_lfs_pointer(std::string_view content, const std::string& name) {
+  if (is_lfs_pointer(content))
+    fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the file itself. Run `git lfs pull`.", quote(name));
+}
 
 std::string_view trim(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
@@ -133,6 +136,13 @@ std::string lower_case(std::string_view text) {
   std::string lower(text);
   std::ranges::transform(lower, lower.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
   return lower;
+}
+
+size_t place_of_choice(std::string_view what, std::string_view text, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, lower_case(text));
+  if (found == names.end())
+    fail(ErrorCode::kInvalidArgument, "{} is one of {}, not {}", what, join(names, ", "), quote(text));
+  return found - names.begin();
 }
 
 std::optional<int64_t> parse_integer(std::string_view text) { return parse_whole<int64_t>(text); }

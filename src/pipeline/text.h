@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,12 +18,23 @@ std::string read_text_file(const std::string& path, std::string_view what);
 
 bool is_utf8(std::string_view text);
 bool is_lfs_pointer(std::string_view content);
+/// Throws kInvalidFile if it is one. `name` is the file's.
+void refuse_lfs_pointer(std::string_view content, const std::string& name);
 
 /// Without the spaces, no-break spaces and line ends around it.
 std::string_view trim(std::string_view text);
 /// The trimmed parts between any of the `separators`, empty ones too.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 std::string lower_case(std::string_view text);
+
+/// The place of `text` among `names`, which are in lower case. Throws kInvalidArgument, listing them as `what`.
+size_t place_of_choice(std::string_view what, std::string_view text, std::span<const std::string_view> names);
+
+/// The value that has that place.
+template <class Enum>
+Enum choice_named(std::string_view what, std::string_view text, std::span<const std::string_view> names) {
+  return static_cast<Enum>(place_of_choice(what, text, names));
+}
 
 /// These take the whole text or nothing.
 std::optional<int64_t> parse_integer(std::string_view text);

@@ -21,10 +21,7 @@ std::vector<std::string> arguments_for(const InputFile& input, bool live) {
     arguments.insert(arguments.end(), {"-f", "v4l2", "-i", input.path});
   } else {
     // We word these faults better, and FFmpeg would wait for ever on a named pipe.
-    if (is_lfs_pointer(map_file(input.path, "video").text())) {
-      fail(ErrorCode::kInvalidFile, "{} is a Git LFS pointer, not the video itself. Run `git lfs pull`.",
-           quote(input.path));
-    }
+    refuse_lfs_pointer(map_file(input.path, "video").text(), input.path);
     // Neither the file's name nor a playlist in it can lead to another protocol.
     arguments.insert(arguments.end(), {"-protocol_whitelist", "file", "-i", "file:" + input.path});
   }

@@ -22,8 +22,6 @@ constexpr uint32_t kSeeExtraField = 0xFFFFFFFF;
 constexpr uint64_t kEndBytes = 22;
 constexpr uint64_t kLocatorBytes = 20;
 constexpr uint64_t kMaxEntries = 100'000;
-/// No deflate stream expands by more.
-constexpr uint64_t kMaxDeflateRatio = 1032;
 
 [[noreturn]] void damaged(const std::string& name, std::string_view cause) {
   fail(ErrorCode::kInvalidFile, "{} is cut or damaged: {}. Save or copy it again.", quote(name), cause);

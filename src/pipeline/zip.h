@@ -9,6 +9,9 @@
 
 namespace tenon {
 
+/// No deflate stream expands by more.
+constexpr uint64_t kMaxDeflateRatio = 1032;
+
 struct ZipEntry {
   std::string name;
   bool deflated = false;

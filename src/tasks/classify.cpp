@@ -69,7 +69,7 @@ bool are_probabilities(std::span<const double> scores) {
 
 bool is_classifier(const Signature& signature) { return find_classifier(signature).has_value(); }
 
-ClassifierSettings add_classifier_stage(Graphs& graphs, const ClassifierOptions& options,
+ClassifierSettings add_classifier_stage(Graphs& graphs, const ImageOptions& options,
                                         const std::function<void(std::string_view)>& notice) {
   const Classifier classifier = require_classifier(signature_of(graphs.programs.front().graph));
   ImageChoices choices = gather_choices(options, graphs.settings, classifier.input);
@@ -84,7 +84,7 @@ ClassifierSettings add_classifier_stage(Graphs& graphs, const ClassifierOptions&
   return settings;
 }
 
-ClassifierSettings classifier_settings(const Executor& executor, const ClassifierOptions& options) {
+ClassifierSettings classifier_settings(const Executor& executor, const ImageOptions& options) {
   const Classifier classifier = require_classifier(executor.signature());
   ClassifierSettings settings = settle(gather_choices(options, executor.settings(), classifier.input), classifier);
   check_preprocess_stage(executor.settings(), settings.preprocessing);

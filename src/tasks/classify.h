@@ -8,8 +8,6 @@
 
 namespace tenon {
 
-using ClassifierOptions = ImageOptions;
-
 struct ClassifierSettings {
   Preprocessing preprocessing;
   std::vector<std::string> labels;  ///< One per class, or none.
@@ -20,11 +18,11 @@ bool is_classifier(const Signature& signature);
 
 /// Adds the preprocessing program, its settings and the labels. Metadata that cannot be used is passed over with a
 /// notice; a network that is no classifier throws kInvalidArgument.
-ClassifierSettings add_classifier_stage(Graphs& graphs, const ClassifierOptions& options,
+ClassifierSettings add_classifier_stage(Graphs& graphs, const ImageOptions& options,
                                         const std::function<void(std::string_view)>& notice);
 
 /// The settings that the executor saved, as the options change them.
-ClassifierSettings classifier_settings(const Executor& executor, const ClassifierOptions& options);
+ClassifierSettings classifier_settings(const Executor& executor, const ImageOptions& options);
 
 struct Prediction {
   int64_t index = 0;

@@ -7,6 +7,7 @@
 #include "base/tensor.h"
 #include "pipeline/batch_runner.h"
 #include "pipeline/image_batch.h"
+#include "pipeline/stopwatch.h"
 #include "tasks/benchmark.h"
 
 namespace tenon {
@@ -103,11 +104,9 @@ FrameBenchmark benchmark_frames(const std::shared_ptr<Executor>& executor, Pipel
   FrameBenchmark result;
   Pipeline pipeline = make_pipeline({executor}, pipeline_options);
   for (int run = engine != nullptr ? -kWarmUpRuns : -1; run < options.iterations; ++run) {
-    double seconds = 0;
-    Stopwatch watch;
+    const Stopwatch watch;
     pipeline.run(frames);
-    watch.lap(seconds);
-    if (run >= 0) result.run_ms.push_back(1000 * seconds);
+    if (run >= 0) result.run_ms.push_back(watch.milliseconds());
   }
   std::ranges::sort(result.run_ms);
 

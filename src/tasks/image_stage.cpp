@@ -51,6 +51,20 @@ void check_suits(const Preprocessing& preprocessing, const ImageInput& input) {
   check(preprocessing);
 }
 
+/// The program that takes what `pack_images` gives. Only `size` is fixed in it.
+Graph preprocess_graph(const ImageInput& input, ImageSize size) {
+  Graph graph;
+  Builder builder(graph);
+  builder.set_origins({std::string(kPreprocessProgram)});
+  const Dim& range = input.batch();
+  const Dim batch = range.is_constant() ? range : builder.symbol("batch", range.min(), range.typical(), range.max());
+  const ValueId frames = builder.input(kFramesInput, DType::kI64, {batch, resample::kDescriptorWords});
+  const Shape shape = input.channels_last ? Shape{batch, size.height, size.width, input.channels()}
+                                          : Shape{batch, input.channels(), size.height, size.width};
+  builder.output("images", builder.add(Resample{input.channels_last}, {frames}, input.port.dtype, shape));
+  return graph;
+}
+
 }  // namespace
 
 std::optional<ImageInput> ImageInput::of(const Signature& signature) {
@@ -124,19 +138,6 @@ std::string describe_defaults(const Preprocessing& preprocessing) {
   return format(
       "preprocessing by default with {}. If the model was trained otherwise, give these flags or --preprocess FILE.",
       flags);
-}
-
-Graph preprocess_graph(const ImageInput& input, ImageSize size) {
-  Graph graph;
-  Builder builder(graph);
-  builder.set_origins({std::string(kPreprocessProgram)});
-  const Dim& range = input.batch();
-  const Dim batch = range.is_constant() ? range : builder.symbol("batch", range.min(), range.typical(), range.max());
-  const ValueId frames = builder.input(kFramesInput, DType::kI64, {batch, resample::kDescriptorWords});
-  const Shape shape = input.channels_last ? Shape{batch, size.height, size.width, input.channels()}
-                                          : Shape{batch, input.channels(), size.height, size.width};
-  builder.output("images", builder.add(Resample{input.channels_last}, {frames}, input.port.dtype, shape));
-  return graph;
 }
 
 void add_preprocess_stage(Graphs& graphs, const ImageInput& input, const Preprocessing& preprocessing,

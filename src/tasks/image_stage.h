@@ -39,9 +39,6 @@ Preprocessing resolve(const ImageChoices& choices, const ImageInput& input);
 /// A sentence that gives each default as the flag that would choose it, or nothing if there are none.
 std::string describe_defaults(const Preprocessing& preprocessing);
 
-/// The program that takes what `pack_images` gives. Only `size` is fixed in it.
-Graph preprocess_graph(const ImageInput& input, ImageSize size);
-
 /// Adds the program "preprocess", and saves its settings and the labels, if there are any.
 void add_preprocess_stage(Graphs& graphs, const ImageInput& input, const Preprocessing& preprocessing,
                           const std::vector<std::string>& labels);

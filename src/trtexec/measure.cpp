@@ -6,6 +6,7 @@
 #include <list>
 #include <thread>
 
+#include "pipeline/stopwatch.h"
 #include "runtime/timing.h"
 
 namespace tenon::trtexec {
@@ -18,9 +19,8 @@ class Pace {
  public:
   explicit Pace(const RunOptions& options) : options_(options) {}
 
-  double now_ms() const {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_).count();
-  }
+  double now_ms() const { return watch_.milliseconds(); }
+
   /// Call it before each round. False when there have been enough.
   bool next_round() {
     if (rounds_ > 0 && options_.idle_ms > 0) wait_ms(options_.idle_ms);
@@ -34,7 +34,7 @@ class Pace {
 
  private:
   const RunOptions& options_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Stopwatch watch_;
   int64_t rounds_ = 0, measured_ = 0;
   double first_measured_ms_ = 0;
 };

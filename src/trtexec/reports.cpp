@@ -11,6 +11,12 @@
 namespace tenon::trtexec {
 namespace {
 
+/// Of ascending samples, without interpolation.
+double nearest_percentile(std::span<const double> sorted, double percent) {
+  const auto above = static_cast<size_t>((100 - percent) * static_cast<double>(sorted.size()) / 100 + 1e-9);
+  return sorted[sorted.size() - 1 - std::min(above, sorted.size() - 1)];
+}
+
 class Samples {
  public:
   explicit Samples(std::vector<double> values) : sorted_(std::move(values)) { std::ranges::sort(sorted_); }
@@ -86,11 +92,6 @@ std::string tensor_json(const Program& program, const TensorInfo& tensor) {
 }
 
 }  // namespace
-
-double nearest_percentile(std::span<const double> sorted, double percent) {
-  const auto above = static_cast<size_t>((100 - percent) * static_cast<double>(sorted.size()) / 100 + 1e-9);
-  return sorted[sorted.size() - 1 - std::min(above, sorted.size() - 1)];
-}
 
 void log_performance(const Measurement& measurement, const Options& options, const Log& log) {
   const std::span<const RunTimes> runs = measurement.runs;

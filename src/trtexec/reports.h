@@ -6,9 +6,6 @@
 
 namespace tenon::trtexec {
 
-/// Of ascending samples, without interpolation.
-double nearest_percentile(std::span<const double> sorted, double percent);
-
 /// The averages, the performance summary and its warnings.
 void log_performance(const Measurement& measurement, const Options& options, const Log& log);
 std::string times_json(const Measurement& measurement);

@@ -1,11 +1,11 @@
 #include "trtexec/trtexec.h"
 
 #include <algorithm>
-#include <chrono>
-#include <filesystem>
 
 #include "compiler/build_options.h"
 #include "driver/device.h"
+#include "pipeline/output_paths.h"
+#include "pipeline/stopwatch.h"
 #include "tasks/benchmark.h"
 #include "trtexec/network.h"
 #include "trtexec/reports.h"
@@ -14,11 +14,7 @@
 namespace tenon::trtexec {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr int kFewestProfiledRuns = 10, kMostProfiledRuns = 200;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// All are opened before any work, so that a path which cannot be written costs no build.
 class OutputFiles {
@@ -27,16 +23,11 @@ class OutputFiles {
     std::vector<std::string> taken = options.plugins;
     taken.insert(taken.end(), {options.onnx, options.load_engine, options.calibration_cache});
     for (const auto& [name, path] : options.input_files) taken.push_back(path);
-    if (file.model)
-      for (const auto& [location, bytes] : file.model->external_data)
-        taken.push_back(std::filesystem::path(options.onnx).replace_filename(location));
+    if (file.model) std::ranges::move(files_of(*file.model), std::back_inserter(taken));
     for (const std::string& path : {options.save_engine, options.export_times, options.export_profile,
                                     options.export_layer_info, options.export_output}) {
       if (path.empty()) continue;
-      std::error_code missing;
-      if (std::ranges::any_of(taken, [&](const std::string& other) {
-            return other == path || std::filesystem::equivalent(path, other, missing);
-          }))
+      if (std::ranges::any_of(taken, [&](const std::string& other) { return is_same_place(path, other); }))
         fail(ErrorCode::kInvalidArgument, "writing {} would overwrite another of this command's files", quote(path));
       taken.push_back(path);
       files_.try_emplace(path, path);
@@ -98,7 +89,7 @@ class Execution {
   }
 
   void build() {
-    const Clock::time_point start = Clock::now();
+    const Stopwatch watch;
     file_ = prepare_model(file_, options_, request_, log_);
     if (!request_.environment.device && request_.environment.architectures.empty()) {
       if (!options_.has("saveEngine") && !options_.has("skipInference")) return;
@@ -110,7 +101,7 @@ class Execution {
     EngineContents contents = build_engine(file_, request_);
     contents.source = file_.source();
     const Bytes bytes = serialize_engine(contents);
-    log_.info(format("Engine built in {:.6g} sec.\nCreated engine with size: {:.6g} MiB", seconds_since(start),
+    log_.info(format("Engine built in {:.6g} sec.\nCreated engine with size: {:.6g} MiB", watch.seconds(),
                      static_cast<double>(bytes.size()) / (1 << 20)));
     outputs_.write(options_.save_engine, [&] { return Bytes(bytes); });
     file_ = {.engine = EngineFile(bytes, options_.onnx)};
@@ -126,10 +117,10 @@ class Execution {
     }
     const EngineFile engine = engine_for_device(file_, request_);
     const Stream stream(*device);  // Makes the CUDA context, which is no part of the load.
-    const Clock::time_point start = Clock::now();
+    const Stopwatch watch;
     executor_ = gpu_executor(
         engine_from_file(engine, *device, {.graphs = !options_.has("noCudaGraph"), .branches = options_.branches}));
-    log_.info(format("Engine deserialized in {:.6g} sec.", seconds_since(start)));
+    log_.info(format("Engine deserialized in {:.6g} sec.", watch.seconds()));
   }
 
   Program network() const {

@@ -15,6 +15,7 @@
 namespace tenon::testing {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::FloatNear;
@@ -208,6 +209,22 @@ TEST_F(BevFusionTest, ABadFrameIsRefusedAndLeavesNoTrace) {
   }
 }
 
+TEST_F(BevFusionTest, AProjectionThatDisagreesIsNoticed) {
+  BevFusion network = open();
+  const auto notices_with = [&](const Matrix4& lidar_to_image) {
+    BevFrame frame = small_bev_frame();
+    frame.calibration[0].lidar_to_image = lidar_to_image;
+    const std::vector<std::string> notices = network.run(frame).notices;
+    EXPECT_EQ(network.run(frame).notices, notices);
+    return notices;
+  };
+  EXPECT_THAT(notices_with({5.5, -2, 0, 0, 1.5, 0, -2, 0, 1, 0, 0, 0, 0, 0, 0, 1}),
+              ElementsAre(AllOf(HasSubstr("'front'"), HasSubstr("2 pixels and 0% of the depth"))));
+  EXPECT_THAT(notices_with({7, -4, 0, 0, 3, 0, -4, 0, 2, 0, 0, 0, 0, 0, 0, 1}),
+              ElementsAre(HasSubstr("0 pixels and 100% of the depth")));
+  EXPECT_THAT(notices_with({3.502, -2, 0, 0.001, 1.5, 0, -2, 0, 1, 0, 0, 0, 0, 0, 0, 1}), ElementsAre());
+}
+
 TEST_F(BevFusionTest, SettingsAreCheckedAgainstTheModels) {
   const std::pair<std::function<void(BevSettings&)>, const char*> cases[] = {
       {[](BevSettings& s) { s.voxel_size[0] = 2; }, "make one of 4x4x1"},
@@ -257,7 +274,7 @@ TEST_F(BevFusionTest, EachStageHasItsPrecision) {
 TEST_F(BevFusionTest, EveryStageIsTimed) {
   const BevTimes times = open().time(small_bev_frame(scoring_points()), 1);
   ASSERT_EQ(times.stages.size(), kBevStageNames.size());
-  for (const BevStage& stage : times.stages) EXPECT_GT(stage.milliseconds, 0) << stage.name;
+  for (const BevStage& stage : times.stages) EXPECT_GT(stage.median_ms, 0) << stage.name;
 }
 
 TEST_F(BevFusionTest, ASavedEngineMatchesTheCpu) {

@@ -178,6 +178,16 @@ def test_earlier_sweeps_are_moved_and_aged(voxels, refusal):
     assert "Merge only single sweeps" in refusal()
 
 
+def test_a_projection_that_disagrees_is_noticed(refusal):
+    assert "disagrees" not in refusal(status=0)
+    save_tensor(FRAME / "lidar2image.tensor", load_tensor(FRAME / "lidar2image.tensor")[:, [0, 2, 1]])
+    assert refusal(status=0).count("has a lidar_to_image matrix that disagrees") == 2
+
+
+def test_the_submission_does_not_replace_the_engine(refusal):
+    assert "same file" in refusal("-o", "out", "--submission", "./out", status=2)
+
+
 def test_names_may_differ_in_case_and_two_matrices_may_be_absent(find):
     find("--save-stages", "before")
     Image.open(FRAME / "1-LEFT.jpg").save(FRAME / "1-left.PNG")

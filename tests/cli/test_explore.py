@@ -110,6 +110,7 @@ def test_bad_input(tenon, branches):
     assert_refused(refused("e"), "-o", status=2)
     assert_refused(refused("e", "e", "e", "-o", "p"), "at most one", status=2)
     assert_refused(refused("e", "-o", "p", "--precision", "fp16"), "settled", status=2)
+    assert_refused(refused("e", "-o", "p", "--line-info", "sources"), "settled", status=2)
     assert_refused(refused("e", "-o", "e"), "overwrite")
     assert_refused(refused("e", "-o", "p", "--arch", "sm_75"), "sm_80")
     assert_refused(refused(branches, "-o", "p", "--device", "cpu"), "--arch")

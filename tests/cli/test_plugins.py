@@ -129,6 +129,27 @@ def test_a_composition_fuses_and_other_runtimes_run_it(tenon, device, norm):
     assert json.loads(tenon("build", "whole.onnx", "-o", "e", *ARCH, "--json").stdout)["kernels"] <= 2
 
 
+@pytest.mark.usefixtures("norm")
+def test_a_quantised_model_keeps_its_plugin(tenon):
+    nodes = [custom("RmsNorm", ["x", "w"], ["n"], epsilon=0.5), node("MatMul", ["n", "m"], ["y"])]
+    save(
+        "model.onnx",
+        nodes,
+        {"x": random_floats(3, 5, 40)},
+        constants={"w": random_floats(40), "m": random_floats(40, 32)},
+    )
+    flags = ("--plugin", "com.example.RmsNorm=norm.onnx", "--device", "cpu", "--read-only-cache")
+    result = tenon(
+        "quantize", "model.onnx", "--calibration", "in.npz", "--no-analysis", "-o", "q.onnx", "--json", *flags
+    )
+    assert [(layer["operator"], layer["quantized"]) for layer in json.loads(result.stdout)["layers"]] == [
+        ("MatMul", True)
+    ]
+    expected = outputs_of(tenon, "model.onnx", *flags)["y"]
+    error = outputs_of(tenon, "q.onnx", "--device", "cpu")["y"] - expected
+    assert np.linalg.norm(error) < 0.05 * np.linalg.norm(expected)
+
+
 def test_an_engine_keeps_both_forms_and_rebuilds(tenon, device, norm):
     both = ["--plugin", "com.example.RmsNorm=norm.onnx", "--plugin", EXAMPLE]
     tenon("build", "model.onnx", "-o", "a.engine", *both, "--device", "cpu", "--arch", "sm_75", "--precision", "fp16")

@@ -48,6 +48,11 @@ def test_a_wrong_output_writes_nothing(tenon, model, output, message):
     assert {path.name: path.read_bytes() for path in Path().glob("*.tensor")} == {"x.tensor": WHOLE}
 
 
+def test_two_outputs_may_not_share_a_file_under_two_names(tenon, model):
+    result = tenon("run", model, "--outputs", "y.tensor", "--output", "y=./y.tensor", check=False)
+    assert (result.returncode, "two outputs" in result.stderr) == (2, True)
+
+
 def test_verify_reads_and_writes_them_too(tenon, model):
     Path("x.tensor").write_bytes(WHOLE)
     tenon("run", model, "--inputs", "in.npz", "--outputs", "out.npz", "--device", "cpu")

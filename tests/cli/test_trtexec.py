@@ -189,6 +189,7 @@ def test_io_formats_and_other_gpus(tenon, trtexec, model, no_driver):
         (["--plugins=libmine.so"], ["op.cu"]),
         (["--device=5"], ["cuda:0"]),
         (["--saveEngine=model.onnx"], ["overwrite"]),
+        (["--saveEngine=new", "--exportTimes=./new"], ["overwrite"]),
         (["--loadEngine=model.onnx"], ["--onnx"]),
         (["--onnx=\x1b[2J"], ["\\x1b"]),
     ],

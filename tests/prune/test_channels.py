@@ -160,7 +160,7 @@ def test_refitting_makes_up_for_channels_that_others_determine(tenon):
     _, plain, _ = prune(tenon, "--channels", "0.5")
     _, refitted, _ = prune(tenon, "--channels", "0.5", "--calibration", "samples.npz")
     assert (plain["error"] > 0.2, refitted["error"] < 0.02) == (True, True)
-    assert (refitted["samples_fitted"], refitted["samples_held_out"]) == (32, 8)
+    assert refitted["samples"] == {"fitted": 32, "held_out": 8}
     assert (plain["operations_before"], plain["operations"]) == (2 * 36 * 16 * (3 + 5), 2 * 36 * 8 * (3 + 5))
     assert "will need fine-tuning" in tenon("prune", "model.onnx", "--channels", "0.5", "-o", "out.onnx").stdout
 

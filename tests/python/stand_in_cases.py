@@ -43,6 +43,15 @@ def test_strides_offsets_types_and_devices_are_converted():
     assert_array_equal(tenon.load(product(), device="cpu")(cupy.asarray(X)), relu_product(X))
 
 
+def test_a_sparse_fault_is_raised_as_on_the_cpu():
+    net = tenon.NetworkBuilder()
+    net.output("sparse_status", net.op("Abs", net.input("status", "int32", [4])))
+    for engine in (load(net.finish()), load(net.finish(), device="cpu")):
+        assert not engine(np.int32([0, 0, 0, 0])).any()
+        with pytest.raises(tenon.ArgumentError, match="fills 9 voxels"):
+            engine(np.int32([4, 0, 9, 8]))
+
+
 def test_a_size_that_depends_on_the_data_is_the_true_one():
     assert_array_equal(load(one_operator("NonZero"))(cupy.asarray(X)).get(), np.nonzero(X))
 

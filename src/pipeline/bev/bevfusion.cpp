@@ -7,6 +7,7 @@
 #include "base/sparse_status.h"
 #include "base/tensor.h"
 #include "pipeline/bev/runner.h"
+#include "pipeline/stopwatch.h"
 #include "runtime/engine.h"
 #include "runtime/timing.h"
 
@@ -18,6 +19,7 @@ struct __attribute__((visibility("hidden"))) BevFusion::State {
   std::unique_ptr<BevRunner> runner;
   std::optional<Engine> engine;
   std::vector<CameraCalibration> calibration;  ///< That whose geometry the runner has, if any.
+  std::vector<std::string> notices;            ///< About it.
 };
 
 namespace {
@@ -151,8 +153,11 @@ BevResult BevFusion::run(const BevFrame& frame) {
     state_->calibration.clear();
     state_->runner->set_geometry(geometry);
     state_->calibration = frame.calibration;
+    state_->notices = geometry.notices;
   }
-  return result_of(state_->runner->run(frame.points, images), network.settings);
+  BevResult result = result_of(state_->runner->run(frame.points, images), network.settings);
+  result.notices = state_->notices;
+  return result;
 }
 
 BevTimes BevFusion::time(const BevFrame& frame, int iterations) {
@@ -163,12 +168,12 @@ BevTimes BevFusion::time(const BevFrame& frame, int iterations) {
   BevSamples samples = state_->runner->time(iterations);
   std::vector<double> frames_ms;
   for (int i = 0; i < iterations; ++i) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     run(frame);
-    frames_ms.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    frames_ms.push_back(watch.milliseconds());
   }
   BevTimes times = {stages(), median(samples.network_ms), median(frames_ms), std::move(samples.layers)};
-  for (size_t i = 0; i < times.stages.size(); ++i) times.stages[i].milliseconds = median(samples.stage_ms[i]);
+  for (size_t i = 0; i < times.stages.size(); ++i) times.stages[i].median_ms = median(samples.stage_ms[i]);
   return times;
 }
 

@@ -4,95 +4,11 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "pipeline/bev/calibration.h"
 #include "pipeline/bev/settings.h"
 
 namespace tenon {
 namespace {
-
-using Vector3 = std::array<double, 3>;
-
-/// The first three rows of a matrix whose last is (0, 0, 0, 1).
-struct Transform {
-  std::array<std::array<double, 4>, 3> rows = {};
-
-  static Transform of(const Matrix4& matrix) {
-    Transform made;
-    for (int i = 0; i < 12; ++i) made.rows[i / 4][i % 4] = matrix[i];
-    return made;
-  }
-
-  /// Without the translation.
-  Vector3 turn(const Vector3& v) const {
-    Vector3 turned = {};
-    for (int i = 0; i < 3; ++i) turned[i] = rows[i][0] * v[0] + rows[i][1] * v[1] + rows[i][2] * v[2];
-    return turned;
-  }
-
-  Vector3 column(int j) const { return {rows[0][j], rows[1][j], rows[2][j]}; }
-
-  double cofactor(int i, int j) const {
-    const auto &next = rows[(i + 1) % 3], &last = rows[(i + 2) % 3];
-    return next[(j + 1) % 3] * last[(j + 2) % 3] - next[(j + 2) % 3] * last[(j + 1) % 3];
-  }
-
-  double determinant() const {
-    return rows[0][0] * cofactor(0, 0) + rows[0][1] * cofactor(0, 1) + rows[0][2] * cofactor(0, 2);
-  }
-
-  /// Whether its rows lie in one plane, as far as float32 can tell.
-  bool is_singular() const {
-    double volume = 1;
-    for (const auto& row : rows) volume *= std::hypot(row[0], row[1], row[2]);
-    return std::abs(determinant()) <= 1e-6 * volume;
-  }
-
-  Transform inverse() const {
-    Transform made;
-    for (int i = 0; i < 9; ++i) made.rows[i / 3][i % 3] = cofactor(i % 3, i / 3) / determinant();
-    const Vector3 shift = made.turn(column(3));
-    for (int i = 0; i < 3; ++i) made.rows[i][3] = -shift[i];
-    return made;
-  }
-
-  Transform after(const Transform& first) const {
-    Transform made;
-    for (int j = 0; j < 4; ++j) {
-      const Vector3 turned = turn(first.column(j));
-      for (int i = 0; i < 3; ++i) made.rows[i][j] = turned[i] + (j == 3 ? rows[i][3] : 0);
-    }
-    return made;
-  }
-};
-
-void check_calibration(const CameraCalibration& camera, const std::string& name, const BevSettings& settings) {
-  const auto expect = [&](bool holds, std::string_view key, const Matrix4& matrix, std::string_view fault) {
-    if (!holds)
-      fail(ErrorCode::kInvalidArgument, "camera {} has the {} matrix [{}], which {}", quote(name), key,
-           join(matrix, ", "), fault);
-  };
-  const auto expect_regular = [&](std::string_view key, const Matrix4& matrix) {
-    expect(std::ranges::all_of(matrix, [](float number) { return std::isfinite(number); }), key, matrix,
-           "is not finite. Check the calibration");
-    expect(!Transform::of(matrix).is_singular(), key, matrix, "is singular. Check the calibration");
-    expect(std::abs(matrix[12]) + std::abs(matrix[13]) + std::abs(matrix[14]) < 1e-4F, key, matrix,
-           "has a last row that does not start with three zeros. If it is transposed, give it row by row");
-  };
-  expect_regular("camera_to_lidar", camera.camera_to_lidar);
-  expect_regular("intrinsics", camera.intrinsics);
-  expect(camera.intrinsics[8] == 0 && camera.intrinsics[9] == 0, "intrinsics", camera.intrinsics,
-         "has a third row that does not start with two zeros. If it is transposed, give it row by row");
-  if (camera.lidar_to_image) expect_regular("lidar_to_image", *camera.lidar_to_image);
-  if (!camera.image_augmentation) return;
-  const float scale = settings.image_scale;
-  const auto left = static_cast<float>(settings.image_crop[0]), top = static_cast<float>(settings.image_crop[1]);
-  const Matrix4 wanted = {scale, 0, 0, -left, 0, scale, 0, -top, 0, 0, 1, 0, 0, 0, 0, 1};
-  const auto is_near = [](float given, float own) { return std::abs(given - own) <= 1e-4F * (1 + std::abs(own)); };
-  expect(std::ranges::equal(*camera.image_augmentation, wanted, is_near), "image augmentation",
-         *camera.image_augmentation,
-         format("is not the scaling by {} and the crop at ({}, {}) that its image gets. Set image_scale and "
-                "image_crop to those that the model was trained with",
-                scale, left, top));
-}
 
 /// Finds the pooling grid's cell for each depth along a ray.
 class CellFinder {
@@ -196,9 +112,9 @@ BevGeometry compute_geometry(const BevDescription& network, std::span<const Came
   for (size_t i = 0; i < calibration.size(); ++i) {
     const CameraCalibration& camera = calibration[i];
     check_calibration(camera, settings.cameras[i], settings);
-    const Transform projection =
-        camera.lidar_to_image ? Transform::of(*camera.lidar_to_image)
-                              : Transform::of(camera.intrinsics).after(Transform::of(camera.camera_to_lidar).inverse());
+    if (std::optional<std::string> doubt = doubt_about(camera, settings.cameras[i], settings))
+      geometry.notices.push_back(*std::move(doubt));
+    const Transform projection = projection_of(camera);
     for (int j = 0; j < 12; ++j) *number++ = static_cast<float>(projection.rows[j / 4][j % 4]);
   }
   fill_runs(sample_frustums(network, calibration), geometry.pool_terms.elements<int32_t>(),

@@ -5,15 +5,16 @@
 
 namespace tenon {
 
-/// The network's inputs of these names.
 struct BevGeometry {
+  // The network's inputs of these names.
   Tensor projections;
   Tensor pool_terms;
   Tensor pool_runs;
+
+  std::vector<std::string> notices;
 };
 
-/// Throws kInvalidArgument, naming the camera and the matrix, for a calibration that is missing, singular or not
-/// finite, or whose augmentation is not that of the settings.
+/// Throws kInvalidArgument for a camera whose calibration is missing, or fails `check_calibration`.
 BevGeometry compute_geometry(const BevDescription& network, std::span<const CameraCalibration> calibration);
 
 }  // namespace tenon

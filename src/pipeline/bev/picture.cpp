@@ -10,7 +10,7 @@
 #include "pipeline/bev/transform.h"
 #include "pipeline/detection/canvas.h"
 #include "pipeline/detection/font.h"
-#include "pipeline/detection/picture_folder.h"
+#include "pipeline/jpeg_writer.h"
 #include "tenon/bev_files.h"
 
 namespace tenon {

@@ -3,6 +3,7 @@
 
 #include "base/tensor.h"
 #include "pipeline/bev/transform.h"
+#include "pipeline/numpy_file.h"
 #include "pipeline/tensor_file.h"
 #include "pipeline/text.h"
 #include "tenon/bev_files.h"
@@ -93,8 +94,7 @@ PointLayout parse_point_layout(std::string_view name) {
 
 Tensor read_points(const std::string& path, const PointOptions& options) {
   const Bytes bytes = map_file(path, "point file");
-  if (is_tensor_file(bytes) || bytes.text().starts_with("\x93NUMPY") || path.ends_with(".tensor") ||
-      path.ends_with(".npy"))
+  if (is_tensor_file(bytes) || is_npy(bytes) || path.ends_with(".tensor") || path.ends_with(".npy"))
     return checked_points(read_array(path), options.columns, quote(path));
   if (options.columns != kColumns && options.columns != kColumns - 1) {
     fail(ErrorCode::kUnsupported,

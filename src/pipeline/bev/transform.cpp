@@ -8,17 +8,52 @@
 
 namespace tenon {
 
-Vector3 turned(const Matrix4& matrix, const Vector3& direction) {
-  Vector3 result = {};
-  for (size_t row = 0; row < 3; ++row)
-    for (size_t column = 0; column < 3; ++column) result[row] += matrix[4 * row + column] * direction[column];
-  return result;
+Transform Transform::of(const Matrix4& matrix) {
+  Transform made;
+  for (int i = 0; i < 12; ++i) made.rows[i / 4][i % 4] = matrix[i];
+  return made;
 }
 
-Vector3 moved(const Matrix4& matrix, const Vector3& point) {
-  const auto [x, y, z] = turned(matrix, point);
-  return {x + matrix[3], y + matrix[7], z + matrix[11]};
+Vector3 Transform::move(const Vector3& point) const {
+  const auto [x, y, z] = turn(point);
+  return {x + rows[0][3], y + rows[1][3], z + rows[2][3]};
 }
+
+double Transform::cofactor(int i, int j) const {
+  const auto &next = rows[(i + 1) % 3], &last = rows[(i + 2) % 3];
+  return next[(j + 1) % 3] * last[(j + 2) % 3] - next[(j + 2) % 3] * last[(j + 1) % 3];
+}
+
+double Transform::determinant() const {
+  return rows[0][0] * cofactor(0, 0) + rows[0][1] * cofactor(0, 1) + rows[0][2] * cofactor(0, 2);
+}
+
+bool Transform::is_singular() const {
+  double volume = 1;
+  for (const auto& row : rows) volume *= std::hypot(row[0], row[1], row[2]);
+  return std::abs(determinant()) <= 1e-6 * volume;
+}
+
+Transform Transform::inverse() const {
+  Transform made;
+  for (int i = 0; i < 9; ++i) made.rows[i / 3][i % 3] = cofactor(i % 3, i / 3) / determinant();
+  const Vector3 shift = made.turn(column(3));
+  for (int i = 0; i < 3; ++i) made.rows[i][3] = -shift[i];
+  return made;
+}
+
+Transform Transform::after(const Transform& first) const {
+  Transform made;
+  for (int j = 0; j < 4; ++j) {
+    const Vector3 turned = turn(first.column(j));
+    for (int i = 0; i < 3; ++i) made.rows[i][j] = turned[i] + (j == 3 ? rows[i][3] : 0);
+  }
+  return made;
+}
+
+Vector3 turned(const Matrix4& matrix, const Vector3& direction) { return Transform::of(matrix).turn(direction); }
+
+Vector3 moved(const Matrix4& matrix, const Vector3& point) { return Transform::of(matrix).move(point); }
 
 void check_rigid(const Matrix4& matrix, std::string_view name) {
   constexpr double kTolerance = 1e-2;

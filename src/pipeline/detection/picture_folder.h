@@ -8,9 +8,6 @@
 
 namespace tenon {
 
-/// The file appears whole.
-void write_jpeg(const std::string& path, const Image& image);
-
 /// Saves each still image as NAME.jpg, and the frames of each video or camera as NAME.mp4, where NAME is the source's
 /// own without its extension. Sources that share one get NAME-2, NAME-3 and so on. Each file appears whole.
 class PictureFolder {
