@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "jit/nvrtc.h"
+#include "jit/nvrtc_pool.h"
 #include "jit/source_files.h"
 
 namespace tenon {
@@ -26,13 +26,13 @@ struct Jit::State {
   std::unique_ptr<const SourceFiles> files;  ///< Null without line information.
 
   /// Opened at the first kernel that is not in the cache.
-  const Nvrtc& nvrtc() const {
+  NvrtcPool& nvrtc() const {
     const std::lock_guard lock(opening);
     if (!opened) opened.emplace(install);
     return *opened;
   }
   mutable std::mutex opening;
-  mutable std::optional<Nvrtc> opened;
+  mutable std::optional<NvrtcPool> opened;
 };
 
 namespace {
