@@ -26,6 +26,10 @@ void merge_siblings(Graph& graph, const Precisions& precisions);
 bool fold_norm_scales(Graph& graph, const Precisions& precisions);
 /// Makes one of two pointwise convolutions whose results are added.
 void join_summed_products(Graph& graph, const Precisions& precisions);
+/// Builds a concatenation on the one that has all its parts but the last, so that no part is copied.
+void nest_concats(Graph& graph);
+/// Makes one map of a roll, or of rolls along several axes.
+void gather_rolls(Graph& graph);
 /// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.
 void shorten_requantization(Graph& graph);
 

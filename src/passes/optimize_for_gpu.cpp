@@ -12,6 +12,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   fuse_attention(graph, precisions);
   multiply_patches(graph, precisions);
   split_reductions(graph);
+  gather_rolls(graph);
   optimize(graph);
   for (int round = 0; round < kMostRounds && inline_indices(graph); ++round) fuse_maps(graph);
   shrink_masks(graph);
@@ -22,6 +23,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   merge_siblings(graph, precisions);
   optimize(graph);
   if (fold_norm_scales(graph, precisions)) optimize(graph);
+  nest_concats(graph);
   shorten_requantization(graph);
 }
 

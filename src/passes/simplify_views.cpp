@@ -42,7 +42,10 @@ std::optional<ValueId> passed_through(const Node& node) {
   if (const auto* map = node.as<Map>())
     return map->expr->kind == Expr::Kind::kInput ? std::optional(node.inputs[map->expr->index]) : std::nullopt;
   const auto* slice = node.as<Slice>();
+  const auto* pool = node.as<Pool>();
+  const auto is_point = [](const WindowAxis& axis) { return axis.size == 1 && axis.stride == 1; };
   const bool passes = node.as<Reshape>() != nullptr || node.as<Reduce>() != nullptr ||
+                      (pool != nullptr && std::ranges::all_of(pool->window, is_point)) ||
                       (node.as<Concat>() != nullptr && node.inputs.size() == 1) ||
                       (slice != nullptr &&
                        std::all_of(slice->steps.begin(), slice->steps.end(), [](int64_t step) { return step == 1; }));

@@ -1,5 +1,6 @@
 // The rewrites that save kernels.
 #include "passes/fixture.h"
+#include "passes/gpu_passes.h"
 
 namespace tenon::testing {
 namespace {
@@ -20,6 +21,39 @@ TEST_F(Passes, AdjoiningSlicesJoin) {
   const ValueId y =
       b.concat({b.slice(x, 1, 1, 2), b.slice(x, 1, 3, 3), b.slice(x, 1, 6, 2, -1), b.slice(x, 1, 4, 2, -1)}, 1);
   EXPECT_EQ(after(join_slices, y), "slice slice concat");
+}
+
+TEST_F(Passes, AGrowingConcatenationAddsOnePartAtATime) {
+  std::vector<ValueId> parts = {b.input("x", kF32, {2, 3, 3})};
+  for (int layer = 0; layer < 4; ++layer) parts.push_back(b.reduce(b.concat(parts, 1), Reduction::kSum, {1}));
+  b.output("z", b.concat({parts[1], parts[2], parts[3]}, 1));
+  after(nest_concats, b.concat(parts, 1));
+  std::vector<size_t> counts;
+  for (const Node& node : graph.nodes)
+    if (node.as<Concat>() && node.inputs.size() > 1) counts.push_back(node.inputs.size());
+  EXPECT_EQ(counts, (std::vector<size_t>{2, 2, 2, 3, 2}));
+}
+
+TEST_F(Passes, RollsAlongTwoAxesAreOneMap) {
+  const auto roll = [&](ValueId x, int axis, int64_t by) {
+    const Dim size = graph[x].shape[axis];
+    return b.concat({b.slice(x, axis, by, size - by), b.slice(x, axis, 0, by)}, axis);
+  };
+  EXPECT_EQ(after(gather_rolls, roll(roll(b.input("x", kF32, {2, 7, 5, 4}), 1, 3), 2, 4)), "map");
+}
+
+TEST_F(Passes, SlicesThatAreNoRollStay) {
+  const ValueId x = b.input("x", kF32, {6, 6});
+  b.output("part", b.concat({b.slice(x, 0, 3, 2), b.slice(x, 0, 0, 3)}, 0));
+  b.output("other axis", b.concat({b.slice(x, 0, 3, 3), b.slice(x, 0, 0, 3)}, 1));
+  after(gather_rolls, b.concat({b.slice(x, 0, 3, 3, -1), b.slice(x, 0, 0, 3)}, 0));
+  EXPECT_EQ(names_of_kernels(graph), "concat concat concat");
+}
+
+TEST_F(Passes, APoolOfOnePixelGoes) {
+  const ValueId x = b.softmax(b.input("x", kF32, {1, 2, 4, 4}), 1);
+  EXPECT_EQ(after(simplify_views, b.pool(b.pool(x, {Reduction::kMean, {{1}, {1}}}), {Reduction::kMax, {{1}, {1, 2}}})),
+            "softmax pool");
 }
 
 TEST_F(Passes, SiblingProductsMergeWithTheirActivation) {
