@@ -90,9 +90,7 @@ std::vector<Task> attention_stages(Task task, const Target& target, const Alloca
 
   task.sides.push_back(parts);
   const Expr mean = weighted_mean(static_cast<int>(task.sides.size()), shape, all_pieces);
-  task.epilogue = rewrite(task.epilogue, [&](const Expr& part) {
-    return part->kind == Expr::Kind::kInput && part->index == 0 ? mean : part;
-  });
+  task.epilogue = with_result(task.epilogue, mean);
   task.op = Map{task.epilogue};
   task.inputs.clear();
   stages.push_back(std::move(task));

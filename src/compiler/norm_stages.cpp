@@ -54,9 +54,7 @@ std::vector<Task> norm_stages(Task task, const Target& target, const Allocate& a
   task.sides.insert(task.sides.end(), {x, center, factor});
   const Expr normal = (cast(Expr::input(first, x.dtype), task.result) - Expr::input(first + 1, task.result)) *
                       Expr::input(first + 2, task.result);
-  task.epilogue = rewrite(task.epilogue, [&](const Expr& part) {
-    return part->kind == Expr::Kind::kInput && part->index == 0 ? normal : part;
-  });
+  task.epilogue = with_result(task.epilogue, normal);
   task.op = Map{task.epilogue};
   task.inputs.clear();
   stages.push_back(std::move(task));

@@ -46,7 +46,7 @@ Launch generate_attention_wgmma(const Task& task, const HeadTile& tile, int resi
                   format("load_box(to, {}, barrier, {});", maps.back(),
                          tiled_coordinates(writer, lines, "head", "row", "column")));
   }
-  writer.method("void prefetch_maps()", format("prefetch({});", join(maps, "); prefetch(")));
+  write_prefetch(writer, maps);
   return writer.finish({.grid = {shape[0] * shape[1] * ceil_div(shape[2], Dim(tile.queries())), 1, 1},
                         .threads = 128 * tile.groups,
                         .shared_bytes = head_shared_bytes(task, tile)},

@@ -51,6 +51,7 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
     add_gemm_wgmma(task, target, candidates);
     if (candidates.size() == before) add_gemm_mma(task, target, candidates);
     add_halo_mma(task, target, candidates);
+    add_thin_mma(task, target, candidates);
     add_sparse_products(task, target, candidates);
   }
   if (target.kernels == KernelSet::kGeneric)

@@ -1,10 +1,10 @@
 #include "kernels/epilogue.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "ir/quantization.h"
+#include "kernels/approximations.h"
 
 namespace tenon {
 namespace {
@@ -32,18 +32,6 @@ bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tap
          std::ranges::none_of(tape, jumps);
 }
 
-/// Cheaper code for a float32 operation (see device/quick_math.cuh), or nothing.
-std::optional<std::string> approximation(const TapeStep& step) {
-  const Expr::Data& expr = *step.expr;
-  if (expr.type != DType::kF32) return std::nullopt;
-  if (expr.op == ScalarOp::kSigmoid || expr.op == ScalarOp::kTanh || expr.op == ScalarOp::kErf)
-    return format("quick::{}(v{})", info_of(expr.op).function, step.operands[0]);
-  if (expr.op == ScalarOp::kDivide && expr.operands[1]->kind == Expr::Kind::kConstant &&
-      std::isnormal(static_cast<float>(1 / expr.operands[1]->real)))
-    return format("v{} * {}", step.operands[0], literal(DType::kF32, 1 / expr.operands[1]->real, 0));
-  return std::nullopt;
-}
-
 class TapeWriter {
  public:
   TapeWriter(KernelWriter& writer, const Task& task, const EpilogueForm& form)
@@ -62,10 +50,9 @@ class TapeWriter {
  private:
   std::string value_of(const std::vector<TapeStep>& tape, const TapeStep& step) {
     const Expr::Data& expr = *step.expr;
-    if (is_integer(expr.type) && before_nearest(step.expr)) {
-      // Past the cast, the two bounds and the rounding.
+    if (const std::optional<Expr> unrounded = is_integer(expr.type) ? before_nearest(step.expr) : std::nullopt) {
       int source = step.operands[0];
-      for (int i = 0; i < 3; ++i) source = tape[source].operands[0];
+      while (tape[source].expr->depth > (*unrounded)->depth) source = tape[source].operands[0];
       return format("nearest<{}>(v{})", type_name(expr.type), source);
     }
     switch (expr.kind) {
@@ -80,7 +67,7 @@ class TapeWriter {
       case Expr::Kind::kSelect: return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
       case Expr::Kind::kApply: break;
     }
-    if (std::optional<std::string> code = approximates_ ? approximation(step) : std::nullopt) return *code;
+    if (std::optional<std::string> code = approximates_ ? approximation(tape, step) : std::nullopt) return *code;
     return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
   }
 

@@ -25,6 +25,7 @@ void add_direct_product(const Task& task, const Target& target, Candidates& cand
 void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);
 void add_halo_mma(const Task& task, const Target& target, Candidates& candidates);
+void add_thin_mma(const Task& task, const Target& target, Candidates& candidates);
 void add_sparse_products(const Task& task, const Target& target, Candidates& candidates);
 void add_sites(const Task& task, const Target& target, Candidates& candidates);
 void add_sparse_conv(const Task& task, const Target& target, Candidates& candidates);

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/families.h"
+#include "kernels/merged_groups.h"
 #include "kernels/packing.h"
 #include "kernels/window.h"
 
@@ -24,6 +25,11 @@ std::optional<DType> operand_type(const Op& op, std::span<const View> inputs, co
   return multiply == Multiply::kF16 ? DType::kF16 : multiply == Multiply::kBF16 ? DType::kBF16 : DType::kF32;
 }
 
+bool has_aligned_groups(const Op& op, std::span<const View> inputs, DType operand) {
+  const auto* conv = std::get_if<Conv>(&op);
+  return !conv || conv->groups == 1 || inputs[1].shape[1].is_multiple_of(16 / size_of(operand));
+}
+
 }  // namespace
 
 Multiply multiply_of(const Op& op) {
@@ -40,7 +46,7 @@ std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs
   if (product(inputs[0].shape).max() == 0 || product(inputs[1].shape).max() == 0) return std::nullopt;
   if (const auto* conv = std::get_if<Conv>(&op)) {
     if (!inputs[1].is_packable() || conv->window.empty()) return std::nullopt;
-    if (conv->groups > 1 && !inputs[1].shape[1].is_multiple_of(16 / size_of(dtype))) return std::nullopt;
+    if (!has_aligned_groups(op, inputs, dtype) && !merged_group_width(*conv, inputs, dtype)) return std::nullopt;
   }
   return dtype;
 }
@@ -83,7 +89,8 @@ Gemm::Gemm(const Task& task, DType operand)
 
 std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
   const std::optional<DType> operand = tensor_core_type(task.op, task.inputs, target);
-  if (!operand || product(task.output.shape).max() == 0) return std::nullopt;
+  if (!operand || product(task.output.shape).max() == 0 || !has_aligned_groups(task.op, task.inputs, *operand))
+    return std::nullopt;
   Gemm gemm(task, *operand);
   if (!has_form(task.inputs[0], {0, *operand, gemm.column_axis})) return std::nullopt;
   if (gemm.constant_b) return gemm;
@@ -93,6 +100,12 @@ std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
 }
 
 View Gemm::a() const { return conv ? task.inputs[0] : over_batches(task.inputs[0], task.output.shape); }
+
+bool Gemm::is_pointwise() const {
+  return !conv || std::ranges::all_of(conv->window, [](const WindowAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad_before == Dim(0) && axis.pad_after == Dim(0);
+  });
+}
 
 View Gemm::columns_by_depth() const {
   const View& given = task.inputs[1];

@@ -37,6 +37,8 @@ struct Gemm {
   int64_t taps = 1;
 
   View a() const;
+  /// Whether each row of the output reads just the same row of A.
+  bool is_pointwise() const;
   /// The type of B, which is signed even where A is not.
   DType weight_type() const { return operand == DType::kU8 ? DType::kI8 : operand; }
   /// B as given: [group, column, taps..., depth] or [batch..., column, depth].

@@ -153,7 +153,7 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
                                    write_a_loader(writer, gemm, tile.rows, blocking)};
   if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
-  writer.method("void prefetch_maps()", format("prefetch({});", join(maps, "); prefetch(")));
+  write_prefetch(writer, maps);
   return writer.finish({.grid = {tiles * tile.split, 1, 1},
                         .threads = threads,
                         .cluster = tile.paired ? 2 : tile.split,

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "base/arithmetic.h"
 #include "kernels/families.h"
+#include "kernels/merged_groups.h"
 #include "kernels/window.h"
 
 namespace tenon {
@@ -15,6 +17,7 @@ struct HaloTile {
   int warps_m, bands, warps_n;
   int columns = 0;
   int stages = 0;
+  bool grouped = false;  ///< Each warp reads only the channels that it makes.
 
   int height() const { return warps_m * bands; }
   int threads() const { return 32 * warps_m * warps_n; }
@@ -25,12 +28,19 @@ struct HaloTile {
 constexpr HaloTile kHaloTiles[] = {{4, 4, 1}, {4, 2, 1}, {8, 2, 1}, {4, 1, 1},
                                    {4, 4, 2}, {2, 4, 2}, {4, 2, 2}, {2, 2, 2}};
 
+constexpr HaloTile kGroupedTiles[] = {{1, 7, 4}, {1, 4, 4}, {2, 4, 4}, {1, 2, 4}, {2, 7, 2}, {1, 7, 2},
+                                      {2, 4, 2}, {2, 2, 2}, {2, 1, 2}, {4, 2, 1}, {2, 4, 1}, {4, 1, 1}};
+
 int64_t depth_bytes(const Gemm& gemm) { return round_up(gemm.depth.constant() * size_of(gemm.operand), 32); }
+
+int64_t slab_bytes(const Gemm& gemm, const HaloTile& tile) {
+  return depth_bytes(gemm) * (tile.grouped ? tile.warps_n : 1);
+}
 
 int64_t halo_bytes(const Gemm& gemm, const HaloTile& tile) {
   const Window& window = gemm.conv->window;
   return halo_length(window[0], tile.height()) * round_up(halo_length(window[1], 16), window[1].stride) *
-         (depth_bytes(gemm) + 16);
+         (slab_bytes(gemm, tile) + 16);
 }
 
 int64_t halo_shared_bytes(const Gemm& gemm, const HaloTile& tile) {
@@ -47,11 +57,8 @@ int registers_of(const Gemm& gemm, const HaloTile& tile) {
 }
 
 bool suits_halo(const Gemm& gemm) {
-  if (!gemm.conv || gemm.conv->groups != 1 || gemm.conv->window.size() != 2 || size_of(gemm.operand) > 2) return false;
-  const auto is_compact = [](const WindowAxis& axis) {
-    return axis.size <= 7 && axis.stride <= std::min<int64_t>(2, axis.size) && axis.dilation <= 4;
-  };
-  return std::ranges::all_of(gemm.conv->window, is_compact) && depth_bytes(gemm) <= kMostDepthBytes &&
+  if (!gemm.conv || gemm.conv->groups != 1 || size_of(gemm.operand) > 2) return false;
+  return is_compact(gemm.conv->window) && depth_bytes(gemm) <= kMostDepthBytes &&
          gemm.columns.constant() <= (gemm.taps > 1 ? kMostColumns : 48) && gemm.rows.max() <= INT32_MAX / 2;
 }
 
@@ -69,7 +76,9 @@ Launch generate_halo(const Gemm& gemm, const HaloTile& tile) {
   writer.constant("kWarpsN", tile.warps_n);
   writer.constant("kStages", tile.stages);
   writer.constant("kDepthBytes", depth_bytes(gemm));
-  writer.constant("kPixelDataBytes", gemm.depth.constant() * size);
+  writer.constant("kGrouped", tile.grouped);
+  writer.constant("kSlabBytes", slab_bytes(gemm, tile));
+  writer.constant("kPixelDataBytes", x.shape[1].constant() * size);
   writer.constant("kSharedBytes", shared_bytes);
   writer.constant("kRaggedHeight", !shape[2].is_multiple_of(tile.height()));
   writer.constant("kEarlySides", has_early_sides(gemm, tile));
@@ -108,9 +117,35 @@ double estimate_halo_us(const Gemm& gemm, const HaloTile& tile, const Target& ta
                       .unhidden_cycles = (tile.stages == 1 && in_turn > 1 ? 900 : 300) + 8.0 * tile.sums_per_thread()});
 }
 
+/// `owner` keeps the product's task alive, if the caller does not.
+void add_tile(const Gemm& gemm, HaloTile tile, const std::shared_ptr<const Task>& owner, const Target& target,
+              Candidates& candidates) {
+  for (const int stages : {2, 1}) {
+    tile.stages = stages;
+    if (halo_shared_bytes(gemm, tile) > target.shared_bytes || registers_of(gemm, tile) > 200) continue;
+    candidates.push_back({format("{} {}x16x{} warps {}x{} halos {}", tile.grouped ? "grouped" : "halo", tile.height(),
+                                 tile.columns, tile.warps_m, tile.warps_n, stages),
+                          estimate_halo_us(gemm, tile, target), false,
+                          [gemm, tile, owner] { return generate_halo(gemm, tile); }});
+  }
+}
+
+void add_grouped(Task merged, const Target& target, Candidates& candidates) {
+  const auto task = std::make_shared<const Task>(std::move(merged));
+  const std::optional<Gemm> gemm = Gemm::of(*task, target);
+  if (!gemm || gemm->rows.max() > INT32_MAX / 2) return;
+  for (HaloTile tile : kGroupedTiles) {
+    tile.grouped = true;
+    tile.columns = tile.warps_n * static_cast<int>(gemm->depth.constant());
+    if (slab_bytes(*gemm, tile) <= kMostDepthBytes) add_tile(*gemm, tile, task, target, candidates);
+  }
+}
+
 }  // namespace
 
 void add_halo_mma(const Task& task, const Target& target, Candidates& candidates) {
+  if (std::optional<Task> merged = with_merged_groups(task, target))
+    return add_grouped(std::move(*merged), target, candidates);
   const std::optional<Gemm> gemm = Gemm::of(task, target);
   if (!gemm || !suits_halo(*gemm)) return;
   const int columns = static_cast<int>(round_up(gemm->columns.constant(), 16));
@@ -118,14 +153,7 @@ void add_halo_mma(const Task& task, const Target& target, Candidates& candidates
     for (const int parts : {1, 2, 3, 5}) {
       if (columns % (16 * parts * tile.warps_n) != 0 || (parts > 1 && columns <= 32)) continue;
       tile.columns = columns / parts;
-      for (const int stages : {2, 1}) {
-        tile.stages = stages;
-        if (halo_shared_bytes(*gemm, tile) > target.shared_bytes || registers_of(*gemm, tile) > 200) continue;
-        candidates.push_back({format("halo {}x16x{} warps {}x{} halos {}", tile.height(), tile.columns, tile.warps_m,
-                                     tile.warps_n, stages),
-                              estimate_halo_us(*gemm, tile, target), false,
-                              [gemm = *gemm, tile] { return generate_halo(gemm, tile); }});
-      }
+      add_tile(*gemm, tile, nullptr, target, candidates);
     }
 }
 

@@ -57,9 +57,7 @@ Dim tile_count(const Task& task, const PooledTile& tile) {
 /// The task with both epilogues as its own, over the convolution's sums.
 Task with_one_epilogue(Task task) {
   const Expr first = cast(task.producer->epilogue, task.inputs[0].dtype);
-  task.epilogue = rewrite(task.epilogue, [&](const Expr& part) {
-    return part->kind == Expr::Kind::kInput && part->index == 0 ? first : part;
-  });
+  task.epilogue = with_result(task.epilogue, first);
   task.result = DType::kF32;
   return task;
 }

@@ -1,4 +1,5 @@
 // Softmax and norms.
+#include <algorithm>
 #include <cmath>
 
 #include "base/arithmetic.h"
@@ -11,19 +12,31 @@ namespace {
 
 constexpr int kMostKeptBytes = 256;
 
-Launch generate_rows(const Task& task, const ReducedAxes& axes, int team, int64_t kept) {
+Launch generate_rows(const Task& task, const ReducedAxes& axes, int team, int64_t kept, int turns) {
   KernelWriter writer(std::string(name_of(task.op)), task);
   write_epilogue(writer, task, {axes.groups("at.row", "at.column"), axes.lanes});
   writer.direction();
   writer.constant("kKept", kept);
+  writer.constant("kTurns", turns);
   if (const auto* norm = std::get_if<Norm>(&task.op)) {
     writer.constant("kCenter", norm->center);
     writer.line(format("static DEVICE Result epsilon() {{ return {}; }}", literal(task.result, norm->epsilon, 0)));
   } else {
     writer.constant("kLog", std::get<Softmax>(task.op).log);
   }
+  Step step = axes.write(writer, task.inputs[0], team);
+  step.grid[0] = ceil_div(step.grid[0], Dim(turns));
   // Left to itself, ptxas spills the slow paths of float64 functions for the sake of more resident blocks.
-  return writer.finish(axes.write(writer, task.inputs[0], team), task.result == DType::kF64 ? 1 : 0);
+  return writer.finish(std::move(step), task.result == DType::kF64 ? 1 : 0);
+}
+
+/// A norm's scale and shift are several times the size of a row, so a team should load them once for several.
+bool may_take_turns(const Task& task, const ReducedAxes& axes, int team, int64_t kept, const Target& target) {
+  const std::vector<int> sides = elementwise_sides(task);
+  const auto is_shared = [&](int side) { return is_one(size_along(task.sides[side].shape, axes.kept)); };
+  return std::holds_alternative<Norm>(task.op) && task.result == DType::kF32 && axes.depth_is_inner && team > 1 &&
+         team <= 128 && kept > 0 && kept * axes.lanes <= 24 && !sides.empty() && sides.size() <= 2 &&
+         std::ranges::all_of(sides, is_shared) && axes.typical_teams() * team >= 512.0 * target.multiprocessors;
 }
 
 }  // namespace
@@ -43,7 +56,11 @@ void add_rows(const Task& task, const Target& target, Candidates& candidates) {
         kLaunchUs + traffic_us(task, target) * passes * axes.waste(x, team) +
         latency_us(axes.typical_teams() * team, std::ceil(loads / team) * passes + std::log2(team), target);
     candidates.push_back({team == 1 ? "generic" : format("team {}", team), us, team == 1,
-                          [&task, axes, team, kept] { return generate_rows(task, axes, team, kept); }});
+                          [&task, axes, team, kept] { return generate_rows(task, axes, team, kept, 1); }});
+    if (!may_take_turns(task, axes, team, kept, target)) continue;
+    for (const int turns : {2, 4})
+      candidates.push_back({format("team {} turns {}", team, turns), 0.9 * us, false,
+                            [&task, axes, team, kept, turns] { return generate_rows(task, axes, team, kept, turns); }});
   }
 }
 

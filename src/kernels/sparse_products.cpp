@@ -57,7 +57,7 @@ Launch generate_sparse_wgmma(const Gemm& gemm, const SparsePlan& plan) {
   const bool hands_over = tile.rows * tile.bands >= 192;
   const int threads = write_ring(writer, blocking,
                                  {tile.groups, tile.resident, hands_over, plan.stages, 1, plan.b_bytes, shared_bytes});
-  writer.method("void prefetch_maps()", format("prefetch({});", write_a_loader(writer, gemm, tile.rows, blocking)));
+  write_prefetch(writer, {write_a_loader(writer, gemm, tile.rows, blocking)});
   writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)",
                 "load_bytes(to, b(tile, block), barrier, kBBytes);");
   return writer.finish({.grid = {tiles, 1, 1}, .threads = threads, .shared_bytes = shared_bytes, .persistent = true},

@@ -60,6 +60,11 @@ Task without_producer(Task task) {
   return task;
 }
 
+Expr with_result(const Expr& epilogue, const Expr& value) {
+  return rewrite(epilogue,
+                 [&](const Expr& part) { return part->kind == Expr::Kind::kInput && part->index == 0 ? value : part; });
+}
+
 Task copy_task(const View& from, const View& to) {
   const Expr value = Expr::input(1, from.dtype);
   return {.op = Map{value}, .epilogue = value, .sides = {from}, .result = value.type(), .output = to};

@@ -39,6 +39,9 @@ std::vector<const View*> views_read_by(const Task& task);
 /// A joined task's second half.
 Task without_producer(Task task);
 
+/// The epilogue with `value` in place of the primitive's result.
+Expr with_result(const Expr& epilogue, const Expr& value);
+
 /// Copies `from` to `to`, which has its shape, converting the elements.
 Task copy_task(const View& from, const View& to);
 /// The same, with a remark that gives its cause.

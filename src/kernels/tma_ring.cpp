@@ -6,11 +6,7 @@ namespace tenon {
 namespace {
 
 bool needs_im2col(const Gemm& gemm) {
-  const auto is_pointwise = [](const WindowAxis& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad_before == Dim(0) && axis.pad_after == Dim(0);
-  };
-  return gemm.conv &&
-         !(std::ranges::all_of(gemm.conv->window, is_pointwise) && is_mappable(like_output(gemm, gemm.a())));
+  return gemm.conv && !(gemm.is_pointwise() && is_mappable(like_output(gemm, gemm.a())));
 }
 
 }  // namespace
@@ -51,6 +47,10 @@ bool a_is_mappable(const Gemm& gemm) {
 std::string operand_map(KernelWriter& writer, const View& view, TensorMapRecipe recipe) {
   recipe.round_to_tf32 = view.dtype == DType::kF32;
   return writer.tensor_map(view, std::move(recipe));
+}
+
+void write_prefetch(KernelWriter& writer, const std::vector<std::string>& maps) {
+  writer.method("void prefetch_maps()", format("prefetch({});", join(maps, "); prefetch(")));
 }
 
 std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, int tile_rows, const Blocking& blocking) {

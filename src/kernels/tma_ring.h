@@ -39,6 +39,8 @@ MatrixView like_output(const Gemm& gemm, const View& view);
 bool a_is_mappable(const Gemm& gemm);
 /// Gives the map's name.
 std::string operand_map(KernelWriter& writer, const View& view, TensorMapRecipe recipe);
+/// Adds prefetch_maps(), for the maps of these names.
+void write_prefetch(KernelWriter& writer, const std::vector<std::string>& maps);
 /// Adds a_origin and load_a, and gives the map's name.
 std::string write_a_loader(KernelWriter& writer, const Gemm& gemm, int tile_rows, const Blocking& blocking);
 

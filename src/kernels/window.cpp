@@ -1,5 +1,7 @@
 #include "kernels/window.h"
 
+#include <algorithm>
+
 #include "base/arithmetic.h"
 
 namespace tenon {
@@ -72,6 +74,12 @@ void write_plane_window(KernelWriter& writer, const Window& window, const Shape&
   writer.size_method("width", input_shape[3]);
   writer.size_method("out_height", output_shape[2]);
   writer.size_method("out_width", output_shape[3]);
+}
+
+bool is_compact(const Window& window) {
+  return window.size() == 2 && std::ranges::all_of(window, [](const WindowAxis& axis) {
+           return axis.size <= 7 && axis.stride <= std::min<int64_t>(2, axis.size) && axis.dilation <= 4;
+         });
 }
 
 int64_t halo_length(const WindowAxis& axis, int outputs) {

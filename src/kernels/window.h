@@ -25,6 +25,8 @@ void write_plane_window(KernelWriter& writer, const Window& window, const Shape&
 Step write_thread_positions(KernelWriter& writer, const Dim& batches, const Dim& rows, const Dim& columns, int lanes,
                             bool rows_first);
 
+/// Whether the window is 2-D, and small enough for a tile's input to be kept in shared memory.
+bool is_compact(const Window& window);
 /// The inputs along one axis that so many adjacent outputs read.
 int64_t halo_length(const WindowAxis& axis, int outputs);
 /// `write_plane_window`, and the sizes of the halo of a tile that is 16 pixels wide.

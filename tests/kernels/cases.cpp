@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "base/frame_descriptor.h"
 #include "kernels/sketch.h"
@@ -46,6 +47,14 @@ void add_convolutions(Cases& cases, DType t) {
   });
   cases.add("groups", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 96, 9, 8}), 66, square(3), 3))); });
   cases.add("narrow groups", t, [](Sketch& s) { s.image_out(s.convolve(s.image({1, 24, 9, 8}), 48, square(1), 3)); });
+  cases.add("groups of four, with a side", t, [](Sketch& s) {
+    const ValueId x = s.image({3, 88, 19, 21});
+    s.image_out(s.relu(s.plus(s.convolve(x, 88, square(3), 22), x)));
+  });
+  cases.add("groups of 24, strided", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({2, 120, 15, 37}), 120, square(3, 2), 5)); });
+  cases.add("groups of two, NCHW ports", t,
+            [](Sketch& s) { s.out(s.convolve(s.in({2, 22, 9, 8}), 22, square(5), 11)); });
   cases.add("depthwise", t,
             [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 48, 11, 13}), 48, square(3), 48))); });
   cases.add("depthwise, strided 5x5", t,
@@ -83,6 +92,10 @@ void add_convolutions(Cases& cases, DType t) {
 void add_matmuls(Cases& cases, DType t) {
   cases.add("linear layer", t,
             [](Sketch& s) { s.out(s.matmul(s.in({3, 43, 520}), s.weights({520, 200}), s.weights({200}))); });
+  cases.add("few rows, deep", t, [](Sketch& s) {
+    const ValueId y = s.matmul(s.in({s.symbol("n", 1, 19, 70), 4200}), s.weights({4200, 44}), s.weights({44}));
+    s.out(s.plus(y, s.in(s.shape_of(y))));
+  });
   cases.add("one row", t, [](Sketch& s) { s.out(s.matmul(s.in({1, 777}), s.weights({777, 10}), s.weights({10}))); });
   cases.add("batches of activations", t, [](Sketch& s) {
     const ValueId q = s.transpose(s.in({2, 65, 3, 32}), {0, 2, 1, 3}),
@@ -132,6 +145,10 @@ void add_norms(Cases& cases, DType t) {
     s.out(s.elementwise({y, s.weights({776}), s.weights({776})}, [](auto v) { return v[0] * v[1] + v[2]; }));
     s.out(s.norm(s.in({3, 37}), {{1}, 1e-6, false}));
   });
+  cases.add("layer norm of many rows", t, [](Sketch& s) {
+    const ValueId y = s.norm(s.in({9001, 88}), {{1}, 1e-5});
+    s.out(s.elementwise({y, s.weights({88}), s.weights({88})}, [](auto v) { return v[0] * v[1] + v[2]; }));
+  });
   cases.add("instance and group norms", t, [](Sketch& s) {
     const ValueId x = s.image({2, 24, 9, 11});
     s.image_out(s.relu(s.norm(x, {{2, 3}, 1e-5})));
@@ -148,6 +165,10 @@ void add_norms(Cases& cases, DType t) {
       s.out(s.elementwise({x}, [op](auto v) {
         return apply(op, (v[0] + cast(Expr::index(1), DType::kF32)) / v[0].like(11) - v[0].like(10));
       }));
+    s.out(s.elementwise({x}, [](auto v) {
+      const Expr y = (v[0] + cast(Expr::index(1), DType::kF32)) / v[0].like(5) - v[0].like(25);
+      return y * (apply(ScalarOp::kErf, y / y.like(std::numbers::sqrt2)) + y.like(1)) * y.like(0.5);
+    }));
   });
 }
 

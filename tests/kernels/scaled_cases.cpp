@@ -51,6 +51,8 @@ std::vector<Case> scaled_cases(DType t) {
             [t](Sketch& s) { s.image_out(quantize(s, convolve(s, s.image({2, 16, 37, 40}), 48, 3), t)); });
   cases.add("groups", t,
             [t](Sketch& s) { s.image_out(quantize(s, convolve(s, s.image({2, 96, 9, 8}), 66, 3, 1, 3), t)); });
+  cases.add("groups of eight", t,
+            [t](Sketch& s) { s.image_out(quantize(s, convolve(s, s.image({2, 80, 9, 18}), 80, 3, 1, 10), t)); });
   cases.add("depthwise, then pooled", t, [t](Sketch& s) {
     const ValueId y = quantize(s, convolve(s, s.image({2, 48, 11, 13}), 48, 3, 1, 48), t);
     s.image_out(s.pool(y, {Reduction::kMax, square(3, 2)}));

@@ -4,6 +4,8 @@
 // A tile is kTileHeight by 16 pixels of kTileColumns channels. Its warps split it into kWarpsN groups of columns and
 // into kBands rows each, so that a row of input, once in registers, serves every tap above and below it. The input has
 // its channels last, starting on 16 bytes. The weights are [column, tap, kDepthBytes], with shuffled columns.
+//
+// With kGrouped a block fetches only the channels that it makes, and each warp multiplies only its own.
 #pragma once
 
 #include "kernels/device/fragment.cuh"
@@ -19,7 +21,7 @@ struct HaloConvolution {
   using Sums = Fragment<P, kWarpColumns>;
 
   // With an odd number of 16-byte chunks from one to the next, eight rows fall in different banks.
-  static constexpr int kPixelBytes = P::kDepthBytes + 16;
+  static constexpr int kPixelBytes = P::kSlabBytes + 16;
   static constexpr int kFilterBytes = P::kFilterHeight * P::kFilterWidth * P::kDepthBytes + 16;
   // A line of the halo is sorted by the remainder of x over the stride, so that one tap's pixels are neighbours.
   static constexpr int kPhaseWidth = divide_up(P::kHaloWidth, P::kStrideX);
@@ -62,7 +64,7 @@ struct HaloConvolution {
 
   /// A thread keeps one chunk of one column of the halo, and goes down it, so that only y changes.
   DEVICE void fetch_halo(Index index, int stage) const {
-    constexpr int kChunks = P::kDepthBytes / 16, kLineChunks = P::kHaloWidth * kChunks;
+    constexpr int kChunks = P::kSlabBytes / 16, kLineChunks = P::kHaloWidth * kChunks;
     constexpr int kLinesAtOnce = greater(P::kThreads / kLineChunks, 1);
     const Tile tile = tile_at(index);
     const int top = tile.top * P::kStrideY - problem.pad_top(), left = tile.left * P::kStrideX - problem.pad_left();
@@ -71,11 +73,10 @@ struct HaloConvolution {
       const u32 i = pass * P::kThreads + threadIdx.x, first_line = i / kLineChunks;
       const u32 x = i % kLineChunks / kChunks, chunk = i % kChunks;
       if (first_line >= kLinesAtOnce) continue;
-      const int bytes =
-          u32(left + x) < u32(problem.width()) ? lesser(greater<int>(P::kPixelDataBytes - chunk * 16, 0), 16) : 0;
+      const int byte = (P::kGrouped ? first_column * sizeof(Operand) : 0) + chunk * 16;
+      const int bytes = u32(left + x) < u32(problem.width()) ? lesser(greater(P::kPixelDataBytes - byte, 0), 16) : 0;
       const u32 to = halo_at(stage) + first_line * kLineBytes + offset_in_line(x) + chunk * 16;
-      const Index from =
-          problem.offset(tile.image, int(top + first_line), int(left + x)) + chunk * (16 / int(sizeof(Operand)));
+      const Index from = problem.offset(tile.image, int(top + first_line), int(left + x)) + byte / int(sizeof(Operand));
 #pragma unroll
       for (int line = 0; line < P::kHaloHeight; line += kLinesAtOnce) {
         if (line + first_line >= P::kHaloHeight) break;
@@ -90,7 +91,8 @@ struct HaloConvolution {
 
   DEVICE void multiply(Sums (&sums)[P::kBands], int stage) const {
     constexpr int kLines = (P::kBands - 1) * P::kStrideY + (P::kFilterHeight - 1) * P::kDilationY + 1;
-    const u32 pixels = halo_at(stage) + warp_row * P::kStrideY * kLineBytes + lane % 16 * kPixelBytes + lane / 16 * 16;
+    const u32 pixels = halo_at(stage) + warp_row * P::kStrideY * kLineBytes + lane % 16 * kPixelBytes + lane / 16 * 16 +
+                       (P::kGrouped ? warp_column * sizeof(Operand) : 0);
     const u32 filters = weights + (warp_column + lane / 16 * 8 + lane % 8) * kFilterBytes + lane / 8 % 2 * 16;
 #pragma unroll(P::kDepthBytes* kPairs > 192 ? 1 : P::kFilterWidth)
     for (int across = 0; across < P::kFilterWidth; ++across)

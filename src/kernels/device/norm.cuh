@@ -11,14 +11,18 @@ DEVICE void norm(const P& problem) {
   using T = typename P::Result;
   Rows<P> rows(problem);
   const T share = 1 / static_cast<T>(problem.depth());
-  typename Rows<P>::Totals mean = {};
-  if constexpr (P::kCenter) mean = rows.sum([](T value, int) { return value; });
 #pragma unroll
-  for (T& value : mean.at) value *= share;
-  auto factor = rows.sum([&](T value, int row) { return (value - mean.at[row]) * (value - mean.at[row]); });
+  for (int turn = 0; turn < P::kTurns; ++turn) {
+    rows.start(turn);
+    typename Rows<P>::Totals mean = {};
+    if constexpr (P::kCenter) mean = rows.sum([](T value, int) { return value; });
 #pragma unroll
-  for (T& value : factor.at) value = 1 / scalar::sqrt(value * share + P::epsilon());
-  rows.store([&](T value, int row) { return (value - mean.at[row]) * factor.at[row]; });
+    for (T& value : mean.at) value *= share;
+    auto factor = rows.sum([&](T value, int row) { return (value - mean.at[row]) * (value - mean.at[row]); });
+#pragma unroll
+    for (T& value : factor.at) value = 1 / scalar::sqrt(value * share + P::epsilon());
+    rows.store([&](T value, int row) { return (value - mean.at[row]) * factor.at[row]; });
+  }
 }
 
 }  // namespace tenon::device

@@ -12,6 +12,15 @@ DEVICE char* dynamic_shared() {
 
 DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
+/// From the engine's constants, past the L1 cache. It stays on its side of `wait_for_dependencies`.
+DEVICE Packed<u32, 4> load_once(const Packed<u32, 4>* from) {
+  Packed<u32, 4> words;
+  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+               : "l"(from));
+  return words;
+}
+
 /// Four 8x16-byte matrices; each group of eight lanes gives one matrix's row addresses.
 DEVICE void load_matrices(u32 (&to)[4], u32 address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

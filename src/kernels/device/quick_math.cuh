@@ -37,4 +37,12 @@ TENON_SCALAR float erf(float x) {
   return ::copysignf(1 - exp2(power), x);
 }
 
+/// max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2, with a fit of the same kind. The bound keeps infinity from the product.
+TENON_SCALAR float gelu(float x) {
+  const float a = ::fminf(::fabsf(x), 16);
+  const float slope =
+      -1.15100057F + a * (-0.459595725F + a * (-0.0521468006F + a * (0.00719880972F - a * 0.000488118633F)));
+  return scalar::max(x, 0.0F) - a * exp2(a * slope - 1);
+}
+
 }  // namespace tenon::device::quick

@@ -3,6 +3,8 @@
 //
 // With kDepthIsInner a thread's lanes lie along its row; otherwise each lane is a row of its own. With kKept > 0 a
 // thread keeps that many loads in registers, so x is read once; otherwise it is read in every pass.
+//
+// With kTurns > 1 a team takes that many rows, one after another. They have the same side inputs, which it loads once.
 #pragma once
 
 #include "kernels/device/team.cuh"
@@ -19,29 +21,42 @@ struct Rows {
   using Totals = Vec<T, kRows>;
   static constexpr int kStride = P::kTeam * P::kLanes / kRows;
   static constexpr bool kEarlySides = P::kKept > 0 && P::kKept * sizeof(typename P::Sides) <= 192 && P::kThreads <= 256;
+  static constexpr int kSlots = P::kKept > 0 ? P::kKept : 1;
 
   const P& problem;
-  const Index own_row = (block_in_order(problem) * Threads::kPerBlock + Threads::in_block()) * kRows;
-  /// Spare teams repeat the last row, for the barriers' sake.
-  const Index row = lesser(own_row, problem.count() - kRows);
+  Index own_row = 0, row = 0;
   const Index first = Threads::member() * P::kLanes / kRows;
-  Values kept[P::kKept > 0 ? P::kKept : 1];
+  decltype(problem.load_x(0, 0)) fetched[P::kTurns][kSlots];
+  Values kept[kSlots];
   typename P::Sides sides[kEarlySides ? P::kKept : 1];
 
   DEVICE explicit Rows(const P& problem) : problem(problem) {
     release_dependents();
     wait_for_dependencies();
 #pragma unroll
-    for (int i = 0; i < P::kKept; ++i) {
+    for (int i = 0; i < P::kTurns * P::kKept; ++i) {
+      const int turn = i / kSlots, slot = i % kSlots;
       // Past the row's end its last elements are read again, so that no branch parts the loads.
-      const Index along = lesser(first + i * kStride, problem.depth() - P::kLanes / kRows);
-      kept[i] = load(along);
-      if constexpr (kEarlySides) sides[i] = problem.load_sides({0, row, along});
+      const Index along = lesser(first + slot * kStride, problem.depth() - P::kLanes / kRows);
+      go_to(turn);
+      fetched[turn][slot] = problem.load_x(row, along);
+      if (kEarlySides && turn == 0) sides[kEarlySides ? slot : 0] = problem.load_sides({0, row, along});
     }
   }
 
-  DEVICE Values load(Index along) const {
-    const auto x = problem.load_x(row, along);
+  DEVICE void go_to(int turn) {
+    own_row = ((block_in_order(problem) * P::kTurns + turn) * Threads::kPerBlock + Threads::in_block()) * kRows;
+    row = lesser(own_row, problem.count() - kRows);  // Spare teams repeat the last row, for the barriers' sake.
+  }
+
+  DEVICE void start(int turn) {
+    go_to(turn);
+#pragma unroll
+    for (int i = 0; i < P::kKept; ++i) kept[i] = widened(fetched[turn][i]);
+  }
+
+  template <class Loaded>
+  static DEVICE Values widened(const Loaded& x) {
     Values values;
 #pragma unroll
     for (int lane = 0; lane < P::kLanes; ++lane) values.at[lane] = x.get(lane);
@@ -58,7 +73,7 @@ struct Rows {
     } else {
 #pragma unroll 4
       for (Index along = first; along < problem.depth(); along += kStride) {
-        Values values = load(along);
+        Values values = widened(problem.load_x(row, along));
         visit(0, along, values);
       }
     }

@@ -10,6 +10,7 @@ DEVICE void softmax(const P& problem) {
   using T = typename P::Result;
   constexpr bool kKeepsPowers = P::kKept > 0 && !P::kLog;
   Rows<P> rows(problem);
+  rows.start(0);
   const auto top = rows.largest();
   auto factor = rows.sum([&](T& value, int row) {
     const T power = scalar::exp(value - top.at[row]);

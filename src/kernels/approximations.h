@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "ir/expr.h"
+
+namespace tenon {
+
+/// Cheaper code for a float32 operation of the tape (see device/quick_math.cuh), or nothing. Step i is named vi.
+std::optional<std::string> approximation(std::span<const TapeStep> tape, const TapeStep& step);
+
+}  // namespace tenon

@@ -1,0 +1,43 @@
+#include "kernels/approximations.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "kernels/device/quick_math.cuh"
+
+namespace tenon::testing {
+namespace {
+
+bool is_taken_for_gelu(const Expr& expr) {
+  const std::vector<TapeStep> tape = to_tape(expr);
+  return approximation(tape, tape.back()).value_or("").starts_with("quick::gelu");
+}
+
+TEST(Approximations, GeluIsFoundInAnyOrderAndItsLookalikesAreNot) {
+  const Expr x = Expr::input(0, DType::kF32), other = Expr::input(1, DType::kF32);
+  const Expr one = x.like(1), half = x.like(0.5), root = x.like(std::numbers::sqrt2);
+  const Expr erf = apply(ScalarOp::kErf, x / root);
+  EXPECT_TRUE(is_taken_for_gelu(x * (erf + one) * half));
+  EXPECT_TRUE(is_taken_for_gelu(half * x * (one + apply(ScalarOp::kErf, x * x.like(std::numbers::sqrt2 / 2)))));
+  EXPECT_TRUE(is_taken_for_gelu((erf + one) / x.like(2) * x));
+  EXPECT_FALSE(is_taken_for_gelu(x * (erf + one)));
+  EXPECT_FALSE(is_taken_for_gelu(other * (erf + one) * half));
+  EXPECT_FALSE(is_taken_for_gelu(x * (erf + half) * half));
+  EXPECT_FALSE(is_taken_for_gelu(x * (apply(ScalarOp::kErf, x / x.like(1.4)) + one) * half));
+  EXPECT_FALSE(is_taken_for_gelu(x * x * (erf + one) * half));
+}
+
+TEST(Approximations, GeluKeepsItsBound) {
+  for (int i = -30000; i <= 30000; ++i) {
+    const float x = static_cast<float>(i) / 1000;
+    const double exact = x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    ASSERT_NEAR(device::quick::gelu(x), exact, 1e-6 * std::max(1.0, exact)) << x;
+  }
+  EXPECT_EQ(device::quick::gelu(INFINITY), INFINITY);
+  EXPECT_TRUE(std::isnan(device::quick::gelu(NAN)));
+}
+
+}  // namespace
+}  // namespace tenon::testing
