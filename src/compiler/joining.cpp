@@ -43,12 +43,12 @@ std::vector<Join> possible_joins(const Schedule& schedule, const Target& target)
     const Task& task = schedule.tasks[i];
     if (task.inputs.empty() || task.inputs[0].constant) continue;
     const int buffer = task.inputs[0].buffer;
-    const Task& producer = schedule.tasks[writer[buffer]];
-    if (schedule.buffers[buffer].space != Address::Space::kArena || touches[buffer] != 2 || writer[buffer] >= i ||
-        !is_same_place(producer.output, task.inputs[0]))
+    const auto reads =
+        std::ranges::count_if(task.inputs, [&](const View& view) { return !view.constant && view.buffer == buffer; });
+    if (schedule.buffers[buffer].space != Address::Space::kArena || touches[buffer] != 1 + reads || writer[buffer] >= i)
       continue;
     Join join = {writer[buffer], i, task};
-    join.task.producer = std::make_shared<Task>(producer);
+    join.task.producer = std::make_shared<Task>(schedule.tasks[writer[buffer]]);
     if (!candidates_for(join.task, target).front().generic) joins.push_back(std::move(join));
   }
   return joins;

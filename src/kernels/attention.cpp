@@ -68,7 +68,8 @@ int attention_shared_bytes(const Task& task, const AttentionTile& tile) {
 Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
   const Shape shape = shape_without_log_sums(task);
   KernelWriter writer("attention_mma", task);
-  write_flash_attention(writer, task, tile.keys, tile.stages);
+  write_flash_attention(writer, task, tile.keys);
+  writer.constant("kStages", tile.stages);
   writer.constant("kBands", tile.bands);
   writer.constant("kSharedBytes", attention_shared_bytes(task, tile));
   for (int i = 0; i < 3; ++i) {
@@ -90,14 +91,13 @@ Shape shape_without_log_sums(const Task& task) {
   return shape;
 }
 
-void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys, int stages) {
+void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys) {
   const int mask_lanes = lanes_within(task.inputs[1].shape[2], 2);
   write_attention(writer, task, 4, mask_lanes);
   writer.direction();
   writer.type("Operand", task.inputs[0].dtype);
   writer.constant("kMaskLanes", mask_lanes);
   writer.constant("kKeys", tile_keys);
-  writer.constant("kStages", stages);
   writer.constant("kDepth", task.inputs[0].shape[3].constant());
   writer.constant("kColumns", task.inputs[2].shape[3].constant());
   writer.size_method("queries", task.output.shape[2]);
@@ -117,14 +117,17 @@ std::vector<OperandForm> attention_forms(const Attention& attention, std::span<c
   return {{0, dtype, 3}, {1, dtype, 3}, {2, dtype, 3}};
 }
 
+bool suits_flash_attention(const Task& task, const Target& target) {
+  const std::vector<OperandForm> forms = attention_forms(std::get<Attention>(task.op), task.inputs, target);
+  return !forms.empty() &&
+         std::ranges::all_of(forms, [&](const OperandForm& form) { return has_form(task.inputs[form.input], form); });
+}
+
 void add_attention(const Task& task, const Target& target, Candidates& candidates) {
   const double products = describe(task).flops / 2;
   candidates.push_back({"generic", kLaunchUs + 20 + products / (target.multiprocessors * kCyclesPerUs), true,
                         [&task] { return generate_generic_attention(task); }});
-  const std::vector<OperandForm> forms = attention_forms(std::get<Attention>(task.op), task.inputs, target);
-  if (forms.empty() ||
-      !std::ranges::all_of(forms, [&](const OperandForm& form) { return has_form(task.inputs[form.input], form); }))
-    return;
+  if (!suits_flash_attention(task, target)) return;
   add_attention_wgmma(task, target, candidates);
 
   const std::vector<int64_t> shape = typical(shape_without_log_sums(task));

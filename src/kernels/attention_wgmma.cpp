@@ -36,7 +36,8 @@ int resident_heads(const Task& task, const HeadTile& tile, const Target& target)
 Launch generate_attention_wgmma(const Task& task, const HeadTile& tile, int resident) {
   const Shape& shape = task.output.shape;
   KernelWriter writer("attention_wgmma", task);
-  write_flash_attention(writer, task, tile.keys, tile.stages);
+  write_flash_attention(writer, task, tile.keys);
+  writer.constant("kStages", tile.stages);
   writer.constant("kSharedBytes", head_shared_bytes(task, tile));
   std::vector<std::string> maps;
   for (int i = 0; i < 3; ++i) {

@@ -14,6 +14,7 @@ std::vector<Candidate> candidates_for(const Task& task, const Target& target) {
     candidates.push_back(
         {"generic", INFINITY, true, [&task, &target] { return generic_launch(without_producer(task), target); }});
     add_pooled_stem(task, target, candidates);
+    add_projected_attention(task, target, candidates);
   } else if (std::holds_alternative<Map>(task.op)) {
     add_map(task, target, candidates);
     add_transpose(task, target, candidates);

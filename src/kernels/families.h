@@ -31,6 +31,7 @@ void add_sites(const Task& task, const Target& target, Candidates& candidates);
 void add_sparse_conv(const Task& task, const Target& target, Candidates& candidates);
 void add_sum_runs(const Task& task, const Target& target, Candidates& candidates);
 void add_stem_mma(const Task& task, const Target& target, Candidates& candidates);
+void add_projected_attention(const Task& task, const Target& target, Candidates& candidates);
 void add_pooled_stem(const Task& task, const Target& target, Candidates& candidates);
 
 /// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.

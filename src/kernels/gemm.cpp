@@ -195,6 +195,14 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
   writer.method("const float* bias(Index batch)", format("return {} + batch * {};", pointer, grouped ? pitch : 0));
 }
 
+void Gemm::write_plain_bias(KernelWriter& writer, int64_t count) const {
+  const auto make = [inputs = task.inputs, count] {
+    return inputs.size() > 2 ? pack(inputs[2], DType::kF32, {1}, count) : Tensor(DType::kF32, {count});
+  };
+  writer.method("const float* bias()",
+                format("return {};", writer.pointer(writer.packed({"bias", make}, DType::kF32, {count}, {1}))));
+}
+
 Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, bool paired) const {
   const int together = paired ? 2 : 1;
   const Shape counts = {batches, ceil_div(rows, Dim(together * tile_rows)), ceil_div(columns, Dim(tile_columns)),

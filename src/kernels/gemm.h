@@ -50,6 +50,8 @@ struct Gemm {
   /// Adds what device/fragment.cuh needs: the epilogue, the bias and the sizes. `run` is as there.
   void write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
                     std::optional<int> staged = {}) const;
+  /// For a kernel without `write_output`, adds bias(): `count` floats, which are zeros where the product has none.
+  void write_plain_bias(KernelWriter& writer, int64_t count) const;
   /// Adds tiles() and tile(index), which goes along a row of tiles first, and gives the number of tiles.
   /// With `paired`, each two lie one above the other, and the last may be past the last row.
   Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, bool paired = false) const;

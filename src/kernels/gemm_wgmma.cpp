@@ -26,14 +26,13 @@ struct WgmmaTile {
 };
 
 constexpr WgmmaTile kWgmmaTiles[] = {
-    {128, 256, 2, 1},      {256, 128, 2, 1},      {128, 192, 2, 1},      {128, 128, 2, 1},       {128, 128, 2, 2},
-    {128, 128, 1, 2},      {256, 96, 2, 1},       {128, 96, 2, 2},       {256, 64, 2, 1},        {128, 64, 2, 2},
-    {128, 64, 1, 3},       {64, 256, 1, 2},       {64, 128, 1, 2},       {64, 128, 1, 3},        {64, 96, 1, 2},
-    {64, 64, 1, 2},        {64, 64, 1, 4},        {256, 32, 2, 2},       {128, 32, 1, 3},        {64, 32, 1, 2},
-    {128, 144, 2, 1},      {64, 144, 1, 2},       {256, 80, 2, 1},       {128, 80, 2, 2},        {128, 80, 1, 2},
-    {64, 80, 1, 3},        {128, 48, 2, 2},       {64, 48, 1, 3},        {128, 128, 2, 1, true}, {64, 256, 2, 1, true},
-    {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true}, {64, 128, 2, 1, true},  {128, 64, 2, 2, true},
-    {128, 64, 2, 1},       {64, 96, 1, 1},        {64, 64, 1, 1}};
+    {128, 256, 2, 1},       {256, 128, 2, 1},      {128, 192, 2, 1},      {128, 128, 2, 1},      {128, 128, 2, 2},
+    {128, 128, 1, 2},       {256, 96, 2, 1},       {128, 96, 2, 2},       {128, 64, 2, 2},       {128, 64, 1, 3},
+    {64, 128, 1, 2},        {64, 96, 1, 2},        {64, 64, 1, 2},        {64, 64, 1, 4},        {256, 32, 2, 2},
+    {128, 32, 1, 3},        {64, 32, 1, 2},        {128, 144, 2, 1},      {64, 144, 1, 2},       {256, 80, 2, 1},
+    {128, 80, 2, 2},        {128, 80, 1, 2},       {64, 80, 1, 3},        {128, 48, 2, 2},       {64, 48, 1, 3},
+    {128, 128, 2, 1, true}, {64, 256, 2, 1, true}, {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true},
+    {64, 128, 2, 1, true},  {128, 64, 2, 1},       {64, 96, 1, 1},        {64, 64, 1, 1}};
 
 Blocking blocking_of(const Gemm& gemm) {
   const int size = size_of(gemm.operand);
@@ -141,8 +140,7 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   KernelWriter writer("gemm_wgmma", gemm.task);
   gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
   const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
-  // ptxas wants one instruction's sums to fit in the registers that a thread starts with, which rules out 64x256.
-  const bool hands_over = tile.sums_per_thread() >= 96 && (tile.rows > 64 || tile.takes_turns);
+  const bool hands_over = tile.sums_per_thread() >= 96;
   const int threads = write_ring(writer, blocking,
                                  {tile.consumers, tile.resident, hands_over, tile.stages, tile.split,
                                   tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.paired});
@@ -189,7 +187,7 @@ bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
   // An epilogue with many side inputs needs registers of its own.
   if (elementwise_sides(gemm.task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
     return false;
-  return !tile.takes_turns || gemm.typical_tiles(tile.rows, tile.columns) > tile.resident * target.multiprocessors;
+  return !tile.takes_turns || gemm.typical_tiles(tile.rows, tile.columns) > target.multiprocessors;
 }
 
 /// The tile on its own, and in each kind of cluster that may pay.
@@ -197,8 +195,8 @@ std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, cons
                                    const Target& target) {
   const double tiles = gemm.typical_tiles(tile.rows, tile.columns);
   std::vector<WgmmaTile> forms = {tile};
-  if (gemm.constant_b && is_one(gemm.batches) && tile.takes_turns && tile.sums_per_thread() == 128 &&
-      tile.columns >= 128 && blocking.steps.typical() >= 8 && tiles > 3 * target.multiprocessors)
+  if (gemm.constant_b && is_one(gemm.batches) && tile.takes_turns && tile.rows == 128 && tile.columns == 128 &&
+      blocking.steps.typical() >= 8 && tiles > 3 * target.multiprocessors)
     forms.emplace_back(tile).paired = true;
   for (const int split : {2, 3, 4, 6, 8})
     if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && blocking.steps.min() >= 2 * split &&

@@ -28,7 +28,10 @@ std::string widths_part(const Dim& from, const Dim& to) {
 }
 
 std::string layer_part(const Task& task) {
-  if (task.producer) return layer_part(*task.producer) + "_" + layer_part(without_producer(task));
+  if (task.producer) {
+    const std::string second = layer_part(without_producer(task));
+    return layer_part(*task.producer) + (second.empty() ? "" : "_") + second;
+  }
   const Shape& shape = task.output.shape;
   if (const auto* conv = std::get_if<Conv>(&task.op)) {
     return "conv" + window_part(conv->window) + widths_part(task.inputs[0].shape[1], shape[1]) +

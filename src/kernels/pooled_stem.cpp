@@ -5,7 +5,6 @@
 #include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/families.h"
-#include "kernels/packing.h"
 #include "kernels/window.h"
 
 namespace tenon {
@@ -37,7 +36,8 @@ bool is_pooled_stem(const Task& task, const Target& target) {
   const Task& stem = *task.producer;
   const auto* pool = std::get_if<Pool>(&task.op);
   if (!pool || pool->reduction != Reduction::kMax || !target.has_wgmma() || !is_stem(stem.op, stem.inputs, target) ||
-      !task.output.shape[1].is_multiple_of(2) || product(task.output.shape).max() == 0 || !never_falls(stem.epilogue))
+      !is_same_place(stem.output, task.inputs[0]) || !task.output.shape[1].is_multiple_of(2) ||
+      product(task.output.shape).max() == 0 || !never_falls(stem.epilogue))
     return false;
   const auto halves = [](const WindowAxis& axis) {
     return (axis.size == 2 || axis.size == 3) && axis.stride == 2 && axis.dilation == 1 &&
@@ -84,11 +84,7 @@ Launch generate_pooled_stem(const Task& task, const Gemm& gemm, const PooledTile
   writer.size_method("pooled_height", shape[2]);
   writer.size_method("pooled_width", shape[3]);
   const int64_t count = round_up(shape[1].constant(), 64);
-  const auto bias = [inputs = gemm.task.inputs, count] {
-    return inputs.size() > 2 ? pack(inputs[2], DType::kF32, {1}, count) : Tensor(DType::kF32, {count});
-  };
-  writer.method("const float* bias()",
-                format("return {};", writer.pointer(writer.packed({"bias", bias}, DType::kF32, {count}, {1}))));
+  gemm.write_plain_bias(writer, count);
   writer.lookahead();
   return writer.finish({.grid = {tile_count(task, tile), count / 64, 1},
                         .threads = 128,

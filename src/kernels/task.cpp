@@ -42,7 +42,9 @@ StepInfo describe_joined(const Task& task) {
   info.name = info.name.substr(0, info.name.rfind(" [")) + " + " + second.name;
   info.origins.insert(info.origins.end(), second.origins.begin(), second.origins.end());
   info.flops += second.flops;
-  info.bytes += second.bytes - 2 * count_of(task.inputs[0]) * size_of(task.inputs[0].dtype);
+  info.bytes += second.bytes - count_of(task.producer->output) * size_of(task.producer->output.dtype);
+  for (const View& input : task.inputs)
+    if (task.is_produced(input)) info.bytes -= count_of(input) * size_of(input.dtype);
   return info;
 }
 
@@ -50,7 +52,8 @@ StepInfo describe_joined(const Task& task) {
 
 std::vector<const View*> views_read_by(const Task& task) {
   std::vector<const View*> views = task.producer ? views_read_by(*task.producer) : std::vector<const View*>();
-  for (const View& view : std::span(task.inputs).subspan(task.producer ? 1 : 0)) views.push_back(&view);
+  for (const View& view : task.inputs)
+    if (!task.is_produced(view)) views.push_back(&view);
   for (const View& view : task.sides) views.push_back(&view);
   return views;
 }

@@ -26,9 +26,13 @@ struct Task {
   std::optional<int> scratch;
   int64_t span = 0;                  ///< For a stage of a Sort or an Attention: see stages.h.
   std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.
-  /// Set in a *joined* task, whose kernel first does this one and keeps its output, `inputs[0]`, on the chip.
+  /// Set in a *joined* task, whose kernel first does this one and keeps its output on the chip.
   std::shared_ptr<const Task> producer;
 
+  /// Whether one of a joined task's inputs is a view of what its producer makes.
+  bool is_produced(const View& input) const {
+    return producer && !input.constant && input.buffer == producer->output.buffer;
+  }
   bool is_scaled_product() const {
     return (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op)) && inputs.size() == 4;
   }

@@ -48,7 +48,10 @@ double gain_of(const Expr& expr) {
 /// Attention may round its weights to 16 bits before it sums values of up to 1; everything else is float32 at worst.
 double absolute_tolerance(const Task& task) {
   const auto* attention = std::get_if<Attention>(&task.op);
-  const double own = !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
+  double own = !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
+  // Values that are sums of made-up products stay below the root of their count.
+  if (attention && task.producer)
+    own *= std::sqrt(static_cast<double>(task.producer->inputs[0].shape.back().typical()));
   std::optional<Expr> steps = before_nearest(task.epilogue);
   if (!steps && task.producer) steps = before_nearest(task.producer->epilogue);
   if (!steps) return own;
@@ -76,7 +79,9 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
   if (task.producer) {
     Task producer = *task.producer;
     make_up_operands(producer);
-    producer.output.buffer = task.inputs[0].buffer;
+    producer.output.buffer = add_buffer(producer.output);
+    for (size_t i = 0; i < task.inputs.size(); ++i)
+      if (original.is_produced(original.inputs[i])) task.inputs[i].buffer = producer.output.buffer;
     first_half_ = generic_launch(producer, target);
     task.producer = std::make_shared<Task>(std::move(producer));
   }
@@ -97,6 +102,11 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
   repeats_ = static_cast<int>(std::clamp(200 / candidates.front().estimated_us, 2.0, 24.0));
 }
 
+int Trial::add_buffer(const View& view) {
+  buffer_bytes_.push_back(typical_extent(view) * size_of(view.dtype));
+  return static_cast<int>(buffer_bytes_.size()) - 1;
+}
+
 void Trial::make_up_operands(Task& task) {
   for (std::vector<View>* views : {&task.inputs, &task.sides})
     for (View& view : *views) {
@@ -104,8 +114,8 @@ void Trial::make_up_operands(Task& task) {
         if (views == &task.inputs && !is_integer(task.inputs[0].dtype)) view.constant = made_up_weights(*view.constant);
         continue;
       }
-      view.buffer = static_cast<int>(buffer_bytes_.size());
-      buffer_bytes_.push_back(typical_extent(view) * size_of(view.dtype));
+      if (task.is_produced(view)) continue;
+      view.buffer = add_buffer(view);
       fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target_));
     }
 }

@@ -27,6 +27,7 @@ class Trial {
   std::vector<TrialResult> run(const KernelStore& kernels, int device, bool timed = true) const;
 
  private:
+  int add_buffer(const View& view);
   void make_up_operands(Task& task);
   Plan link(const KernelStore& kernels, int64_t& workspace_bytes) const;
 

@@ -35,6 +35,30 @@ TEST(Joining, APoolMovesOnlyPastAnEpilogueThatNeverFallsAndThatNothingElseReads)
   EXPECT_EQ(joins([](Sketch& s, ValueId y) { return s.out(s.reduce(y, Reduction::kSum, {1})), y; }), 0);
 }
 
+TEST(Joining, AttentionTakesItsProjectionOnlyIfThatMakesAllThreeOperandsOfAShortSequence) {
+  enum class Twist : uint8_t { kNone, kLong, kActivated, kOtherValues, kOtherSequence, kReadElsewhere };
+  const Target target = target_for("sm_90a", KernelSet::kBest);
+  const auto joins = [&](Twist twist) {
+    Cases cases;
+    cases.add("", DType::kF16, [&](Sketch& s) {
+      const int64_t tokens = twist == Twist::kLong ? 129 : 128;
+      ValueId y = s.matmul(s.in({3, tokens, 64}), s.weights({64, 384}));
+      if (twist == Twist::kActivated) y = s.relu(y);
+      if (twist == Twist::kReadElsewhere) s.out(s.reduce(y, Reduction::kSum, {2}));
+      const ValueId all = s.transpose(s.reshape(y, {3, tokens, 6, 64}), {0, 2, 1, 3});
+      const auto part = [&](int i, int first) { return s.slice(s.slice(all, 1, 2 * i, 2), 0, first, 2); };
+      const ValueId values =
+          twist == Twist::kOtherValues ? s.in({2, 2, tokens, 64}) : part(2, twist == Twist::kOtherSequence ? 1 : 0);
+      s.out(s.attention(part(0, 0), part(1, 0), values, std::nullopt, {0.125}));
+    });
+    return possible_joins(make_schedule(cases.take()[0].graph, target), target).size();
+  };
+  EXPECT_EQ(joins(Twist::kNone), 1);
+  for (const Twist twist :
+       {Twist::kLong, Twist::kActivated, Twist::kOtherValues, Twist::kOtherSequence, Twist::kReadElsewhere})
+    EXPECT_EQ(joins(twist), 0) << static_cast<int>(twist);
+}
+
 TEST(Joining, IsMadeOnlyWhereItSavesTime) {
   const Target target = target_for("sm_90a", KernelSet::kBest);
   for (const double joined_us : {1.9, 2.1}) {

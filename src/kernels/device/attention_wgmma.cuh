@@ -5,8 +5,7 @@
 #pragma once
 
 #include "kernels/device/ptx_sm90.cuh"
-#include "kernels/device/running_softmax.cuh"
-#include "kernels/device/wgmma.cuh"
+#include "kernels/device/weighted_values.cuh"
 
 namespace tenon::device {
 
@@ -75,21 +74,8 @@ DEVICE void attention_wgmma(const P& problem) {
 
     Softmax::template mask<decltype(is_last)::kValue>(problem, head, first_query + 16 * warp, tile * P::kKeys, scores);
     softmax.update(scores, sums);
-    u32 weights[P::kKeys / 16][4];
-#pragma unroll
-    for (int group = 0; group < P::kKeys / 16; ++group)
-      Softmax::round(scores, group, weights[group]), pin(weights[group]);
-
     barrier_wait(arrived + 8, tile / P::kStages % 2);
-    pin(sums);
-    wgmma_begin();
-#pragma unroll
-    for (int group = 0; group < P::kKeys / 16; ++group)
-      wgmma_held<Operand, true, true>(sums, weights[group],
-                                      turned_operand_at(stage + kDepthSlabs * kSlabBytes, kSlabBytes) + group * 128);
-    wgmma_close_group();
-    wgmma_wait<0>();
-    pin(sums);
+    add_weighted_values<P>(sums, scores, stage + kDepthSlabs * kSlabBytes, kSlabBytes);
   };
 #pragma unroll 1
   for (int tile = 0; tile < tiles - 1; ++tile) {

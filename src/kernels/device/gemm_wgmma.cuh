@@ -10,8 +10,7 @@
 #pragma once
 
 #include "kernels/device/fragment.cuh"
-#include "kernels/device/tma_ring.cuh"
-#include "kernels/device/wgmma.cuh"
+#include "kernels/device/wgmma_loop.cuh"
 
 namespace tenon::device {
 
@@ -20,11 +19,12 @@ struct WgmmaGemm {
   using Index = typename P::Index;
   using Out = typename P::Out;
   using Sums = Fragment<P, P::kTileColumns>;
+  using Loop = WgmmaLoop<P>;
 
-  static constexpr int kGroupRows = P::kTileRows / (P::kTakesTurns ? 1 : P::kConsumers), kBands = kGroupRows / 64;
+  static constexpr int kGroupRows = Loop::kGroupRows, kBands = Loop::kBands;
   static constexpr int kSlabColumns = 128 / sizeof(Out), kSlabBytes = kGroupRows * 128;
   static constexpr int kSlabs = P::kStaged ? P::kTileColumns / kSlabColumns : 0;
-  static_assert(kGroupRows % 64 == 0 && (!P::kStaged || P::kTileColumns % kSlabColumns == 0));
+  static_assert(!P::kStaged || P::kTileColumns % kSlabColumns == 0);
   using Ring = TmaRing<P, P::kConsumers * kSlabs * kSlabBytes, (P::kSplit - 1) * P::kTileRows * P::kTileColumns * 4>;
   static constexpr int kPartials = Ring::kRingEnd;
 
@@ -33,42 +33,6 @@ struct WgmmaGemm {
   const Ring feed{problem, shared};
   const u32 base = feed.base;
   const int slice = feed.slice;
-
-  static DEVICE int first_row(int group) { return P::kTakesTurns ? 0 : group * kGroupRows; }
-
-  DEVICE void multiply(Sums (&sums)[kBands], RingPosition<P::kStages>& ring, int group, Index index) const {
-    if (P::kTakesTurns && index != feed.first_tile) {
-      ring.skip(problem.steps());
-      wait_for_turn(group);  // The other group has seen all its stages arrive, so their phases cannot be mistaken.
-    }
-    u32 previous = 0;
-#pragma unroll
-    for (Sums& band : sums) pin(band.sum);
-#pragma unroll 1
-    for (int step = feed.first_step; step < feed.end_step; ++step, previous = ring.stage, ring.advance()) {
-      barrier_wait(base + Ring::kFull + 8 * ring.stage, ring.parity);
-      const u64 a = operand_at<P::kRowBytes>(feed.block_at(ring.stage, 0) + first_row(group) * P::kRowBytes);
-      const u32 b_tile = feed.block_at(ring.stage, 0) + Ring::kABytes;
-      const u64 b = P::kTurnedB ? turned_operand_at(b_tile, 64 * P::kRowBytes) : operand_at<P::kRowBytes>(b_tile);
-      wgmma_begin();
-#pragma unroll
-      for (int k = 0; k < P::kBlocksPerStep * P::kRowBytes; k += 32) {
-        const int block = k / P::kRowBytes * Ring::kBlockBytes, within = k % P::kRowBytes;
-#pragma unroll
-        for (int band = 0; band < kBands; ++band)
-          wgmma<typename P::Operand, P::kTurnedB>(sums[band].sum, a + (block + within + band * 64 * P::kRowBytes) / 16,
-                                                  b + (block + within * (P::kTurnedB ? 64 : 1)) / 16);
-      }
-      wgmma_close_group();
-      wgmma_wait<1>();
-      if (step > feed.first_step) feed.release(previous);
-    }
-    if (P::kTakesTurns && index + gridDim.x < problem.tiles()) give_turn_to(1 - group);
-    wgmma_wait<0>();
-#pragma unroll
-    for (Sums& band : sums) pin(band.sum);
-    feed.release(previous);
-  }
 
   /// The other slices push their sums into the shared memory of slice 0, which adds them up.
   DEVICE void gather_slices(Sums (&sums)[kBands]) const {
@@ -141,10 +105,9 @@ struct WgmmaGemm {
   DEVICE void consume(int group) const {
     RingPosition<P::kStages> ring;
     int round = 0;
-    const Index first = feed.first_tile + (P::kTakesTurns ? group * gridDim.x : 0);
-    for (Index index = first; index < problem.tiles(); index += (P::kTakesTurns ? 2 : 1) * gridDim.x, ++round) {
+    for (Index index = Loop::first_tile(group); index < problem.tiles(); index += Loop::tile_stride(), ++round) {
       auto at = problem.tile(index);
-      at.row += first_row(group);
+      at.row += Loop::first_row(group);
       Sums sums[kBands];
 #pragma unroll
       for (Sums& band : sums) {
@@ -164,7 +127,7 @@ struct WgmmaGemm {
 #pragma unroll
         for (int band = 0; band < kBands; ++band) sides[band] = Sums::load_sides(problem, corner(at, band));
 
-      multiply(sums, ring, group, index);
+      Loop::multiply(feed, sums, ring, group, index);
       if constexpr (P::kSplit > 1) {
         gather_slices(sums);
         if (slice > 0) return;

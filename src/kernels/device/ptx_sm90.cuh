@@ -53,6 +53,7 @@ DEVICE bool elect_one() {
 
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 DEVICE void warpgroup_sync(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+DEVICE void two_warpgroups_sync() { asm volatile("bar.sync 5, 256;" ::: "memory"); }
 /// Two warpgroups take turns through the named barriers after their own.
 DEVICE void wait_for_turn(int group) { asm volatile("bar.sync %0, 256;" ::"r"(group + 3) : "memory"); }
 DEVICE void give_turn_to(int group) { asm volatile("bar.arrive %0, 256;" ::"r"(group + 3) : "memory"); }

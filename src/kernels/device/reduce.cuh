@@ -13,7 +13,7 @@ DEVICE void reduce(const P& problem) {
   using T = typename P::Result;
   using Threads = Team<P::kThreads, P::kTeam, P::kDepthIsInner>;
   static_assert(P::kLanes == 1 || P::kDepthLanes == 1);
-  constexpr int kWidth = P::kLanes * P::kDepthLanes;
+  constexpr int kWidth = P::kLanes * P::kDepthLanes, kStride = P::kTeam * P::kDepthLanes;
 
   release_dependents();
   const Index column = (static_cast<Index>(blockIdx.x) * Threads::kPerBlock + Threads::in_block()) * P::kLanes;
@@ -30,28 +30,35 @@ DEVICE void reduce(const P& problem) {
 #pragma unroll
       for (int lane = 0; lane < P::kLanes; ++lane) center.at[lane] = loaded.get(lane);
     }
-#pragma unroll 8
-    for (Index i = Threads::member() * P::kDepthLanes; i < problem.depth(); i += P::kTeam * P::kDepthLanes) {
-      const auto x = problem.load_x(column, i);
+    // The last loads are issued together too, where an unrolled loop would wait for each of its remainder.
+#pragma unroll 1
+    for (Index i = Threads::member() * P::kDepthLanes; i < problem.depth(); i += P::kTogether * kStride) {
+      decltype(problem.load_x(0, 0)) x[P::kTogether] = {};
 #pragma unroll
-      for (int lane = 0; lane < kWidth; ++lane) {
-        T term = x.get(lane);
-        if constexpr (P::kAboutCenter)
-          term = (term - center.at[lane % P::kLanes]) * (term - center.at[lane % P::kLanes]);
-        partial.at[lane] = P::combine(partial.at[lane], term);
-      }
+      for (int j = 0; j < P::kTogether; ++j)
+        if (j * kStride < problem.depth() - i) x[j] = problem.load_x(column, i + j * kStride);
+#pragma unroll
+      for (int j = 0; j < P::kTogether; ++j)
+#pragma unroll
+        for (int lane = 0; lane < kWidth; ++lane) {
+          T term = x[j].get(lane);
+          if constexpr (P::kAboutCenter)
+            term = (term - center.at[lane % P::kLanes]) * (term - center.at[lane % P::kLanes]);
+          if (j * kStride < problem.depth() - i) partial.at[lane] = P::combine(partial.at[lane], term);
+        }
     }
   }
   Vec<T, P::kLanes> total;
 #pragma unroll
   for (int lane = 0; lane < kWidth; ++lane)
     total.at[lane % P::kLanes] = lane < P::kLanes ? partial.at[lane] : P::combine(total.at[0], partial.at[lane]);
-  Threads::reduce(total, [](T a, T b) { return P::combine(a, b); });
+  Threads::template reduce<true>(total, [](T a, T b) { return P::combine(a, b); });
+  if (!active || Threads::member() > 0) return;
 
   if constexpr (P::kMean)
 #pragma unroll
     for (T& value : total.at) value = scalar::divide(value, static_cast<T>(greater<Index>(problem.depth(), 1)));
-  if (active && Threads::member() == 0) finish_and_store(problem, {0, 0, column}, total);
+  finish_and_store(problem, {0, 0, column}, total);
 }
 
 }  // namespace tenon::device

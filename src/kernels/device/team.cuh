@@ -14,8 +14,8 @@ struct Team {
   static DEVICE int member() { return kAdjacent ? threadIdx.x % kSize : threadIdx.x / kPerBlock; }
   static DEVICE int in_block() { return kAdjacent ? threadIdx.x / kSize : threadIdx.x % kPerBlock; }
 
-  /// Gives every member the same totals. All threads of the block must call it.
-  template <class T, int kCount, class Combine>
+  /// Gives the same totals to every member, or with kForFirst at least to the first. All threads of the block call it.
+  template <bool kForFirst = false, class T, int kCount, class Combine>
   static DEVICE void reduce(Vec<T, kCount>& values, Combine combine) {
 #ifdef __CUDA_ARCH__
     constexpr int kApart = kAdjacent ? 1 : kPerBlock;
@@ -31,6 +31,7 @@ struct Team {
 #pragma unroll
         for (int i = 0; i < kCount; ++i) parts[i][member() / kInWarp][in_block()] = values.at[i];
       __syncthreads();  // All parts are written.
+      if (kForFirst && member() > 0) return;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) values.at[i] = parts[i][0][in_block()];
 #pragma unroll(kCount == 1 ? 8 : 2)
