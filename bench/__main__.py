@@ -6,7 +6,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -73,36 +73,31 @@ def run_module(module: str, case: Case, *arguments: Word, timeout: float) -> str
     return output_of_module(module, str(case), *arguments, env=env, timeout=timeout)
 
 
-def export_all(cases: list[Case], dynamic: bool, folder: Path, timeout: float) -> dict[Path, Future[str]]:
+def start_exports(
+    pool: Executor, cases: list[Case], dynamic: bool, folder: Path, timeout: float
+) -> dict[Path, Future[str]]:
     """Exports what the folder lacks, the largest first. Each file's future holds its failure, if any."""
     jobs = {case.expected(folder): (case, "static") for case in sorted(cases, key=lambda case: -case.batch)}
     if dynamic:
         jobs |= {case.dynamic_onnx(folder): (case, "dynamic") for case in cases}
     missing = {file: job for file, job in jobs.items() if not file.exists()}
     print(f"Exporting {len(missing)} of {len(jobs)} models", file=sys.stderr)
-    with ThreadPoolExecutor(min(CORES, MAX_PROCESSES)) as pool:
-        return {
-            file: pool.submit(run_module, "bench.export", case, kind, folder, timeout=timeout)
-            for file, (case, kind) in missing.items()
-        }
+    return {
+        file: pool.submit(run_module, "bench.export", case, kind, folder, timeout=timeout)
+        for file, (case, kind) in missing.items()
+    }
 
 
-def time_peers(cases: list[Case], timeout: float) -> dict[Case, dict[str, dict[str, Any]]]:
-    """What bench.peer reports for each case and mode; nothing where it failed."""
-
-    def time_peer(case: Case, mode: str) -> dict[str, Any]:
-        try:
-            output = run_module("bench.peer", case, mode, lock.name, timeout=timeout)
-            report: dict[str, Any] = json.loads(output.splitlines()[-1])
-        except (BenchError, ValueError, IndexError) as error:
-            print(f"PyTorch {case} {mode} failed: {error}", file=sys.stderr)
-            return {}
-        print(f"PyTorch {case} {mode}: {report['median_ms']:.3f} ms", file=sys.stderr)
-        return report
-
-    with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(min(CORES, MAX_PROCESSES)) as pool:
-        jobs = {(case, mode): pool.submit(time_peer, case, mode) for case in cases for mode in case.peer_modes}
-    return {case: {mode: jobs[case, mode].result() for mode in case.peer_modes} for case in cases}
+def time_peer(case: Case, mode: str, lock: str, timeout: float) -> dict[str, Any]:
+    """What bench.peer reports; nothing if it failed."""
+    try:
+        output = run_module("bench.peer", case, mode, lock, timeout=timeout)
+        report: dict[str, Any] = json.loads(output.splitlines()[-1])
+    except (BenchError, ValueError, IndexError) as error:
+        print(f"PyTorch {case} {mode} failed: {error}", file=sys.stderr)
+        return {}
+    print(f"PyTorch {case} {mode}: {report['median_ms']:.3f} ms", file=sys.stderr)
+    return report
 
 
 def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -114,9 +109,14 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     options.out.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
 
-    exports = export_all(cases, options.dynamic, folder, options.timeout)
-    peers = {} if options.no_peer else time_peers(cases, options.timeout)
-    reports = [report for modes in peers.values() for report in modes.values() if report]
+    # The peers take longest, so they start first and the exports fill the cores that they leave.
+    with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(min(CORES, MAX_PROCESSES)) as pool:
+        peers = {
+            case: {mode: pool.submit(time_peer, case, mode, lock.name, options.timeout) for mode in case.peer_modes}
+            for case in ([] if options.no_peer else cases)
+        }
+        exports = start_exports(pool, cases, options.dynamic, folder, options.timeout)
+    reports = [peer.result() for modes in peers.values() for peer in modes.values() if peer.result()]
     results["pytorch"] = reports[0]["version"] if reports else None
 
     def attempt(figures: Callable[..., dict[str, Any]], export: Path, case: Case, kernel_set: str) -> dict[str, Any]:
@@ -131,7 +131,7 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     # From here on one thing runs at a time: a build is timed, and tunes on the GPU.
     print(table.header(options.dynamic), flush=True)
     for case in cases:
-        peer_ms = {mode: report.get("median_ms") for mode, report in peers.get(case, {}).items()}
+        peer_ms = {mode: peer.result().get("median_ms") for mode, peer in peers.get(case, {}).items()}
         for kernel_set in options.kernels or model_named(case.model).kernel_sets:
             row = asdict(case) | {"kernel_set": kernel_set, "pytorch_ms": peer_ms}
             row |= attempt(measure_engine, case.expected(folder), case, kernel_set)
