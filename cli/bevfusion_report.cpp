@@ -77,9 +77,9 @@ void print_bev_frame(const Arguments& arguments, const BevFusion& network, const
     if (times) members.emplace_back("times", times_json(*times, arguments.has("--layers")));
     return print_line(Json::object(members).text());
   }
-  print_line(format("{}: {} box{}; {} voxels from {} points, of which {} are out of range or not finite",
-                    printable(folder), result.boxes.size(), result.boxes.size() == 1 ? "" : "es",
-                    result.active_sites.front(), points, result.points_left_out));
+  print_line(format("{}: {}; {} voxels from {} points, of which {} are out of range or not finite", printable(folder),
+                    number_of(result.boxes.size(), "box"), result.active_sites.front(), points,
+                    result.points_left_out));
   print_boxes(result.boxes, settings);
   if (times) print_times(*times, arguments.has("--layers"));
 }

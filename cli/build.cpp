@@ -16,9 +16,10 @@ void report(const Arguments& arguments, const std::string& path, const std::vect
   const int64_t size_bytes = stat(path.c_str(), &status) == 0 ? status.st_size : 0;
   const auto kernels = [](const Plan& plan) { return plan.programs.front().steps.size(); };
   if (!arguments.has("--json")) {
-    print_line(format(
-        "Built {} in {:.1f} s: {}, {}", printable(path), seconds, format_bytes(static_cast<double>(size_bytes)),
-        join(plans, ", ", [&](const Plan& plan) { return format("{} kernels for {}", kernels(plan), plan.arch); })));
+    print_line(format("Built {} in {:.1f} s: {}, {}", printable(path), seconds,
+                      format_bytes(static_cast<double>(size_bytes)), join(plans, ", ", [&](const Plan& plan) {
+                        return format("{} for {}", number_of(kernels(plan), "kernel"), plan.arch);
+                      })));
     return;
   }
   const auto plan_json = [&](const Plan& plan) {

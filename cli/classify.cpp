@@ -57,8 +57,8 @@ class Accuracy {
       notice(format("{} images have no truth and are not counted, such as {}", unknown_, quote(first_unknown_)));
     const auto share = [&](int64_t count) { return static_cast<double>(count) / static_cast<double>(images_); };
     print_line(as_json ? Json::object({{"images", images_}, {"top1", share(top1_)}, {"top5", share(top5_)}}).text()
-                       : format("Top-1 {:.2f}%, top-5 {:.2f}%, on {} images", 100 * share(top1_), 100 * share(top5_),
-                                images_));
+                       : format("Top-1 {:.2f}%, top-5 {:.2f}%, on {}", 100 * share(top1_), 100 * share(top5_),
+                                number_of(images_, "image")));
   }
 
  private:

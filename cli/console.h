@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/format.h"
+
 namespace tenon::cli {
 
 /// The reader of the results has gone, as `head` does. The program ends without a word.
@@ -16,6 +18,12 @@ void prepare_console();
 
 /// These write at once, and throw if they cannot.
 void print(std::string_view text);
+/// Such as "1 image" or "2 images".
+template <class Count>
+std::string number_of(Count count, std::string_view noun) {
+  return format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('x') ? "es" : "s");
+}
+
 void print_line(std::string_view text);
 /// Lines up the columns. Cells are made printable.
 void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");

@@ -98,7 +98,7 @@ void print_precision(std::span<const ClassPrecision> classes, int64_t images, La
                     format("{:5.1f}", 100 * of.precision.at_50), format("{:5.1f}", 100 * of.precision.at_75)});
   };
   for (const ClassPrecision& one : classes) add_row(label_of(one.class_index, labels), one);
-  add_row(format("all boxes in {} image{}", images, images == 1 ? "" : "s"), all);
+  add_row("all boxes in " + number_of(images, "image"), all);
   print_table(rows);
 }
 

@@ -116,8 +116,8 @@ void report(const Arguments& arguments, const OnnxModel& model, size_t nodes_bef
     table.push_back({row(name).origin.empty() ? "input" : row(name).origin, name, type_text(row(name).type)});
   for (const std::string& name : model.output_names()) table.push_back({"output", name, type_text(row(name).type)});
   print_table(table);
-  print_line(nodes.size() == nodes_before ? format("{} nodes", nodes.size())
-                                          : format("{} nodes, from {}", nodes.size(), nodes_before));
+  print_line(nodes.size() == nodes_before ? number_of(nodes.size(), "node")
+                                          : format("{}, from {}", number_of(nodes.size(), "node"), nodes_before));
 }
 
 int edit_model(const Arguments& arguments) {

@@ -71,7 +71,8 @@ void print_result(const Arguments& arguments, const report::Survey& survey) {
     std::ranges::move(layer_cells(steps[step].info), std::back_inserter(rows.back()));
   }
   if (!ranking.empty()) print_table(rows);
-  print_line(format("Wrote {}: {} kernels for {}", printable(path), steps.size(), printable(survey.plan.arch)));
+  print_line(
+      format("Wrote {}: {} for {}", printable(path), number_of(steps.size(), "kernel"), printable(survey.plan.arch)));
 }
 
 int explore(const Arguments& arguments) {

@@ -79,7 +79,7 @@ class Meter {
     next_ = Clock::now() + kPeriod;
     const PipelineStats stats = pipeline_.stats();
     const std::string stage =
-        format("{} frames, {:.0f} a second{}", stats.frames, static_cast<double>(stats.frames) / seconds(),
+        format("{}, {:.0f} a second{}", number_of(stats.frames, "frame"), static_cast<double>(stats.frames) / seconds(),
                stats.dropped > 0 ? format(", {} dropped", stats.dropped) : "");
     done < total ? Progress()(stage, static_cast<int>(done), static_cast<int>(total)) : show_status(stage);
     is_shown_ = true;
@@ -100,8 +100,8 @@ class Meter {
 };
 
 std::string closing_line(const PipelineStats& stats, double seconds) {
-  std::string line = format("{} frame{} in {:.2f} s ({:.1f} a second)", stats.frames, stats.frames == 1 ? "" : "s",
-                            seconds, static_cast<double>(stats.frames) / seconds);
+  std::string line = format("{} in {:.2f} s ({:.1f} a second)", number_of(stats.frames, "frame"), seconds,
+                            static_cast<double>(stats.frames) / seconds);
   if (stats.failed > 0) line += format(", {} failed", stats.failed);
   if (stats.dropped > 0) line += format(", {} dropped", stats.dropped);
   if (stats.frames == 0) return line;

@@ -104,8 +104,9 @@ void print_json(const ModelFile& file, const Summary& summary, bool layers) {
 void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& rows) {
   for (const PlanSummary& plan : summary.plans) {
     const std::string& gpu = plan.outline.tuned_on;
-    rows.push_back({"Plan", format("{}: {} kernels, {} of weights, {} of scratch, {}", plan.outline.arch,
-                                   plan.network().steps.size(), format_bytes(static_cast<double>(plan.weight_bytes)),
+    rows.push_back({"Plan", format("{}: {}, {} of weights, {} of scratch, {}", plan.outline.arch,
+                                   number_of(plan.network().steps.size(), "kernel"),
+                                   format_bytes(static_cast<double>(plan.weight_bytes)),
                                    format_bytes(static_cast<double>(plan.network().arena_bytes)),
                                    gpu.empty() ? "not tuned" : "tuned on " + gpu)});
   }

@@ -91,12 +91,12 @@ void print_summary(const PrunedModel& result) {
       {"parameters", change_text(result.before.parameters, result.after.parameters)}};
   if (result.before.operations && result.after.operations)
     rows.push_back({"operations", change_text(*result.before.operations, *result.after.operations)});
-  if (result.samples_fitted > 0) rows.push_back({"refitted to", format("{} samples", result.samples_fitted)});
+  if (result.samples_fitted > 0) rows.push_back({"refitted to", number_of(result.samples_fitted, "sample")});
   if (result.error) {
     const bool is_real = result.samples_held_out > 0;
-    rows.push_back(
-        {"output error", format("{:.3f} on {}", result.error->error,
-                                is_real ? format("{} samples held out", result.samples_held_out) : "random inputs")});
+    rows.push_back({"output error",
+                    format("{:.3f} on {}", result.error->error,
+                           is_real ? number_of(result.samples_held_out, "sample") + " held out" : "random inputs")});
     if (is_real && result.error->same_top_class)
       rows.push_back({"same top class", format("{:.0f} %", 100 * *result.error->same_top_class)});
   }

@@ -57,8 +57,8 @@ std::string summary_of(const QuantizedModel& result, Precision precision) {
       format("{} of {} layers in {}", result.quantized_layers(), result.layers.size(), name_of(precision));
   if (!result.error) return text;
   if (result.held_out_samples == 0) return text + format(", with an error of {:.2g} on the one sample", *result.error);
-  return text + format(", with an error of {:.2g} on {} sample{} held out", *result.error, result.held_out_samples,
-                       result.held_out_samples == 1 ? "" : "s");
+  return text + format(", with an error of {:.2g} on {} held out", *result.error,
+                       number_of(result.held_out_samples, "sample"));
 }
 
 ModelFile prepared_model(const Arguments& arguments, ModelFile file) {

@@ -13,7 +13,8 @@ namespace tenon {
 namespace {
 
 constexpr std::string_view kInstallCure =
-    "Install NVIDIA's driver (525 or newer); in a container, pass the GPU in, as with `docker run --gpus all`";
+    "Install NVIDIA's driver (580 or newer, for CUDA 13); in a container, pass the GPU in, as with `docker run --gpus "
+    "all`";
 
 std::string describe(const Driver& api, CUresult result) {
   const char* name = nullptr;
@@ -80,7 +81,8 @@ Driver load_driver() {
   if (get_version(&api.version) == CUDA_ERROR_STUB_LIBRARY) fail_stub();
   if (api.version < kOldestDriver)
     fail(ErrorCode::kNoDevice,
-         "the NVIDIA driver is too old: it supports CUDA {} and Tenon needs {}. Install driver 525 or newer",
+         "the NVIDIA driver is too old: it supports CUDA {} and Tenon needs {}. Install driver 580 or newer, or with "
+         "NVRTC 12 at least 525",
          cuda_version_text(api.version), cuda_version_text(kOldestDriver));
 #define TENON_FIND(name, suffix) find_symbol(library, #name suffix, api.name);
   TENON_DRIVER_FUNCTIONS(TENON_FIND)

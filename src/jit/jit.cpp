@@ -77,7 +77,7 @@ std::string to_entry(const CompiledKernel& kernel) {
 CompiledKernel from_entry(std::string_view entry) {
   Figures figures;
   std::memcpy(figures.data(), entry.data(), sizeof figures);
-  return {std::string(entry.substr(sizeof figures)), figures[0], figures[1], figures[2]};
+  return {std::string(entry.substr(sizeof figures)), figures[0], figures[1], figures[2], true};
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ struct CompiledKernel {
   int registers = 0;  ///< These three are ptxas's figures, so zero for PTX.
   int spill_bytes = 0;
   int static_shared_bytes = 0;
+  bool was_cached = false;
 };
 
 /// NVRTC behind a cache keyed by all that shapes the result. Safe to call from many threads.

@@ -5,6 +5,7 @@
 
 #include "driver/device.h"
 #include "tasks/benchmark.h"
+#include "tasks/trial_inputs.h"
 
 namespace tenon::report {
 namespace {

@@ -45,10 +45,6 @@ Benchmark benchmark(const ModelFile& file, const BuildRequest& request, const Be
 /// Of ascending samples, interpolating between the two nearest, as NumPy does.
 double percentile(std::span<const double> sorted, double percent);
 
-/// Seeded: floats in [-1, 1), and integers 0 or 1 so that they are safe as indices. An input that `shapes` does not
-/// name follows the others where it shares a dimension with them, and is typical elsewhere.
-TensorMap random_inputs(const Signature& signature, const std::map<std::string, std::vector<int64_t>>& shapes);
-
 /// The size of the constants that a graph's nodes read.
 int64_t weight_bytes(const Graph& graph);
 /// A node of a graph, described as a step of a plan is.

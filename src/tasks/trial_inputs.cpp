@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "tasks/benchmark.h"
+#include "base/dim_steps.h"
+#include "base/sparse_status.h"
 #include "tasks/probe.h"
 
 namespace tenon {
@@ -38,6 +39,41 @@ std::vector<std::optional<int64_t>> find_table_sizes(const Graph& graph) {
 }
 
 }  // namespace
+
+TensorMap random_inputs(const Signature& signature, const std::map<std::string, std::vector<int64_t>>& shapes) {
+  const std::string coordinates(kCoordinatesInput);
+  if (std::ranges::count(signature.outputs, kSparseStatusOutput, &Port::name) > 0 &&
+      std::ranges::count(signature.inputs, coordinates, &Port::name) > 0 && !shapes.contains(coordinates)) {
+    fail(ErrorCode::kInvalidArgument,
+         "a sparse network's work follows its sites, so they cannot be made up. Give real ones with --input {}=FILE, "
+         "and their features likewise.",
+         coordinates);
+  }
+  std::vector<int64_t> symbol_values(signature.symbols.size());
+  std::ranges::transform(signature.symbols, symbol_values.begin(), &Symbol::typical);
+  for (const auto& [name, shape] : shapes) {
+    const auto port = std::ranges::find(signature.inputs, name, &Port::name);
+    if (port == signature.inputs.end()) {
+      fail(ErrorCode::kInvalidArgument, "there is no input {}. The inputs are {}.", quote(name),
+           join(signature.inputs, ", ", [](const Port& input) { return quote(input.name); }));
+    }
+    for (size_t axis = 0; axis < std::min(shape.size(), port->shape.size()); ++axis) {
+      if (const std::optional<SteppedSize> size = as_stepped(port->shape[axis]))
+        symbol_values[size->symbol] = size->symbol_value(shape[axis]);
+    }
+  }
+  std::vector<std::vector<int64_t>> chosen(signature.inputs.size());
+  std::ranges::transform(signature.inputs, chosen.begin(), [&](const Port& port) {
+    return shapes.contains(port.name) ? shapes.at(port.name) : evaluate(port.shape, symbol_values);
+  });
+  bind_symbols(signature, chosen);
+  TensorMap inputs;
+  for (size_t index = 0; index < chosen.size(); ++index) {
+    const Port& port = signature.inputs[index];
+    inputs[port.name] = random_tensor(port.dtype, chosen[index], index, is_float(port.dtype) ? -1 : 0, 1);
+  }
+  return inputs;
+}
 
 TensorMap trial_inputs(const Graph& graph, const TensorMap& given) {
   std::map<std::string, std::vector<int64_t>> shapes;

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "onnx/model.h"
-#include "tasks/benchmark.h"
+#include "tasks/trial_inputs.h"
 #include "trtexec/values.h"
 
 namespace tenon::trtexec {

@@ -1,6 +1,7 @@
 #include "tune/kernel_store.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 #include "base/parallel.h"
@@ -41,9 +42,11 @@ void KernelStore::try_to_compile(std::span<const Launch* const> launches, const 
 
   std::mutex mutex;
   int done = 0;
+  std::atomic<bool> is_compiling = false;  // Reading the cache is too quick to be worth a report.
   parallel_for(std::ssize(missing), [&](int64_t i) {
     try {
       CompiledKernel kernel = jit_.compile(missing[i]->first, arch_);
+      if (!kernel.was_cached) is_compiling = true;
       missing[i]->second = {Bytes::own(std::move(kernel.image)), kernel.spill_bytes, kernel.registers,
                             kernel.static_shared_bytes};
     } catch (const Error& error) {
@@ -51,7 +54,8 @@ void KernelStore::try_to_compile(std::span<const Launch* const> launches, const 
       missing[i]->second.failure = std::current_exception();
     }
     const std::lock_guard lock(mutex);
-    if (progress) progress("compiling kernels", ++done, static_cast<int>(missing.size()));
+    ++done;
+    if (progress && is_compiling) progress("compiling kernels", done, static_cast<int>(missing.size()));
   });
 }
 

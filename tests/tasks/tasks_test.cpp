@@ -9,6 +9,7 @@
 #include "tasks/classify.h"
 #include "tasks/image_config.h"
 #include "tasks/labels.h"
+#include "tasks/trial_inputs.h"
 
 namespace tenon::testing {
 namespace {

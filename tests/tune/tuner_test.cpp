@@ -42,6 +42,18 @@ TEST(Tuner, WithoutAGpuTakesTheBestEstimateAndEqualPartsAreStoredOnce) {
   EXPECT_EQ(plan.constants.size(), 2 * 128 * 128 * 2);
 }
 
+TEST(Tuner, ReportsNoCompilingWhenTheCacheHasEveryKernel) {
+  const Target target = target_for("sm_86", KernelSet::kBest);
+  const std::vector<Task> tasks = three_layers(target);
+  const TemporaryFolder folder;
+  for (const int expected : {1, 0}) {
+    KernelStore kernels(Jit(device_headers(), Cache(folder.path())), target.arch);
+    int reports = 0;
+    choose_kernels(tasks, target, kernels, {.progress = [&](std::string_view, int, int) { ++reports; }});
+    EXPECT_EQ(reports, expected);
+  }
+}
+
 TEST(TunerOnGpu, TimesEachProblemOnceAndRemembersIt) {
   TENON_SKIP_WITHOUT_GPU();
   const Target target = target_for(native_arch(device_info(0)), KernelSet::kBest, device_info(0));
