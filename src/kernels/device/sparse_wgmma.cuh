@@ -46,6 +46,7 @@ DEVICE void sparse_wgmma(const P& problem) {
         wgmma_wait<0>();
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band) pin(sums.sum[band]);
+        __syncwarp();  // One lane releases the stage, from which every lane read its places.
         feed.release(ring.stage);
       }
       sums.store(problem, problem.tile(index), warp);
