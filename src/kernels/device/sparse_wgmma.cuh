@@ -10,7 +10,7 @@ namespace tenon::device {
 
 template <class P>
 DEVICE void sparse_wgmma(const P& problem) {
-  using Ring = TmaRing<P, 0, 0>;
+  using Ring = TmaRing<P, 0, 0, true>;
   using Sums = SparseFragment<P, P::kTileRows>;
   static_assert(P::kRowBytes == 128 && P::kBlocksPerStep == 1 && P::kTileColumns == 64 * P::kBands * P::kConsumers);
   extern __shared__ __align__(1024) char shared[];
@@ -46,7 +46,6 @@ DEVICE void sparse_wgmma(const P& problem) {
         wgmma_wait<0>();
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band) pin(sums.sum[band]);
-        __syncwarp();  // One lane releases the stage, from which every lane read its places.
         feed.release(ring.stage);
       }
       sums.store(problem, problem.tile(index), warp);

@@ -11,8 +11,9 @@
 
 namespace tenon::device {
 
-/// The kernel keeps kBefore bytes of shared memory before the ring, and kAfter after it.
-template <class P, int kBefore, int kAfter>
+/// The kernel keeps kBefore bytes of shared memory before the ring, and kAfter after it. With kLanesRead the consumers'
+/// threads load from a stage, and each releases it: racecheck lets no lane stand for its warp, even after __syncwarp.
+template <class P, int kBefore, int kAfter, bool kLanesRead = false>
 struct TmaRing {
   using Index = typename P::Index;
   static constexpr int kABytes = P::kTileRows * P::kRowBytes;
@@ -21,6 +22,8 @@ struct TmaRing {
 
   static constexpr bool kClustered = P::kSplit > 1 || P::kPaired;
   static constexpr int kReadingWarps = 4 * (P::kTakesTurns ? 1 : P::kConsumers) * (P::kPaired ? 2 : 1);
+  static constexpr int kReleases = kReadingWarps * (kLanesRead ? 32 : 1);
+  static_assert(!kLanesRead || !P::kPaired);
 
   // Offsets in shared memory, the most aligned first.
   static constexpr int kRing = kBefore;
@@ -44,7 +47,7 @@ struct TmaRing {
     if (threadIdx.x == P::kConsumers * 128) {
       problem.prefetch_maps();
       for (int i = 0; i < P::kStages; ++i)
-        barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, kReadingWarps);
+        barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, kReleases);
       for (int i = 0; i < P::kConsumers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
       publish_barriers();
     }
@@ -61,7 +64,7 @@ struct TmaRing {
     if constexpr (P::kPaired) {
       if (lane < 2) barrier_arrive_in_block(base + kEmpty + 8 * stage, lane);
     } else {
-      if (lane == 0) barrier_arrive(base + kEmpty + 8 * stage);
+      if (kLanesRead || lane == 0) barrier_arrive(base + kEmpty + 8 * stage);
     }
   }
 
