@@ -34,11 +34,8 @@ void read_port_types(const Arguments& arguments, const std::string& option, Port
 }
 
 BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
-  if (const auto name = arguments.get("--precision")) {
-    const std::optional<Precision> precision = precision_from_name(*name);
-    if (!precision) wrong_usage("--precision is one of fp32, tf32, fp16, bf16, int8 and fp8, not {}", quote(*name));
-    options.precision = *precision;
-  }
+  if (const auto name = arguments.get("--precision"))
+    options.precision = parse_option("--precision", [&] { return parse_precision(*name); });
   if (arguments.has("--layer-precision")) options.layer_precisions.clear();
   for (const std::string& text : arguments.all("--layer-precision")) {
     options.layer_precisions.push_back(parse_option("--layer-precision", [&] { return parse_layer_precision(text); }));

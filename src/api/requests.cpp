@@ -39,14 +39,6 @@ std::optional<int> device_of(const CompileOptions& options) {
 
 }  // namespace
 
-Precision parse_precision(std::string_view name) {
-  const std::optional<Precision> precision = precision_from_name(name);
-  if (!precision)
-    fail(ErrorCode::kInvalidArgument, "the precision is one of fp32, tf32, fp16, bf16, int8 and fp8, not {}",
-         quote(name));
-  return *precision;
-}
-
 Loadable Loadable::open(const std::string& path) {
   Bytes bytes = map_file(path, "model or engine");
   return is_engine(bytes) ? from_bytes(std::move(bytes), path) : Loadable{{.model = read_model(path)}};

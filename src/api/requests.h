@@ -20,8 +20,6 @@ struct Loadable {
   const std::string& name() const { return file.model ? file.model->name : file.engine->name(); }
 };
 
-Precision parse_precision(std::string_view name);
-
 using ProgressCallback = decltype(BuildEnvironment::progress);
 
 /// The options given, over those that an engine saved.

@@ -55,6 +55,14 @@ std::string format_shape_range(const std::vector<DimRange>& shape) {
   });
 }
 
+Precision parse_precision(std::string_view name) {
+  const std::optional<Precision> precision = precision_from_name(name);
+  if (!precision)
+    fail(ErrorCode::kInvalidArgument, "the precision is one of fp32, tf32, fp16, bf16, int8 and fp8, not {}",
+         quote(name));
+  return *precision;
+}
+
 LayerPrecision parse_layer_precision(std::string_view text) {
   const size_t equals = text.rfind('=');
   const bool has_pattern = equals != std::string_view::npos && equals > 0;

@@ -18,6 +18,8 @@ constexpr std::array<std::string_view, 3> kKernelSetNames = {"best", "portable",
 std::vector<DimRange> parse_shape_range(std::string_view text);
 std::string format_shape_range(const std::vector<DimRange>& shape);
 
+/// Throws kInvalidArgument.
+Precision parse_precision(std::string_view name);
 /// Reads "PATTERN=TYPE". Throws kInvalidArgument.
 LayerPrecision parse_layer_precision(std::string_view text);
 

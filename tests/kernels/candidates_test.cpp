@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <deque>
 #include <map>
+#include <sstream>
 
 #include "base/parallel.h"
 #include "compiler/joining.h"
@@ -135,7 +136,26 @@ void run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore&
   }
 }
 
-void expect_like_cpu(const std::vector<Case>& cases, const std::string& arch, KernelSet set, size_t per_case) {
+std::vector<Case> every_nth(std::vector<Case> cases, size_t n, size_t first) {
+  size_t index = 0;
+  std::erase_if(cases, [&](const Case&) { return index++ % n != first; });
+  return cases;
+}
+
+/// With TENON_TEST_SHARE=K/N, the Kth of N shares, so that N processes can split the slow runs under a sanitizer.
+std::vector<Case> own_share(std::vector<Case> cases) {
+  const char* const text = std::getenv("TENON_TEST_SHARE");
+  if (!text) return cases;
+  size_t share = 0, shares = 0;
+  char slash = 0;
+  std::istringstream(text) >> share >> slash >> shares;
+  if (slash != '/' || share < 1 || share > shares)
+    fail(ErrorCode::kInvalidArgument, "TENON_TEST_SHARE is such as 1/16 or 16/16, not {}", quote(text));
+  return every_nth(std::move(cases), shares, share - 1);
+}
+
+void expect_like_cpu(std::vector<Case> cases, const std::string& arch, KernelSet set, size_t per_case) {
+  cases = own_share(std::move(cases));
   const Target target = target_for(arch, set, device_info(0));
   std::deque<Schedule> schedules;
   const std::vector<Attempt> attempts = attempts_at(cases, target, per_case, schedules);
@@ -157,12 +177,6 @@ void expect_like_cpu(const std::vector<Case>& cases, const std::string& arch, Ke
     }
     expect_outputs(graph, *attempt.schedule, memory, expected[attempt.case_index]);
   }
-}
-
-std::vector<Case> every_nth(std::vector<Case> cases, size_t n, size_t first) {
-  size_t index = 0;
-  std::erase_if(cases, [&](const Case&) { return index++ % n != first; });
-  return cases;
 }
 
 TEST(CandidatesCompile, ForHopper) {
