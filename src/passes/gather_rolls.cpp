@@ -19,7 +19,7 @@ std::optional<Roll> roll_of(const Rewriter& r, const Node* node) {
   if (tail == nullptr || head == nullptr || tail->inputs != head->inputs) return std::nullopt;
   const int axis = node->as<Concat>()->axis;
   const Shape& shape = r[node->output()].shape;
-  const Roll roll = {tail->inputs[0], axis, r[head->output()].shape[axis]};
+  Roll roll = {tail->inputs[0], axis, r[head->output()].shape[axis]};
   const auto starts_at = [&](const Node& part, const Dim& start) {
     Shape starts(shape.size(), 0);
     starts[axis] = start;
@@ -40,6 +40,7 @@ std::optional<ValueId> gather_roll(Rewriter& r, const Node& node) {
       return std::nullopt;
 
   std::vector<Expr> position;
+  position.reserve(shape.size());
   for (int axis = 0; axis < std::ssize(shape); ++axis) position.push_back(Expr::index(axis));
   std::vector<bool> rolled(shape.size());
   for (auto roll = roll_of(r, &node); roll && !rolled[roll->axis]; roll = roll_of(r, r.producer(source))) {

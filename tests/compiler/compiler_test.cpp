@@ -61,7 +61,7 @@ TEST(Compile, BuildsForNamedArchitecturesWithoutAGpuAndRepeatsItself) {
 TEST(Compile, StepsTakeTurnsInDirectionAndFetchTheNextWeights) {
   Graph graph;
   Builder b(graph);
-  ValueId x = b.input("x", DType::kF16, {64, 128});
+  ValueId x = b.input("x", DType::kF16, {256, 128});  // Too many rows for thin_mma, which fetches only its own.
   for (int layer = 0; layer < 3; ++layer) x = b.matmul(x, b.constant(random_tensor(DType::kF16, {128, 128}, layer)));
   b.output("y", x);
   const Plan plan = build(graph, Precision::kFp16, {.architectures = {"sm_90"}, .cache_folder = ""}).front();
