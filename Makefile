@@ -4,7 +4,7 @@ FUZZ_CXX ?= clang++-19
 VENV := .venv
 PYTHON := $(VENV)/bin/python
 
-.PHONY: all configure everything demo test wheel fuzz lint format bench clean
+.PHONY: all configure everything demo test wheel fuzz sanitize lint format bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -37,6 +37,10 @@ fuzz: all
 	CXX=$(FUZZ_CXX) cmake -S . -B $(BUILD)/fuzz -G Ninja -DCMAKE_BUILD_TYPE=Quick -DTENON_FUZZ=ON --log-level=WARNING
 	cmake --build $(BUILD)/fuzz --target fuzzers
 	$(PYTHON) -m tools.fuzz --tenon $(BUILD)/tenon --build $(BUILD)/fuzz $(ARGS)
+
+# Needs a GPU, and the CUDA toolkit's compute-sanitizer.
+sanitize: everything
+	$(PYTHON) -m tools.sanitize --program $(BUILD)/test_kernels --out $(BUILD)/sanitize $(ARGS)
 
 # clang-tidy needs the headers that the build generates.
 lint: everything
