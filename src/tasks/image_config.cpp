@@ -47,6 +47,23 @@ class Config {
     return value.get<double>();
   }
 
+  /// Whether a size such as [1, 28, 28] starts with one channel.
+  bool has_one_channel(const char* key) const {
+    const json& value = object_[key];
+    return value.is_array() && value.size() == 3 && value[0] == 1;
+  }
+
+  /// From a name, or from one of Pillow's numbers.
+  void copy_interpolation(const char* key, ImageChoices& choices) const {
+    for (int filter = 0; has(key) && filter < std::ssize(kInterpolationNames); ++filter) {
+      if (object_[key] == filter || object_[key] == std::to_string(filter)) {
+        choices.interpolation = static_cast<Interpolation>(filter);
+        return;
+      }
+    }
+    copy(key, "interpolation", choices);
+  }
+
   /// Sets `setting` from `key`, if that is there.
   void copy(const char* key, std::string_view setting, ImageChoices& choices) const {
     if (has(key)) choose_as(key, setting, text(key), choices);
@@ -100,7 +117,7 @@ ImageChoices from_timm(const Config& config, ImageSize model_size) {
   config.copy("interpolation", "interpolation", choices);
   config.copy("mean", "mean", choices);
   config.copy("std", "std", choices);
-  choices.channel_order = config.text("input_size").starts_with("[1,") ? ChannelOrder::kGray : ChannelOrder::kRgb;
+  choices.channel_order = config.has_one_channel("input_size") ? ChannelOrder::kGray : ChannelOrder::kRgb;
   return choices;
 }
 
@@ -159,12 +176,7 @@ ImageChoices from_hugging_face(const Config& config) {
   ImageChoices choices{.crop_rounding = CropRounding::kDown};
   choose_hugging_face_sizes(config, choices);
   choose_hugging_face_values(config, choices);
-  const std::string filter = config.text("resample");
-  if (filter.size() == 1 && filter[0] >= '0' && filter[0] - '0' < std::ssize(kInterpolationNames)) {
-    choices.interpolation = static_cast<Interpolation>(filter[0] - '0');
-  } else {
-    config.copy("resample", "interpolation", choices);
-  }
+  config.copy_interpolation("resample", choices);
   return choices;
 }
 

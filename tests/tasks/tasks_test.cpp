@@ -58,6 +58,16 @@ TEST(ImageConfig, HuggingFace) {
   EXPECT_THAT(from(R"("size": 8, "do_rescale": false, "do_normalize": false)", 8), HasSubstr("rgb 1 0,0,0 1,1,1"));
 }
 
+TEST(ImageConfig, WholeNumbersMayHaveAPoint) {
+  const auto from = [](std::string_view text) { return parse_image_config(text, "it", {28, 28}); };
+  EXPECT_EQ(from(R"({"input_size": [1.0, 28.0, 28.0]})").channel_order, ChannelOrder::kGray);
+  EXPECT_EQ(from(R"({"input_size": [3.0, 28.0, 28.0]})").channel_order, ChannelOrder::kRgb);
+  for (const char* filter : {"3", "3.0", R"("3")", R"("bicubic")"}) {
+    EXPECT_EQ(from(format(R"({{"size": 28.0, "resample": {}}})", filter)).interpolation, Interpolation::kBicubic);
+  }
+  error_of(ErrorCode::kInvalidFile, [&] { from(R"({"size": 28, "resample": 2.5})"); });
+}
+
 TEST(ImageChoices, OnnxDenotationGivesWayToPlainKeys) {
   const ImageChoices choices = choices_from_metadata(
       {{"Image.BitmapPixelFormat", "Bgr8"}, {"Image.NominalPixelRange", "Normalized_1_1"}, {"std", "(1, 2, 3)"}});
