@@ -3,9 +3,9 @@
 #include "bench_frames.h"
 #include "console.h"
 #include "layers.h"
+#include "measure/benchmark.h"
 #include "options.h"
 #include "report/hardware.h"
-#include "tasks/benchmark.h"
 
 namespace tenon::cli {
 namespace {

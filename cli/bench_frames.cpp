@@ -5,15 +5,15 @@
 #include "console.h"
 #include "driver/device.h"
 #include "json.h"
+#include "measure/benchmark.h"
+#include "measure/frame_benchmark.h"
 #include "options.h"
-#include "tasks/benchmark.h"
 #include "tasks/detection/stage.h"
-#include "tasks/frame_benchmark.h"
 
 namespace tenon::cli {
 namespace {
 
-constexpr int kMostBatch = 4096;
+constexpr int kMostTimedBatch = 4096;
 
 FrameBenchmarkOptions options_from(const Arguments& arguments, int iterations) {
   for (const char* option :
@@ -26,7 +26,7 @@ FrameBenchmarkOptions options_from(const Arguments& arguments, int iterations) {
       .size = size.crop.value(),
       .format = choice_from<PixelFormat>(arguments, "--frame-format", kPixelFormatNames).value_or(PixelFormat::kRgb),
       .place = choice_from<FramePlace>(arguments, "--frame-memory", kFramePlaceNames).value_or(FramePlace::kPinned),
-      .batch = count_from(arguments, "--frame-batch", 1, kMostBatch),
+      .batch = count_from(arguments, "--frame-batch", 1, kMostTimedBatch),
       .iterations = iterations};
   if (const auto path = arguments.get("--frame-image")) options.picture = read_image(*path);
   return options;

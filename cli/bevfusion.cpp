@@ -5,12 +5,12 @@
 
 #include "bevfusion_report.h"
 #include "console.h"
+#include "io/tensor_file.h"
 #include "options.h"
 #include "pipeline/bev/frame_folder.h"
 #include "pipeline/bev/picture.h"
 #include "pipeline/detection/picture_folder.h"
 #include "pipeline/output_paths.h"
-#include "pipeline/tensor_file.h"
 #include "tenon/bev_files.h"
 #include "values.h"
 
@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMostIterations = 100'000;
+constexpr int kMostTimedFrames = 100'000;
 
 bool is_folder(const std::string& path) {
   std::error_code ignored;
@@ -57,7 +57,7 @@ void check_usage(const Arguments& arguments) {
 }
 
 /// Every file that the command might read.
-std::vector<std::string> input_files(const Arguments& arguments) {
+std::vector<std::string> bev_input_files(const Arguments& arguments) {
   std::vector<std::string> paths;
   std::error_code error;
   for (const char* option : {"MODEL", "FRAMES", "--settings", "--points"}) {
@@ -123,13 +123,13 @@ class FrameRunner {
   explicit FrameRunner(const Arguments& arguments)
       : arguments_(arguments),
         confidence_(fraction_from(arguments, "--conf")),
-        iterations_(count_from(arguments, "--iterations", 0, kMostIterations)) {
+        iterations_(count_from(arguments, "--iterations", 0, kMostTimedFrames)) {
     if (const auto name = arguments.get("--point-layout"))
       layout_ = parse_option("--point-layout", [&] { return parse_point_layout(*name); });
   }
 
   void check_outputs() {
-    const std::vector<std::string> inputs = input_files(arguments_);
+    const std::vector<std::string> inputs = bev_input_files(arguments_);
     for (const char* option : {"--output", "--submission"}) {
       if (const auto path = arguments_.get(option)) check_not_among(*path, inputs);
     }

@@ -10,7 +10,8 @@ namespace {
 constexpr int kDefaultTop = 5;
 constexpr int kMostTop = 1'000'000;
 
-void print_json(const Frame& frame, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
+void print_classes_json(const Frame& frame, const std::vector<Prediction>& top,
+                        const std::vector<std::string>& labels) {
   const auto entry = [&](const Prediction& prediction) {
     return Json::object(
         {{"class", prediction.index}, {"label", label_of(prediction.index, labels)}, {"score", prediction.score}});
@@ -20,7 +21,7 @@ void print_json(const Frame& frame, const std::vector<Prediction>& top, const st
   print_line(Json::object(members).text());
 }
 
-void print_text(const Frame& frame, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
+void print_classes(const Frame& frame, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
   std::string text = describe_source(frame);
   for (const Prediction& prediction : top) {
     text += format("\n  {:5.1f}%  {}", 100 * prediction.score,
@@ -102,7 +103,7 @@ int classify_images(const Arguments& arguments) {
       return;
     }
     top.resize(std::min<size_t>(top.size(), top_count));
-    (as_json ? print_json : print_text)(result.frame, top, settings.labels);
+    (as_json ? print_classes_json : print_classes)(result.frame, top, settings.labels);
   });
   if (status == kInterrupted) return status;
   if (accuracy) accuracy->report(as_json);

@@ -5,10 +5,10 @@
 #include "detect_options.h"
 #include "detect_report.h"
 #include "frames.h"
+#include "media/inputs.h"
 #include "pipeline/detection/drawing.h"
 #include "pipeline/detection/picture_folder.h"
 #include "pipeline/detection/rows.h"
-#include "pipeline/inputs.h"
 
 namespace tenon::cli {
 namespace {
@@ -90,7 +90,7 @@ class Outputs {
   std::optional<PictureFolder> pictures_;
 };
 
-void check_outputs(const Arguments& arguments, const ModelFile& file) {
+void check_detect_outputs(const Arguments& arguments, const ModelFile& file) {
   if (const auto path = arguments.get("--coco")) {
     std::vector<std::string> others = input_files(arguments);
     for (const char* option : {"INPUTS", "--truth"})
@@ -104,7 +104,7 @@ int detect(const Arguments& arguments) {
   PipelineOptions options = pipeline_options_from(arguments);
   check_values(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
-  check_outputs(arguments, given);
+  check_detect_outputs(arguments, given);
   const ModelFile file = prepared_model(arguments, given);
   BuildRequest request = pipeline_request(arguments, file);
   choices.image = image_options_from(arguments);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "io/text.h"
 #include "options.h"
-#include "pipeline/text.h"
 
 namespace tenon::cli {
 

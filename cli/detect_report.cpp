@@ -6,8 +6,8 @@
 
 #include "console.h"
 #include "frames.h"
+#include "io/text.h"
 #include "pipeline/detection/masks.h"
-#include "pipeline/text.h"
 
 namespace tenon::cli {
 namespace {

@@ -78,7 +78,7 @@ Json findings_json(std::vector<Finding> findings, bool notes) {
   });
 }
 
-void print_json(const Examination& result) {
+void print_examination_json(const Examination& result) {
   const DriverLibrary& driver = result.hardware.driver;
   const Json driver_json = Json::object({{"version", Json::or_null(driver.version)},
                                          {"cuda", cuda_json(driver.cuda)},
@@ -141,7 +141,7 @@ void print_software(const Examination& result) {
   print_table(rows);
 }
 
-void print_text(const Examination& result) {
+void print_examination(const Examination& result) {
   const DriverLibrary& driver = result.hardware.driver;
   if (driver.path.empty() || driver.is_stub)
     print_line(driver.is_stub ? "Driver: only a stub" : "Driver: none");
@@ -166,7 +166,7 @@ void print_text(const Examination& result) {
 
 int run_doctor(const Arguments& arguments) {
   const Examination result = examine(arguments.has("--measure"));
-  (arguments.has("--json") ? print_json : print_text)(result);
+  (arguments.has("--json") ? print_examination_json : print_examination)(result);
   if (arguments.has("--measure") && result.measured.empty()) notice("nothing was measured, for want of a working GPU");
   return result.has_errors() ? kFailed : kDone;
 }

@@ -4,9 +4,9 @@
 #include "edit/files.h"
 #include "edit/public_forms.h"
 #include "edit/surgery.h"
+#include "io/text.h"
 #include "json.h"
 #include "options.h"
-#include "pipeline/text.h"
 #include "values.h"
 
 namespace tenon::cli {

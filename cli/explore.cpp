@@ -2,17 +2,17 @@
 
 #include "console.h"
 #include "driver/device.h"
+#include "io/text.h"
 #include "json.h"
 #include "layers.h"
 #include "options.h"
-#include "pipeline/text.h"
 #include "report/page.h"
 
 namespace tenon::cli {
 namespace {
 
 constexpr size_t kRankedLayers = 5;
-constexpr int kMostIterations = 100'000;
+constexpr int kMostSurveyRuns = 100'000;
 
 /// An ONNX model's first byte is a field's tag, and never the start of a JSON array or a byte order mark.
 bool is_profile(const std::string& path) {
@@ -24,7 +24,7 @@ bool is_profile(const std::string& path) {
 
 report::Survey survey_file(const Arguments& arguments, const ModelFile& given, bool has_model) {
   const std::optional<int> device = device_from(arguments);
-  const int iterations = count_from(arguments, "--iterations", 100, kMostIterations);
+  const int iterations = count_from(arguments, "--iterations", 100, kMostSurveyRuns);
   const std::string arch = arguments.get("--arch").value_or("");
   if (given.engine) {
     // Here --arch picks a plan, and beside a model the others are that model's.

@@ -9,8 +9,8 @@
 
 #include "console.h"
 #include "driver/device.h"
-#include "pipeline/inputs.h"
-#include "pipeline/text.h"
+#include "io/text.h"
+#include "media/inputs.h"
 #include "runtime/engine.h"
 
 namespace tenon::cli {

@@ -3,8 +3,8 @@
 #include "compiler/build_options.h"
 #include "console.h"
 #include "layers.h"
+#include "measure/benchmark.h"
 #include "options.h"
-#include "tasks/benchmark.h"
 
 namespace tenon::cli {
 namespace {
@@ -77,7 +77,7 @@ Json plan_json(const PlanSummary& plan, bool layers) {
   return Json::object(members);
 }
 
-void print_json(const ModelFile& file, const Summary& summary, bool layers) {
+void print_summary_json(const ModelFile& file, const Summary& summary, bool layers) {
   Json::Members members = {
       {"kind", file.model ? "model" : "engine"},
       {"inputs", Json::array(summary.signature.inputs, port_json)},
@@ -135,7 +135,7 @@ void print_layers(const std::string& heading, const Rows& rows) {
   print_table(rows, "  ");
 }
 
-void print_text(const ModelFile& file, const Summary& summary, bool layers) {
+void print_summary(const ModelFile& file, const Summary& summary, bool layers) {
   Rows rows;
   for (const Port& port : summary.signature.inputs) rows.push_back({"Input", port.name + " " + describe(port)});
   for (const Port& port : summary.signature.outputs) rows.push_back({"Output", port.name + " " + describe(port)});
@@ -165,7 +165,7 @@ int inspect(const Arguments& arguments) {
   if (file.engine && !shapes.empty())
     wrong_usage("an engine's shapes were settled when it was built; leave --shape out");
   const Summary summary = file.model ? summarize_model(file, shapes) : summarize_engine(*file.engine);
-  (arguments.has("--json") ? print_json : print_text)(file, summary, arguments.has("--layers"));
+  (arguments.has("--json") ? print_summary_json : print_summary)(file, summary, arguments.has("--layers"));
   return kDone;
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/format.h"
-#include "pipeline/json.h"
+#include "io/json.h"
 
 namespace tenon::cli {
 

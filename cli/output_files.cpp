@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "pipeline/numpy_file.h"
+#include "io/numpy_file.h"
+#include "io/tensor_file.h"
 #include "pipeline/output_paths.h"
-#include "pipeline/tensor_file.h"
 #include "values.h"
 
 namespace tenon::cli {

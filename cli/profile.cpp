@@ -25,7 +25,7 @@ std::map<std::string, std::string> variables_for(const Arguments& arguments, con
   return variables;
 }
 
-void check_outputs(const Arguments& arguments, const std::vector<std::string>& command) {
+void check_profile_outputs(const Arguments& arguments, const std::vector<std::string>& command) {
   check_outputs_differ(arguments, {"--csv", "--trace"});
   for (const char* option : {"--csv", "--trace"})
     if (const auto path = arguments.get(option)) check_not_among(*path, command);
@@ -66,7 +66,7 @@ bool account_for(const trace::Recording& recording, const Arguments& arguments, 
 trace::Ending run_traced(const Arguments& arguments) {
   const std::vector<std::string> command = arguments.all(kProgram);
   const int top = count_from(arguments, "--top", 20, 1'000'000);
-  check_outputs(arguments, command);
+  check_profile_outputs(arguments, command);
   trace::Supervisor supervisor;
   // Opened first, so that a wrong path does not cost a long run.
   std::optional<AtomicFile> csv, chrome;

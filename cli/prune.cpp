@@ -4,8 +4,8 @@
 
 #include "console.h"
 #include "edit/files.h"
+#include "io/text.h"
 #include "json.h"
-#include "pipeline/text.h"
 #include "quantization.h"
 
 namespace tenon::cli {
@@ -23,7 +23,7 @@ double channel_share(const std::string& given) {
   return fraction;
 }
 
-PruneOptions options_from(const Arguments& arguments) {
+PruneOptions prune_options(const Arguments& arguments) {
   if (!arguments.has("--output")) wrong_usage("give the file to write with -o");
   if (arguments.has("--channels") == arguments.has("--pattern")) wrong_usage("give either --channels or --pattern");
   if (const auto pattern = arguments.get("--pattern"); pattern && trim(*pattern) != "2:4")
@@ -110,7 +110,7 @@ void print_summary(const PrunedModel& result) {
 }
 
 int prune(const Arguments& arguments) {
-  const PruneOptions options = options_from(arguments);
+  const PruneOptions options = prune_options(arguments);
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
   const std::string path = *arguments.get("--output");
   check_not_an_input(path, arguments, file);

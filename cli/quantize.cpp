@@ -4,9 +4,9 @@
 #include "compiler/quantization_record.h"
 #include "console.h"
 #include "edit/files.h"
+#include "io/text.h"
 #include "json.h"
 #include "pipeline/stopwatch.h"
-#include "pipeline/text.h"
 #include "quantization.h"
 #include "quantize/plot.h"
 
@@ -22,7 +22,7 @@ void refuse_with(const Arguments& arguments, std::string_view cause, std::initia
     if (arguments.has(option)) wrong_usage("{} does not go with {}", option, cause);
 }
 
-QuantizeOptions options_from(const Arguments& arguments) {
+QuantizeOptions quantize_options(const Arguments& arguments) {
   QuantizeOptions options;
   if (choice_from<int>(arguments, "--precision", kPrecisionNames) == 1) options.precision = Precision::kFp8;
   options.method = choice_from<RangeMethod>(arguments, "--method", kRangeMethodNames).value_or(options.method);
@@ -58,7 +58,7 @@ QuantizeOptions options_from(const Arguments& arguments) {
   return options;
 }
 
-void check_outputs(const Arguments& arguments, const ModelFile& file) {
+void check_quantize_outputs(const Arguments& arguments, const ModelFile& file) {
   const auto outputs = {"--output", "--plot", "--write-calibration-cache"};
   check_outputs_differ(arguments, outputs);
   for (const char* option : outputs) {
@@ -120,11 +120,11 @@ void print_layers(const QuantizedModel& result, Precision precision) {
 int quantize(const Arguments& arguments) {
   const Stopwatch watch;
   if (!arguments.has("--output")) wrong_usage("say where the quantised model goes with -o OUT.onnx");
-  const QuantizeOptions options = options_from(arguments);
+  const QuantizeOptions options = quantize_options(arguments);
   check_scale_options(arguments, true);
   check_values(arguments);
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
-  check_outputs(arguments, file);
+  check_quantize_outputs(arguments, file);
   const SourceModel source = with_plugins(arguments, file).source();
   const BuildRequest request = build_request(arguments, file);
 

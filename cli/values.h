@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon::cli {
 

@@ -4,10 +4,10 @@
 
 #include "console.h"
 #include "driver/device.h"
+#include "io/text.h"
 #include "json.h"
+#include "measure/verification.h"
 #include "output_files.h"
-#include "pipeline/text.h"
-#include "tasks/verification.h"
 
 namespace tenon::cli {
 namespace {
@@ -25,7 +25,7 @@ std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
-Json layer_json(const LayerCheck& layer) {
+Json checked_layer_json(const LayerCheck& layer) {
   return Json::object({{"name", layer.name},
                        {"nodes", Json::array(layer.origins)},
                        {"dtype", name_of(layer.dtype)},
@@ -42,11 +42,11 @@ Json to_json(const Verification& result, bool with_layers) {
       {"matches", result.matches},
       {"tolerance", result.tolerance},
       {"outputs", Json::array(result.outputs, output_json)},
-      {"first_wrong", result.culprit ? layer_json(result.layers[*result.culprit]) : Json()},
+      {"first_wrong", result.culprit ? checked_layer_json(result.layers[*result.culprit]) : Json()},
       {"cure", result.cure ? Json::object({{"layer_precisions", Json::array(result.cure->layer_precisions, flag_value)},
                                            {"error", result.cure->error}})
                            : Json()}};
-  if (with_layers) members.emplace_back("layers", Json::array(result.layers, layer_json));
+  if (with_layers) members.emplace_back("layers", Json::array(result.layers, checked_layer_json));
   return Json::object(members);
 }
 

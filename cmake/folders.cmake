@@ -3,8 +3,9 @@ add_library(tenon_options INTERFACE)
 target_include_directories(tenon_options INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(tenon_options SYSTEM INTERFACE ${TENON_CUDA_INCLUDE})
 # When it optimises, g++ 12 reports overlaps that do not exist in std::string concatenation, and reads of the payload
-# of an empty std::optional that never happen.
-set(false_alarms -Wno-restrict -Wno-maybe-uninitialized)
+# of an empty std::optional that never happen. It also takes a unit's files for headers, where a type should not hold
+# one of an unnamed namespace.
+set(false_alarms -Wno-restrict -Wno-maybe-uninitialized -Wno-subobject-linkage)
 target_compile_options(tenon_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
                        "$<$<CXX_COMPILER_ID:GNU>:${false_alarms}>" $<$<BOOL:${TENON_WERROR}>:-Werror>
                        -ffunction-sections -fdata-sections)

@@ -25,7 +25,7 @@ def cpp_files() -> list[Path]:
 
 
 def tidy_passes(build: Path) -> bool:
-    reports = tidy.findings(PROGRAMS / "clang-tidy", ROOT, tidy.folder_units(ROOT, build.resolve()))
+    reports = tidy.findings(PROGRAMS / "clang-tidy", ROOT, tidy.target_units(ROOT, build.resolve()))
     print(*reports, sep="", end="")
     return not reports
 

@@ -1,6 +1,6 @@
 #include "api/requests.h"
 #include "binding.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "quantize/quantize.h"
 
 namespace tenon::python {

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "compiler/build_options.h"
+#include "io/text.h"
 #include "pipeline/bev/settings.h"
 #include "pipeline/output_paths.h"
-#include "pipeline/text.h"
 #include "runtime/engine.h"
 #include "tasks/bev/cpu_runner.h"
 

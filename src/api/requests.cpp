@@ -6,7 +6,7 @@
 #include "compiler/port_types.h"
 #include "driver/device.h"
 #include "edit/files.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "runtime/engine.h"
 
 namespace tenon {

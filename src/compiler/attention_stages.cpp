@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/stages.h"
-#include "kernels/stages.h"
+#include "kernels/task/stages.h"
 
 namespace tenon {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "base/precision.h"
 #include "engine/engine_file.h"
-#include "kernels/target.h"
+#include "kernels/gpus/target.h"
 #include "onnx/import.h"
 
 namespace tenon {

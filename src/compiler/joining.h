@@ -5,7 +5,7 @@
 #include <span>
 
 #include "compiler/schedule.h"
-#include "kernels/candidate.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon {
 

@@ -1,7 +1,7 @@
 #include "compiler/layout.h"
 
 #include "ir/sites.h"
-#include "kernels/candidate.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "kernels/target.h"
+#include "kernels/gpus/target.h"
 
 namespace tenon {
 

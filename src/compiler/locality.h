@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "kernels/candidate.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon {
 

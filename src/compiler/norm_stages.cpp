@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/stages.h"
-#include "kernels/reduced_axes.h"
+#include "kernels/rows/reduced_axes.h"
 
 namespace tenon {
 namespace {

@@ -1,7 +1,7 @@
 #include "compiler/plugin_tasks.h"
 
 #include "ir/plugin_kernel.h"
-#include "kernels/packing.h"
+#include "kernels/codegen/packing.h"
 
 namespace tenon {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "io/text.h"
 #include "ir/builder.h"
-#include "pipeline/text.h"
 
 namespace tenon {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "io/json.h"
 #include "ir/host_steps.h"
 #include "passes/scaled_products.h"
 #include "passes/sparse_8_bits.h"
-#include "pipeline/json.h"
 
 namespace tenon {
 namespace {

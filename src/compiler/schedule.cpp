@@ -9,8 +9,8 @@
 #include "compiler/layout.h"
 #include "compiler/plugin_tasks.h"
 #include "compiler/stages.h"
-#include "kernels/candidate.h"
-#include "kernels/packing.h"
+#include "kernels/codegen/packing.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon {
 namespace {

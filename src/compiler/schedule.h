@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "kernels/target.h"
-#include "kernels/task.h"
+#include "kernels/gpus/target.h"
+#include "kernels/task/task.h"
 
 namespace tenon {
 

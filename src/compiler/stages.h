@@ -3,8 +3,8 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/target.h"
-#include "kernels/task.h"
+#include "kernels/gpus/target.h"
+#include "kernels/task/task.h"
 
 namespace tenon {
 

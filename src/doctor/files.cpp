@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "doctor/releases.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon::doctor {
 

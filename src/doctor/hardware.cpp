@@ -14,7 +14,7 @@
 #include "doctor/releases.h"
 #include "driver/profiler.h"
 #include "driver/uuid.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 /// Calls a function by the name of one revision, with the signature of its header. A missing one gives `kMissing`.
 #define TENON_ASK(library, function, ...) ask<decltype(&(function))>(library, #function __VA_OPT__(, ) __VA_ARGS__)

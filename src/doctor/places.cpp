@@ -5,8 +5,8 @@
 #include <set>
 
 #include "doctor/files.h"
+#include "io/text.h"
 #include "jit/nvrtc.h"
-#include "pipeline/text.h"
 
 namespace tenon::doctor {
 namespace {

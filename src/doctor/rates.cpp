@@ -6,8 +6,8 @@
 #include "driver/device.h"
 #include "driver/launch.h"
 #include "jit/jit.h"
-#include "kernels/multiprocessor.h"
-#include "kernels/target.h"
+#include "kernels/gpus/multiprocessor.h"
+#include "kernels/gpus/target.h"
 
 namespace tenon::doctor {
 namespace {

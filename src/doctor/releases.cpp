@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/format.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon::doctor {
 namespace {

@@ -13,7 +13,7 @@
 #include "base/cuda_version.h"
 #include "doctor/files.h"
 #include "doctor/releases.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon::doctor {
 namespace {

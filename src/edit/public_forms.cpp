@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon::edit {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "base/arithmetic.h"
 #include "base/tensor.h"
-#include "pipeline/json.h"
-#include "pipeline/numpy_file.h"
-#include "pipeline/text.h"
+#include "io/json.h"
+#include "io/numpy_file.h"
+#include "io/text.h"
 #include "tenon/network.h"
 
 namespace tenon {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMostPointsPerVoxel = 128, kMostColumns = 32;
 
-Expr int32(int64_t value) { return Expr::integer(value, DType::kI32); }
+Expr whole(int64_t value) { return Expr::integer(value, DType::kI32); }
 
 /// The voxels along x, y or z.
 int64_t voxels_along(const VoxelSettings& settings, int axis, int64_t room) {
@@ -30,18 +30,18 @@ Expr cell_of_point(const Value& points, const VoxelSettings& settings, const Gri
   const auto column = [&](int index) {
     return cast(Expr::fetch(1, points.dtype, {Expr::index(0), Expr::integer(index)}), DType::kF32);
   };
-  Expr cell = int32(0), inside = is_given();
+  Expr cell = whole(0), inside = is_given();
   for (int axis = 0; axis < 3; ++axis) {
     const int along = zyx ? 2 - axis : axis;
     const Expr place = column(along), least = place.like(settings.minimum[along]);
     const Expr index = apply(ScalarOp::kFloor, (place - least) / place.like(settings.size[along]));
     const Expr end = place.like(static_cast<double>(voxels_along(settings, along, grid.sizes[axis])));
     inside = inside & (least <= place) & (place < place.like(settings.maximum[along])) & (index < end);
-    cell = cell * int32(grid.sizes[axis]) + cast(index, DType::kI32);
+    cell = cell * whole(grid.sizes[axis]) + cast(index, DType::kI32);
   }
   for (int index = 3; index < points.shape[1].constant(); ++index)
     inside = inside & (apply(ScalarOp::kAbs, column(index)) < Expr::constant(DType::kF32, INFINITY));
-  return select(inside, cell, int32(-1));
+  return select(inside, cell, whole(-1));
 }
 
 /// For a map of the voxels' members and the points.
@@ -49,7 +49,7 @@ Expr mean_of_members(DType dtype, int slots) {
   Expr sum = Expr::constant(dtype, 0), members = sum;
   for (int slot = 0; slot < slots; ++slot) {
     const Expr point = Expr::fetch(0, DType::kI32, {Expr::index(0), Expr::integer(slot)});
-    const Expr is_empty = point < int32(0);
+    const Expr is_empty = point < whole(0);
     sum = select(is_empty, sum, sum + Expr::fetch(1, dtype, {cast(point, DType::kI64), Expr::index(1)}));
     members = select(is_empty, members, sum.like(slot + 1));
   }
@@ -83,7 +83,7 @@ Voxels voxelize(SparseBuilder& builder, ValueId points, ValueId count, const Vox
                                       {sites.rows, settings.points_per_voxel});
   const ValueId features = builder.add(Map{mean_of_members(cloud.dtype, settings.points_per_voxel)}, {members, points},
                                        cloud.dtype, {sites.rows, cloud.shape[1]});
-  const Expr is_left_out = cast(is_given() & (Expr::input(1, DType::kI32) < int32(0)), DType::kI32);
+  const Expr is_left_out = cast(is_given() & (Expr::input(1, DType::kI32) < whole(0)), DType::kI32);
   const ValueId left_out = builder.add(Map{is_left_out}, {count, cells}, DType::kI32, {room});
   return {{level, features}, builder.reduce(left_out, Reduction::kSum, {0})};
 }

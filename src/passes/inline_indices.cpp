@@ -16,7 +16,7 @@ using Kind = Expr::Kind;
 using Position = std::vector<Expr>;
 
 /// Bounds on what one map takes in, which also keep the time linear.
-constexpr size_t kMostSteps = 96, kMostInputs = 8, kMostVisits = 32;
+constexpr size_t kMostInlinedSteps = 96, kMostInlinedInputs = 8, kMostVisits = 32;
 constexpr int64_t kLargestScannedConstant = int64_t{1} << 16;
 
 bool is_integer_literal(const Expr& expr, int64_t value) {
@@ -67,7 +67,8 @@ class Inliner {
     for (int axis = 0; axis < std::ssize(shape_); ++axis)
       position.push_back(shape_[axis] == 1 ? Expr::integer(0) : Expr::index(axis));
     const Expr expr = element_of_map(map_, position);
-    if (!gained_ || inputs_.size() > kMostInputs || to_tape(expr).size() > kMostSteps) return std::nullopt;
+    if (!gained_ || inputs_.size() > kMostInlinedInputs || to_tape(expr).size() > kMostInlinedSteps)
+      return std::nullopt;
     return r_.add(Map{expr}, inputs_, r_.dtype(map_.output()), shape_);
   }
 
@@ -108,7 +109,8 @@ class Inliner {
     const Node* node = r_.producer(id);
     if (node == nullptr || ++visits_ > kMostVisits || (r_.dtype(id) != DType::kBool && r_.dtype(id) != DType::kI64))
       return std::nullopt;
-    if (node->as<Map>() && reads_no_floats(r_, *node) && to_tape(node->as<Map>()->expr).size() <= kMostSteps / 4) {
+    if (node->as<Map>() && reads_no_floats(r_, *node) &&
+        to_tape(node->as<Map>()->expr).size() <= kMostInlinedSteps / 4) {
       gained_ = true;
       r_.absorb(*node);
       return element_of_map(*node, position);

@@ -7,7 +7,7 @@
 namespace tenon {
 namespace {
 
-constexpr int64_t kMostChannels = 7;
+constexpr int64_t kMostPatchChannels = 7;
 /// Smaller windows are left to the stem kernel, which needs no copy of the image.
 constexpr int64_t kFewestTaps = 64;
 
@@ -22,7 +22,7 @@ bool is_over_patches(const Rewriter& r, const Node& node) {
     if (axis.stride != axis.size || axis.dilation != 1 || axis.pad_before != 0 || count != patches) return false;
     taps *= axis.size;
   }
-  return taps >= kFewestTaps && r[node.inputs[0]].shape[1].max() <= kMostChannels;
+  return taps >= kFewestTaps && r[node.inputs[0]].shape[1].max() <= kMostPatchChannels;
 }
 
 ValueId multiply(Rewriter& r, const Node& conv, DType operand) {

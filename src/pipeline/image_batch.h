@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "pipeline/image.h"
+#include "media/image.h"
 #include "pipeline/placement.h"
 
 namespace tenon {

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <optional>
 
-#include "pipeline/image.h"
+#include "media/image.h"
 #include "pipeline/pinned_arena.h"
 #include "tenon/pipeline.h"
 

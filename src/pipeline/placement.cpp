@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "media/image.h"
 #include "pipeline/filter_taps.h"
-#include "pipeline/image.h"
 
 namespace tenon {
 namespace {

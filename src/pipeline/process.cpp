@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "base/error.h"
-#include "pipeline/inputs.h"
+#include "media/inputs.h"
 #include "pipeline/stopwatch.h"
 #include "pipeline/video_reader.h"
 

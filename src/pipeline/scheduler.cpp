@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "pipeline/image_formats.h"
+#include "media/image_formats.h"
 #include "pipeline/placement.h"
 #include "pipeline/stopwatch.h"
 

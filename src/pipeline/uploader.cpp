@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "driver/api.h"
-#include "pipeline/image.h"
+#include "media/image.h"
 
 namespace tenon {
 namespace {

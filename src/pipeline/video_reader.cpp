@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include "pipeline/ffmpeg.h"
-#include "pipeline/inputs.h"
-#include "pipeline/nut.h"
+#include "media/ffmpeg.h"
+#include "media/inputs.h"
+#include "media/nut.h"
 #include "pipeline/pixel_pool.h"
 
 namespace tenon {

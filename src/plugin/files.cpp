@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "edit/files.h"
+#include "io/text.h"
 #include "onnx/import.h"
 #include "onnx/plugin_text.h"
-#include "pipeline/text.h"
 #include "plugin/function.h"
 #include "tenon/plugin.h"
 

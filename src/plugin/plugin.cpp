@@ -1,8 +1,8 @@
 #include "tenon/plugin.h"
 
 #include "edit/surgery.h"
+#include "io/text.h"
 #include "onnx/plugin_text.h"
-#include "pipeline/text.h"
 #include "plugin/function.h"
 
 namespace tenon {

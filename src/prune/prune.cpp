@@ -6,10 +6,10 @@
 
 #include "edit/files.h"
 #include "edit/rewrites.h"
+#include "measure/trial_inputs.h"
 #include "prune/measure.h"
 #include "prune/ranking.h"
 #include "prune/refit.h"
-#include "tasks/trial_inputs.h"
 
 namespace tenon {
 namespace pruning {

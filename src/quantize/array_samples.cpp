@@ -4,9 +4,9 @@
 #include <cstring>
 #include <utility>
 
+#include "io/numpy_file.h"
+#include "io/text.h"
 #include "onnx/model.h"
-#include "pipeline/numpy_file.h"
-#include "pipeline/text.h"
 #include "quantize/sample_kinds.h"
 
 namespace tenon {

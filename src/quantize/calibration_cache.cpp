@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon {
 namespace {

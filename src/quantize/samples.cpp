@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "quantize/sample_kinds.h"
 
 namespace tenon {

@@ -5,8 +5,8 @@
 #include "base/arithmetic.h"
 #include "driver/api.h"
 #include "driver/device.h"
-#include "kernels/families.h"
-#include "kernels/multiprocessor.h"
+#include "kernels/gpus/multiprocessor.h"
+#include "kernels/task/families.h"
 
 namespace tenon::report {
 namespace {

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "base/version.h"
-#include "kernels/candidate.h"
-#include "pipeline/json.h"
+#include "io/json.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon {
 

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "driver/device.h"
-#include "tasks/benchmark.h"
-#include "tasks/trial_inputs.h"
+#include "measure/benchmark.h"
+#include "measure/trial_inputs.h"
 
 namespace tenon::report {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "tasks/labels.h"
 
 namespace tenon {

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "cpu/cpu.h"
+#include "io/text.h"
 #include "ir/builder.h"
 #include "pipeline/image_batch.h"
-#include "pipeline/text.h"
 #include "tasks/image_config.h"
 
 namespace tenon {

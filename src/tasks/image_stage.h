@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/build.h"
-#include "pipeline/image.h"
+#include "media/image.h"
 #include "tasks/image_choices.h"
 
 namespace tenon {

@@ -8,8 +8,8 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "io/text.h"
 #include "jit/nvrtc.h"
-#include "pipeline/text.h"
 #include "trace/spool.h"
 
 namespace tenon::trace {

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "base/format.h"
-#include "pipeline/json.h"
+#include "io/json.h"
 #include "trace/microseconds.h"
 
 namespace tenon::trace {

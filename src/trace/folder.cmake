@@ -7,5 +7,3 @@ set_target_properties(tenon_trace_library PROPERTIES OUTPUT_NAME tenon_trace LIB
                       TENON_STANDS_ALONE ON LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/injection.map)
 install(TARGETS tenon_trace_library)
 set_source_files_properties(src/trace/injection.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # It is built twice.
-# It takes these two of the pipeline, and must not get the image decoders with them.
-set_source_files_properties(src/pipeline/json.cpp src/pipeline/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "driver/profiler.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon::trace {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "trtexec/foreign_flags.h"
 #include "trtexec/values.h"
 

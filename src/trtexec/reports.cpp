@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "base/tensor.h"
-#include "pipeline/json.h"
-#include "tasks/benchmark.h"
+#include "io/json.h"
+#include "measure/benchmark.h"
 
 namespace tenon::trtexec {
 namespace {

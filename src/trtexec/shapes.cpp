@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "measure/trial_inputs.h"
 #include "onnx/model.h"
-#include "tasks/trial_inputs.h"
 #include "trtexec/values.h"
 
 namespace tenon::trtexec {

@@ -4,9 +4,9 @@
 
 #include "compiler/build_options.h"
 #include "driver/device.h"
+#include "measure/benchmark.h"
 #include "pipeline/output_paths.h"
 #include "pipeline/stopwatch.h"
-#include "tasks/benchmark.h"
 #include "trtexec/network.h"
 #include "trtexec/reports.h"
 #include "trtexec/shapes.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon::trtexec {
 

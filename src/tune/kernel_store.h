@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "jit/jit.h"
-#include "kernels/candidate.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "kernels/candidate.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/task.h"
+#include "kernels/task/task.h"
 
 namespace tenon {
 

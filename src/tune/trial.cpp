@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "ir/expr_match.h"
 #include "ir/quantization.h"
-#include "kernels/probes.h"
+#include "kernels/probes/probes.h"
 #include "runtime/engine.h"
 #include "runtime/timing.h"
 #include "tune/linker.h"

@@ -4,7 +4,7 @@
 
 #include "compiler/memory.h"
 #include "ir/builder.h"
-#include "kernels/candidate.h"
+#include "kernels/task/candidate.h"
 #include "passes/passes.h"
 
 namespace tenon {

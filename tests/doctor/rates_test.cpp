@@ -6,7 +6,7 @@
 
 #include "driver/device.h"
 #include "jit/jit.h"
-#include "kernels/target.h"
+#include "kernels/gpus/target.h"
 #include "support/gpu.h"
 
 namespace tenon::doctor {

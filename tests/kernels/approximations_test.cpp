@@ -1,4 +1,4 @@
-#include "kernels/approximations.h"
+#include "kernels/codegen/approximations.h"
 
 #include <gmock/gmock.h>
 

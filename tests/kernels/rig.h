@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "compiler/schedule.h"
-#include "kernels/candidate.h"
 #include "kernels/cases.h"
+#include "kernels/task/candidate.h"
 
 namespace tenon::testing {
 

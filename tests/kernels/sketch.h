@@ -3,7 +3,7 @@
 
 #include "ir/builder.h"
 #include "kernels/cases.h"
-#include "kernels/view.h"
+#include "kernels/task/view.h"
 #include "passes/passes.h"
 
 namespace tenon::testing {

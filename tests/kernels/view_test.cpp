@@ -1,11 +1,11 @@
-#include "kernels/view.h"
+#include "kernels/task/view.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
 
-#include "kernels/packing.h"
+#include "kernels/codegen/packing.h"
 
 namespace tenon {
 namespace {

@@ -1,101 +1,15 @@
-// NumPy and Pillow are the references for the file formats and the filters, in tests/cli.
+// Pillow is the reference for the filters, in tests/cli.
 #include <gtest/gtest.h>
 
 #include <numeric>
 
-#include "base/tensor.h"
 #include "pipeline/filter_taps.h"
-#include "pipeline/image_formats.h"
-#include "pipeline/numpy_file.h"
-#include "pipeline/text.h"
 #include "support/errors.h"
-#include "support/temporary_folder.h"
 
 namespace tenon::testing {
 namespace {
 
-using namespace std::string_literals;
 using ::testing::ElementsAre;
-
-std::string write(const std::string& path, std::string_view content) {
-  AtomicFile file(path);
-  file.write(content);
-  file.commit(false);
-  return path;
-}
-
-std::string write(const std::string& path, const TensorMap& tensors) {
-  AtomicFile file(path);
-  write_npz(tensors, file);
-  file.commit(false);
-  return path;
-}
-
-TEST(NumpyFile, ReadsWhatItWrote) {
-  const TemporaryFolder folder;
-  const TensorMap tensors = {{"a/b", random_tensor(DType::kF16, {2, 3}, 1)},
-                             {"scalar", random_tensor(DType::kI64, {}, 2)},
-                             {"empty", Tensor(DType::kBool, {0, 4})},
-                             {"wide", random_tensor(DType::kBF16, {5}, 3)}};
-  const TensorMap read = read_npz(write(folder / "a.npz", tensors));
-  ASSERT_EQ(read.size(), tensors.size());
-  for (const auto& [name, tensor] : tensors) {
-    EXPECT_EQ(read.at(name).dtype(), name == "wide" ? DType::kF32 : tensor.dtype());
-    EXPECT_EQ(read.at(name).shape(), tensor.shape());
-    EXPECT_EQ(to_doubles(read.at(name)), to_doubles(tensor));
-  }
-  EXPECT_TRUE(read_npz(write(folder / "none.npz", TensorMap())).empty());
-}
-
-TEST(NumpyFile, RefusesEveryCutAndNeverMisreadsDamage) {
-  const TemporaryFolder folder;
-  const Tensor tensor = random_tensor(DType::kF32, {3}, 1);
-  const std::string whole(map_file(write(folder / "a.npz", TensorMap{{"x", tensor}}), "tensor").text());
-  for (size_t at = 0; at < whole.size(); ++at) {
-    error_of(ErrorCode::kInvalidFile, [&] { read_npz(write(folder / "cut.npz", whole.substr(0, at))); });
-    std::string damaged = whole;
-    damaged[at] = static_cast<char>(~damaged[at]);
-    try {
-      for (const auto& [name, read] : read_npz(write(folder / "damaged.npz", damaged))) {
-        EXPECT_EQ(to_doubles(read), to_doubles(tensor)) << at;
-      }
-    } catch (const Error& error) {
-      EXPECT_NE(error.code(), ErrorCode::kInternal);
-    }
-  }
-}
-
-TEST(NumpyFile, ReadsVersionTwoAndPythonTwo) {
-  const std::string header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2L, 2L)}";
-  const std::string file =
-      "\x93NUMPY\2\0"s + static_cast<char>(header.size()) + "\0\0\0"s + header + "\0\1\0\2\0\3\1\0"s;
-  EXPECT_THAT(to_integers(parse_npy(Bytes::own(file), "x")), ElementsAre(1, 3, 2, 256));
-}
-
-TEST(Text, EveryEncodingReadsAlike) {
-  const TemporaryFolder folder;
-  for (const std::string& content : {"é’"s, "\xEF\xBB\xBFé’"s, "\xE9\x92"s, "\xFF\xFE\xE9\0\x19\x20"s,
-                                     "\xFE\xFF\0\xE9\x20\x19"s, "\xE9\0\x19\x20"s}) {
-    EXPECT_EQ(read_text_file(write(folder / "a", content), "file"), "é’");
-  }
-  EXPECT_EQ(read_text_file(write(folder / "a", "\xFF\xFE\x3D\xD8\x08\xDC"), "file"), "🐈");
-  EXPECT_EQ(trim(read_text_file(write(folder / "a", "```json\r\n[]\r\n```\r\n"), "file")), "[]");
-  EXPECT_THAT(error_of(ErrorCode::kInvalidFile, [&] { read_text_file(write(folder / "a", "ab\0c"s), "file"); }),
-              HasSubstr("not text"));
-}
-
-TEST(Text, NumbersAreWholeTextsAndFinite) {
-  EXPECT_EQ(parse_number(" 1/255 "), 1.0 / 255);
-  for (const char* text : {"", "1x", "nan", "inf", "1/0", "1e999", "1/2/3"}) EXPECT_FALSE(parse_number(text)) << text;
-  EXPECT_FALSE(parse_integer("99999999999999999999"));
-}
-
-TEST(Exif, AnOffsetPastTheEndMeansUpright) {
-  const std::string turned = "II*\0\x08\0\0\0\1\0\x12\x01\3\0\1\0\0\0\6\0\0\0"s;
-  EXPECT_EQ(exif_orientation(turned), 6);
-  for (size_t length = 0; length < 20; ++length) EXPECT_EQ(exif_orientation(turned.substr(0, length)), 1);
-  EXPECT_EQ(exif_orientation("II*\0\xFF\xFF\xFF\xFF"s), 1);
-}
 
 TEST(FilterTaps, StayInsideTheSourceAndSumToOne) {
   for (size_t filter = 0; filter < kInterpolationNames.size(); ++filter) {

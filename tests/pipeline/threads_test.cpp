@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "base/file.h"
+#include "media/video_writer.h"
 #include "pipeline/fake_model.h"
-#include "pipeline/video_writer.h"
 #include "support/errors.h"
 #include "support/temporary_folder.h"
 

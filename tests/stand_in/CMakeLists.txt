@@ -15,8 +15,7 @@ target_compile_definitions(tenon_stand_in_nvrtc PRIVATE TENON_CXX="${CMAKE_CXX_C
 set_target_properties(tenon_stand_in_nvrtc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_library(tenon_stand_in_nvjpeg MODULE nvjpeg.cpp)
-target_link_libraries(tenon_stand_in_nvjpeg PRIVATE tenon_pipeline)
-add_dependencies(tenon_stand_in_nvjpeg tenon_pipeline)
+target_link_libraries(tenon_stand_in_nvjpeg PRIVATE tenon_media)
 set_target_properties(tenon_stand_in_nvjpeg PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # CUPTI, and one library that plays NVML, cuDNN, TensorRT and the CUDA runtime for the doctor.

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "pipeline/image.h"
+#include "media/image.h"
 #include "tenon/error.h"
 
 namespace {

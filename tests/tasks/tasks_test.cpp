@@ -5,11 +5,9 @@
 #include "cpu/cpu.h"
 #include "pipeline/image_batch.h"
 #include "support/errors.h"
-#include "tasks/benchmark.h"
 #include "tasks/classify.h"
 #include "tasks/image_config.h"
 #include "tasks/labels.h"
-#include "tasks/trial_inputs.h"
 
 namespace tenon::testing {
 namespace {
@@ -104,22 +102,6 @@ TEST(ImageStage, UnusedPlacesAreZero) {
   const Image white{2, 2, std::vector<uint8_t>(12, 255)};
   EXPECT_THAT(to_integers(preprocess_on_cpu({&white, 1}, input, resolve({}, input))),
               ElementsAre(255, 255, 255, 255, 255, 255, 0, 0, 0, 0, 0, 0));
-}
-
-TEST(Benchmark, PercentilesInterpolate) {
-  const std::vector<double> samples = {1, 2, 3, 7};
-  EXPECT_EQ(percentile(samples, 50), 2.5);
-  EXPECT_EQ(percentile(samples, 100), 7);
-  EXPECT_EQ(percentile(std::vector{4.0}, 99), 4);
-}
-
-TEST(Benchmark, RandomInputsFollowASharedDimension) {
-  const Symbol batch{0, "batch", 1, 2, 8};
-  const Signature signature{{batch}, {{"a", DType::kF32, {Dim(batch), 3}}, {"b", DType::kI64, {Dim(batch)}}}};
-  EXPECT_THAT(random_inputs(signature, {}).at("b").shape(), ElementsAre(2));
-  EXPECT_THAT(random_inputs(signature, {{"a", {5, 3}}}).at("b").shape(), ElementsAre(5));
-  error_of(ErrorCode::kInvalidArgument, [&] { random_inputs(signature, {{"a", {9, 3}}}); });
-  error_of(ErrorCode::kInvalidArgument, [&] { random_inputs(signature, {{"c", {1}}}); });
 }
 
 }  // namespace

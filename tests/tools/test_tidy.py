@@ -12,26 +12,37 @@ pytestmark = pytest.mark.skipif(not CLANG_TIDY.exists(), reason="`make lint` ins
 CLASHING = "namespace { int helper() { return 1; } }\n"
 
 
-def findings(root, files):
+def findings(root, files, united=()):
+    """`united` names the files of each unit of one target; the others are compiled alone."""
     shutil.copy(ROOT / ".clang-tidy", root)
-    commands = []
-    for name, text in files.items():
+    alone = [name for name in files if not any(name in unit for unit in united)]
+    units = {
+        f"build/a/Unity/unity_{index}.cxx": "".join(f'#include "{root / name}"\n' for name in unit)
+        for index, unit in enumerate(united)
+    }
+    for name, text in (files | units).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-        commands.append({"file": str(root / name), "command": f"c++ -DONE=1 -std=c++20 -Werror -c {name}"})
+    commands = [{"file": str(root / name), "command": f"c++ -DONE=1 -std=c++20 -c {name}"} for name in [*alone, *units]]
     (root / "build").mkdir(exist_ok=True)
     (root / "build" / "compile_commands.json").write_text(json.dumps(commands))
-    return "".join(tidy.findings(CLANG_TIDY, root, tidy.folder_units(root, root / "build")))
+    return "".join(tidy.findings(CLANG_TIDY, root, tidy.target_units(root, root / "build")))
 
 
-def test_private_names_may_repeat_and_generated_files_are_left_out(tmp_path):
+def test_files_compiled_alone_may_repeat_names_and_generated_files_are_left_out(tmp_path):
     files = {f"src/a/{name}.cpp": CLASHING + f"int {name}() {{ return helper() + ONE; }}\n" for name in "xyz"}
     assert findings(tmp_path, files | {"build/src/made.cpp": "int* pointer = 0;\n"}) == ""
 
 
-def test_faults_are_found_in_every_file_despite_clashes(tmp_path):
-    report = findings(tmp_path, {f"src/a/{name}.cpp": CLASHING + f"int* {name} = 0;\n" for name in "xyz"})
-    assert [name for name in "xyz" if f"{name}.cpp:2:10: error: use nullptr" in report] == list("xyz")
+def test_a_name_that_two_units_of_a_target_share_is_reported(tmp_path):
+    files = {f"src/a/{name}.cpp": CLASHING for name in "xy"}
+    assert "redefinition of 'helper'" in findings(tmp_path, files, united=[[name] for name in files])
+
+
+def test_faults_are_found_in_every_file_of_a_unit(tmp_path):
+    files = {f"src/a/{name}.cpp": f"int* {name} = 0;\n" for name in "xyz"}
+    report = findings(tmp_path, files, united=[list(files)])
+    assert [name for name in "xyz" if f"{name}.cpp:1:10: error: use nullptr" in report] == list("xyz")
 
 
 def test_a_file_that_does_not_compile_is_reported(tmp_path):
@@ -39,6 +50,6 @@ def test_a_file_that_does_not_compile_is_reported(tmp_path):
 
 
 def test_every_source_of_the_build_is_linted(build_folder):
-    linted = {source for unit in tidy.folder_units(ROOT, build_folder) for source in unit.sources}
+    linted = {source for unit in tidy.target_units(ROOT, build_folder) for source in unit.sources}
     folders = ("cli", "python", "src", "tests")
     assert {source for folder in folders for source in (ROOT / folder).rglob("*.cpp")} - linted == set()

@@ -6,14 +6,15 @@
 namespace tenon::onnx {
 namespace {
 
-struct Axis {
+struct TransposedAxis {
   int64_t size, stride, dilation;  ///< The node's.
   WindowAxis window;               ///< The convolution's.
   Dim start, length;               ///< What is kept of the interleaved phases.
 };
 
 /// The result is `length` elements of the full one, from `before` on.
-Axis plan_axis(int64_t size, int64_t stride, int64_t dilation, const Dim& input, const Dim& before, const Dim& length) {
+TransposedAxis plan_axis(int64_t size, int64_t stride, int64_t dilation, const Dim& input, const Dim& before,
+                         const Dim& length) {
   WindowAxis window = {.size = size, .dilation = dilation};
   if (stride > 1) window = {.size = (size - 1) * dilation / stride + 1};
   const Dim reach = extent_of(window) - 1, skipped = min(floor_div(before, stride), reach);
@@ -22,7 +23,7 @@ Axis plan_axis(int64_t size, int64_t stride, int64_t dilation, const Dim& input,
   return {size, stride, dilation, window, before - skipped * stride, length};
 }
 
-std::vector<Axis> read_axes(Lowering& n, const Shape& input, const Integers& sizes) {
+std::vector<TransposedAxis> read_axes(Lowering& n, const Shape& input, const Integers& sizes) {
   const size_t count = sizes.size();
   const Integers strides = window_attribute(n, "strides", count, 1), pads = window_attribute(n, "pads", 2 * count, 0);
   const Integers dilations = window_attribute(n, "dilations", count, 1);
@@ -32,7 +33,7 @@ std::vector<Axis> read_axes(Lowering& n, const Shape& input, const Integers& siz
   if (wanted.size() == count + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
   require(wanted.empty() || wanted.size() == count, "output_shape has {} entries, but needs {}", wanted.size(), count);
 
-  std::vector<Axis> axes;
+  std::vector<TransposedAxis> axes;
   for (size_t i = 0; i < count; ++i) {
     require(sizes[i] > 0, "a window has the size {}", sizes[i]);
     const Dim& size = input[i + 2];
@@ -50,7 +51,8 @@ std::vector<Axis> read_axes(Lowering& n, const Shape& input, const Integers& siz
 
 /// w[C, K / groups, taps...] -> [groups * phases * K / groups, C / groups, each phase's taps, reversed...]. A phase
 /// with fewer taps than another has zeros for the rest.
-ValueId phase_filters(Lowering& n, ValueId w, int64_t groups, const std::vector<Axis>& axes, const Dim& phases) {
+ValueId phase_filters(Lowering& n, ValueId w, int64_t groups, const std::vector<TransposedAxis>& axes,
+                      const Dim& phases) {
   const Dim inputs = floor_div(n.shape(w)[0], groups), filters = n.shape(w)[1];
   Expr rest = Expr::index(0), exists = Expr::constant(DType::kBool, 1);
   const auto take = [&](const Dim& size) {
@@ -60,9 +62,9 @@ ValueId phase_filters(Lowering& n, ValueId w, int64_t groups, const std::vector<
   };
   std::vector<Expr> position(axes.size() + 2, take(filters));
   Shape shape = {groups * phases * filters, inputs};
-  for (const Axis& axis : axes) shape.emplace_back(axis.window.size);
+  for (const TransposedAxis& axis : axes) shape.emplace_back(axis.window.size);
   for (int i = static_cast<int>(axes.size()) - 1; i >= 0; --i) {
-    const Axis& axis = axes[i];
+    const TransposedAxis& axis = axes[i];
     Expr& tap = position[i + 2] = Expr::integer(axis.window.size - 1) - Expr::index(i + 2);
     if (axis.stride == 1) continue;
     const Expr offset = take(axis.stride) + tap * Expr::integer(axis.stride), dilation = Expr::integer(axis.dilation);
@@ -75,10 +77,11 @@ ValueId phase_filters(Lowering& n, ValueId w, int64_t groups, const std::vector<
 }
 
 /// y[N, groups * phases * filters, steps...] -> [N, groups * filters, lengths...].
-ValueId interleave(Lowering& n, ValueId y, int64_t groups, const Dim& filters, const std::vector<Axis>& axes) {
+ValueId interleave(Lowering& n, ValueId y, int64_t groups, const Dim& filters,
+                   const std::vector<TransposedAxis>& axes) {
   const Shape computed = n.shape(y);
   Shape strides, merged = {computed[0], groups * filters};
-  for (const Axis& axis : axes)
+  for (const TransposedAxis& axis : axes)
     if (axis.stride > 1) strides.emplace_back(axis.stride);
   const int filter_axis = 2 + static_cast<int>(strides.size());
   std::vector<int> perm = {0, 1, filter_axis};
@@ -100,14 +103,14 @@ void lower_conv_transpose(Lowering& n) {
   require_same_type(n, {x, w});
   const Integers sizes = filter_sizes(n, w);
   const Shape input = shape_of_rank(n, x, n.rank(w), n.rank(w));
-  const std::vector<Axis> axes = read_axes(n, input, sizes);
+  const std::vector<TransposedAxis> axes = read_axes(n, input, sizes);
   Conv conv{.groups = n.integer("group", 1)};
   require(conv.groups > 0, "group is {}, and must be positive", conv.groups);
   require(n.shape(w)[0] == input[1], "the weights {} do not fit the input {}", to_string(n.shape(w)), to_string(input));
 
   const Dim filters = n.shape(w)[1];
   Dim phases = 1;
-  for (const Axis& axis : axes) {
+  for (const TransposedAxis& axis : axes) {
     conv.window.push_back(axis.window);
     phases = phases * axis.stride;
   }

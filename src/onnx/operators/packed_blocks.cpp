@@ -8,7 +8,7 @@ namespace tenon::onnx {
 namespace {
 
 Expr whole(int64_t value) { return Expr::integer(value); }
-Expr real(const Expr& x) { return cast(x, DType::kF32); }
+Expr as_float(const Expr& x) { return cast(x, DType::kF32); }
 Expr rest(const Expr& x, int64_t divisor) { return apply(ScalarOp::kRemainder, x, whole(divisor)); }
 /// The element's place in its block, or that of its group of this many.
 Expr place(int64_t group = 1) { return Expr::index(1) / whole(group); }
@@ -17,7 +17,7 @@ Expr byte(int offset, const Expr& index) {
   return cast(Expr::fetch(0, DType::kU8, {Expr::index(0), whole(offset) + index}), DType::kI64);
 }
 
-Expr signed_byte(int offset, const Expr& index) { return real(cast(byte(offset, index), DType::kI8)); }
+Expr signed_byte(int offset, const Expr& index) { return as_float(cast(byte(offset, index), DType::kI8)); }
 
 Expr float_at(int offset, DType dtype) {
   Expr bits = whole(0);
@@ -52,12 +52,13 @@ Expr five_bits(int offset) { return code(offset + 4, 4, 16) + code(offset, 1, 1)
 
 Expr q2_k() {
   const Expr scales = byte(0, place(16));
-  return half(80) * real(bit_field(scales, 0, 4)) * real(code(16, 2, 32)) - half(82) * real(bit_field(scales, 4, 4));
+  return half(80) * as_float(bit_field(scales, 0, 4)) * as_float(code(16, 2, 32)) -
+         half(82) * as_float(bit_field(scales, 4, 4));
 }
 
 Expr q3_k() {
   const Expr scale = code(96, 4, 8, place(16)) + code(104, 2, 4, place(16)) * whole(16) - whole(32);
-  return half(108) * real(scale) * real(code(32, 2, 32) + code(0, 1, 32) * whole(4) - whole(4));
+  return half(108) * as_float(scale) * as_float(code(32, 2, 32) + code(0, 1, 32) * whole(4) - whole(4));
 }
 
 /// Q4_K and Q5_K have a scale and a minimum of 6 bits for each 32 codes.
@@ -65,19 +66,19 @@ Expr with_scale_and_minimum(const Expr& codes) {
   const Expr group = place(32), slot = rest(group, 4);
   const auto six_bits = [&](int which) {
     const Expr low = byte(4 + 4 * which, slot);
-    return real(select(group < whole(4), bit_field(low, 0, 6),
-                       bit_field(byte(12, slot), 4 * which, 4) + bit_field(low, 6, 2) * whole(16)));
+    return as_float(select(group < whole(4), bit_field(low, 0, 6),
+                           bit_field(byte(12, slot), 4 * which, 4) + bit_field(low, 6, 2) * whole(16)));
   };
-  return half(0) * six_bits(0) * real(codes) - half(2) * six_bits(1);
+  return half(0) * six_bits(0) * as_float(codes) - half(2) * six_bits(1);
 }
 
 Expr q6_k() {
-  return half(208) * signed_byte(192, place(16)) * real(code(0, 4, 64) + code(128, 2, 32) * whole(16) - whole(32));
+  return half(208) * signed_byte(192, place(16)) * as_float(code(0, 4, 64) + code(128, 2, 32) * whole(16) - whole(32));
 }
 
 Expr iq4_xs() {
   const Expr scale = code(4, 4, 1, place(32)) + code(2, 2, 1, place(32)) * whole(16) - whole(32);
-  return half(0) * real(scale) * nonlinear(code(8, 4, 16));
+  return half(0) * as_float(scale) * nonlinear(code(8, 4, 16));
 }
 
 /// A byte is a fraction whose digits in base 3 are codes. They come in stretches of 32, 16 and 4 bytes.
@@ -88,7 +89,7 @@ Expr tq1_0() {
   const Expr index = place() - by_stretch(0, 160, 240), width = by_stretch(32, 16, 4);
   const Expr fraction = byte(0, by_stretch(0, 32, 48) + apply(ScalarOp::kRemainder, index, width));
   const Expr shifted = bit_field(fraction * apply(ScalarOp::kPower, whole(3), index / width), 0, 8);
-  return half(52) * real(shifted * whole(3) / whole(256) - whole(1));
+  return half(52) * as_float(shifted * whole(3) / whole(256) - whole(1));
 }
 
 Expr mxfp4() {
@@ -102,7 +103,7 @@ Expr nvfp4() {
   const Expr bits = byte(0, place(16)), exponent = bit_field(bits, 3, 4), fraction = bit_field(bits, 0, 3);
   const Expr units = select(equal(exponent, whole(0)), fraction,
                             apply(ScalarOp::kShiftLeft, fraction + whole(8), exponent - whole(1)));
-  const Expr scale = real(select(equal(bits, whole(127)), whole(0), units));
+  const Expr scale = as_float(select(equal(bits, whole(127)), whole(0), units));
   return scale * scale.like(1.0 / 1024) * twice_fp4(code(4, 4, 8));
 }
 
@@ -114,10 +115,10 @@ struct Format {
 };
 
 constexpr Format kFormats[] = {
-    {"gguf:q4_0", 32, 18, [] { return half(0) * real(code(2, 4, 16) - whole(8)); }},
-    {"gguf:q4_1", 32, 20, [] { return half(0) * real(code(4, 4, 16)) + half(2); }},
-    {"gguf:q5_0", 32, 22, [] { return half(0) * real(five_bits(2) - whole(16)); }},
-    {"gguf:q5_1", 32, 24, [] { return half(0) * real(five_bits(4)) + half(2); }},
+    {"gguf:q4_0", 32, 18, [] { return half(0) * as_float(code(2, 4, 16) - whole(8)); }},
+    {"gguf:q4_1", 32, 20, [] { return half(0) * as_float(code(4, 4, 16)) + half(2); }},
+    {"gguf:q5_0", 32, 22, [] { return half(0) * as_float(five_bits(2) - whole(16)); }},
+    {"gguf:q5_1", 32, 24, [] { return half(0) * as_float(five_bits(4)) + half(2); }},
     {"gguf:q8_0", 32, 34, [] { return half(0) * signed_byte(2, place()); }},
     {"gguf:q8_1", 32, 36, [] { return half(0) * signed_byte(4, place()); }},
     {"gguf:q2_k", 256, 84, q2_k},
@@ -129,11 +130,11 @@ constexpr Format kFormats[] = {
     {"gguf:iq4_nl", 32, 18, [] { return half(0) * nonlinear(code(2, 4, 16)); }},
     {"gguf:iq4_xs", 256, 136, iq4_xs},
     {"gguf:tq1_0", 256, 54, tq1_0},
-    {"gguf:tq2_0", 256, 66, [] { return half(64) * real(code(0, 2, 32) - whole(1)); }},
+    {"gguf:tq2_0", 256, 66, [] { return half(64) * as_float(code(0, 2, 32) - whole(1)); }},
     {"gguf:mxfp4", 32, 17, mxfp4},
     {"gguf:nvfp4", 64, 36, nvfp4},
-    {"gguf:q1_0", 128, 18, [] { return half(0) * real(code(2, 1, 1) * whole(2) - whole(1)); }},
-    {"gguf:q2_0", 64, 18, [] { return half(0) * real(code(2, 2, 1) - whole(1)); }},
+    {"gguf:q1_0", 128, 18, [] { return half(0) * as_float(code(2, 1, 1) * whole(2) - whole(1)); }},
+    {"gguf:q2_0", 64, 18, [] { return half(0) * as_float(code(2, 2, 1) - whole(1)); }},
 };
 
 void lower_dequantize_packed(Lowering& n) {

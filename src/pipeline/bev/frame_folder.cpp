@@ -5,10 +5,10 @@
 
 #include "base/parallel.h"
 #include "base/tensor.h"
+#include "io/tensor_file.h"
+#include "io/text.h"
+#include "media/image.h"
 #include "pipeline/bev/sweep_list.h"
-#include "pipeline/image.h"
-#include "pipeline/tensor_file.h"
-#include "pipeline/text.h"
 
 namespace tenon {
 namespace {

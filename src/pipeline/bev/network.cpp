@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/frame_descriptor.h"
 #include "base/sparse_status.h"
+#include "io/text.h"
 #include "pipeline/bev/settings.h"
 #include "pipeline/preprocessing.h"
-#include "pipeline/text.h"
 
 namespace tenon {
 namespace {

@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "base/tensor.h"
+#include "media/jpeg_writer.h"
 #include "pipeline/bev/transform.h"
 #include "pipeline/detection/canvas.h"
 #include "pipeline/detection/font.h"
-#include "pipeline/jpeg_writer.h"
 #include "tenon/bev_files.h"
 
 namespace tenon {

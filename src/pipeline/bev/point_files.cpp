@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "base/tensor.h"
+#include "io/numpy_file.h"
+#include "io/tensor_file.h"
+#include "io/text.h"
 #include "pipeline/bev/transform.h"
-#include "pipeline/numpy_file.h"
-#include "pipeline/tensor_file.h"
-#include "pipeline/text.h"
 #include "tenon/bev_files.h"
 
 namespace tenon {

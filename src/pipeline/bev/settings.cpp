@@ -5,14 +5,14 @@
 #include <set>
 
 #include "base/error.h"
-#include "pipeline/image.h"
+#include "media/image.h"
 
 namespace tenon {
 namespace {
 
 using Triple = std::array<float, 3>;
 
-constexpr int64_t kMostPoints = int64_t{1} << 24, kMostCameras = 32, kMostClasses = 1000, kMostBins = 4096;
+constexpr int64_t kMostPoints = int64_t{1} << 24, kMostCameras = 32, kMostBevClasses = 1000, kMostBins = 4096;
 constexpr int64_t kMostVoxelsAlong = int64_t{1} << 20, kMostPoolCellsAlong = 4096;
 
 template <class... Args>
@@ -70,7 +70,7 @@ void check(const BevSettings& settings) {
   expect_within("max_points", settings.max_points, 1, kMostPoints);
   expect_within("max_voxels", settings.max_voxels, 1, kMostPoints);
   check_names("cameras", settings.cameras, kMostCameras);
-  check_names("classes", settings.classes, kMostClasses);
+  check_names("classes", settings.classes, kMostBevClasses);
   for (int axis = 0; axis < 2; ++axis) {
     expect_within("image_size", settings.image_size[axis], 1, kMaxImageSide);
     expect_within("image_crop", settings.image_crop[axis], 0, kMaxImageSide);

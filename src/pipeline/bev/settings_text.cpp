@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "io/json.h"
 #include "pipeline/bev/settings.h"
-#include "pipeline/json.h"
 
 namespace tenon {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "io/json.h"
 #include "pipeline/bev/transform.h"
-#include "pipeline/json.h"
 #include "tenon/bev_files.h"
 
 namespace tenon {

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "pipeline/json.h"
-#include "pipeline/text.h"
+#include "io/json.h"
+#include "io/text.h"
 
 namespace tenon {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "pipeline/image.h"
+#include "media/image.h"
 
 namespace tenon {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/image.h"
+#include "media/image.h"
 #include "tenon/detect.h"
 
 namespace tenon {

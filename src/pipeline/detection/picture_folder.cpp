@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "pipeline/jpeg_writer.h"
+#include "media/jpeg_writer.h"
 #include "pipeline/output_paths.h"
 
 namespace tenon {

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "pipeline/video_writer.h"
+#include "media/video_writer.h"
 #include "tenon/pipeline.h"
 
 namespace tenon {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "pipeline/json.h"
+#include "io/json.h"
 
 namespace tenon {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "io/json.h"
+#include "io/text.h"
 #include "pipeline/detection/settings.h"
-#include "pipeline/json.h"
-#include "pipeline/text.h"
 
 namespace tenon {
 namespace {

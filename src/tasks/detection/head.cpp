@@ -4,7 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 
 namespace tenon {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "tasks/detection/decode_graph.h"
 
 namespace tenon {

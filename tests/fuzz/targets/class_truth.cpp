@@ -2,7 +2,7 @@
 #include "tasks/class_truth.h"
 
 #include "harness.h"
-#include "pipeline/inputs.h"
+#include "media/inputs.h"
 
 namespace tenon::fuzz {
 

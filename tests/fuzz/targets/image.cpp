@@ -1,6 +1,6 @@
 // An image file, and EXIF data on its own.
 #include "harness.h"
-#include "pipeline/image_formats.h"
+#include "media/image_formats.h"
 
 namespace tenon::fuzz {
 

@@ -1,8 +1,8 @@
 // An .npy, .npz or .tensor file.
 #include "base/tensor.h"
 #include "harness.h"
-#include "pipeline/numpy_file.h"
-#include "pipeline/tensor_file.h"
+#include "io/numpy_file.h"
+#include "io/tensor_file.h"
 
 namespace tenon::fuzz {
 

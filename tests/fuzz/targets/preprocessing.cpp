@@ -1,6 +1,6 @@
 // Preprocessing and labels: as files, as a model's metadata and as an engine saves them.
 #include "harness.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "tasks/image_config.h"
 #include "tasks/image_stage.h"
 #include "tasks/labels.h"

@@ -1,6 +1,6 @@
 // trtexec's flags, one a line.
 #include "harness.h"
-#include "pipeline/text.h"
+#include "io/text.h"
 #include "trtexec/options.h"
 
 namespace tenon::fuzz {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "harness.h"
-#include "pipeline/nut.h"
+#include "media/nut.h"
 
 namespace tenon::fuzz {
 

@@ -1,0 +1,64 @@
+#include "kernels/codegen/approximations.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "ir/expr_match.h"
+#include "kernels/codegen/writer.h"
+
+namespace tenon {
+namespace {
+
+/// A step as a number times other steps.
+struct Factors {
+  double number = 1;
+  std::vector<int> steps;
+
+  Factors(std::span<const TapeStep> tape, const TapeStep& step) { take(tape, step, 3); }
+
+ private:
+  void take(std::span<const TapeStep> tape, const TapeStep& step, int levels) {
+    if (is_literal(step.expr)) {
+      number *= step.expr->real;
+    } else if (levels > 0 && is_apply(step.expr, ScalarOp::kMultiply)) {
+      for (const int operand : step.operands) take(tape, tape[operand], levels - 1);
+    } else if (levels > 0 && is_apply(step.expr, ScalarOp::kDivide) && is_literal(step.expr->operands[1])) {
+      number /= step.expr->operands[1]->real;
+      take(tape, tape[step.operands[0]], levels - 1);
+    } else {
+      steps.push_back(static_cast<int>(&step - tape.data()));
+    }
+  }
+};
+
+/// The x of x (1 + erf(x / sqrt(2))) / 2, in whatever order an exporter wrote it.
+std::optional<int> gelu_operand(std::span<const TapeStep> tape, const TapeStep& step) {
+  const Factors outer(tape, step);
+  if (outer.number != 0.5 || outer.steps.size() != 2) return std::nullopt;
+  for (int i = 0; i < 4; ++i) {
+    const int x = outer.steps[i / 2];
+    const TapeStep& sum = tape[outer.steps[1 - i / 2]];
+    if (!is_apply(sum.expr, ScalarOp::kAdd) || !is_literal(sum.expr->operands[i % 2], 1)) continue;
+    const TapeStep& erf = tape[sum.operands[1 - i % 2]];
+    if (!is_apply(erf.expr, ScalarOp::kErf)) continue;
+    const Factors inner(tape, tape[erf.operands[0]]);
+    if (inner.steps == std::vector{x} && std::abs(inner.number * std::numbers::sqrt2 - 1) < 1e-7) return x;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> approximation(std::span<const TapeStep> tape, const TapeStep& step) {
+  const Expr::Data& expr = *step.expr;
+  if (expr.type != DType::kF32) return std::nullopt;
+  if (const std::optional<int> x = gelu_operand(tape, step)) return format("quick::gelu(v{})", *x);
+  if (expr.op == ScalarOp::kSigmoid || expr.op == ScalarOp::kTanh || expr.op == ScalarOp::kErf)
+    return format("quick::{}(v{})", info_of(expr.op).function, step.operands[0]);
+  if (expr.op == ScalarOp::kDivide && is_literal(expr.operands[1]) &&
+      std::isnormal(static_cast<float>(1 / expr.operands[1]->real)))
+    return format("v{} * {}", step.operands[0], literal(DType::kF32, 1 / expr.operands[1]->real, 0));
+  return std::nullopt;
+}
+
+}  // namespace tenon

@@ -1,0 +1,187 @@
+#include "kernels/codegen/epilogue.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "ir/quantization.h"
+#include "kernels/codegen/approximations.h"
+
+namespace tenon {
+namespace {
+
+std::string member_of_side(const EpilogueForm& form, int side) {
+  return form.staged == side ? "staged" : format("side{}", side);
+}
+
+/// What the epilogue computes before it rounds to its 8-bit output, if it ends so.
+std::optional<Expr> before_rounding(const Task& task) {
+  return task.epilogue->cast_to == task.output.dtype ? before_nearest(task.epilogue) : std::nullopt;
+}
+
+/// Whether the result is rounded to 16 bits or fewer, and no step before that could turn a tiny error into a jump.
+bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tape) {
+  const auto jumps = [](const TapeStep& step) {
+    const Expr::Data& expr = *step.expr;
+    if (expr.operands.empty() || !is_float(expr.operands[0].type())) return false;
+    return !is_float(expr.type) ||
+           (expr.kind == Expr::Kind::kApply &&
+            (expr.op == ScalarOp::kFloor || expr.op == ScalarOp::kCeil || expr.op == ScalarOp::kRound ||
+             expr.op == ScalarOp::kRemainder || expr.op == ScalarOp::kModulo));
+  };
+  return (computed_type(task.output.dtype) != task.output.dtype || before_rounding(task)) &&
+         std::ranges::none_of(tape, jumps);
+}
+
+class TapeWriter {
+ public:
+  TapeWriter(KernelWriter& writer, const Task& task, const EpilogueForm& form)
+      : writer_(writer), task_(task), form_(form), pointers_(task.sides.size()) {}
+
+  /// Statements that leave the result for `lane` in `values`.
+  std::string statements() {
+    const std::vector<TapeStep> tape = to_tape(before_rounding(task_).value_or(task_.epilogue));
+    approximates_ = tolerates_approximations(task_, tape);
+    std::string code;
+    for (size_t i = 0; i < tape.size(); ++i)
+      code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape, tape[i]));
+    return code + format("      values.at[lane] = v{};\n", tape.size() - 1);
+  }
+
+ private:
+  std::string value_of(const std::vector<TapeStep>& tape, const TapeStep& step) {
+    const Expr::Data& expr = *step.expr;
+    if (const std::optional<Expr> unrounded = is_integer(expr.type) ? before_nearest(step.expr) : std::nullopt) {
+      int source = step.operands[0];
+      while (tape[source].expr->depth > (*unrounded)->depth) source = tape[source].operands[0];
+      return format("nearest<{}>(v{})", type_name(expr.type), source);
+    }
+    switch (expr.kind) {
+      case Expr::Kind::kInput:
+        return expr.index == 0 ? "result.at[lane]"
+                               : format("sides.{}.get(lane)", member_of_side(form_, expr.index - 1));
+      case Expr::Kind::kFetch: return fetch(step);
+      case Expr::Kind::kIndex: return index_along(expr.index);
+      case Expr::Kind::kSize: return writer_.size(expr.size);
+      case Expr::Kind::kConstant: return literal(expr.type, expr.real, expr.integer);
+      case Expr::Kind::kCast: return format("convert<{}>(v{})", type_name(expr.cast_to), step.operands[0]);
+      case Expr::Kind::kSelect: return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
+      case Expr::Kind::kApply: break;
+    }
+    if (std::optional<std::string> code = approximates_ ? approximation(tape, step) : std::nullopt) return *code;
+    return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
+  }
+
+  /// The output axis along which the lanes lie, unless they may carry into another.
+  std::optional<int> lane_axis() const {
+    const Shape& shape = task_.output.shape;
+    const std::vector<int>& axes = form_.groups.back().axes;
+    const auto inner = std::ranges::find_if(axes.rbegin(), axes.rend(), [&](int one) { return !is_one(shape[one]); });
+    return inner != axes.rend() && shape[*inner].is_multiple_of(form_.lanes) ? std::optional(*inner) : std::nullopt;
+  }
+
+  std::string index_along(int axis) {
+    AxisGroups groups = form_.groups;
+    // Without a carry, the compiler can share the other coordinates between the lanes.
+    if (lane_axis())
+      return coordinate_code(writer_, task_.output.shape, groups, axis) + (axis == lane_axis() ? " + lane" : "");
+    groups.back().index = format("({} + lane)", groups.back().index);
+    return coordinate_code(writer_, task_.output.shape, groups, axis);
+  }
+
+  /// Whether each lane fetches its own element of one aligned vector along `axis`, as in a gather of rows.
+  bool follows_lanes(const View& view, int axis, const Expr& position) const {
+    return form_.lanes > 1 && position->kind == Expr::Kind::kIndex && position->index == lane_axis() &&
+           view.shape[axis] == task_.output.shape[position->index] &&
+           has_aligned_lines(view, axis, std::min(16, form_.lanes * size_of(view.dtype)));
+  }
+
+  std::string fetch(const TapeStep& step) {
+    const int side = step.expr->index - 1;
+    const View& view = task_.sides[side];
+    const Dim count = product(view.shape);
+    if (count.max() == 0) return "0";
+    if (pointers_[side].empty()) pointers_[side] = writer_.pointer(view);
+    std::string offset = "0";
+    bool packed = false;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      if (!packed && follows_lanes(view, axis, step.expr->operands[axis])) {
+        packed = true;
+        offset += " + " + coordinate_code(writer_, task_.output.shape, form_.groups, *lane_axis());
+      } else if (!is_one(view.shape[axis])) {
+        offset += format(" + Index(lesser<i64>(greater<i64>(v{}, 0), {} - 1)) * {}", step.operands[axis],
+                         writer_.size(view.shape[axis]), writer_.size(view.strides[axis]));
+      }
+    }
+    // Every lane names the same load, and the compiler keeps one.
+    const std::string value = packed ? format("load_packed<kLanes>({} + ({})).get(lane)", pointers_[side], offset)
+                                     : format("widen({}[{}])", pointers_[side], offset);
+    return count.min() > 0 ? value : format("{} > 0 ? {} : 0", writer_.size(count), value);
+  }
+
+  KernelWriter& writer_;
+  const Task& task_;
+  const EpilogueForm& form_;
+  std::vector<std::string> pointers_;
+  bool approximates_ = false;
+};
+
+std::string identity_of(Reduction reduction, DType type) {
+  if (reduction == Reduction::kProduct) return literal(type, 1, 1);
+  if (reduction != Reduction::kMin && reduction != Reduction::kMax) return literal(type, 0, 0);
+  const bool highest = reduction == Reduction::kMin;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (is_float(type)) return literal(type, highest ? kInfinity : -kInfinity, 0);
+  if (type == DType::kBool || is_unsigned(type)) return literal(type, 0, highest ? -1 : 0);
+  const int64_t largest = INT64_MAX >> (64 - 8 * size_of(type));
+  return literal(type, 0, highest ? largest : -largest - 1);
+}
+
+}  // namespace
+
+std::vector<int> elementwise_sides(const Task& task) {
+  std::vector<int> sides;
+  for (const TapeStep& step : to_tape(task.epilogue))
+    if (step.expr->kind == Expr::Kind::kInput && step.expr->index > 0) sides.push_back(step.expr->index - 1);
+  std::ranges::sort(sides);
+  sides.erase(std::unique(sides.begin(), sides.end()), sides.end());
+  return sides;
+}
+
+void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form) {
+  writer.type("Out", task.output.dtype);
+  writer.type("Result", task.result);
+  writer.constant("kLanes", form.lanes);
+  std::string members, loads;
+  for (const int side : elementwise_sides(task)) {
+    if (form.staged == side) {
+      members += format(" {} staged;", form.staged_type);
+      continue;
+    }
+    const LoadCode load = load_code(writer, broadcast(task.sides[side], task.output.shape), form.groups, form.lanes);
+    members += format(" {} side{};", load.type, side);
+    loads += format("    sides.side{} = {};\n", side, load.value);
+  }
+  writer.line(format("struct Sides {{{} }};", members));
+  writer.method("Sides load_sides(const At& at)", format("\n    Sides sides = {{}};\n{}    return sides;\n ", loads));
+  const bool rounds = before_rounding(task).has_value();
+  writer.method("Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result)",
+                format("\n    Vec<{}, kLanes> values;\n#pragma unroll\n"
+                       "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n"
+                       "    return {}(values);\n ",
+                       rounds ? "float" : "Computed<Out>", TapeWriter(writer, task, form).statements(),
+                       rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
+  writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
+                store_code(writer, task.output, form.groups, form.lanes, "values"));
+}
+
+void write_reduction(KernelWriter& writer, Reduction reduction, DType type) {
+  const std::string_view combine = reduction == Reduction::kProduct ? "multiply"
+                                   : reduction == Reduction::kMin   ? "min"
+                                   : reduction == Reduction::kMax   ? "max"
+                                                                    : "add";
+  writer.constant("kMean", reduction == Reduction::kMean);
+  writer.line(format("static DEVICE Result identity() {{ return {}; }}", identity_of(reduction, type)));
+  writer.line(format("static DEVICE Result combine(Result a, Result b) {{ return scalar::{}(a, b); }}", combine));
+}
+
+}  // namespace tenon

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/codegen/access.h"
+
+namespace tenon {
+
+struct EpilogueForm {
+  /// The output's axes, by expressions over the Position `at`. Lanes run along the last group.
+  AxisGroups groups;
+  int lanes = 1;
+  /// A side input that the kernel puts in `Sides::staged` itself.
+  std::optional<int> staged;
+  std::string staged_type = "Packed<Out, kLanes>";
+};
+
+/// Adds Out, Result, kLanes, Sides, load_sides, finish and store.
+void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form);
+
+/// The indices into `task.sides` of those read at the output's position, as opposed to fetched.
+std::vector<int> elementwise_sides(const Task& task);
+
+/// Adds identity(), combine(a, b) and kMean.
+void write_reduction(KernelWriter& writer, Reduction reduction, DType type);
+
+}  // namespace tenon

@@ -1,0 +1,18 @@
+// Rearranges constants on the host, into the form that a kernel reads.
+#pragma once
+
+#include "kernels/task/view.h"
+
+namespace tenon {
+
+/// A flat tensor of `count` elements that holds the packable view `from`, as `dtype`, at `strides`; the rest is zero.
+Tensor pack(const View& from, DType dtype, const std::vector<int64_t>& strides, int64_t count);
+
+/// Reorders the rows of `row_length` elements so that a thread's columns form runs of `run` (see device/fragment.cuh).
+/// There must be a multiple of 4 * `run` rows.
+Tensor shuffle_rows(const Tensor& rows, int64_t row_length, int run);
+
+/// Rounds float32 elements in place to 10 bits of mantissa, ties away from zero.
+void round_to_tf32(Tensor& tensor);
+
+}  // namespace tenon

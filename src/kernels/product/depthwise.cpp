@@ -1,0 +1,93 @@
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "kernels/codegen/packing.h"
+#include "kernels/codegen/window.h"
+#include "kernels/task/families.h"
+
+namespace tenon {
+namespace {
+
+struct DepthwiseTile {
+  int lanes, height, width;
+};
+
+constexpr DepthwiseTile kDepthwiseTiles[] = {{8, 1, 1}, {8, 2, 1}, {8, 2, 2}, {4, 1, 1}, {4, 2, 1},
+                                             {4, 2, 2}, {4, 4, 1}, {4, 4, 2}, {4, 7, 1}, {4, 7, 2},
+                                             {2, 1, 1}, {2, 2, 2}, {2, 4, 2}, {2, 4, 4}, {1, 4, 4}};
+
+/// [image, tile down, tile across, channels' vector].
+Shape threads_of(const Shape& shape, const DepthwiseTile& tile) {
+  return {shape[0], ceil_div(shape[2], Dim(tile.height)), ceil_div(shape[3], Dim(tile.width)),
+          floor_div(shape[1], Dim(tile.lanes))};
+}
+
+Launch generate_depthwise(const Task& task, const DepthwiseTile& tile) {
+  const Window& window = std::get<Conv>(task.op).window;
+  const View &x = task.inputs[0], &w = task.inputs[1];
+  const Shape& shape = task.output.shape;
+  const int64_t channels = shape[1].constant(), count = channels * tap_count(window);
+  KernelWriter writer("depthwise", task);
+  write_epilogue(writer, task, {{{"at.row", pixel_axes(4)}, {"at.column", {1}}}, tile.lanes});
+  writer.type("In", x.dtype);
+  writer.constant("kChannels", channels);
+  writer.constant("kTileHeight", tile.height);
+  writer.constant("kTileWidth", tile.width);
+  writer.direction();
+  write_plane_window(writer, window, x.shape, shape);
+  writer.size_method("y_stride", x.strides[2]);
+  writer.size_method("x_stride", x.strides[3]);
+  writer.method("const In* x(Index image, Index y, Index x, Index channel)",
+                format("return {} + (image * {} + y * y_stride() + x * x_stride() + channel);", writer.pointer(x),
+                       writer.size(x.strides[0])));
+
+  const auto weights = [=] { return pack(w, DType::kF32, {1, 0, window[1].size * channels, channels}, count); };
+  writer.method("const float* weights()",
+                format("return {};", writer.pointer(writer.packed({"wide taps", weights}, DType::kF32, {count}, {1}))));
+  writer.constant("kScaled", task.is_scaled_product());
+  for (const auto& [name, input] : {std::pair<std::string, size_t>{"bias", 2}, {"scale", 3}}) {
+    const auto make = [inputs = task.inputs, channels, input = input] {
+      return input < inputs.size() ? pack(inputs[input], DType::kF32, {1}, channels) : Tensor(DType::kF32, {channels});
+    };
+    const View packed = writer.packed({name + " or zeros", make}, DType::kF32, {channels}, {1});
+    writer.method(format("const float* {}()", name), format("return {};", writer.pointer(packed)));
+  }
+
+  const Shape threads = threads_of(shape, tile);
+  const auto along = [&](int axis) { return coordinate_code(writer, threads, {{"thread", {0, 1, 2, 3}}}, axis); };
+  writer.size_method("count", product(threads));
+  writer.method("Vec<Index, 4> corner(Index thread)",
+                format("return {{{{{}, {} * kTileHeight, {} * kTileWidth, {} * kLanes}}}};", along(0), along(1),
+                       along(2), along(3)));
+  return writer.finish(step_over(product(threads), 128), 1);
+}
+
+}  // namespace
+
+void add_depthwise(const Task& task, const Target& target, Candidates& candidates) {
+  const Conv* const conv = std::get_if<Conv>(&task.op);
+  if (!conv || conv->window.size() != 2 || task.result != DType::kF32 || !task.inputs[1].is_packable()) return;
+  const View& x = task.inputs[0];
+  const Shape& shape = task.output.shape;
+  const WindowAxis &down = conv->window[0], &across = conv->window[1];
+  if (x.shape[1] != Dim(conv->groups) || shape[1] != Dim(conv->groups) || down.dilation != 1 || across.dilation != 1)
+    return;
+
+  for (const DepthwiseTile& tile : kDepthwiseTiles) {
+    const int bytes = tile.lanes * size_of(x.dtype);
+    if (conv->groups % tile.lanes != 0 || bytes > 16 || !has_aligned_lines(x, 1, bytes)) continue;
+    const double taps = static_cast<double>(tap_count(conv->window)), pixels = tile.height * tile.width;
+    const double halo = static_cast<double>((tile.height - 1) * down.stride + down.size) *
+                        static_cast<double>((tile.width - 1) * across.stride + across.size);
+    const double registers = tile.lanes * (taps + pixels) + halo * std::max(bytes, 4) / 4;
+    if (registers > 300 || tile.lanes * (taps + pixels) > 170) continue;
+    const double threads = static_cast<double>(product(threads_of(shape, tile)).typical());
+    const double instructions = 50 + 3 * taps + halo * (3 + tile.lanes) + pixels * (6 + tile.lanes * (taps + 3));
+    const double issue_us = std::max(threads / target.multiprocessors, 256.0) * instructions / 100 / kCyclesPerUs;
+    candidates.push_back({format("depthwise {}x{}x{}", tile.height, tile.width, tile.lanes),
+                          kLaunchUs + traffic_us(task, target) + issue_us, false,
+                          [&task, tile] { return generate_depthwise(task, tile); }});
+  }
+}
+
+}  // namespace tenon

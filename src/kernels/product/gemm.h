@@ -1,0 +1,83 @@
+// What the tensor-core kernels share: a convolution or matrix product seen as a batch of products
+// [rows, taps * depth] x [columns, taps * depth]. A convolution's groups are its batch.
+#pragma once
+
+#include <optional>
+
+#include "kernels/codegen/epilogue.h"
+
+namespace tenon {
+
+Multiply multiply_of(const Op& op);
+/// The type in which tensor cores would multiply the operands (kF32 for tf32), or nothing if they cannot serve.
+std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs, const Target& target);
+/// A matrix operand with its batch axes broadcast to those of `output_shape`.
+View over_batches(View operand, const Shape& output_shape);
+
+struct Gemm {
+  /// The caller has checked `tensor_core_type`.
+  Gemm(const Task& task, DType operand);
+  /// Nothing unless tensor cores can serve and the operands have the forms that they need.
+  static std::optional<Gemm> of(const Task& task, const Target& target);
+
+  const Task& task;
+  const Conv* conv;  ///< Null for a matrix product.
+  DType operand;
+  bool constant_b;
+  bool turned_b = false;  ///< B has its columns innermost, not its depth.
+  // Axes of the output, which are also A's.
+  std::vector<int> batch_axes;
+  std::vector<int> row_axes;
+  int column_axis;
+
+  Dim batches;
+  Dim rows;
+  Dim columns;
+  Dim depth;
+  int64_t taps = 1;
+
+  View a() const;
+  /// Whether each row of the output reads just the same row of A.
+  bool is_pointwise() const;
+  /// The type of B, which is signed even where A is not.
+  DType weight_type() const { return operand == DType::kU8 ? DType::kI8 : operand; }
+  /// B as given: [group, column, taps..., depth] or [batch..., column, depth].
+  View columns_by_depth() const;
+  /// [batch..., column, tap * depth]. A constant is packed with each tap's depth padded to `depth_multiple`, its
+  /// columns padded to `column_multiple` and shuffled into runs of `run`.
+  View b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run) const;
+
+  /// Adds what device/fragment.cuh needs: the epilogue, the bias and the sizes. `run` is as there.
+  void write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
+                    std::optional<int> staged = {}) const;
+  /// For a kernel without `write_output`, adds bias(): `count` floats, which are zeros where the product has none.
+  void write_plain_bias(KernelWriter& writer, int64_t count) const;
+  /// Adds tiles() and tile(index), which goes along a row of tiles first, and gives the number of tiles.
+  /// With `paired`, each two lie one above the other, and the last may be past the last row.
+  Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, bool paired = false) const;
+  /// The 16-byte chunks along the whole depth.
+  Dim chunks() const;
+  /// Adds what the RowCopier of device/tile_copier.cuh needs, and steps().
+  void write_row_copies(KernelWriter& writer, int row_bytes) const;
+  /// The longest run that fits a fragment of so many columns and 16 bytes of output.
+  int direct_run(int fragment_columns) const;
+  /// The lanes of the epilogue under that run.
+  int lanes(int run) const;
+  /// The registers that a thread needs to hold all side inputs of `outputs` outputs.
+  int side_registers(int outputs) const;
+  double typical_tiles(int tile_rows, int tile_columns) const;
+};
+
+/// A tiled kernel as the cost model sees it.
+struct TileWork {
+  double blocks = 0;
+  int resident = 1;            ///< Blocks on one multiprocessor at a time.
+  double multiply_cycles = 0;  ///< Of one block, with the tensor cores to itself.
+  double loaded_bytes = 0;     ///< By one block.
+  double bytes_in_flight = 0;  ///< Of one block.
+  double unhidden_cycles = 0;  ///< Of one block's start and epilogue, which only other blocks can overlap.
+  bool takes_turns = false;    ///< Two warpgroups have a tile each, and one's epilogue overlaps the other's products.
+};
+double estimate_us(const Task& task, const Target& target, const TileWork& work);
+
+}  // namespace tenon

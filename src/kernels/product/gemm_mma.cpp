@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "kernels/task/families.h"
+
+namespace tenon {
+namespace {
+
+struct MmaTile {
+  int rows, columns;
+  int warps_m, warps_n, warps_k;
+  int row_bytes;
+  int stages;
+
+  int threads() const { return 32 * warps_m * warps_n * warps_k; }
+  int sums_per_thread() const { return rows * columns / (32 * warps_m * warps_n); }
+  int stage_bytes() const { return (rows + columns) * row_bytes; }
+  int shared_bytes() const { return std::max(stages * stage_bytes(), (warps_k - 1) * rows * columns * 4); }
+};
+
+constexpr MmaTile kMmaTiles[] = {
+    {256, 128, 4, 2, 1, 64, 4},  {128, 256, 2, 4, 1, 64, 4}, {128, 128, 2, 2, 1, 128, 3}, {128, 128, 2, 2, 1, 64, 4},
+    {128, 128, 2, 4, 1, 128, 3}, {256, 64, 4, 1, 1, 64, 4},  {128, 64, 2, 2, 1, 128, 3},  {128, 64, 4, 1, 1, 64, 4},
+    {64, 128, 2, 2, 1, 128, 3},  {128, 96, 4, 1, 1, 64, 4},  {64, 64, 2, 2, 1, 128, 4},   {64, 64, 2, 2, 2, 128, 6},
+    {128, 32, 4, 1, 1, 64, 4},   {128, 16, 4, 1, 1, 64, 4},  {64, 32, 4, 1, 1, 128, 4},   {64, 32, 4, 1, 2, 256, 4},
+    {32, 64, 2, 2, 2, 256, 4},   {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
+    {32, 16, 2, 1, 4, 256, 8},   {16, 16, 1, 1, 8, 512, 6}};
+
+int resident_blocks(const MmaTile& tile, const Target& target) {
+  // Data-centre GPUs have room for two of the largest blocks, and the others for one.
+  const bool roomy =
+      target.capability == 80 || target.capability == 87 || (target.capability >= 90 && target.capability < 120);
+  const int by_memory = (roomy ? 200 * 1024 : target.shared_bytes + 1024) / (tile.shared_bytes() + 1024);
+  return std::clamp(std::min(by_memory, 65536 / (tile.threads() * (tile.sums_per_thread() * 5 / 4 + 64))), 1, 8);
+}
+
+Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& target) {
+  const int run = gemm.direct_run(tile.columns / tile.warps_n);
+  KernelWriter writer("gemm_mma", gemm.task);
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows), run);
+  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns);
+  writer.constant("kWarpsM", tile.warps_m);
+  writer.constant("kWarpsN", tile.warps_n);
+  writer.constant("kWarpsK", tile.warps_k);
+  writer.constant("kStages", tile.stages);
+  writer.constant("kEarlySides", gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
+  gemm.write_row_copies(writer, tile.row_bytes);
+  const View b = gemm.b(writer, 16 / size_of(gemm.operand), 1, 2);
+  writer.method("const auto* b()", format("return {};", writer.pointer(b)));
+  writer.size_method("b_depth", b.shape.back());
+  const AxisGroups b_groups = {{"batch", axis_range(0, b.rank() - 2)}, {"column", {b.rank() - 2}}};
+  writer.method("Index b_offset(Index batch, Index column)", format("return {};", offset_code(writer, b, b_groups)));
+  // Where copies pass through registers, ptxas left to itself spills for the sake of more resident blocks.
+  return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()},
+                       target.arch == "sm_75" ? 1 : 0);
+}
+
+double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
+  const double steps = static_cast<double>(ceil_div(gemm.chunks().typical(), int64_t{tile.row_bytes / 16}));
+  const double depth_bytes = steps * tile.row_bytes;
+  const double tensor_cycles = 1.3 * tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
+  // Each warp reads its own rows and columns from shared memory, 128 bytes a cycle, after the copies wrote them once.
+  const double shared_cycles = depth_bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (tile.warps_m + 1)) / 128;
+  return estimate_us(gemm.task, target,
+                     {.blocks = gemm.typical_tiles(tile.rows, tile.columns),
+                      .resident = resident_blocks(tile, target),
+                      .multiply_cycles = std::max(tensor_cycles, shared_cycles),
+                      .loaded_bytes = steps * tile.stage_bytes(),
+                      .bytes_in_flight = 1.0 * (target.capability < 80 ? 1 : tile.stages - 1) * tile.stage_bytes(),
+                      .unhidden_cycles = 200 + 150 * steps + 3.2 * tile.sums_per_thread() * tile.warps_k});
+}
+
+}  // namespace
+
+void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates) {
+  const std::optional<Gemm> gemm = Gemm::of(task, target);
+  if (!gemm || gemm->turned_b) return;
+  const int64_t depth_bytes = 16 * gemm->chunks().max();
+  for (MmaTile tile : kMmaTiles) {
+    while (tile.row_bytes / 2 >= std::max<int64_t>(depth_bytes, 32)) tile.row_bytes /= 2;
+    tile.warps_k = std::min(tile.warps_k, tile.row_bytes / 32);
+    const int64_t useful_stages = target.capability < 80 ? 2 : ceil_div(depth_bytes, int64_t{tile.row_bytes}) + 1;
+    tile.stages = static_cast<int>(std::clamp<int64_t>(useful_stages, 2, tile.stages));
+    // Without cp.async a stage also passes through registers.
+    const int copy_registers = target.capability < 80 ? tile.stage_bytes() / tile.threads() / 4 : 0;
+    if (tile.shared_bytes() > target.shared_bytes || tile.sums_per_thread() + copy_registers > 160) continue;
+    const std::string variant = format("mma {}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
+                                       tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
+    if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
+    candidates.push_back({variant, estimate_mma_us(*gemm, tile, target), false,
+                          [gemm = *gemm, tile, &target] { return generate_gemm_mma(gemm, tile, target); }});
+  }
+}
+
+}  // namespace tenon

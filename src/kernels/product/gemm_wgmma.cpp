@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "kernels/codegen/tma_ring.h"
+#include "kernels/task/families.h"
+
+namespace tenon {
+namespace {
+
+struct WgmmaTile {
+  int rows, columns, consumers;
+  int resident;  ///< The blocks that a multiprocessor should have room for; the ring gets what that leaves.
+  bool takes_turns = false;
+  bool paired = false;
+  int split = 1;
+  bool staged = false;
+  int stages = 0;
+
+  int group_rows() const { return takes_turns ? rows : rows / consumers; }
+  int sums_per_thread() const { return group_rows() * columns / 128; }
+  /// A small tile with a deep ring, for a product of one wave. No two of its blocks can land on one multiprocessor, as
+  /// they otherwise do when the kernel before still holds the others.
+  bool is_lone() const { return resident == 1 && !takes_turns && rows * columns <= 128 * 64; }
+  std::string_view family() const { return paired ? "paired" : takes_turns ? "turns" : "wgmma"; }
+};
+
+constexpr WgmmaTile kWgmmaTiles[] = {
+    {128, 256, 2, 1},       {256, 128, 2, 1},      {128, 192, 2, 1},      {128, 128, 2, 1},      {128, 128, 2, 2},
+    {128, 128, 1, 2},       {256, 96, 2, 1},       {128, 96, 2, 2},       {128, 64, 2, 2},       {128, 64, 1, 3},
+    {64, 128, 1, 2},        {64, 96, 1, 2},        {64, 64, 1, 2},        {64, 64, 1, 4},        {256, 32, 2, 2},
+    {128, 32, 1, 3},        {64, 32, 1, 2},        {128, 144, 2, 1},      {64, 144, 1, 2},       {256, 80, 2, 1},
+    {128, 80, 2, 2},        {128, 80, 1, 2},       {64, 80, 1, 3},        {128, 48, 2, 2},       {64, 48, 1, 3},
+    {128, 128, 2, 1, true}, {64, 256, 2, 1, true}, {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true},
+    {64, 128, 2, 1, true},  {128, 64, 2, 1},       {64, 96, 1, 1},        {64, 64, 1, 1}};
+
+Blocking blocking_of(const Gemm& gemm) {
+  const int size = size_of(gemm.operand);
+  const bool grouped = gemm.conv && gemm.conv->groups > 1;
+  Blocking best;
+  double lowest = HUGE_VAL;
+  for (const int row_bytes : {128, 64, 32}) {
+    // A block must not reach into the next group's channels: zero weights would not hide an infinity there.
+    if (grouped && !gemm.depth.is_multiple_of(row_bytes / size)) continue;
+    const Dim per_tap = ceil_div(gemm.depth, Dim(row_bytes / size));
+    const double cost = static_cast<double>(per_tap.typical()) * (row_bytes + 32);
+    if (cost < lowest) lowest = cost, best = {row_bytes, row_bytes / size, per_tap};
+  }
+  const Dim blocks = best.per_tap * gemm.taps;
+  for (int count = 2; count * best.row_bytes <= 192; ++count)
+    if (blocks.is_multiple_of(count)) best.per_step = count;
+  best.steps = floor_div(blocks, Dim(best.per_step));
+  return best;
+}
+
+MatrixView as_b(const Gemm& gemm, const View& b) {
+  const int column = b.rank() - 2, depth = column + 1;
+  return {b, axis_range(0, column), {gemm.turned_b ? depth : column}, gemm.turned_b ? column : depth};
+}
+
+bool operands_are_mappable(const Gemm& gemm) {
+  if (!a_is_mappable(gemm)) return false;
+  KernelWriter scratch("", gemm.task);
+  return is_mappable(as_b(gemm, gemm.b(scratch, 16, 1, 2)));
+}
+
+bool can_stage_output(const Gemm& gemm) {
+  const View& y = gemm.task.output;
+  // The slabs take one side input; with several more to load, the threads' own path needs fewer registers.
+  return (computed_type(y.dtype) == DType::kF32 || is_8_bit_number(y.dtype)) &&
+         elementwise_sides(gemm.task).size() <= 2 && !(gemm.conv && gemm.conv->groups > 1) &&
+         gemm.columns.is_multiple_of(16 / size_of(y.dtype)) && is_mappable(like_output(gemm, y));
+}
+
+/// A side input that can share the output's slabs. It is read after the wait, like any activation.
+std::optional<int> side_to_stage(const Gemm& gemm) {
+  const View& y = gemm.task.output;
+  for (const int side : elementwise_sides(gemm.task)) {
+    const View& view = gemm.task.sides[side];
+    if (size_of(view.dtype) == size_of(y.dtype) && view.dtype != DType::kBool && view.shape == y.shape &&
+        is_mappable(like_output(gemm, view)))
+      return side;
+  }
+  return std::nullopt;
+}
+
+int stage_bytes(const WgmmaTile& tile, const Blocking& blocking) {
+  return (tile.rows + tile.columns) * blocking.row_bytes * blocking.per_step;
+}
+
+int bytes_beside_ring(const Gemm& gemm, const WgmmaTile& tile) {
+  const int per_output = (tile.staged ? size_of(gemm.task.output.dtype) : 0) + (tile.split - 1) * 4;
+  return tile.consumers * tile.group_rows() * tile.columns * per_output + kBarrierBytes;
+}
+
+std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
+                           int run) {
+  const MatrixView b = as_b(gemm, gemm.b(writer, blocking.elements, 4 * run, run));
+  const std::string map =
+      operand_map(writer, b.view,
+                  gemm.turned_b ? tiled_map(b, blocking.elements, 128)
+                                : tiled_map(b, tile.columns / (tile.paired ? 2 : 1), blocking.row_bytes));
+  const std::string depth = format("block * {}", blocking.elements);
+  const std::string load =
+      gemm.turned_b
+          ? format("for (int i = 0; i < kTileColumns; i += 64) load_box(to + i * kRowBytes, {}, barrier, {});", map,
+                   tiled_coordinates(writer, b, "tile.batch", depth, "tile.column + i"))
+      : tile.paired
+          ? format("const u32 rank = blockIdx.x % 2; load_box_for_pair(to + rank * kBBytes / 2, {}, barrier, {});", map,
+                   tiled_coordinates(writer, b, "tile.batch", "tile.column + rank * kTileColumns / 2", depth))
+          : format("load_box(to, {}, barrier, {});", map,
+                   tiled_coordinates(writer, b, "tile.batch", "tile.column", depth));
+  writer.constant("kTurnedB", gemm.turned_b);
+  writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)", load);
+  return map;
+}
+
+void write_slab_copies(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, std::optional<int> side,
+                       std::vector<std::string>& maps) {
+  const auto box_of = [&](const View& view) {
+    const MatrixView matrix = like_output(gemm, view);
+    maps.push_back(writer.tensor_map(view, tiled_map(matrix, tile.group_rows(), 128)));
+    return tiled_coordinates(writer, matrix, "at.batch", "at.row", "at.column");
+  };
+  std::string box = box_of(gemm.task.output);
+  writer.method("void store_slab(u32 from, const At& at)", format("store_box({}, from, {});", maps.back(), box));
+  if (!side) return;
+  box = box_of(gemm.task.sides[*side]);
+  writer.method("void load_side(u32 to, u32 barrier, const At& at)",
+                format("load_box(to, {}, barrier, {});", maps.back(), box));
+}
+
+Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking) {
+  // Through slabs, 32 bytes a thread keep two rows' vectors in different banks; to global memory, 16 fill sectors.
+  const int direct_run = gemm.direct_run(tile.columns);
+  const int run = !gemm.constant_b ? 2 : tile.staged ? 2 * direct_run : direct_run;
+  const std::optional<int> side = tile.staged ? side_to_stage(gemm) : std::nullopt;
+  const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
+
+  KernelWriter writer("gemm_wgmma", gemm.task);
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
+  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
+  const bool hands_over = tile.sums_per_thread() >= 96;
+  const int threads = write_ring(writer, blocking,
+                                 {tile.consumers, tile.resident, hands_over, tile.stages, tile.split,
+                                  tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.paired});
+  writer.constant("kStaged", tile.staged);
+  writer.constant("kStagedSide", side.has_value());
+  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <=
+                                                     (tile.consumers * tile.resident > 2 ? 16 : 32));
+  std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
+                                   write_a_loader(writer, gemm, tile.rows, blocking)};
+  if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
+  write_prefetch(writer, maps);
+  return writer.finish({.grid = {tiles * tile.split, 1, 1},
+                        .threads = threads,
+                        .cluster = tile.paired ? 2 : tile.split,
+                        .shared_bytes = shared_bytes,
+                        .persistent = tile.split == 1},
+                       tile.resident);
+}
+
+double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, const Target& target) {
+  const double steps = std::ceil(static_cast<double>(blocking.steps.typical()) / tile.split);
+  const double slices = steps * blocking.per_step * blocking.row_bytes / 32;
+  // An instruction reads 64 rows of A and all of B from shared memory, 128 bytes a cycle.
+  const double instruction_cycles = std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0);
+  const double outputs = tile.rows * tile.columns;
+  const double epilogue_cycles =
+      tile.staged ? 210 + 0.035 * outputs : 60 + (gemm.task.sides.empty() ? 0.02 : 0.065) * outputs;
+  const double gather_cycles = tile.split == 1 ? 0 : 1600 + 0.2 * (tile.split - 1) * outputs;
+  return estimate_us(gemm.task, target,
+                     {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
+                      .resident = tile.resident,
+                      .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
+                      .loaded_bytes = steps * stage_bytes(tile, blocking),
+                      .bytes_in_flight = (tile.stages - (steps > 4 ? 1.4 : 1.0)) * stage_bytes(tile, blocking),
+                      .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
+                      .takes_turns = tile.takes_turns});
+}
+
+bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
+  if (gemm.turned_b && tile.columns % 64 != 0) return false;
+  // Tiles that are no multiple of 32 wide have short runs, and pay only where they fit exactly.
+  if (tile.columns % 32 != 0 && (!gemm.columns.is_multiple_of(tile.columns) || gemm.columns.is_multiple_of(64)))
+    return false;
+  // An epilogue with many side inputs needs registers of its own.
+  if (elementwise_sides(gemm.task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
+    return false;
+  return !tile.takes_turns || gemm.typical_tiles(tile.rows, tile.columns) > target.multiprocessors;
+}
+
+/// The tile on its own, and in each kind of cluster that may pay.
+std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
+                                   const Target& target) {
+  const double tiles = gemm.typical_tiles(tile.rows, tile.columns);
+  std::vector<WgmmaTile> forms = {tile};
+  if (gemm.constant_b && is_one(gemm.batches) && tile.takes_turns && tile.rows == 128 && tile.columns == 128 &&
+      blocking.steps.typical() >= 8 && tiles > 3 * target.multiprocessors)
+    forms.emplace_back(tile).paired = true;
+  for (const int split : {2, 3, 4, 6, 8})
+    if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && blocking.steps.min() >= 2 * split &&
+        tiles * split <= 2 * target.multiprocessors)
+      forms.emplace_back(tile).split = split;
+  return forms;
+}
+
+int stages_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, const Target& target) {
+  const int room = shared_bytes_for_one(tile.resident, target) - bytes_beside_ring(gemm, tile);
+  const double rounds =
+      std::ceil(gemm.typical_tiles(tile.rows, tile.columns) / (target.multiprocessors * tile.resident));
+  const double useful = std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / tile.split), 2.0,
+                                   tile.is_lone() ? 12.0 : 8.0);
+  return std::min(room / stage_bytes(tile, blocking), static_cast<int>(useful));
+}
+
+}  // namespace
+
+void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates) {
+  const std::optional<Gemm> gemm = target.has_wgmma() ? Gemm::of(task, target) : std::nullopt;
+  if (!gemm || !operands_are_mappable(*gemm)) return;
+  const Blocking blocking = blocking_of(*gemm);
+  if (blocking.elements == 0) return;
+  const bool stageable = can_stage_output(*gemm);
+
+  for (const WgmmaTile& shape : kWgmmaTiles) {
+    if (!suits(*gemm, shape, target)) continue;
+    for (WgmmaTile tile : clusters_of(*gemm, shape, blocking, target))
+      for (const bool staged : {false, true}) {
+        if (staged && (!stageable || tile.split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0)) continue;
+        tile.staged = staged;
+        tile.stages = stages_for(*gemm, tile, blocking, target);
+        if (tile.stages < 2) continue;
+        if (tile.is_lone() && (gemm->typical_tiles(tile.rows, tile.columns) * tile.split > target.multiprocessors ||
+                               tile.stages * stage_bytes(tile, blocking) <= shared_bytes_for_one(2, target)))
+          continue;
+        const std::string variant = format(
+            "{} {}x{} consumers {} stages {} resident {}{}{}", tile.family(), tile.rows, tile.columns, tile.consumers,
+            tile.stages, tile.resident, tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
+        candidates.push_back({variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
+                              [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
+      }
+  }
+}
+
+}  // namespace tenon

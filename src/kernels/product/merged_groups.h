@@ -1,0 +1,19 @@
+// A convolution's groups of few channels, merged until they fill the tensor cores' instructions. The weights between
+// the groups are zeros, so an infinity or a NaN in one group becomes a NaN in those that it is merged with.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "kernels/gpus/target.h"
+#include "kernels/task/task.h"
+
+namespace tenon {
+
+/// The channels in a merged group. Nothing if the convolution has none to merge, or would waste too much.
+std::optional<int64_t> merged_group_width(const Conv& conv, std::span<const View> inputs, DType operand);
+
+/// The task as a convolution without groups, in which each filter has weights only for its own merged group.
+std::optional<Task> with_merged_groups(const Task& task, const Target& target);
+
+}  // namespace tenon

@@ -1,0 +1,93 @@
+// The product of gemm_mma.cuh, from sm_80, for weights that have two zeros in every four, laid out as
+// sparse_fragment.cuh says. A block makes one tile; its warps split the columns four ways and the rows kWarpsM ways.
+#pragma once
+
+#include "kernels/device/tile_copier.cuh"
+#include "kernels/product/sparse_fragment.cuh"
+
+namespace tenon::device {
+
+/// sum[16x8] += a[16 x 64 bytes, of which half are given] * b[8 x 64 bytes], where T is b's type, and a is signed.
+template <class T, int kSelector>
+DEVICE void mma_sparse(SumOf<T>* sum, const u32 (&a)[4], const u32 (&b)[4], u32 places) {
+#define TENON_MMA(form, c)                                                                                   \
+  asm("mma.sp::ordered_metadata.sync.aligned." form                                                          \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13;"                 \
+      : c(sum[0]), c(sum[1]), c(sum[2]), c(sum[3])                                                           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]), "r"(places), \
+        "n"(kSelector))
+  if constexpr (kSame<T, f16>) TENON_MMA("m16n8k32.row.col.f32.f16.f16.f32", "+f");
+  if constexpr (kSame<T, bf16>) TENON_MMA("m16n8k32.row.col.f32.bf16.bf16.f32", "+f");
+  if constexpr (kSame<T, f8>) TENON_MMA("m16n8k64.row.col.f32.e4m3.e4m3.f32", "+f");
+  if constexpr (kSame<T, i8>) TENON_MMA("m16n8k64.row.col.s32.s8.s8.s32", "+r");
+  if constexpr (kSame<T, u8>) TENON_MMA("m16n8k64.row.col.s32.s8.u8.s32", "+r");
+#undef TENON_MMA
+}
+
+template <class P>
+DEVICE void sparse_mma(const P& problem) {
+  constexpr int kWarpRows = P::kTileRows / P::kWarpsM;
+  constexpr int kABytes = P::kTileRows * 128, kStageBytes = kABytes + P::kBBytes;
+  static_assert(P::kRowBytes == 128 && P::kTileColumns == 64 * P::kBands && P::kThreads == 128 * P::kWarpsM);
+  using Sums = SparseFragment<P, kWarpRows>;
+
+  extern __shared__ __align__(128) char shared[];
+  release_dependents();
+  const u32 ring = shared_address(shared);
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, warp_row = threadIdx.x / 128 * kWarpRows;
+  auto tile = problem.tile(blockIdx.x);
+  const int steps = problem.steps();
+  RowCopier<P> a_copier(problem, tile);
+  const auto copy_weights = [&](int stage, int step) {
+#pragma unroll
+    for (int pass = 0; pass < divide_up(P::kBBytes / 16, P::kThreads); ++pass)
+      if (const int at = (pass * P::kThreads + threadIdx.x) * 16; at < P::kBBytes)
+        ChunkCopy().begin(ring + stage * kStageBytes + kABytes + at, problem.b(tile, step) + at, 16);
+  };
+#pragma unroll
+  for (int step = 0; step < P::kStages - 1; ++step)
+    if (step < steps) copy_weights(step, step);
+  wait_for_dependencies();
+#pragma unroll
+  for (int step = 0; step < P::kStages - 1; ++step) {
+    if (step < steps) a_copier.begin(ring + step * kStageBytes, step);
+    ChunkCopy::close_group();
+  }
+
+  Sums sums;
+  for (int step = 0, stage = 0; step < steps; ++step, stage = stage + 1 == P::kStages ? 0 : stage + 1) {
+    ChunkCopy::wait_for_groups<P::kStages - 2>();
+    __syncthreads();  // This stage has arrived, and every warp has finished with the one before, which is refilled.
+    const int refill = stage == 0 ? P::kStages - 1 : stage - 1, ahead = step + P::kStages - 1;
+    if (ahead < steps) a_copier.begin(ring + refill * kStageBytes, ahead), copy_weights(refill, ahead);
+    ChunkCopy::close_group();
+    const u32 rows = ring + stage * kStageBytes;
+    typename Sums::Places places[P::kBands];
+#pragma unroll
+    for (int band = 0; band < P::kBands; ++band)
+      places[band] = Sums::load_places(shared + stage * kStageBytes + kABytes, warp, band);
+    const auto multiply = [&](auto second) {
+      constexpr int kHalf = decltype(second)::kValue;
+      u32 weights[P::kBands][4];
+#pragma unroll
+      for (int band = 0; band < P::kBands; ++band)
+        load_matrices(
+            weights[band],
+            rows + kABytes + chunk_offset<64>(Sums::first_line(warp, band) + lane % 16, 2 * kHalf + lane / 16));
+#pragma unroll
+      for (int j = 0; j < kWarpRows / 8; ++j) {
+        u32 eight[4];
+        load_matrices(eight, rows + chunk_offset<128>(warp_row + lane % 8, 4 * kHalf + lane / 8) + j * 1024);
+#pragma unroll
+        for (int band = 0; band < P::kBands; ++band)
+          mma_sparse<typename P::Operand, kHalf * (2 - Sums::kWords)>(sums.sum[band] + 4 * j, weights[band], eight,
+                                                                      places[band].at[kHalf * (Sums::kWords - 1)]);
+      }
+    };
+    multiply(Flag<false>()), multiply(Flag<true>());
+  }
+  tile.row += warp_row;
+  sums.store(problem, tile, warp);
+}
+
+}  // namespace tenon::device

@@ -1,0 +1,124 @@
+#include "kernels/task/task.h"
+
+#include "base/format.h"
+#include "ir/plugin_kernel.h"
+#include "ir/sites.h"
+#include "kernels/product/gemm.h"
+
+namespace tenon {
+namespace {
+
+double count_of(const View& view) { return static_cast<double>(product(view.shape).typical()); }
+
+std::string window_text(const Window& window) {
+  std::string text = join(window, "x", [](const WindowAxis& axis) { return std::to_string(axis.size); });
+  if (!window.empty() && window.back().stride > 1) text += format("/{}", window.back().stride);
+  return text;
+}
+
+std::string precision_of(const Task& task) {
+  const auto* attention = std::get_if<Attention>(&task.op);
+  switch (attention ? attention->multiply : multiply_of(task.op)) {
+    case Multiply::kTf32: return "tf32";
+    case Multiply::kF16: return "fp16";
+    case Multiply::kBF16: return "bf16";
+    case Multiply::kExact: break;
+  }
+  const bool is_sparse = std::holds_alternative<SparseConv>(task.op);
+  const bool scaled = task.is_scaled_product() || (is_sparse && task.inputs.size() > kSparseScale);
+  const bool multiplies =
+      attention || is_sparse || std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op);
+  DType dtype = scaled ? task.inputs[0].dtype : multiplies ? task.result : task.output.dtype;
+  if (const auto* plugin = std::get_if<Custom>(&task.op); plugin && plugin->kernel->is_packed())
+    dtype = plugin->kernel->outputs.front().dtype;
+  if (dtype == DType::kBF16) return "bf16";
+  if (is_float(dtype)) return format("fp{}", 8 * size_of(dtype));
+  return std::string(is_8_bit_number(dtype) ? "int8" : name_of(dtype));
+}
+
+StepInfo describe_joined(const Task& task) {
+  StepInfo info = describe(*task.producer);
+  const StepInfo second = describe(without_producer(task));
+  info.name = info.name.substr(0, info.name.rfind(" [")) + " + " + second.name;
+  info.origins.insert(info.origins.end(), second.origins.begin(), second.origins.end());
+  info.flops += second.flops;
+  info.bytes += second.bytes - count_of(task.producer->output) * size_of(task.producer->output.dtype);
+  for (const View& input : task.inputs)
+    if (task.is_produced(input)) info.bytes -= count_of(input) * size_of(input.dtype);
+  return info;
+}
+
+}  // namespace
+
+std::vector<const View*> views_read_by(const Task& task) {
+  std::vector<const View*> views = task.producer ? views_read_by(*task.producer) : std::vector<const View*>();
+  for (const View& view : task.inputs)
+    if (!task.is_produced(view)) views.push_back(&view);
+  for (const View& view : task.sides) views.push_back(&view);
+  return views;
+}
+
+Task without_producer(Task task) {
+  task.producer = nullptr;
+  return task;
+}
+
+Expr with_result(const Expr& epilogue, const Expr& value) {
+  return rewrite(epilogue,
+                 [&](const Expr& part) { return part->kind == Expr::Kind::kInput && part->index == 0 ? value : part; });
+}
+
+Task copy_task(const View& from, const View& to) {
+  const Expr value = Expr::input(1, from.dtype);
+  return {.op = Map{value}, .epilogue = value, .sides = {from}, .result = value.type(), .output = to};
+}
+
+Task explained_copy(const View& from, const View& to, std::string_view cause) {
+  Task task = copy_task(from, to);
+  task.remarks = {format("copied because {}", cause)};
+  return task;
+}
+
+StepInfo describe(const Task& task) {
+  if (task.producer) return describe_joined(task);
+  StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins, .remarks = task.remarks};
+  const Shape& shape = task.output.shape;
+  info.precision = precision_of(task);
+  info.bytes = count_of(task.output) * size_of(task.output.dtype);
+  for (const View& side : task.sides) info.bytes += count_of(side) * size_of(side.dtype);
+  // Constant operands are packed in the type of the first.
+  for (const View& input : task.inputs)
+    info.bytes += count_of(input) * size_of(input.constant ? task.inputs[0].dtype : input.dtype);
+
+  if (const auto* conv = std::get_if<Conv>(&task.op)) {
+    const Shape& weights = task.inputs[1].shape;
+    info.name +=
+        format(" {} {}->{}", window_text(conv->window), task.inputs[0].shape[1].to_string(), shape[1].to_string());
+    if (conv->groups > 1) info.name += format(" groups {}", conv->groups);
+    info.flops = 2 * count_of(task.output) * static_cast<double>(product(std::span(weights).subspan(1)).typical());
+  } else if (std::holds_alternative<MatMul>(task.op)) {
+    const Dim& depth = task.inputs[0].shape.back();
+    info.name += format(" {}->{}", depth.to_string(), shape.back().to_string());
+    info.flops = 2 * count_of(task.output) * static_cast<double>(depth.typical());
+  } else if (const auto* sparse = std::get_if<SparseConv>(&task.op)) {
+    // At the typical count, and as if every tap had a neighbour.
+    const Shape& weights = task.inputs[kSparseWeights].shape;
+    const auto rows = static_cast<double>(sparse->typical_count);
+    info.name += format(" {} taps {}->{}", weights[1].to_string(), weights[2].to_string(), weights[0].to_string());
+    info.flops = 2 * rows * count_of(task.inputs[kSparseWeights]);
+    info.bytes *= rows / static_cast<double>(std::max<int64_t>(shape[0].typical(), 1));
+  } else if (std::holds_alternative<Attention>(task.op)) {
+    const double keys = static_cast<double>(task.inputs[1].shape[2].typical());
+    info.flops = 2 * keys * (count_of(task.inputs[0]) + count_of(task.output));
+  } else if (const auto* plugin = std::get_if<Custom>(&task.op)) {
+    info.name += " " + plugin->kernel->name;
+  } else if (const auto* pool = std::get_if<Pool>(&task.op)) {
+    info.name += " " + window_text(pool->window);
+  } else if (std::holds_alternative<Map>(task.op) && task.epilogue->kind == Expr::Kind::kInput) {
+    info.name = "copy";
+  }
+  info.name += " " + to_string(shape);
+  return info;
+}
+
+}  // namespace tenon

@@ -1,0 +1,67 @@
+// Reads one stream of raw RGB video in NUT, the container in which FFmpeg sends each frame at once, with its size and
+// its own time. Checksums are passed over, since the bytes come straight from a process of ours.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "media/image.h"
+
+namespace tenon {
+
+class NutReader {
+ public:
+  /// Gives at least one byte, or none at the end.
+  using Source = std::function<size_t(std::span<std::byte>)>;
+
+  /// `name` is for messages.
+  NutReader(Source source, std::string name) : source_(std::move(source)), name_(std::move(name)) {}
+
+  /// Reads a frame into `image`, reusing its memory, and gives its time in seconds. Nothing where the bytes end.
+  /// Throws kInvalidFile for anything else than such a stream, and kUnsupported past the limits of an image.
+  std::optional<double> read(Image& image);
+  /// Zero if the stream has not said.
+  double frame_rate() const { return frame_rate_; }
+
+ private:
+  /// What a frame's first byte stands for.
+  struct Code {
+    uint64_t flags = 0;
+    uint64_t time_step = 0;
+    uint64_t size_factor = 0;
+    uint64_t size_rest = 0;
+    uint64_t reserved = 0;
+    uint64_t prefix = 0;
+  };
+
+  void fill(std::span<std::byte> bytes);
+  uint8_t byte();
+  uint64_t number();
+  uint64_t signed_number();
+  std::string text(uint64_t length);
+  void require(bool condition) const;
+
+  void read_packet();
+  void read_main_header();
+  void read_stream_header();
+  double read_frame(const Code& code, Image& image);
+
+  Source source_;
+  std::string name_;
+  std::array<std::byte, 256> buffer_{};
+  std::span<std::byte> unread_;
+  uint64_t position_ = 0;
+
+  std::vector<Code> codes_;
+  std::vector<std::string> prefixes_;  ///< Starts of frames that are left out of the stream.
+  double tick_seconds_ = 0;
+  uint64_t short_time_bits_ = 0;
+  uint64_t time_ = 0;
+  int width_ = 0;
+  int height_ = 0;
+  double frame_rate_ = 0;
+};
+
+}  // namespace tenon
