@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kMostTimedBatch = 4096;
 
-FrameBenchmarkOptions options_from(const Arguments& arguments, int iterations) {
+FrameBenchmarkOptions frame_benchmark_from(const Arguments& arguments, int iterations) {
   for (const char* option :
        {"--copies", "--layers", "--no-graphs", "--no-dependent-launch", "--no-branches", "--inputs", "--input"}) {
     if (arguments.has(option)) wrong_usage("{} is for the network alone, so it does not go with --frame", option);
@@ -93,7 +93,7 @@ bool benches_frames(const Arguments& arguments) {
 }
 
 int bench_frames(const Arguments& arguments, int iterations) {
-  const FrameBenchmarkOptions options = options_from(arguments, iterations);
+  const FrameBenchmarkOptions options = frame_benchmark_from(arguments, iterations);
   const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
   BuildRequest request = run_request(arguments, file);
   request.add_stages = [&](Graphs& graphs) {
