@@ -4,9 +4,9 @@
 #include <chrono>
 #include <numeric>
 
+#include "compiler/check/trial_inputs.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
-#include "measure/trial_inputs.h"
 
 namespace tenon {
 namespace {

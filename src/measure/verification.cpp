@@ -5,12 +5,12 @@
 #include <set>
 
 #include "base/sparse_status.h"
+#include "compiler/check/name_patterns.h"
+#include "compiler/check/probe.h"
+#include "compiler/check/trial_inputs.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
 #include "ir/host_steps.h"
-#include "measure/name_patterns.h"
-#include "measure/probe.h"
-#include "measure/trial_inputs.h"
 #include "passes/passes.h"
 #include "runtime/engine.h"
 

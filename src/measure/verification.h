@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/build.h"
-#include "measure/layer_checks.h"
+#include "compiler/check/layer_checks.h"
 
 namespace tenon {
 

@@ -37,6 +37,7 @@ class TypeClasses {
 
 /// The type that a node would store `output` in. What the user asks of a node outweighs its hazards.
 DType wanted_type(const Value& output, Hazards hazards, Precision precision, bool is_asked) {
+  if (hazards.magnified && !is_asked) return DType::kF32;
   switch (precision) {
     case Precision::kFp32: break;
     case Precision::kTf32: return output.dtype;
@@ -58,7 +59,9 @@ void choose_types(Graph& graph, const Precisions& precisions, const std::vector<
     const bool follows = keeps_element_type(node) && !is_asked && types[classes.find(node.output())].has_value();
     for (const ValueId id : node.outputs) {
       if (!is_retypable(graph[id].dtype) || (follows && !(node.as<Concat>() && hazards[id].huge))) continue;
-      const DType wanted = wanted_type(graph[id], hazards[id], precisions.of(node.origins), is_asked);
+      const DType wanted = !is_asked && precisions.is_in_island(node.origins)
+                               ? DType::kF32
+                               : wanted_type(graph[id], hazards[id], precisions.of(node.origins), is_asked);
       std::optional<DType>& type = types[classes.find(id)];
       type = type.value_or(wanted) == wanted ? wanted : DType::kF32;
     }
@@ -83,7 +86,9 @@ Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& p
   const Precision precision = precisions.of(node.origins);
   const Multiply multiply = multiply_for(graph, node, precision);
   if (precisions.asked_of(node.origins)) return multiply;
-  if (transforms_positions(graph, node, hazards)) return Multiply::kExact;
+  const bool makes_angles = node.as<MatMul>() && hazards[node.output()].only_angle;
+  if (makes_angles || transforms_positions(graph, node, hazards) || precisions.is_island_product(node.origins))
+    return Multiply::kExact;
   const bool overflows = (hazards[node.inputs[0]] | hazards[node.inputs[1]]).exceeds_float16();
   return multiply == Multiply::kF16 && precision != Precision::kTf32 && overflows ? Multiply::kTf32 : multiply;
 }

@@ -5,6 +5,7 @@
 
 #include "base/tensor.h"
 #include "ir/expr_match.h"
+#include "passes/sensitive.h"
 
 namespace tenon {
 namespace {
@@ -159,7 +160,13 @@ std::vector<Hazards> find_hazards(const Graph& graph) {
       if (is_float(graph[id].dtype)) hazards[id] = result;
   }
   const std::vector<bool> sources = find_sources_of_integers(graph);
-  for (size_t id = 0; id < hazards.size(); ++id) hazards[id].position = hazards[id].position || sources[id];
+  const std::vector<AngleUse> angles = find_angles(graph);
+  const std::vector<bool> scores = find_scores(graph);
+  for (size_t id = 0; id < hazards.size(); ++id) {
+    hazards[id].position = hazards[id].position || sources[id];
+    hazards[id].magnified = angles[id] != AngleUse::kNone || scores[id];
+    hazards[id].only_angle = angles[id] == AngleUse::kOnly;
+  }
   return hazards;
 }
 

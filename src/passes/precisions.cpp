@@ -42,6 +42,10 @@ void add_matches(const Graph& graph, const std::string& pattern, std::vector<std
   }
 }
 
+bool holds_any(const std::set<std::string>& names, const std::vector<std::string>& origins) {
+  return std::ranges::any_of(origins, [&](const std::string& origin) { return names.contains(origin); });
+}
+
 /// What the model's own types ask for. A float32 constant beside a narrow tensor is narrow weights with batch norm
 /// folded in, so it follows the tensor.
 Multiply multiply_of_model(const Value& a, const Value& b) {
@@ -53,8 +57,9 @@ Multiply multiply_of_model(const Value& a, const Value& b) {
 
 }  // namespace
 
-Precisions::Precisions(const Graph& imported, Precision general, std::span<const LayerPrecision> layers)
-    : general_(general) {
+Precisions::Precisions(const Graph& imported, Precision general, std::span<const LayerPrecision> layers,
+                       std::set<std::string> widened)
+    : general_(general), widened_(std::move(widened)), islands_(find_islands(imported)) {
   for (const auto& [pattern, precision] : layers) {
     std::vector<std::string> origins;
     add_matches(imported, pattern, origins);
@@ -67,12 +72,25 @@ Precisions::Precisions(const Graph& imported, Precision general, std::span<const
   }
 }
 
-std::optional<Precision> Precisions::asked_of(const std::vector<std::string>& origins) const {
+std::optional<Precision> Precisions::named_for(const std::vector<std::string>& origins) const {
   std::optional<Precision> asked;
   for (const std::string& origin : origins)
     if (const auto found = by_origin_.find(origin); found != by_origin_.end())
       asked = std::min(asked.value_or(found->second), found->second);
   return asked;
+}
+
+std::optional<Precision> Precisions::asked_of(const std::vector<std::string>& origins) const {
+  if (const std::optional<Precision> named = named_for(origins)) return named;
+  return holds_any(widened_, origins) ? std::optional(Precision::kFp32) : std::nullopt;
+}
+
+bool Precisions::is_in_island(const std::vector<std::string>& origins) const {
+  return holds_any(islands_.nodes, origins);
+}
+
+bool Precisions::is_island_product(const std::vector<std::string>& origins) const {
+  return holds_any(islands_.products, origins);
 }
 
 bool matches_any_node(const Graph& imported, const std::string& pattern) {

@@ -28,7 +28,7 @@ class Quantizer {
           scale_product(node);
         else
           for (const std::string& origin : node.origins) remarks[origin] = format("not in 8 bits: {}", obstacle);
-      } else if (node.as<Map>() && !precisions_.asked_of(node.origins)) {
+      } else if (node.as<Map>() && !precisions_.named_for(node.origins)) {
         for (ValueId& input : node.inputs) input = restored(input);
       }
       graph_.nodes.push_back(std::move(node));
@@ -42,7 +42,7 @@ class Quantizer {
   };
 
   std::string_view obstacle_to(const Node& node) const {
-    if (precisions_.asked_of(node.origins)) return "--layer-precision asks for floats";
+    if (precisions_.named_for(node.origins)) return "--layer-precision asks for floats";
     return node.as<SparseConv>()->input_range > 0 ? "" : "the model does not quantise it";
   }
 

@@ -203,7 +203,7 @@ class EightBitRewriter : Builder {
   }
 
   std::variant<ValueId, std::string> eight_bit_product(const Node& node) {
-    if (precisions_.asked_of(node.origins)) return "--layer-precision asks for floats";
+    if (precisions_.named_for(node.origins)) return "--layer-precision asks for floats";
     const Steps* const steps = steps_of(node.inputs[0]);
     const std::vector<const Node*> weights = path_of_weights(node.inputs[1]);
     if (weights.empty())

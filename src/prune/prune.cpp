@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "compiler/check/trial_inputs.h"
 #include "edit/files.h"
 #include "edit/rewrites.h"
-#include "measure/trial_inputs.h"
 #include "prune/measure.h"
 #include "prune/ranking.h"
 #include "prune/refit.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/check/trial_inputs.h"
 #include "driver/device.h"
 #include "measure/benchmark.h"
-#include "measure/trial_inputs.h"
 
 namespace tenon::report {
 namespace {

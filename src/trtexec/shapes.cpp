@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/file.h"
-#include "measure/trial_inputs.h"
+#include "compiler/check/trial_inputs.h"
 #include "onnx/model.h"
 #include "trtexec/values.h"
 

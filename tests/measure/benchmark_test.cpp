@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "measure/trial_inputs.h"
+#include "compiler/check/trial_inputs.h"
 #include "support/errors.h"
 
 namespace tenon::testing {

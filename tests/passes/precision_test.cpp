@@ -75,6 +75,44 @@ TEST_F(Fp16, RotaryAnglesAreExact) {
   EXPECT_EQ(graph[sines].dtype, kF16);
 }
 
+TEST_F(Fp16, AnglesStayWideThroughViewsAndSums) {
+  const ValueId steps = with(kMultiply, with(kAdd, x, 2), 300), phases = b.scan(b.transpose(steps, {1, 0}), {});
+  const ValueId sines = unary(kSin, phases);
+  apply_and_compare(binary(kAdd, sines, unary(kCos, phases)));
+  EXPECT_EQ(graph[steps].dtype, kF32);
+  EXPECT_EQ(graph[sines].dtype, kF16);
+}
+
+TEST_F(Fp16, AProductIsExactIfItMakesNothingButAngles) {
+  const ValueId features = unary(kTanh, x), angles = b.matmul(features, constant({16, 16}));
+  const ValueId stream = b.matmul(unary(kSin, angles), constant({16, 16}));
+  apply_and_compare(binary(kAdd, stream, unary(kSin, stream)));
+  EXPECT_EQ(graph[features].dtype, kF32);
+  EXPECT_EQ(graph.nodes[1].as<MatMul>()->multiply, Multiply::kExact);
+  EXPECT_EQ(graph.nodes[3].as<MatMul>()->multiply, Multiply::kF16);
+}
+
+TEST_F(Fp16, ScoresStayWideWhereAttentionIsNotOneKernel) {
+  for (const DType dtype : {kF32, kF16}) {
+    graph = {};
+    const ValueId q = with(kMultiply, b.input("q", dtype, {8, 161}), 200);
+    const ValueId scores = b.matmul(q, b.transpose(q, {1, 0})), scaled = with(kMultiply, scores, 0.5);
+    const ValueId weights = b.softmax(scaled, 1), logits = b.matmul(b.matmul(weights, q), constant({161, 4}, dtype));
+    b.output("y", b.softmax(logits, 1));
+    apply_precision(graph, dtype == kF32 ? Precision::kFp16 : Precision::kTf32);
+    EXPECT_EQ((std::vector{graph[scores].dtype, graph[scaled].dtype, graph[weights].dtype, graph[logits].dtype}),
+              (std::vector{kF32, kF32, kF16, kF16}));
+  }
+}
+
+TEST_F(Fp16, APatternOutweighsAWidening) {
+  named("one", [&] { return b.matmul(x, constant({16, 16})); });
+  const Precisions precisions(graph, Precision::kFp16, {{{"one", Precision::kBf16}}}, {"one", "two"});
+  EXPECT_EQ(precisions.of({"one", "two"}), Precision::kBf16);
+  EXPECT_EQ(precisions.of({"two", "three"}), Precision::kFp32);
+  EXPECT_EQ(precisions.named_for({"two"}), std::nullopt);
+}
+
 TEST_F(Fp16, ASamplingGridStaysWideBackToItsLayer) {
   const ValueId features = unary(kTanh, x), offsets = b.matmul(features, constant({16, 2}));
   const ValueId grid = with(kAdd, offsets, 3000);

@@ -1,6 +1,7 @@
 // Arithmetic, comparison, logic and conversion.
 #include <limits>
 
+#include "ir/float32_cast.h"
 #include "onnx/operators/common.h"
 
 namespace tenon::onnx {
@@ -125,7 +126,7 @@ void lower_clip(Lowering& n) {
 void cast_to(Lowering& n, DType dtype) {
   n.ignore({"round_mode"});  // It concerns float8e8m0 only.
   require(n.integer("saturate", 1) != 0 || dtype != DType::kF8E4M3, "8-bit floats are supported only with saturate=1");
-  n.set_output(n.cast(n.input(0), dtype));
+  n.set_output(dtype == DType::kF32 ? cast_to_float32(n, n.input(0)) : n.cast(n.input(0), dtype));
 }
 
 void lower_cast(Lowering& n) { cast_to(n, to_dtype(n.required<int64_t>("to"))); }

@@ -1,11 +1,11 @@
-#include "measure/trial_inputs.h"
+#include "compiler/check/trial_inputs.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/dim_steps.h"
 #include "base/sparse_status.h"
-#include "measure/probe.h"
+#include "compiler/check/probe.h"
 
 namespace tenon {
 namespace {

@@ -1,15 +1,15 @@
-#include "measure/layer_checks.h"
+#include "compiler/check/layer_checks.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "compiler/check/probe.h"
 #include "cpu/cpu.h"
 #include "ir/host_steps.h"
 #include "ir/quantization.h"
 #include "ir/sites.h"
-#include "measure/probe.h"
 #include "passes/editing.h"
 
 namespace tenon {

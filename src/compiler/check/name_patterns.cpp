@@ -1,4 +1,4 @@
-#include "measure/name_patterns.h"
+#include "compiler/check/name_patterns.h"
 
 #include <algorithm>
 

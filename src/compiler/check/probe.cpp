@@ -1,4 +1,4 @@
-#include "measure/probe.h"
+#include "compiler/check/probe.h"
 
 #include <utility>
 
