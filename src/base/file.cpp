@@ -8,13 +8,10 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <cstring>
 #include <system_error>
 #include <utility>
 
-#include "base/environment.h"
 #include "base/error.h"
-#include "base/hash.h"
 
 namespace tenon {
 namespace {
@@ -71,16 +68,6 @@ int open_unnamed(const std::string& folder) {
   if (descriptor < 0 || access(path_of_descriptor(descriptor).c_str(), F_OK) == 0) return descriptor;
   close(descriptor);
   return -1;
-}
-
-void make_folders(const std::string& path) {
-  for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1))
-    mkdir(path.substr(0, slash).c_str(), 0700);
-  mkdir(path.c_str(), 0700);
-}
-
-uint64_t entry_checksum(std::string_view key, std::string_view content) {
-  return checksum(std::as_bytes(std::span(key))) + checksum(std::as_bytes(std::span(content)));
 }
 
 }  // namespace
@@ -148,44 +135,6 @@ void AtomicFile::commit(bool durable) {
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_io("write", path_, errno);
   temporary_.clear();
   if (durable) fsync(Descriptor(open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
-}
-
-std::optional<std::string> Cache::get(std::string_view key) const {
-  if (folder_.empty()) return std::nullopt;
-  try {
-    const Bytes entry = map_file(folder_ + "/" + content_key(key), "cache entry");
-    uint64_t stored = 0;
-    if (entry.size() < sizeof stored) return std::nullopt;
-    std::memcpy(&stored, entry.data(), sizeof stored);
-    const std::string_view content = entry.text().substr(sizeof stored);
-    if (stored != entry_checksum(key, content)) return std::nullopt;
-    return std::string(content);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-bool Cache::put(std::string_view key, std::string_view content) const {
-  if (folder_.empty() || read_only_) return false;
-  try {
-    if (access(folder_.c_str(), F_OK) != 0) make_folders(folder_);
-    AtomicFile file(folder_ + "/" + content_key(key));
-    const uint64_t sum = entry_checksum(key, content);
-    file.write(std::as_bytes(std::span(&sum, 1)));
-    file.write(content);
-    file.commit(false);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-std::string default_cache_folder() {
-  if (std::string folder = variable("TENON_CACHE_DIR"); !folder.empty()) return folder;
-  // The XDG specification says to ignore a relative path.
-  if (const std::string base = variable("XDG_CACHE_HOME"); base.starts_with('/')) return base + "/tenon";
-  const std::string home = variable("HOME");
-  return home.empty() ? home : home + "/.cache/tenon";
 }
 
 }  // namespace tenon

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,23 +31,5 @@ class AtomicFile {
   std::string temporary_;
   int descriptor_ = -1;
 };
-
-/// A folder of checksummed entries that processes may share. It is only ever a saving: a damaged entry reads as
-/// missing, and a folder that cannot be written is left alone.
-class Cache {
- public:
-  /// With an empty `folder`, a cache that holds nothing.
-  explicit Cache(std::string folder, bool read_only = false) : folder_(std::move(folder)), read_only_(read_only) {}
-  std::optional<std::string> get(std::string_view key) const;
-  /// False if the entry could not be stored.
-  bool put(std::string_view key, std::string_view content) const;
-
- private:
-  std::string folder_;
-  bool read_only_;
-};
-
-/// TENON_CACHE_DIR, else `tenon` under XDG_CACHE_HOME or ~/.cache, else empty.
-std::string default_cache_folder();
 
 }  // namespace tenon

@@ -58,7 +58,7 @@ void add_remarks(StepInfo& info, const std::map<std::string, std::string>& by_or
 Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, const BuildEnvironment& environment) {
   const bool tuned = is_tuned_here(target.arch, environment);
   const Jit jit(device_headers(), cache_named(environment, "kernels"),
-                tuned ? device_info(*environment.device).driver_version : 0, environment.source_folder);
+                {tuned ? device_info(*environment.device).driver_version : 0, target.arch}, environment.source_folder);
   const int driver_version = jit.driver_version_needed(target.arch);
   if (tuned)
     if (const std::string reason =

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cache.h"
 #include "base/precision.h"
 #include "engine/engine_file.h"
 #include "kernels/gpus/target.h"

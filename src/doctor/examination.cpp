@@ -47,7 +47,7 @@ void run_tests(Examination& result, bool measure) {
   std::vector<KernelTest> tests = tests_for(result.hardware);
   const bool has_device = tests.front().device.has_value();
   try {
-    result.nvrtc = find_nvrtc(has_device ? result.hardware.driver.cuda : 0).library;
+    result.nvrtc = find_nvrtc({has_device ? result.hardware.driver.cuda : 0, tests.front().arch}).library;
   } catch (const Error& error) {
     const std::string_view text = error.what();
     const size_t cure = text.rfind(". Install");

@@ -66,7 +66,7 @@ Rates peak_rates(const FoundGpu& gpu) {
 
 Rates measure_rates(int device) {
   const DeviceInfo& info = device_info(device);
-  const Jit jit({}, Cache(""), info.driver_version);
+  const Jit jit({}, Cache(""), {info.driver_version, native_arch(info)});
   const std::vector<RateKernel> kernels = rate_kernels(info.capability);
   std::vector<std::string> images(kernels.size() + 1);
   parallel_for(std::ssize(images), [&](int64_t i) {

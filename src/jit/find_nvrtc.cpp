@@ -96,9 +96,24 @@ void add_if_it_opens(const std::string& library, std::vector<NvrtcInstall>& inst
   if (dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL) != nullptr) installs.push_back(open_to_identify(library));
 }
 
-NvrtcInstall chosen_nvrtc(const std::string& choice, int driver_version) {
+/// From NVIDIA's release notes, since asking an NVRTC means opening it. It errs towards yes: NVRTC has the last word.
+bool knows_gpu(int nvrtc_version, std::string_view arch) {
+  int capability = 0;
+  const std::string_view number = arch.substr(arch.find('_') + 1);
+  std::from_chars(number.data(), number.data() + number.size(), capability);
+  if (capability == 101 && nvrtc_version >= 13000) return false;  // It became sm_110.
+  if (capability == 88 || capability == 110) return nvrtc_version >= 13000;
+  if (capability == 103 || capability == 121 || arch.ends_with('f')) return nvrtc_version >= 12090;
+  return capability < 100 || nvrtc_version >= 12080;
+}
+
+bool driver_loads(const NvrtcInstall& install, const KernelConsumer& consumer) {
+  return consumer.driver_version == 0 || oldest_driver_for(install.version, consumer.arch) <= consumer.driver_version;
+}
+
+NvrtcInstall chosen_nvrtc(const std::string& choice, const KernelConsumer& consumer) {
   const std::vector<NvrtcInstall> in_folder = nvrtc_installs_in(choice);
-  if (!in_folder.empty()) return best_nvrtc(in_folder, driver_version);
+  if (!in_folder.empty()) return best_nvrtc(in_folder, consumer);
   if (dlopen(choice.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr)
     fail(ErrorCode::kNoCompiler, "NVRTC is not where TENON_NVRTC says ({}). {}", printable(dlerror()), kCure);
   NvrtcInstall install = open_to_identify(choice);
@@ -143,31 +158,36 @@ std::vector<NvrtcInstall> nvrtc_installs_in(const std::string& folder) {
   return installs;
 }
 
-const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, int driver_version) {
+int oldest_driver_for(int nvrtc_version, std::string_view arch) {
+  // Machine code loads on any driver of the same major version; PTX needs one that knows its revision.
+  return arch.starts_with("compute_") ? nvrtc_version : nvrtc_version / 1000 * 1000;
+}
+
+const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, const KernelConsumer& consumer) {
   TENON_ASSERT(!installs.empty());
   const auto merit = [&](const NvrtcInstall& install) {
-    const bool matched = driver_version == 0 || install.version <= driver_version;
-    return matched ? install.version : -install.version;
+    return std::pair(knows_gpu(install.version, consumer.arch),
+                     driver_loads(install, consumer) ? install.version : -install.version);
   };
   return *std::max_element(installs.begin(), installs.end(),
                            [&](const auto& a, const auto& b) { return merit(a) < merit(b); });
 }
 
-NvrtcInstall find_nvrtc(int driver_version) {
-  if (const std::string choice = variable("TENON_NVRTC"); !choice.empty()) return chosen_nvrtc(choice, driver_version);
+NvrtcInstall find_nvrtc(const KernelConsumer& consumer) {
+  if (const std::string choice = variable("TENON_NVRTC"); !choice.empty()) return chosen_nvrtc(choice, consumer);
   const std::vector<std::string> folders = nvrtc_folders();
   std::vector<NvrtcInstall> installs;
   for (const std::string& folder : folders)
     for (NvrtcInstall& install : nvrtc_installs_in(folder)) installs.push_back(std::move(install));
   // The loader's own folders come last, because asking it means opening a library of 100 MB.
-  if (installs.empty() || (driver_version != 0 && best_nvrtc(installs, driver_version).version > driver_version))
+  if (installs.empty() || !driver_loads(best_nvrtc(installs, consumer), consumer))
     for (const int major : kMajorVersions) add_if_it_opens(format("libnvrtc.so.{}", major), installs);
   if (installs.empty())
     fail(ErrorCode::kNoCompiler,
          "building an engine needs NVRTC, NVIDIA's kernel compiler, which is not in the system's library folders or in "
          "{}. {}",
          join(folders, ", ", quote), kCure);
-  return best_nvrtc(installs, driver_version);
+  return best_nvrtc(installs, consumer);
 }
 
 }  // namespace tenon

@@ -12,16 +12,18 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "jit/header_set.h"
 #include "jit/nvrtc_pool.h"
 #include "jit/source_files.h"
 
 namespace tenon {
 
 struct Jit::State {
-  std::span<const DeviceHeader> headers;
+  HeaderSet headers;
   Cache cache;
   NvrtcInstall install;
   std::vector<std::string> options;
+  std::string compiler;  ///< Names NVRTC and its options.
   std::string fingerprint;
   std::unique_ptr<const SourceFiles> files;  ///< Null without line information.
 
@@ -44,14 +46,11 @@ std::vector<std::string> options_for(int version) {
   return options;
 }
 
-std::string fingerprint_of(const NvrtcInstall& install, std::span<const std::string> options,
-                           std::span<const DeviceHeader> headers) {
+std::string compiler_key(const NvrtcInstall& install, std::span<const std::string> options) {
   // The size tells apart patch releases, which share a version, and is the same on every machine.
   struct stat library = {};
   stat(install.library.c_str(), &library);
-  std::string text = format("nvrtc {} {} {}", install.version, library.st_size, join(options, " "));
-  for (const DeviceHeader& header : headers) text += " " + content_key(header.name) + content_key(header.text);
-  return content_key(text);
+  return content_key(format("nvrtc {} {} {}", install.version, library.st_size, join(options, " ")));
 }
 
 /// The largest number that stands just before `label` in ptxas's report, which has a line for each function.
@@ -82,8 +81,9 @@ CompiledKernel from_entry(std::string_view entry) {
 
 }  // namespace
 
-Jit::Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version, const std::string& source_folder) {
-  NvrtcInstall install = find_nvrtc(driver_version);
+Jit::Jit(std::span<const DeviceHeader> headers, Cache cache, const KernelConsumer& consumer,
+         const std::string& source_folder) {
+  NvrtcInstall install = find_nvrtc(consumer);
   std::vector<std::string> options = options_for(install.version);
   std::unique_ptr<const SourceFiles> files;
   if (!source_folder.empty()) {
@@ -91,25 +91,26 @@ Jit::Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version,
     headers = files->headers();
     options.emplace_back("-lineinfo");
   }
-  std::string fingerprint = fingerprint_of(install, options, headers);
-  state_.reset(new State{headers, std::move(cache), std::move(install), std::move(options), std::move(fingerprint),
-                         std::move(files)});
+  HeaderSet set(headers);
+  std::string compiler = compiler_key(install, options);
+  std::string fingerprint = content_key(compiler + set.key_of_all());
+  state_.reset(new State{std::move(set), std::move(cache), std::move(install), std::move(options), std::move(compiler),
+                         std::move(fingerprint), std::move(files)});
 }
 
 int Jit::version() const { return state_->install.version; }
 
-int Jit::driver_version_needed(std::string_view arch) const {
-  // Machine code loads on any driver of the same major version; PTX needs one that knows its revision.
-  return arch.starts_with("compute_") ? version() : version() / 1000 * 1000;
-}
+int Jit::driver_version_needed(std::string_view arch) const { return oldest_driver_for(version(), arch); }
 
 const std::string& Jit::fingerprint() const { return state_->fingerprint; }
 
 CompiledKernel Jit::compile(const std::string& source, const std::string& arch) const {
   const std::string text = state_->files ? state_->files->add(source) : source;
-  const std::string key = format("kernel 2 {} {}\n{}", fingerprint(), content_key(arch), text);
+  // NVRTC sees no other header, so none that the key leaves out can shape the result.
+  const HeaderSet::Included included = state_->headers.included_by(text);
+  const std::string key = format("kernel 3 {} {} {}\n{}", state_->compiler, included.key, content_key(arch), text);
   if (const auto entry = state_->cache.get(key); entry && entry->size() > sizeof(Figures)) return from_entry(*entry);
-  Nvrtc::Output output = state_->nvrtc().compile(text, state_->headers, arch, state_->options);
+  Nvrtc::Output output = state_->nvrtc().compile(text, included.headers, arch, state_->options);
   CompiledKernel kernel = {std::move(output.image), largest_before(output.log, " registers"),
                            largest_before(output.log, " bytes spill stores"),
                            largest_before(output.log, " bytes smem")};

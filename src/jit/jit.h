@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/file.h"
+#include "base/cache.h"
 
 namespace tenon {
 
@@ -22,13 +22,19 @@ struct CompiledKernel {
   bool was_cached = false;
 };
 
+/// What is to run the kernels, which decides among several NVRTCs.
+struct KernelConsumer {
+  int driver_version = 0;  ///< 0: any.
+  std::string arch;        ///< Empty: machine code for any GPU.
+};
+
 /// NVRTC behind a cache keyed by all that shapes the result. Safe to call from many threads.
 class Jit {
  public:
-  /// Finds NVRTC, or throws kNoCompiler saying where it looked and how to install it. Of several, it prefers the
-  /// newest whose code a driver of `driver_version` loads (0: any). `headers` must outlive this. With
-  /// `source_folder`, kernels carry line information, and the sources that it refers to are written there.
-  Jit(std::span<const DeviceHeader> headers, Cache cache, int driver_version = 0,
+  /// Finds NVRTC, or throws kNoCompiler saying where it looked and how to install it. Of several, it takes the newest
+  /// whose code `consumer` loads. `headers` must outlive this. With `source_folder`, kernels carry line information,
+  /// and the sources that it refers to are written there.
+  Jit(std::span<const DeviceHeader> headers, Cache cache, const KernelConsumer& consumer = {},
       const std::string& source_folder = "");
 
   /// As CUDA counts: 13000 for 13.0.
@@ -39,7 +45,7 @@ class Jit {
   const std::string& fingerprint() const;
 
   /// Throws kUnsupported if this NVRTC does not know `arch`, and kInternal if the source has errors: a line of ours,
-  /// then NVRTC's log.
+  /// then NVRTC's log. The result is cached until the source changes, or a header that it includes.
   CompiledKernel compile(const std::string& source, const std::string& arch) const;
 
  private:

@@ -19,10 +19,12 @@ struct NvrtcInstall {
 std::vector<std::string> nvrtc_folders();
 /// Those in `folder`. Their versions come from file names where possible, so that none need be opened.
 std::vector<NvrtcInstall> nvrtc_installs_in(const std::string& folder);
-/// The newest that is no newer than the driver; else the oldest, whose machine code may still load.
-const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, int driver_version);
+/// The oldest driver that loads what this version of NVRTC makes for `arch`.
+int oldest_driver_for(int nvrtc_version, std::string_view arch);
+/// The newest that knows the consumer's GPU and whose code its driver loads. Failing that, the nearest to it.
+const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, const KernelConsumer& consumer);
 /// The one that TENON_NVRTC names, else the best of all. Throws kNoCompiler.
-NvrtcInstall find_nvrtc(int driver_version);
+NvrtcInstall find_nvrtc(const KernelConsumer& consumer = {});
 
 /// An opened NVRTC. Safe to call from many threads.
 class Nvrtc {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/file.h"
+#include "base/cache.h"
 #include "tune/kernel_store.h"
 
 namespace tenon {

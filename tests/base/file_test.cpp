@@ -7,6 +7,8 @@
 
 #include <csignal>
 
+#include "base/cache.h"
+#include "base/hash.h"
 #include "support/errors.h"
 #include "support/temporary_folder.h"
 
@@ -143,6 +145,41 @@ TEST(Cache, ProcessesThatShareItSeeOnlyWholeEntries) {
   EXPECT_EQ(work('b'), 0);
   EXPECT_EQ(status_of(other), 0);
   EXPECT_EQ(names_in(folder / "cache").size(), 1U);
+}
+
+TEST(Cache, EvictsWhatWasUsedLongestAgoAndNothingOfAUsers) {
+  const TemporaryFolder folder;
+  save(folder / "notes.txt", std::string(100'000, 'n'));
+  const std::string content(4000, 'x');
+  const Cache cache(folder.path(), false, int64_t{4} * 4096);
+  int hours = 9;
+  for (const char* key : {"a", "b", "c", "d"}) {
+    ASSERT_TRUE(cache.put(key, content));
+    std::filesystem::last_write_time(folder / content_key(key),
+                                     std::filesystem::file_time_type::clock::now() - std::chrono::hours(--hours));
+  }
+  EXPECT_EQ(cache.get("a"), content);
+  ASSERT_TRUE(cache.put("e", content + content));
+  EXPECT_FALSE(cache.put("too large", std::string(20'000, 'x')));
+  EXPECT_THAT(names_in(folder.path()),
+              ::testing::UnorderedElementsAre("notes.txt", content_key("a"), content_key("d"), content_key("e")));
+}
+
+TEST(Cache, ProcessesThatEvictOneAnothersEntriesStayNearTheLimit) {
+  const TemporaryFolder folder;
+  const Cache cache(folder.path(), false, int64_t{32} * 4096);
+  const auto work = [&](char letter) {
+    const std::string content(4000, letter);
+    for (int round = 0; round < 200; ++round) {
+      const std::string key = letter + std::to_string(round);
+      if (!cache.put(key, content) || cache.get(key).value_or(content) != content) return 1;
+    }
+    return 0;
+  };
+  const pid_t other = start_process([&] { return work('a'); });
+  EXPECT_EQ(work('b'), 0);
+  EXPECT_EQ(status_of(other), 0);
+  EXPECT_THAT(names_in(folder.path()).size(), AllOf(::testing::Ge(24U), ::testing::Le(34U)));
 }
 
 }  // namespace

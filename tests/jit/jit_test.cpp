@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/file.h"
 #include "base/format.h"
 #include "base/parallel.h"
 #include "jit/nvrtc.h"
@@ -71,12 +72,26 @@ TEST(Jit, AChangedHeaderMissesTheCache) {
             Jit(changed, Cache(folder.path())).compile(kSource, "sm_80").image);
 }
 
+TEST(Jit, OnlyTheHeadersThatAKernelIncludesAreInItsKey) {
+  const TemporaryFolder folder;
+  const auto was_cached = [&](std::string_view inner, std::string_view other) {
+    const std::array<DeviceHeader, 3> headers = {
+        {{"other.cuh", other},
+         {"kernels/twice.cuh", "#pragma once\n#define INNER <inner.cuh>\n#include INNER\n"},
+         {"inner.cuh", inner}}};
+    return Jit(headers, Cache(folder.path())).compile(kSource, "compute_80").was_cached;
+  };
+  EXPECT_FALSE(was_cached(kHeaders[0].text, "int one;"));
+  EXPECT_TRUE(was_cached(kHeaders[0].text, "int two;"));
+  EXPECT_FALSE(was_cached("#include \"kernels/twice.cuh\"\nfloat twice(float x) { return x + x; }", "int two;"));
+}
+
 TEST(Jit, ACachedKernelNeverOpensNvrtc) {
   const TemporaryFolder folder;
   const Cache cache(folder / "cache");
   const std::string image = Jit(kHeaders, cache).compile(kSource, "sm_80").image;
   // A library of the same name and size that cannot be opened.
-  const NvrtcInstall real = find_nvrtc(0);
+  const NvrtcInstall real = find_nvrtc();
   const int major = real.version / 1000;
   const std::string hollow = folder / ("libnvrtc.so." + std::to_string(major));
   AtomicFile(hollow).commit(false);
@@ -109,11 +124,16 @@ TEST(FindNvrtc, LooksInTheActiveEnvironmentsWheels) {
   EXPECT_THAT(nvrtc_folders(), Contains(folder / "lib/python3.12/site-packages/nvidia/cu13/lib"));
 }
 
-TEST(FindNvrtc, PrefersTheNewestThatTheDriverMatches) {
-  const std::vector<NvrtcInstall> installs = {{.version = 13000}, {.version = 12060}, {.version = 13020}};
-  for (const auto& [driver, version] :
-       {std::pair(0, 13020), {13030, 13020}, {13010, 13000}, {12080, 12060}, {12020, 12060}})
-    EXPECT_EQ(best_nvrtc(installs, driver).version, version) << driver;
+TEST(FindNvrtc, TakesTheNewestWhoseCodeTheDriverLoadsAndThatKnowsTheGpu) {
+  const std::vector<NvrtcInstall> installs = {
+      {.version = 13010}, {.version = 12010}, {.version = 12080}, {.version = 13020}};
+  const std::vector<std::pair<KernelConsumer, int>> cases = {
+      {{0, "sm_80"}, 13020},          {{13000, "sm_120"}, 13020},     {{13000, "sm_86"}, 13020},
+      {{12040, "sm_86"}, 12080},      {{12090, "sm_121"}, 13010},     {{0, "sm_101"}, 12080},
+      {{13010, "compute_75"}, 13010}, {{12040, "compute_75"}, 12010}, {{12000, "compute_75"}, 12010},
+      {{12040, "compute_120"}, 12080}};
+  for (const auto& [consumer, version] : cases)
+    EXPECT_EQ(best_nvrtc(installs, consumer).version, version) << consumer.driver_version << " " << consumer.arch;
 }
 
 }  // namespace

@@ -28,12 +28,12 @@ std::vector<std::string> compile_side_by_side(NvrtcPool& pool, const std::string
 }
 
 std::string image_made_here() {
-  return Nvrtc(find_nvrtc(0)).compile(kStoresSeven, kPoolHeaders, "sm_80", {"-std=c++17", "-DFACTOR=3"}).image;
+  return Nvrtc(find_nvrtc()).compile(kStoresSeven, kPoolHeaders, "sm_80", {"-std=c++17", "-DFACTOR=3"}).image;
 }
 
 TEST(NvrtcPool, WorkersGiveWhatThisProcessGivesAndEndWithThePool) {
   {
-    NvrtcPool pool(find_nvrtc(0));
+    NvrtcPool pool(find_nvrtc());
     for (int round = 0; round < 20 && pool.compiled_by_workers() == 0; ++round)
       EXPECT_THAT(compile_side_by_side(pool, kStoresSeven), ::testing::Each(image_made_here()));
     EXPECT_GT(pool.compiled_by_workers(), 0);
@@ -45,7 +45,7 @@ TEST(NvrtcPool, WorkersGiveWhatThisProcessGivesAndEndWithThePool) {
 TEST(NvrtcPool, AWorkerThatCannotStartOrDiesChangesNothing) {
   const std::string_view program = nvrtc_worker_program();
   for (const std::string_view broken : {std::string_view("no program"), program.substr(0, program.size() / 2)}) {
-    NvrtcPool pool(find_nvrtc(0), broken);
+    NvrtcPool pool(find_nvrtc(), broken);
     EXPECT_THAT(compile_side_by_side(pool, kStoresSeven), ::testing::Each(image_made_here()));
     EXPECT_EQ(pool.compiled_by_workers(), 0);
   }

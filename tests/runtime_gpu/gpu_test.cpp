@@ -63,7 +63,7 @@ Plan axpy_plan() {
   static const Plan plan = [] {
     const DeviceInfo& device = device_info(0);
     const std::string arch = format("sm_{}", device.capability);
-    const Jit jit({}, Cache(""), device.driver_version);
+    const Jit jit({}, Cache(""), {device.driver_version});
     return Plan{
         .arch = arch, .dependent_launch = true, .kernels = {{"axpy", Bytes::own(jit.compile(kSource, arch).image)}}};
   }();
