@@ -36,6 +36,18 @@ def device():
 
 
 @pytest.fixture(scope="session")
+def gpu(build_folder, device, tmp_path_factory):
+    """The environment of a GPU on which kernels really run."""
+    if device != "cpu":
+        return {}
+    return {
+        "TENON_CUDA_DRIVER": build_folder / "libtenon_stand_in_driver.so",
+        "TENON_NVRTC": build_folder / "libtenon_stand_in_nvrtc.so",
+        "TENON_STAND_IN_KERNELS": tmp_path_factory.mktemp("kernels"),
+    }
+
+
+@pytest.fixture(scope="session")
 def tenon(program, tmp_path_factory):
     """Calls the program, as in `tenon("run", path, "--device", device)`, and returns the CompletedProcess.
 

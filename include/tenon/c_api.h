@@ -23,7 +23,8 @@ typedef enum tenon_status {
   TENON_NO_PLAN = 7,
   TENON_OUT_OF_MEMORY = 8,
   TENON_DEVICE = 9,
-  TENON_INTERNAL = 10
+  TENON_INTERNAL = 10,
+  TENON_OVERFLOW = 11
 } tenon_status;
 
 /* The numbers are ONNX's. */
@@ -101,6 +102,8 @@ tenon_status tenon_context_result_shape(const tenon_context* context, size_t out
 /* Starts a run on GPU buffers, and returns. `stream` is a cudaStream_t or a CUstream. */
 tenon_status tenon_context_enqueue(tenon_context* context, const void* const* inputs, size_t input_count,
                                    void* const* outputs, size_t output_count, void* stream);
+/* After waiting for the stream, and before trusting the outputs: fails if a run overflowed or met a bad index. */
+tenon_status tenon_context_check(tenon_context* context);
 /* Runs on host buffers of the present shapes, and waits. */
 tenon_status tenon_context_run(tenon_context* context, const void* const* inputs, size_t input_count,
                                void* const* outputs, size_t output_count);

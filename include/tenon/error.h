@@ -19,6 +19,7 @@ enum class ErrorCode : int {
   kOutOfMemory = 8,
   kDevice = 9,  ///< Any other failure of the driver.
   kInternal = 10,
+  kOverflow = 11,  ///< A layer's values left float16's range, so the run's outputs are wrong.
 };
 
 /// The one exception that Tenon throws. Its message gives the cause and, where there is one, the cure.

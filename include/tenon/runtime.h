@@ -77,9 +77,15 @@ class TENON_API Context {
   /// captured, the run becomes part of the caller's graph.
   /// A program with branches, loops or sizes that depend on data waits for `stream` wherever the host needs a value,
   /// and cannot be captured.
+  /// It calls `check` first, so an earlier run's fault is thrown here, and this run then does not start.
   void enqueue(std::span<const void* const> inputs, std::span<void* const> outputs, StreamHandle stream);
 
-  /// Takes the shapes from `inputs`, copies them to the GPU, runs on a stream of the context's own, and waits.
+  /// Throws, once, for a fault that a run has met since the last call: kOverflow if a layer's values left float16's
+  /// range, and kInvalidArgument if the model's gather or scatter index was out of range. That run's outputs are wrong.
+  /// It does not wait and does not call the driver, so call it after waiting for the stream or the captured graph.
+  void check();
+
+  /// Takes the shapes from `inputs`, copies them to the GPU, runs on a stream of the context's own, waits, and checks.
   TensorMap run(const TensorMap& inputs);
 
   struct State;

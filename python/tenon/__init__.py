@@ -6,7 +6,7 @@
 
 from . import _native, bevfusion
 from ._engine import Engine, Port, build, load
-from ._errors import ArgumentError, DeviceError, Error, FileError, OutOfMemoryError, UnsupportedError
+from ._errors import ArgumentError, DeviceError, Error, FileError, OutOfMemoryError, PrecisionError, UnsupportedError
 from ._images import Classifier, Detection, Detector, Frame, Mask, Prediction
 from ._model import NetworkBuilder, OnnxModel, TensorDeclaration
 from ._options import Options
@@ -22,6 +22,7 @@ __all__ = [
     "Detection",
     "Detector",
     "DeviceError",
+    "PrecisionError",
     "Engine",
     "Error",
     "FileError",

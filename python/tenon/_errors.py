@@ -38,6 +38,12 @@ class OutOfMemoryError(Error, MemoryError):
     code = "out_of_memory"
 
 
+class PrecisionError(Error, ArithmeticError):
+    """A layer's values left float16's range, in an engine that could not be built again with that layer wider."""
+
+    code = "overflow"
+
+
 _BY_NUMBER: dict[int, tuple[type[Error], str]] = {
     1: (ArgumentError, "invalid_argument"),
     2: (FileError, "invalid_file"),
@@ -48,6 +54,7 @@ _BY_NUMBER: dict[int, tuple[type[Error], str]] = {
     7: (DeviceError, "no_plan"),
     8: (OutOfMemoryError, "out_of_memory"),
     9: (DeviceError, "device"),
+    11: (PrecisionError, "overflow"),
 }
 
 

@@ -67,7 +67,8 @@ void change_port_types(Graph& graph, const PortTypes& inputs, const PortTypes& o
     // A plain cast would turn 254.9 into 254, and 256 into 0.
     if (dtype == DType::kU8) value = min(max(apply(ScalarOp::kRound, value), value.like(0)), value.like(255));
     builder.set_origins({port.name});
-    port.value = builder.add(Map{cast(value, dtype)}, {port.value}, dtype, graph[port.value].shape);
+    // A cast to fp16 would be the model's own, whose infinities are no fault. Storing rounds the same way.
+    port.value = builder.add(Map{cast(value, computed_type(dtype))}, {port.value}, dtype, graph[port.value].shape);
   }
 }
 

@@ -70,8 +70,10 @@ View allocate_like(const View& model, DType dtype, const Shape& shape, const All
   return allocate(dtype, shape, dense_strides(shape, memory_order(model.shape, model.strides)));
 }
 
-Task in_place_scatter(int axis, Reduction reduction, const View& target, const View& indices) {
-  return {.op = Scatter{axis, reduction},
+Task in_place_scatter(const Task& task, const View& target, const View& indices) {
+  Scatter scatter = std::get<Scatter>(task.op);
+  scatter.reduction = scatter.reduction.value_or(Reduction::kMax);  // The last update has the greatest position.
+  return {.op = scatter,
           .inputs = {target, indices},
           .epilogue = Expr::input(0, target.dtype),
           .result = target.dtype,
@@ -94,7 +96,7 @@ std::vector<Task> replacing_stages(const Task& task, const Dim& count, const All
   position.reserve(data.rank());
   for (int i = 0; i < data.rank(); ++i) position.push_back(i == axis ? last : Expr::index(i));
   const Expr value = select(last < last.like(0), Expr::input(1, data.dtype), Expr::fetch(2, updates.dtype, position));
-  return {fill_task(table, -1), in_place_scatter(axis, Reduction::kMax, table, indices),
+  return {fill_task(table, -1), in_place_scatter(task, table, indices),
           map_task(value, {data, updates, table}, task.output)};
 }
 
@@ -116,7 +118,7 @@ std::vector<Task> scatter_stages(const Task& task, const Allocate& allocate) {
 
   const DType dtype = accumulator_type(task, shape[scatter.axis]);
   const View totals = dtype == y.dtype ? y : allocate_like(y, dtype, y.shape, allocate);
-  std::vector<Task> stages = {convert_task(data, totals), in_place_scatter(scatter.axis, *scatter.reduction, totals,
+  std::vector<Task> stages = {convert_task(data, totals), in_place_scatter(task, totals,
                                                                            broadcast(task.inputs[1], shape))};
   stages.back().inputs.push_back(task.inputs[2]);
   if (dtype != y.dtype) stages.push_back(convert_task(totals, y));

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "base/arithmetic.h"
+#include "base/index_fault.h"
 #include "ir/scalar_math.h"
 
 namespace tenon::cpu {
@@ -31,6 +32,9 @@ void apply_each(const T* __restrict a, const T* __restrict b, std::byte* to, int
 
 template <class T>
 void apply_as(ScalarOp op, const T* a, const T* b, std::byte* to, int64_t count) {
+  if constexpr (std::is_integral_v<T>)
+    for (int64_t i = 0; op == ScalarOp::kValidIndex && i < count; ++i)
+      if (!scalar::is_valid_index(a[i], b[i])) throw BadIndex{static_cast<int64_t>(a[i]), static_cast<int64_t>(b[i])};
   switch (op) {
 #define TENON_CASE(name, function, operands, domain, gives_bool)                               \
   case ScalarOp::name:                                                                         \

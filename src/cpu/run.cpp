@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "base/index_fault.h"
 #include "cpu/binding.h"
 #include "cpu/compute.h"
 #include "cpu/cpu.h"
@@ -42,7 +43,11 @@ std::vector<Tensor> run_node(const Graph& graph, const Node& node, std::span<con
     else
       return compute(op, call);
   };
-  return {convert(std::visit(run_primitive, node.op), call.dtype)};
+  try {
+    return {convert(std::visit(run_primitive, node.op), call.dtype)};
+  } catch (const BadIndex& bad) {
+    fail_bad_index(bad, layer_called(node.origins, name_of(node.op)));
+  }
 }
 
 std::vector<Tensor> run_body(const Graph& graph, std::span<const Tensor> inputs, std::span<int64_t> symbol_values,

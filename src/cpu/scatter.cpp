@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/index_fault.h"
 #include "cpu/compute.h"
 #include "cpu/lines.h"
 #include "cpu/reduction.h"
@@ -10,8 +11,8 @@ namespace {
 
 /// `indices` and `updates` have one shape.
 template <class T, class Combine>
-void scatter(int axis, const Tensor& indices, bool has_sign, const Tensor& updates, Tensor& result, Combine combine) {
-  const Lines from(indices.shape(), axis), to(result.shape(), axis);
+void scatter(const Scatter& op, const Tensor& indices, bool has_sign, const Tensor& updates, Tensor& result, Combine combine) {
+  const Lines from(indices.shape(), op.axis), to(result.shape(), op.axis);
   const int64_t* index = indices.elements<int64_t>().data();
   const T* update = updates.elements<T>().data();
   T* y = result.elements<T>().data();
@@ -20,7 +21,10 @@ void scatter(int axis, const Tensor& indices, bool has_sign, const Tensor& updat
       T* const places = y + to.offset(line, 0);
       for (int64_t i = 0, at = from.offset(line, 0); i < from.length; ++i, at += from.stride) {
         const int64_t place = has_sign && index[at] < 0 ? index[at] + to.length : index[at];
-        if (place >= 0 && place < to.length) places[place * to.stride] = combine(places[place * to.stride], update[at]);
+        if (place >= 0 && place < to.length)
+          places[place * to.stride] = combine(places[place * to.stride], update[at]);
+        else if (op.needs_valid_indices)
+          throw BadIndex(index[at], to.length);
       }
     }
   });
@@ -43,7 +47,7 @@ Tensor compute(const Scatter& op, const Call& call) {
   convert(call.inputs[0].dtype(), call.inputs[0].data(), dtype, result.data(), result.count());
   visit_working_type(dtype, [&]<class T>(T) {
     const auto scatter_with = [&](auto combine) {
-      scatter<T>(op.axis, spread(indices, DType::kI64), !is_unsigned(indices.dtype()), spread(updates, dtype), result,
+      scatter<T>(op, spread(indices, DType::kI64), !is_unsigned(indices.dtype()), spread(updates, dtype), result,
                  combine);
     };
     if (op.reduction)

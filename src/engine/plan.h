@@ -20,7 +20,8 @@ constexpr int64_t kPortAlignment = 16;
 
 /// A place in GPU memory.
 struct Address {
-  enum class Space : uint8_t { kArena = 0, kConstants = 1, kInput = 2, kOutput = 3 };
+  /// kFaults is a context's StepFault for each step of its program.
+  enum class Space : uint8_t { kArena = 0, kConstants = 1, kInput = 2, kOutput = 3, kFaults = 4 };
   Space space = Space::kArena;
   int port = 0;  ///< Which input or output.
   Dim offset_bytes;

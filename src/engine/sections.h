@@ -13,7 +13,8 @@
 namespace tenon {
 
 /// Raised only by a change that older releases must not ignore. They skip a new kind of section without it.
-constexpr uint32_t kEngineFormat = 1;
+/// Format 2 adds Address::Space::kFaults, and so reads format 1 as it is.
+constexpr uint32_t kEngineFormat = 2;
 constexpr std::string_view kEngineMagic = "\x89TENON\r\n";
 
 /// The numbers are kept for good.

@@ -6,6 +6,7 @@
 
 #include "base/dim_steps.h"
 #include "base/error.h"
+#include "base/step_fault.h"
 
 namespace tenon {
 namespace {
@@ -58,6 +59,8 @@ class StepValidator {
       case Address::Space::kOutput:
         return require(is_index(address.port, program_.signature.outputs.size()),
                        "names an output that does not exist");
+      case Address::Space::kFaults:
+        return require(address.offset_bytes == Dim(index_ * sizeof(StepFault)), "reports faults for another step");
     }
     require(false, "points into an unknown kind of memory");
   }

@@ -122,6 +122,7 @@ struct Sort {
 struct Scatter {
   int axis = 0;
   std::optional<Reduction> reduction;
+  bool needs_valid_indices = false;  ///< An index out of range also fails the run.
 };
 
 /// Crops, letterboxes or warps 8-bit images of any sizes and formats, and normalises them. The one input is

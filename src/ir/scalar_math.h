@@ -142,6 +142,17 @@ TENON_SCALAR T power(T a, T b) {
   }
 }
 
+/// Whether an index, which counts from the end if it is negative, names one of `size` places.
+template <class T>
+TENON_SCALAR bool is_valid_index(T index, T size) {
+  return is_negative(index) ? !is_negative(add(index, size)) : index < size;
+}
+/// The index itself. Each backend also fails the run unless it is valid.
+template <class T>
+TENON_SCALAR T valid_index(T index, T /*size*/) {
+  return index;
+}
+
 /// A shift by the type's width or more, or by a negative count, shifts every bit out.
 template <class T>
 TENON_SCALAR T shift_left(T a, T b) {

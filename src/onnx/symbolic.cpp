@@ -85,6 +85,7 @@ Element apply_binary(ScalarOp op, DType type, const Fraction& x, const Fraction&
     case ScalarOp::kAnd: return bools ? Element(Fraction{min(a, b)}) : std::nullopt;
     case ScalarOp::kOr: return bools ? Element(Fraction{max(a, b)}) : std::nullopt;
     case ScalarOp::kXor: return bools ? Element(Fraction{is_different(a, b)}) : std::nullopt;
+    case ScalarOp::kValidIndex: return (b - a).min() > 0 && (a + b).min() >= 0 ? Element(x) : std::nullopt;
     case ScalarOp::kModulo: return b.min() > 0 ? Element(Fraction{floor_mod(a, b), common}) : std::nullopt;
     case ScalarOp::kRemainder:
       return b.min() > 0 && a.min() >= 0 ? Element(Fraction{floor_mod(a, b), common}) : std::nullopt;

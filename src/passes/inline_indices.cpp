@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/tensor.h"
+#include "ir/expr_match.h"
 #include "passes/gpu_passes.h"
 #include "passes/scores.h"
 
@@ -76,6 +77,7 @@ class Inliner {
   Expr element_of_map(const Node& map, const Position& position) {
     return rewrite(map.as<Map>()->expr, [&](const Expr& part) {
       if (part->kind == Kind::kIndex) return position[part->index];
+      if (is_needless_check(part)) return part->operands[0];
       if (part->kind != Kind::kInput && part->kind != Kind::kFetch) return simplified(part);
       const ValueId id = map.inputs[part->index];
       Position at = part->kind == Kind::kInput ? position : part->operands;
@@ -83,6 +85,13 @@ class Inliner {
         if (r_[id].shape[axis] == 1) at[axis] = Expr::integer(0);
       return part->kind == Kind::kInput || is_inside(at, r_[id].shape) ? element(id, at) : read(id, at);
     });
+  }
+
+  bool is_needless_check(const Expr& part) const {
+    if (!is_apply(part, ScalarOp::kValidIndex)) return false;
+    const Expr& size = part->operands[1];
+    if (size->kind != Kind::kSize && size->kind != Kind::kConstant) return false;
+    return is_inside({part->operands[0]}, {size->kind == Kind::kSize ? size->size : Dim(size->integer)});
   }
 
   bool is_inside(const Position& position, const Shape& shape) const {

@@ -37,6 +37,8 @@ class Stage {
 
   void enqueue(std::span<const void* const> inputs, StreamHandle stream) { context_.enqueue(inputs, outputs_, stream); }
 
+  void check() { context_.check(); }
+
   const Context& context() const { return context_; }
   const DeviceBuffer& memory() const { return memory_; }
   size_t used_bytes() const { return used_bytes_; }
@@ -105,6 +107,7 @@ class GpuRunner final : public BatchRunner {
       if (preprocess_ && std::ssize(results) == recipe_.options.max_batch && !std::exchange(warm_, true)) warm_up();
       enqueue(results, batch);
       timed_ ? marks_[kDownloaded].synchronize() : stream_.synchronize();
+      check_stages();
     } catch (...) {
       // Work that was queued may still read the caller's frames.
       driver().cuStreamSynchronize(stream_.handle());
@@ -127,6 +130,11 @@ class GpuRunner final : public BatchRunner {
  private:
   const Port& input_port() const { return recipe_.network.inputs[0]; }
   const Stage& last_stage() const { return decode_ ? *decode_ : network_; }
+  void check_stages() {
+    if (preprocess_) preprocess_->check();
+    network_.check();
+    if (decode_) decode_->check();
+  }
   void mark(Mark point) {
     if (timed_) marks_[point].record(stream_.handle());
   }
@@ -146,6 +154,7 @@ class GpuRunner final : public BatchRunner {
       network_.enqueue({&input, 1}, stream_.handle());
       if (decode_) decode_->enqueue(prepare_decode(network_.context().result_shapes()), stream_.handle());
       stream_.synchronize();
+      check_stages();
     }
   }
 

@@ -181,6 +181,10 @@ tenon_status tenon_context_enqueue(tenon_context* context, const void* const* in
   });
 }
 
+tenon_status tenon_context_check(tenon_context* context) {
+  return guarded([&] { given(context, "context")->context.check(); });
+}
+
 tenon_status tenon_context_run(tenon_context* context, const void* const* inputs, size_t input_count,
                                void* const* outputs, size_t output_count) {
   return guarded([&] {

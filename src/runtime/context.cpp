@@ -142,7 +142,14 @@ void Context::State::start(CUstream queue) {
   if (!script) return schedule().enqueue(queue);
   result_shapes.clear();
   const auto launch = [&](BoundProgram& segment) { segment.enqueue(queue); };
-  result_shapes = shapes_of(program.signature.outputs, script->run(symbols, memory, queue, launch));
+  try {
+    result_shapes = shapes_of(program.signature.outputs, script->run(symbols, memory, queue, launch));
+  } catch (const Error&) {
+    // A size out of its range may be only the effect of a fault, and no fault may be left for a later run to report.
+    if (!is_capturing(queue)) driver().cuStreamSynchronize(queue);
+    faults.check();
+    throw;
+  }
 }
 
 void Context::State::bind(const PortBuffers& buffers) {
@@ -152,7 +159,7 @@ void Context::State::bind(const PortBuffers& buffers) {
 Context::Context(const Engine& engine, std::string_view program)
     : state_(new State{engine, program_of(engine, program)}) {
   state_->arena = DeviceBuffer(engine.device(), state_->program.arena_bytes, "a context's scratch memory");
-  state_->memory = {.arena = region_of(state_->arena), .constants = region_of(RuntimeAccess::state(engine).constants)};
+  state_->memory = {.arena = region_of(state_->arena), .constants = region_of(RuntimeAccess::state(engine).constants), .faults = state_->faults.region()};
   if (!state_->program.script.empty()) state_->script.emplace(RuntimeAccess::state(engine), state_->program);
   std::vector<int64_t> typical_values;
   for (const Symbol& symbol : state_->program.signature.symbols) typical_values.push_back(symbol.typical);
@@ -181,12 +188,16 @@ const std::vector<std::vector<int64_t>>& Context::result_shapes() const {
 }
 
 void Context::enqueue(std::span<const void* const> inputs, std::span<void* const> outputs, StreamHandle stream) {
+  check();
   const DeviceScope scope(state_->engine.device());
   state_->bind(inputs, outputs);
   state_->start(stream);
 }
 
+void Context::check() { state_->faults.check(); }
+
 TensorMap Context::run(const TensorMap& inputs) {
+  check();
   PortBuffers& staging = state_->staging;
   const std::vector<Tensor> ordered = prepare_ports(*this, inputs, staging);
   const std::vector<Port>& ports = state_->program.signature.outputs;
@@ -203,6 +214,7 @@ TensorMap Context::run(const TensorMap& inputs) {
   for (size_t i = 0; i < results.size(); ++i)
     staging.outputs[i].download_async({results[i].data(), results[i].size_bytes()}, stream);
   state_->stream->synchronize();
+  check();
 
   TensorMap outputs;
   for (size_t i = 0; i < ports.size(); ++i) outputs[ports[i].name] = std::move(results[i]);

@@ -21,6 +21,7 @@ const Address* address_in(const Argument& argument) {
 const Region& Memory::region_of(const Address& address) const {
   if (address.space == Address::Space::kInput) return inputs[address.port];
   if (address.space == Address::Space::kOutput) return outputs[address.port];
+  if (address.space == Address::Space::kFaults) return faults;
   return address.space == Address::Space::kArena ? arena : constants;
 }
 

@@ -19,6 +19,7 @@ struct Region {
 struct Memory {
   Region arena;
   Region constants;
+  Region faults;
   std::vector<Region> inputs;
   std::vector<Region> outputs;
 

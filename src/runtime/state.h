@@ -7,6 +7,7 @@
 
 #include "driver/resources.h"
 #include "runtime/engine.h"
+#include "runtime/faults.h"
 #include "runtime/schedule.h"
 #include "runtime/script.h"
 #include "runtime/timing.h"
@@ -27,6 +28,7 @@ struct __attribute__((visibility("hidden"))) Engine::State {
 struct __attribute__((visibility("hidden"))) Context::State {
   Engine engine;
   const Program& program;
+  FaultRecords faults{engine.device(), program};
   DeviceBuffer arena;
 
   std::vector<int64_t> symbols;

@@ -16,7 +16,7 @@ struct PortBuffers {
 
 /// Sets the context's shapes from `inputs`, uploads them, and allocates the outputs.
 PortBuffers upload_ports(Context& context, const TensorMap& inputs);
-/// Starts one run on those buffers.
+/// Starts one run on those buffers. Made-up data may overflow, so a caller who uses the outputs checks the context.
 void enqueue(Context& context, const PortBuffers& buffers, StreamHandle stream);
 
 /// Pinned copies of the buffers.

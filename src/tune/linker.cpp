@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "base/step_fault.h"
 
 namespace tenon {
 namespace {
@@ -12,6 +13,13 @@ namespace {
 Address* address_in(Argument& argument) {
   if (auto* recipe = std::get_if<TensorMapRecipe>(&argument)) return &recipe->base;
   return std::get_if<Address>(&argument);
+}
+
+void give_each_step_its_fault_record(Program& program) {
+  for (size_t i = 0; i < program.steps.size(); ++i)
+    for (Argument& argument : program.steps[i].arguments)
+      if (Address* address = address_in(argument); address && address->space == Address::Space::kFaults)
+        address->offset_bytes = static_cast<int64_t>(i * sizeof(StepFault));
 }
 
 }  // namespace
@@ -41,7 +49,7 @@ Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tens
   plan_.shared_bytes = std::max(plan_.shared_bytes, step.shared_bytes);
   for (Argument& argument : step.arguments) {
     Address* const address = address_in(argument);
-    if (!address) continue;
+    if (!address || address->space == Address::Space::kFaults) continue;
     const Address start =
         address->space == Address::Space::kConstants
             ? Address{Address::Space::kConstants, 0, address->port == kNoConstant ? 0 : place(constants[address->port])}
@@ -52,6 +60,7 @@ Step Linker::link(const Launch& launch, const Bytes& image, std::span<const Tens
 }
 
 Plan Linker::finish(std::vector<Program> programs) && {
+  for (Program& program : programs) give_each_step_its_fault_record(program);
   Tensor all(DType::kU8, {constant_bytes_});
   for (const auto& [sum, entry] : constants_)
     std::memcpy(all.data() + entry.first, entry.second.data(), entry.second.size_bytes());

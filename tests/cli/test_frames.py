@@ -47,18 +47,6 @@ def sample(height, width, pixels="rgb", *rest):
     return Sample(np.rint(255 * rgb.clip(0, 1)).astype(np.uint8), stored, pixels, *rest)
 
 
-@pytest.fixture(scope="module")
-def gpu(build_folder, device, tmp_path_factory):
-    """The environment of a GPU on which kernels really run."""
-    if device != "cpu":
-        return {}
-    return {
-        "TENON_CUDA_DRIVER": build_folder / "libtenon_stand_in_driver.so",
-        "TENON_NVRTC": build_folder / "libtenon_stand_in_nvrtc.so",
-        "TENON_STAND_IN_KERNELS": tmp_path_factory.mktemp("kernels"),
-    }
-
-
 @pytest.fixture
 def application(build_folder, gpu):
     """Runs a program that links the pipeline alone, where NVRTC cannot be found."""

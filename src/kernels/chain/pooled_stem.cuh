@@ -81,6 +81,7 @@ struct PooledStem {
       Vec<float, 4> channels = {};
 #pragma unroll
       for (int c = 0; c < P::kChannels; ++c) channels.at[c] = lines.pixels[line][pass].get(c);
+      problem.narrowing_pixel(channels);
       if (place < kLinePixels) ring[(first_line + line) % kRingLines * kLinePixels + place] = Pixel::from(channels);
     }
     publish_shared_writes();

@@ -100,6 +100,7 @@ void write_projection(KernelWriter& writer, const Gemm& gemm, const Projection& 
                        a_map, tiled_coordinates(writer, a, "(first + i)", "0", "block * 64")));
   write_prefetch(writer, {b_map, a_map});
   gemm.write_plain_bias(writer, gemm.columns.constant());
+  write_narrowing(writer, "narrowing_projection", gemm.operand, {});
 }
 
 Launch generate_projected_attention(const Task& task, const Gemm& gemm, const Projection& projection,

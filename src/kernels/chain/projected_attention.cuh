@@ -47,6 +47,7 @@ struct ProjectedAttention {
   DEVICE void distribute(const Sums& band, int group, int first_row, Queries& queries) const {
 #pragma unroll
     for (int i = 0; i < 3 * kPartSums; i += 2) {
+      problem.narrowing_projection(Vec<float, 2>{{band.sum[i], band.sum[i + 1]}});
       const u32 pair = narrow_pair<Operand>(band.sum[i], band.sum[i + 1]);
       if (i < kPartSums) {
         queries[i / 8][i / 2 % 4] = pair;

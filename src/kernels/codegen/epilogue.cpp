@@ -41,6 +41,8 @@ class TapeWriter {
   std::string statements() {
     const std::vector<TapeStep> tape = to_tape(before_rounding(task_).value_or(task_.epilogue));
     approximates_ = tolerates_approximations(task_, tape);
+    // With no sum of products ahead of it, rounding to 8 bits can give the very steps that the CPU gives.
+    exact_arithmetic_ = !approximates_ || (std::holds_alternative<Map>(task_.op) && before_rounding(task_));
     std::string code;
     for (size_t i = 0; i < tape.size(); ++i)
       code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape, tape[i]));
@@ -67,7 +69,12 @@ class TapeWriter {
       case Expr::Kind::kSelect: return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
       case Expr::Kind::kApply: break;
     }
-    if (std::optional<std::string> code = approximates_ ? approximation(tape, step) : std::nullopt) return *code;
+    if (expr.op == ScalarOp::kValidIndex)
+      return format("{}.valid_index(v{}, real)", writer_.watch(), join(step.operands, ", v"));
+    if (exact_arithmetic_ && is_float(expr.type) && expr.op == ScalarOp::kMultiply)
+      return format("rounded_product(v{})", join(step.operands, ", v"));
+    const bool may_approximate = expr.op == ScalarOp::kDivide ? !exact_arithmetic_ : approximates_;
+    if (std::optional<std::string> code = may_approximate ? approximation(tape, step) : std::nullopt) return *code;
     return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
   }
 
@@ -123,6 +130,7 @@ class TapeWriter {
   const EpilogueForm& form_;
   std::vector<std::string> pointers_;
   bool approximates_ = false;
+  bool exact_arithmetic_ = false;  ///< Each product and quotient is rounded as the CPU rounds it.
 };
 
 std::string identity_of(Reduction reduction, DType type) {
@@ -147,6 +155,16 @@ std::vector<int> elementwise_sides(const Task& task) {
   return sides;
 }
 
+void write_narrowing(KernelWriter& writer, std::string_view name, DType dtype, const Bounds& bounds) {
+  // Float16 ends at 65,504, and rounds to that up to 65,520. The bounds know nothing of float32's own rounding.
+  constexpr double kSafe = 65510;
+  const bool falls = !(bounds.least >= -kSafe), rises = !(bounds.greatest <= kSafe);
+  const bool watched = dtype == DType::kF16 && (falls || rises) && !std::getenv("TENON_NO_WATCH");
+  const std::string body = watched ? format("{}.narrowing<{}>(values, real);", writer.watch(), falls) : "";
+  writer.line("template <class Values>");
+  writer.method(format("void {}(const Values& values, bool real = true)", name), body);
+}
+
 void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form) {
   writer.type("Out", task.output.dtype);
   writer.type("Result", task.result);
@@ -164,11 +182,14 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
   writer.line(format("struct Sides {{{} }};", members));
   writer.method("Sides load_sides(const At& at)", format("\n    Sides sides = {{}};\n{}    return sides;\n ", loads));
   const bool rounds = before_rounding(task).has_value();
-  writer.method("Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result)",
+  const bool narrows = task.output.dtype == DType::kF16;
+  if (narrows) write_narrowing(writer, "narrowing", task.output.dtype, bounds_of(task));
+  writer.method("Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result, bool real = true)",
                 format("\n    Vec<{}, kLanes> values;\n#pragma unroll\n"
-                       "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n"
+                       "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
                        "    return {}(values);\n ",
                        rounds ? "float" : "Computed<Out>", TapeWriter(writer, task, form).statements(),
+                       narrows ? "    narrowing(values, real);\n" : "",
                        rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
                 store_code(writer, task.output, form.groups, form.lanes, "values"));

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/codegen/access.h"
+#include "kernels/codegen/bounds.h"
 
 namespace tenon {
 
@@ -17,6 +18,10 @@ struct EpilogueForm {
 
 /// Adds Out, Result, kLanes, Sides, load_sides, finish and store.
 void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form);
+
+/// Adds `name`(values, real), which a kernel calls before it rounds values within `bounds` to `dtype`. It does nothing
+/// unless they could overflow. `write_epilogue` does this for the output.
+void write_narrowing(KernelWriter& writer, std::string_view name, DType dtype, const Bounds& bounds);
 
 /// The indices into `task.sides` of those read at the output's position, as opposed to fetched.
 std::vector<int> elementwise_sides(const Task& task);

@@ -120,6 +120,14 @@ void KernelWriter::size_method(std::string_view name, const Dim& value) {
 
 void KernelWriter::line(std::string_view text) { members_.append("  ").append(text).append("\n"); }
 
+std::string KernelWriter::watch() {
+  if (fault_record_.empty()) {
+    fault_record_ = add_argument(Address{Address::Space::kFaults}, {"StepFault*", "StepFault*"});
+    line("mutable Watch watch = {};");
+  }
+  return "watch";
+}
+
 void KernelWriter::direction() {
   hints_.backwards = static_cast<int>(arguments_.size());
   method("Index in_order(Index index, Index count)",
@@ -142,14 +150,17 @@ Launch KernelWriter::finish(Step step, int resident_blocks) {
   }
   Launch launch{.entry = entry_, .step = std::move(step), .constants = std::move(constants_), .hints = hints_};
   launch.source = format(
-      "#include \"{10}\"\n"
+      "#include \"{10}\"\n{12}"
       "namespace tenon::device {{\n"
       "struct Problem {{\n"
       "  using Index = {1};\n  using Unsigned = {2};\n  using At = Position<Index>;\n"
       "  static constexpr int kThreads = {3};\n{4}{5}}};\n"
-      "extern \"C\" __global__ void __launch_bounds__({3}{6}) {7}({8}) {{\n  {0}(Problem{{{9}}});\n}}\n}}\n",
+      "extern \"C\" __global__ void __launch_bounds__({3}{6}) {7}({8}) {{\n"
+      "  const Problem problem{{{9}}};\n  {0}(problem);\n{11}}}\n}}\n",
       family_, wide_ ? "i64" : "i32", wide_ ? "u64" : "u32", launch.step.threads, members, members_,
-      resident_blocks > 0 ? format(", {}", resident_blocks) : "", launch.entry, parameters, names, header_of(family_));
+      resident_blocks > 0 ? format(", {}", resident_blocks) : "", launch.entry, parameters, names, header_of(family_),
+      fault_record_.empty() ? "" : format("  problem.watch.report({});\n", fault_record_),
+      fault_record_.empty() ? "" : "#include \"kernels/device/watch.cuh\"\n");
   launch.step.arguments = std::move(arguments_);
   launch.step.work = work_;
   return launch;

@@ -42,6 +42,9 @@ class KernelWriter {
   void size_method(std::string_view name, const Dim& value);
   void line(std::string_view text);
 
+  /// The name of the thread's Watch (see device/watch.cuh), whose findings the entry point reports.
+  std::string watch();
+
   /// Adds in_order(index, count), which counts either up or down. See CacheHints.
   void direction();
   /// Adds what `prefetch_next_weights` of device/ptx_sm90.cuh needs.
@@ -69,6 +72,7 @@ class KernelWriter {
   std::vector<Argument> arguments_;
   std::vector<PackedConstant> constants_;
   CacheHints hints_;
+  std::string fault_record_;
 };
 
 /// A step of one thread per item.

@@ -4,7 +4,8 @@
 // A kernel is a template over a generated `Problem`, which holds the arguments, the configuration, the loaders and the
 // epilogue:
 //   Sides load_sides(At)                 reads what the epilogue needs beside the kernel's result
-//   Packed finish(At, Sides, Vec)        applies the epilogue to kLanes results and rounds them
+//   Packed finish(At, Sides, Vec, real)  applies the epilogue to kLanes results and rounds them; `real` is false for
+//                                        those past the output's edge, whose faults do not count
 //   void store(At, Packed)
 #pragma once
 
@@ -159,6 +160,19 @@ DEVICE Computed<To> convert(From value) {
   } else {
     return static_cast<To>(value);
   }
+}
+
+/// Never fused with an addition, which would move a result across the border that a floor or a comparison sees.
+template <class T>
+DEVICE T rounded_product(T a, T b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (kSame<T, f32>)
+    return __fmul_rn(a, b);
+  else
+    return __dmul_rn(a, b);
+#else
+  return a * b;
+#endif
 }
 
 /// Values in registers, in their computed type.

@@ -105,6 +105,11 @@ struct Fragment {
             P::kRaggedColumns ? lesser(column, problem.columns() - P::kLanes) : column};
   }
 
+  static DEVICE bool is_inside(const P& problem, const Corner<Index>& corner, int half, int piece) {
+    return (!P::kRaggedRows || corner.row + row_of(half) < corner.row_end) &&
+           (!P::kRaggedColumns || corner.column + column_of(piece * P::kLanes) < problem.columns());
+  }
+
   static DEVICE AllSides load_sides(const P& problem, const Corner<Index>& corner) {
     AllSides sides;
 #pragma unroll
@@ -116,10 +121,9 @@ struct Fragment {
   DEVICE void store_piece(const P& problem, const Corner<Index>& corner, int half, int piece,
                           const typename P::Sides& sides) const {
     const auto at = position(problem, corner, half, piece);
-    const auto finished = problem.finish(at, sides, result(half, piece));
-    if ((!P::kRaggedRows || corner.row + row_of(half) < corner.row_end) &&
-        (!P::kRaggedColumns || corner.column + column_of(piece * P::kLanes) < problem.columns()))
-      problem.store(at, finished);
+    const bool real = is_inside(problem, corner, half, piece);
+    const auto finished = problem.finish(at, sides, result(half, piece), real);
+    if (real) problem.store(at, finished);
   }
 
   DEVICE void store(const P& problem, const Corner<Index>& corner, const AllSides& sides) const {

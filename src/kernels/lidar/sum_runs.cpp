@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "kernels/codegen/access.h"
+#include "kernels/codegen/epilogue.h"
 #include "kernels/task/families.h"
 
 namespace tenon {
@@ -20,6 +20,7 @@ Launch generate_sum_runs(const Task& task, bool by_warp) {
   KernelWriter writer(by_warp ? "sum_runs_warp" : "sum_runs", task);
   writer.type("Out", y.dtype);
   writer.constant("kLanes", lanes);
+  write_narrowing(writer, "narrowing", y.dtype, {});
   writer.constant("kWeights", product(task.inputs[1].shape).constant());
   writer.constant("kWeightsInRow", std::max<int64_t>(task.inputs[1].shape[1].constant(), 1));
   if (by_warp)

@@ -18,7 +18,9 @@ struct TermRun {
 
   template <class P>
   DEVICE void store(const P& problem, typename P::Index column, const Vec<float, P::kLanes>& sums) const {
-    if (row >= 0 && row < problem.rows()) problem.store(row, column, Packed<typename P::Out, P::kLanes>::from(sums));
+    if (row < 0 || row >= problem.rows()) return;
+    problem.narrowing(sums);
+    problem.store(row, column, Packed<typename P::Out, P::kLanes>::from(sums));
   }
 };
 

@@ -36,7 +36,7 @@ DEVICE void histogram(const P& problem) {
     for (int item = 0; item < P::kItems; ++item)
 #pragma unroll
       for (int lane = 0; lane < P::kLanes; ++lane) {
-        const int place = place_of(indices[item].get(lane), places);
+        const int place = place_of(problem, indices[item].get(lane), places);
         Bin amount = 1;
         if constexpr (!P::kCounts) amount = static_cast<Bin>(updates[item].get(lane));
         if (place >= 0 && first + item * kStride < problem.count())

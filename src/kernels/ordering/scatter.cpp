@@ -57,6 +57,8 @@ void write_scatter(KernelWriter& writer, const Task& task, const ScatterRows& sc
       scatter.updates ? load_code(writer, *scatter.updates, groups, lanes) : LoadCode{"Gathered<Index, 1>", "{{i}}"};
   writer.method(format("{} load_index(Index row, Index i)", index.type), format("return {};", index.value));
   writer.method(format("{} load_update(Index row, Index i)", update.type), format("return {};", update.value));
+  const bool is_fault = std::get<Scatter>(task.op).needs_valid_indices;
+  writer.method("void dropped(i64 index, i64 places)", is_fault ? writer.watch() + ".bad_index(index, places);" : "");
   const std::string y = writer.pointer(task.output);
   writer.method("Result* target(Index row, Index i)",
                 format("return {} + {};", y, offset_code(writer, task.output, groups)));

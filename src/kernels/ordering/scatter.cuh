@@ -8,10 +8,12 @@
 namespace tenon::device {
 
 /// The place that an index names, or -1 if it is out of range.
-template <class Stored, class Index>
-DEVICE Index place_of(Stored index, Index places) {
+template <class P, class Stored, class Index>
+DEVICE Index place_of(const P& problem, Stored index, Index places) {
   const auto place = index + (scalar::is_negative(index) ? places : 0);
-  return !scalar::is_negative(place) && place < static_cast<decltype(place)>(places) ? static_cast<Index>(place) : -1;
+  if (!scalar::is_negative(place) && place < static_cast<decltype(place)>(places)) return static_cast<Index>(place);
+  problem.dropped(index, places);
+  return -1;
 }
 
 template <class P, class T>
@@ -49,7 +51,7 @@ DEVICE void scatter(const P& problem) {
     const Index row = thread % rows, owner = thread / rows;
     if (owner >= P::kOwners) return;
     for (Index i = 0; i < count; ++i) {
-      const Index place = place_of(problem.load_index(row, i).get(0), problem.places());
+      const Index place = place_of(problem, problem.load_index(row, i).get(0), problem.places());
       if (place < 0 || place % P::kOwners != owner) continue;
       T* const target = problem.target(row, place);
       *target = P::combine(*target, static_cast<T>(problem.load_update(row, i).get(0)));
@@ -58,7 +60,7 @@ DEVICE void scatter(const P& problem) {
     const Index row = P::kAxisIsInner ? thread / count : thread % rows;
     const Index i = P::kAxisIsInner ? thread % count : thread / rows;
     const T update = static_cast<T>(problem.load_update(row, i).get(0));
-    const Index place = place_of(problem.load_index(row, i).get(0), problem.places());
+    const Index place = place_of(problem, problem.load_index(row, i).get(0), problem.places());
     if (place >= 0) combine_atomically<P>(problem.target(row, place), update);
   }
 }

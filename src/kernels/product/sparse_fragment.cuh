@@ -54,8 +54,9 @@ struct SparseFragment {
             values.at[lane] =
                 ::fmaf(total, P::kScaled ? terms.at[kTerms * lane + kTerms - 1] : 1, terms.at[kTerms * lane]);
           }
-          const auto finished = problem.finish(position(i), sides[i - first], values);
-          if (!P::kRaggedRows || row_of(i) < problem.rows()) problem.store(position(i), finished);
+          const bool real = !P::kRaggedRows || row_of(i) < problem.rows();
+          const auto finished = problem.finish(position(i), sides[i - first], values, real);
+          if (real) problem.store(position(i), finished);
         }
       }
     }

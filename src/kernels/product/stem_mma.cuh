@@ -65,6 +65,7 @@ DEVICE void stem_mma(const P& problem) {
       Vec<float, 4> channels = {};
 #pragma unroll
       for (int c = 0; c < P::kChannels; ++c) channels.at[c] = fetched[pass].get(c);
+      problem.narrowing_pixel(channels);
       if (pass * P::kThreads + threadIdx.x < kHaloPixels)
         halo[pass * P::kThreads + threadIdx.x] = Pixel::from(channels);
     }

@@ -134,7 +134,7 @@ void lower_rotary_embedding(Lowering& n) {
   std::vector<Expr> angle = {Expr::index(0), Expr::index(packed ? 1 : 2)};
   if (n.has_input(3)) {
     inputs.push_back(n.input(3));
-    angle = {Expr::fetch(3, n.dtype(inputs[3]), angle)};
+    angle = {checked_index(Expr::fetch(3, n.dtype(inputs[3]), angle), shape_of_rank(n, inputs[1], 2, 2)[0])};
   }
   angle.push_back(pair);
   for (const int cache : {1, 2})

@@ -66,6 +66,10 @@ Expr from_start(const Expr& stored, const Dim& size) {
   return select(index < index.like(0), index + Expr::size(size), index);
 }
 
+Expr checked_index(const Expr& stored, const Dim& size) {
+  return from_start(apply(ScalarOp::kValidIndex, cast(stored, DType::kI64), Expr::size(size)), size);
+}
+
 Expr saturate(const Expr& x, DType dtype) {
   // A conversion to 64 bits saturates by itself.
   return size_of(dtype) == 8 ? cast(apply(ScalarOp::kRound, x), dtype) : nearest(x, dtype);

@@ -45,6 +45,8 @@ Expr floor(const Expr& a);
 Expr is_inside(const Expr& index, const Dim& size);
 /// As int64, with a negative index counted from the end.
 Expr from_start(const Expr& stored, const Dim& size);
+/// The same for an index that the model promises is in range. A run in which it is not fails.
+Expr checked_index(const Expr& stored, const Dim& size);
 /// The value of the integer type `dtype` that is nearest to the float `x`, with ties to even.
 Expr saturate(const Expr& x, DType dtype);
 

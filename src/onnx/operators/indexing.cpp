@@ -1,5 +1,5 @@
-// Operators that pick each output element from a computed position. An index that is out of range at run time is
-// clamped, since a kernel cannot raise an error; a constant one is refused here.
+// Operators that pick each output element from a computed position. An index that is out of range fails the run, and
+// a constant one is refused here.
 #include "onnx/operators/common.h"
 
 namespace tenon::onnx {
@@ -7,11 +7,16 @@ namespace {
 
 using Position = std::vector<Expr>;
 
-void check_constant_indices(Lowering& n, ValueId indices, const Dim& size) {
-  if (!n.is_fixed(indices)) return;
-  for (const int64_t index : n.known_integers(indices))
+/// The place among `size` that `pick`, an element of `picks`, names.
+Expr picked_place(Lowering& n, ValueId picks, const Expr& pick, const Dim& size) {
+  if (!n.is_fixed(picks)) return checked_index(pick, size);
+  bool always_valid = true;
+  for (const int64_t index : n.known_integers(picks)) {
     require(index >= -size.max() && index < size.max(), "index {} is out of range for a size of at most {}", index,
             size.max());
+    always_valid &= index >= -size.min() && index < size.min();
+  }
+  return always_valid ? from_start(pick, size) : checked_index(pick, size);
 }
 
 void lower_gather(Lowering& n) {
@@ -19,14 +24,13 @@ void lower_gather(Lowering& n) {
   const Shape from = n.shape(x);
   const int axis = to_axis(n.integer("axis", 0), n.rank(x)), after = axis + n.rank(picks);
   const Shape shape = joined(sub_shape(from, 0, axis), n.shape(picks), sub_shape(from, axis + 1));
-  check_constant_indices(n, picks, from[axis]);
   if (product(n.shape(picks)) == 1 && n.is_fixed(picks)) {
     const int64_t index = n.known_integers(picks)[0], least = from[axis].min();
     if (index >= -least && index < least)
       return n.set_output(n.reshape(n.slice(x, axis, index < 0 ? from[axis] + index : index, 1), shape));
   }
   Position position = indices(0, axis);
-  position.push_back(from_start(Expr::fetch(1, n.dtype(picks), indices(axis, after)), from[axis]));
+  position.push_back(picked_place(n, picks, Expr::fetch(1, n.dtype(picks), indices(axis, after)), from[axis]));
   for (const Expr& index : indices(after, shape.size())) position.push_back(index);
   n.set_output(n.map({x, picks}, n.dtype(x), shape, Expr::fetch(0, n.dtype(x), position)));
 }
@@ -35,9 +39,8 @@ void lower_gather_elements(Lowering& n) {
   const ValueId x = n.input(0), picks = index_input(n, 1);
   const int axis = to_axis(n.integer("axis", 0), n.rank(x));
   const Shape shape = shape_of_rank(n, picks, n.rank(x), n.rank(x));
-  check_constant_indices(n, picks, n.shape(x)[axis]);
   Position position = indices(0, n.rank(x));
-  position[axis] = from_start(Expr::input(1, n.dtype(picks)), n.shape(x)[axis]);
+  position[axis] = picked_place(n, picks, Expr::input(1, n.dtype(picks)), n.shape(x)[axis]);
   n.set_output(n.map({x, picks}, n.dtype(x), shape, Expr::fetch(0, n.dtype(x), position)));
 }
 
@@ -53,7 +56,7 @@ void lower_gather_nd(Lowering& n) {
   for (int64_t i = 0; i < depth; ++i) {
     Position tuple = indices(0, outer);
     tuple.push_back(Expr::integer(i));
-    position.push_back(from_start(Expr::fetch(1, n.dtype(picks), tuple), from[batch + i]));
+    position.push_back(checked_index(Expr::fetch(1, n.dtype(picks), tuple), from[batch + i]));
   }
   for (const Expr& index : indices(outer, shape.size())) position.push_back(index);
   n.set_output(n.map({x, picks}, n.dtype(x), shape, Expr::fetch(0, n.dtype(x), position)));
@@ -166,7 +169,7 @@ void lower_reverse_sequence(Lowering& n) {
   const int batch = to_axis(n.integer("batch_axis", 1), 2), time = to_axis(n.integer("time_axis", 0), 2);
   require(batch != time, "batch_axis and time_axis are the same");
   const ValueId lengths = along_axis(n, index_input(n, 1), batch, n.rank(x));
-  const Expr length = cast(Expr::input(1, n.dtype(lengths)), DType::kI64);
+  const Expr length = checked_index(Expr::input(1, n.dtype(lengths)), shape[time] + 1);
   Position position = indices(0, n.rank(x));
   position[time] = select(position[time] < length, length - length.like(1) - position[time], position[time]);
   n.set_output(n.map({x, lengths}, n.dtype(x), shape, Expr::fetch(0, n.dtype(x), position)));
@@ -183,9 +186,11 @@ void lower_tensor_scatter(Lowering& n) {
   const ValueId starts = along_axis(n, n.has_input(2) ? index_input(n, 2) : filled(n, DType::kI64, {}, 0), 0, rank);
   Position position = indices(0, rank);
   Expr& at = position[axis];
-  at = at - cast(Expr::input(2, n.dtype(starts)), DType::kI64);
+  const Expr start = cast(Expr::input(2, n.dtype(starts)), DType::kI64);
   if (n.choice("mode", {"linear", "circular"}) == "circular")
-    at = apply(ScalarOp::kModulo, at, Expr::size(shape[axis]));
+    at = apply(ScalarOp::kModulo, at - start, Expr::size(shape[axis]));
+  else
+    at = at - checked_index(start, shape[axis] - expected[axis] + 1);
   const Expr element =
       select(is_inside(at, expected[axis]), Expr::fetch(1, n.dtype(update), position), Expr::input(0, n.dtype(cache)));
   n.set_output(n.map({cache, update, starts}, n.dtype(cache), shape, element));

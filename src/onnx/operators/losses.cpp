@@ -19,9 +19,10 @@ ValueId negative_log_likelihood(Lowering& n, ValueId scores) {
   const auto unless_ignored = [&](const Expr& x) {
     return ignored ? select(equal(label, Expr::integer(*ignored)), x.like(0), x) : x;
   };
-  const ValueId weights = n.map({labels, class_weights}, wide, outer, unless_ignored(Expr::fetch(1, wide, {label})));
+  const Expr place = checked_index(unless_ignored(label), shape[1]);
+  const ValueId weights = n.map({labels, class_weights}, wide, outer, unless_ignored(Expr::fetch(1, wide, {place})));
   std::vector<Expr> position = indices(0, outer.size());
-  position.insert(position.begin() + 1, label);
+  position.insert(position.begin() + 1, place);
   const ValueId losses = n.map({labels, scores, weights}, wide, outer,
                                unless_ignored(-Expr::fetch(1, dtype, position) * Expr::input(2, wide)));
 

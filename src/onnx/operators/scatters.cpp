@@ -1,5 +1,5 @@
-// Operators that write updates into a copy of a tensor. An update whose index is out of range at run time is dropped,
-// since a kernel cannot raise an error; a constant one is refused here.
+// Operators that write updates into a copy of a tensor. An index that is out of range fails the run, and a
+// constant one is refused here.
 #include "onnx/operators/windows.h"
 
 namespace tenon::onnx {
@@ -9,7 +9,7 @@ ValueId scatter_mean(Lowering& n, ValueId data, ValueId places, ValueId updates,
   const DType dtype = n.dtype(data);
   // An integer sum must not wrap on its way.
   const DType wide = is_integer(dtype) && dtype != DType::kU64 ? DType::kI64 : computed_type(dtype);
-  const Scatter add = {axis, Reduction::kSum};
+  const Scatter add = {axis, Reduction::kSum, true};
   const ValueId sums = n.scatter(n.cast(data, wide), places, n.cast(updates, wide), add);
   const ValueId counts =
       n.scatter(filled(n, DType::kI64, n.shape(data), 1), places, filled(n, DType::kI64, n.shape(updates), 1), add);
@@ -26,7 +26,7 @@ ValueId scatter(Lowering& n, ValueId data, ValueId places, ValueId updates, int 
     for (const int64_t place : n.known_integers(places))
       require(place >= -size.constant() && place < size.constant(), "an index is out of range");
   if (how == "mean") return scatter_mean(n, data, places, updates, axis);
-  Scatter op = {axis};
+  Scatter op = {.axis = axis, .needs_valid_indices = true};
   const bool is_bool = n.dtype(data) == DType::kBool;
   if (how == "add") op.reduction = is_bool ? Reduction::kMax : Reduction::kSum;
   if (how == "mul") op.reduction = is_bool ? Reduction::kMin : Reduction::kProduct;
@@ -37,15 +37,12 @@ ValueId scatter(Lowering& n, ValueId data, ValueId places, ValueId updates, int 
 
 std::string reduction_of(Lowering& n) { return n.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}); }
 
-/// The row-major number of `position` among `sizes`. If any part is out of range, so is the result.
+/// The row-major number of `position` among `sizes`.
 Expr flat_place(const std::vector<Expr>& position, const Shape& sizes) {
-  Expr flat = Expr::integer(0), inside = Expr::integer(1, DType::kBool);
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    const Expr index = from_start(position[axis], sizes[axis]);
-    flat = flat * Expr::size(sizes[axis]) + index;
-    inside = inside & is_inside(index, sizes[axis]);
-  }
-  return select(inside, flat, Expr::size(product(sizes)));
+  Expr flat = Expr::integer(0);
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    flat = flat * Expr::size(sizes[axis]) + checked_index(position[axis], sizes[axis]);
+  return flat;
 }
 
 void lower_scatter_elements(Lowering& n) {

@@ -50,6 +50,7 @@ class GpuBevRunner final : public BevRunner {
       for (size_t i = 0; i < downloads_.size(); ++i)
         buffers_.outputs[i].download_async(downloads_[i].span(), stream_.handle());
       stream_.synchronize();
+      context_.check();
     } catch (...) {
       // Work that was queued may still read the caller's images.
       driver().cuStreamSynchronize(stream_.handle());

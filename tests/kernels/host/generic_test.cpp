@@ -9,6 +9,7 @@
 #include <map>
 
 #include "base/parallel.h"
+#include "base/step_fault.h"
 #include "cpu/cpu.h"
 #include "kernels/rig.h"
 #include "passes/passes.h"
@@ -73,8 +74,11 @@ void run_on_host(const Launch& launch, HostKernel kernel, Memory& memory) {
   }
   // Little-endian, so the start of a 64-bit slot is also its 32-bit value.
   std::vector<int64_t> slots;
+  StepFault fault = {};
   for (const Argument& argument : step.arguments) {
-    if (const auto* address = std::get_if<Address>(&argument)) {
+    if (const auto* address = std::get_if<Address>(&argument); address && address->space == Address::Space::kFaults) {
+      slots.push_back(reinterpret_cast<int64_t>(&fault));
+    } else if (address) {
       std::byte* const start =
           (address->space == Address::Space::kConstants ? constants : memory)[address->port].data();
       slots.push_back(reinterpret_cast<int64_t>(start) + address->offset_bytes.constant());
@@ -87,6 +91,7 @@ void run_on_host(const Launch& launch, HostKernel kernel, Memory& memory) {
   for (int64_t& slot : slots) arguments.push_back(&slot);
   const int64_t blocks = step.grid[0].constant();
   kernel(arguments.data(), step.persistent ? std::min<int64_t>(blocks, 2) : blocks, step.threads);
+  EXPECT_EQ(fault.kind, 0) << launch.entry;
 }
 
 /// With the generic kernels, but for the cooperative ones whose variant begins as a case's entry in `variants` does;
