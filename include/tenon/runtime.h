@@ -81,8 +81,9 @@ class TENON_API Context {
   void enqueue(std::span<const void* const> inputs, std::span<void* const> outputs, StreamHandle stream);
 
   /// Throws, once, for a fault that a run has met since the last call: kOverflow if a layer's values left float16's
-  /// range, and kInvalidArgument if the model's gather or scatter index was out of range. That run's outputs are wrong.
-  /// It does not wait and does not call the driver, so call it after waiting for the stream or the captured graph.
+  /// range, and kInvalidArgument if a gather's or scatter's index was out of range, or a sparse network had no room for
+  /// its sites. That run's outputs are wrong. It does not wait and does not call the driver, so call it after waiting
+  /// for the stream or the captured graph.
   void check();
 
   /// Takes the shapes from `inputs`, copies them to the GPU, runs on a stream of the context's own, waits, and checks.

@@ -1,5 +1,5 @@
 // How a network of sparse tensors reports input that it has no room or no meaning for. A GPU run cannot throw, so it
-// stays inside its buffers, goes on, and says in one small output what went wrong.
+// stays inside its buffers, goes on, and says what went wrong, in one small output and in its StepFault.
 #pragma once
 
 #include "tenon/tensor.h"
@@ -21,6 +21,12 @@ enum class SparseFault : uint8_t {
   kTooManyVoxels = 4,
   kTooManySites = 5,
 };
+
+/// As a StepFault, `index` is the amount found, and `kind` is minus the other three numbers, side by side.
+constexpr int kSparseLevelShift = 32, kSparseFaultShift = 48;
+constexpr int64_t sparse_fault_kind(SparseFault fault, int64_t level, int64_t allowed) {
+  return -(static_cast<int64_t>(fault) << kSparseFaultShift | level << kSparseLevelShift | allowed);
+}
 
 /// Throws kInvalidArgument, with the cause and the cure, unless the status says that all went well.
 void check_sparse_status(std::span<const int32_t, 4> status);

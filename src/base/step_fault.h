@@ -9,7 +9,9 @@ struct alignas(16) StepFault {
   static constexpr long long kOverflow = -1;
 
   long long index;
-  long long kind;  ///< 0 for no fault, kOverflow, or 1 more than the size that `index` lies outside of.
+  /// 0 for no fault, kOverflow, or 1 more than the size that `index` lies outside of. Below kOverflow, the two words
+  /// hold a sparse network's status: see sparse_status.h.
+  long long kind;
 };
 
 }  // namespace tenon

@@ -118,8 +118,8 @@ std::vector<Task> scatter_stages(const Task& task, const Allocate& allocate) {
 
   const DType dtype = accumulator_type(task, shape[scatter.axis]);
   const View totals = dtype == y.dtype ? y : allocate_like(y, dtype, y.shape, allocate);
-  std::vector<Task> stages = {convert_task(data, totals), in_place_scatter(task, totals,
-                                                                           broadcast(task.inputs[1], shape))};
+  std::vector<Task> stages = {convert_task(data, totals),
+                              in_place_scatter(task, totals, broadcast(task.inputs[1], shape))};
   stages.back().inputs.push_back(task.inputs[2]);
   if (dtype != y.dtype) stages.push_back(convert_task(totals, y));
   return stages;

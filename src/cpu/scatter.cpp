@@ -11,7 +11,8 @@ namespace {
 
 /// `indices` and `updates` have one shape.
 template <class T, class Combine>
-void scatter(const Scatter& op, const Tensor& indices, bool has_sign, const Tensor& updates, Tensor& result, Combine combine) {
+void scatter(const Scatter& op, const Tensor& indices, bool has_sign, const Tensor& updates, Tensor& result,
+             Combine combine) {
   const Lines from(indices.shape(), op.axis), to(result.shape(), op.axis);
   const int64_t* index = indices.elements<int64_t>().data();
   const T* update = updates.elements<T>().data();

@@ -153,6 +153,12 @@ TENON_SCALAR T valid_index(T index, T /*size*/) {
   return index;
 }
 
+/// The first operand. On a GPU, unless `kind` is 0, the two also become the step's StepFault.
+template <class T>
+TENON_SCALAR T report(T value, T /*kind*/) {
+  return value;
+}
+
 /// A shift by the type's width or more, or by a negative count, shifts every bit out.
 template <class T>
 TENON_SCALAR T shift_left(T a, T b) {

@@ -30,6 +30,7 @@ enum class Domain : uint8_t { kFloat, kNumber, kInteger, kBits /* integers and b
   X(kShiftLeft, shift_left, 2, kInteger, false)   \
   X(kShiftRight, shift_right, 2, kInteger, false) \
   X(kValidIndex, valid_index, 2, kInteger, false) \
+  X(kReport, report, 2, kInteger, false)          \
   X(kIsNan, is_nan, 1, kFloat, true)              \
   X(kExp, exp, 1, kFloat, false)                  \
   X(kExpm1, expm1, 1, kFloat, false)              \

@@ -248,17 +248,23 @@ void SparseBuilder::limit(SparseFault fault, int level, ValueId amount, int64_t 
 }
 
 ValueId SparseBuilder::status() {
-  Expr first = int32(0);
+  Expr found = Expr::integer(0), kind = found;
   std::vector<ValueId> amounts;
   for (auto one = limits_.rbegin(); one != limits_.rend(); ++one) {
-    const Expr amount = last_of(static_cast<int>(amounts.size())), at = Expr::index(0);
+    const Expr amount = last_of(static_cast<int>(amounts.size()));
     amounts.push_back(one->amount);
-    const Expr report =
-        select(equal(at, 0), int32(static_cast<int>(one->fault)),
-               select(equal(at, 1), int32(one->level), select(equal(at, 2), amount, int32(one->allowed))));
-    first = select((amount < int32(0)) | (int32(one->allowed) < amount), report, first);
+    const Expr broken = (amount < int32(0)) | (int32(one->allowed) < amount);
+    found = select(broken, tenon::cast(amount, DType::kI64), found);
+    kind = select(broken, Expr::integer(sparse_fault_kind(one->fault, one->level, one->allowed)), kind);
   }
-  return add(Map{first}, amounts, DType::kI32, {4});
+  const Expr at = Expr::index(0), packed = -kind;
+  const auto field = [&](int shift, int64_t mask) {
+    return apply(ScalarOp::kShiftRight, packed, Expr::integer(shift)) & Expr::integer(mask);
+  };
+  const Expr word = select(equal(at, 0), field(kSparseFaultShift, 0xFF),
+                           select(equal(at, 1), field(kSparseLevelShift, 0xFFFF),
+                                  select(equal(at, 2), apply(ScalarOp::kReport, found, kind), field(0, UINT32_MAX))));
+  return add(Map{tenon::cast(word, DType::kI32)}, amounts, DType::kI32, {4});
 }
 
 ValueId SparseBuilder::active_sites() {

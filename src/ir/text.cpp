@@ -87,7 +87,8 @@ std::string settings(const Sort& op) {
   return format("axis={}{}{}", op.axis, op.descending ? " descending" : "", op.nan_is_least ? " nan_is_least" : "");
 }
 std::string settings(const Scatter& op) {
-  return format("{} axis={}{}", op.reduction ? text_of(*op.reduction) : "replace", op.axis, op.needs_valid_indices ? " valid" : "");
+  return format("{} axis={}{}", op.reduction ? text_of(*op.reduction) : "replace", op.axis,
+                op.needs_valid_indices ? " valid" : "");
 }
 std::string settings(const Resample& op) { return op.channels_last ? "channels_last" : ""; }
 

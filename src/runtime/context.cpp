@@ -159,7 +159,9 @@ void Context::State::bind(const PortBuffers& buffers) {
 Context::Context(const Engine& engine, std::string_view program)
     : state_(new State{engine, program_of(engine, program)}) {
   state_->arena = DeviceBuffer(engine.device(), state_->program.arena_bytes, "a context's scratch memory");
-  state_->memory = {.arena = region_of(state_->arena), .constants = region_of(RuntimeAccess::state(engine).constants), .faults = state_->faults.region()};
+  state_->memory = {.arena = region_of(state_->arena),
+                    .constants = region_of(RuntimeAccess::state(engine).constants),
+                    .faults = state_->faults.region()};
   if (!state_->program.script.empty()) state_->script.emplace(RuntimeAccess::state(engine), state_->program);
   std::vector<int64_t> typical_values;
   for (const Symbol& symbol : state_->program.signature.symbols) typical_values.push_back(symbol.typical);
@@ -194,7 +196,9 @@ void Context::enqueue(std::span<const void* const> inputs, std::span<void* const
   state_->start(stream);
 }
 
-void Context::check() { state_->faults.check(); }
+void Context::check() {
+  if (RuntimeAccess::state(state_->engine).options.checks_faults) state_->faults.check();
+}
 
 TensorMap Context::run(const TensorMap& inputs) {
   check();

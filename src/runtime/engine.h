@@ -11,11 +11,12 @@
 
 namespace tenon {
 
-/// How steps reach the GPU. Results are the same either way; the switches serve tests and measurements.
+/// How steps reach the GPU. Outputs are the same either way; the switches serve tests and measurements.
 struct LaunchOptions {
   bool graphs = true;            ///< One CUDA graph per run, or else one launch per step, in the plan's order.
   bool dependent_launch = true;  ///< Where the plan and the GPU allow it.
   bool branches = true;          ///< Independent steps side by side, or else each after the one before.
+  bool checks_faults = true;     ///< Without it, a run that overflowed still gives its outputs.
 };
 
 /// Throws kNoPlan if the plan does not fit the GPU, and kInvalidFile if it is malformed.

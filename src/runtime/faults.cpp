@@ -1,11 +1,12 @@
 #include "runtime/faults.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
-#include <optional>
 
 #include "base/format.h"
 #include "base/index_fault.h"
+#include "base/sparse_status.h"
 #include "base/step_fault.h"
 
 namespace tenon {
@@ -14,6 +15,12 @@ namespace {
 bool names_a_fault_record(const Argument& argument) {
   const auto* address = std::get_if<Address>(&argument);
   return address != nullptr && address->space == Address::Space::kFaults;
+}
+
+std::array<int32_t, 4> sparse_status_of(const StepFault& fault) {
+  const uint64_t packed = -static_cast<uint64_t>(fault.kind);
+  return {static_cast<uint8_t>(packed >> kSparseFaultShift), static_cast<uint16_t>(packed >> kSparseLevelShift),
+          static_cast<int32_t>(fault.index), static_cast<int32_t>(packed)};
 }
 
 }  // namespace
@@ -34,7 +41,7 @@ Region FaultRecords::region() const {
 void FaultRecords::check() {
   auto* const records = reinterpret_cast<StepFault*>(memory_.span().data());
   const StepInfo* first = nullptr;
-  std::optional<BadIndex> bad_index;
+  StepFault fault = {};
   std::vector<std::string> overflowed;
   for (const int step : reporting_) {
     // A run that is still under way may be writing.
@@ -46,11 +53,12 @@ void FaultRecords::check() {
     // The earliest fault may be the cause of all others.
     if (first != nullptr) continue;
     first = &info;
-    if (kind != StepFault::kOverflow) bad_index = {records[step].index, kind - 1};
+    fault = {records[step].index, kind};
   }
   if (first == nullptr) return;
   const std::string layer = layer_called(first->origins, first->name);
-  if (bad_index) fail_bad_index(*bad_index, layer);
+  if (fault.kind > 0) fail_bad_index({fault.index, fault.kind - 1}, layer);
+  if (fault.kind < StepFault::kOverflow) check_sparse_status(sparse_status_of(fault));
   throw Overflow(format("{} overflowed: its values passed 65,504, where fp16 ends, so the run's outputs are wrong. "
                         "Build the engine again with these inputs as --inputs, or with --precision bf16. If the layer "
                         "makes an fp16 output, use --output-type fp32",

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <deque>
 #include <map>
@@ -13,6 +14,7 @@
 #include "kernels/rig.h"
 #include "kernels/sketch.h"
 #include "runtime/engine.h"
+#include "runtime/faults.h"
 #include "runtime/timing.h"
 #include "support/gpu.h"
 #include "tune/kernel_store.h"
@@ -102,7 +104,8 @@ void expect_compiles(const std::vector<Case>& cases, const Target& target, size_
     }
 }
 
-void run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore& kernels, Memory& memory) {
+/// Gives whether a kernel reported an overflow.
+bool run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore& kernels, Memory& memory) {
   constexpr size_t kGuard = 256;
   // Under compute-sanitizer, which sees where allocations end, guards would only hide an overrun.
   const size_t guard = std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") ? 0 : kGuard;
@@ -133,6 +136,39 @@ void run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore&
     ports.inputs[i].download(std::span(guards).first(guard));
     ports.inputs[i].download(std::span(guards).last(guard), guard + memory[i].size());
     EXPECT_EQ(std::ranges::count(guards, std::byte{0xFF}), std::ssize(guards)) << "around buffer " << i;
+  }
+  try {
+    context.check();
+  } catch (const Overflow&) {
+    return true;
+  }
+  return false;
+}
+
+bool is_finite(const TensorMap& tensors) {
+  return std::ranges::all_of(tensors, [](const auto& named) {
+    return std::ranges::all_of(to_doubles(named.second), [](double value) { return std::isfinite(value); });
+  });
+}
+
+/// With the float16 inputs as large as they can be, an output that is not finite must come with a report.
+void expect_no_silent_overflow(const Attempt& attempt, const Graph& graph, const Target& target,
+                               const KernelStore& kernels, TensorMap inputs) {
+  for (auto& [name, tensor] : inputs) {
+    if (tensor.dtype() != DType::kF16) return;
+    Tensor large = convert(tensor, DType::kF32);
+    for (float& value : large.elements<float>()) value *= 65504;
+    tensor = convert(large, DType::kF16);
+  }
+  Memory memory = starting_memory(graph, *attempt.schedule, inputs);
+  if (run_on_gpu(attempt, target, kernels, memory)) return;
+  for (size_t i = 0; i < memory.size(); ++i) {
+    const Buffer& buffer = attempt.schedule->buffers[i];
+    if (buffer.space != Address::Space::kOutput || graph[graph.outputs[buffer.port].value].dtype != DType::kF16)
+      continue;
+    Tensor output(DType::kF16, {std::ssize(memory[i]) / 2});
+    std::ranges::copy(memory[i], output.data());
+    EXPECT_TRUE(is_finite({{"", output}}));
   }
 }
 
@@ -170,7 +206,9 @@ void expect_like_cpu(std::vector<Case> cases, const std::string& arch, KernelSet
     const Graph& graph = cases[attempt.case_index].graph;
     Memory memory = starting_memory(graph, *attempt.schedule, inputs[attempt.case_index]);
     try {
-      run_on_gpu(attempt, target, kernels, memory);
+      EXPECT_FALSE(run_on_gpu(attempt, target, kernels, memory));
+      if (is_finite(expected[attempt.case_index]))
+        expect_no_silent_overflow(attempt, graph, target, kernels, inputs[attempt.case_index]);
     } catch (const Error& error) {
       ADD_FAILURE() << error.what();
       if (error.code() == ErrorCode::kDevice) return;
@@ -230,6 +268,13 @@ TEST(CandidatesCompile, ForOtherArchitectures) {
   }
 }
 
+TEST(CandidatesCompile, ExactProducts) {
+  size_t turn = 0;
+  for (const char* arch : {"sm_75", "sm_86", "sm_90a"})
+    expect_compiles(every_nth(product_cases(DType::kF32, Precision::kFp32), 6, turn++),
+                    target_for(arch, KernelSet::kBest), 2);
+}
+
 TEST(CandidatesCompile, Suppression) {
   expect_compiles(suppress_cases(), target_for("sm_90a", KernelSet::kBest), 3);
   size_t turn = 0;
@@ -281,6 +326,12 @@ TEST(CandidatesOnAnyGpu, SparseProducts) {
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
       expect_like_cpu(sparse_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
+}
+
+TEST(CandidatesOnAnyGpu, ExactProducts) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(product_cases(DType::kF32, Precision::kFp32), native_arch(device_info(0)), KernelSet::kBest, 4);
+  expect_like_cpu(product_cases(DType::kF32), "compute_75", KernelSet::kBest, 1);
 }
 
 TEST(CandidatesOnAnyGpu, Attention) {

@@ -55,6 +55,18 @@ void add_convolutions(Cases& cases, DType t) {
             [](Sketch& s) { s.image_out(s.convolve(s.image({2, 120, 15, 37}), 120, square(3, 2), 5)); });
   cases.add("groups of two, NCHW ports", t,
             [](Sketch& s) { s.out(s.convolve(s.in({2, 22, 9, 8}), 22, square(5), 11)); });
+  cases.add("groups of four, with infinities and NaNs", t, [](Sketch& s) {
+    s.spoilt = true;
+    s.image_out(s.relu(s.convolve(s.image({2, 40, 9, 19}), 40, square(3), 10)));
+  });
+  cases.add("groups of 24, strided, with infinities and NaNs", t, [](Sketch& s) {
+    s.spoilt = true;
+    s.image_out(s.convolve(s.image({1, 72, 15, 21}), 72, square(3, 2), 3, false));
+  });
+  cases.add("three channels, with infinities and NaNs", t, [](Sketch& s) {
+    s.spoilt = true;
+    s.image_out(s.convolve(s.in({1, 3, 21, 23}), 24, square(3)));
+  });
   cases.add("depthwise", t,
             [](Sketch& s) { s.image_out(s.relu(s.convolve(s.image({2, 48, 11, 13}), 48, square(3), 48))); });
   cases.add("depthwise, strided 5x5", t,
@@ -242,8 +254,8 @@ void add_resample(Cases& cases, DType t, bool channels_last, int64_t channels) {
 
 }  // namespace
 
-std::vector<Case> product_cases(DType dtype) {
-  Cases cases;
+std::vector<Case> product_cases(DType dtype, Precision precision) {
+  Cases cases(precision);
   add_convolutions(cases, dtype);
   add_matmuls(cases, dtype);
   add_attentions(cases, dtype);
@@ -290,9 +302,15 @@ std::vector<Case> other_cases() {
 
 TensorMap inputs_for(const Graph& graph) {
   TensorMap inputs;
-  for (const NamedValue& input : graph.inputs)
-    inputs[input.name] =
+  for (const NamedValue& input : graph.inputs) {
+    Tensor& tensor = inputs[input.name] =
         exact_values(graph[input.value].dtype, typical(graph[input.value].shape), 100 + input.value, 0.5F);
+    if (!input.name.starts_with(kSpoilt)) continue;
+    std::vector<double> values = to_doubles(tensor);
+    const std::array<double, 3> kinds = {INFINITY, NAN, -INFINITY};
+    for (size_t i = 1; i <= 6; ++i) values[i * 7919 % values.size()] = kinds[i % 3];
+    tensor = tensor_from_doubles(tensor.dtype(), tensor.shape(), values);
+  }
   return inputs;
 }
 

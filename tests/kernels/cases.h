@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/precision.h"
 #include "ir/graph.h"
 
 namespace tenon::testing {
@@ -15,7 +16,7 @@ struct Case {
 };
 
 /// Convolutions, matrix products and attention whose tensors all have type `dtype`.
-std::vector<Case> product_cases(DType dtype);
+std::vector<Case> product_cases(DType dtype, Precision precision = Precision::kTf32);
 /// Scaled products whose input has the 8-bit type `dtype`, and the kernels between them.
 std::vector<Case> scaled_cases(DType dtype);
 /// Products whose weights have two zeros in every four, with an input of 8 or 16 bits.
@@ -35,6 +36,8 @@ std::vector<Case> run_cases();
 /// Every other primitive, and the views.
 std::vector<Case> other_cases();
 
+/// An input whose name starts so holds a few infinities and NaNs.
+constexpr std::string_view kSpoilt = "spoilt";
 /// At the typical shape.
 TensorMap inputs_for(const Graph& graph);
 

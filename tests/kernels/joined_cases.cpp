@@ -48,6 +48,10 @@ std::vector<Case> joined_cases() {
     const ValueId y = s.relu(s.convolve(s.in({3, 3, 125, 270}), 64, square(7, 2)));
     s.image_out(s.pool(y, {Reduction::kMax, square(3, 2)}));
   });
+  cases.add("joined stem and pool, with infinities and NaNs", DType::kF16, [](Sketch& s) {
+    s.spoilt = true;
+    s.image_out(s.pool(s.relu(s.convolve(s.in({1, 3, 61, 150}), 24, square(7, 2))), {Reduction::kMax, square(3, 2)}));
+  });
   cases.add("joined stem 3x3 and pool 2x2, of any size", DType::kBF16, [](Sketch& s) {
     const ValueId x = s.image({s.symbol("n", 1, 2, 4), 4, s.symbol("h", 8, 37, 64), s.symbol("w", 8, 71, 99)});
     const ValueId y = s.convolve(x, 70, {{3, 1, 1, 1, 1}, {3, 2, 1, 0, 0}}, 1, false);

@@ -31,9 +31,12 @@ inline Tensor two_of_four(const Tensor& dense, int axis) {
 /// A builder that names its ports and makes up its weights.
 struct Sketch : Builder {
   DType dtype;
+  bool spoilt = false;  ///< The inputs made from now on get a few infinities and NaNs.
 
   Sketch(Graph& graph, DType dtype) : Builder(graph), dtype(dtype) {}
-  ValueId in(const Shape& shape) { return input(format("x{}", graph().inputs.size()), dtype, shape); }
+  ValueId in(const Shape& shape) {
+    return input(format("{}{}", spoilt ? kSpoilt : "x", graph().inputs.size()), dtype, shape);
+  }
   void out(ValueId value) { output(format("y{}", graph().outputs.size()), value); }
   ValueId weights(const std::vector<int64_t>& shape) {
     return constant(exact_values(dtype, shape, graph().values.size(), 0.125F));
@@ -68,16 +71,19 @@ inline Window square(int64_t size, int64_t stride = 1, int64_t dilation = 1, siz
 
 class Cases {
  public:
+  explicit Cases(Precision precision = Precision::kTf32) : precision_(precision) {}
+
   void add(const std::string& name, DType dtype, const std::function<void(Sketch&)>& draw) {
     Case& added = cases_.emplace_back(Case{format("{} ({})", name, name_of(dtype))});
     Sketch sketch(added.graph, dtype);
     draw(sketch);
     optimize(added.graph);
-    apply_precision(added.graph, Precision::kTf32);
+    apply_precision(added.graph, precision_);
   }
   std::vector<Case> take() { return std::move(cases_); }
 
  private:
+  Precision precision_;
   std::vector<Case> cases_;
 };
 

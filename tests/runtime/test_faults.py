@@ -50,14 +50,14 @@ def with_one(value, shape=(5, 16)):
 
 @pytest.mark.parametrize("activation", ["Identity", "Relu", "Elu"])
 def test_an_overflow_is_an_error_that_names_the_layer(run_stripped, activation):
-    run = run_stripped(doubled_then_halved(activation), "--precision", "fp16", "--layer-precision", "middle=fp16")
+    run = run_stripped(doubled_then_halved(activation), "--precision", "fp16")
     np.testing.assert_array_equal(run(x=with_one(32752)), with_one(32752))
     error = run(x=with_one(32768))
     assert "'grow'" in error and "overflowed" in error and "'shrink'" not in error
 
 
 def test_only_the_sign_that_is_stored_overflows(run_stripped):
-    flags = ("--precision", "fp16", "--layer-precision", "middle=fp16")
+    flags = ("--precision", "fp16")
     np.testing.assert_array_equal(run_stripped(doubled_then_halved("Relu"), *flags)(x=with_one(-40000)), with_one(0))
     assert "overflowed" in run_stripped(doubled_then_halved("Identity"), *flags)(x=with_one(-40000))
 
@@ -72,13 +72,16 @@ def test_the_inputs_own_infinities_are_no_fault_and_hide_none(run_stripped, own)
     x = with_one(own)
     y = run(x=x)
     assert (y[:-1] == 1).all() and not np.isfinite(y[-1]).any()
-    x[-1, -2] = 1e5
+    x[-2, -3] = 1e5
     assert "overflowed" in run(x=x)
 
 
 def test_an_output_that_was_asked_for_in_fp16_can_overflow(run_stripped):
     model = make_model([node("Neg", ["x"], ["y"])], {"x": with_one(1)})
-    assert "--output-type fp32" in run_stripped(model, "--output-type", "fp16")(x=with_one(7e4))
+    run, x = run_stripped(model, "--output-type", "fp16"), with_one(np.inf)
+    np.testing.assert_array_equal(run(x=x), -x)
+    x[-1, -2] = 7e4  # In the same vector as the infinity.
+    assert "--output-type fp32" in run(x=x)
 
 
 def test_the_models_own_cast_gives_the_infinity_that_it_defines(run_stripped):
@@ -94,7 +97,10 @@ PICKERS = {
     "ScatterElements": ([node("ScatterElements", ["table", "ids", "row"], ["y"], name="pick")], (1, 2)),
     "ScatterElements in a corner": ([node("ScatterElements", ["table", "ids", "column"], ["y"], name="pick")], (2, 1)),
     "ScatterND": ([node("ScatterND", ["table", "ids", "rows"], ["y"], name="pick", reduction="add")], (2, 1)),
-    "a loss": ([node("Transpose", ["table"], ["t"]), node("SoftmaxCrossEntropyLoss", ["t", "ids"], ["y"], "pick")], (2,)),
+    "a loss": (
+        [node("Transpose", ["table"], ["t"]), node("SoftmaxCrossEntropyLoss", ["t", "ids"], ["y"], "pick")],
+        (2,),
+    ),
 }
 
 

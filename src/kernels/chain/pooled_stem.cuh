@@ -117,6 +117,45 @@ struct PooledStem {
     for (int i = 0; i < P::kPixels / 2; ++i) into[i] = scalar::max(into[i], other[i]);
   }
 
+  /// One pooled sum, from global memory and the filter's own taps alone.
+  DEVICE float pool_directly(const Tile& tile, Index y, int x, Index filter) const {
+    constexpr int kTaps = P::kFilterHeight * P::kFilterWidth;
+    float greatest = lowest();
+#pragma unroll 1
+    for (int i = 0; i < P::kPoolHeight * P::kPoolWidth; ++i) {
+      const u32 row = 2 * y - problem.pool_top() + i / P::kPoolWidth, column = tile.left + 2 * x + i % P::kPoolWidth;
+      if (row >= u32(problem.out_height()) || column >= u32(problem.out_width())) continue;
+      float sum = 0;
+#pragma unroll 1
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const u32 down = row * P::kStrideY - problem.pad_top() + tap / P::kFilterWidth;
+        const u32 across = column * 2 - problem.pad_left() + tap % P::kFilterWidth;
+        if (down >= problem.height() || across >= problem.width()) continue;
+        const auto pixel = problem.load_pixel(tile.image, down, across);
+#pragma unroll
+        for (int c = 0; c < P::kChannels; ++c)
+          sum += convert<Operand>(pixel.get(c)) * widen(problem.b()[(filter * kTaps + tap) * 4 + c]);
+      }
+      greatest = scalar::max(greatest, sum);
+    }
+    return greatest + problem.bias()[filter];
+  }
+
+  /// The zeros that widen a filter turn an infinity or a NaN beside its window into NaN, in every channel.
+  DEVICE void keep_to_windows(Vec<float, 2> (&greatest)[P::kPixels / 8], const Tile& tile, Index y, int count) const {
+    float total = 0;
+#pragma unroll
+    for (const Vec<float, 2>& pair : greatest) total = scalar::max(total, pair.at[0]);
+    if (total == total) return;
+#pragma unroll 1
+    for (int i = 0; i < P::kPixels / 4 && i / 2 * 4 + quad < count; ++i) {
+      const float value = pool_directly(tile, y, i / 2 * 4 + quad, channel + i % 2);
+#pragma unroll
+      for (int j = 0; j < P::kPixels / 4; ++j)
+        if (j == i) greatest[j / 2].at[j % 2] = value;
+    }
+  }
+
   /// Pools a row that is already pooled downwards.
   DEVICE void store(Sums& sums, const Tile& tile, Index y) const {
     const int first = tile.left + 2 * quad;
@@ -135,6 +174,7 @@ struct PooledStem {
         value = scalar::max(value, __shfl_sync(~0U, quad == 0 ? after : own, quad + 1, 4));
       greatest[i / 4].at[i / 2 % 2] = value + bias.at[i / 2 % 2];
     }
+    if constexpr (P::kFilterWidth % 4 != 0) keep_to_windows(greatest, tile, y, count);
 #pragma unroll
     for (int block = 0; block < P::kPixels / 8; ++block)
       if (4 * block + quad < count) finish_and_store(problem, {0, line + 4 * block, channel}, greatest[block]);

@@ -36,7 +36,7 @@ Bounds bounds_of_primitive(const Task& task) {
 Bounds bounds_of_operation(const TapeStep& step, std::span<const TapeStep> tape, std::span<const Bounds> known) {
   const Bounds &a = known[step.operands.front()], &b = known[step.operands.back()];
   // Only a literal caps a value. Beside an infinity, which bounds say nothing of, the other operand would pass whole.
-  const auto capped = [&](double Bounds::*end) {
+  const auto capped = [&](double Bounds::* end) {
     Bounds bounds = hull(a, b);
     for (const int operand : step.operands)
       if (is_literal(tape[operand].expr)) bounds.*end = tape[operand].expr->real;

@@ -69,8 +69,8 @@ class TapeWriter {
       case Expr::Kind::kSelect: return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
       case Expr::Kind::kApply: break;
     }
-    if (expr.op == ScalarOp::kValidIndex)
-      return format("{}.valid_index(v{}, real)", writer_.watch(), join(step.operands, ", v"));
+    if (expr.op == ScalarOp::kValidIndex || expr.op == ScalarOp::kReport)
+      return format("{}.{}(v{}, real)", writer_.watch(), info_of(expr.op).function, join(step.operands, ", v"));
     if (exact_arithmetic_ && is_float(expr.type) && expr.op == ScalarOp::kMultiply)
       return format("rounded_product(v{})", join(step.operands, ", v"));
     const bool may_approximate = expr.op == ScalarOp::kDivide ? !exact_arithmetic_ : approximates_;
@@ -184,13 +184,15 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
   const bool rounds = before_rounding(task).has_value();
   const bool narrows = task.output.dtype == DType::kF16;
   if (narrows) write_narrowing(writer, "narrowing", task.output.dtype, bounds_of(task));
-  writer.method("Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result, bool real = true)",
-                format("\n    Vec<{}, kLanes> values;\n#pragma unroll\n"
-                       "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
-                       "    return {}(values);\n ",
-                       rounds ? "float" : "Computed<Out>", TapeWriter(writer, task, form).statements(),
-                       narrows ? "    narrowing(values, real);\n" : "",
-                       rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
+  writer.method(
+      "Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result, bool real = "
+      "true)",
+      format("\n    Vec<{}, kLanes> values;\n#pragma unroll\n"
+             "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
+             "    return {}(values);\n ",
+             rounds ? "float" : "Computed<Out>", TapeWriter(writer, task, form).statements(),
+             narrows ? "    narrowing(values, real);\n" : "",
+             rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
                 store_code(writer, task.output, form.groups, form.lanes, "values"));
 }

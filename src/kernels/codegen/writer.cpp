@@ -159,7 +159,7 @@ Launch KernelWriter::finish(Step step, int resident_blocks) {
       "  const Problem problem{{{9}}};\n  {0}(problem);\n{11}}}\n}}\n",
       family_, wide_ ? "i64" : "i32", wide_ ? "u64" : "u32", launch.step.threads, members, members_,
       resident_blocks > 0 ? format(", {}", resident_blocks) : "", launch.entry, parameters, names, header_of(family_),
-      fault_record_.empty() ? "" : format("  problem.watch.report({});\n", fault_record_),
+      fault_record_.empty() ? "" : format("  problem.watch.tell({});\n", fault_record_),
       fault_record_.empty() ? "" : "#include \"kernels/device/watch.cuh\"\n");
   launch.step.arguments = std::move(arguments_);
   launch.step.work = work_;

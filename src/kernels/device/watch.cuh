@@ -33,7 +33,12 @@ class Watch {
   }
   DEVICE void bad_index(i64 index, i64 size) { fault_ = {index, size + 1}; }
 
-  DEVICE void report(StepFault* record) const {
+  DEVICE i64 report(i64 value, i64 kind, bool real) {
+    if (real && kind != 0) fault_ = {value, kind};
+    return value;
+  }
+
+  DEVICE void tell(StepFault* record) const {
     if (overflowed_) record->kind = StepFault::kOverflow;
     if (fault_.kind != 0) *record = fault_;
   }

@@ -30,6 +30,21 @@ bool has_aligned_groups(const Op& op, std::span<const View> inputs, DType operan
   return !conv || conv->groups == 1 || inputs[1].shape[1].is_multiple_of(16 / size_of(operand));
 }
 
+bool has_tiled_shape(const Op& op, std::span<const View> inputs, DType operand) {
+  if (product(inputs[0].shape).max() == 0 || product(inputs[1].shape).max() == 0) return false;
+  const auto* conv = std::get_if<Conv>(&op);
+  return !conv || (inputs[1].is_packable() && !conv->window.empty() &&
+                   (has_aligned_groups(op, inputs, operand) || merged_group_width(*conv, inputs, operand)));
+}
+
+/// With fewer terms or columns, most of a tile would be padding, and the operands' forms would cost copies.
+bool fills_exact_tiles(const Op& op, const Shape& b) {
+  constexpr int64_t kFewestTerms = 16, kFewestColumns = 8;
+  const auto* conv = std::get_if<Conv>(&op);
+  const Dim terms = conv ? product(std::span(b).subspan(1)) : b[b.size() - 2];
+  return terms.max() >= kFewestTerms && (conv ? b[0].max() / conv->groups : b.back().max()) >= kFewestColumns;
+}
+
 }  // namespace
 
 Multiply multiply_of(const Op& op) {
@@ -41,14 +56,15 @@ Multiply multiply_of(const Op& op) {
 
 std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs, const Target& target) {
   const std::optional<DType> type = operand_type(op, inputs, target);
-  if (!type || target.kernels == KernelSet::kGeneric) return std::nullopt;
-  const DType dtype = *type;
-  if (product(inputs[0].shape).max() == 0 || product(inputs[1].shape).max() == 0) return std::nullopt;
-  if (const auto* conv = std::get_if<Conv>(&op)) {
-    if (!inputs[1].is_packable() || conv->window.empty()) return std::nullopt;
-    if (!has_aligned_groups(op, inputs, dtype) && !merged_group_width(*conv, inputs, dtype)) return std::nullopt;
-  }
-  return dtype;
+  return type && target.kernels != KernelSet::kGeneric && has_tiled_shape(op, inputs, *type) ? type : std::nullopt;
+}
+
+std::optional<DType> tiled_operand_type(const Op& op, std::span<const View> inputs, const Target& target) {
+  if (operand_type(op, inputs, target)) return tensor_core_type(op, inputs, target);
+  const bool serves = (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op)) &&
+                      target.kernels != KernelSet::kGeneric && computed_type(inputs[0].dtype) == DType::kF32 &&
+                      has_tiled_shape(op, inputs, DType::kF32) && fills_exact_tiles(op, inputs[1].shape);
+  return serves ? std::optional(DType::kF32) : std::nullopt;
 }
 
 View over_batches(View operand, const Shape& output_shape) {
@@ -88,10 +104,11 @@ Gemm::Gemm(const Task& task, DType operand)
 }
 
 std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
-  const std::optional<DType> operand = tensor_core_type(task.op, task.inputs, target);
+  const std::optional<DType> operand = tiled_operand_type(task.op, task.inputs, target);
   if (!operand || product(task.output.shape).max() == 0 || !has_aligned_groups(task.op, task.inputs, *operand))
     return std::nullopt;
   Gemm gemm(task, *operand);
+  gemm.exact = !tensor_core_type(task.op, task.inputs, target);
   if (!has_form(task.inputs[0], {0, *operand, gemm.column_axis})) return std::nullopt;
   if (gemm.constant_b) return gemm;
   if (!has_form(task.inputs[1], operand_forms(task.op, task.inputs, target).back())) return std::nullopt;
@@ -127,9 +144,10 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   padded.back() = round_up(padded.back().constant(), depth_multiple);
   const Shape strides = row_major_strides(padded);
   const DType dtype = weight_type();
+  const bool rounds = dtype == DType::kF32 && !exact;
   const auto make = [=] {
     Tensor packed = pack(source, dtype, typical(strides), product(padded).constant());
-    if (dtype == DType::kF32) round_to_tf32(packed);
+    if (rounds) round_to_tf32(packed);
     return shuffle_rows(packed, strides[column].constant(), run);
   };
   Shape shape(padded.begin(), padded.begin() + column + 1);

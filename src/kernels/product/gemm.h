@@ -11,19 +11,22 @@ namespace tenon {
 Multiply multiply_of(const Op& op);
 /// The type in which tensor cores would multiply the operands (kF32 for tf32), or nothing if they cannot serve.
 std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs, const Target& target);
+/// That type, or else kF32 for a product of floats that is large enough to gain from tiles of exact float32.
+std::optional<DType> tiled_operand_type(const Op& op, std::span<const View> inputs, const Target& target);
 /// A matrix operand with its batch axes broadcast to those of `output_shape`.
 View over_batches(View operand, const Shape& output_shape);
 
 struct Gemm {
   /// The caller has checked `tensor_core_type`.
   Gemm(const Task& task, DType operand);
-  /// Nothing unless tensor cores can serve and the operands have the forms that they need.
+  /// Nothing unless a tiled kernel can serve and the operands have the forms that they need.
   static std::optional<Gemm> of(const Task& task, const Target& target);
 
   const Task& task;
   const Conv* conv;  ///< Null for a matrix product.
   DType operand;
   bool constant_b;
+  bool exact = false;     ///< Float32, without tensor cores.
   bool turned_b = false;  ///< B has its columns innermost, not its depth.
   // Axes of the output, which are also A's.
   std::vector<int> batch_axes;

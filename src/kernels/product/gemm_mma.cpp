@@ -27,6 +27,17 @@ constexpr MmaTile kMmaTiles[] = {
     {32, 64, 2, 2, 2, 256, 4},   {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
     {32, 16, 2, 1, 4, 256, 8},   {16, 16, 1, 1, 8, 512, 6}};
 
+// A thread needs about 64 sums to keep the multipliers fed, so small tiles give each warp all of the tile and a share
+// of the depth. The odd heights fill the GPU where powers of two would leave much of the last wave idle.
+constexpr MmaTile kExactTiles[] = {
+    {128, 128, 2, 4, 1, 128, 3}, {128, 128, 2, 2, 1, 64, 3}, {128, 64, 2, 2, 1, 128, 3}, {128, 64, 2, 2, 1, 64, 3},
+    {128, 64, 2, 2, 2, 128, 3},  {64, 128, 1, 4, 2, 128, 3}, {96, 64, 2, 2, 2, 128, 3},  {96, 128, 2, 4, 1, 128, 3},
+    {96, 64, 2, 1, 4, 256, 2},   {96, 64, 2, 1, 2, 128, 3},  {112, 32, 1, 1, 4, 128, 3}, {112, 64, 1, 2, 4, 256, 2},
+    {64, 64, 1, 2, 2, 128, 3},   {64, 64, 1, 2, 4, 256, 3},  {48, 64, 1, 1, 4, 256, 3},  {48, 64, 1, 1, 8, 256, 3},
+    {48, 128, 1, 2, 4, 256, 2},  {48, 128, 1, 2, 2, 128, 3}, {64, 32, 1, 1, 8, 512, 2},  {64, 32, 1, 1, 4, 256, 3},
+    {80, 32, 1, 1, 8, 256, 3},   {32, 64, 1, 1, 8, 512, 2},  {32, 32, 1, 1, 8, 256, 3},  {256, 32, 4, 1, 1, 64, 3},
+    {256, 16, 4, 1, 1, 64, 3},   {16, 32, 1, 1, 8, 256, 4},  {16, 16, 1, 1, 8, 512, 4}};
+
 int resident_blocks(const MmaTile& tile, const Target& target) {
   // Data-centre GPUs have room for two of the largest blocks, and the others for one.
   const bool roomy =
@@ -44,7 +55,11 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.constant("kWarpsN", tile.warps_n);
   writer.constant("kWarpsK", tile.warps_k);
   writer.constant("kStages", tile.stages);
-  writer.constant("kEarlySides", gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
+  writer.constant("kExact", gemm.exact);
+  if (gemm.exact)
+    writer.constant("kUnrolledChunks", std::getenv("TENON_UNROLL") ? std::atoi(std::getenv("TENON_UNROLL")) : 2);
+  writer.constant("kEarlySides",
+                  !gemm.exact && gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
   gemm.write_row_copies(writer, tile.row_bytes);
   const View b = gemm.b(writer, 16 / size_of(gemm.operand), 1, 2);
   writer.method("const auto* b()", format("return {};", writer.pointer(b)));
@@ -53,13 +68,20 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.method("Index b_offset(Index batch, Index column)", format("return {};", offset_code(writer, b, b_groups)));
   // Where copies pass through registers, ptxas left to itself spills for the sake of more resident blocks.
   return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()},
-                       target.arch == "sm_75" ? 1 : 0);
+                       target.arch == "sm_75" || gemm.exact ? 1 : 0);
 }
 
 double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
   const double steps = static_cast<double>(ceil_div(gemm.chunks().typical(), int64_t{tile.row_bytes / 16}));
   const double depth_bytes = steps * tile.row_bytes;
-  const double tensor_cycles = 1.3 * tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
+  // A multiprocessor issues 128 instructions' lanes a cycle. Each chunk of a thread's rows and columns takes one, and
+  // each copy about twelve.
+  const double loads =
+      tile.warps_n * 4.0 * tile.rows + tile.warps_m * 8.0 * tile.columns + 12.0 * (tile.rows + tile.columns);
+  const int multipliers = target.capability <= 80 ? 64 : 128;
+  const double tensor_cycles =
+      gemm.exact ? 1.2 * (tile.rows * tile.columns * 4.0 / multipliers + loads / 128) * depth_bytes / 16
+                 : 1.3 * tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
   // Each warp reads its own rows and columns from shared memory, 128 bytes a cycle, after the copies wrote them once.
   const double shared_cycles = depth_bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (tile.warps_m + 1)) / 128;
   return estimate_us(gemm.task, target,
@@ -77,7 +99,7 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
   const std::optional<Gemm> gemm = Gemm::of(task, target);
   if (!gemm || gemm->turned_b) return;
   const int64_t depth_bytes = 16 * gemm->chunks().max();
-  for (MmaTile tile : kMmaTiles) {
+  for (MmaTile tile : gemm->exact ? std::span<const MmaTile>(kExactTiles) : kMmaTiles) {
     while (tile.row_bytes / 2 >= std::max<int64_t>(depth_bytes, 32)) tile.row_bytes /= 2;
     tile.warps_k = std::min(tile.warps_k, tile.row_bytes / 32);
     const int64_t useful_stages = target.capability < 80 ? 2 : ceil_div(depth_bytes, int64_t{tile.row_bytes}) + 1;
@@ -85,8 +107,9 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
     // Without cp.async a stage also passes through registers.
     const int copy_registers = target.capability < 80 ? tile.stage_bytes() / tile.threads() / 4 : 0;
     if (tile.shared_bytes() > target.shared_bytes || tile.sums_per_thread() + copy_registers > 160) continue;
-    const std::string variant = format("mma {}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
-                                       tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
+    const std::string variant =
+        format("{} {}x{} warps {}x{}x{} stages {}x{}", gemm->exact ? "fma" : "mma", tile.rows, tile.columns,
+               tile.warps_m, tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
     if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
     candidates.push_back({variant, estimate_mma_us(*gemm, tile, target), false,
                           [gemm = *gemm, tile, &target] { return generate_gemm_mma(gemm, tile, target); }});

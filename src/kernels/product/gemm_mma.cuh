@@ -1,11 +1,13 @@
 // y[batch, row, column] = epilogue(bias + sum over tap and k of a[batch, row, tap, k] * b[batch, column, tap, k]) on
-// mma.sync: convolution as an implicit matrix product, and matrix products, from sm_75 on.
+// mma.sync: convolution as an implicit matrix product, and matrix products, from sm_75 on. With kExact, float32
+// takes the same path without the tensor cores.
 //
 // Both operands have k innermost, with every run of k starting on 16 bytes; B pads each tap's run to whole 16-byte
 // chunks. A block makes one tile. All its threads copy chunks into a ring of kStages stages, each kRowBytes deep, and
 // its warps split the tile kWarpsM by kWarpsN ways and each stage's depth kWarpsK ways.
 #pragma once
 
+#include "kernels/device/exact_product.cuh"
 #include "kernels/device/tile_copier.cuh"
 
 namespace tenon::device {
@@ -50,6 +52,7 @@ DEVICE void gemm_mma(const P& problem) {
     else
       band.clear();
   }
+  if constexpr (P::kExact && P::kBias) exchange_sums(sums);
   if (warp_row == 0 && warp_k == 0) Sums::prefetch_scales(problem, tile.batch, tile.column + warp_column);
   wait_for_dependencies();
   if constexpr (!P::kConstantB) start_b();
@@ -69,30 +72,41 @@ DEVICE void gemm_mma(const P& problem) {
     const u32 a_tile = ring + stage * kStageBytes, b_tile = a_tile + kABytes;
     const u32 refill = ring + (stage == 0 ? P::kStages - 1 : stage - 1) * kStageBytes;
     const int ahead = step + P::kStages - 1;
+    if constexpr (P::kExact) {
+      if (ahead < steps) a_copier.begin(refill, ahead), b_copier.begin(refill + kABytes, ahead);
+      const char* const tiles = shared + stage * kStageBytes;
+#pragma unroll(P::kUnrolledChunks)
+      for (int chunk = 0; chunk < 2 * kSlices; ++chunk)
+        multiply_exactly<P::kRowBytes, kWarpColumns>(sums, tiles + warp_row * P::kRowBytes,
+                                                     tiles + kABytes + warp_column * P::kRowBytes,
+                                                     2 * kSlices * warp_k + chunk);
+    } else {
 #pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      const int chunk = (warp_k * kSlices + slice) * 2;
-      u32 a[kBands][4], b[kWarpColumns / 16][4];
+      for (int slice = 0; slice < kSlices; ++slice) {
+        const int chunk = (warp_k * kSlices + slice) * 2;
+        u32 a[kBands][4], b[kWarpColumns / 16][4];
 #pragma unroll
-      for (int band = 0; band < kBands; ++band) {
-        load_matrices(a[band], a_tile + chunk_offset<P::kRowBytes>(warp_row + lane % 16, chunk + lane / 16) +
-                                   16 * band * P::kRowBytes);
-        if constexpr (kSame<Operand, f32>) round_to_tf32(a[band]);
+        for (int band = 0; band < kBands; ++band) {
+          load_matrices(a[band], a_tile + chunk_offset<P::kRowBytes>(warp_row + lane % 16, chunk + lane / 16) +
+                                     16 * band * P::kRowBytes);
+          if constexpr (kSame<Operand, f32>) round_to_tf32(a[band]);
+        }
+#pragma unroll
+        for (int pair = 0; pair < kWarpColumns / 16; ++pair) {
+          load_matrices(b[pair],
+                        b_tile +
+                            chunk_offset<P::kRowBytes>(warp_column + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2) +
+                            16 * pair * P::kRowBytes);
+          if constexpr (kSame<Operand, f32> && !P::kConstantB) round_to_tf32(b[pair]);
+        }
+        // Issued here, the copies' address arithmetic overlaps the first fragments' latency.
+        if (slice == 0 && ahead < steps) a_copier.begin(refill, ahead), b_copier.begin(refill + kABytes, ahead);
+#pragma unroll
+        for (int band = 0; band < kBands; ++band)
+#pragma unroll
+          for (int j = 0; j < kWarpColumns / 8; ++j)
+            mma<Operand>(sums[band].sum + 4 * j, a[band], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
       }
-#pragma unroll
-      for (int pair = 0; pair < kWarpColumns / 16; ++pair) {
-        load_matrices(
-            b[pair], b_tile + chunk_offset<P::kRowBytes>(warp_column + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2) +
-                         16 * pair * P::kRowBytes);
-        if constexpr (kSame<Operand, f32> && !P::kConstantB) round_to_tf32(b[pair]);
-      }
-      // Issued here, the copies' address arithmetic overlaps the first fragments' latency.
-      if (slice == 0 && ahead < steps) a_copier.begin(refill, ahead), b_copier.begin(refill + kABytes, ahead);
-#pragma unroll
-      for (int band = 0; band < kBands; ++band)
-#pragma unroll
-        for (int j = 0; j < kWarpColumns / 8; ++j)
-          mma<Operand>(sums[band].sum + 4 * j, a[band], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
     }
     if (ahead < steps) a_copier.end(), b_copier.end();
     ChunkCopy::close_group();
@@ -117,6 +131,7 @@ DEVICE void gemm_mma(const P& problem) {
       for (int j = 0; j < 4; ++j) sums[i / kQuads % kBands].sum[i % kQuads * 4 + j] += part.at[j];
     }
   }
+  if constexpr (P::kExact) exchange_sums(sums);
   Sums::scale(sums, problem, tile.batch, tile.column + warp_column);
 #pragma unroll
   for (int band = 0; band < kBands; ++band) {

@@ -218,7 +218,7 @@ int stages_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking
 
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates) {
   const std::optional<Gemm> gemm = target.has_wgmma() ? Gemm::of(task, target) : std::nullopt;
-  if (!gemm || !operands_are_mappable(*gemm)) return;
+  if (!gemm || gemm->exact || !operands_are_mappable(*gemm)) return;
   const Blocking blocking = blocking_of(*gemm);
   if (blocking.elements == 0) return;
   const bool stageable = can_stage_output(*gemm);

@@ -90,7 +90,8 @@ struct WgmmaGemm {
         const auto position = Sums::position(problem, corner(at, band), half, piece);
         auto sides = problem.load_sides(position);
         if constexpr (P::kStagedSide) sides.staged = reinterpret_cast<const decltype(sides.staged)&>(cell);
-        cell = problem.finish(position, sides, sums[band].result(half, piece), Sums::is_inside(problem, corner(at, band), half, piece));
+        cell = problem.finish(position, sides, sums[band].result(half, piece),
+                              Sums::is_inside(problem, corner(at, band), half, piece));
       }
     publish_shared_writes();
     warpgroup_sync(group);  // The slabs are written.

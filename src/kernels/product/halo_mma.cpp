@@ -18,6 +18,7 @@ struct HaloTile {
   int columns = 0;
   int stages = 0;
   bool grouped = false;  ///< Each warp reads only the channels that it makes.
+  int group_width = 0;   ///< Before the groups were merged.
 
   int height() const { return warps_m * bands; }
   int threads() const { return 32 * warps_m * warps_n; }
@@ -77,6 +78,7 @@ Launch generate_halo(const Gemm& gemm, const HaloTile& tile) {
   writer.constant("kStages", tile.stages);
   writer.constant("kDepthBytes", depth_bytes(gemm));
   writer.constant("kGrouped", tile.grouped);
+  if (tile.grouped) writer.constant("kGroupWidth", tile.group_width);
   writer.constant("kSlabBytes", slab_bytes(gemm, tile));
   writer.constant("kPixelDataBytes", x.shape[1].constant() * size);
   writer.constant("kSharedBytes", shared_bytes);
@@ -130,12 +132,12 @@ void add_tile(const Gemm& gemm, HaloTile tile, const std::shared_ptr<const Task>
   }
 }
 
-void add_grouped(Task merged, const Target& target, Candidates& candidates) {
+void add_grouped(Task merged, int group_width, const Target& target, Candidates& candidates) {
   const auto task = std::make_shared<const Task>(std::move(merged));
   const std::optional<Gemm> gemm = Gemm::of(*task, target);
   if (!gemm || gemm->rows.max() > INT32_MAX / 2) return;
   for (HaloTile tile : kGroupedTiles) {
-    tile.grouped = true;
+    tile.grouped = true, tile.group_width = group_width;
     tile.columns = tile.warps_n * static_cast<int>(gemm->depth.constant());
     if (slab_bytes(*gemm, tile) <= kMostDepthBytes) add_tile(*gemm, tile, task, target, candidates);
   }
@@ -145,7 +147,7 @@ void add_grouped(Task merged, const Target& target, Candidates& candidates) {
 
 void add_halo_mma(const Task& task, const Target& target, Candidates& candidates) {
   if (std::optional<Task> merged = with_merged_groups(task, target))
-    return add_grouped(std::move(*merged), target, candidates);
+    return add_grouped(std::move(*merged), static_cast<int>(task.inputs[1].shape[1].constant()), target, candidates);
   const std::optional<Gemm> gemm = Gemm::of(task, target);
   if (!gemm || !suits_halo(*gemm)) return;
   const int columns = static_cast<int>(round_up(gemm->columns.constant(), 16));

@@ -1,5 +1,5 @@
 // A convolution's groups of few channels, merged until they fill the tensor cores' instructions. The weights between
-// the groups are zeros, so an infinity or a NaN in one group becomes a NaN in those that it is merged with.
+// the groups are zeros, so the kernel must keep one group's infinity or NaN from the others itself.
 #pragma once
 
 #include <optional>

@@ -78,13 +78,15 @@ DEVICE void stem_mma(const P& problem) {
     const Pixel* const origin = halo + warp * P::kBands * P::kStrideY * P::kHaloWidth + lane / 4 * P::kStrideX;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      const u32 tap = lesser(4 * step + lane % 4, kTaps - 1);  // Spare taps have zero weights.
+      const u32 tap = lesser(4 * step + lane % 4, kTaps - 1);
+      // Spare taps have zero weights, and need zero pixels too, or they would turn an infinity into NaN.
+      const bool spare = 4 * step + lane % 4 >= kTaps;
       const Pixel* const pixel =
           origin + tap / P::kFilterWidth * P::kDilationY * P::kHaloWidth + tap % P::kFilterWidth * P::kDilationX;
       u32 a[P::kBands][4];
 #pragma unroll
       for (int i = 0; i < 2 * P::kBands; ++i) {
-        const Pixel value = pixel[i / 2 * P::kStrideY * P::kHaloWidth + i % 2 * 8 * P::kStrideX];
+        const Pixel value = spare ? Pixel{} : pixel[i / 2 * P::kStrideY * P::kHaloWidth + i % 2 * 8 * P::kStrideX];
         a[i / 2][i % 2] = value.pairs[0], a[i / 2][i % 2 + 2] = value.pairs[1];
       }
 #pragma unroll

@@ -71,7 +71,7 @@ std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> input
   if (const auto* attention = std::get_if<Attention>(&op)) return attention_forms(*attention, inputs, target);
   if (const auto* sparse = std::get_if<SparseConv>(&op)) return sparse_conv_forms(*sparse, inputs, target);
   if (std::holds_alternative<SumRuns>(op)) return {{0, inputs[0].dtype, 1}};
-  const std::optional<DType> dtype = tensor_core_type(op, inputs, target);
+  const std::optional<DType> dtype = tiled_operand_type(op, inputs, target);
   if (!dtype || is_stem(op, inputs, target)) return {};
   if (std::holds_alternative<Conv>(op)) return {{0, *dtype, 1}};
   std::vector<OperandForm> forms = {{0, *dtype, inputs[0].rank() - 1}};
