@@ -4,7 +4,7 @@ FUZZ_CXX ?= clang++-19
 VENV := .venv
 PYTHON := $(VENV)/bin/python
 
-.PHONY: all configure everything demo test wheel fuzz sanitize lint format bench clean
+.PHONY: all configure everything demo test wheel fuzz sanitize lint format reference bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -50,6 +50,10 @@ lint: everything
 format:
 	@tools/setup.sh system lint
 	$(PYTHON) -m tools.lint --fix
+
+# Rewrites docs/reference.md from the program's flags and operators, and from tools/json_keys.py.
+reference: all
+	$(PYTHON) -m tools.reference --tenon $(BUILD)/tenon
 
 bench: all
 	@tools/setup.sh bench

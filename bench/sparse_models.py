@@ -1,4 +1,4 @@
-"""Sparse networks with seeded weights, in the ONNX form of docs/sparse.md, and the .tensor files that they read."""
+"""Sparse networks with seeded weights, in the ONNX form of docs/lidar.md, and the .tensor files that they read."""
 
 import math
 from collections.abc import Sequence

@@ -76,6 +76,7 @@ Command prune_command();
 Command edit_command();
 Command profile_command();
 Command doctor_command();
+Command operators_command();
 
 /// trtexec's flags have a syntax of their own. They start at `command[first_flag]`.
 int run_trtexec(const std::vector<std::string>& command, size_t first_flag);

@@ -16,7 +16,8 @@ void declare(CLI::App& parser, const Option& option) {
   }
   const bool positional = !option.name.starts_with('-');
   CLI::Option* declared = parser.add_option(option.name)->description(option.help)->group(option.group);
-  declared->type_name(positional ? "" : option.value)->required(positional && !option.value.starts_with('['));
+  declared->type_name(positional ? "" : option.value + (option.repeats ? " ..." : ""));
+  declared->required(positional && !option.value.starts_with('['));
   declared->multi_option_policy(option.repeats ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
   if (positional && option.repeats) declared->expected(1, -1)->allow_extra_args();
 }
@@ -37,7 +38,7 @@ int dispatch(int argc, char** argv, std::string& usage) {
   const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),     inspect_command(),
                                          classify_command(), detect_command(), bevfusion_command(), verify_command(),
                                          quantize_command(), prune_command(),  edit_command(),      profile_command(),
-                                         explore_command(),  doctor_command(), trtexec_command()};
+                                         explore_command(),  doctor_command(), operators_command(), trtexec_command()};
   CLI::App program("Compiles ONNX models into engines for NVIDIA GPUs, and runs them.", "tenon");
   program.set_version_flag("--version", format("tenon {}", version()));
   program.require_subcommand(0, 1);

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tools.json_keys import undocumented
+
 ROOT = Path(__file__).resolve().parent.parent
 TIMEOUT_SECONDS = 300
 
@@ -73,6 +75,9 @@ def tenon(program, tmp_path_factory):
         )
         if result.returncode < 0 or (check and result.returncode != 0):
             pytest.fail(f"{' '.join(command)} ended with status {result.returncode}:\n{result.stderr}")
+        is_json = "--json" in command and result.stdout.startswith("{")
+        if is_json and (keys := undocumented(command[1], result.stdout)):
+            pytest.fail(f"Describe {sorted(keys)} of `{command[1]}` in tools/json_keys.py, and run `make reference`")
         return result
 
     return call

@@ -69,7 +69,7 @@ def dim_seeds() -> Iterator[bytes]:
 
 
 def engine_seeds(tenon: Path) -> Iterator[bytes]:
-    """A whole engine, and its manifest and plan on their own. docs/engine-file.md has the layout."""
+    """A whole engine, and its manifest and plan on their own. docs/internals.md has the layout."""
     with tempfile.TemporaryDirectory() as folder:
         model, engine = Path(folder, "model.onnx"), Path(folder, "model.engine")
         model.write_bytes(fuzz_models.model_of("y = Softmax(d)"))

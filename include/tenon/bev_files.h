@@ -38,7 +38,7 @@ struct Sweep {
 /// within a metre of the lidar in both x and y are the vehicle's own, and are left out.
 TENON_API Tensor merge_sweeps(const Tensor& points, std::span<const Sweep> sweeps);
 
-/// Reads a frame folder as docs/bevfusion.md describes it. `points_path` stands in for the folder's own points and
+/// Reads a frame folder as docs/lidar.md describes it. `points_path` stands in for the folder's own points and
 /// sweeps. The frame owns its pixels, which are RGB.
 TENON_API BevFrame read_bev_frame(const std::string& folder, const BevSettings& settings,
                                   const PointOptions& options = {}, const std::string& points_path = "");

@@ -1,4 +1,4 @@
-"""ONNX models in memory: graph surgery, and networks built by hand. docs/editing.md describes each step."""
+"""ONNX models in memory: graph surgery, and networks built by hand. docs/models.md describes each step."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -18,7 +18,7 @@ _PORT_TYPES = ("uint8", "float16", "bfloat16", "float32")
 
 
 class Options(TypedDict, total=False):
-    """None is the same as leaving a keyword out. docs/python.md describes each."""
+    """None is the same as leaving a keyword out. docs/build.md describes each."""
 
     device: Any
     precision: str | None

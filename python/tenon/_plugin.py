@@ -1,4 +1,4 @@
-"""Custom ONNX operators. docs/plugins.md says how to write one."""
+"""Custom ONNX operators. docs/models.md says how to write one."""
 
 import inspect
 import linecache

@@ -55,7 +55,7 @@ std::vector<int64_t> bind_symbols(const Signature& signature, std::span<const st
 void set_symbol(const Symbol& symbol, int64_t value, std::span<int64_t> symbol_values) {
   if (value < symbol.min || value > symbol.max)
     fail(ErrorCode::kInvalidArgument,
-         "with these inputs, {} reaches {}, outside its range of {}..{}. docs/runtime.md says what sets that range",
+         "with these inputs, {} reaches {}, outside its range of {}..{}. docs/models.md says what sets that range",
          quote(symbol.name), value, symbol.min, symbol.max);
   symbol_values[symbol.index] = value;
 }

@@ -1,5 +1,5 @@
 // The container of an engine file: a header, a table, and aligned sections with a checksum each.
-// docs/engine-file.md gives the layout.
+// docs/internals.md gives the layout.
 #pragma once
 
 #include <cstdint>

@@ -81,7 +81,7 @@ void require_supported_operators(const ModelDef& model) {
   for (const auto& [op, nodes] : unsupported) list += tenon::format("  {}: {}\n", op, describe_nodes(nodes));
   fail(ErrorCode::kUnsupported,
        "the model uses operators that Tenon does not support:\n{}Export it without them, or define them with --plugin. "
-       "docs/operators.md lists the operators and opsets that are supported",
+       "`tenon operators` lists the operators and opsets that are supported",
        list);
 }
 

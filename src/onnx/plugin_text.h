@@ -1,4 +1,4 @@
-// A CUDA plugin as its author wrote it: source in which "// tenon:" comments declare the operator. docs/plugins.md has
+// A CUDA plugin as its author wrote it: source in which "// tenon:" comments declare the operator. docs/models.md has
 // the grammar.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The ONNX form in which CUDA-BEVFusion and CenterPoint keep a lidar backbone. docs/sparse.md describes it.
+// The ONNX form in which CUDA-BEVFusion and CenterPoint keep a lidar backbone. docs/lidar.md describes it.
 #pragma once
 
 #include "ir/sparse_builder.h"

@@ -38,7 +38,7 @@ void read_plugins(Reading& o, Text path) {
   } else if (file.ends_with(".so") || file.find(".so.") != Text::npos || file.ends_with(".dll")) {
     fail(ErrorCode::kUnsupported,
          "a TensorRT plugin library cannot be loaded. Give the kernel's source, as in --plugins=op.cu; see "
-         "docs/plugins.md");
+         "docs/models.md");
   } else {
     o.plugins.emplace_back(path);
   }
@@ -216,7 +216,7 @@ std::string help_text() {
   std::string text = "Usage: tenon trtexec (--onnx=FILE | --loadEngine=FILE) [OPTIONS]\n\n";
   for (const Flag& flag : kFlags) {
     const std::string names = join(split(flag.names, " "), ", ", [](Text name) { return format("--{}", name); });
-    text += format("  {:<42} {}\n", flag.value.empty() ? names : format("{}={}", names, flag.value), flag.help);
+    text += format("  {:<41}  {}\n", flag.value.empty() ? names : format("{}={}", names, flag.value), flag.help);
   }
   for (const bool is_refused : {false, true}) {
     text += is_refused ? "\nRefused:\n" : "\nAccepted, with no effect:\n";

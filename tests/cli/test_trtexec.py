@@ -201,9 +201,3 @@ def test_refusals(trtexec, model, flags, words):
     assert "\x1b" not in result.stdout + result.stderr
     assert Path(model).read_bytes() == before
     assert not Path("o.json").exists()
-
-
-def test_every_flag_of_the_help_is_in_the_manual(tenon):
-    manual = (Path(__file__).resolve().parents[2] / "docs" / "tensorrt.md").read_text()
-    honoured = tenon("trtexec", "-h").stdout.split("Accepted, with no effect")[0]
-    assert [flag for flag in re.findall(r"--\w+", honoured) if flag not in manual] == []

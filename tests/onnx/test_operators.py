@@ -263,6 +263,7 @@ def test_loop_over_a_list(check):
 
 
 def test_the_manual_names_every_standard_operator():
-    manual = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / page).read_text(encoding="utf-8") for page in ("reference.md", "models.md"))
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if schema.domain == ""}
     assert standard - set(re.findall(r"\w+", manual)) == set()

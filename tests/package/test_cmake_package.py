@@ -1,11 +1,11 @@
-"""A project outside the tree, made of the examples in docs/libraries.md, against the installed package."""
+"""A project outside the tree, made of the whole programs in the manual, against the installed package."""
 
 import os
 import re
 import subprocess
 
 import pytest
-from doc_pages import BIAS, DOCS, examples, write_classifier
+from doc_pages import BIAS, DOCS, examples, project_files, write_classifier
 
 # Links the pipeline alone, and checks that its exceptions are the application's.
 PIPELINE_USER = """
@@ -36,8 +36,8 @@ def prefix(build_folder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def project(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
-    for language, text in examples("libraries.md"):
-        (folder / ("CMakeLists.txt" if language == "cmake" else text.split()[1])).write_text(text)
+    for name, text in project_files([*examples("embed.md"), *examples("serve.md")]).items():
+        (folder / name).write_text(text)
     (folder / "frames.cpp").write_text(PIPELINE_USER)
     with (folder / "CMakeLists.txt").open("a") as file:
         file.write("add_executable(frames frames.cpp)\ntarget_link_libraries(frames Tenon::pipeline)\n")

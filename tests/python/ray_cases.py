@@ -65,7 +65,7 @@ def test_every_row_comes_once_though_a_worker_is_killed(tmp_path):
 
 def test_the_docs_example(tmp_path):
     write_classifier(tmp_path)
-    (text,) = [text for _, text in examples("python.md") if "import ray" in text]
+    (text,) = [text for _, text in examples("serve.md") if "import ray" in text]
     exec(text, names := {})
     np.testing.assert_allclose(names["best"]["scores"], BIAS, atol=1e-3)
 

@@ -5,15 +5,15 @@ import re
 import subprocess
 
 import pytest
-from doc_pages import examples, write_example_files
+from doc_pages import DOCS, examples, write_example_files
 
-PAGES = ("python.md", "tensorrt.md", "exporting.md", "installing.md")
-# test_ray.py runs the one that needs a cluster.
+# test_ray.py and test_plugin_api.py run the first two. The third takes the reader's own spconv model.
+NOT_HERE = ("import ray", "tenon.Plugin", "tenon.sparse")
 EXAMPLES = {
-    f"{page}-{index}": example
-    for page in PAGES
-    for index, example in enumerate(examples(page))
-    if "import ray" not in example[1]
+    f"{page.name}-{index}": (language, text)
+    for page in sorted(DOCS.glob("*.md"))
+    for index, (language, text) in enumerate(examples(page.name))
+    if language in ("python", "sh") and not any(words in text for words in NOT_HERE)
 }
 
 
@@ -51,7 +51,6 @@ def test_an_example_runs(language, text, tmp_path, monkeypatch, build_folder, de
         monkeypatch.setenv("PATH", str(build_folder), prepend=os.pathsep)
         subprocess.run(["sh", "-e", "-c", text], check=True)
         return
-    assert language == "python"
     for name in re.findall(r"^(?:import|from) (\w+)", text, re.MULTILINE):
         module = __import__(name) if name == "tenon" else pytest.importorskip(name)
         if name in MAKERS:

@@ -51,7 +51,7 @@ def test_the_compilers_message_gives_the_line_in_this_file():
 
 
 def test_the_manuals_examples(device, monkeypatch):
-    blocks = dict(examples("plugins.md"))
+    blocks = {language: text for language, text in examples("models.md") if "rms_norm" in text}
     assert blocks["cuda"] in (EXAMPLES / "rms_norm.cu").read_text()
     monkeypatch.chdir(EXAMPLES)
     with pytest.raises(tenon.DeviceError, match="compiles, but") if device == "cpu" else nullcontext():

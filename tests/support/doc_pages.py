@@ -21,6 +21,12 @@ def examples(page):
     return re.findall(r"^```(\w*)\n(.*?)^```$", (DOCS / page).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
+def project_files(blocks):
+    """By name: the CMake file, and the programs that start with a comment that names their file."""
+    programs = {text.split()[1]: text for _, text in blocks if re.match(r"// \w+\.c(pp)?\n", text)}
+    return programs | {"CMakeLists.txt": dict(blocks)["cmake"]}
+
+
 def write_classifier(folder):
     """model.onnx, whose scores for a black image are BIAS."""
     nodes = [
