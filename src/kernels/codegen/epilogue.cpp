@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/codegen/approximations.h"
 
@@ -37,7 +38,7 @@ class TapeWriter {
   TapeWriter(KernelWriter& writer, const Task& task, const EpilogueForm& form)
       : writer_(writer), task_(task), form_(form), pointers_(task.sides.size()) {}
 
-  /// Statements that leave the result for `lane` in `values`.
+  /// Statements that leave the result for `lane` in `values`, and for float16 what could overflow in `watched`.
   std::string statements() {
     const std::vector<TapeStep> tape = to_tape(before_rounding(task_).value_or(task_.epilogue));
     approximates_ = tolerates_approximations(task_, tape);
@@ -46,6 +47,12 @@ class TapeWriter {
     std::string code;
     for (size_t i = 0; i < tape.size(); ++i)
       code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape, tape[i]));
+    if (task_.output.dtype == DType::kF16) {
+      // The instruction that rounds can apply a ReLU for nothing, but only if nothing else reads that ReLU.
+      const TapeStep& last = tape.back();
+      const bool is_relu = is_apply(last.expr, ScalarOp::kMax) && is_literal(last.expr->operands[1], 0);
+      code += format("      watched.at[lane] = v{};\n", is_relu ? last.operands[0] : std::ssize(tape) - 1);
+    }
     return code + format("      values.at[lane] = v{};\n", tape.size() - 1);
   }
 
@@ -187,11 +194,11 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
   writer.method(
       "Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result, bool real = "
       "true)",
-      format("\n    Vec<{}, kLanes> values;\n#pragma unroll\n"
+      format("\n    Vec<{}, kLanes> values{};\n#pragma unroll\n"
              "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
              "    return {}(values);\n ",
-             rounds ? "float" : "Computed<Out>", TapeWriter(writer, task, form).statements(),
-             narrows ? "    narrowing(values, real);\n" : "",
+             rounds ? "float" : "Computed<Out>", narrows ? ", watched" : "",
+             TapeWriter(writer, task, form).statements(), narrows ? "    narrowing(watched, real);\n" : "",
              rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
                 store_code(writer, task.output, form.groups, form.lanes, "values"));

@@ -142,6 +142,7 @@ void KernelWriter::lookahead() {
 }
 
 Launch KernelWriter::finish(Step step, int resident_blocks) {
+  method("void tell_faults()", fault_record_.empty() ? "" : format("watch.tell({});", fault_record_));
   std::string members, parameters, names;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     members += format("  {} arg{};\n", parameters_[i].member_type, i);
@@ -150,16 +151,15 @@ Launch KernelWriter::finish(Step step, int resident_blocks) {
   }
   Launch launch{.entry = entry_, .step = std::move(step), .constants = std::move(constants_), .hints = hints_};
   launch.source = format(
-      "#include \"{10}\"\n{12}"
+      "#include \"{10}\"\n{11}"
       "namespace tenon::device {{\n"
       "struct Problem {{\n"
       "  using Index = {1};\n  using Unsigned = {2};\n  using At = Position<Index>;\n"
       "  static constexpr int kThreads = {3};\n{4}{5}}};\n"
       "extern \"C\" __global__ void __launch_bounds__({3}{6}) {7}({8}) {{\n"
-      "  const Problem problem{{{9}}};\n  {0}(problem);\n{11}}}\n}}\n",
+      "  const Problem problem{{{9}}};\n  {0}(problem);\n  problem.tell_faults();\n}}\n}}\n",
       family_, wide_ ? "i64" : "i32", wide_ ? "u64" : "u32", launch.step.threads, members, members_,
       resident_blocks > 0 ? format(", {}", resident_blocks) : "", launch.entry, parameters, names, header_of(family_),
-      fault_record_.empty() ? "" : format("  problem.watch.tell({});\n", fault_record_),
       fault_record_.empty() ? "" : "#include \"kernels/device/watch.cuh\"\n");
   launch.step.arguments = std::move(arguments_);
   launch.step.work = work_;

@@ -42,7 +42,8 @@ class KernelWriter {
   void size_method(std::string_view name, const Dim& value);
   void line(std::string_view text);
 
-  /// The name of the thread's Watch (see device/watch.cuh), whose findings the entry point reports.
+  /// The name of the thread's Watch (see device/watch.cuh), which `tell_faults()` reports and the entry point calls
+  /// last.
   std::string watch();
 
   /// Adds in_order(index, count), which counts either up or down. See CacheHints.

@@ -115,6 +115,8 @@ struct TmaRing {
     } else {
       if constexpr (P::kConsumerRegisters > 0) take_registers<P::kConsumerRegisters>();
       consume(P::kConsumers == 1 ? 0 : warp / 4);
+      // Left to the entry point, this would join the roles again, and ptxas would give up its uniform registers.
+      problem.tell_faults();
       if constexpr (P::kPaired) __syncwarp(), cluster_sync();  // The other block has made its last arrival here.
     }
   }

@@ -13,7 +13,7 @@ class Watch {
   Watch(const Watch&) = delete;  // What a copy saw would be lost.
 
   /// For values on their way to float16. Infinities and NaN pass, since they are the model's or the input's own, or
-  /// have been reported where they arose. Without kSigned, no value is negative enough to overflow. Lanes that are not
+  /// have been reported where they arose. Without kSigned, negative values pass too. Lanes that are not
   /// `real` lie past the output's edge and hold anything.
   template <bool kSigned, int kCount>
   DEVICE void narrowing(const Vec<float, kCount>& values, bool real = true) {
@@ -38,9 +38,11 @@ class Watch {
     return value;
   }
 
-  DEVICE void tell(StepFault* record) const {
+  /// Forgets what it has told, so that the compiler drops a later call.
+  DEVICE void tell(StepFault* record) {
     if (overflowed_) record->kind = StepFault::kOverflow;
     if (fault_.kind != 0) *record = fault_;
+    overflowed_ = false, fault_.kind = 0;
   }
 
  private:
