@@ -4,7 +4,7 @@ FUZZ_CXX ?= clang++-19
 VENV := .venv
 PYTHON := $(VENV)/bin/python
 
-.PHONY: all configure everything demo test wheel fuzz sanitize lint format reference bench clean
+.PHONY: all configure everything demo test wheel fuzz sanitize compare-kernels lint format reference bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -41,6 +41,12 @@ fuzz: all
 # Needs a GPU, and the CUDA toolkit's compute-sanitizer.
 sanitize: everything
 	$(PYTHON) -m tools.sanitize --program $(BUILD)/test_kernels --out $(BUILD)/sanitize $(ARGS)
+
+# The kernels that the working tree changes: `make compare-kernels BASE=main ARGS="--only '*.sm_86.*'"` picks.
+BASE ?= HEAD
+compare-kernels: all
+	@tools/setup.sh test
+	$(PYTHON) -m tools.compare_kernels $(BASE) $(BUILD)/tenon --out $(BUILD)/compare $(ARGS)
 
 # clang-tidy needs the headers that the build generates.
 lint: everything

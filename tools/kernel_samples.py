@@ -1,0 +1,173 @@
+"""Small made-up models that between them reach every kernel, for tools.compare_kernels."""
+
+import importlib
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from bench.sparse_models import SparseModel
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Writes a model into a folder, and gives the words of the command that builds it.
+Model = Callable[[Path], list[str]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    model: Model
+    arch: str
+    precision: str
+    kernels: str  # The device functions that it is there to reach.
+    family: str = ""  # For TENON_TUNE_FAMILY, where the cost model might choose another.
+
+
+def saved(model: onnx.ModelProto, folder: Path, *words: str) -> list[str]:
+    onnx.save(model, folder / "model.onnx")
+    return ["build", str(folder / "model.onnx"), *words]
+
+
+def written(text: str, *words: str, pruned: bool = False) -> Model:
+    """A graph in ONNX's text form. Inputs whose names begin with w become seeded weights, 2:4 if `pruned`."""
+
+    def write(folder: Path) -> list[str]:
+        model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18, "com.example": 1]> sample {text}')
+        random = np.random.default_rng(0)
+        for weight in [one for one in model.graph.input if one.name.startswith("w")]:
+            shape = [axis.dim_value for axis in weight.type.tensor_type.shape.dim]
+            values = random.normal(0, math.prod(shape) ** -0.25 / 4, shape).astype(np.float32)
+            if pruned and values.ndim > 1:
+                values[:, ::2] = 0
+            model.graph.initializer.append(numpy_helper.from_array(values, weight.name))
+            model.graph.input.remove(weight)
+        return saved(model, folder, *words)
+
+    return write
+
+
+def convolution(x: list[int], w: list[int], stride: int = 1, pruned: bool = False) -> Model:
+    """With a bias and an activation, and with its ports' channels last, as between two layers."""
+    settings = f"pads = {[w[2] // 2] * 4}, strides = {[stride] * 2}, group = {x[1] // w[1]}"
+    return written(
+        f"""(float16{[x[0], *x[2:], x[1]]} x, float{w} w, float[{w[0]}] wb) => (float16[?, ?, ?, ?] y) {{
+        wide = Cast<to = 1>(x) image = Transpose<perm = [0, 3, 1, 2]>(wide) sums = Conv<{settings}>(image, w, wb)
+        active = Relu(sums) pixels = Transpose<perm = [0, 2, 3, 1]>(active) y = Cast<to = 10>(pixels) }}""",
+        pruned=pruned,
+    )
+
+
+def product(rows: int, depth: int, columns: int) -> Model:
+    return written(
+        f"""(float[{rows}, {depth}] x, float[{rows}, {columns}] side, float[{depth}, {columns}] w, float[{columns}] wb)
+        => (float[?, ?] y) {{ sums = Gemm(x, w, wb) y = Add(sums, side) }}"""
+    )
+
+
+def self_attention(tokens: int) -> Model:
+    return written(
+        f"""(float[8, {tokens}, 128] x, float[128, 384] w) => (float[?, ?, ?, ?] y)
+        <int64[4] shape = {{8, {tokens}, 6, 64}}, float scale = {{0.125}}> {{
+        all = MatMul(x, w) heads = Reshape(all, shape) turned = Transpose<perm = [0, 2, 1, 3]>(heads)
+        q, k, v = Split<axis = 1, num_outputs = 3>(turned) keys = Transpose<perm = [0, 1, 3, 2]>(k)
+        raw = MatMul(q, keys) scores = Mul(raw, scale) shares = Softmax(scores) y = MatMul(shares, v) }}"""
+    )
+
+
+def lidar(folder: Path) -> list[str]:
+    model = SparseModel((32, 32, 8), 32)
+    return saved(model.to_onnx(model.conv("0", 64, subm=1, activation="ReLU")), folder)
+
+
+def bevfusion(folder: Path) -> list[str]:
+    sys.path.append(str(ROOT / "tests" / "support"))
+    importlib.import_module("bev_models").write_bev_files(folder)
+    return ["bevfusion", str(folder / "model")]
+
+
+CONV = convolution([2, 128, 20, 20], [128, 128, 3, 3])
+PRUNED = convolution([2, 128, 20, 20], [128, 128, 3, 3], pruned=True)
+NARROW = convolution([2, 32, 40, 40], [32, 32, 3, 3])
+STEM = convolution([2, 3, 64, 64], [32, 3, 3, 3], stride=2)
+POOLED = written(
+    """(float[8, 3, 128, 128] x, float[64, 3, 7, 7] w, float[64] wb) => (float[?, ?, ?, ?] y) {
+    sums = Conv<pads = [3, 3, 3, 3], strides = [2, 2]>(x, w, wb) active = Relu(sums)
+    y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>(active) }"""
+)
+ROWS = written(
+    """(float[n, 768] x, float[768] w) => (float[?, ?] a, float[?, ?] b, float[?, ?] c) <int64[1] axes = {1}> {
+    a = LayerNormalization(x, w) b = Softmax(x) c = ReduceMean(x, axes) }""",
+    "--shape=x=1..64..256x768",
+)
+POINTWISE = written(
+    """(float[2, 64, 32, 32] x) => (float[?, ?, ?, ?] a, float[?, ?, ?, ?] b, float[?, ?, ?, ?] c) {
+    a = Sigmoid(x) b = Transpose<perm = [0, 2, 3, 1]>(x) c = AveragePool<kernel_shape = [2, 2]>(x) }"""
+)
+SCANS = written(
+    """(float[100000] x, float[4, 5000] z) => (float[?] a, float[?, ?] b) <int64 axis = {0}> {
+    a = CumSum(x, axis) b = CumSum(z, axis) }"""
+)
+SORTS = written(
+    """(float[5000] x) => (float[?] a, int64[?] b, int64[?] c) <int64[1] k = {5000}> {
+    a, b = TopK(x, k) c = ArgMax(x) }"""
+)
+SCATTERS = written(
+    """(float[100] x, int64[100000] at, float[100000] z) => (float[?] a, float[?] b) {
+    a = ScatterElements<reduction = "add">(x, at, z) b = ScatterElements<reduction = "max">(x, at, z) }"""
+)
+BOXES = written(
+    """(float[1, 500, 4] x, float[1, 1, 500] z) => (int64[?, 3] y) <int64[1] most = {20}, float[1] overlap = {0.5}> {
+    y = NonMaxSuppression(x, z, most, overlap) }"""
+)
+PLUGIN = written(
+    "(float[8, 64] x, float[64] w) => (float[8, 64] y) { y = com.example.RmsNorm(x, w) }",
+    f"--plugin={ROOT}/examples/plugins/rms_norm.cu",
+)
+
+SAMPLES = [
+    Sample("conv", CONV, "sm_90a", "fp16", "gemm_wgmma"),
+    Sample("conv", CONV, "sm_90a", "int8", "gemm_wgmma"),
+    Sample("conv", CONV, "sm_86", "fp16", "gemm_mma", "mma"),
+    Sample("conv", CONV, "sm_86", "int8", "gemm_mma", "mma"),
+    Sample("conv", CONV, "sm_75", "fp16", "gemm_mma", "mma"),
+    Sample("conv", CONV, "sm_75", "int8", "gemm_mma", "mma"),
+    Sample("generic", CONV, "sm_86", "fp32", "direct_product", "generic"),
+    Sample("matmul", product(512, 256, 256), "sm_90a", "tf32", "gemm_wgmma"),
+    Sample("matmul", product(512, 256, 256), "sm_86", "tf32", "gemm_mma"),
+    Sample("deep", product(128, 8192, 64), "sm_90a", "tf32", "gemm_wgmma", "wgmma"),
+    Sample("deep", product(128, 8192, 64), "sm_86", "tf32", "gemm_mma", "mma"),
+    Sample("turns", product(20000, 32, 128), "sm_90a", "tf32", "gemm_wgmma", "turns"),
+    Sample("thin", product(4, 1024, 256), "sm_86", "fp16", "thin_mma", "thin"),
+    Sample("pruned", PRUNED, "sm_90a", "fp16", "sparse_wgmma", "sparse"),
+    Sample("pruned", PRUNED, "sm_86", "fp16", "sparse_mma", "sparse"),
+    Sample("halo", NARROW, "sm_86", "fp16", "halo_mma", "halo"),
+    Sample("halo", NARROW, "sm_75", "fp16", "halo_mma", "halo"),
+    Sample("grouped", convolution([2, 64, 20, 20], [64, 16, 3, 3]), "sm_86", "fp16", "halo_mma", "grouped"),
+    Sample("depthwise", convolution([2, 64, 20, 20], [64, 1, 3, 3]), "sm_86", "fp16", "depthwise", "depthwise"),
+    Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),
+    Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem"),
+    Sample("projected", self_attention(128), "sm_90a", "fp16", "projected_attention"),
+    Sample("attention", self_attention(200), "sm_90a", "fp16", "attention_wgmma", "wgmma"),
+    Sample("attention", self_attention(200), "sm_86", "fp16", "attention_mma"),
+    Sample("attention", self_attention(200), "sm_75", "fp16", "attention_mma"),
+    Sample("generic-attention", self_attention(200), "sm_86", "fp16", "attention", "generic"),
+    Sample("rows", ROWS, "sm_86", "fp16", "norm softmax reduce"),
+    Sample("pointwise", POINTWISE, "sm_86", "fp32", "map transpose pool"),
+    Sample("scans", SCANS, "sm_86", "fp32", "scan scan_tiles"),
+    Sample("sorts", SORTS, "sm_86", "fp32", "sort_bitonic sort_merge sort_select"),
+    Sample("scatters", SCATTERS, "sm_86", "fp32", "histogram scatter"),
+    Sample("boxes", BOXES, "sm_86", "fp32", "suppress_block"),
+    Sample("generic-boxes", BOXES, "sm_86", "fp32", "suppress", "generic"),
+    Sample("plugin", PLUGIN, "sm_86", "fp16", "plugin"),
+    Sample("lidar", lidar, "sm_90a", "fp16", "implicit_wgmma", "implicit"),
+    Sample("lidar", lidar, "sm_86", "fp16", "implicit_mma find_neighbours mark_cells group_positions", "implicit"),
+    Sample("explicit-lidar", lidar, "sm_86", "fp16", "explicit_mma", "explicit"),
+    Sample("bevfusion", bevfusion, "sm_86", "fp16", "resample list_cells sum_runs_warp"),
+    Sample("generic-bevfusion", bevfusion, "sm_86", "fp16", "neighbour_product sum_runs", "generic"),
+]
