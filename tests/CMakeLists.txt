@@ -45,3 +45,5 @@ tenon_test(quantize)
 tenon_test(doctor)
 tenon_test(api)
 add_subdirectory(fuzz)
+
+set_tests_properties(passes compiler PROPERTIES ENVIRONMENT TENON_VERIFY_PASSES=1)

@@ -10,7 +10,6 @@ code, a launch or packed weights differ, and 0 if at most the sources do. What d
 import argparse
 import difflib
 import fnmatch
-import hashlib
 import json
 import os
 import re
@@ -69,7 +68,9 @@ class Engine:
 def output_of(*command: str | Path, **options: Any) -> str:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, **options)
     if done.returncode != 0:
-        raise ComparisonError(f"{' '.join(map(str, command))} ended with status {done.returncode}:\n{done.stderr or done.stdout}")
+        raise ComparisonError(
+            f"{' '.join(map(str, command))} ended with status {done.returncode}:\n{done.stderr or done.stdout}"
+        )
     return str(done.stdout)
 
 
