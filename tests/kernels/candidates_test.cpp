@@ -31,13 +31,6 @@ struct Attempt {
   std::string variants;
 };
 
-/// A variant without its stage count, which follows from the problem.
-std::string form_of(std::string variant) {
-  if (const size_t at = variant.find(" stages "); at != std::string::npos)
-    variant.erase(at, variant.find(' ', at + 8) - at);
-  return variant;
-}
-
 void join_all(Schedule& schedule, const Target& target) {
   const size_t before = schedule.tasks.size();
   choose_and_join(std::array{&schedule}, target,

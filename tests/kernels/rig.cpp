@@ -7,6 +7,12 @@
 
 namespace tenon::testing {
 
+std::string form_of(std::string variant) {
+  if (const size_t at = variant.find(" stages "); at != std::string::npos)
+    variant.erase(at, variant.find(' ', at + 8) - at);
+  return variant;
+}
+
 Memory starting_memory(const Graph& graph, const Schedule& schedule, const TensorMap& inputs) {
   Memory memory;
   for (const Buffer& buffer : schedule.buffers) {

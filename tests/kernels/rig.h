@@ -12,6 +12,8 @@ namespace tenon::testing {
 
 using Memory = std::vector<std::vector<std::byte>>;
 
+/// A variant without its stage count, which follows from the problem.
+std::string form_of(std::string variant);
 /// Each buffer of the schedule, with the inputs filled in.
 Memory starting_memory(const Graph& graph, const Schedule& schedule, const TensorMap& inputs);
 /// Expects the outputs in `memory` to be `expected`, to within the rounding of their types.

@@ -1,0 +1,180 @@
+#include "kernels/host/attempts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <sstream>
+
+namespace tenon::testing {
+namespace {
+
+/// Between them these take every branch on the architecture. Only the first can show a missing wait for dependencies.
+constexpr const char* kArchitectures[] = {"sm_120", "sm_80", "sm_75"};
+constexpr double kMostSeconds = 0.6;
+/// Long enough for a kernel to go round its loops.
+constexpr double kBestSeconds = 0.03;
+
+/// A case on one GPU, and each of its tasks' candidates by the name of their kernel.
+struct Choices {
+  Lowered lowered;
+  /// Cases that differ only in the type of their products have one subject.
+  std::string subject;
+  std::vector<std::map<std::string, std::vector<Candidate>>> of_task;
+};
+
+struct Option {
+  HostAttempt attempt;
+  std::set<std::string> goals;
+  double seconds = 0;
+};
+
+std::string stem_of(std::string_view path) { return std::filesystem::path(path).stem(); }
+
+std::string first_word(const Candidate& candidate) { return candidate.variant.substr(0, candidate.variant.find(' ')); }
+
+bool needs_hopper(std::string_view name, std::string_view text) {
+  return name.ends_with("ptx_sm90.cuh") || std::ranges::any_of(device_files(), [&](const auto& file) {
+           return text.find(format("#include \"{}\"", file.first)) != std::string::npos &&
+                  needs_hopper(file.first, file.second);
+         });
+}
+
+/// The header that a kernel's source includes first.
+std::string kernel_of(const Candidate& candidate) {
+  const std::string source = candidate.generate().source;
+  const size_t start = source.find('"') + 1;
+  return stem_of(source.substr(start, source.find('"', start) - start));
+}
+
+double seconds_of(const Task& task, const Candidate& candidate) {
+  const StepInfo info = describe(task);
+  const bool on_tensor_cores =
+      !candidate.generic && first_word(candidate) != "depthwise" && first_word(candidate) != "fma";
+  return info.bytes * 1e-7 + info.flops * (on_tensor_cores ? 2e-9 : 2e-8);
+}
+
+void add_choices(std::deque<Choices>& all, const Case& one, const std::string& subject) {
+  for (const char* arch : kArchitectures) {
+    Choices& choices = all.emplace_back(Choices{{&one, target_for(arch, KernelSet::kBest)}, subject});
+    Lowered& lowered = choices.lowered;
+    lowered.schedule = make_schedule(one.graph, lowered.target);
+    for (const Task& task : lowered.schedule.tasks) {
+      auto& by_kernel = choices.of_task.emplace_back();
+      std::map<std::string, std::string> kernel_by_word;
+      for (Candidate& candidate : candidates_for(task, lowered.target)) {
+        if (seconds_of(task, candidate) > kMostSeconds) continue;
+        std::string& kernel = kernel_by_word[first_word(candidate)];
+        if (kernel.empty()) kernel = kernel_of(candidate);
+        by_kernel[kernel].push_back(std::move(candidate));
+      }
+    }
+  }
+}
+
+const std::deque<Choices>& all_choices() {
+  static std::deque<Case> cases;
+  static std::deque<Choices> all;
+  if (!all.empty()) return all;
+  const auto add = [](std::vector<Case> some, bool by_type) {
+    for (Case& one : some) {
+      const Case& kept = cases.emplace_back(std::move(one));
+      add_choices(all, kept, by_type ? kept.name : kept.name.substr(0, kept.name.rfind(" (")));
+    }
+  };
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) add(product_cases(dtype), false);
+  add(product_cases(DType::kF32, Precision::kFp32), false);
+  for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) add(scaled_cases(dtype), false);
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
+    add(sparse_cases(dtype), false);
+  for (const auto& others : {other_cases, suppress_cases, neighbour_cases, run_cases}) add(others(), true);
+  return all;
+}
+
+/// What running a candidate shows. A variant such as "halo 4x16x32 warps 4x1" is a series of choices, each a goal.
+std::set<std::string> goals_of(const Choices& choices, const Task& task, const Candidate& candidate) {
+  const std::string family = first_word(candidate);
+  const DType operand = task.inputs.empty() ? task.output.dtype : task.inputs[0].dtype;
+  std::set<std::string> goals = {
+      format("{} on {}", family, choices.subject),
+      format("{} of {} in {} on {}", family, name_of(operand), describe(task).precision, choices.lowered.target.arch)};
+  std::istringstream words(form_of(candidate.variant));
+  for (std::string name, value; words >> name; value.clear()) {
+    words >> value;
+    goals.insert(format("{} with {} {}", family, name, value));
+  }
+  return goals;
+}
+
+/// Adds the ways to run a case with `kernel` in each task that can have it.
+void add_options(std::vector<Option>& options, const Choices& choices, const std::string& kernel) {
+  const std::vector<Task>& tasks = choices.lowered.schedule.tasks;
+  const auto is_map = [](const Task& task) { return std::holds_alternative<Map>(task.op); };
+  const bool only_maps = std::ranges::all_of(tasks, is_map);
+  std::vector<const std::vector<Candidate>*> own(tasks.size());
+  size_t most = 0;
+  for (size_t i = 0; i < tasks.size(); ++i)
+    // The copies around another primitive are not what its case is about.
+    if (choices.of_task[i].contains(kernel) && (only_maps || !is_map(tasks[i])))
+      most = std::max(most, (own[i] = &choices.of_task[i].at(kernel))->size());
+  if (most == 0) return;
+  const HostAttempt generic = generic_attempt(choices.lowered);
+  for (size_t turn = 0; turn < most; ++turn) {
+    Option option = {generic};
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      Candidate& candidate = option.attempt.candidates[i];
+      if (own[i]) {
+        candidate = (*own[i])[turn % own[i]->size()];
+        option.goals.merge(goals_of(choices, tasks[i], candidate));
+      }
+      option.seconds += seconds_of(tasks[i], candidate);
+    }
+    if (option.seconds <= 2 * kMostSeconds) options.push_back(std::move(option));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> portable_kernels() {
+  std::vector<std::string> kernels;
+  for (const auto& [name, text] : device_files()) {
+    // No case can have these: a plugin's kernel is its author's, and the probes are the tuner's.
+    if (name.starts_with("kernels/plugin/") || name.starts_with("kernels/probes/")) continue;
+    if (text.find(format(" void {}(const P& ", stem_of(name))) != std::string::npos && !needs_hopper(name, text))
+      kernels.push_back(stem_of(name));
+  }
+  return kernels;
+}
+
+std::vector<HostAttempt> attempts_with(const std::string& kernel) {
+  std::vector<Option> options;
+  for (const Choices& choices : all_choices()) add_options(options, choices, kernel);
+  std::ranges::stable_sort(options, {},
+                           [](const Option& one) { return std::abs(std::log(one.seconds / kBestSeconds)); });
+  std::vector<HostAttempt> attempts;
+  const bool takes_all = std::getenv("TENON_TEST_ALL_CANDIDATES") != nullptr;
+  while (!options.empty()) {
+    const auto best = std::ranges::max_element(options, {}, [](const Option& one) { return one.goals.size(); });
+    if (best->goals.empty() && !takes_all) break;
+    const Option taken = std::move(*best);
+    options.erase(best);
+    attempts.push_back(taken.attempt);
+    for (Option& option : options)
+      for (const std::string& goal : taken.goals) option.goals.erase(goal);
+  }
+  return attempts;
+}
+
+HostAttempt generic_attempt(const Lowered& lowered) {
+  HostAttempt attempt = {&lowered};
+  for (const Task& task : lowered.schedule.tasks) {
+    std::vector<Candidate> candidates = candidates_for(task, lowered.target);
+    attempt.candidates.push_back(std::move(*std::ranges::find(candidates, true, &Candidate::generic)));
+  }
+  return attempt;
+}
+
+}  // namespace tenon::testing

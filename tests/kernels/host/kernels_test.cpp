@@ -1,0 +1,136 @@
+// Every kernel that a GPU other than Hopper can get, run in the emulator and compared with the CPU backend.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <map>
+
+#include "base/step_fault.h"
+#include "cpu/cpu.h"
+#include "kernels/host/attempts.h"
+#include "kernels/host/host_kernels.h"
+#include "passes/passes.h"
+#include "support/random_graph.h"
+#include "tune/linker.h"
+
+namespace tenon::testing {
+namespace {
+
+using emulator::Region;
+
+/// So few that each block of a kernel that strides over its work goes round several times.
+constexpr int64_t kResidentBlocks = 2;
+
+emulator::KernelSource source_of(const Launch& launch, const Lowered& lowered) {
+  return {lowered.target.capability, launch.source, launch.entry};
+}
+
+void run_on_host(const Launch& launch, const Lowered& lowered, Memory& memory) {
+  const Step step = at_typical_shape(launch.step);
+  if (step.work == Dim(0)) return;
+  const auto blocks = [&](int axis, int64_t most = INT32_MAX) {
+    return static_cast<unsigned>(std::min(step.grid[axis].constant(), most));
+  };
+  emulator::Grid grid = {.kernel = emulator::host_kernel(source_of(launch, lowered)),
+                         .blocks = {step.persistent ? blocks(0, kResidentBlocks) : blocks(0), blocks(1), blocks(2)},
+                         .threads = step.threads,
+                         .shared_bytes = step.shared_bytes,
+                         .starts_early = lowered.target.has_dependent_launch()};
+  Memory constants;
+  for (const PackedConstant& constant : launch.constants) {
+    const Tensor packed = constant.pack();
+    constants.emplace_back(packed.data(), packed.data() + packed.size_bytes());
+  }
+  StepFault fault = {};
+  for (const Argument& argument : step.arguments) {
+    const auto* address = std::get_if<Address>(&argument);
+    if (!address) {
+      grid.arguments.push_back(std::get<Scalar>(argument).value.constant());
+      continue;
+    }
+    if (address->space == Address::Space::kFaults) {
+      grid.regions.push_back({std::as_bytes(std::span(&fault, 1))});
+    } else if (address->space == Address::Space::kConstants) {
+      grid.regions.push_back({constants.at(address->port), Region::Use::kConstant});
+    } else {
+      const bool is_input = lowered.schedule.buffers[address->port].space == Address::Space::kInput;
+      grid.regions.push_back({memory[address->port], is_input ? Region::Use::kRead : Region::Use::kReadAndWrite});
+    }
+    grid.arguments.push_back(reinterpret_cast<uintptr_t>(grid.regions.back().bytes.data()) +
+                             address->offset_bytes.constant());
+  }
+  emulator::run_grid(grid);
+  EXPECT_EQ(fault.kind, 0) << launch.entry;
+}
+
+std::string name_of(const HostAttempt& attempt) {
+  return format("{} on {}: {}", attempt.lowered->source->name, attempt.lowered->target.arch,
+                join(attempt.candidates, "; ", [](const Candidate& one) { return one.variant; }));
+}
+
+/// With TENON_TEST_CASE, only those whose names have that text. Stops at the first that fails.
+void expect_like_cpu(std::vector<HostAttempt> attempts) {
+  // The kernels of one case share attempts.
+  static std::set<std::pair<const Lowered*, std::string>> passed;
+  const char* const asked = std::getenv("TENON_TEST_CASE");
+  std::erase_if(attempts, [&](const HostAttempt& one) {
+    return passed.contains({one.lowered, name_of(one)}) || (asked && name_of(one).find(asked) == std::string::npos);
+  });
+  std::vector<std::vector<Launch>> launches;
+  std::set<emulator::KernelSource> sources;
+  for (const HostAttempt& attempt : attempts) {
+    launches.emplace_back();
+    for (const Candidate& candidate : attempt.candidates) {
+      Launch& launch = launches.back().emplace_back(candidate.generate());
+      if (launch.hints.backwards) launch.step.arguments[*launch.hints.backwards] = Scalar{std::ssize(launches) % 2};
+      sources.insert(source_of(launch, *attempt.lowered));
+    }
+  }
+  emulator::compile_for_host(sources);
+  for (size_t i = 0; i < attempts.size() && !::testing::Test::HasFailure(); ++i) {
+    SCOPED_TRACE(name_of(attempts[i]));
+    const Lowered& lowered = *attempts[i].lowered;
+    const Graph& graph = lowered.source->graph;
+    const TensorMap inputs = inputs_for(graph);
+    Memory memory = starting_memory(graph, lowered.schedule, inputs);
+    for (const Launch& launch : launches[i]) {
+      try {
+        run_on_host(launch, lowered, memory);
+      } catch (const Error& error) {
+        FAIL() << launch.entry << ": " << error.what();
+      }
+    }
+    expect_outputs(graph, lowered.schedule, memory, cpu::run(graph, inputs));
+    if (!::testing::Test::HasFailure()) passed.emplace(&lowered, name_of(attempts[i]));
+  }
+}
+
+class KernelOnHost : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(KernelOnHost, IsLikeTheCpu) {
+  const std::vector<HostAttempt> attempts = attempts_with(GetParam());
+  ASSERT_FALSE(attempts.empty()) << "no case in tests/kernels that is small enough to emulate gets this kernel";
+  expect_like_cpu(attempts);
+}
+
+INSTANTIATE_TEST_SUITE_P(Portable, KernelOnHost, ::testing::ValuesIn(portable_kernels()),
+                         [](const auto& kernel) { return kernel.param; });
+
+TEST(GenericKernelsOnHost, RandomGraphs) {
+  std::deque<Case> cases;
+  std::deque<Lowered> lowered;
+  std::vector<HostAttempt> attempts;
+  // The layouts and the copies are those that the tensor-core kernels get.
+  const Target target = target_for("sm_120", KernelSet::kBest);
+  for (int seed = 0; seed < 25; ++seed) {
+    Case& one = cases.emplace_back(Case{format("seed {}", seed), random_graph(seed)});
+    optimize(one.graph);
+    apply_precision(one.graph, Precision::kFp32);
+    attempts.push_back(generic_attempt(lowered.emplace_back(Lowered{&one, target, make_schedule(one.graph, target)})));
+  }
+  expect_like_cpu(attempts);
+}
+
+}  // namespace
+}  // namespace tenon::testing
