@@ -63,7 +63,7 @@ bool account_for(const trace::Recording& recording, const Arguments& arguments, 
   return traced;
 }
 
-trace::Ending run_traced(const Arguments& arguments) {
+Ending run_traced(const Arguments& arguments) {
   const std::vector<std::string> command = arguments.all(kProgram);
   const int top = count_from(arguments, "--top", 20, 1'000'000);
   check_profile_outputs(arguments, command);
@@ -108,7 +108,7 @@ int profile(const Arguments& arguments) {
     if (!arguments.has(kProgram)) return kDone;
   }
   if (!arguments.has(kProgram)) wrong_usage("give a program after --, as in `tenon profile -- python train.py`");
-  const trace::Ending ending = run_traced(arguments);
+  const Ending ending = run_traced(arguments);
   if (ending.signal != 0) trace::end_by(ending.signal);
   // Returned as it is, this status would become a signal.
   if (ending.status == kInterrupted) std::_Exit(kInterrupted);

@@ -7,7 +7,7 @@ namespace tenon::cli {
 
 struct ProfileResult {
   trace::Summary summary;
-  trace::Ending ending;
+  Ending ending;
   size_t processes = 0;  ///< That started CUDA.
   uint64_t lost = 0;
   std::vector<std::string> warnings;

@@ -20,6 +20,7 @@ endfunction()
 add_subdirectory(stand_in)
 
 tenon_test(base)
+tenon_test(platform)
 tenon_test(driver)
 tenon_test(engine)
 tenon_test(runtime)

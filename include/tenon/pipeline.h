@@ -29,6 +29,9 @@ struct Affine {
   }
 };
 
+/// How a video's colours and the shape of its pixels are to be shown, for a drawn copy to keep.
+struct VideoLook;
+
 /// An upright picture, which does not own its pixels unless `owner` does.
 struct Frame {
   const uint8_t* pixels = nullptr;
@@ -45,12 +48,13 @@ struct Frame {
   /// From the network's pixels to this frame's, in place of the engine's crop or letterbox.
   std::optional<Affine> warp;
 
-  std::string source;            ///< A file's path or a camera's address.
+  std::string source;            ///< A file's path or a camera's address without its secrets.
   std::optional<int64_t> index;  ///< In its video, from 0. A still image has none.
   double time_seconds = 0;       ///< From the start of a video, or from 1970 for a camera.
   double frame_rate = 0;         ///< Of its video, per second, where that is known.
   /// Submitting it never waits. Where two frames of its source are waiting already, the older one is dropped.
   bool live = false;
+  std::shared_ptr<const VideoLook> look;
 };
 
 enum class FrameStatus : uint8_t { kDone, kDropped, kCancelled };
@@ -121,6 +125,8 @@ struct FrameReceiver {
   std::function<void(int64_t done, int64_t total)> progress;
   /// Asked at least twenty times a second.
   std::function<bool()> should_stop;
+  /// What is no failure and should be known: files of a folder that were passed over, or a camera that dropped.
+  std::function<void(std::string_view message)> notice;
 };
 
 /// Any number of threads may call it at once. Destroying it cancels what is waiting.
@@ -133,7 +139,8 @@ class TENON_API Pipeline {
   Pipeline& operator=(Pipeline&&) noexcept;
   ~Pipeline();
 
-  /// Waits only while the queue is full. Whatever goes wrong with the frame is thrown by its future.
+  /// Waits only while the queue is full. Whatever goes wrong with the frame is thrown by its future. This throws only
+  /// if the pipeline's threads cannot start.
   std::future<FrameResult> submit(Frame frame);
   /// The same for an image file, which one of the decode threads reads.
   std::future<FrameResult> submit_file(std::string path);
@@ -145,6 +152,7 @@ class TENON_API Pipeline {
 
   /// Runs every frame of image files, folders, list files, videos and cameras, and returns when they have ended or the
   /// receiver stops it. Results come in the order of the inputs; cameras run side by side, each in its own order.
+  /// A camera that drops is opened again, so only the receiver ends a run with one.
   /// With `play_live`, video files are played at their own pace, as cameras.
   void process(const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live = false);
 

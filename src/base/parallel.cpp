@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <exception>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "base/environment.h"
+#include "base/thread.h"
 
 namespace tenon {
 namespace {
@@ -38,7 +38,22 @@ struct Job {
 class Pool {
  public:
   Pool() {
-    for (int i = 1; i < thread_count(); ++i) std::thread([this] { serve(); }).detach();
+    std::vector<std::thread> threads;
+    threads.reserve(thread_count());
+    try {
+      for (int i = 1; i < thread_count(); ++i)
+        threads.push_back(start_thread([this] { serve(); }, "Set TENON_THREADS lower"));
+    } catch (...) {
+      // Those that did start wait on members that are about to be destroyed.
+      {
+        const std::scoped_lock lock(mutex_);
+        is_abandoned_ = true;
+      }
+      job_opened_.notify_all();
+      for (std::thread& thread : threads) thread.join();
+      throw;
+    }
+    for (std::thread& thread : threads) thread.detach();
   }
 
   /// False in a forked child, which has none of the threads.
@@ -59,7 +74,8 @@ class Pool {
   void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
-      job_opened_.wait(lock, [&] { return !open_jobs_.empty(); });
+      job_opened_.wait(lock, [&] { return is_abandoned_ || !open_jobs_.empty(); });
+      if (is_abandoned_) return;
       Job* job = open_jobs_.back();
       ++job->helpers;
       lock.unlock();
@@ -74,6 +90,7 @@ class Pool {
   std::mutex mutex_;
   std::condition_variable job_opened_, helper_left_;
   std::vector<Job*> open_jobs_;
+  bool is_abandoned_ = false;
 };
 
 /// Never destroyed: its threads sleep until the process ends.

@@ -1,24 +1,22 @@
 #include "doctor/software.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <system_error>
 
 #include "base/cuda_version.h"
 #include "doctor/files.h"
 #include "doctor/releases.h"
 #include "io/text.h"
+#include "platform/process.h"
 
 namespace tenon::doctor {
 namespace {
 
-constexpr unsigned kSecondsToAnswer = 20;
+constexpr auto kTimeToAnswer = std::chrono::seconds(20);
 
 struct Answer {
   int version = 0;  ///< As cuDNN or TensorRT counts.
@@ -55,22 +53,17 @@ Answer ask(Product product, const std::string& path) {
 /// A broken library may crash, hang or print, and two versions of one cannot share a process.
 Answer ask_apart(Product product, const std::string& path) {
   Answer answer;
-  std::array<int, 2> ends = {};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return answer;
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_DUMPABLE, 0);
-    alarm(kSecondsToAnswer);
-    const int nowhere = open("/dev/null", O_WRONLY);
-    dup2(nowhere, STDOUT_FILENO), dup2(nowhere, STDERR_FILENO);
+  const auto work = [&] {
     answer = ask(product, path);
-    _exit(write(ends[1], &answer, sizeof answer) < 0 ? 1 : 0);
+    return std::string(reinterpret_cast<const char*>(&answer), sizeof answer);
+  };
+  try {
+    const std::string bytes = Process::run_apart(work, kTimeToAnswer).value_or("");
+    if (bytes.size() != sizeof answer) return {.error = {"it crashed or hung when asked for its version"}};
+    bytes.copy(reinterpret_cast<char*>(&answer), sizeof answer);
+  } catch (const std::system_error&) {
+    return {};  // No fault of the library, whose file's name then gives its version.
   }
-  close(ends[1]);
-  if (child > 0 && read(ends[0], &answer, sizeof answer) != sizeof answer)
-    answer = {.error = {"it crashed or hung when asked for its version"}};
-  close(ends[0]);
-  if (child > 0) waitpid(child, nullptr, 0);
   return answer;
 }
 

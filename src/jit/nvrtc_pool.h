@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "jit/nvrtc.h"
+#include "platform/process.h"
 
 namespace tenon {
 
@@ -20,7 +21,6 @@ class NvrtcPool {
   explicit NvrtcPool(const NvrtcInstall& install, std::string_view program = nvrtc_worker_program());
   NvrtcPool(const NvrtcPool&) = delete;
   NvrtcPool& operator=(const NvrtcPool&) = delete;
-  ~NvrtcPool();
 
   /// As Nvrtc::compile. Safe to call from many threads.
   Nvrtc::Output compile(const std::string& source, std::span<const DeviceHeader> headers, const std::string& arch,
@@ -28,17 +28,16 @@ class NvrtcPool {
   int compiled_by_workers() const;
 
  private:
-  class Worker;
   /// Null once a worker has failed to start, or has died.
-  std::unique_ptr<Worker> take_worker();
+  std::unique_ptr<Process> take_worker();
 
   const Nvrtc own_;
   const std::string builtins_;
   const std::string_view program_;
   std::mutex own_turn_;
   mutable std::mutex mutex_;  ///< Guards the rest.
-  int program_file_ = -1;
-  std::vector<std::unique_ptr<Worker>> idle_;
+  std::optional<CarriedProgram> carried_;
+  std::vector<std::unique_ptr<Process>> idle_;
   bool workers_fail_ = false;
   int compiled_by_workers_ = 0;
 };

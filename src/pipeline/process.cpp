@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "base/thread.h"
 #include "media/inputs.h"
 #include "pipeline/stopwatch.h"
 #include "pipeline/video_reader.h"
@@ -71,6 +72,7 @@ class Run {
     };
     // Every feeder reads the list of files, so it is complete before the first starts.
     std::ranges::remove_copy_if(inputs, std::back_inserter(files_), is_live);
+    feeders_.reserve(inputs.size() - files_.size() + 1);
     for (const InputFile& input : inputs)
       if (is_live(input)) start([this, input, camera = &cameras_.emplace_back()] { feed_camera(input, *camera); });
     start([this] { feed_files(); });
@@ -84,18 +86,22 @@ class Run {
 
  private:
   void start(std::function<void()> feed) {
-    const std::scoped_lock lock(board_->mutex);
-    ++feeding_;
-    feeders_.emplace_back([this, feed = std::move(feed)] {
+    const auto work = [this, feed = std::move(feed)] {
+      std::exception_ptr error;
       try {
         feed();
       } catch (...) {
-        post({.is_done = true, .error = std::current_exception(), .is_fatal = true});
+        error = std::current_exception();
       }
       const std::scoped_lock ending(board_->mutex);
+      // It goes first, since the slot of a job that could not be submitted is never done.
+      if (error) slots_.push_front(std::make_shared<Slot>(Slot{.is_done = true, .error = error, .is_fatal = true}));
       --feeding_;
       board_->changed.notify_all();
-    });
+    };
+    const std::scoped_lock lock(board_->mutex);
+    feeders_.push_back(start_thread(work, "Give fewer cameras"));
+    ++feeding_;
   }
 
   void post(Slot slot) {
@@ -149,7 +155,9 @@ class Run {
         scheduler_.add(spent);
         take(std::move(*frame));
       }
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      // A lack of threads or memory is no fault of this video.
+      if (error.code() == ErrorCode::kOutOfMemory) throw;
       scheduler_.add({.failed = 1});
       return std::current_exception();
     }

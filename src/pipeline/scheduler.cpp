@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/thread.h"
 #include "media/image_formats.h"
 #include "pipeline/placement.h"
 #include "pipeline/stopwatch.h"
@@ -76,17 +77,19 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::start_threads() {
-  for (size_t executor = 0; executor < executors_.size(); ++executor) {
-    for (int i = 0; i < recipe_.options.streams; ++i)
-      threads_.emplace_back([this, executor] { run_batches(executor); });
+  const size_t streams = recipe_.options.streams * executors_.size(), all = streams + recipe_.options.decode_threads;
+  threads_.reserve(all);
+  // After a failure the next job tries again, since with only some of the threads it could wait for ever.
+  for (size_t i = threads_.size(); i < all; ++i) {
+    const auto work = [this, i, streams] { i < streams ? run_batches(i % executors_.size()) : read_files(); };
+    threads_.push_back(start_thread(work, "Ask for fewer threads or streams"));
   }
-  for (int i = 0; i < recipe_.options.decode_threads; ++i) threads_.emplace_back([this] { read_files(); });
 }
 
 void Scheduler::submit(Job job, Admission admission) {
   std::vector<Job> dropped;
   std::unique_lock lock(mutex_);
-  if (threads_.empty()) start_threads();
+  start_threads();
   if (admission == Admission::kWaitForRoom) {
     has_room_.wait(lock, [&] { return unfinished_ < recipe_.options.queue_frames; });
   } else if (admission == Admission::kDropOldest) {

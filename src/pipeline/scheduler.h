@@ -41,6 +41,7 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
 
+  /// Throws, and never finishes the job, if a thread cannot start.
   void submit(Job job, Admission admission);
   /// Of one group, or with null of all.
   void cancel(const void* group = nullptr);

@@ -5,12 +5,9 @@
 #include <string>
 #include <vector>
 
-namespace tenon::trace {
+#include "platform/process.h"
 
-struct Ending {
-  int status = 0;
-  int signal = 0;  ///< That ended the program, or zero if it exited.
-};
+namespace tenon::trace {
 
 /// Runs a program in our place. While this lives, the signals that would end us are held back, so that there is time to
 /// report and to clean up. The process must have only one thread.

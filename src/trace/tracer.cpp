@@ -11,6 +11,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/thread.h"
 #include "driver/profiler.h"
 #include "trace/cupti_api.h"
 #include "trace/log.h"
@@ -142,7 +143,7 @@ void start_flusher() {
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  guarded([] { tracer().flusher = std::thread(flush_now_and_then); });
+  guarded([] { tracer().flusher = start_thread(flush_now_and_then, "Let the program start fewer"); });
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
