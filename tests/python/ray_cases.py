@@ -9,7 +9,7 @@ import pytest
 import ray
 import tenon.ray
 from called_models import product, relu_product
-from doc_pages import BIAS, examples, write_classifier
+from doc_pages import BIAS, examples_with, write_classifier
 
 ROWS = 200
 
@@ -63,9 +63,9 @@ def test_every_row_comes_once_though_a_worker_is_killed(tmp_path):
         np.testing.assert_array_equal(result["y"], relu_product(row(result["id"])))
 
 
-def test_the_docs_example(tmp_path):
+@pytest.mark.parametrize("text", examples_with("import ray", "serve.md"), ids=lambda text: "ray")
+def test_the_docs_example(text, tmp_path):
     write_classifier(tmp_path)
-    (text,) = [text for _, text in examples("serve.md") if "import ray" in text]
     exec(text, names := {})
     np.testing.assert_allclose(names["best"]["scores"], BIAS, atol=1e-3)
 

@@ -5,14 +5,15 @@ import re
 import subprocess
 
 import pytest
-from doc_pages import DOCS, examples, write_example_files
+from doc_pages import DOCS, RELEASED, examples, write_example_files
 
 # test_ray.py and test_plugin_api.py run the first two. The third takes the reader's own spconv model.
 NOT_HERE = ("import ray", "tenon.Plugin", "tenon.sparse")
+# An example of the released manual that today's still shows runs once.
 EXAMPLES = {
-    f"{page.name}-{index}": (language, text)
-    for page in sorted(DOCS.glob("*.md"))
-    for index, (language, text) in enumerate(examples(page.name))
+    (language, text): f"{page.name}-{index}"
+    for page in [RELEASED, *sorted(DOCS.glob("*.md"))]
+    for index, (language, text) in enumerate(examples(page))
     if language in ("python", "sh") and not any(words in text for words in NOT_HERE)
 }
 
@@ -39,7 +40,7 @@ def make_up_ultralytics(ultralytics, text, monkeypatch):
 MAKERS = {"timm": make_up_timm, "transformers": make_up_transformers, "ultralytics": make_up_ultralytics}
 
 
-@pytest.mark.parametrize(("language", "text"), EXAMPLES.values(), ids=EXAMPLES)
+@pytest.mark.parametrize(("language", "text"), EXAMPLES, ids=EXAMPLES.values())
 def test_an_example_runs(language, text, tmp_path, monkeypatch, build_folder, device):
     if '"cuda"' in text and device == "cpu":
         pytest.skip("needs TENON_TEST_DEVICE=cuda:N")

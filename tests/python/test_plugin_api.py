@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tenon
-from doc_pages import examples
+from doc_pages import examples_with
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "plugins"
 X = np.linspace(-2, 2, 12, dtype=np.float32).reshape(3, 4)
@@ -51,11 +51,12 @@ def test_the_compilers_message_gives_the_line_in_this_file():
 
 
 def test_the_manuals_examples(device, monkeypatch):
-    blocks = {language: text for language, text in examples("models.md") if "rms_norm" in text}
-    assert blocks["cuda"] in (EXAMPLES / "rms_norm.cu").read_text()
+    (head,) = examples_with("// tenon: operator", "models.md")
+    assert head in (EXAMPLES / "rms_norm.cu").read_text()
     monkeypatch.chdir(EXAMPLES)
-    with pytest.raises(tenon.DeviceError, match="compiles, but") if device == "cpu" else nullcontext():
-        exec(blocks["python"], {})
+    for text in examples_with("tenon.Plugin", "models.md"):
+        with pytest.raises(tenon.DeviceError, match="compiles, but") if device == "cpu" else nullcontext():
+            exec(text, {})
 
 
 def test_the_pytorch_example(tmp_path):
