@@ -139,7 +139,7 @@ const HostKernel* compile_unit(std::span<const KernelSource* const> sources, con
   const std::string compiler = other ? other : TENON_CXX;
   std::ofstream(path + ".cpp") << unit_of(sources);
   const std::string command = format(
-      "'{0}' -std=c++17 -w -g1 -pipe -shared -nostdlib -fPIC -fno-plt -fvisibility=hidden -fno-exceptions "
+      "'{0}' -std=c++17 -w -gdwarf-4 -g1 -pipe -shared -nostdlib -fPIC -fno-plt -fvisibility=hidden -fno-exceptions "
       "-ffp-contract=off -fsanitize=kernel-address,{1} -fno-sanitize-recover={1} {2} -D__CUDACC_RTC__ "
       "-D__CUDA_ARCH__={3}0 -I'{4}' -I'{5}/tests' '{6}.cpp' -o '{6}.so'",
       compiler, kUndefined, compiler.find("clang") != std::string::npos ? kClangChecks : kGccChecks,

@@ -93,6 +93,7 @@ template <class T, class U, class V> T atomicCAS(T* place, U expected, V wanted)
 inline unsigned long __cvta_generic_to_shared(const void* pointer) { return ::tenon::emulator::offset_in_shared_memory(pointer); }
 template <class T> T __ldg(const T* from) { return *from; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(static_cast<int>(bits)); }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fadd_rn(float a, float b) { return a + b; }
