@@ -22,10 +22,17 @@ demo: all
 	@tools/setup.sh demo
 	$(PYTHON) -m tools.demo --tenon $(BUILD)/tenon --folder $(BUILD)/demo
 
+# `make test FULL=1` also installs FFmpeg, Chromium and PyTorch, and then fails on any test that is skipped for want of
+# something other than a GPU or outside data.
+RESULTS := $(abspath $(BUILD))/test-results
+TEST_PYTHON := $(if $(FULL),$(VENV)/frameworks/bin/python,$(PYTHON))
 test: everything
-	@tools/setup.sh test
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
-	TENON_PROGRAM=$(BUILD)/tenon $(PYTHON) -m pytest -q
+	@tools/setup.sh test $(if $(FULL),lint programs frameworks)
+	@rm -rf $(RESULTS)
+	GTEST_OUTPUT=xml:$(RESULTS)/ ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
+	TENON_PROGRAM=$(BUILD)/tenon $(TEST_PYTHON) -m pytest -q -rfE --numprocesses $$(nproc) --maxprocesses 8 \
+	  --dist loadfile --junitxml $(RESULTS)/pytest.xml
+	@$(PYTHON) -m tools.skips $(RESULTS) $(if $(FULL),--strict)
 
 wheel:
 	@tools/setup.sh system wheel

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent / "src"
-CALL = re.compile(r"(__sync(threads|warp)|wait_for_dependencies|ChunkCopy::(close_group|wait_for_groups<[^>]*>))\(\)(?=;)")
+CALL = re.compile(
+    r"(__sync(threads|warp)|wait_for_dependencies|ChunkCopy::(close_group|wait_for_groups<[^>]*>))\(\)(?=;)"
+)
 TIMEOUT_SECONDS = 900
 
 
@@ -35,7 +37,9 @@ def users_of_headers(program: Path) -> dict[Path, list[str]]:
 def first_fault(program: Path, kernels: list[str], sources: Path) -> str | None:
     command = [str(program), "--gtest_fail_fast", "--gtest_filter=" + ":".join(f"*/{kernel}" for kernel in kernels)]
     variables = os.environ | {"TENON_TEST_SOURCES": str(sources)}
-    result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
+    result = subprocess.run(
+        command, env=variables, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False
+    )
     if result.returncode == 0:
         return None
     # A kernel that no longer compiles has not been tested.

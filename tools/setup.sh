@@ -3,7 +3,9 @@
 #
 #   tools/setup.sh system      Debian or Ubuntu packages, through apt (and sudo, unless run as root)
 #   tools/setup.sh clang       the compiler and the libraries for fuzzing, likewise
+#   tools/setup.sh programs    FFmpeg and Chromium, for the tests of video and of pages, likewise
 #   tools/setup.sh GROUP...    the Python packages of tools/requirements/GROUP.txt, into .venv
+#   tools/setup.sh frameworks  that group, with PyTorch, into .venv/frameworks
 #   tools/setup.sh compiler    prints the C++ compiler to use
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -71,20 +73,34 @@ install_clang() {
   has_package clang-19 && has_package libclang-rt-19-dev || apt_install clang-19 libclang-rt-19-dev
 }
 
+install_programs() {
+  local missing=()
+  has_program ffmpeg || missing+=(ffmpeg)
+  has_program chromium || has_program google-chrome || missing+=(chromium)
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+}
+
+# A file of requirements, then those that it includes.
+requirements_of() {
+  local included
+  cat "tools/requirements/$1"
+  for included in $(sed -n 's/^-r //p' "tools/requirements/$1"); do requirements_of "$included"; done
+}
+
 install_python() {
-  local requirements=tools/requirements/$1.txt installed=.venv/installed-$1.txt
+  local requirements=tools/requirements/$1.txt venv=$2 installed=$2/installed-$1.txt
   [[ -f $requirements ]] || fail "there is no $requirements"
   # pip comes last into a new environment, so one that was interrupted is made again.
-  if [[ ! -x .venv/bin/pip ]]; then
+  if [[ ! -x $venv/bin/pip ]]; then
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
       fail "python3 is $(python3 --version 2>&1); put Python 3.10 or newer first on PATH"
-    python3 -m venv .venv
+    python3 -m venv "$venv"
   fi
-  cmp -s "$requirements" "$installed" && return
-  echo "Installing into .venv with pip: $(grep -oE '^[A-Za-z][A-Za-z0-9_-]*' "$requirements" | uniq | xargs)"
+  cmp -s <(requirements_of "$1.txt") "$installed" && return
+  echo "Installing into $venv with pip: $(grep -oE '^[A-Za-z][A-Za-z0-9_-]*' "$requirements" | uniq | xargs)"
   # Little of the larger packages is ever imported, so compiling them all would be most of the time.
-  .venv/bin/python -m pip install --no-compile --quiet --disable-pip-version-check --requirement "$requirements"
-  cp "$requirements" "$installed"
+  "$venv/bin/python" -m pip install --no-compile --quiet --disable-pip-version-check --requirement "$requirements"
+  requirements_of "$1.txt" >"$installed"
 }
 
 for step in "$@"; do
@@ -92,6 +108,8 @@ for step in "$@"; do
     compiler) compiler ;;
     clang) install_clang ;;
     system) install_system ;;
-    *) install_python "$step" ;;
+    programs) install_programs ;;
+    frameworks) install_python frameworks .venv/frameworks ;;
+    *) install_python "$step" .venv ;;
   esac
 done

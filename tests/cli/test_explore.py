@@ -181,7 +181,7 @@ def test_two_thousand_layers_open_in_three_seconds(tenon):
 def test_real_models(tenon, name):
     model = Path(os.environ.get("TENON_TEST_MODELS", "absent"), f"{name}.onnx")
     if not model.is_file():
-        pytest.skip(f"needs {model.name} in the folder TENON_TEST_MODELS")
+        pytest.skip(f"needs outside data: {model.name} in the folder TENON_TEST_MODELS")
     tenon(
         "explore", model, "-o", "page.html", "--device", "cpu", "--arch", "sm_90a", "--precision", "fp16", timeout=900
     )

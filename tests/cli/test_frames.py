@@ -176,7 +176,7 @@ def test_the_shared_library_needs_no_compiler(application, build_folder, colours
 
 def test_several_gpus_keep_the_order(tenon, gpu, colours):
     if not gpu:
-        pytest.skip("only the stand-in is sure to have two GPUs")
+        pytest.skip("needs a second GPU, which only the stand-in is sure to have")
     two = gpu | {"TENON_STAND_IN_GPUS": 2}
     result = tenon("classify", "m.engine", *colours * 9, "--device", "cuda:0,cuda:1", "--json", env=two)
     assert classes(result) == [0, 1, 2] * 36
@@ -193,7 +193,7 @@ def test_jpegs_on_the_gpu_and_those_that_fall_back(tenon, gpu, build_folder, col
         variables |= {"TENON_NVJPEG": build_folder / "libtenon_stand_in_nvjpeg.so", "TENON_STAND_IN_JPEG_LOG": "log"}
     result = tenon("classify", "m.engine", *colours, "--jpeg", "gpu", "--json", env=variables, check=False)
     if "nvJPEG was not found" in result.stderr and not gpu:
-        pytest.skip("nvJPEG is not installed")
+        pytest.skip("needs nvJPEG for this GPU")
     assert classes(result) == [0, 1, 2] * 4, result.stderr
     if gpu:
         assert sum(map(int, Path("log").read_text().split())) == 10

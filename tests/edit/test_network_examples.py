@@ -79,7 +79,7 @@ def narrow_resnet18():
 def hub_resnet18():
     """Tests download nothing, so this one needs timm/resnet18.a1_in1k in the hub's cache."""
     path = pytest.importorskip("huggingface_hub").try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors")
-    return path if isinstance(path, str) else pytest.skip("the checkpoint is not in the hub's cache")
+    return path if isinstance(path, str) else pytest.skip("needs outside data: the checkpoint, in the hub's cache")
 
 
 @pytest.mark.parametrize("checkpoint", [narrow_resnet18, hub_resnet18])

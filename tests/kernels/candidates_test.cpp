@@ -315,7 +315,7 @@ INSTANTIATE_TEST_SUITE_P(Products, ScaledOnGpu, ::testing::Values(DType::kI8, DT
 
 TEST(CandidatesOnAnyGpu, SparseProducts) {
   TENON_SKIP_WITHOUT_GPU();
-  if (device_info(0).capability < 80) GTEST_SKIP() << "sparse tensor cores came with sm_80";
+  if (device_info(0).capability < 80) GTEST_SKIP() << "needs a GPU with sparse tensor cores";
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
       expect_like_cpu(sparse_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
@@ -336,7 +336,7 @@ TEST(CandidatesOnAnyGpu, Attention) {
 
 TEST(CandidatesOnAnyGpu, JoinedTasks) {
   TENON_SKIP_WITHOUT_GPU();
-  if (device_info(0).capability != 90) GTEST_SKIP() << "only Hopper has kernels for them";
+  if (device_info(0).capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
   expect_like_cpu(joined_cases(), "sm_90a", KernelSet::kBest, 8);
 }
 

@@ -161,7 +161,7 @@ def test_layers_share_maps_and_fuse_their_tails(tenon, precision):
 def test_sites_of_real_voxels(run, features, coordinates, counts):
     """The files are in libraries/3DSparseConvolution/workspace of NVIDIA-AI-IOT/Lidar_AI_Solution."""
     if not (folder := os.environ.get("TENON_LIDAR_SAMPLES")):
-        pytest.skip("TENON_LIDAR_SAMPLES names no folder of voxel sets")
+        pytest.skip("needs outside data: a folder of voxel sets in TENON_LIDAR_SAMPLES")
     outputs = run(bevfusion_backbone(), load_tensor(Path(folder, features)), load_tensor(Path(folder, coordinates)))
     assert outputs["active_sites"].tolist() == counts
     assert outputs["40"].reshape(128, 2, -1).any(axis=0).sum() == counts[-1]

@@ -43,7 +43,7 @@ MAKERS = {"timm": make_up_timm, "transformers": make_up_transformers, "ultralyti
 @pytest.mark.parametrize(("language", "text"), EXAMPLES, ids=EXAMPLES.values())
 def test_an_example_runs(language, text, tmp_path, monkeypatch, build_folder, device):
     if '"cuda"' in text and device == "cpu":
-        pytest.skip("needs TENON_TEST_DEVICE=cuda:N")
+        pytest.skip("needs a GPU, named in TENON_TEST_DEVICE")
     offline = {"HF_HUB_OFFLINE": "1", "YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": tmp_path}
     for name, value in offline.items():
         monkeypatch.setenv(name, str(value))

@@ -12,7 +12,7 @@ from small_models import colour_classifier
 
 DEVICE = os.environ.get("TENON_TEST_DEVICE") or "cpu"
 if DEVICE == "cpu":
-    pytest.skip("needs TENON_TEST_DEVICE=cuda:N", allow_module_level=True)
+    pytest.skip("needs a GPU, named in TENON_TEST_DEVICE", allow_module_level=True)
 torch = pytest.importorskip("torch")
 SIZE = 256
 # Some tens of milliseconds, in which a run on the wrong stream would long have ended.

@@ -93,7 +93,7 @@ TEST_F(GpuTest, AStepWaitsForItsSlowestDependencyWhereverItStands) {
 }
 
 TEST_F(GpuTest, TensorMapsAndClustersSurviveAChangeOfBuffers) {
-  if (device_info(0).capability < 90) GTEST_SKIP() << "needs TMA and clusters";
+  if (device_info(0).capability < 90) GTEST_SKIP() << "needs a GPU with TMA and clusters";
   Plan plan = diamond_plan();
   plan.kernels[0].entry = "fetch_rows";
   const Dim rows = plan.programs[0].signature.inputs[0].shape[0];

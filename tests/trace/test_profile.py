@@ -203,7 +203,7 @@ def test_nvtx_without_cuda_does_no_harm(tenon):
     script = "import ctypes, os; print(ctypes.CDLL(os.environ['NVTX_INJECTION64_PATH']).InitializeInjectionNvtx2(0))"
     with contextlib.suppress(OSError):
         ctypes.CDLL("libcuda.so.1")
-        pytest.skip("this machine has a driver")
+        pytest.skip("needs a machine with no GPU driver")
     result = tenon("profile", "--host", "--", sys.executable, "-c", script, env={"TENON_CUPTI": None})
     assert (result.stdout, "never used CUDA" in result.stderr) == ("0\n", True)
 

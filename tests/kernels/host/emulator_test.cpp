@@ -73,12 +73,13 @@ Outcome outcome_of(const std::string& body, bool starts_early = false) {
   const std::vector<uint32_t> in(64);
   Outcome outcome;
   try {
-    run_grid({.kernel = host_kernel(kernel_with(body)),
-              .threads = 64,
-              .shared_bytes = 1024,
-              .starts_early = starts_early,
-              .arguments = {reinterpret_cast<uintptr_t>(in.data()), reinterpret_cast<uintptr_t>(outcome.out.data())},
-              .regions = {{std::as_bytes(std::span(in)), Region::Use::kRead}, {std::as_bytes(std::span(outcome.out))}}});
+    run_grid(
+        {.kernel = host_kernel(kernel_with(body)),
+         .threads = 64,
+         .shared_bytes = 1024,
+         .starts_early = starts_early,
+         .arguments = {reinterpret_cast<uintptr_t>(in.data()), reinterpret_cast<uintptr_t>(outcome.out.data())},
+         .regions = {{std::as_bytes(std::span(in)), Region::Use::kRead}, {std::as_bytes(std::span(outcome.out))}}});
   } catch (const Error& error) {
     outcome.fault = error.what();
   }
@@ -89,7 +90,8 @@ using ::testing::HasSubstr;
 
 TEST(Emulator, ReportsEachMistakeAndNotItsCure) {
   std::set<KernelSource> sources;
-  for (const Mistake& mistake : kMistakes) sources.insert({kernel_with(mistake.body), kernel_with(mended(mistake.body))});
+  for (const Mistake& mistake : kMistakes)
+    sources.insert({kernel_with(mistake.body), kernel_with(mended(mistake.body))});
   compile_for_host(sources);
   for (const auto& [body, report] : kMistakes) {
     EXPECT_THAT(outcome_of(body).fault, HasSubstr(report)) << body;
