@@ -102,8 +102,10 @@ int bench(const Arguments& arguments) {
   options.timing.iterations = count_from(arguments, "--iterations", options.timing.iterations, kMostIterations);
   if (benches_frames(arguments)) return bench_frames(arguments, options.timing.iterations);
   options.timing.host_copies = arguments.has("--copies");
-  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
-  BuildRequest request = run_request(arguments, file, /*picks_shape=*/true);
+  const ModelFile given = ModelFile::open(*arguments.get("FILE"));
+  EngineOptions building = options_from(arguments);
+  if (given.engine) building.build.forget("shapes");
+  auto [file, request, files_read] = run_job(given, building, job_to_time);
   options.inputs = read_inputs(arguments);
   if (file.model) {
     request.options.import.known_inputs = options.inputs;

@@ -94,8 +94,8 @@ bool benches_frames(const Arguments& arguments) {
 
 int bench_frames(const Arguments& arguments, int iterations) {
   const FrameBenchmarkOptions options = frame_benchmark_from(arguments, iterations);
-  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
-  BuildRequest request = run_request(arguments, file);
+  auto [file, request, files_read] =
+      run_job(ModelFile::open(*arguments.get("FILE")), options_from(arguments), job_to_time);
   request.add_stages = [&](Graphs& graphs) {
     if (!add_stages_if_detector(graphs, {}, notice)) add_classifier_stage(graphs, {}, notice);
   };

@@ -73,36 +73,23 @@ std::vector<std::string> bev_input_files(const Arguments& arguments) {
   return paths;
 }
 
-CompileOptions compile_options(const Arguments& arguments) {
-  CompileOptions options = {.precision = arguments.get("--precision").value_or(""),
-                            .kernels = arguments.get("--kernels").value_or(""),
-                            .device = arguments.get("--device").value_or(""),
-                            .cache_folder = arguments.has("--no-cache") ? "" : arguments.get("--cache-dir"),
-                            .read_only_cache = arguments.has("--read-only-cache"),
-                            .log = notice};
-  for (const std::string& text : arguments.all("--layer-precision"))
-    options.layer_precisions.emplace_back(text.substr(0, text.rfind('=')), text.substr(text.rfind('=') + 1));
-  return options;
-}
-
 /// Empty if there are no frames to run.
 std::optional<BevFusion> prepared_network(const Arguments& arguments) {
   const BevBuildOptions build = {.settings_file = arguments.get("--settings").value_or(""),
                                  .stage_precisions = named_values(arguments, "--stage-precision", "head=fp32", true),
                                  .keep_stages = arguments.has("--save-stages")};
   const std::string model = *arguments.get("MODEL");
-  CompileOptions options = compile_options(arguments);
+  EngineOptions options = build_flags_from(arguments);
   const std::optional<std::string> engine = arguments.get("--output");
   if (engine) {
-    CompileOptions building = options;
-    building.architectures = architectures_from(arguments);
-    build_bev_engine(model, *engine, build, building, Progress());
+    build_bev_engine(model, *engine, build, options);
     notice(format("built {}", quote(*engine)));
   }
   if (!arguments.has("FRAMES")) return std::nullopt;
-  if (is_folder(model) && (!engine || !device_from(arguments)))
-    return open_bev_network(model, build, options, Progress());
-  return open_bev_network(engine.value_or(model), {}, {.device = options.device, .log = notice}, Progress());
+  options.environment.architectures.clear();
+  if (is_folder(model) && (!engine || !device_named(options.device))) return open_bev_network(model, build, options);
+  options.build = {};
+  return open_bev_network(engine.value_or(model), {}, options);
 }
 
 void save_stages(const TensorMap& stages, const fs::path& folder) {
@@ -223,8 +210,8 @@ Command bevfusion_command() {
             {"--iterations", "N", "The runs behind each time (default: 50, and 1 on the CPU)"},
             {"--layers", "", "Time each kernel too"}},
            building_options(),
-           build_options({"--device", "--layer-precision", "--arch", "--kernels", "--cache-dir", "--read-only-cache",
-                          "--no-cache"})},
+           build_options({"--device", "--timing-only", "--layer-precision", "--arch", "--kernels", "--cache-dir",
+                          "--read-only-cache", "--no-cache"})},
           bevfusion};
 }
 

@@ -2,11 +2,9 @@
 
 #include "console.h"
 #include "detect_options.h"
-#include "driver/device.h"
 #include "json.h"
 #include "options.h"
 #include "pipeline/stopwatch.h"
-#include "tasks/usual_stages.h"
 
 namespace tenon::cli {
 namespace {
@@ -33,39 +31,16 @@ void report(const Arguments& arguments, const std::string& path, const std::vect
                  .text());
 }
 
-void require_target(const Arguments& arguments, const BuildEnvironment& environment) {
-  if (environment.device || !environment.architectures.empty()) return;
-  fail(ErrorCode::kNoDevice,
-       "there is no GPU to build for. Name the GPUs that will run the engine, as in --arch sm_80,sm_90a, or give the "
-       "model itself to `tenon run`, which works on the CPU.\n{}",
-       arguments.has("--device") ? "" : why_no_gpu());
-}
-
 int build(const Arguments& arguments) {
   const Stopwatch watch;
   if (!arguments.has("--output")) wrong_usage("say where the engine goes with -o ENGINE");
   check_values(arguments);
-  DetectorChoices detector = detector_choices(arguments);
+  const EngineOptions options = options_from(arguments);
   const std::string path = *arguments.get("--output");
-  const ModelFile given = ModelFile::open(*arguments.get("MODEL"));
-  check_not_an_input(path, arguments, given);
-  detector.image = image_options_from(arguments);
-
-  BuildRequest request = build_request(arguments, given);
-  request.add_stages = [&](Graphs& graphs) {
-    // Checked only now, so that a fault in the model is found on any machine.
-    require_target(arguments, request.environment);
-    add_usual_stages(graphs, detector, notice);
-  };
-  // Opened first, so that a path that cannot be written costs no build.
-  AtomicFile output(path);
-  if (arguments.has("--calibration")) require_target(arguments, request.environment);
-  const ModelFile file = prepared_model(arguments, given);
-  EngineContents contents = build_engine(file, request);
-  if (!arguments.has("--strip")) contents.source = file.source();
-  write_engine(contents, output);
-  output.commit();
-  report(arguments, path, contents.plans, watch.seconds());
+  const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
+  check_not_an_input(path, arguments, file);
+  const std::vector<Plan> plans = build_engine_file(file, path, options);
+  report(arguments, path, plans, watch.seconds());
   return kDone;
 }
 

@@ -75,12 +75,11 @@ int classify_images(const Arguments& arguments) {
   check_values(arguments);
   const int top_count = count_from(arguments, "--top", kDefaultTop, kMostTop);
   const PipelineOptions pipeline_choices = pipeline_options_from(arguments);
-  const ModelFile file = prepared_model(arguments, ModelFile::open(*arguments.get("FILE")));
-  BuildRequest request = pipeline_request(arguments, file);
+  BuildJob job = pipeline_job(arguments, ModelFile::open(*arguments.get("FILE")));
   const ImageOptions options = image_options_from(arguments);
   std::optional<ClassifierSettings> built;
-  request.add_stages = [&](Graphs& graphs) { built = add_classifier_stage(graphs, options, notice); };
-  const Executors executors = open_executors(arguments, file, request);
+  job.request.add_stages = [&](Graphs& graphs) { built = add_classifier_stage(graphs, options, notice); };
+  const Executors executors = open_executors(arguments, job);
   const ClassifierSettings settings = built ? *built : classifier_settings(*executors.front(), options);
   if (const std::string defaults = describe_defaults(settings.preprocessing); !defaults.empty()) notice(defaults);
   if (settings.labels.empty()) notice("the classes have no names. Give them with --labels FILE.");

@@ -3,11 +3,10 @@
 
 #include <map>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "api/option_error.h"
 
 namespace tenon::cli {
 
@@ -51,10 +50,8 @@ struct Command {
   std::string tail;
 };
 
-/// A command line that is wrong whatever its files hold.
-struct UsageError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+/// A command line that is wrong in itself, or for the kind of file that it names.
+using UsageError = OptionError;
 
 template <class... Args>
 [[noreturn]] void wrong_usage(fmt::format_string<Args...> text, Args&&... arguments) {

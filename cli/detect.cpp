@@ -105,14 +105,13 @@ int detect(const Arguments& arguments) {
   check_values(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
   check_detect_outputs(arguments, given);
-  const ModelFile file = prepared_model(arguments, given);
-  BuildRequest request = pipeline_request(arguments, file);
+  BuildJob job = pipeline_job(arguments, given);
   choices.image = image_options_from(arguments);
   if (arguments.has("--truth") && !choices.options.confidence) choices.options.confidence = kTruthConfidence;
 
   std::optional<DetectorSetup> setup;
-  request.add_stages = [&](Graphs& graphs) { setup = add_detector_stages(graphs, choices, notice); };
-  Executors executors = open_executors(arguments, file, request);
+  job.request.add_stages = [&](Graphs& graphs) { setup = add_detector_stages(graphs, choices, notice); };
+  Executors executors = open_executors(arguments, job);
   if (!setup) setup = detector_setup(*executors.front(), choices);
   if (setup->labels.empty()) notice("the classes have no names. Give them with --labels FILE.");
   if (!setup->settings.suppresses() && (choices.options.iou || choices.options.agnostic))

@@ -125,7 +125,7 @@ int edit_model(const Arguments& arguments) {
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
   const std::optional<std::string> output = arguments.get("--output");
   if (output) check_not_an_input(*output, arguments, file);
-  OnnxModel model(edit::load_model(with_plugins(arguments, file).source()));
+  OnnxModel model(edit::load_model(with_plugins(file, {.plugin_files = arguments.all("--plugin")}).source()));
   const size_t nodes_before = model.content().graph.nodes.size();
   apply(arguments, edits, model);
   if (output) model.save(*output);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "api/scales.h"
 #include "console.h"
 #include "driver/device.h"
 #include "io/text.h"
@@ -16,21 +17,23 @@ constexpr int kMostSurveyRuns = 100'000;
 
 /// An ONNX model's first byte is a field's tag, and never the start of a JSON array or a byte order mark.
 bool is_profile(const std::string& path) {
-  const Bytes bytes = map_file(path, "engine or profile");
+  const Bytes bytes = OpenFile(path, "engine or profile").head();
   const std::string_view text = bytes.text();
   return lower_case(path).ends_with(".json") || trim(text.substr(0, 64)).starts_with('[') ||
          text.starts_with("\xEF\xBB\xBF");
 }
 
 report::Survey survey_file(const Arguments& arguments, const ModelFile& given, bool has_model) {
-  const std::optional<int> device = device_from(arguments);
+  EngineOptions options = options_from(arguments);
+  const std::optional<int> device = device_named(options.device);
   const int iterations = count_from(arguments, "--iterations", 100, kMostSurveyRuns);
   const std::string arch = arguments.get("--arch").value_or("");
   if (given.engine) {
     // Here --arch picks a plan, and beside a model the others are that model's.
     if (!has_model) {
-      refuse_settled_options(arguments, given, "--arch");
-      prepared_model(arguments, given);
+      options.environment.architectures.clear();
+      refuse_settled_options(given, options);
+      with_scales(with_plugins(given, options), options, {});
     }
     return report::survey_engine(*given.engine, arch, device, iterations);
   }
@@ -38,8 +41,9 @@ report::Survey survey_file(const Arguments& arguments, const ModelFile& given, b
     fail(ErrorCode::kNoDevice, "there is no GPU to build {} for. Name one, as in --arch sm_90a.\n{}",
          quote(given.model->name), arguments.has("--device") ? "" : why_no_gpu());
   }
-  const ModelFile file = prepared_model(arguments, given);
-  EngineContents contents = build_engine(file, build_request(arguments, file));
+  BuildJob job = job_to_build(given, options);
+  job.request.add_stages = nullptr;
+  EngineContents contents = build_engine(job.file, job.request);
   // An engine with any source keeps its kernels' own, and nothing here reads the model again.
   if (!arguments.has("--strip")) contents.source.emplace();
   return report::survey_engine({serialize_engine(contents), given.model->name}, arch, device, iterations);

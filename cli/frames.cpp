@@ -51,12 +51,9 @@ std::vector<std::string> device_names(const Arguments& arguments) {
   const std::string list = arguments.get("--device").value_or("");
   const std::vector<std::string_view> names = split(list, ",");
   if (names.size() > 1 && std::ranges::count(names, "cpu") > 0) wrong_usage("--device takes cpu, or a list of GPUs");
+  if (arguments.has("--device") && std::ranges::count(names, "") > 0)
+    wrong_usage("--device has an empty name in {}", quote(list));
   return {names.begin(), names.end()};
-}
-
-Arguments with_device(Arguments arguments, const std::string& name) {
-  if (arguments.has("--device")) arguments.set("--device", {name});
-  return arguments;
 }
 
 bool has_live_input(const Arguments& arguments) {
@@ -149,15 +146,17 @@ PipelineOptions pipeline_options_from(const Arguments& arguments) {
   return options;
 }
 
-BuildRequest pipeline_request(const Arguments& arguments, const ModelFile& file) {
-  return run_request(with_device(arguments, device_names(arguments).front()), file);
+BuildJob pipeline_job(const Arguments& arguments, const ModelFile& file) {
+  EngineOptions options = options_from(arguments);
+  options.device = device_names(arguments).front();
+  return run_job(file, options);
 }
 
-Executors open_executors(const Arguments& arguments, const ModelFile& file, const BuildRequest& request) {
-  if (!request.environment.device) return {open_executor(file, request)};
+Executors open_executors(const Arguments& arguments, const BuildJob& job) {
+  if (!job.request.environment.device) return {open_executor(job.file, job.request)};
   std::vector<int> devices;
   for (const std::string& name : device_names(arguments)) {
-    const int device = device_from(with_device(arguments, name)).value();
+    const int device = device_named(name).value();
     if (std::ranges::count(devices, device) > 0) wrong_usage("--device names cuda:{} twice", device);
     devices.push_back(device);
   }
@@ -166,9 +165,9 @@ Executors open_executors(const Arguments& arguments, const ModelFile& file, cons
   for (const int device : devices) {
     const std::string& kind = device_info(device).name;
     if (!engines.contains(kind)) {
-      BuildRequest own = request;
+      BuildRequest own = job.request;
       own.environment.device = device;
-      engines.emplace(kind, engine_for_device(file, own));
+      engines.emplace(kind, engine_for_device(job.file, own));
     }
     executors.push_back(gpu_executor(engine_from_file(engines.at(kind), device)));
   }

@@ -1,5 +1,5 @@
 // What the commands that run images and video through a pipeline share. Such a command goes:
-//   request = pipeline_request(...), with add_stages set;  executors = open_executors(...);
+//   job = pipeline_job(...), with add_stages set;  executors = open_executors(...);
 //   pipeline = make_pipeline(executors, pipeline_options_from(...), preprocessing);  process_inputs(...).
 #pragma once
 
@@ -16,10 +16,10 @@ std::vector<Option> pipeline_options();
 /// Throws UsageError for a wrong value. Opens nothing.
 PipelineOptions pipeline_options_from(const Arguments& arguments);
 
-/// As `run_request`, where --device may list several GPUs.
-BuildRequest pipeline_request(const Arguments& arguments, const ModelFile& file);
+/// As `run_job`, where --device may list several GPUs.
+BuildJob pipeline_job(const Arguments& arguments, const ModelFile& file);
 /// One for each device. GPUs of one kind share one build.
-Executors open_executors(const Arguments& arguments, const ModelFile& file, const BuildRequest& request);
+Executors open_executors(const Arguments& arguments, const BuildJob& job);
 
 /// Runs INPUTS with a progress bar, reports each input that fails, and closes with the time of each stage. Gives
 /// kDone, kFailed if an input failed, or kInterrupted after Ctrl-C, so that the caller can still finish its files.

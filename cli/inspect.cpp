@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compiler/build_options.h"
+#include "compiler/quantization_record.h"
 #include "console.h"
 #include "layers.h"
 #include "measure/benchmark.h"
@@ -21,6 +21,7 @@ struct PlanSummary {
 /// What there is to say of a model or an engine.
 struct Summary {
   Signature signature;
+  Scales scales = Scales::kReal;
   std::vector<PlanSummary> plans;
   std::optional<BuildOptions> options;
   std::optional<Preprocessing> preprocessing;
@@ -31,7 +32,7 @@ struct Summary {
   std::map<std::string, std::string> metadata;
 };
 
-Summary summarize_model(const ModelFile& file, const Shapes& shapes) {
+Summary summarize_model(const ModelFile& file, const ShapeRanges& shapes) {
   Graphs graphs = import_graphs(file, {.options = {.import = {.shapes = shapes}}, .environment = {.notice = notice}});
   const Graph& graph = graphs.programs.front().graph;
   Summary summary{
@@ -80,6 +81,7 @@ Json plan_json(const PlanSummary& plan, bool layers) {
 void print_summary_json(const ModelFile& file, const Summary& summary, bool layers) {
   Json::Members members = {
       {"kind", file.model ? "model" : "engine"},
+      {"timing_only", summary.scales == Scales::kUnrecorded ? Json() : Json(summary.scales == Scales::kMadeUp)},
       {"inputs", Json::array(summary.signature.inputs, port_json)},
       {"outputs", Json::array(summary.signature.outputs, port_json)},
       {"plans", Json::array(summary.plans, [&](const PlanSummary& plan) { return plan_json(plan, layers); })},
@@ -111,11 +113,9 @@ void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& row
                                    gpu.empty() ? "not tuned" : "tuned on " + gpu)});
   }
   if (summary.options) {
-    rows.push_back({"Options", format("precision {}, kernels {}", name_of(summary.options->precision),
-                                      kKernelSetNames.at(static_cast<size_t>(summary.options->kernels)))});
-    for (const auto& [pattern, precision] : summary.options->layer_precisions) {
-      rows.push_back({"", format("{} in {}", quote(pattern), name_of(precision))});
-    }
+    const size_t first = rows.size();
+    for (const auto& [name, value] : describe_build_options(*summary.options))
+      rows.push_back({rows.size() == first ? "Options" : "", format("{} {}", name, value)});
   }
   if (summary.preprocessing) {
     const Preprocessing& preprocessing = *summary.preprocessing;
@@ -139,6 +139,9 @@ void print_summary(const ModelFile& file, const Summary& summary, bool layers) {
   Rows rows;
   for (const Port& port : summary.signature.inputs) rows.push_back({"Input", port.name + " " + describe(port)});
   for (const Port& port : summary.signature.outputs) rows.push_back({"Output", port.name + " " + describe(port)});
+  if (summary.scales == Scales::kMadeUp)
+    rows.push_back({"Scales", "made up: it is for timing only, and its results mean nothing"});
+  if (summary.scales == Scales::kUnrecorded) rows.push_back({"Scales", std::string(kUnrecordedScalesWarning)});
   if (file.engine) {
     add_engine_rows(*file.engine, summary, rows);
   } else {
@@ -160,11 +163,12 @@ void print_summary(const ModelFile& file, const Summary& summary, bool layers) {
 }
 
 int inspect(const Arguments& arguments) {
-  const Shapes shapes = shapes_from(arguments);
-  const ModelFile file = with_plugins(arguments, ModelFile::open(*arguments.get("FILE")));
+  const ShapeRanges shapes = shapes_from(arguments);
+  const ModelFile file = with_plugins(ModelFile::open(*arguments.get("FILE")), build_flags_from(arguments));
   if (file.engine && !shapes.empty())
     wrong_usage("an engine's shapes were settled when it was built; leave --shape out");
-  const Summary summary = file.model ? summarize_model(file, shapes) : summarize_engine(*file.engine);
+  Summary summary = file.model ? summarize_model(file, shapes) : summarize_engine(*file.engine);
+  summary.scales = file.model ? scales_of(*file.model) : scales_of(*file.engine);
   (arguments.has("--json") ? print_summary_json : print_summary)(file, summary, arguments.has("--layers"));
   return kDone;
 }

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "compiler/build_options.h"
 #include "compiler/port_types.h"
 #include "console.h"
-#include "driver/device.h"
+#include "detect_options.h"
 #include "io/numpy_file.h"
 #include "io/tensor_file.h"
 #include "io/text.h"
 #include "pipeline/output_paths.h"
-#include "plugin/files.h"
 #include "tasks/labels.h"
 #include "values.h"
 
@@ -21,30 +19,54 @@ std::map<std::string, std::string> array_paths(const Arguments& arguments) {
   return named_values(arguments, "--input", "x=file.npy", false);
 }
 
-bool is_architecture(std::string_view name) {
-  if (!name.starts_with("sm_") && !name.starts_with("compute_")) return false;
-  name.remove_prefix(name.find('_') + 1);
-  if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
-  return (name.size() == 2 || name.size() == 3) && name.find_first_not_of("0123456789") == std::string_view::npos;
+struct BuildFlag {
+  Option option;
+  /// Called with each value, or once for a switch.
+  void (*read)(EngineOptions& options, const std::string& text) = nullptr;
+};
+
+void read_architectures(EngineOptions& options, const std::string& list) {
+  for (const std::string_view name : split(list, ",")) options.environment.architectures.emplace_back(name);
 }
 
-void read_port_types(const Arguments& arguments, const std::string& option, PortTypes& types) {
-  if (arguments.has(option)) types.clear();
-  for (const std::string& text : arguments.all(option)) parse_option(option, [&] { add_port_type(types, text); });
-}
-
-BuildOptions options_from(const Arguments& arguments, BuildOptions options) {
-  if (const auto name = arguments.get("--precision"))
-    options.precision = parse_option("--precision", [&] { return parse_precision(*name); });
-  if (arguments.has("--layer-precision")) options.layer_precisions.clear();
-  for (const std::string& text : arguments.all("--layer-precision")) {
-    options.layer_precisions.push_back(parse_option("--layer-precision", [&] { return parse_layer_precision(text); }));
-  }
-  options.kernels = choice_from<KernelSet>(arguments, "--kernels", kKernelSetNames).value_or(options.kernels);
-  if (arguments.has("--shape")) options.import.shapes = shapes_from(arguments);
-  read_port_types(arguments, "--input-type", options.input_types);
-  read_port_types(arguments, "--output-type", options.output_types);
-  return options;
+std::vector<BuildFlag> build_flags() {
+  using O = EngineOptions&;
+  using Text = const std::string&;
+  return {
+      {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
+       [](O o, Text text) { o.device = text; }},
+      {{"--precision", "TYPE", "fp32, tf32 (default), fp16, bf16, int8 or fp8"},
+       [](O o, Text text) { o.build.give(&BuildOptions::precision) = parse_precision(text); }},
+      {{"--calibration", "PATH",
+        "Samples to find 8-bit scales on: a folder of images or of .npz files, or one such file"},
+       [](O o, Text text) { o.scales.calibration = text; }},
+      {{"--samples", "N", "The most samples to take from there (default: 512)"}},
+      {{"--calibration-cache", "FILE", "Take the 8-bit scales from a TensorRT calibration cache"},
+       [](O o, Text text) { o.scales.calibration_cache = text; }},
+      {{"--timing-only", "", "Make the 8-bit scales up, or run an engine that has such: the results are wrong"},
+       [](O o, Text) { o.scales.timing_only = true; }},
+      {{"--layer-precision", "PATTERN=TYPE",
+        "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
+       [](O o, Text text) { o.build.give(&BuildOptions::layer_precisions).push_back(parse_layer_precision(text)); }},
+      {shape_option()},
+      {plugin_option(), [](O o, Text text) { o.plugin_files.push_back(text); }},
+      {{"--input-type", "[NAME=]TYPE", "Take uint8, fp16, bf16 or fp32 for one float input, or for all", true},
+       [](O o, Text text) { add_port_type(o.build.give(&BuildOptions::input_types), text); }},
+      {{"--output-type", "[NAME=]TYPE", "Likewise for outputs; uint8 is rounded and clamped", true},
+       [](O o, Text text) { add_port_type(o.build.give(&BuildOptions::output_types), text); }},
+      {{"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
+       read_architectures},
+      {{"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
+       [](O o, Text text) { o.build.give(&BuildOptions::kernels) = parse_kernel_set(text); }},
+      {{"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},
+       [](O o, Text) { o.strip = true; }},
+      {{"--line-info", "FOLDER", "Give kernels line information, and write their sources there"},
+       [](O o, Text text) { o.environment.source_folder = text; }},
+      {{"--cache-dir", "FOLDER", "Where kernels and timings are kept (default: ~/.cache/tenon)"},
+       [](O o, Text text) { o.environment.cache_folder = text; }},
+      {{"--read-only-cache", "", "Read the cache and add nothing to it"},
+       [](O o, Text) { o.environment.read_only_cache = true; }},
+      {{"--no-cache", "", "Neither read nor write the cache"}, [](O o, Text) { o.environment.cache_folder.clear(); }}};
 }
 
 ImageChoices image_flags(const Arguments& arguments) {
@@ -76,28 +98,9 @@ Option plugin_option() {
 }
 
 std::vector<Option> build_options() {
-  return in_group(
-      "Building",
-      {{"--device", "DEVICE", "cpu, cuda:N, a GPU's UUID or its PCI address (default: the first GPU)"},
-       {"--precision", "TYPE", "fp32, tf32 (default), fp16, bf16, int8 or fp8"},
-       {"--calibration", "PATH",
-        "Samples to find 8-bit scales on: a folder of images or of .npz files, or one such file"},
-       {"--samples", "N", "The most samples to take from there (default: 512)"},
-       {"--calibration-cache", "FILE", "Take the 8-bit scales from a TensorRT calibration cache"},
-       {"--timing-only", "", "Make the 8-bit scales up: the speed is right and the results are wrong"},
-       {"--layer-precision", "PATTERN=TYPE",
-        "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
-       shape_option(),
-       plugin_option(),
-       {"--input-type", "[NAME=]TYPE", "Take uint8, fp16, bf16 or fp32 for one float input, or for all", true},
-       {"--output-type", "[NAME=]TYPE", "Likewise for outputs; uint8 is rounded and clamped", true},
-       {"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
-       {"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
-       {"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},
-       {"--line-info", "FOLDER", "Give kernels line information, and write their sources there"},
-       {"--cache-dir", "FOLDER", "Where kernels and timings are kept (default: ~/.cache/tenon)"},
-       {"--read-only-cache", "", "Read the cache and add nothing to it"},
-       {"--no-cache", "", "Neither read nor write the cache"}});
+  std::vector<Option> options;
+  std::ranges::transform(build_flags(), std::back_inserter(options), &BuildFlag::option);
+  return in_group("Building", std::move(options));
 }
 
 std::vector<Option> build_options(std::initializer_list<std::string_view> names) {
@@ -128,83 +131,50 @@ std::vector<Option> image_options() {
        {"--std", "LIST", "What that is divided by: one number, or one per channel"}});
 }
 
-std::vector<std::string> architectures_from(const Arguments& arguments) {
-  std::vector<std::string> names;
-  for (const std::string& list : arguments.all("--arch")) {
-    for (const std::string_view name : split(list, ",")) {
-      if (!is_architecture(name)) wrong_usage("--arch takes names such as sm_80,sm_90a, not {}", quote(name));
-      if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
-    }
-  }
-  return names;
-}
-
 void check_values(const Arguments& arguments) {
-  architectures_from(arguments);
   array_paths(arguments);
   image_flags(arguments);
-  if (arguments.has("--no-cache") && arguments.has("--cache-dir"))
-    wrong_usage("give --cache-dir or --no-cache, not both");
-  options_from(arguments, {});
+  build_flags_from(arguments);
 }
 
-Shapes shapes_from(const Arguments& arguments) {
-  Shapes shapes;
+ShapeRanges shapes_from(const Arguments& arguments) {
+  ShapeRanges shapes;
   for (const auto& entry : named_values(arguments, "--shape", "x=8x3x224x224", true)) {
     shapes[entry.first] = parse_option("--shape", [&] { return parse_shape_range(entry.second); });
   }
   return shapes;
 }
 
-std::optional<int> device_from(const Arguments& arguments) {
-  const std::optional<std::string> name = arguments.get("--device");
-  if (name == "cpu" || (!name && !has_gpu())) return std::nullopt;
-  return name ? parse_option("--device", [&] { return find_device(*name); }) : 0;
-}
-
-ModelFile with_plugins(const Arguments& arguments, ModelFile file) {
-  if (!arguments.has("--plugin")) return file;
-  if (file.engine) {
-    wrong_usage("{} is an engine, which holds its plugins. To change one, build it again from the ONNX model.",
-                quote(file.engine->name()));
+EngineOptions build_flags_from(const Arguments& arguments) {
+  if (arguments.has("--no-cache") && arguments.has("--cache-dir"))
+    wrong_usage("give --cache-dir or --no-cache, not both");
+  EngineOptions options = {.environment = {.progress = Progress(), .notice = notice}, .allow_restating = false};
+  for (const BuildFlag& flag : build_flags()) {
+    const std::string& name = flag.option.name;
+    if (flag.read == nullptr || !arguments.has(name)) continue;
+    for (const std::string& text : flag.option.value.empty() ? std::vector<std::string>(1) : arguments.all(name))
+      parse_option(name, [&] { flag.read(options, text); });
   }
-  return {.model = with_plugin_files(file.source(), arguments.all("--plugin"))};
+  if (arguments.has("--shape")) options.build.give(&ImportOptions::shapes) = shapes_from(arguments);
+  if (arguments.has("--samples")) options.scales.samples = count_from(arguments, "--samples", 0, kMostSamples);
+  check_options(options);
+  return options;
 }
 
-BuildRequest build_request(const Arguments& arguments, const ModelFile& file) {
-  const bool can_rebuild = file.engine && file.engine->has_source();
-  return {.options = options_from(arguments, can_rebuild ? saved_build_options(*file.engine) : BuildOptions()),
-          .environment = {.device = device_from(arguments),
-                          .architectures = architectures_from(arguments),
-                          .cache_folder = arguments.has("--no-cache")
-                                              ? ""
-                                              : arguments.get("--cache-dir").value_or(default_cache_folder()),
-                          .source_folder = arguments.get("--line-info").value_or(""),
-                          .read_only_cache = arguments.has("--read-only-cache"),
-                          .progress = Progress(),
-                          .notice = notice}};
+EngineOptions options_from(const Arguments& arguments) {
+  EngineOptions options = build_flags_from(arguments);
+  options.stages = detector_choices(arguments);
+  options.stages.image = image_options_from(arguments);
+  return options;
 }
 
-void refuse_settled_options(const Arguments& arguments, const ModelFile& file, std::string_view except) {
-  for (const std::string option : {"--precision", "--layer-precision", "--shape", "--arch", "--kernels", "--strip",
-                                   "--line-info", "--input-type", "--output-type"}) {
-    if (!file.engine || !arguments.has(option) || option == except) continue;
-    wrong_usage("{} is an engine, so {} was settled when it was built. Give the option to `tenon build`.",
-                quote(file.engine->name()), option);
-  }
-}
-
-BuildRequest run_request(const Arguments& arguments, const ModelFile& file, bool picks_shape) {
-  refuse_settled_options(arguments, file, picks_shape ? "--shape" : "");
-  BuildRequest request = build_request(arguments, file);
-  if (file.engine && file.engine->has_source()) request.options = saved_build_options(*file.engine);
-  if (request.environment.device) return request;
-  if (!arguments.has("--device")) notice(format("running on the CPU: {}", why_no_gpu()));
-  if (arguments.has("--precision") && request.options.precision != Precision::kFp32) {
+BuildJob run_job(const ModelFile& file, const EngineOptions& options, decltype(job_to_run) make) {
+  BuildJob job = make(file, options);
+  if (job.request.environment.device) return job;
+  if (options.build.names().contains("precision") && job.request.options.precision != Precision::kFp32)
     notice("the CPU computes in the model's own types, whatever --precision says");
-  }
-  if (arguments.has("--layer-precision")) notice("--layer-precision has no effect on the CPU");
-  return request;
+  if (options.build.names().contains("layer_precisions")) notice("--layer-precision has no effect on the CPU");
+  return job;
 }
 
 TensorMap read_inputs(const Arguments& arguments) {
@@ -221,12 +191,13 @@ ImageOptions image_options_from(const Arguments& arguments) {
 
 void check_not_an_input(const std::string& path, const Arguments& arguments, const ModelFile& file,
                         std::vector<std::string> inputs) {
-  std::ranges::move(file.model ? files_of(*file.model) : std::vector{file.engine->name()}, std::back_inserter(inputs));
+  const EngineOptions sources = {.plugin_files = arguments.all("--plugin")};
+  std::ranges::move(files_to_keep(file, sources), std::back_inserter(inputs));
+  inputs.push_back(file.name());
   for (const char* option : {"--inputs", "--calibration", "--calibration-cache", "--preprocess", "--labels"}) {
     for (const std::string& input : arguments.all(option)) inputs.push_back(input);
   }
   for (const auto& [name, input] : array_paths(arguments)) inputs.push_back(input);
-  for (const std::string& entry : arguments.all("--plugin")) inputs.push_back(plugin_path(entry));
   check_not_among(path, inputs);
 }
 

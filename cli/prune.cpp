@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "api/scales.h"
 #include "console.h"
 #include "edit/files.h"
 #include "io/text.h"
 #include "json.h"
-#include "quantization.h"
+#include "options.h"
 
 namespace tenon::cli {
 namespace {
@@ -31,7 +32,6 @@ PruneOptions prune_options(const Arguments& arguments) {
   for (const char* option : {"--rank", "--multiple"})
     if (arguments.has(option) && !arguments.has("--channels")) wrong_usage("{} goes with --channels", option);
   check_values(arguments);
-  check_scale_options(arguments, false);
 
   PruneOptions options{.excluded = arguments.all("--exclude"), .import = {.shapes = shapes_from(arguments)}};
   if (const auto text = arguments.get("--channels")) options.channels = channel_share(*text);
@@ -117,8 +117,7 @@ int prune(const Arguments& arguments) {
   // Refitting takes minutes, so a path that cannot be written is refused first.
   const AtomicFile never_committed(path);
   const SourceModel source = file.source();
-  std::optional<Samples> samples;
-  if (arguments.has("--calibration")) samples = samples_from(arguments, source, options.import);
+  const std::optional<Samples> samples = samples_for(source, options_from(arguments));
 
   const PrunedModel result = prune_model(source, samples, options, {.progress = Progress(), .notice = notice});
   save_model(result.model, path);

@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/scales.h"
 #include "compiler/quantization_record.h"
 #include "console.h"
 #include "edit/files.h"
 #include "io/text.h"
 #include "json.h"
+#include "options.h"
 #include "pipeline/stopwatch.h"
-#include "quantization.h"
 #include "quantize/plot.h"
 
 namespace tenon::cli {
@@ -121,16 +122,17 @@ int quantize(const Arguments& arguments) {
   const Stopwatch watch;
   if (!arguments.has("--output")) wrong_usage("say where the quantised model goes with -o OUT.onnx");
   const QuantizeOptions options = quantize_options(arguments);
-  check_scale_options(arguments, true);
   check_values(arguments);
+  if (!arguments.has("--calibration") && !arguments.has("--calibration-cache") && !arguments.has("--timing-only"))
+    wrong_usage("say where the samples are with --calibration FOLDER");
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
   check_quantize_outputs(arguments, file);
-  const SourceModel source = with_plugins(arguments, file).source();
-  const BuildRequest request = build_request(arguments, file);
+  const EngineOptions building = options_from(arguments);
+  const SourceModel source = with_plugins(file, building).source();
+  const BuildRequest request = request_for(file, building);
 
-  std::optional<Samples> samples;
-  if (arguments.has("--calibration")) samples = samples_from(arguments, source, request.options.import);
-  const QuantizedModel result = quantize_as_asked(arguments, source, samples, options, request);
+  const std::optional<Samples> samples = samples_for(source, building);
+  const QuantizedModel result = quantize_as_asked(source, samples, options, building, request);
   std::optional<AtomicFile> plot, cache;
   if (const auto path = arguments.get("--plot")) plot.emplace(*path).write(plot_sensitivity(result, options));
   if (const auto path = arguments.get("--write-calibration-cache"))

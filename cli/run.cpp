@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "api/session.h"
 #include "console.h"
 #include "json.h"
 #include "options.h"
@@ -39,20 +40,21 @@ int run(const Arguments& arguments) {
   check_values(arguments);
   OutputFiles files(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
-  const ModelFile file = prepared_model(arguments, given);
-  BuildRequest request = run_request(arguments, file);
+  const EngineOptions options = options_from(arguments);
+  BuildJob job = run_job(given, options);
   files.open(arguments, given);
   const TensorMap inputs = read_inputs(arguments);
-  if (file.model) {
-    request.options.import.known_inputs = inputs;
+  if (job.file.model) {
+    job.request.options.import.known_inputs = inputs;
     // A missing input is found before the kernels are compiled.
-    request.add_stages = [&](Graphs& graphs) { order_inputs(signature_of(graphs.programs.front().graph), inputs); };
+    job.request.add_stages = [&](Graphs& graphs) { order_inputs(signature_of(graphs.programs.front().graph), inputs); };
   }
-  const std::unique_ptr<Executor> executor = open_executor(file, request);
-  files.check_names(executor->signature().outputs);
-  const TensorMap outputs = executor->run(inputs);
+  Session::State session(std::move(job), options);
+  const std::vector<Port> ports = session.latest()->signature.outputs;
+  files.check_names(ports);
+  const TensorMap outputs = session.run(inputs);
   files.write(outputs);
-  report(arguments, executor->signature().outputs, outputs);
+  report(arguments, ports, outputs);
   return kDone;
 }
 

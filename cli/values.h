@@ -11,6 +11,8 @@ template <class Parse>
 auto parse_option(std::string_view option, Parse parse) {
   try {
     return parse();
+  } catch (const UsageError&) {
+    throw;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kInvalidArgument) throw;
     wrong_usage("{}: {}", option, error.what());

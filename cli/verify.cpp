@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "api/scales.h"
 #include "console.h"
 #include "driver/device.h"
 #include "io/text.h"
@@ -129,15 +130,17 @@ int run_verify(const Arguments& arguments) {
   OutputFiles files(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
   files.open(arguments, given);
-  const ModelFile file = prepared_model(arguments, given);
-  if (file.engine && !file.engine->has_source()) {
+  if (given.engine && !given.engine->has_source()) {
     fail(
         ErrorCode::kUnsupported,
         "{} was built with --strip, so it holds no model to compare with. Verify the ONNX model with the same options.",
-        quote(file.engine->name()));
+        quote(given.name()));
   }
-  refuse_settled_options(arguments, file);
-  const BuildRequest request = build_request(arguments, file);
+  const EngineOptions options = options_from(arguments);
+  refuse_settled_options(given, options);
+  check_scales_are_real(given, options);
+  auto [file, request, files_read] = job_to_build(given, options);
+  request.add_stages = nullptr;
   if (!request.environment.device) {
     notice(format("the CPU stands in for the engine: it checks the precision, but not the kernels{}",
                   arguments.has("--device") ? "" : ": " + why_no_gpu()));

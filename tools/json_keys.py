@@ -108,6 +108,7 @@ KEYS: dict[str, Keys] = {
         **nested("options.input_types", "As `--input-type`", {"*": "An input's type"}),
         **nested("options.output_types", "As `--output-type`", {"*": "An output's type"}),
         "stripped": "Whether an engine lacks its model",
+        "timing_only": "Whether its 8-bit scales are made up; null for a stripped 8-bit engine that does not record it",
         "built_by": "The release that built an engine",
         "weight_bytes": "A model's weights",
         **nested("metadata", "A model's `metadata_props`", {"*": "An entry's text"}),

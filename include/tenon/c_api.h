@@ -78,6 +78,8 @@ const char* tenon_version(void);
 const char* tenon_last_error(void);
 
 tenon_status tenon_engine_load(const char* path, int device, tenon_engine** engine);
+/* Also takes an engine with made-up 8-bit scales, whose speed is right and whose results mean nothing. */
+tenon_status tenon_engine_load_for_timing(const char* path, int device, tenon_engine** engine);
 /* Its contexts stay valid. Null is allowed. */
 void tenon_engine_destroy(tenon_engine* engine);
 

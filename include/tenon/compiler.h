@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "tenon/detect.h"
 #include "tenon/model.h"
 #include "tenon/runtime.h"
 
@@ -42,8 +43,26 @@ struct CompileOptions {
   std::optional<size_t> max_scratch_bytes;
   std::optional<std::string> cache_folder;  ///< Of compiled kernels and timings. Empty for no cache.
   bool read_only_cache = false;
-  /// Hears notices, such as that an engine is being rebuilt, from any thread but one at a time. It is not kept.
+  /// Hears notices, such as that an engine is being rebuilt, from any thread but one at a time. A session keeps it.
   std::function<void(std::string_view message)> log;
+
+  /// Custom operators: "op.cu", "OPERATOR=graph.onnx", or an ONNX file of functions.
+  std::vector<std::string> plugins;
+
+  // Where int8 and fp8 get their scales, if the model has no Q/DQ nodes.
+  std::string calibration;        ///< Samples: a folder of images or of .npz files, or one such file.
+  std::optional<int> samples;     ///< The most to take from there.
+  std::string calibration_cache;  ///< TensorRT's.
+  /// Makes the scales up, so that the speed is right and the results are wrong. Without it, a model or an engine with
+  /// such scales is refused.
+  bool timing_only = false;
+
+  // The defaults that a detector's engine saves.
+  DetectOptions detection;
+  std::vector<std::string> classes;  ///< Names or numbers, in place of `detection.classes`.
+
+  /// Gives kernels line information, and writes their sources there.
+  std::string line_info_folder;
 };
 
 /// Does what `tenon build` does. The source is an ONNX model or an engine. The file is written whole or not at all.
@@ -53,6 +72,9 @@ TENON_API void build_engine(const OnnxModel& model, const std::string& engine_pa
 
 /// A network that is ready to run, on a GPU or on the CPU. Copies share it, and any number of threads may use it at
 /// once: calls that overlap get a context each.
+///
+/// A model that leaves sizes open, and is given no `shapes`, is built again whenever a call brings sizes that it was
+/// not built for. `log` hears of it, and other calls go on meanwhile. The members below describe the newest build.
 class TENON_API Session {
  public:
   /// The file is an ONNX model, which is compiled, or an engine, which is rebuilt if no plan of it fits the GPU.
@@ -61,7 +83,7 @@ class TENON_API Session {
 
   std::vector<PortInfo> inputs() const;
   std::vector<PortInfo> outputs() const;
-  /// For your own streams and buffers, or a pipeline. Empty on the CPU.
+  /// For your own streams and buffers, or a pipeline. Empty on the CPU. It lives as long as the session.
   const std::optional<Engine>& engine() const;
 
   /// Waits for the outputs, which share memory with nothing. Throws for a fault that a sparse network reports.
@@ -73,8 +95,8 @@ class TENON_API Session {
 
  private:
   friend struct SessionAccess;
-  explicit Session(std::shared_ptr<const State> state) : state_(std::move(state)) {}
-  std::shared_ptr<const State> state_;
+  explicit Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace tenon

@@ -29,8 +29,11 @@ struct PortInfo {
 /// A compiled model's kernels and weights on one GPU. Immutable: copies share them, and any thread may use it.
 class TENON_API Engine {
  public:
-  /// Loads the file's best plan for GPU number `device`. Throws kNoPlan if none fits.
+  /// Loads the file's best plan for GPU number `device`. Throws kNoPlan if none fits, and kInvalidArgument if its
+  /// 8-bit scales are made up. The file is not read again.
   static Engine load(const std::string& path, int device = 0);
+  /// Also takes an engine with made-up scales, whose speed is right and whose results mean nothing.
+  static Engine load_for_timing(const std::string& path, int device = 0);
 
   int device() const;
   /// The network first.

@@ -99,8 +99,8 @@ void bind_network(nb::module_& module) {
   nb::class_<BevFusion>(module, "BevFusion")
       .def_static(
           "open",
-          [](const Path& path, const BevBuildOptions& build, const CompileOptions& options) {
-            return open_bev_network(path.text, build, options, check_signals);
+          [](const Path& path, const BevBuildOptions& build, const EngineOptions& options) {
+            return open_bev_network(path.text, build, options);
           },
           ReleasesGil())
       .def_prop_ro("settings", [](const BevFusion& network) { return format_bev_settings(network.settings()); })
@@ -122,8 +122,8 @@ void bind_network(nb::module_& module) {
            });
   module.def(
       "build_bevfusion",
-      [](const Path& folder, const Path& path, const BevBuildOptions& build, const CompileOptions& options) {
-        build_bev_engine(folder.text, path.text, build, options, check_signals);
+      [](const Path& folder, const Path& path, const BevBuildOptions& build, const EngineOptions& options) {
+        build_bev_engine(folder.text, path.text, build, options);
       },
       ReleasesGil());
 }

@@ -49,6 +49,7 @@ nb::object to_numpy(const Tensor& tensor);
 /// From a dict of numbers, text, lists and arrays.
 AttributeMap to_attributes(const nb::dict& attributes);
 
+void bind_options(nb::module_& module);
 void bind_sessions(nb::module_& module);
 void bind_runner(nb::module_& module);
 void bind_models(nb::module_& module);

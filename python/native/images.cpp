@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "api/requests.h"
+#include "api/job.h"
 #include "base/tensor.h"
 #include "driver/api.h"
 #include "pipeline/detection/rows.h"
@@ -35,14 +35,15 @@ nb::tuple to_python(const Detection& found) {
 /// A pipeline, and how to read its results.
 class ImageTask {
  public:
-  static ImageTask classifier(const Loadable& source, const CompileOptions& options, int top) {
-    const ImageOptions choices = image_choices_of(options).image;
-    BuildRequest request = request_to_run(source.file, options, check_signals);
+  static ImageTask classifier(const ModelFile& source, const EngineOptions& options, int top) {
+    const ImageOptions& choices = options.stages.image;
+    BuildJob job = job_to_run(source, options);
+    BuildRequest& request = job.request;
     std::optional<ClassifierSettings> settings;
     request.add_stages = [&](Graphs& graphs) {
       settings = add_classifier_stage(graphs, choices, request.environment.notice);
     };
-    const std::shared_ptr<Executor> executor = open_executor(source.file, request);
+    const std::shared_ptr<Executor> executor = open_executor(job.file, request);
     if (!settings) settings = classifier_settings(*executor, choices);
     if (const std::string defaults = describe_defaults(settings->preprocessing); !defaults.empty())
       request.environment.notice(defaults);
@@ -52,17 +53,15 @@ class ImageTask {
     return task;
   }
 
-  static ImageTask detector(const Loadable& source, const CompileOptions& options, const DetectOptions& limits,
-                            const std::vector<std::string>& classes) {
-    DetectorChoices choices = image_choices_of(options);
-    choices.options = limits;
-    choices.classes = classes;
-    BuildRequest request = request_to_run(source.file, options, check_signals);
+  static ImageTask detector(const ModelFile& source, const EngineOptions& options) {
+    const DetectorChoices& choices = options.stages;
+    BuildJob job = job_to_run(source, options);
+    BuildRequest& request = job.request;
     std::optional<DetectorSetup> setup;
     request.add_stages = [&](Graphs& graphs) {
       setup = add_detector_stages(graphs, choices, request.environment.notice);
     };
-    const std::shared_ptr<Executor> executor = open_executor(source.file, request);
+    const std::shared_ptr<Executor> executor = open_executor(job.file, request);
     if (!setup) setup = detector_setup(*executor, choices);
     ImageTask task(executor, options, {.decode_inputs = decode_inputs(setup->settings)}, setup->preprocessing,
                    setup->labels);
@@ -112,15 +111,14 @@ class ImageTask {
   }
 
  private:
-  ImageTask(const std::shared_ptr<Executor>& executor, const CompileOptions& options, PipelineOptions choices,
+  ImageTask(const std::shared_ptr<Executor>& executor, const EngineOptions& options, PipelineOptions choices,
             const Preprocessing& preprocessing, std::vector<std::string> labels)
       : pipeline_(make_pipeline({executor}, within_limit(*executor, options, std::move(choices)), preprocessing)),
         labels_(std::move(labels)),
         gpu_(executor->engine() != nullptr ? std::optional(executor->engine()->device()) : std::nullopt) {}
 
   /// Each stream has contexts of its own, and so does the path for one frame.
-  static PipelineOptions within_limit(const Executor& executor, const CompileOptions& options,
-                                      PipelineOptions choices) {
+  static PipelineOptions within_limit(const Executor& executor, const EngineOptions& options, PipelineOptions choices) {
     if (executor.engine() == nullptr || !options.max_scratch_bytes) return choices;
     size_t each = 1;
     for (const std::string& program : executor.engine()->programs()) each += executor.engine()->scratch_bytes(program);
@@ -192,9 +190,6 @@ Frame frame_of(const nb::ndarray<nb::ro>& array, bool is_bgr) {
 }
 
 void bind_images(nb::module_& module) {
-  nb::class_<DetectOptions>(module, "DetectOptions")
-      .def(nb::init<std::optional<float>, std::optional<float>, std::optional<bool>, std::optional<int>>(),
-           "confidence"_a.none(), "iou"_a.none(), "agnostic"_a.none(), "max_detections"_a.none());
   nb::class_<ImageTask>(module, "ImageTask")
       .def_static("classifier", &ImageTask::classifier, ReleasesGil())
       .def_static("detector", &ImageTask::detector, ReleasesGil())

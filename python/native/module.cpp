@@ -58,6 +58,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = tenon::version();
+  bind_options(module);
   bind_sessions(module);
   bind_runner(module);
   bind_models(module);

@@ -1,7 +1,7 @@
-#include "api/requests.h"
+#include "api/job.h"
+#include "api/scales.h"
 #include "binding.h"
 #include "io/text.h"
-#include "quantize/quantize.h"
 
 namespace tenon::python {
 namespace {
@@ -27,20 +27,14 @@ QuantizeOptions options_of(const nb::dict& settings, const BuildOptions& build) 
 }
 
 /// The model, its error, and for each layer the name, the operator, why it is in float, and its error.
-nb::tuple quantize(const Loadable& source, const Path& calibration, const CompileOptions& options,
-                   const nb::dict& settings) {
-  const BuildRequest request = request_to_build(source.file, options, check_signals);
+nb::tuple quantize(const ModelFile& source, const EngineOptions& options, const nb::dict& settings) {
+  const BuildRequest request = request_for(source, options);
   const QuantizeOptions chosen = options_of(settings, request.options);
-  const int most_samples = setting<int>(settings, "samples");
   QuantizedModel result;
   {
     const WithoutGil unlocked;
-    const SourceModel model = source.file.source();
-    const DetectorChoices images = image_choices_of(options);
-    const Samples samples =
-        open_samples(calibration.text, model,
-                     {request.options.import, images.image, images.head, most_samples, request.environment.notice});
-    result = quantize_model(model, samples, chosen, request.environment);
+    const SourceModel model = with_plugins(source, options).source();
+    result = quantize_model(model, samples_for(model, options).value(), chosen, request.environment);
   }
   nb::list layers;
   for (const QuantizedLayer& layer : result.layers)

@@ -16,14 +16,17 @@ using Views = std::pmr::vector<ArrayView>;
 /// Its own members are guarded by the interpreter's lock. A call keeps its own pointers to the two that others replace.
 class Runner {
  public:
-  explicit Runner(Session session) : session_(std::move(session)), state_(SessionAccess::state(session_)) {}
+  explicit Runner(Session session)
+      : session_(std::move(session)),
+        state_(SessionAccess::state(session_)),
+        gpu_(state_.job().request.environment.device) {}
 
-  /// The outputs as a list, or None if an input is not yet as the engine needs it. With `converted`, an input's type
-  /// is trusted if its size is right, since NumPy exports bfloat16 only as uint16.
+  /// The one output or a dict of them, or None if an input is not yet as the engine needs it. With `converted`, an
+  /// input's type is trusted if its size is right, since NumPy exports bfloat16 only as uint16.
   nb::object run(const nb::tuple& arrays, bool converted) {
-    const std::vector<Port>& ports = state_.signature.inputs;
+    const std::vector<Port>& ports = state_.input_types();
     if (arrays.size() != ports.size()) return nb::none();
-    const std::shared_ptr<const Caller> caller = caller_of(arrays);
+    const std::shared_ptr<Caller> caller = caller_of(arrays);
     if (!caller) return nb::none();
 
     std::array<std::byte, 4096> stack;
@@ -43,22 +46,22 @@ class Runner {
  private:
   struct Caller {
     ArrayLibrary library;
-    std::vector<nb::object> output_types;
+    std::vector<nb::object> output_types;  ///< Empty until a run on the GPU needs them.
   };
   struct Sizes {
+    uint64_t builds = 0;  ///< The session's, when the network was chosen.
+    std::weak_ptr<const LoadedNetwork> network;
     Shapes inputs;
     Shapes outputs;  ///< The most, where they depend on the data.
   };
 
-  std::shared_ptr<const Caller> caller_of(const nb::tuple& arrays) {
+  std::shared_ptr<Caller> caller_of(const nb::tuple& arrays) {
     const nb::object type =
         arrays.size() > 0 ? nb::borrow(arrays[0].type()) : nb::module_::import_("numpy").attr("ndarray");
     if (caller_ && caller_->library.type().is(type)) return caller_;
     std::optional<ArrayLibrary> library = ArrayLibrary::of(type);
     if (!library) return nullptr;
-    auto caller = std::make_shared<Caller>(Caller{std::move(*library)});
-    for (const Port& port : state_.signature.outputs) caller->output_types.push_back(caller->library.dtype(port.dtype));
-    return caller_ = caller;
+    return caller_ = std::make_shared<Caller>(Caller{std::move(*library)});
   }
 
   bool is_usable(const ArrayView& view, DType dtype, bool converted) const {
@@ -67,21 +70,37 @@ class Runner {
     const auto address = reinterpret_cast<uintptr_t>(view.data);
     if (address == 0 && std::ranges::count(view.shape, 0) == 0) return false;
     if (view.on_host) return address % size_of(dtype) == 0;
-    return state_.engine && view.gpu == state_.engine->device() && address % kPortAlignment == 0;
+    return gpu_ && view.gpu == gpu_ && address % kPortAlignment == 0;
   }
 
-  std::shared_ptr<const Sizes> sizes_of(const Views& views) {
-    if (sizes_ && std::ranges::equal(sizes_->inputs, views, std::ranges::equal, {}, &ArrayView::shape)) return sizes_;
+  std::pair<Session::State::Network, std::shared_ptr<const Sizes>> network_for(const Views& views) {
+    const uint64_t builds = state_.builds();
+    if (sizes_ && sizes_->builds == builds &&
+        std::ranges::equal(sizes_->inputs, views, std::ranges::equal, {}, &ArrayView::shape)) {
+      if (Session::State::Network network = sizes_->network.lock()) return {std::move(network), sizes_};
+    }
     Shapes inputs;
     for (const ArrayView& view : views) inputs.emplace_back(view.shape.begin(), view.shape.end());
-    Shapes outputs = output_bounds(state_.signature, bind_symbols(state_.signature, inputs));
-    return sizes_ = std::make_shared<const Sizes>(Sizes{std::move(inputs), std::move(outputs)});
+    const Session::State::Network network = [&] {
+      const WithoutGil unlocked;
+      return state_.network_for(inputs);
+    }();
+    Shapes outputs = output_bounds(network->signature, bind_symbols(network->signature, inputs));
+    sizes_ = std::make_shared<const Sizes>(Sizes{builds, network, std::move(inputs), std::move(outputs)});
+    return {network, sizes_};
+  }
+
+  static nb::object named(const nb::list& results, const std::vector<Port>& ports) {
+    if (ports.size() == 1) return results[0];
+    nb::dict by_name;
+    for (size_t i = 0; i < ports.size(); ++i) by_name[nb::cast(ports[i].name)] = results[i];
+    return by_name;
   }
 
   nb::object run_from_host(const ArrayLibrary& library, const Views& views) const {
     TensorMap tensors;
     for (size_t i = 0; i < views.size(); ++i) {
-      const Port& port = state_.signature.inputs[i];
+      const Port& port = state_.input_types()[i];
       const std::shared_ptr<std::byte> borrowed(static_cast<std::byte*>(views[i].data), [](std::byte*) {});
       tensors[port.name] = Tensor(port.dtype, {views[i].shape.begin(), views[i].shape.end()}, borrowed);
     }
@@ -90,14 +109,21 @@ class Runner {
       tensors = session_.run(tensors);
     }
     nb::list results;
-    for (const Port& port : state_.signature.outputs) results.append(library.adopt(tensors.at(port.name)));
-    return results;
+    const Session::State::Network network = state_.latest();
+    for (const Port& port : network->signature.outputs) results.append(library.adopt(tensors.at(port.name)));
+    return named(results, network->signature.outputs);
   }
 
   /// On the library's current stream, into arrays of its own allocator, so that the run is ordered as one of its
   /// own operations is.
-  nb::object enqueue(const Caller& caller, nb::handle like, const Views& views, std::pmr::memory_resource& memory) {
-    const std::shared_ptr<const Sizes> sizes = sizes_of(views);
+  nb::object enqueue(Caller& caller, nb::handle like, const Views& views, std::pmr::memory_resource& memory) {
+    const auto [network, sizes] = network_for(views);
+    const std::vector<Port>& ports = network->signature.outputs;
+    if (caller.output_types.empty()) {
+      std::vector<nb::object> types(ports.size());
+      std::ranges::transform(ports, types.begin(), [&](const Port& port) { return caller.library.dtype(port.dtype); });
+      caller.output_types = std::move(types);
+    }
     std::pmr::vector<const void*> inputs(&memory);
     std::pmr::vector<void*> outputs(&memory);
     for (const ArrayView& view : views) inputs.push_back(view.data);
@@ -107,27 +133,28 @@ class Runner {
       const std::optional<ArrayView> view = caller.library.view(result);
       if (!view || view->gpu != views.front().gpu || !view->is_dense) {
         fail(ErrorCode::kUnsupported, "the inputs' library gave no GPU array of {} for the output {}",
-             name_of(state_.signature.outputs[i].dtype), quote(state_.signature.outputs[i].name));
+             name_of(ports[i].dtype), quote(ports[i].name));
       }
       outputs.push_back(view->data);
       results.append(result);
     }
-    StreamHandle stream = caller.library.stream(state_.engine->device());
+    StreamHandle stream = caller.library.stream(*gpu_);
     std::optional<Shapes> smaller;
     {
       const WithoutGil unlocked;
-      smaller = state_.contexts->enqueue(sizes->inputs, inputs, outputs, stream);
+      smaller = network->contexts->enqueue(sizes->inputs, inputs, outputs, stream);
     }
-    if (!smaller) return results;
+    if (!smaller) return named(results, ports);
     const nb::object trim = nb::module_::import_("tenon._arrays").attr("trimmed");
     for (size_t i = 0; i < smaller->size(); ++i) results[i] = trim(results[i], to_tuple((*smaller)[i]));
-    return results;
+    return named(results, ports);
   }
 
   const Session session_;
-  const Session::State& state_;
-  std::shared_ptr<const Caller> caller_;  ///< The last call's.
-  std::shared_ptr<const Sizes> sizes_;    ///< Likewise.
+  Session::State& state_;
+  const std::optional<int> gpu_;
+  std::shared_ptr<Caller> caller_;      ///< The last call's.
+  std::shared_ptr<const Sizes> sizes_;  ///< Likewise.
 };
 
 }  // namespace

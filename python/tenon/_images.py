@@ -13,7 +13,8 @@ from typing_extensions import Unpack
 from . import _arrays, _native
 from ._engine import Source, open_source
 from ._errors import ArgumentError
-from ._options import Options, PathLike, one_or_many, to_native
+from ._options import Options, PathLike, one_or_many
+from ._samples import native_options
 
 Result = TypeVar("Result")
 _FRAMES_AHEAD = 16
@@ -137,7 +138,9 @@ class Classifier(_ImageTask[Prediction]):
     def __init__(self, source: Source, *, top: int = 5, **options: Unpack[Options]) -> None:
         if top < 1:
             raise ArgumentError(f"top is at least 1, not {top}")
-        super().__init__(_native.ImageTask.classifier(open_source(source), to_native(options), top))
+        opened = open_source(source)
+        with native_options(opened, options) as native:
+            super().__init__(_native.ImageTask.classifier(opened, native, top))
 
     def _named(self, rows: list[Any]) -> list[Prediction]:
         return [Prediction(index, self._label(index), score) for index, score in rows]
@@ -146,20 +149,10 @@ class Classifier(_ImageTask[Prediction]):
 class Detector(_ImageTask[Detection]):
     """Gives the objects in an image. A threshold that is None stays as the engine was built; `classes` picks some."""
 
-    def __init__(
-        self,
-        source: Source,
-        *,
-        confidence: float | None = None,
-        iou: float | None = None,
-        agnostic: bool | None = None,
-        max_detections: int | None = None,
-        classes: str | Sequence[str | int] = (),
-        **options: Unpack[Options],
-    ) -> None:
-        limits = _native.DetectOptions(confidence, iou, agnostic, max_detections)
-        wanted = [str(name) for name in one_or_many(classes)]
-        super().__init__(_native.ImageTask.detector(open_source(source), to_native(options), limits, wanted))
+    def __init__(self, source: Source, **options: Unpack[Options]) -> None:
+        opened = open_source(source)
+        with native_options(opened, options) as native:
+            super().__init__(_native.ImageTask.detector(opened, native))
 
     def _named(self, rows: list[Any]) -> list[Detection]:
         return [

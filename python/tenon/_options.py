@@ -17,8 +17,8 @@ Shape = str | Sequence[int | Sequence[int]]
 _PORT_TYPES = ("uint8", "float16", "bfloat16", "float32")
 
 
-class Options(TypedDict, total=False):
-    """None is the same as leaving a keyword out. docs/build.md describes each."""
+class CommonOptions(TypedDict, total=False):
+    """Those that quantising and BEVFusion take too."""
 
     device: Any
     precision: str | None
@@ -36,20 +36,52 @@ class Options(TypedDict, total=False):
     cache_folder: PathLike | None
     read_only_cache: bool | None
     log: Callable[[str], object] | None
+    plugins: Any
+    timing_only: bool | None
+    line_info_folder: PathLike | None
 
 
-SETTLED_BY_BUILDING = ("precision", "layer_precisions", "shapes", "input_types", "output_types", "kernels")
+class Options(CommonOptions, total=False):
+    """None is the same as leaving a keyword out. docs/build.md describes each."""
+
+    calibration: PathLike | Iterable[Any] | None
+    samples: int | None
+    calibration_cache: PathLike | None
+    confidence: float | None
+    iou: float | None
+    agnostic: bool | None
+    max_detections: int | None
+    classes: str | Sequence[str | int] | None
+
+
+SETTLED_BY_BUILDING: tuple[str, ...] = (*_native.saved_options, "line_info_folder")
+"""An engine holds these."""
+SPENT_ON_LOADING = (
+    "log",
+    "preprocess",
+    "labels",
+    "image_settings",
+    "plugins",
+    "calibration",
+    "samples",
+    "calibration_cache",
+)
+"""Files and functions that may not exist in another process, and whose effect travels with the model."""
 
 
 def _device_text(device: Any) -> str:
     return f"cuda:{device}" if isinstance(device, int) else str(device)
 
 
-def _shape_text(shape: Shape) -> str:
+def _ranges(shape: Shape) -> str | list[list[int]]:
     if isinstance(shape, str):
         return shape
-    ranges = (size if isinstance(size, Sequence) else [size] for size in shape)
-    return "x".join("..".join(str(operator.index(size)) for size in sizes) for sizes in ranges)
+    return [list(map(operator.index, size if isinstance(size, Sequence) else [size])) for size in shape]
+
+
+def _plugins(plugins: Any) -> list[Any]:
+    many = plugins if isinstance(plugins, Iterable) and not isinstance(plugins, str) else [plugins]
+    return [getattr(plugin, "_native", plugin) for plugin in many]
 
 
 def _port_types(types: Any) -> dict[str, str]:
@@ -92,29 +124,29 @@ def architecture_names(architectures: str | Sequence[str]) -> list[str]:
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "device": _device_text,
     "layer_precisions": lambda precisions: list(precisions.items()),
-    "shapes": lambda shapes: {name: _shape_text(shape) for name, shape in shapes.items()},
+    "shapes": lambda shapes: {name: _ranges(shape) for name, shape in shapes.items()},
     "input_types": _port_types,
     "output_types": _port_types,
-    "preprocess": lambda paths: [os.fspath(path) for path in one_or_many(paths)],
+    "preprocess": one_or_many,
+    "plugins": _plugins,
+    "classes": lambda classes: [str(name) for name in one_or_many(classes)],
     "image_settings": lambda settings: {key: _setting_text(key, value) for key, value in settings.items()},
     "labels": _labels,
-    "cache_folder": os.fspath,
     "log": _callback,
 }
 
 
 def to_native(options: Mapping[str, Any]) -> _native.Options:
     native = _native.Options()
-    native.log = logging.getLogger("tenon").warning
+    native.set("log", logging.getLogger("tenon").warning)
     for key, value in options.items():
         if key not in Options.__annotations__:
             raise ArgumentError(f"there is no option {key!r}. The options are {', '.join(Options.__annotations__)}")
         if value is None:
             continue
         try:
-            converted = _CONVERSIONS[key](value) if key in _CONVERSIONS else value
-            setattr(native, "preprocess_files" if key == "preprocess" else key, converted)
+            native.set(key, _CONVERSIONS[key](value) if key in _CONVERSIONS else value)
         except (TypeError, ValueError, AttributeError) as error:
-            hint = "" if "incompatible function" in str(error) else f": {error}"
+            hint = f": {error}" if str(error) else ""
             raise ArgumentError(f"the option {key} cannot be {value!r}{hint}") from None
     return native

@@ -37,11 +37,13 @@ def _named_outputs(result: Any, name: str = "") -> dict[str, Any]:
     return {inner: tensor for key, value in parts for inner, tensor in _named_outputs(value, key).items()}
 
 
-def _open_axes(shape: str) -> list[int]:
-    return [axis for axis, sizes in enumerate(shape.lower().split("x")) if len(set(sizes.split(".."))) > 1]
-
-
-def _export(module: Any, examples: dict[str, Any], by_name: bool, shapes: Mapping[str, str], path: str) -> None:
+def _export(
+    module: Any,
+    examples: dict[str, Any],
+    by_name: bool,
+    shapes: Mapping[str, Sequence[tuple[int, int, int]]],
+    path: str,
+) -> None:
     import torch
 
     class Flat(torch.nn.Module):
@@ -59,7 +61,7 @@ def _export(module: Any, examples: dict[str, Any], by_name: bool, shapes: Mappin
 
     arrays, open_sizes = [], []
     for name, example in examples.items():
-        axes = _open_axes(shapes.get(name, ""))
+        axes = [axis for axis, (least, _, most) in enumerate(shapes.get(name, ())) if least < most]
         # The exporter takes a size of 1 for a constant.
         repeats = [2 if axis in axes and size == 1 else 1 for axis, size in enumerate(example.shape)]
         arrays.append(example.repeat(repeats) if 2 in repeats else example.clone())
@@ -100,7 +102,7 @@ def compile(module: Any, example_inputs: Any, **options: Unpack[Options]) -> Eng
             raise ArgumentError(f"the example for {name!r} must be a tensor, not {type(example).__name__}")
         if example.is_cuda and options.get("device") is None:
             options["device"] = str(example.device)
-    shapes = to_native(options).shapes
+    shapes = to_native({**options, "calibration": None}).shapes()
     if unknown := shapes.keys() - examples.keys():
         raise ArgumentError(f"shapes names {sorted(unknown)}, and the inputs are {list(examples)}")
 

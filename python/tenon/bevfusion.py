@@ -18,7 +18,7 @@ from typing_extensions import Unpack
 from . import _arrays, _native
 from ._errors import ArgumentError
 from ._images import pixels_of
-from ._options import Options, PathLike, architecture_names, to_native
+from ._options import CommonOptions, PathLike, architecture_names, to_native
 
 __all__ = [
     "Box",
@@ -148,11 +148,11 @@ def build(
     settings: Settings | None = None,
     stage_precisions: Mapping[str, str] | None = None,
     keep_stages: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[CommonOptions],
 ) -> None:
     """Saves the five ONNX files of `folder` and the settings as one engine. With `architectures` it needs no GPU."""
     native = to_native(options)
-    native.architectures = architecture_names(architectures)
+    native.set("architectures", architecture_names(architectures))
     _native.build_bevfusion(folder, path, _build_options(settings, stage_precisions, keep_stages), native)
 
 
@@ -167,7 +167,7 @@ class Network:
         settings: Settings | None = None,
         stage_precisions: Mapping[str, str] | None = None,
         keep_stages: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[CommonOptions],
     ) -> None:
         building = _build_options(settings, stage_precisions, keep_stages)
         native = to_native(options)

@@ -22,7 +22,7 @@ class _Actor:
             raise ArgumentError(f"columns names {sorted(unknown)}, and the model takes {list(self.columns)}")
         self.keep = keep
         self.least_rows, self.most_rows = 1, None
-        if self.engine._open_model is None:
+        if not self.engine._session.follows_calls:
             if not all(port.min_shape for port in self.engine.inputs):
                 raise ArgumentError("every input needs a first axis, for the rows")
             self.least_rows = max(port.min_shape[0] for port in self.engine.inputs)

@@ -1,8 +1,10 @@
 #include "api/bevfusion.h"
 
+#include <algorithm>
 #include <filesystem>
 
-#include "compiler/build_options.h"
+#include "api/scales.h"
+#include "engine/scales.h"
 #include "io/text.h"
 #include "pipeline/bev/settings.h"
 #include "pipeline/output_paths.h"
@@ -37,9 +39,18 @@ BevSettings settings_for(const std::string& folder, const BevBuildOptions& build
   return settings;
 }
 
-CompileOptions with_default_precision(CompileOptions options) {
-  if (options.precision.empty()) options.precision = "fp16";
+/// With BEVFusion's own default precision. Throws OptionError for what applies only to a single model.
+EngineOptions for_bevfusion(EngineOptions options) {
+  if (!options.plugins.empty() || !options.plugin_files.empty() || !options.scales.calibration.empty() ||
+      !options.scales.calibration_cache.empty())
+    wrong_options("BEVFusion takes its models as they are. Add plugins or scales to each model's own file");
+  if (!options.build.names().contains("precision")) options.build.give(&BuildOptions::precision) = Precision::kFp16;
+  options.scales.timing_only = false;
   return options;
+}
+
+std::array<const SourceModel*, 5> models_of(const BevSources& sources) {
+  return {&sources.lidar, &sources.camera, &sources.vtransform, &sources.fuser, &sources.head};
 }
 
 BevNetwork network_for(const BevSources& sources, const std::string& folder, const BevBuildOptions& build,
@@ -51,7 +62,7 @@ BevNetwork network_for(const BevSources& sources, const std::string& folder, con
   return assemble_bev_network(std::move(models), options);
 }
 
-EngineContents compile_network(BevNetwork network, const BuildRequest& request) {
+EngineContents compile_network(BevNetwork network, const BevSources& sources, const BuildRequest& request) {
   std::vector<NamedGraph> programs;
   programs.push_back(std::move(network.program));
   // What decides whether an architecture can do a precision.
@@ -61,22 +72,25 @@ EngineContents compile_network(BevNetwork network, const BuildRequest& request) 
   EngineContents contents = {.settings = save_bev_description(network.description),
                              .plans = compile_prepared(programs, options, request.environment)};
   contents.settings[std::string(kBuildTopic)] = save_build_options(request.options);
+  const bool is_made_up = std::ranges::any_of(
+      models_of(sources), [](const SourceModel* model) { return scales_of(*model) == Scales::kMadeUp; });
+  contents.settings[std::string(kScalesTopic)] = is_made_up ? kPlaceholderScales : kModelsOwnScales;
   return contents;
 }
 
-BevFusion open_engine(const std::string& path, const BevBuildOptions& build, const CompileOptions& options) {
-  Bytes bytes = map_file(path, "model folder or engine");
-  if (!is_engine(bytes))
+BevFusion open_engine(const std::string& path, const BevBuildOptions& build, const EngineOptions& options) {
+  if (!is_engine(OpenFile(path, "model folder or engine").head()))
     fail(ErrorCode::kInvalidFile, "{} is no engine. Give one, or the folder that holds BEVFusion's five models",
          quote(path));
-  const EngineFile file(std::move(bytes), path);
+  const EngineFile file = EngineFile::open(path);
   if (build.settings || !build.settings_file.empty() || !build.stage_precisions.empty() || build.keep_stages ||
-      !options.precision.empty() || !options.layer_precisions.empty() || !options.kernels.empty())
+      !options.build.names().empty())
     fail(ErrorCode::kInvalidArgument,
          "{} is an engine, so its settings, precisions, kernels and outputs were settled when it was built. Build it "
          "again from the model folder to change them.",
          quote(path));
-  const std::optional<int> device = request_to_build({}, options).environment.device;
+  check_scales_are_real({.engine = file}, options);
+  const std::optional<int> device = device_named(options.device);
   if (!device)
     fail(ErrorCode::kNoDevice, "{} is an engine, which runs only on a GPU. For the CPU, give the model folder.",
          quote(path));
@@ -86,36 +100,36 @@ BevFusion open_engine(const std::string& path, const BevBuildOptions& build, con
 }  // namespace
 
 void build_bev_engine(const std::string& model_folder, const std::string& engine_path, const BevBuildOptions& build,
-                      const CompileOptions& options, ProgressCallback progress) {
-  const BuildRequest request = request_to_build({}, with_default_precision(options), std::move(progress));
+                      const EngineOptions& options) {
+  const BuildRequest request = request_for({}, for_bevfusion(options));
   const BevSources sources = BevSources::read(model_folder);
-  for (const SourceModel* model : {&sources.lidar, &sources.camera, &sources.vtransform, &sources.fuser, &sources.head})
-    check_not_among(engine_path, files_of(*model));
+  for (const SourceModel* model : models_of(sources)) check_not_among(engine_path, files_of(*model));
   check_not_among(engine_path, std::array{settings_path(model_folder, build)});
   // Opened first, so that a path that cannot be written costs no build.
   AtomicFile output(engine_path);
-  write_engine(compile_network(network_for(sources, model_folder, build, request, true), request), output);
+  write_engine(compile_network(network_for(sources, model_folder, build, request, true), sources, request), output);
   output.commit();
 }
 
-BevFusion open_bev_network(const std::string& path, const BevBuildOptions& build, const CompileOptions& options,
-                           ProgressCallback progress) {
+BevFusion open_bev_network(const std::string& path, const BevBuildOptions& build, const EngineOptions& options) {
   if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) return open_engine(path, build, options);
-  const BuildRequest request = request_to_run({}, with_default_precision(options), std::move(progress));
+  const BuildRequest request = job_to_time({}, for_bevfusion(options)).request;
   const std::optional<int> device = request.environment.device;
-  BevNetwork network = network_for(BevSources::read(path), path, build, request, device.has_value());
+  const BevSources sources = BevSources::read(path);
+  for (const SourceModel* model : models_of(sources)) check_scales_are_real({.model = *model}, options);
+  BevNetwork network = network_for(sources, path, build, request, device.has_value());
   if (!device) return bevfusion_on_cpu(std::move(network));
-  EngineContents contents = compile_network(std::move(network), request);
+  EngineContents contents = compile_network(std::move(network), sources, request);
   return BevFusion(engine_from_plan(std::move(contents.plans.front()), *device, {}, std::move(contents.settings)));
 }
 
 void build_bevfusion(const std::string& model_folder, const std::string& engine_path, const BevBuildOptions& build,
                      const CompileOptions& options) {
-  build_bev_engine(model_folder, engine_path, build, options);
+  build_bev_engine(model_folder, engine_path, build, engine_options(options));
 }
 
 BevFusion open_bevfusion(const std::string& path, const BevBuildOptions& build, const CompileOptions& options) {
-  return open_bev_network(path, build, options);
+  return open_bev_network(path, build, engine_options(options));
 }
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/api.h"
+#include "driver/launch.h"
 
 namespace tenon {
 namespace {
@@ -57,9 +58,24 @@ class ContextPool::Loan {
 
 ContextPool::~ContextPool() {
   try {
-    if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.queue.has_value(); }))
-      wait_for_device(engine_.device());
+    collect_faults(true);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): after a fault, nothing runs any more.
+  }
+}
+
+void ContextPool::collect_faults(bool wait) {
+  std::unique_lock lock(mutex_);
+  std::vector<Slot*> queued;
+  for (Slot& slot : slots_)
+    if (slot.queue) queued.push_back(&slot);
+  if (wait && !queued.empty()) {
+    lock.unlock();
+    wait_for_device(engine_.device());
+    lock.lock();
+  }
+  for (Slot* slot : queued) {
+    if (wait) returned_.wait(lock, [&] { return !slot->busy; });
+    if (!slot->busy && faults_->collect(slot->context, slot->callers)) slot->callers.clear();
   }
 }
 
@@ -74,7 +90,11 @@ std::list<ContextPool::Slot>::iterator ContextPool::find_slot(const std::optiona
   const auto idle = std::ranges::find(slots_, false, &Slot::busy);
   if (idle == slots_.end()) return idle;
   // Its stream may be gone by now, so it cannot be asked.
-  if (idle->queue) wait_for_device(engine_.device());
+  if (idle->queue) {
+    wait_for_device(engine_.device());
+    faults_->collect(idle->context, idle->callers);
+    idle->callers.clear();
+  }
   idle->queue = queue;
   return idle;
 }
@@ -90,11 +110,16 @@ std::optional<ContextPool::Shapes> ContextPool::enqueue(const Shapes& input_shap
   const Loan slot(*this, Queue{stream == CU_STREAM_LEGACY ? nullptr : stream,
                                stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()});
   Context& context = slot->context;
+  slot->callers.insert(std::this_thread::get_id());
+  if (faults_->collect(context, slot->callers)) slot->callers.clear();
+  faults_->throw_own();
   if (slot->input_shapes != input_shapes) {
     slot->input_shapes.reset();
     context.set_input_shapes(input_shapes);
     slot->input_shapes = input_shapes;
   }
+  const DeviceScope scope(engine_.device());
+  if (is_capturing(stream)) was_captured_ = true;
   context.enqueue(inputs, outputs, stream);
   if (context.result_shapes() == context.output_shapes()) return std::nullopt;
   return context.result_shapes();

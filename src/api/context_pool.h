@@ -1,12 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <mutex>
 #include <optional>
 #include <thread>
 
-#include "tenon/runtime.h"
+#include "api/queued_faults.h"
 
 namespace tenon {
 
@@ -16,14 +17,20 @@ class ContextPool {
  public:
   using Shapes = std::vector<std::vector<int64_t>>;
 
-  ContextPool(Engine engine, size_t most) : engine_(std::move(engine)), most_(most) {}
-  /// Waits for the runs that are still queued.
+  ContextPool(Engine engine, size_t most, std::shared_ptr<QueuedFaults> faults)
+      : engine_(std::move(engine)), most_(most), faults_(std::move(faults)) {}
+  /// Waits for the runs that are still queued, and collects their faults.
   ~ContextPool();
 
   TensorMap run(const TensorMap& inputs);
-  /// As `Context::enqueue`. Gives the outputs' true shapes if the data made any smaller than its bound.
+  /// As `Context::enqueue`, whose `check` throws only for this thread or this stream. Gives the outputs' true shapes if
+  /// the data made any smaller than its bound.
   std::optional<Shapes> enqueue(const Shapes& input_shapes, std::span<const void* const> inputs,
                                 std::span<void* const> outputs, StreamHandle stream);
+  /// Hands the faults that queued runs have met so far to the QueuedFaults. With `wait`, the runs end first.
+  void collect_faults(bool wait);
+  /// Whether a run has become part of a caller's CUDA graph, which then points into the engine and a context.
+  bool was_captured() const { return was_captured_; }
 
  private:
   struct Queue {
@@ -36,6 +43,7 @@ class ContextPool {
     std::optional<Queue> queue;  ///< Nothing for `run`, which leaves no work behind.
     std::optional<Shapes> input_shapes;
     bool busy = false;
+    std::set<std::thread::id> callers;  ///< Those whose runs may yet meet a fault.
   };
   class Loan;
 
@@ -43,6 +51,8 @@ class ContextPool {
 
   const Engine engine_;
   const size_t most_;
+  const std::shared_ptr<QueuedFaults> faults_;
+  std::atomic<bool> was_captured_ = false;
   std::mutex mutex_;
   std::condition_variable returned_;
   std::list<Slot> slots_;  ///< The most recently used last.

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "base/sparse_status.h"
+#include "base/tensor.h"
 #include "driver/device.h"
-#include "pipeline/output_paths.h"
 #include "pipeline/preprocessing.h"
 #include "runtime/engine.h"
-#include "runtime/ports.h"
 #include "tasks/usual_stages.h"
 
 namespace tenon {
@@ -15,94 +14,52 @@ namespace {
 
 /// PyTorch hands out 32 streams of one priority.
 constexpr size_t kMostContexts = 32;
+/// Each has its own weights. More than one is needed only where no range holds all the shapes seen.
+constexpr size_t kMostNetworks = 8;
 
-size_t most_contexts(const Engine& engine, const CompileOptions& options) {
+size_t most_contexts(const Engine& engine, const EngineOptions& options) {
   check_scratch(engine.scratch_bytes(), options);
   if (!options.max_scratch_bytes || engine.scratch_bytes() == 0) return kMostContexts;
   return std::min(kMostContexts, *options.max_scratch_bytes / engine.scratch_bytes());
 }
 
-Engine load_or_build(const Loadable& source, const CompileOptions& options, BuildRequest request,
-                     Session::State& state) {
-  const ModelFile& file = source.file;
-  const int device = request.environment.device.value();
-  if (file.engine && best_plan(*file.engine, device_info(device))) {
-    state.engine_bytes = source.engine_bytes;
-    return engine_from_file(engine_for_device(file, request), device);
+/// With `as_it_came`, an engine is built again only if none of its plans fits.
+LoadedNetwork load_network(const ModelFile& file, const BuildRequest& request, bool as_it_came) {
+  LoadedNetwork network = {.options = request.options};
+  const std::optional<int> device = request.environment.device;
+  if (as_it_came && (!device || best_plan(*file.engine, device_info(*device))))
+    network.engine_bytes = file.engine->bytes();
+  if (!device) {
+    network.cpu = open_executor(file, request);
+    network.signature = network.cpu->signature();
+    network.contents = {.source = file.source(), .settings = network.cpu->settings()};
+    return network;
   }
-  const DetectorChoices choices = image_choices_of(options);
-  const bool had_stages = file.engine && file.engine->settings().contains(std::string(kPreprocessingTopic));
-  if (had_stages || !choices.image.empty() || choices.says_detector())
-    request.add_stages = [&](Graphs& graphs) { add_usual_stages(graphs, choices, request.environment.notice); };
-  const EngineFile built = engine_for_device(file, request);
-  state.contents = {file.source(), built.settings(), {built.plan(0)}};
-  return engine_from_plan(state.contents.plans.front(), device, {}, state.contents.settings);
+  if (network.engine_bytes.empty()) {
+    if (as_it_came) announce_no_plan(*file.engine, request);
+    network.contents = build_engine(file, request);
+    network.contents.source = file.source();
+    network.engine = engine_from_plan(network.contents.plans.front(), *device, {}, network.contents.settings);
+  } else {
+    network.engine = engine_from_file(*file.engine, *device);
+  }
+  network.signature = program_of(*network.engine).signature;
+  return network;
 }
 
-void check_not_the_model(const std::optional<SourceModel>& model, const std::string& output) {
-  if (model) check_not_among(output, files_of(*model));
+std::string describe_inputs(const Signature& signature) {
+  return join(signature.inputs, ", ", [](const Port& port) { return quote(port.name) + " " + describe(port); });
 }
 
 }  // namespace
 
-Session open_session(const Loadable& source, const CompileOptions& options, ProgressCallback progress) {
-  const BuildRequest request = request_to_run(source.file, options, std::move(progress));
-  auto state = std::make_shared<Session::State>();
-  if (request.environment.device) {
-    const Engine& engine = state->engine.emplace(load_or_build(source, options, request, *state));
-    state->signature = program_of(engine).signature;
-    state->contexts = std::make_unique<ContextPool>(engine, most_contexts(engine, options));
-  } else {
-    state->cpu = open_executor(source.file, request);
-    state->signature = state->cpu->signature();
-    state->engine_bytes = source.engine_bytes;
-    state->contents = {.source = source.file.model, .settings = state->cpu->settings()};
-  }
-  return SessionAccess::make(std::move(state));
-}
-
-void build_engine_file(const Loadable& source, const std::string& path, const CompileOptions& options,
-                       ProgressCallback progress) {
-  check_not_the_model(source.file.model, path);
-  BuildRequest request = request_to_build(source.file, options, std::move(progress));
-  const DetectorChoices choices = image_choices_of(options);
-  request.add_stages = [&](Graphs& graphs) { add_usual_stages(graphs, choices, request.environment.notice); };
-  // Opened first, so that a path that cannot be written costs no build.
-  AtomicFile output(path);
-  EngineContents contents = build_engine(source.file, request);
-  for (const Plan& plan : contents.plans) check_scratch(plan.programs.front().arena_bytes, options);
-  if (!options.strip) contents.source = source.file.source();
-  write_engine(contents, output);
-  output.commit();
-}
-
-void build_engine(const std::string& source_path, const std::string& engine_path, const CompileOptions& options) {
-  build_engine_file(Loadable::open(source_path), engine_path, options);
-}
-
-void build_engine(const OnnxModel& model, const std::string& engine_path, const CompileOptions& options) {
-  build_engine_file(Loadable::from_model(model), engine_path, options);
-}
-
-Session Session::open(const std::string& path, const CompileOptions& options) {
-  return open_session(Loadable::open(path), options);
-}
-
-Session Session::open(const OnnxModel& model, const CompileOptions& options) {
-  return open_session(Loadable::from_model(model), options);
-}
-
-std::vector<PortInfo> Session::inputs() const { return describe_ports(state_->signature.inputs); }
-std::vector<PortInfo> Session::outputs() const { return describe_ports(state_->signature.outputs); }
-const std::optional<Engine>& Session::engine() const { return state_->engine; }
-
-TensorMap Session::run(const TensorMap& inputs) const {
-  if (state_->contexts) {
-    TensorMap outputs = state_->contexts->run(inputs);
+TensorMap LoadedNetwork::run(const TensorMap& inputs) const {
+  if (contexts) {
+    TensorMap outputs = contexts->run(inputs);
     check_sparse_status(outputs);
     return outputs;
   }
-  TensorMap outputs = state_->cpu->run(inputs);
+  TensorMap outputs = cpu->run(inputs);
   // The CPU backend's may be an input, a weight, or one another.
   for (auto& [name, tensor] : outputs) {
     Tensor own = Tensor::uninitialized(tensor.dtype(), tensor.shape());
@@ -112,15 +69,159 @@ TensorMap Session::run(const TensorMap& inputs) const {
   return outputs;
 }
 
-void Session::save(const std::string& engine_path) const {
-  check_not_the_model(state_->contents.source, engine_path);
-  AtomicFile output(engine_path);
-  if (state_->engine_bytes.empty()) {
-    write_engine(state_->contents, output);
-  } else {
-    output.write(state_->engine_bytes.span());
+Session::State::State(BuildJob job, EngineOptions options) : job_(std::move(job)), options_(std::move(options)) {
+  const BuildOptions& asked = job_.request.options;
+  if (job_.file.model && asked.import.shapes.empty() && asked.import.known_inputs.empty())
+    open_inputs_ = open_inputs(*job_.file.model, asked.input_types);
+  if (!has_open_size(open_inputs_)) open_inputs_.clear();
+  for (const OpenInput& input : open_inputs_) input_types_.push_back({input.name, input.dtype});
+  if (!follows_calls()) input_types_ = latest()->signature.inputs;
+}
+
+std::vector<Session::State::Network> Session::State::networks() const {
+  const std::lock_guard lock(mutex_);
+  return networks_;
+}
+
+Session::State::Network Session::State::latest() {
+  if (builds_ == 0) {
+    const std::lock_guard building(building_);
+    if (builds_ == 0) add(build(job_.request.options));
   }
-  output.commit();
+  const std::lock_guard lock(mutex_);
+  return networks_.front();
+}
+
+const LoadedNetwork& Session::State::lasting() {
+  const Network network = latest();
+  const std::lock_guard lock(mutex_);
+  return **kept_.insert(network).first;
+}
+
+Session::State::Network Session::State::find(const InputShapes& shapes) const {
+  for (const Network& network : networks())
+    if (takes_shapes(network->signature, shapes)) return network;
+  return nullptr;
+}
+
+Session::State::Network Session::State::network_for(const InputShapes& shapes) {
+  if (!follows_calls()) return latest();
+  if (Network found = find(shapes)) return found;
+  const std::lock_guard building(building_);
+  if (Network found = find(shapes)) return found;
+  return widen(shapes);
+}
+
+void Session::State::collect_faults(bool wait) {
+  std::unique_lock lock(mutex_);
+  std::set<Network> all = kept_;
+  all.insert(networks_.begin(), networks_.end());
+  lock.unlock();
+  for (const Network& network : all)
+    if (network->contexts) network->contexts->collect_faults(wait);
+}
+
+void Session::State::check() {
+  collect_faults(true);
+  faults_->throw_any();
+}
+
+TensorMap Session::State::run(const TensorMap& inputs) {
+  collect_faults(false);
+  faults_->throw_own();
+  InputShapes shapes;
+  if (follows_calls()) {
+    // A wrong name or type is no reason to build. Its message has the sizes of the last build, or else those given.
+    Signature expected = builds_ > 0 ? latest()->signature : Signature{.inputs = input_types_};
+    for (Port& port : expected.inputs)
+      if (builds_ == 0 && inputs.contains(port.name)) port.shape = to_shape(inputs.at(port.name).shape());
+    for (const Tensor& input : order_inputs(expected, inputs)) shapes.push_back(input.shape());
+  }
+  return network_for(shapes)->run(inputs);
+}
+
+Session::State::Network Session::State::widen(const InputShapes& shapes) {
+  const std::vector<Network> old = networks();
+  std::vector<const Signature*> built(old.size());
+  std::ranges::transform(old, built.begin(), [](const Network& network) { return &network->signature; });
+  const std::vector<ShapeRanges> choices = ranges_to_try(open_inputs_, built, shapes);
+  const auto announce = [&](const Signature& signature) {
+    bind_symbols(signature, shapes);
+    job_.request.environment.notice(format("{} for {}. To build only once, give the shapes.",
+                                           old.empty() ? "the model leaves sizes open, so it is being built"
+                                                       : "a call has new sizes, so the model is being built again",
+                                           describe_inputs(signature)));
+  };
+  BuildOptions options = old.empty() ? job_.request.options : old.front()->options;
+  for (size_t choice = 0;; ++choice) {
+    options.import.shapes = choices[choice];
+    try {
+      Network network = build(options, announce);
+      add(network);
+      return network;
+    } catch (const Error&) {
+      if (choice + 1 == choices.size()) throw;
+    }
+  }
+}
+
+bool Session::State::can_rebuild() const {
+  return options_.allow_rebuild && (job_.file.model || job_.file.engine->has_source());
+}
+
+void Session::State::rebuild(const Network& from, std::string_view why, const Change& change) {
+  const std::lock_guard building(building_);
+  if (std::ranges::count(networks(), from) == 0) return;
+  BuildOptions options = from->options;
+  change(options);
+  job_.request.environment.notice(format("{}, so the model is being built again", why));
+  add(build(std::move(options)), from);
+}
+
+Session::State::Network Session::State::build(BuildOptions options,
+                                              const std::function<void(const Signature&)>& once_imported) {
+  BuildRequest request = {std::move(options), job_.request.environment};
+  request.environment.notice = [&](std::string_view message) { say_once(message); };
+  request.add_stages = [&](Graphs& graphs) {
+    if (once_imported) once_imported(signature_of(graphs.programs.front().graph));
+    if (job_.request.add_stages) job_.request.add_stages(graphs);
+  };
+  const bool as_it_came = job_.file.engine && builds_ == 0;
+  LoadedNetwork network = load_network(job_.file, request, as_it_came);
+  if (const std::optional<Engine>& engine = network.engine)
+    network.contexts = std::make_unique<ContextPool>(*engine, most_contexts(*engine, options_), faults_);
+  return std::make_shared<const LoadedNetwork>(std::move(network));
+}
+
+void Session::State::add(const Network& network, const Network& replaced) {
+  // Freeing a network waits for the GPU, so it is left until the lock is released.
+  const std::vector<Network> old = networks();
+  const std::lock_guard lock(mutex_);
+  networks_ = {network};
+  for (const Network& other : old) {
+    if (other != replaced && !covers(network->signature, other->signature) && networks_.size() < kMostNetworks)
+      networks_.push_back(other);
+    else if (other->contexts && other->contexts->was_captured())
+      kept_.insert(other);
+  }
+  ++builds_;
+}
+
+void Session::State::say_once(std::string_view message) {
+  if (said_.emplace(message).second) job_.request.environment.notice(message);
+}
+
+Session open_session(ModelFile file, const EngineOptions& options) {
+  if (!options.environment.architectures.empty() || options.strip)
+    wrong_options("architectures and strip are options of building an engine, not of running one");
+  const bool had_stages = file.engine && file.engine->settings().contains(std::string(kPreprocessingTopic));
+  BuildJob job = job_to_run(std::move(file), options);
+  if (had_stages || !options.stages.image.empty() || options.stages.says_detector()) {
+    job.request.add_stages = [choices = options.stages, notice = job.request.environment.notice](Graphs& graphs) {
+      add_usual_stages(graphs, choices, notice);
+    };
+  }
+  return SessionAccess::make(std::make_shared<Session::State>(std::move(job), options));
 }
 
 }  // namespace tenon

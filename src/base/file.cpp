@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/open_file.h"
 
 namespace tenon {
 namespace {
@@ -29,14 +30,6 @@ class Descriptor {
  private:
   int number_;
 };
-
-[[noreturn]] void fail_io(std::string_view action, const std::string& path, int error) {
-  std::string_view cure;
-  if (error == ENOENT || error == ENOTDIR || error == EISDIR) cure = ". Check the path";
-  if (error == EACCES || error == EPERM || error == EROFS) cure = ". Check the permissions, or choose another place";
-  if (error == ENOSPC || error == EDQUOT || error == EFBIG) cure = ". Free some space, or choose another disk";
-  fail(ErrorCode::kIo, "cannot {} {}: {}{}", action, quote(path), std::generic_category().message(error), cure);
-}
 
 std::string folder_of(const std::string& path) {
   const size_t slash = path.rfind('/');

@@ -9,7 +9,6 @@
 #include "cpu/cpu.h"
 #include "driver/device.h"
 #include "passes/passes.h"
-#include "pipeline/bev/network.h"
 #include "runtime/engine.h"
 
 namespace tenon {
@@ -39,14 +38,6 @@ class CpuExecutor final : public Executor {
   std::map<std::string, Signature, std::less<>> signatures_;
 };
 
-/// One of its inputs holds addresses, which no tensor from elsewhere may stand in for.
-void refuse_bevfusion(const EngineFile& engine) {
-  if (engine.settings().contains(std::string(kBevTopic)))
-    fail(ErrorCode::kInvalidArgument,
-         "{} is a whole BEVFusion network. Run it with `tenon bevfusion`, or with the class BevFusion.",
-         quote(engine.name()));
-}
-
 void announce(const BuildRequest& request, std::string_view message) {
   if (request.environment.notice) request.environment.notice(message);
 }
@@ -61,15 +52,19 @@ std::string why_no_plan_fits(const EngineFile& engine, const DeviceInfo& device)
 }  // namespace
 
 ModelFile ModelFile::open(const std::string& path) {
-  Bytes bytes = map_file(path, "model or engine");
-  if (is_engine(bytes)) return {.engine = EngineFile(std::move(bytes), path)};
-  return {.model = read_model(path)};
+  const OpenFile file(path, "model or engine");
+  if (!is_engine(file.head())) return {.model = read_model(path)};
+  return {.engine = EngineFile(file.read_all(), path)};
+}
+
+ModelFile ModelFile::from_bytes(Bytes bytes, std::string name) {
+  if (is_engine(bytes)) return {.engine = EngineFile(std::move(bytes), std::move(name))};
+  return {.model = SourceModel{std::move(name), std::move(bytes)}};
 }
 
 SourceModel ModelFile::source() const {
   if (model) return *model;
   if (!engine->has_source()) {
-    refuse_bevfusion(*engine);
     fail(ErrorCode::kUnsupported,
          "{} was built with --strip, so it holds no model to run on the CPU or to build again. Run it on a GPU that it "
          "has a plan for, or use the ONNX model.",
@@ -95,6 +90,7 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
   for (const auto& [layer, reason] : record.float_layers)
     graphs.programs.front().remarks[layer] = "not in 8 bits: " + reason;
   graphs.settings[std::string(kBuildTopic)] = save_build_options(request.options);
+  graphs.settings[std::string(kScalesTopic)] = record.scales.empty() ? kModelsOwnScales : record.scales;
   if (request.add_stages) request.add_stages(graphs);
   return graphs;
 }
@@ -105,23 +101,24 @@ EngineContents build_engine(const ModelFile& file, const BuildRequest& request) 
           .plans = compile(std::move(graphs.programs), request.options, request.environment)};
 }
 
+void announce_no_plan(const EngineFile& engine, const BuildRequest& request) {
+  const DeviceInfo& device = device_info(request.environment.device.value());
+  const std::string cause = why_no_plan_fits(engine, device);
+  if (!engine.has_source()) {
+    fail(ErrorCode::kNoPlan,
+         "{}, and it was built with --strip, so it cannot rebuild itself. Build it again from the ONNX model, on this "
+         "GPU or with --arch sm_{}.",
+         cause, device.capability);
+  }
+  announce(request, cause + ", so it is being rebuilt from the model inside it. `tenon build` on it saves the result.");
+}
+
 EngineFile engine_for_device(const ModelFile& file, const BuildRequest& request) {
   if (file.engine) {
-    refuse_bevfusion(*file.engine);
-    const DeviceInfo& device = device_info(request.environment.device.value());
-    if (best_plan(*file.engine, device)) return *file.engine;
-    const std::string cause = why_no_plan_fits(*file.engine, device);
-    if (!file.engine->has_source()) {
-      fail(
-          ErrorCode::kNoPlan,
-          "{}, and it was built with --strip, so it cannot rebuild itself. Build it again from the ONNX model, on this "
-          "GPU or with --arch sm_{}.",
-          cause, device.capability);
-    }
-    announce(request,
-             cause + ", so it is being rebuilt from the model inside it. `tenon build` on it saves the result.");
+    if (best_plan(*file.engine, device_info(request.environment.device.value()))) return *file.engine;
+    announce_no_plan(*file.engine, request);
   }
-  return {serialize_engine(build_engine(file, request)), file.engine ? file.engine->name() : file.model->name};
+  return {serialize_engine(build_engine(file, request)), file.name()};
 }
 
 Graphs graphs_for_cpu(const ModelFile& file, const BuildRequest& request) {

@@ -6,16 +6,20 @@
 #include <optional>
 
 #include "compiler/compiler.h"
-#include "pipeline/executor.h"
+#include "runtime/executor.h"
 
 namespace tenon {
 
-/// An ONNX model or an engine, told apart by content. Exactly one of the two is set.
+/// An ONNX model or an engine, told apart by content. Exactly one of the two is set. It is a snapshot: what
+/// becomes of the files afterwards does not matter.
 struct ModelFile {
   std::optional<SourceModel> model;
   std::optional<EngineFile> engine;
 
   static ModelFile open(const std::string& path);
+  /// `name` is what messages call it.
+  static ModelFile from_bytes(Bytes bytes, std::string name);
+  const std::string& name() const { return model ? model->name : engine->name(); }
   /// The model, or the one inside the engine. Throws kUnsupported for a stripped engine.
   SourceModel source() const;
 };
@@ -41,8 +45,10 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request);
 /// The plans and the settings, without the source.
 EngineContents build_engine(const ModelFile& file, const BuildRequest& request);
 
-/// An engine with a plan for the request's GPU: the file itself if it has one, or else one built in memory. Rebuilding
-/// an engine is announced; a stripped one throws kNoPlan.
+/// Says why the engine has no plan for the request's GPU, and that it is being rebuilt. A stripped one throws kNoPlan.
+void announce_no_plan(const EngineFile& engine, const BuildRequest& request);
+
+/// An engine with a plan for the request's GPU: the file itself if it has one, or else one built in memory.
 EngineFile engine_for_device(const ModelFile& file, const BuildRequest& request);
 
 /// What the CPU backend runs: the graphs, optimised.

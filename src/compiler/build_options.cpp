@@ -10,41 +10,114 @@
 namespace tenon {
 namespace {
 
-std::optional<DimRange> parse_range(std::string_view text) {
-  std::vector<int64_t> sizes;
-  while (true) {
-    const size_t dots = text.find("..");
-    const std::optional<int64_t> size = parse_integer(text.substr(0, dots));
-    if (!size || *size < 0 || sizes.size() == 3) return std::nullopt;
-    sizes.push_back(*size);
-    if (dots == std::string_view::npos) break;
-    text.remove_prefix(dots + 2);
-  }
-  if (!std::ranges::is_sorted(sizes)) return std::nullopt;
-  return DimRange{sizes.front(), sizes[sizes.size() / 2], sizes.back()};
+/// Every engine has these. Any other is saved only if it is not the default.
+constexpr std::array<std::string_view, 3> kAlwaysSaved = {"precision", "kernels", "shapes"};
+
+bool is_always_saved(std::string_view name) { return std::ranges::count(kAlwaysSaved, name) > 0; }
+
+bool is_rising_range(std::span<const int64_t> sizes) {
+  return !sizes.empty() && sizes.size() <= 3 && sizes.front() >= 0 && std::ranges::is_sorted(sizes);
 }
 
-PortTypes saved_port_types(const nlohmann::json& saved, const char* key) {
-  PortTypes types;
-  for (const auto& [name, text] : saved.value(key, std::map<std::string, std::string>()))
-    types[name] = parse_port_type(text);
-  return types;
+// How a value of each type is saved. Those that JSON has, such as bool, need nothing here.
+
+template <class T>
+nlohmann::json saved_form(const T& value) {
+  return value;
+}
+nlohmann::json saved_form(Precision precision) { return name_of(precision); }
+nlohmann::json saved_form(KernelSet kernels) { return kKernelSetNames.at(static_cast<size_t>(kernels)); }
+nlohmann::json saved_form(DType dtype) { return name_of(dtype); }
+nlohmann::json saved_form(const std::vector<DimRange>& shape) { return format_shape_range(shape); }
+nlohmann::json saved_form(const LayerPrecision& layer) {
+  return format("{}={}", layer.pattern, name_of(layer.precision));
+}
+template <class T>
+nlohmann::json saved_form(const std::vector<T>& values) {
+  nlohmann::json saved = nlohmann::json::array();
+  for (const T& value : values) saved.push_back(saved_form(value));
+  return saved;
+}
+template <class T>
+nlohmann::json saved_form(const std::map<std::string, T>& values) {
+  nlohmann::json saved = nlohmann::json::object();
+  for (const auto& [name, value] : values) saved[name] = saved_form(value);
+  return saved;
+}
+
+template <class T>
+void read_saved(const nlohmann::json& saved, T& value) {
+  saved.get_to(value);
+}
+void read_saved(const nlohmann::json& saved, Precision& value) { value = parse_precision(saved.get<std::string>()); }
+void read_saved(const nlohmann::json& saved, KernelSet& value) { value = parse_kernel_set(saved.get<std::string>()); }
+void read_saved(const nlohmann::json& saved, DType& value) { value = parse_port_type(saved.get<std::string>()); }
+void read_saved(const nlohmann::json& saved, std::vector<DimRange>& value) {
+  value = parse_shape_range(saved.get<std::string>());
+}
+void read_saved(const nlohmann::json& saved, LayerPrecision& value) {
+  value = parse_layer_precision(saved.get<std::string>());
+}
+template <class T>
+void read_saved(const nlohmann::json& saved, std::vector<T>& values) {
+  for (const nlohmann::json& entry : saved) read_saved(entry, values.emplace_back());
+}
+template <class T>
+void read_saved(const nlohmann::json& saved, std::map<std::string, T>& values) {
+  for (const auto& entry : saved.items()) read_saved(entry.value(), values[entry.key()]);
+}
+
+void for_each_saved(const BuildOptions& options, const std::function<void(const char*, const nlohmann::json&)>& take) {
+  const BuildOptions defaults;
+  const auto visit = [&](const char* name, const auto& value, const auto& usual) {
+    const nlohmann::json saved = saved_form(value);
+    if (is_always_saved(name) || saved != saved_form(usual)) take(name, saved);
+  };
+  for_each_option(visit, options, defaults);
+}
+
+std::string as_plain_text(const nlohmann::json& saved) {
+  if (!saved.is_structured()) return saved.is_string() ? saved.get<std::string>() : dump_json(saved);
+  std::vector<std::string> parts;
+  for (const auto& entry : saved.items())
+    parts.push_back((saved.is_object() && !entry.key().empty() ? entry.key() + "=" : "") +
+                    as_plain_text(entry.value()));
+  return join(parts, " ");
 }
 
 }  // namespace
+
+BuildOptions GivenBuildOptions::over(BuildOptions base) const {
+  const auto visit = [&](const char* name, auto& value, const auto& given) {
+    if (names_.contains(name)) value = given;
+  };
+  for_each_option(visit, base, values_);
+  return base;
+}
+
+DimRange range_of(std::span<const int64_t> sizes) {
+  if (!is_rising_range(sizes))
+    fail(ErrorCode::kInvalidArgument, "({}) is neither a size nor a rising range of two or three", join(sizes, ", "));
+  return {sizes.front(), sizes[sizes.size() / 2], sizes.back()};
+}
 
 std::vector<DimRange> parse_shape_range(std::string_view text) {
   std::vector<DimRange> shape;
   if (trim(text).empty()) return shape;
   for (const std::string_view part : split(text, "xX")) {
-    const std::optional<DimRange> range = parse_range(part);
-    if (!range) {
+    std::vector<int64_t> sizes;
+    for (size_t start = 0; start <= part.size();) {
+      const std::string_view size = part.substr(start, part.find("..", start) - start);
+      sizes.push_back(parse_integer(size).value_or(-1));
+      start += size.size() + 2;
+    }
+    if (!is_rising_range(sizes)) {
       fail(ErrorCode::kInvalidArgument,
            "{} in the shape {} is neither a size nor a rising range. Write 8x3x224x224, or 1..8..64x3x224x224 for "
            "min..typical..max.",
            quote(part), quote(text));
     }
-    shape.push_back(*range);
+    shape.push_back(range_of(sizes));
   }
   return shape;
 }
@@ -63,56 +136,50 @@ Precision parse_precision(std::string_view name) {
   return *precision;
 }
 
+KernelSet parse_kernel_set(std::string_view name) { return choice_named<KernelSet>("kernels", name, kKernelSetNames); }
+
+LayerPrecision layer_precision(std::string_view pattern, std::string_view precision) {
+  const std::optional<Precision> named = precision_from_name(trim(precision));
+  if (trim(pattern).empty() || !named || is_8_bit(*named)) {
+    fail(ErrorCode::kInvalidArgument,
+         "a layer's precision is PATTERN=TYPE, where TYPE is one of fp32, tf32, fp16 and bf16, not {}",
+         quote(precision.empty() ? std::string(pattern) : format("{}={}", pattern, precision)));
+  }
+  return {std::string(trim(pattern)), *named};
+}
+
 LayerPrecision parse_layer_precision(std::string_view text) {
   const size_t equals = text.rfind('=');
-  const bool has_pattern = equals != std::string_view::npos && equals > 0;
-  const std::optional<Precision> precision =
-      has_pattern ? precision_from_name(trim(text.substr(equals + 1))) : std::nullopt;
-  if (!precision || is_8_bit(*precision)) {
-    fail(ErrorCode::kInvalidArgument,
-         "a layer's precision is PATTERN=TYPE, where TYPE is one of fp32, tf32, fp16 and bf16, not {}", quote(text));
-  }
-  return {std::string(trim(text.substr(0, equals))), *precision};
+  return layer_precision(text.substr(0, equals), equals == std::string_view::npos ? "" : text.substr(equals + 1));
 }
 
 std::string save_build_options(const BuildOptions& options) {
   nlohmann::json saved;
-  saved["precision"] = name_of(options.precision);
-  saved["kernels"] = kKernelSetNames.at(static_cast<size_t>(options.kernels));
-  saved["shapes"] = nlohmann::json::object();
-  for (const auto& [name, shape] : options.import.shapes) saved["shapes"][name] = format_shape_range(shape);
-  for (const auto& [pattern, precision] : options.layer_precisions) {
-    saved["layer_precisions"].push_back(format("{}={}", pattern, name_of(precision)));
-  }
-  for (const auto& [name, dtype] : options.input_types) saved["input_types"][name] = name_of(dtype);
-  for (const auto& [name, dtype] : options.output_types) saved["output_types"][name] = name_of(dtype);
+  for_each_saved(options, [&](const char* name, const nlohmann::json& value) { saved[name] = value; });
   return dump_json(saved);
 }
 
 BuildOptions saved_build_options(const EngineFile& engine) {
-  std::string cause = "a value is not known to this release";
   try {
     const nlohmann::json saved = parse_json(engine.settings()[std::string(kBuildTopic)], "it");
-    const std::optional<Precision> precision = precision_from_name(saved.at("precision").get<std::string>());
-    const auto* kernels = std::ranges::find(kKernelSetNames, saved.at("kernels").get<std::string>());
-    if (precision && kernels != kKernelSetNames.end()) {
-      BuildOptions options{.precision = *precision,
-                           .kernels = static_cast<KernelSet>(kernels - kKernelSetNames.begin())};
-      for (const auto& entry : saved.at("shapes").items()) {
-        options.import.shapes[entry.key()] = parse_shape_range(entry.value().get<std::string>());
-      }
-      for (const std::string& text : saved.value("layer_precisions", std::vector<std::string>())) {
-        options.layer_precisions.push_back(parse_layer_precision(text));
-      }
-      options.input_types = saved_port_types(saved, "input_types");
-      options.output_types = saved_port_types(saved, "output_types");
-      return options;
-    }
+    BuildOptions options;
+    const auto visit = [&](const char* name, auto& value) {
+      if (is_always_saved(name) || saved.contains(name)) read_saved(saved.at(name), value);
+    };
+    for_each_option(visit, options);
+    return options;
   } catch (const std::exception& error) {
-    cause = printable(error.what());
+    fail(ErrorCode::kInvalidFile, "cannot read the build options of {} ({}). Build it again from its model.",
+         quote(engine.name()), printable(error.what()));
   }
-  fail(ErrorCode::kInvalidFile, "cannot read the build options of {} ({}). Build it again from its model.",
-       quote(engine.name()), cause);
+}
+
+std::vector<OptionText> describe_build_options(const BuildOptions& options) {
+  std::vector<OptionText> texts;
+  for_each_saved(options, [&](const char* name, const nlohmann::json& value) {
+    if (!value.empty()) texts.push_back({name, as_plain_text(value)});
+  });
+  return texts;
 }
 
 }  // namespace tenon

@@ -8,25 +8,9 @@
 #include <vector>
 
 #include "base/cache.h"
-#include "base/precision.h"
-#include "engine/engine_file.h"
-#include "kernels/gpus/target.h"
-#include "onnx/import.h"
+#include "compiler/build_options.h"
 
 namespace tenon {
-
-/// By the name of an input or an output. The empty name stands for all others that hold floats.
-using PortTypes = std::map<std::string, DType>;
-
-/// What decides an engine's results. Saved in the engine, so that it can rebuild itself.
-struct BuildOptions {
-  ImportOptions import;
-  Precision precision = Precision::kTf32;
-  KernelSet kernels = KernelSet::kBest;
-  std::vector<LayerPrecision> layer_precisions;
-  PortTypes input_types;
-  PortTypes output_types;
-};
 
 /// Where and how a build runs. Not saved.
 struct BuildEnvironment {

@@ -68,13 +68,19 @@ Bytes serialize_engine(const EngineContents& contents) {
 
 bool is_engine(const Bytes& bytes) { return bytes.text().starts_with(kEngineMagic); }
 
-EngineFile::EngineFile(Bytes bytes, std::string name) {
-  State state = {SectionTable(std::move(bytes), std::move(name))};
+EngineFile::EngineFile(State state) {
   while (state.sections.has(SectionKind::kPlan, state.plan_count)) ++state.plan_count;
   state_ = std::make_shared<const State>(std::move(state));
 }
 
-EngineFile EngineFile::open(const std::string& path) { return {map_file(path, "engine"), path}; }
+EngineFile::EngineFile(Bytes bytes, std::string name)
+    : EngineFile(State{SectionTable(std::move(bytes), std::move(name))}) {}
+
+EngineFile EngineFile::open(const std::string& path) {
+  return EngineFile(State{SectionTable(OpenFile(path, "engine"), path)});
+}
+
+Bytes EngineFile::bytes() const { return state_->sections.whole_file(); }
 
 const std::string& EngineFile::name() const { return state_->sections.name(); }
 
@@ -84,10 +90,14 @@ std::map<std::string, std::string> EngineFile::settings() const { return manifes
 
 bool EngineFile::has_source() const { return state_->sections.has(SectionKind::kSource); }
 
-SourceModel EngineFile::source() const {
+Bytes EngineFile::source_graph() const {
   if (!has_source())
     fail(ErrorCode::kUnsupported, "the engine {} holds no source model. Build it again without --strip", quote(name()));
-  SourceModel model = {.name = name(), .onnx = state_->sections.read(SectionKind::kSource)};
+  return state_->sections.read(SectionKind::kSource);
+}
+
+SourceModel EngineFile::source() const {
+  SourceModel model = {.name = name(), .onnx = source_graph()};
   uint32_t index = 0;
   for (const std::string& location : manifest_of(state_->sections).external_data)
     model.external_data[location] = state_->sections.read(SectionKind::kExternalData, index++);

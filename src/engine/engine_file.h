@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/open_file.h"
 #include "base/source_model.h"
 #include "engine/plan.h"
 
@@ -32,14 +33,19 @@ class EngineFile {
  public:
   /// `name` is what messages call it.
   EngineFile(Bytes bytes, std::string name);
+  /// For loading a plan and no more. It reads only the sections asked for, so if the file is rewritten meanwhile, that
+  /// throws as damage does.
   static EngineFile open(const std::string& path);
 
   const std::string& name() const;
+  Bytes bytes() const;
   /// The release that wrote it.
   std::string written_by() const;
   std::map<std::string, std::string> settings() const;
   bool has_source() const;
   SourceModel source() const;
+  /// Its ONNX file alone.
+  Bytes source_graph() const;
   int plan_count() const;
   /// All but `constants`, which is left empty.
   Plan plan_outline(int index) const;
@@ -48,6 +54,7 @@ class EngineFile {
 
  private:
   struct State;
+  explicit EngineFile(State state);
   std::shared_ptr<const State> state_;
 };
 

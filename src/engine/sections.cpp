@@ -86,33 +86,43 @@ void write_sections(std::span<const Section> sections, const ByteSink& sink, uin
   }
 }
 
-SectionTable::SectionTable(Bytes file, std::string name) : file_(std::move(file)), name_(std::move(name)) {
-  if (!file_.text().starts_with(kEngineMagic)) fail_not_an_engine(file_, name_);
-  if (file_.size() < sizeof(Header)) fail_damaged("it is cut short within its header");
-  const auto header = load<Header>(file_, 0);
+SectionTable::SectionTable(std::variant<Bytes, OpenFile> file, std::string name)
+    : file_(std::move(file)),
+      file_bytes_(std::visit([](const auto& either) { return either.size(); }, file_)),
+      name_(std::move(name)) {
+  const Bytes start = part(0, std::min(file_bytes_, kAlignment));
+  if (!start.text().starts_with(kEngineMagic)) fail_not_an_engine(start, name_);
+  if (file_bytes_ < sizeof(Header)) fail_damaged("it is cut short within its header");
+  const auto header = load<Header>(start, 0);
   if (header.section_count > kMostSections) fail_damaged("its header counts too many sections");
   const size_t front = front_bytes(header.section_count);
-  if (file_.size() < front) fail_damaged("it is cut short within its table of contents");
+  if (file_bytes_ < front) fail_damaged("it is cut short within its table of contents");
   const size_t summed_bytes = front - sizeof(uint64_t);
-  if (checksum(file_.span().first(summed_bytes)) != load<uint64_t>(file_, summed_bytes))
+  const Bytes table = part(0, front);
+  if (checksum(table.span().first(summed_bytes)) != load<uint64_t>(table, summed_bytes))
     fail_damaged("its table of contents does not match its checksum");
   if (header.format_version > kEngineFormat)
     fail(ErrorCode::kUnsupported,
          "the engine {} is in format {}, and this Tenon reads up to format {}. Upgrade Tenon, or build the engine "
          "again with this release",
          quote(name_), header.format_version, kEngineFormat);
-  if (file_.size() != header.file_bytes)
+  if (file_bytes_ != header.file_bytes)
     fail_damaged(format("it is {}: it has {} bytes and should have {}",
-                        file_.size() < header.file_bytes ? "cut short" : "too long", file_.size(), header.file_bytes));
+                        file_bytes_ < header.file_bytes ? "cut short" : "too long", file_bytes_, header.file_bytes));
   uint64_t end = front;
   for (size_t i = 0; i < header.section_count; ++i) {
-    const auto entry = load<Entry>(file_, sizeof(Header) + i * sizeof(Entry));
-    if (entry.offset < end || entry.offset % kAlignment != 0 || entry.size > file_.size() ||
-        !file_.holds(entry.offset, padded(entry.size)))
+    const auto entry = load<Entry>(table, sizeof(Header) + i * sizeof(Entry));
+    if (entry.offset < end || entry.offset % kAlignment != 0 || entry.size > file_bytes_ ||
+        entry.offset > file_bytes_ || padded(entry.size) > file_bytes_ - entry.offset)
       fail_damaged("a section lies out of place");
     if (!entries_.emplace(std::pair(entry.kind, entry.index), entry).second) fail_damaged("a section appears twice");
     end = entry.offset + entry.size;
   }
+}
+
+Bytes SectionTable::part(size_t offset, size_t length) const {
+  const auto* held = std::get_if<Bytes>(&file_);
+  return held != nullptr ? held->slice(offset, length) : std::get<OpenFile>(file_).read(offset, length);
 }
 
 const Entry& SectionTable::find(SectionKind kind, uint32_t index) const {
@@ -123,9 +133,9 @@ const Entry& SectionTable::find(SectionKind kind, uint32_t index) const {
 
 Bytes SectionTable::read(SectionKind kind, uint32_t index) const {
   const Entry& entry = find(kind, index);
-  Bytes bytes = file_.slice(entry.offset, entry.size);
+  Bytes bytes = part(entry.offset, padded(entry.size)).slice(0, entry.size);
   const bool clean_padding =
-      std::memcmp(bytes.data() + entry.size, kZeros.data(), padded(entry.size) - entry.size) == 0;
+      bytes.empty() || std::memcmp(bytes.data() + entry.size, kZeros.data(), padded(entry.size) - entry.size) == 0;
   if (!clean_padding || checksum(bytes.span()) != entry.checksum)
     fail_damaged(format("its {} section does not match its checksum", name_of(kind)));
   return bytes;

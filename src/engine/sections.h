@@ -7,8 +7,9 @@
 #include <map>
 #include <span>
 #include <string>
+#include <variant>
 
-#include "base/bytes.h"
+#include "base/open_file.h"
 
 namespace tenon {
 
@@ -33,9 +34,10 @@ void write_sections(std::span<const Section> sections, const ByteSink& sink, uin
 class SectionTable {
  public:
   /// Checks the header and the table. `name` is what messages call the file.
-  SectionTable(Bytes file, std::string name);
+  SectionTable(std::variant<Bytes, OpenFile> file, std::string name);
 
   const std::string& name() const { return name_; }
+  Bytes whole_file() const { return part(0, file_bytes_); }
   bool has(SectionKind kind, uint32_t index = 0) const { return entries_.contains({kind, index}); }
   size_t size(SectionKind kind, uint32_t index = 0) const { return find(kind, index).size; }
   /// Checks the section against its checksum.
@@ -54,8 +56,10 @@ class SectionTable {
 
  private:
   const Entry& find(SectionKind kind, uint32_t index) const;
+  Bytes part(size_t offset, size_t length) const;
 
-  Bytes file_;
+  std::variant<Bytes, OpenFile> file_;
+  size_t file_bytes_;
   std::string name_;
   std::map<std::pair<SectionKind, uint32_t>, Entry> entries_;
 };

@@ -14,6 +14,8 @@ struct DimRange {
   int64_t min = 1;
   int64_t typical = 1;
   int64_t max = 1;
+
+  friend bool operator==(const DimRange&, const DimRange&) = default;
 };
 
 struct ImportOptions {

@@ -6,10 +6,6 @@
 
 namespace tenon::onnx {
 
-inline bool operator==(const DimRange& a, const DimRange& b) {
-  return a.min == b.min && a.typical == b.typical && a.max == b.max;
-}
-
 /// An input with every size settled.
 struct SettledInput {
   struct Axis {

@@ -11,8 +11,8 @@ using Inputs = std::vector<SettledInput>;
 using Names = std::set<std::string>;
 
 constexpr int64_t kLargestStep = 512;
-/// A step of 32 takes about ten trials for each axis.
-constexpr int kMaxTrials = 100;
+/// A step of 32 takes about twenty trials for each axis, most of which fail early, and a limit about as many.
+constexpr int kMaxTrials = 250;
 
 template <class Visit>
 void for_each_axis(Inputs& inputs, const Names& names, Visit visit) {
@@ -45,18 +45,33 @@ Axis in_steps(Axis axis, int64_t step) {
   return axis;
 }
 
+/// The axis from its typical size to `end`, which may lie on either side.
+Axis reaching(Axis axis, int64_t end) {
+  axis.range.min = std::min(end, axis.range.typical);
+  axis.range.max = std::max(end, axis.range.typical);
+  return axis;
+}
+
+int64_t count_sizes(const Axis& axis) { return (axis.range.max - axis.range.min) / axis.step + 1; }
+
 /// Strides are nearly always powers of two. Any other, such as a patch of 14, is taken to divide the typical size.
 bool is_likely_step(const Axis& axis, int64_t step) {
-  const DimRange range = in_steps(axis, step).range;
-  return range.min != range.max && (std::has_single_bit<uint64_t>(step) || range.typical % step == 0);
+  return std::has_single_bit<uint64_t>(step) || axis.range.typical % step == 0;
 }
+
+/// What the model takes of an axis's range, if the axes of `group` are equal to it.
+struct WorkingPart {
+  Axis axis;
+  Names group;
+};
 
 class Search {
  public:
-  Search(const Inputs& inputs, const ImportWith& import)
-      : inputs_(inputs), import_(import), ranged_(ranged_names(inputs)), open_(ranged_) {}
+  /// With `prefers_ties`, sizes that could be equal are made so even where one of them works alone.
+  Search(const Inputs& inputs, const ImportWith& import, bool prefers_ties)
+      : inputs_(inputs), import_(import), prefers_ties_(prefers_ties), open_(ranged_names(inputs)) {}
 
-  /// Settles one size at a time, with the others held at their typical values.
+  /// Settles one size at a time, with those still open held at their typical values.
   std::optional<ImportedModel> run() {
     for (size_t input = 0; input < inputs_.size(); ++input)
       for (size_t axis = 0; axis < inputs_[input].axes.size(); ++axis)
@@ -76,6 +91,18 @@ class Search {
     }
   }
 
+  Inputs with(const WorkingPart& part) const {
+    Inputs changed = inputs_;
+    for_each_axis(changed, part.group, [&](Axis& axis) { axis = part.axis; });
+    return changed;
+  }
+
+  bool works(const Names& group, const Axis& axis) {
+    Names others = open_;
+    others.erase(axis.name);
+    return attempt(pinned_at_typical(with({axis, group}), others)).has_value();
+  }
+
   /// The axis and those of other inputs that have its range and its place, counted from the first axis or the last.
   Names with_partners(const SettledInput& owner, int64_t place, bool from_last) const {
     const Axis& axis = owner.axes[place];
@@ -89,45 +116,98 @@ class Search {
     return names;
   }
 
-  bool settle(size_t input, size_t place) {
-    const Axis axis = inputs_[input].axes[place];
-    std::vector<Names> groups = {{axis.name}};
+  std::vector<Names> groups_of(const SettledInput& owner, size_t place) const {
+    std::vector<Names> groups = {{owner.axes[place].name}};
     for (const bool from_last : {false, true})
-      if (Names group = with_partners(inputs_[input], place, from_last); std::ranges::count(groups, group) == 0)
+      if (Names group = with_partners(owner, place, from_last); std::ranges::count(groups, group) == 0)
         groups.push_back(std::move(group));
-    for (int64_t step = 1; step <= kLargestStep; ++step)
-      for (const Names& group : groups)
-        if (is_likely_step(axis, step) && adopt(group, in_steps(axis, step))) return true;
-    return false;
+    if (prefers_ties_) std::ranges::reverse(groups);
+    return groups;
   }
 
-  /// Replaces the group's axes, if the model works that way.
-  bool adopt(const Names& group, const Axis& replacement) {
-    Inputs changed = inputs_;
-    for_each_axis(changed, group, [&](Axis& axis) { axis = replacement; });
-    Names others = ranged_;
-    others.erase(replacement.name);
-    if (!attempt(pinned_at_typical(changed, others))) return false;
-    inputs_ = std::move(changed);
-    for (const std::string& name : group) open_.erase(name);
-    if (group.size() > 1)
-      notices_.push_back(
-          tenon::format("this model needs the sizes {} to be equal in every run", join(group, " and ", quote)));
-    if (replacement.step > 1)
-      notices_.push_back(
-          tenon::format("for this model's sizes to agree, {} is taken in steps of {}, over the range {}..{}..{}",
-                        quote(replacement.name), replacement.step, replacement.range.min, replacement.range.typical,
-                        replacement.range.max));
+  /// The furthest that the axis works from its typical size towards `end`, if that is past `known`. An import covers
+  /// every size of a range, so what works is one stretch, whose end is found by halving.
+  std::optional<int64_t> reach_past(const Names& group, const Axis& axis, int64_t known, int64_t end) {
+    const int64_t typical = axis.range.typical, stride = end < typical ? -axis.step : axis.step;
+    const auto works_for = [&](int64_t steps) { return works(group, reaching(axis, typical + steps * stride)); };
+    int64_t good = (known - typical) / stride + 1, bad = (end - typical) / stride;
+    if (good > bad || !works_for(good)) return std::nullopt;
+    if (good == bad || works_for(bad)) return end;
+    while (bad - good > 1) {
+      const int64_t middle = good + (bad - good) / 2;
+      (works_for(middle) ? good : bad) = middle;
+    }
+    return typical + good * stride;
+  }
+
+  /// What works of `whole`, unless it lies within `known`.
+  std::optional<Axis> part_past(const Names& group, const Axis& whole, const DimRange& known) {
+    const auto [min, typical, max] = whole.range;
+    std::optional<int64_t> top = reach_past(group, whole, known.max, max);
+    std::optional<int64_t> bottom = min < typical ? reach_past(group, whole, known.min, min) : std::nullopt;
+    if (!top && !bottom) return std::nullopt;
+    if (!top && known.max > typical) top = reach_past(group, whole, typical, max);
+    if (!bottom && known.min < typical) bottom = reach_past(group, whole, typical, min);
+    Axis part = whole;
+    part.range = {bottom.value_or(typical), typical, top.value_or(typical)};
+    // Each side may work alone where the two together do not.
+    if (!top || !bottom || works(group, part)) return part;
+    return reaching(whole, *top - typical < typical - *bottom ? *bottom : *top);
+  }
+
+  /// Takes the part with the most sizes, so that steps are chosen only where they reach more than limits do.
+  bool settle(size_t input, size_t place) {
+    const Axis asked = inputs_[input].axes[place];
+    const std::vector<Names> groups = groups_of(inputs_[input], place);
+    WorkingPart best = {reaching(asked, asked.range.typical)};
+    const auto whole = std::ranges::find_if(groups, [&](const Names& group) { return works(group, asked); });
+    if (whole != groups.end()) best = {asked, *whole};
+    for (int64_t step = 1; step <= kLargestStep; ++step) {
+      const Axis stepped = in_steps(asked, step);
+      for (const Names& group : groups) {
+        if (!is_likely_step(asked, step) || count_sizes(stepped) <= count_sizes(best.axis)) continue;
+        const std::optional<Axis> part = part_past(group, stepped, best.axis.range);
+        if (part && count_sizes(*part) > count_sizes(best.axis)) best = {*part, group};
+      }
+    }
+    if (best.group.empty()) return false;
+    adopt(best, asked);
     return true;
+  }
+
+  void adopt(const WorkingPart& part, const Axis& asked) {
+    inputs_ = with(part);
+    for (const std::string& name : part.group) open_.erase(name);
+    if (part.group.size() > 1)
+      notices_.push_back(
+          tenon::format("this model needs the sizes {} to be equal in every run", join(part.group, " and ", quote)));
+    const auto [min, typical, max] = part.axis.range;
+    const DimRange whole = in_steps(asked, part.axis.step).range;
+    std::vector<std::string> limits;
+    if (min > whole.min) limits.push_back(tenon::format("at least {}", min));
+    if (max < whole.max) limits.push_back(tenon::format("at most {}", max));
+    if (part.axis.step > 1) limits.push_back(tenon::format("taken in steps of {}", part.axis.step));
+    if (limits.empty()) return;
+    notices_.push_back(tenon::format("for this model's sizes to agree, {} is {}, over the range {}..{}..{}",
+                                     quote(asked.name), join(limits, " and "), min, typical, max));
   }
 
   Inputs inputs_;
   const ImportWith& import_;
-  const Names ranged_;
+  const bool prefers_ties_;
   Names open_;
   std::vector<std::string> notices_;
   int trials_ = 0;
 };
+
+/// A size of 1 broadcasts, so beside it an axis works alone even where the two must be equal.
+bool may_hide_a_tie(const Inputs& inputs) {
+  const auto has_typical_one = [](const SettledInput& input) {
+    return std::ranges::any_of(input.axes,
+                               [](const Axis& axis) { return axis.range.typical == 1 && axis.range.max > 1; });
+  };
+  return std::ranges::count_if(inputs, has_typical_one) > 1;
+}
 
 }  // namespace
 
@@ -139,7 +219,9 @@ ImportedModel import_within_ranges(const Inputs& inputs, const ImportWith& impor
     if (ranged.empty()) throw;
     // A fault at the typical sizes is not the ranges' doing, and its message has plain numbers.
     import(pinned_at_typical(inputs, ranged));
-    if (std::optional<ImportedModel> imported = Search(inputs, import).run()) return std::move(*imported);
+    std::optional<ImportedModel> imported = Search(inputs, import, false).run();
+    if (!imported && may_hide_a_tie(inputs)) imported = Search(inputs, import, true).run();
+    if (imported) return std::move(*imported);
     throw;
   }
 }

@@ -1,8 +1,8 @@
 // What the program needs of a Pipeline beyond the public API.
 #pragma once
 
-#include "pipeline/executor.h"
 #include "pipeline/preprocessing.h"
+#include "runtime/executor.h"
 #include "tenon/pipeline.h"
 
 namespace tenon {

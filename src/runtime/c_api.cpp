@@ -98,16 +98,10 @@ void check_buffers(std::span<const void* const> buffers, const std::vector<PortI
   }
 }
 
-}  // namespace
-
-const char* tenon_version() { return tenon::version().data(); }  // NOLINT(bugprone-suspicious-stringview-data-usage)
-
-const char* tenon_last_error() { return last_error.data(); }
-
-tenon_status tenon_engine_load(const char* path, int device, tenon_engine** engine) {
+tenon_status load_engine(decltype(tenon::Engine::load) load, const char* path, int device, tenon_engine** engine) {
   return guarded([&] {
     given(engine, "engine");
-    auto loaded = std::make_unique<tenon_engine>(tenon_engine{tenon::Engine::load(given(path, "path"), device)});
+    auto loaded = std::make_unique<tenon_engine>(tenon_engine{load(given(path, "path"), device)});
     loaded->names = loaded->engine.programs();
     for (const std::string& name : loaded->names) {
       const std::vector<tenon_port>& inputs = keep_ports(*loaded, loaded->engine.inputs(name));
@@ -117,6 +111,20 @@ tenon_status tenon_engine_load(const char* path, int device, tenon_engine** engi
     }
     *engine = loaded.release();
   });
+}
+
+}  // namespace
+
+const char* tenon_version() { return tenon::version().data(); }  // NOLINT(bugprone-suspicious-stringview-data-usage)
+
+const char* tenon_last_error() { return last_error.data(); }
+
+tenon_status tenon_engine_load(const char* path, int device, tenon_engine** engine) {
+  return load_engine(tenon::Engine::load, path, device, engine);
+}
+
+tenon_status tenon_engine_load_for_timing(const char* path, int device, tenon_engine** engine) {
+  return load_engine(tenon::Engine::load_for_timing, path, device, engine);
 }
 
 void tenon_engine_destroy(tenon_engine* engine) { delete engine; }

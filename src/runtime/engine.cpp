@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "driver/device.h"
+#include "engine/scales.h"
 #include "engine/validate.h"
 #include "runtime/ports.h"
 #include "runtime/state.h"
@@ -63,7 +64,7 @@ Engine engine_from_plan(Plan plan, int device, const LaunchOptions& options,
   state->constants = DeviceBuffer(device, state->plan.constants.size(), "the engine's weights");
   state->constants.upload(state->plan.constants.span());
   load_kernels(*state);
-  // These may be all that keeps a whole file mapped.
+  // These may be all that keeps a whole file in memory.
   state->plan.constants = {};
   for (Kernel& kernel : state->plan.kernels) kernel.image = {};
   return RuntimeAccess::make_engine(std::move(state));
@@ -84,7 +85,16 @@ const Program& program_of(const Engine& engine, std::string_view name) {
        join(engine.programs(), ", ", quote));
 }
 
-Engine Engine::load(const std::string& path, int device) { return engine_from_file(EngineFile::open(path), device); }
+Engine Engine::load(const std::string& path, int device) {
+  const EngineFile file = EngineFile::open(path);
+  if (scales_of(file) == Scales::kMadeUp)
+    refuse_made_up_scales(path, "use Engine::load_for_timing or tenon_engine_load_for_timing");
+  return engine_from_file(file, device);
+}
+
+Engine Engine::load_for_timing(const std::string& path, int device) {
+  return engine_from_file(EngineFile::open(path), device);
+}
 
 int Engine::device() const { return state_->device; }
 

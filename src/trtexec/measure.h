@@ -1,7 +1,7 @@
 // Times runs as trtexec does: for a duration, with the copies of one run overlapping the work of its neighbours.
 #pragma once
 
-#include "pipeline/executor.h"
+#include "runtime/executor.h"
 #include "trtexec/options.h"
 
 namespace tenon::trtexec {

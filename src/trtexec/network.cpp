@@ -5,7 +5,6 @@
 #include "driver/device.h"
 #include "edit/files.h"
 #include "passes/precisions.h"
-#include "plugin/files.h"
 #include "prune/prune.h"
 #include "quantize/quantize.h"
 #include "trtexec/shapes.h"
@@ -88,50 +87,54 @@ PortTypes port_types(std::string_view flag, const std::vector<IoFormat>& formats
   return types;
 }
 
-SourceModel with_int8_scales(const SourceModel& source, const Options& options, const BuildRequest& request,
-                             const Log& log) {
+BuildJob job_with_int8_scales(const ModelFile& file, const Options& options, EngineOptions engine, const Log& log) {
+  const ScaleOptions none = engine.scales;
   // TensorRT's ranges are symmetric.
-  const QuantizeOptions how = {.activations = Activations::kSymmetric,
-                               .layer_precisions = request.options.layer_precisions};
-  if (options.has("calib")) {
-    const CalibrationCache cache = read_calibration_cache(options.calibration_cache);
-    return edit::to_source(quantize_from_cache(source, cache, request.options.import, how, request.environment).model);
-  }
+  engine.scales = {.calibration_cache = options.calibration_cache,
+                   .timing_only = !options.has("calib"),
+                   .method = QuantizeOptions{.activations = Activations::kSymmetric}};
   try {
-    return edit::to_source(quantize_for_timing(source, request.options.import, how).model);
+    return job_to_build(file, engine);
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::kInvalidArgument) throw;
+    if (error.code() != ErrorCode::kInvalidArgument || options.has("calib")) throw;
     log.warning(format("No layer runs in int8: {}", error.what()));
-    return source;
+    engine.scales = none;
+    return job_to_build(file, engine);
   }
 }
 
-void choose_architectures(const Options& options, BuildEnvironment& environment) {
-  std::vector<std::string>& architectures = environment.architectures = options.architectures;
-  if (options.hardware_compatibility != "ampere+") return;
-  if (architectures.empty() && environment.device)
-    architectures.push_back(native_arch(device_info(*environment.device)));
+std::vector<std::string> architectures_for(const Options& options, std::optional<int> device) {
+  std::vector<std::string> architectures = options.architectures;
+  if (options.hardware_compatibility != "ampere+") return architectures;
+  if (architectures.empty() && device) architectures.push_back(native_arch(device_info(*device)));
   architectures.emplace_back("compute_80");
+  return architectures;
 }
 
 }  // namespace
 
-ModelFile prepare_model(const ModelFile& file, const Options& options, BuildRequest& request, const Log& log) {
-  SourceModel source = with_plugin_files(file.source(), options.plugins);
-  BuildOptions& build = request.options;
-  build.import.shapes = build_shapes(source, options, log);
-  build.precision = float_precision(options, log);
-  choose_architectures(options, request.environment);
+BuildJob job_from_flags(const ModelFile& file, const Options& options, EngineOptions& engine, const Log& log) {
+  // The other flags are read against the model, so its plugins come first.
+  SourceModel source = with_plugins(file, {.plugin_files = options.plugins}).source();
+  GivenBuildOptions& build = engine.build;
+  const ImportOptions import = {.shapes = build_shapes(source, options, log)};
+  const Precision precision = float_precision(options, log);
+  build.give(&ImportOptions::shapes) = import.shapes;
+  build.give(&BuildOptions::precision) = precision;
+  engine.environment.architectures = architectures_for(options, device_named(engine.device));
   if (options.has("inputIOFormats") || options.has("outputIOFormats") || !options.layer_precisions.empty()) {
-    const Graph graph = import_model(source, build.import).graph;
-    build.layer_precisions = layer_precisions(graph, options, log);
-    build.input_types = port_types("inputIOFormats", options.input_formats, signature_of(graph).inputs, log);
-    build.output_types = port_types("outputIOFormats", options.output_formats, signature_of(graph).outputs, log);
+    const Graph graph = import_model(source, import).graph;
+    build.give(&BuildOptions::layer_precisions) = layer_precisions(graph, options, log);
+    build.give(&BuildOptions::input_types) =
+        port_types("inputIOFormats", options.input_formats, signature_of(graph).inputs, log);
+    build.give(&BuildOptions::output_types) =
+        port_types("outputIOFormats", options.output_formats, signature_of(graph).outputs, log);
   }
   if (options.sparsity == "force") {
     log.warning(
         "--sparsity=force zeroes two of every four weights, which changes the results. `tenon prune` also refits them");
-    source = edit::to_source(prune_model(source, std::nullopt, {.import = build.import}, request.environment).model);
+    source = edit::to_source(
+        prune_model(source, std::nullopt, {.import = import}, request_for(file, engine).environment).model);
   }
 
   const bool wants_int8 = (options.has("int8") || options.has("best")) && !options.has("stronglyTyped");
@@ -141,13 +144,14 @@ ModelFile prepare_model(const ModelFile& file, const Options& options, BuildRequ
                            : "--calib has no effect without --int8");
   if (options.has("fp8") && !has_scales)
     log.warning("--fp8 has no effect on a model without Q/DQ nodes; `tenon quantize --precision fp8` adds them");
-  if (wants_int8 && !has_scales) source = with_int8_scales(source, options, request, log);
-  if (options.has("noTF32") && build.precision == Precision::kFp32 && (wants_int8 || has_scales)) {
+  if (options.has("noTF32") && precision == Precision::kFp32 && (wants_int8 || has_scales)) {
     fail(ErrorCode::kUnsupported,
          "--noTF32 makes every layer exact float32, so none would run in 8 bits. Leave it out, or add --fp16");
   }
   source.name = options.onnx;
-  return {.model = std::move(source)};
+  const ModelFile changed = {.model = std::move(source)};
+  return wants_int8 && !has_scales ? job_with_int8_scales(changed, options, engine, log)
+                                   : job_to_build(changed, engine);
 }
 
 }  // namespace tenon::trtexec

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "compiler/build.h"
+#include "api/job.h"
 #include "trtexec/options.h"
 
 namespace tenon::trtexec {
 
-/// The model with its plugins, pruned and quantised as the flags ask. Sets `request.options`, and the architectures.
-ModelFile prepare_model(const ModelFile& file, const Options& options, BuildRequest& request, const Log& log);
+/// Fills in `engine` from the flags, and makes the job of it. Its model is pruned and quantised as they ask.
+BuildJob job_from_flags(const ModelFile& file, const Options& options, EngineOptions& engine, const Log& log);
 
 }  // namespace tenon::trtexec

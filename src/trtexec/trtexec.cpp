@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/build_options.h"
+#include "compiler/quantization_record.h"
 #include "driver/device.h"
 #include "measure/benchmark.h"
 #include "pipeline/output_paths.h"
@@ -60,16 +60,16 @@ class Execution {
   Execution(const Options& options, BuildEnvironment environment, const Log& log)
       : options_(options),
         log_(log),
-        request_{.environment = std::move(environment)},
-        file_(open_given(options)),
-        outputs_(options, file_) {}
+        engine_{.environment = std::move(environment)},
+        job_{open_given(options)},
+        outputs_(options, job_.file) {}
 
   void run() && {
     choose_device();
-    if (file_.model)
+    if (job_.file.model)
       build();
-    else if (file_.engine->has_source())
-      request_.options = saved_build_options(*file_.engine);
+    else
+      take_engine();
     const bool runs = !options_.has("skipInference");
     if (runs) load();
     if (options_.has("dumpLayerInfo") || options_.has("exportLayerInfo")) report_layers();
@@ -80,42 +80,60 @@ class Execution {
 
  private:
   void choose_device() {
-    if (options_.has("noBuilderCache")) request_.environment.cache_folder.clear();
+    if (options_.has("noBuilderCache")) engine_.environment.cache_folder.clear();
+    engine_.device = "cpu";
     if (!has_gpu() && !options_.has("device")) return;
     const DeviceInfo& device = device_info(options_.device);
-    request_.environment.device = options_.device;
+    engine_.device = format("cuda:{}", options_.device);
     log_.info(format("=== Device Information ===\nSelected Device: {}\nCompute Capability: {}.{}\nSMs: {}",
                      printable(device.name), device.capability / 10, device.capability % 10, device.multiprocessors));
   }
 
+  void refuse_outputs_if_made_up(Scales scales) const {
+    if (scales != Scales::kMadeUp || options_.has("skipInference")) return;
+    for (const char* flag : {"dumpOutput", "exportOutput"}) {
+      if (!options_.has(flag)) continue;
+      fail(ErrorCode::kInvalidArgument,
+           "the engine's 8-bit scales are made up, so it is for timing only and --{} would show nothing of meaning. "
+           "Build it with --calib, or from a model with Q/DQ nodes",
+           flag);
+    }
+  }
+
+  void take_engine() {
+    job_ = job_to_time(job_.file, engine_);
+    const Scales scales = scales_of(*job_.file.engine);
+    refuse_outputs_if_made_up(scales);
+    if (scales == Scales::kMadeUp && job_.request.environment.device) log_.warning(kTimingOnlyWarning);
+  }
+
   void build() {
     const Stopwatch watch;
-    file_ = prepare_model(file_, options_, request_, log_);
-    if (!request_.environment.device && request_.environment.architectures.empty()) {
+    job_ = job_from_flags(job_.file, options_, engine_, log_);
+    refuse_outputs_if_made_up(scales_of(*job_.file.model));
+    if (!job_.request.environment.device && job_.request.environment.architectures.empty()) {
       if (!options_.has("saveEngine") && !options_.has("skipInference")) return;
       fail(ErrorCode::kNoDevice,
            "there is no GPU to build for. Name those that will run the engine, as in --arch=sm_80,sm_90a\n{}",
            why_no_gpu());
     }
-    log_.info(format("Precision: {}", name_of(request_.options.precision)));
-    EngineContents contents = build_engine(file_, request_);
-    contents.source = file_.source();
-    const Bytes bytes = serialize_engine(contents);
+    log_.info(format("Precision: {}", name_of(job_.request.options.precision)));
+    const Bytes bytes = serialize_engine(build_contents(job_, engine_));
     log_.info(format("Engine built in {:.6g} sec.\nCreated engine with size: {:.6g} MiB", watch.seconds(),
                      static_cast<double>(bytes.size()) / (1 << 20)));
     outputs_.write(options_.save_engine, [&] { return Bytes(bytes); });
-    file_ = {.engine = EngineFile(bytes, options_.onnx)};
-    request_.environment.architectures.clear();
+    job_.file = {.engine = EngineFile(bytes, options_.onnx)};
+    job_.request.environment.architectures.clear();
   }
 
   void load() {
-    const std::optional<int> device = request_.environment.device;
+    const std::optional<int> device = job_.request.environment.device;
     if (!device) {
       log_.warning(format("Running on the CPU, so the times below are not a GPU's: {}", why_no_gpu()));
-      executor_ = open_executor(file_, request_);
+      executor_ = open_executor(job_.file, job_.request);
       return;
     }
-    const EngineFile engine = engine_for_device(file_, request_);
+    const EngineFile engine = engine_for_device(job_.file, job_.request);
     const Stream stream(*device);  // Makes the CUDA context, which is no part of the load.
     const Stopwatch watch;
     executor_ = gpu_executor(
@@ -125,8 +143,9 @@ class Execution {
 
   Program network() const {
     if (executor_ && executor_->engine()) return program_of(*executor_->engine());
-    if (file_.engine && file_.engine->plan_count() > 0) return file_.engine->plan_outline(0).programs.front();
-    const Graph graph = graphs_for_cpu(file_, request_).programs.front().graph;
+    if (job_.file.engine && job_.file.engine->plan_count() > 0)
+      return job_.file.engine->plan_outline(0).programs.front();
+    const Graph graph = graphs_for_cpu(job_.file, job_.request).programs.front().graph;
     Program program = {.signature = signature_of(graph)};
     for (const Node& node : graph.nodes) program.steps.push_back({.info = describe_node(graph, node)});
     return program;
@@ -164,7 +183,7 @@ class Execution {
       samples = sample_steps(context, upload_ports(context, inputs), {.iterations = static_cast<int>(runs)});
     } else {
       for (const LayerTime& layer :
-           benchmark(file_, request_, {.timing = {1}, .layers = true, .inputs = inputs}).layers)
+           benchmark(job_.file, job_.request, {.timing = {1}, .layers = true, .inputs = inputs}).layers)
         program.steps.push_back({.info = layer.info}), samples.push_back({layer.median_ms});
     }
     if (options_.has("dumpProfile")) log_profile(program, samples, log_);
@@ -173,8 +192,8 @@ class Execution {
 
   const Options& options_;
   const Log& log_;
-  BuildRequest request_;
-  ModelFile file_;
+  EngineOptions engine_;
+  BuildJob job_;
   OutputFiles outputs_;
   std::unique_ptr<Executor> executor_;
 };

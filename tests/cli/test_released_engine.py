@@ -1,7 +1,8 @@
 """An engine of the first release, which every later one must run. It is never built again.
 
 It is `colour_classifier()`, built with --arch sm_80,sm_90a --precision fp16 --shape x=1..2..4x3x32x32 --resize 40
---interpolation bicubic --channel-order bgr --scale 1/255 --mean 0.5 --std 1, and the labels blue, lime and red.
+--interpolation bicubic --channel-order bgr --scale 1/255 --mean 0.5 --std 1, and the labels blue, lime and red. The other is
+the same with --strip.
 """
 
 import json
@@ -13,6 +14,7 @@ from PIL import Image
 from small_models import json_lines
 
 ENGINE = Path(__file__).with_name("format_1.engine")
+STRIPPED = Path(__file__).with_name("format_1_stripped.engine")
 COLOURS = ["red", "lime", "blue"]
 
 
@@ -31,10 +33,21 @@ def test_it_classifies(tenon, device, images):
 
 
 @pytest.mark.parametrize(("capability", "arch"), [(86, "sm_80"), (90, "sm_90a")])
-def test_its_plans_load_and_launch_with_no_compiler(tenon, stand_in, capability, arch):
+@pytest.mark.parametrize("engine", [ENGINE, STRIPPED])
+def test_its_plans_load_and_launch_with_no_compiler(tenon, stand_in, engine, capability, arch):
     environment = stand_in(capability=capability) | {"TENON_NVRTC": "none"}
-    assert json.loads(tenon("bench", ENGINE, "--iterations", 1, "--json", env=environment).stdout)["arch"] == arch
-    tenon("bench", ENGINE, "--iterations", 1, "--frame", "40x50", env=environment)
+    assert json.loads(tenon("bench", engine, "--iterations", 1, "--json", env=environment).stdout)["arch"] == arch
+    tenon("bench", engine, "--iterations", 1, "--frame", "40x50", env=environment)
+    np.savez("in.npz", x=np.zeros((3, 3, 32, 32), np.float32))
+    result = tenon("run", engine, "--inputs", "in.npz", "--json", env=environment)
+    assert (json.loads(result.stdout)["outputs"][0]["shape"], result.stderr) == ([3, 3], "")
+
+
+def test_the_stripped_one_classifies_on_a_gpu(tenon, device, images):
+    if device == "cpu":
+        pytest.skip("needs a GPU")
+    result = tenon("classify", STRIPPED, *images, "--json", "--device", device)
+    assert [line["top"][0]["label"] for line in json_lines(result)] == COLOURS
 
 
 def test_a_rebuild_keeps_what_it_saved(tenon):

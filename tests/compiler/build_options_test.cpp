@@ -32,5 +32,19 @@ TEST(BuildOptions, TheSavedFormStaysReadable) {
   }
 }
 
+TEST(BuildOptions, OnlyThoseGivenReplaceWhatWasSaved) {
+  GivenBuildOptions given;
+  given.give(&BuildOptions::precision) = Precision::kTf32;
+  given.give(&ImportOptions::shapes)["x"] = {{1, 2, 4}};
+  const BuildOptions saved = {
+      .precision = Precision::kFp16, .layer_precisions = {{"head/*"}}, .input_types = {{"", DType::kU8}}};
+  const std::vector<OptionText> expected = {{"precision", "tf32"},
+                                            {"kernels", "best"},
+                                            {"shapes", "x=1..2..4"},
+                                            {"layer_precisions", "head/*=fp32"},
+                                            {"input_types", "uint8"}};
+  EXPECT_EQ(describe_build_options(given.over(saved)), expected);
+}
+
 }  // namespace
 }  // namespace tenon::testing

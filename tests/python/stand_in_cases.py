@@ -52,6 +52,36 @@ def test_a_sparse_fault_is_raised_as_on_the_cpu():
             engine(np.int32([4, 0, 9, 8]))
 
 
+def lookup():
+    net = tenon.NetworkBuilder()
+    net.output("y", net.op("Gather", net.constant(np.float32([1, 2, 3])), net.input("ids", "int64", ["n"])))
+    return net.finish()
+
+
+def test_gpu_arrays_of_new_sizes_widen_the_range():
+    engine = load(product("batch"))
+    for rows in (2, 1, 2):
+        assert_array_equal(engine(cupy.asarray(X[:rows])).get(), relu_product(X[:rows]))
+    assert engine.inputs[0].max_shape == (8, 4)
+
+
+def test_a_queued_runs_fault_reaches_its_caller_once():
+    engine, good, bad = load(lookup()), np.int64([2, 0]), np.int64([0, 7])
+    with pytest.raises(tenon.ArgumentError, match="7"):
+        engine(bad)
+    for later in (engine.check, lambda: engine(cupy.asarray(good)), lambda: engine(good)):
+        engine(cupy.asarray(bad))
+        with ThreadPoolExecutor(1) as pool:
+            assert_array_equal(pool.submit(engine, good).result(), [3, 1])
+        with pytest.raises(tenon.ArgumentError, match=r"earlier call.*7"):
+            later()
+        later()
+    engine(cupy.asarray(bad))
+    with pytest.raises(tenon.ArgumentError, match="earlier call"):
+        engine(cupy.asarray(np.int64([0, 1, 2])))
+    engine.check()
+
+
 def test_a_size_that_depends_on_the_data_is_the_true_one():
     assert_array_equal(load(one_operator("NonZero"))(cupy.asarray(X)).get(), np.nonzero(X))
 

@@ -117,7 +117,7 @@ def test_open_sizes_follow_the_calls(load):
     engine = load(product("batch"))
     for rows in (3, 5, 2, 8):
         assert_array_equal(engine(np.ones((rows, 4))), relu_product(np.ones((rows, 4))))
-    assert (engine.inputs[0].min_shape, engine.inputs[0].max_shape) == ((2, 4), (8, 4))
+    assert (engine.inputs[0].min_shape, engine.inputs[0].max_shape) == ((1, 4), (8, 4))
     with pytest.raises(tenon.ArgumentError, match=r"\[batch, 4\]"):
         engine(np.ones((2, 5)))
 

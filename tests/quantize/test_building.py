@@ -89,7 +89,8 @@ def test_each_source_of_scales_can_be_run_directly(tenon, attempt, samples, cach
     assert run("model.onnx", "--calibration-cache", "cache").stdout == run("out.onnx").stdout
     assert "timing only" in run("model.onnx", "--timing-only").stderr
     assert "timing only" in attempt(source=["--timing-only"], check=True).stderr
-    assert "timing only" in run("out.onnx").stderr
+    assert "timing only" in run("out.onnx", "--timing-only").stderr
+    assert_refused(tenon("run", "out.onnx", "--inputs", "in.npz", "--device", "cpu", check=False), "timing only")
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp8"])

@@ -35,6 +35,17 @@ class CApiTest : public DeviceTest {
   tenon_context* context_ = nullptr;
 };
 
+TEST_F(CApiTest, MadeUpScalesLoadOnlyForTiming) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "a.engine";
+  AtomicFile file(path);
+  write_engine({.settings = {{"scales", "placeholders"}}, .plans = {diamond_plan()}}, file);
+  file.commit(false);
+  EXPECT_EQ(tenon_engine_load(path.c_str(), 0, &engine_), TENON_INVALID_ARGUMENT);
+  EXPECT_THAT(tenon_last_error(), HasSubstr("tenon_engine_load_for_timing"));
+  EXPECT_EQ(tenon_engine_load_for_timing(path.c_str(), 0, &engine_), TENON_OK);
+}
+
 TEST_F(CApiTest, DescribesAnEngine) {
   load(diamond_plan());
   const tenon_program& network = *tenon_engine_program(engine_, 0);

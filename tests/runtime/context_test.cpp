@@ -31,6 +31,16 @@ Function* driver_function(const char* name) {
   return reinterpret_cast<Function*>(dlsym(dlopen(info.dli_fname, RTLD_NOW | RTLD_NOLOAD), name));
 }
 
+TEST_F(ContextTest, MadeUpScalesLoadOnlyForTiming) {
+  const TemporaryFolder folder;
+  AtomicFile file(folder / "diamond.engine");
+  write_engine({.settings = {{"scales", "placeholders"}}, .plans = {diamond_plan()}}, file);
+  file.commit(false);
+  EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { Engine::load(folder / "diamond.engine"); }),
+              HasSubstr("timing only"));
+  EXPECT_EQ(Engine::load_for_timing(folder / "diamond.engine").constant_bytes(), 16U);
+}
+
 TEST_F(ContextTest, LoadsAFileAndDescribesIt) {
   const TemporaryFolder folder;
   AtomicFile file(folder / "diamond.engine");

@@ -5,8 +5,8 @@
 #include "compiler/fusion.h"
 #include "cpu/cpu.h"
 #include "passes/passes.h"
-#include "pipeline/executor.h"
 #include "runtime/engine.h"
+#include "runtime/executor.h"
 
 namespace tenon {
 namespace {

@@ -1,9 +1,9 @@
 #include "kernels/gpus/target.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "engine/architecture.h"
 
 namespace tenon {
 namespace {
@@ -23,13 +23,7 @@ constexpr TypicalGpu kTypicalGpus[] = {{75, 40, 0.3e6, 512},  {80, 108, 1.5e6, 1
                                        {100, 148, 6e6, 1024}, {110, 20, 0.25e6, 1024}, {120, 84, 0.9e6, 256}};
 
 int capability_of(const std::string& arch) {
-  const size_t start = arch.starts_with("sm_") ? 3 : arch.starts_with("compute_") ? 8 : arch.size();
-  int capability = 0;
-  const auto [end, error] = std::from_chars(arch.data() + start, arch.data() + arch.size(), capability);
-  const std::string_view suffix(end, arch.data() + arch.size());
-  if (error != std::errc() || capability < 10 || capability > 999 || !(suffix.empty() || suffix == "a"))
-    fail(ErrorCode::kInvalidArgument, "{} is not an architecture; give names such as sm_80, sm_89 or sm_90a",
-         quote(arch));
+  const int capability = Architecture::named(arch).capability;
   if (capability < 75)
     fail(ErrorCode::kUnsupported,
          "{} is too old: Tenon needs sm_75 (Turing) or later; use --device cpu on this machine", arch);

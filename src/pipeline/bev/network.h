@@ -1,7 +1,7 @@
 // What the compiler and the runner agree on about a whole BEVFusion network: its ports, and what its engine saves.
 #pragma once
 
-#include "pipeline/executor.h"
+#include "runtime/executor.h"
 #include "tenon/bevfusion.h"
 
 namespace tenon {

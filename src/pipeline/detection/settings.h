@@ -1,8 +1,8 @@
 // What a detector's engine saves about its program "decode".
 #pragma once
 
-#include "pipeline/executor.h"
 #include "pipeline/preprocessing.h"
+#include "runtime/executor.h"
 #include "tenon/detect.h"
 
 namespace tenon {

@@ -1,4 +1,4 @@
-#include "pipeline/executor.h"
+#include "runtime/executor.h"
 
 #include <algorithm>
 

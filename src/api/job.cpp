@@ -1,0 +1,165 @@
+#include "api/job.h"
+
+#include <algorithm>
+
+#include "api/scales.h"
+#include "driver/device.h"
+#include "edit/files.h"
+#include "pipeline/bev/network.h"
+#include "pipeline/output_paths.h"
+#include "plugin/files.h"
+#include "runtime/engine.h"
+#include "tasks/usual_stages.h"
+
+namespace tenon {
+namespace {
+
+/// One of its inputs holds addresses, which no tensor from elsewhere may stand in for.
+void refuse_bevfusion(const ModelFile& file) {
+  if (file.engine && file.engine->settings().contains(std::string(kBevTopic)))
+    fail(ErrorCode::kInvalidArgument,
+         "{} is a whole BEVFusion network. Run it with `tenon bevfusion`, or with the class BevFusion.",
+         quote(file.name()));
+}
+
+void check_fallbacks(const ModelFile& file, const EngineOptions& options, const BuildEnvironment& environment) {
+  if (const std::optional<int> device = environment.device) {
+    // The runtime's own refusal gives each plan's reason.
+    if (file.engine && !options.allow_rebuild && !best_plan(*file.engine, device_info(*device)))
+      engine_from_file(*file.engine, *device);
+    return;
+  }
+  if (!options.allow_cpu && !options.device.empty()) wrong_options("the device is the CPU, which allow_cpu forbids");
+  if (!options.allow_cpu) fail(ErrorCode::kNoDevice, "allow_cpu forbids running on the CPU, and {}", why_no_gpu());
+  if (options.device.empty()) environment.notice(format("running on the CPU: {}", why_no_gpu()));
+}
+
+BuildJob with_model_changes(ModelFile file, BuildRequest request, const EngineOptions& options) {
+  std::vector<std::string> kept = files_to_keep(file, options);
+  ModelFile changed = with_scales(with_plugins(std::move(file), options), options, request);
+  return {std::move(changed), std::move(request), std::move(kept)};
+}
+
+}  // namespace
+
+BuildRequest request_for(const ModelFile& file, const EngineOptions& options) {
+  check_options(options);
+  const bool can_rebuild = file.engine && file.engine->has_source();
+  BuildRequest request = {
+      .options = options.build.over(can_rebuild ? saved_build_options(*file.engine) : BuildOptions()),
+      .environment = options.environment};
+  request.environment.device = device_named(options.device);
+  if (!request.environment.notice) request.environment.notice = [](std::string_view) {};
+  return request;
+}
+
+ModelFile with_plugins(ModelFile file, const EngineOptions& options) {
+  if (options.plugins.empty() && options.plugin_files.empty()) return file;
+  if (file.engine) {
+    wrong_options("{} is an engine, which holds its plugins. To change one, build it again from the ONNX model.",
+                  quote(file.name()));
+  }
+  SourceModel source = file.source();
+  if (!options.plugins.empty()) {
+    OnnxModel model(edit::load_model(source));
+    for (const Plugin& plugin : options.plugins) model = plugin.add_to(model);
+    source = edit::to_source(model.content());
+    source.name = file.name();
+  }
+  return {.model = with_plugin_files(source, options.plugin_files)};
+}
+
+BuildJob job_to_build(ModelFile file, const EngineOptions& options) {
+  refuse_bevfusion(file);
+  BuildRequest request = request_for(file, options);
+  request.add_stages = [choices = options.stages, notice = request.environment.notice](Graphs& graphs) {
+    add_usual_stages(graphs, choices, notice);
+  };
+  return with_model_changes(std::move(file), std::move(request), options);
+}
+
+BuildJob job_to_time(ModelFile file, const EngineOptions& options) {
+  refuse_bevfusion(file);
+  refuse_settled_options(file, options);
+  BuildRequest request = request_for(file, options);
+  check_fallbacks(file, options, request.environment);
+  return with_model_changes(std::move(file), std::move(request), options);
+}
+
+BuildJob job_to_run(ModelFile file, const EngineOptions& options) {
+  check_scales_are_real(file, options);
+  return job_to_time(std::move(file), options);
+}
+
+void refuse_settled_options(const ModelFile& file, const EngineOptions& options) {
+  if (!file.engine) return;
+  const auto refuse = [&](std::string_view what) {
+    wrong_options("{} is an engine, so {} was settled when it was built. To change it, build the engine again.",
+                  quote(file.name()), what);
+  };
+  if (!options.environment.architectures.empty()) refuse("--arch");
+  if (!options.environment.source_folder.empty()) refuse("--line-info");
+  if (options.strip) refuse("--strip");
+  if (options.build.names().empty()) return;
+  const BuildOptions saved = saved_build_options(*file.engine);
+  const std::vector<OptionText> built = describe_build_options(saved);
+  const std::vector<OptionText> wanted = describe_build_options(options.build.over(saved));
+  for (const std::string& name : options.build.names()) {
+    const auto value_in = [&](const std::vector<OptionText>& texts) {
+      const auto found = std::ranges::find(texts, name, &OptionText::name);
+      return found == texts.end() ? "the default" : printable(found->value);
+    };
+    if (!options.allow_restating || value_in(built) != value_in(wanted))
+      refuse(format("its choice of {} ({})", name, value_in(built)));
+  }
+}
+
+void require_target(const EngineOptions& options) {
+  if (!options.environment.architectures.empty() || device_named(options.device)) return;
+  fail(ErrorCode::kNoDevice,
+       "there is no GPU to build for. Name the GPUs that will run the engine, as in --arch sm_80,sm_90a, or give the "
+       "model itself to `tenon run`, which works on the CPU.\n{}",
+       options.device.empty() ? why_no_gpu() : "");
+}
+
+std::vector<std::string> files_to_keep(const ModelFile& file, const EngineOptions& options) {
+  std::vector<std::string> paths = file.model ? files_of(*file.model) : std::vector<std::string>();
+  paths.insert(paths.end(), {options.scales.calibration, options.scales.calibration_cache});
+  std::ranges::copy(options.stages.image.config_paths, std::back_inserter(paths));
+  std::ranges::transform(options.plugin_files, std::back_inserter(paths), plugin_path);
+  return paths;
+}
+
+EngineContents build_contents(const BuildJob& job, const EngineOptions& options) {
+  BuildRequest request = job.request;
+  request.add_stages = [&](Graphs& graphs) {
+    // Checked only now, so that a fault in the model is found on any machine.
+    require_target(options);
+    if (job.request.add_stages) job.request.add_stages(graphs);
+  };
+  EngineContents contents = build_engine(job.file, request);
+  for (const Plan& plan : contents.plans) check_scratch(plan.programs.front().arena_bytes, options);
+  if (!options.strip) contents.source = job.file.source();
+  return contents;
+}
+
+std::vector<Plan> build_engine_file(ModelFile file, const std::string& path, const EngineOptions& options) {
+  check_not_among(path, files_to_keep(file, options));
+  // These first, so that neither fault costs a calibration or a build.
+  AtomicFile output(path);
+  if (!options.scales.calibration.empty()) require_target(options);
+  EngineContents contents = build_contents(job_to_build(std::move(file), options), options);
+  write_engine(contents, output);
+  output.commit();
+  return std::move(contents.plans);
+}
+
+void check_scratch(size_t scratch_bytes, const EngineOptions& options) {
+  if (!options.max_scratch_bytes || scratch_bytes <= *options.max_scratch_bytes) return;
+  fail(ErrorCode::kOutOfMemory,
+       "the network needs {} bytes of scratch memory, and max_scratch_bytes is {}. Raise it, or build for smaller "
+       "shapes or a narrower precision.",
+       scratch_bytes, *options.max_scratch_bytes);
+}
+
+}  // namespace tenon
