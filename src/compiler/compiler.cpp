@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "compiler/joining.h"
-#include "compiler/plugin_tasks.h"
+#include "compiler/grouping.h"
 #include "compiler/program.h"
 #include "driver/device.h"
 #include "passes/passes.h"
+#include "passes/run_pass.h"
 #include "runtime/engine.h"
 #include "tune/tuner.h"
 
@@ -55,6 +55,15 @@ void add_remarks(StepInfo& info, const std::map<std::string, std::string>& by_or
       if (std::ranges::count(info.remarks, found->second) == 0) info.remarks.push_back(found->second);
 }
 
+void check_plugins_fit(std::span<const Launch> launches, const KernelStore& kernels, const Target& target) {
+  for (const Launch& launch : launches) {
+    const int bytes = launch.step.shared_bytes + kernels[launch].static_shared_bytes;
+    if (launch.plugin.empty() || bytes <= target.shared_bytes) continue;
+    fail(ErrorCode::kInvalidArgument, "{} needs {} bytes of shared memory, and a block on {} may have {}. Ask for less",
+         launch.step.info.name, bytes, target.arch, target.shared_bytes);
+  }
+}
+
 Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, const BuildEnvironment& environment) {
   const bool tuned = is_tuned_here(target.arch, environment);
   const Jit jit(device_headers(), cache_named(environment, "kernels"),
@@ -67,23 +76,24 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
       fail(ErrorCode::kNoDevice, "this GPU could not run the engine: {}; update the driver, or install an older NVRTC",
            reason);
 
-  // All programs' tasks are tuned together, which keeps every core busy.
+  // All programs' groups are tuned together, which keeps every core busy.
   std::vector<ProgramSchedule> schedules;
   std::vector<Schedule*> parts;
   schedules.reserve(graphs.size());
   for (const NamedGraph& named : graphs)
     for (Schedule& part : schedules.emplace_back(schedule_program(named.graph, target)).parts) parts.push_back(&part);
   KernelStore kernels(jit, target.arch);
-  const std::vector<Launch> launches = choose_and_join(parts, target, [&](std::span<const Task> tasks) {
-    return choose_kernels(tasks, target, kernels, tune_options(environment, tuned));
+  const std::vector<Launch> launches = choose_groups(parts, target, [&](std::span<const Group> groups) {
+    return choose_kernels(groups, target, kernels, tune_options(environment, tuned));
   });
+  check_plugins_fit(launches, kernels, target);
 
   Linker linker(target);
   std::vector<Program> programs;
   std::span<const Launch> rest = launches;
   for (size_t i = 0; i < graphs.size(); ++i) {
     size_t count = 0;
-    for (const Schedule& part : schedules[i].parts) count += part.tasks.size();
+    for (const Schedule& part : schedules[i].parts) count += part.groups.size();
     programs.push_back(link_program(
         graphs[i].name, schedules[i], rest.first(count), [&](const Launch& launch) { return kernels[launch].image; },
         linker));
@@ -96,7 +106,6 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
     kernel.registers = compiled.registers, kernel.spill_bytes = compiled.spill_bytes;
     kernel.static_shared_bytes = compiled.static_shared_bytes;
   }
-  check_plugins_fit(plan, target);
   plan.driver_version = driver_version;
   if (tuned) plan.tuned_on = device_info(*environment.device).name;
   return plan;
@@ -106,10 +115,10 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 
 std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options) {
   const Precisions precisions(network, options.precision, options.layer_precisions);
-  std::map<std::string, std::string> remarks = use_8_bits(network, precisions);
+  std::map<std::string, std::string> remarks = TENON_PASS(use_8_bits, network, precisions);
   optimize(network);
   optimize_for_gpu(network, precisions);
-  apply_precision(network, precisions);
+  TENON_PASS(apply_precision, network, precisions);
   return remarks;
 }
 
@@ -127,9 +136,9 @@ std::vector<Plan> compile_prepared(const std::vector<NamedGraph>& graphs, const 
     targets.push_back(target_for(arch, options.kernels));
     if (is_tuned_here(arch, environment))
       targets.back() = target_for(arch, options.kernels, device_info(*environment.device));
-    if (options.precision == Precision::kBf16 && targets.back().capability < 80)
+    if (options.precision == Precision::kBf16 && !targets.back().has_bf16)
       fail(ErrorCode::kUnsupported, "{} has no bfloat16 arithmetic; use --precision fp16", arch);
-    if (options.precision == Precision::kFp8 && targets.back().capability < 89 && environment.notice)
+    if (options.precision == Precision::kFp8 && !targets.back().has_fp8 && environment.notice)
       environment.notice(format("{} has no fp8 arithmetic, so fp16 stands in for it; int8 would be faster", arch));
   }
 

@@ -50,12 +50,14 @@ class Recorder {
   void run() && {
     int step = 0;
     for (size_t part = 0; part < schedule_.parts.size(); ++part) {
-      for (const Task& task : schedule_.parts[part].tasks) {
+      for (const Group& group : schedule_.parts[part].groups) {
         std::vector<TensorInfo>& tensors = program_.steps[step].info.tensors;
-        tensors.push_back(tensor_of(part, task.output));
-        for (const View* view : views_read_by(task))
+        tensors.push_back(tensor_of(part, group.tasks.back().output));
+        for (const View* view : group.inputs())
           if (!view->constant) tensors.push_back(with_writers(tensor_of(part, *view), footprint_of(*view)));
-        writes_[tensors.front().buffer].emplace_back(step++, footprint_of(task.output));
+        for (const View* view : group.outputs())
+          writes_[tensor_of(part, *view).buffer].emplace_back(step, footprint_of(*view));
+        ++step;
       }
     }
   }

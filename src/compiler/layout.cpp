@@ -1,7 +1,7 @@
 #include "compiler/layout.h"
 
 #include "ir/sites.h"
-#include "kernels/task/candidate.h"
+#include "kernels/task/families.h"
 
 namespace tenon {
 namespace {
@@ -81,7 +81,8 @@ std::vector<Shape> choose_strides(const Graph& graph, const Target& target) {
     inputs.reserve(node.inputs.size());
     for (const ValueId input : node.inputs)
       inputs.push_back({.dtype = graph[input].dtype, .shape = graph[input].shape, .constant = graph[input].constant});
-    for (const OperandForm& form : operand_forms(node.op, inputs, target)) {
+    for (const OperandForm& form :
+         operand_forms(task_of(node.op, std::move(inputs), graph[node.output()].dtype), target)) {
       const ValueId x = node.inputs[form.input];
       const Shape& shape = graph[x].shape;
       if (graph[x].dtype != form.dtype) continue;  // It is copied anyway.

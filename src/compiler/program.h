@@ -18,7 +18,7 @@ struct ProgramSchedule {
 
 ProgramSchedule schedule_program(const Graph& graph, const Target& target);
 
-/// A schedule's launches, one per task, as a program whose kernels and constants `linker` keeps.
+/// A schedule's launches, one per group, as a program whose kernels and constants `linker` keeps.
 Program link_program(std::string name, const ProgramSchedule& schedule, std::span<const Launch> launches,
                      const std::function<Bytes(const Launch&)>& image_of, Linker& linker);
 

@@ -7,10 +7,8 @@
 #include "base/arithmetic.h"
 #include "compiler/fusion.h"
 #include "compiler/layout.h"
-#include "compiler/plugin_tasks.h"
-#include "compiler/stages.h"
 #include "kernels/codegen/packing.h"
-#include "kernels/task/candidate.h"
+#include "kernels/task/families.h"
 
 namespace tenon {
 namespace {
@@ -22,6 +20,11 @@ View sliced(View view, const Slice& slice, const Shape& shape) {
   }
   view.shape = shape;
   return view;
+}
+
+View unpacked(const View& bytes, const Unpack& op, const Shape& shape) {
+  TENON_ASSERT(bytes.offset == Dim(0));
+  return {op.stored, shape, row_major_strides(shape), op.offset_bytes / size_of(op.stored), bytes.buffer};
 }
 
 class Scheduler {
@@ -109,7 +112,7 @@ class Scheduler {
 
   void add(Task task) {
     task.origins = origins_;
-    if (product(task.output.shape).max() > 0) schedule_.tasks.push_back(std::move(task));
+    if (product(task.output.shape).max() > 0) schedule_.groups.emplace_back().tasks.push_back(std::move(task));
   }
 
   void copy(const View& from, const View& to, std::string_view cause) {
@@ -147,39 +150,40 @@ class Scheduler {
   View in_form(ValueId value, const OperandForm& form) {
     const View& view = *views_[value];
     if (has_form(view, form) && !ends_in_a_part_chunk(view)) return view;
-    const auto [at, added] = staged_.try_emplace({value, form.dtype, form.inner_axis});
-    View& staged = at->second;
-    if (!added) return staged;
+    const auto [at, added] = copies_in_form_.try_emplace({value, form.dtype, form.inner_axis});
+    View& formed = at->second;
+    if (!added) return formed;
     const Shape strides = dense_strides(view.shape, with_innermost(axis_range(0, view.rank()), form.inner_axis),
                                         16 / size_of(form.dtype));
     if (view.is_packable()) {
-      staged = {form.dtype, view.shape, strides};
-      staged.constant = pack(view, form.dtype, typical(strides), max_extent(staged));
+      formed = {form.dtype, view.shape, strides};
+      formed.constant = pack(view, form.dtype, typical(strides), max_extent(formed));
     } else {
-      staged = allocate(form.dtype, view.shape, strides);
-      copy(view, staged,
+      formed = allocate(form.dtype, view.shape, strides);
+      copy(view, formed,
            view.dtype == form.dtype ? "the tensor cores need another layout" : "the tensor cores need another type");
     }
-    return staged;
+    return formed;
   }
 
   /// A task whose epilogue only adds a bias that cannot be packed.
   Task primitive_task(const Node& node) {
     const Value& y = graph_[node.output()];
-    Task task = {.op = node.op, .epilogue = Expr::input(0, y.dtype), .result = computed_type(y.dtype)};
+    std::vector<View> inputs(node.inputs.size());
+    std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId input) { return *views_[input]; });
+    Task task = task_of(node.op, std::move(inputs), y.dtype);
     if (const auto* reduce = node.as<Reduce>();
         reduce && reduce->reduction == Reduction::kMean && is_integer(y.dtype)) {
       task.result = is_unsigned(y.dtype) ? DType::kU64 : DType::kI64;  // The sum may not fit where the mean does.
       task.epilogue = cast(Expr::input(0, task.result), y.dtype);
     }
-    for (const ValueId input : node.inputs) task.inputs.push_back(*views_[input]);
-    for (const OperandForm& form : operand_forms(node.op, task.inputs, target_))
+    for (const OperandForm& form : operand_forms(task, target_))
       task.inputs[form.input] = in_form(node.inputs[form.input], form);
-    if ((node.as<Conv>() || node.as<MatMul>()) && task.inputs.size() > 2 && !task.inputs[2].is_packable()) {
+    if ((node.as<Conv>() || node.as<MatMul>()) && task.bias && !task.inputs[*task.bias].is_packable()) {
       Shape shape(y.rank(), 1);
-      shape[node.as<Conv>() ? 1 : y.rank() - 1] = task.inputs[2].shape[0];
-      task.sides.push_back(reshaped(task.inputs[2], shape).value());
-      task.inputs.pop_back();
+      shape[node.as<Conv>() ? 1 : y.rank() - 1] = task.inputs[*task.bias].shape[0];
+      task.sides.push_back(reshaped(task.inputs[*task.bias], shape).value());
+      task.inputs.pop_back(), task.bias.reset();
       task.epilogue = task.epilogue + cast(Expr::input(1, task.sides[0].dtype), task.result);
     }
     return task;
@@ -201,14 +205,6 @@ class Scheduler {
     });
   }
 
-  void add_plugin(const Node& node) {
-    std::vector<View> inputs(node.inputs.size());
-    std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId input) { return *views_[input]; });
-    const View output = home_of(node.output());
-    for (Task& task : plugin_tasks(*node.as<Custom>(), inputs, output, std::bind_front(&Scheduler::allocate, this)))
-      add(std::move(task));
-  }
-
   void add_node(const Node& node, const Node* host) {
     origins_ = host ? host->origins : std::vector<std::string>();
     for (const std::string& origin : node.origins)
@@ -225,7 +221,6 @@ class Scheduler {
         copy(*views_[node.inputs[i]], parts[i], "this part of the concatenation has a place of its own");
       return;
     }
-    if (node.as<Custom>()) return add_plugin(node);
     if (const auto* unpack = node.as<Unpack>()) {
       const View view = unpacked(*views_[node.inputs[0]], *unpack, graph_[y].shape);
       return view.dtype == graph_[y].dtype ? show_as(y, view) : copy(view, home_of(y), "the plugin gives another type");
@@ -236,8 +231,8 @@ class Scheduler {
     if (std::string remark = map && !host ? why_not_fused(graph_, uses_, node) : ""; !remark.empty())
       task.remarks.push_back(std::move(remark));
     task.output = home_of(y);
-    for (Task& stage : stages_of(std::move(task), target_, std::bind_front(&Scheduler::allocate, this)))
-      add(std::move(stage));
+    for (Task& subtask : subtasks_of(std::move(task), target_, std::bind_front(&Scheduler::allocate, this)))
+      add(std::move(subtask));
   }
 
   const Graph& graph_;
@@ -245,7 +240,7 @@ class Scheduler {
   const Uses uses_;
   const std::vector<Shape> strides_;
   std::vector<std::optional<View>> views_;
-  std::map<std::tuple<ValueId, DType, int>, View> staged_;
+  std::map<std::tuple<ValueId, DType, int>, View> copies_in_form_;
   std::vector<std::string> origins_;
   Schedule schedule_;
 };

@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 #include "kernels/gpus/target.h"
-#include "kernels/task/task.h"
+#include "kernels/task/group.h"
 
 namespace tenon {
 
@@ -18,11 +18,11 @@ struct Buffer {
 /// also has it as an input.
 struct Schedule {
   std::vector<Buffer> buffers;
-  std::vector<Task> tasks;
+  std::vector<Group> groups;
 };
 
-/// Fuses epilogues and gives every value a view. Reshapes, transposes, slices and concatenations become views of one
-/// another wherever strides can express them, and copies elsewhere.
+/// Fuses epilogues, makes a group of each task, and gives every value a view. Reshapes, transposes, slices and
+/// concatenations become views of one another wherever strides can express them, and copies elsewhere.
 Schedule make_schedule(const Graph& graph, const Target& target);
 
 }  // namespace tenon

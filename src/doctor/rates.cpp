@@ -6,7 +6,7 @@
 #include "driver/device.h"
 #include "driver/launch.h"
 #include "jit/jit.h"
-#include "kernels/gpus/multiprocessor.h"
+#include "kernels/gpus/gpus.h"
 #include "kernels/gpus/target.h"
 
 namespace tenon::doctor {
@@ -44,21 +44,18 @@ double seconds_of(int device, const std::string& image, unsigned blocks, void* m
 }  // namespace
 
 std::vector<Precision> precisions_of(int capability) {
-  constexpr std::pair<Precision, int> kSince[] = {{Precision::kFp32, 1},  {Precision::kTf32, 80},
-                                                  {Precision::kFp16, 53}, {Precision::kBf16, 80},
-                                                  {Precision::kInt8, 61}, {Precision::kFp8, 89}};
-  std::vector<Precision> precisions;
-  for (const auto& [precision, since] : kSince)
-    if (capability >= since) precisions.push_back(precision);
+  using enum Precision;
+  std::vector<Precision> precisions = {kFp32, kTf32, kFp16, kBf16, kInt8, kFp8};
+  std::erase_if(precisions, [&](Precision one) { return !gpu_of(capability).computes_in(one); });
   return precisions;
 }
 
 Rates peak_rates(const FoundGpu& gpu) {
   Rates rates = {.bytes_per_second = gpu.bytes_per_second};
-  const Multiprocessor& unit = multiprocessor_of(gpu.capability);
-  if (unit.capability != gpu.capability) return rates;
+  const Gpu& known = gpu_of(gpu.capability);
+  if (known.capability != gpu.capability) return rates;
   for (const Precision precision : precisions_of(gpu.capability)) {
-    const double rate = 2 * products_per_cycle(unit, precision, gpu.name) * gpu.multiprocessors * gpu.hertz;
+    const double rate = 2 * products_per_cycle(known, precision, gpu.name) * gpu.multiprocessors * gpu.hertz;
     if (rate > 0) rates.operations.emplace_back(precision, rate);
   }
   return rates;

@@ -5,8 +5,8 @@
 #include "base/arithmetic.h"
 #include "driver/api.h"
 #include "driver/device.h"
-#include "kernels/gpus/multiprocessor.h"
-#include "kernels/task/families.h"
+#include "kernels/gpus/cost_model.h"
+#include "kernels/gpus/gpus.h"
 
 namespace tenon::report {
 namespace {
@@ -34,11 +34,11 @@ Peaks peaks_of(const std::string& arch, std::optional<int> device) {
     peaks = {info.name, info.capability, bytes_per_us > 0 ? bytes_per_us : typical.bytes_per_us};
     cycles_per_us = (megahertz > 0 ? megahertz : kCyclesPerUs) * info.multiprocessors;
   }
-  const Multiprocessor& unit = multiprocessor_of(peaks.capability);
+  const Gpu& gpu = gpu_of(peaks.capability);
   using enum Precision;
   for (const Precision precision : {kFp32, kTf32, kFp16, kBf16, kInt8, kFp8}) {
     // What the tensor cores do not take runs on the plain units.
-    const double products = std::max<double>(products_per_cycle(unit, precision, peaks.gpu), unit.fp32_products);
+    const double products = std::max<double>(products_per_cycle(gpu, precision, peaks.gpu), gpu.unit.fp32_products);
     peaks.flops_per_us[std::string(name_of(precision))] = 2 * cycles_per_us * products;
   }
   return peaks;
@@ -54,12 +54,13 @@ std::optional<double> occupancy_of(const Step& step, const Kernel& kernel, int c
   if (kernel.registers <= 0 || kernel.static_shared_bytes < 0) return std::nullopt;
   // A multiprocessor has four quarters of 16,384 registers, which a warp takes in 256s.
   constexpr int64_t kQuarters = 4, kQuarterRegisters = 16384;
-  const Multiprocessor& unit = multiprocessor_of(capability);
+  const Gpu& gpu = gpu_of(capability);
+  const Multiprocessor& unit = gpu.unit;
   const int64_t warps = ceil_div(int64_t{step.threads}, 32);
   const int64_t by_registers = kQuarterRegisters / round_up(int64_t{32} * kernel.registers, 256) * kQuarters / warps;
-  const int64_t reserved = capability >= 80 ? 1024 : 0;
+  const int64_t reserved = gpu.reserved_shared_bytes();
   const int64_t shared =
-      round_up(reserved + step.shared_bytes + kernel.static_shared_bytes, capability >= 80 ? 128 : 256);
+      round_up(reserved + step.shared_bytes + kernel.static_shared_bytes, int64_t{gpu.shared_step_bytes()});
   const int64_t by_shared = shared > 0 ? int64_t{1024} * unit.shared_kib / shared : unit.blocks;
   const int64_t blocks = std::min({by_registers, by_shared, unit.warps / warps, int64_t{unit.blocks}});
   return static_cast<double>(blocks * warps) / unit.warps;

@@ -11,7 +11,7 @@
 namespace tenon {
 
 /// May be empty. Called from any thread, one call at a time.
-using Progress = std::function<void(std::string_view stage, int done, int total)>;
+using Progress = std::function<void(std::string_view activity, int done, int total)>;
 
 /// The headers that generated kernels include.
 std::span<const DeviceHeader> device_headers();

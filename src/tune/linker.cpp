@@ -24,7 +24,7 @@ void give_each_step_its_fault_record(Program& program) {
 
 }  // namespace
 
-Linker::Linker(const Target& target) : plan_{.arch = target.arch, .dependent_launch = target.has_dependent_launch()} {}
+Linker::Linker(const Target& target) : plan_{.arch = target.arch, .dependent_launch = target.has_dependent_launch} {}
 
 int64_t Linker::place(const Tensor& constant) {
   const size_t size = constant.size_bytes();

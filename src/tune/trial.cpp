@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/arithmetic.h"
 #include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/probes/probes.h"
+#include "kernels/task/families.h"
 #include "runtime/engine.h"
 #include "runtime/timing.h"
 #include "tune/linker.h"
@@ -15,8 +17,8 @@
 namespace tenon {
 namespace {
 
-// A trial's buffers. The task's operands follow.
-constexpr int kActual = 0, kExpected = 1, kVerdict = 2;
+// The first of a trial's buffers.
+constexpr int kVerdict = 0;
 // Compared along with the output, to catch a store past its end.
 constexpr int64_t kGuardElements = 256;
 
@@ -46,14 +48,15 @@ double gain_of(const Expr& expr) {
 }
 
 /// Attention may round its weights to 16 bits before it sums values of up to 1; everything else is float32 at worst.
-double absolute_tolerance(const Task& task) {
+double absolute_tolerance(const Group& group, size_t member) {
+  const Task& task = group.tasks[member];
   const auto* attention = std::get_if<Attention>(&task.op);
   double own = !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
   // Values that are sums of made-up products stay below the root of their count.
-  if (attention && task.producer)
-    own *= std::sqrt(static_cast<double>(task.producer->inputs[0].shape.back().typical()));
-  std::optional<Expr> steps = before_nearest(task.epilogue);
-  if (!steps && task.producer) steps = before_nearest(task.producer->epilogue);
+  if (attention && member > 0)
+    own *= std::sqrt(static_cast<double>(group.tasks[member - 1].inputs[0].shape.back().typical()));
+  std::optional<Expr> steps;
+  for (size_t i = member + 1; i-- > 0 && !steps;) steps = before_nearest(group.tasks[i].epilogue);
   if (!steps) return own;
   // The least difference between two kernels can cross a quantisation step.
   return (is_float(task.output.dtype) ? 0x1p-9 : 1) + (attention ? own * gain_of(*steps) : 0);
@@ -66,33 +69,11 @@ double median_of(std::vector<double> values) {
 
 }  // namespace
 
-Trial::Trial(const Task& original, const Target& target, std::vector<std::string> variants) : target_(target) {
-  Task task = original;
-  if (std::holds_alternative<SparseConv>(task.op)) make_up_neighbour_map(task);
-  const DType dtype = task.output.dtype;
-  const int64_t count = typical_extent(task.output) + kGuardElements;
-  task.output.buffer = kActual;
-  buffer_bytes_ = {count * size_of(dtype), count * size_of(dtype), 0};
-  marker_ = fill_with_marker(kActual, dtype, count, target);
-  comparison_ = compare_buffers(kActual, kExpected, dtype, count, kVerdict, absolute_tolerance(task));
-  make_up_operands(task);
-  if (task.producer) {
-    Task producer = *task.producer;
-    make_up_operands(producer);
-    producer.output.buffer = add_buffer(producer.output);
-    for (size_t i = 0; i < task.inputs.size(); ++i)
-      if (original.is_produced(original.inputs[i])) task.inputs[i].buffer = producer.output.buffer;
-    first_half_ = generic_launch(producer, target);
-    task.producer = std::make_shared<Task>(std::move(producer));
-  }
-
-  if (task.scratch) {
-    const View& scratch = task.inputs[*task.scratch];
-    clearing_ = fill_with_zeros(scratch.buffer, scratch.dtype, typical_extent(scratch), target);
-  }
-
-  const std::vector<Candidate> candidates = candidates_for(task, target);
-  variants.push_back(std::ranges::find(candidates, true, &Candidate::generic)->variant);
+Trial::Trial(Group group, const Target& target, const std::vector<std::string>& variants)
+    : target_(target), buffer_bytes_{0} {
+  give_buffers(group);
+  reference_ = reference_launches(group, target);
+  const Candidates candidates = candidates_for(group, target);
   for (const std::string& variant : variants) {
     const auto candidate = std::ranges::find(candidates, variant, &Candidate::variant);
     TENON_ASSERT(candidate != candidates.end());
@@ -102,30 +83,51 @@ Trial::Trial(const Task& original, const Target& target, std::vector<std::string
   repeats_ = static_cast<int>(std::clamp(200 / candidates.front().estimated_us, 2.0, 24.0));
 }
 
-int Trial::add_buffer(const View& view) {
-  buffer_bytes_.push_back(typical_extent(view) * size_of(view.dtype));
+int Trial::add_buffer(int64_t bytes) {
+  buffer_bytes_.push_back(bytes);
   return static_cast<int>(buffer_bytes_.size()) - 1;
 }
 
-void Trial::make_up_operands(Task& task) {
-  for (std::vector<View>* views : {&task.inputs, &task.sides})
-    for (View& view : *views) {
-      if (view.constant) {
-        if (views == &task.inputs && !is_integer(task.inputs[0].dtype)) view.constant = made_up_weights(*view.constant);
-        continue;
+/// Each operand from outside the group gets a buffer of noise, or made-up weights.
+void Trial::give_buffers(Group& group) {
+  std::map<int, int> inner;  // The trial's buffer for each of the schedule's that an earlier member writes.
+  for (size_t member = 0; member < group.tasks.size(); ++member) {
+    Task& task = group.tasks[member];
+    if (std::holds_alternative<SparseConv>(task.op)) make_up_neighbour_map(task);
+    for (std::vector<View>* views : {&task.inputs, &task.sides})
+      for (View& view : *views) {
+        if (view.constant) {
+          if (views == &task.inputs && !is_integer(task.inputs[0].dtype))
+            view.constant = made_up_weights(*view.constant);
+        } else if (inner.contains(view.buffer)) {
+          view.buffer = inner[view.buffer];
+        } else {
+          view.buffer = add_buffer(typical_extent(view) * size_of(view.dtype));
+          fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target_));
+        }
       }
-      if (task.is_produced(view)) continue;
-      view.buffer = add_buffer(view);
-      fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target_));
+    if (task.scratch) {
+      const View& scratch = task.inputs[*task.scratch];
+      clearings_.push_back(fill_with_zeros(scratch.buffer, scratch.dtype, typical_extent(scratch), target_));
     }
+
+    const DType dtype = task.output.dtype;
+    const int64_t count = typical_extent(task.output) + kGuardElements;
+    const int buffer = add_buffer(count * size_of(dtype));
+    inner[task.output.buffer] = buffer;
+    task.output.buffer = buffer;
+    if (!group.stores(member)) continue;
+    const int twin = add_buffer(count * size_of(dtype));
+    outputs_.push_back({buffer, fill_with_marker(buffer, dtype, count, target_),
+                        compare_buffers(buffer, twin, dtype, count, kVerdict, absolute_tolerance(group, member))});
+  }
 }
 
 std::vector<const Launch*> Trial::launches() const {
-  std::vector<const Launch*> all = {&marker_, &comparison_};
-  if (clearing_) all.push_back(&*clearing_);
-  if (first_half_) all.push_back(&*first_half_);
-  for (const Launch& launch : fills_) all.push_back(&launch);
-  for (const Launch& launch : contenders_) all.push_back(&launch);
+  std::vector<const Launch*> all;
+  for (const Output& output : outputs_) all.insert(all.end(), {&output.marker, &output.comparison});
+  for (const std::vector<Launch>* some : {&fills_, &clearings_, &reference_, &contenders_})
+    for (const Launch& launch : *some) all.push_back(&launch);
   return all;
 }
 
@@ -137,7 +139,7 @@ Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
     buffers.push_back({Address::Space::kInput, 0, workspace_bytes});
     workspace_bytes += round_up(bytes, 1024);
   }
-  const int64_t count = std::ssize(contenders_) - 1;
+  const int64_t count = std::ssize(contenders_);
   const Signature signature = {.inputs = {{"workspace", DType::kU8, {workspace_bytes}}},
                                .outputs = {{"verdicts", DType::kI32, {count}}}};
   std::vector<Program> programs = {{std::string(kNetworkProgram), signature}};
@@ -152,15 +154,15 @@ Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
   };
 
   for (const Launch& fill : fills_) check(fill);
-  check(marker_);
-  if (clearing_) check(*clearing_);
-  if (first_half_) check(*first_half_, pack_constants({&*first_half_, 1}, true).front());
-  check(contenders_.back(), constants.back());
-  std::swap(buffers[kActual], buffers[kExpected]);
+  for (const Output& output : outputs_) check(output.marker);
+  for (const Launch& clearing : clearings_) check(clearing);
+  const std::vector<std::vector<Tensor>> reference_constants = pack_constants(reference_, false);
+  for (size_t i = 0; i < reference_.size(); ++i) check(reference_[i], reference_constants[i]);
+  for (const Output& output : outputs_) std::swap(buffers[output.buffer], buffers[output.buffer + 1]);
   for (int64_t i = 0; i < count; ++i) {
-    check(marker_);
+    for (const Output& output : outputs_) check(output.marker);
     const size_t first = programs[0].steps.size();
-    if (clearing_) check(*clearing_);
+    for (const Launch& clearing : clearings_) check(clearing);
     check(contenders_[i], constants[i]);
     programs.push_back({std::to_string(i), signature});
     std::vector<Step> steps(programs[0].steps.begin() + first, programs[0].steps.end());
@@ -168,7 +170,7 @@ Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
     for (int repeat = 0; repeat < repeats_; ++repeat)
       for (const Step& step : steps) append(programs.back(), step);
     buffers[kVerdict] = {Address::Space::kOutput, 0, 4 * i};
-    check(comparison_);
+    for (const Output& output : outputs_) check(output.comparison);
   }
   return std::move(linker).finish(std::move(programs));
 }
@@ -176,7 +178,7 @@ Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
 std::vector<TrialResult> Trial::run(const KernelStore& kernels, int device, bool timed) const {
   int64_t workspace_bytes = 0;
   const Engine engine = engine_from_plan(link(kernels, workspace_bytes), device);
-  std::vector<int32_t> verdicts(contenders_.size() - 1);
+  std::vector<int32_t> verdicts(contenders_.size());
   PortBuffers ports;
   ports.inputs.emplace_back(device, workspace_bytes, "tuning a layer");
   ports.outputs.emplace_back(device, 4 * verdicts.size(), "tuning a layer");

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/task/group.h"
 #include "tune/kernel_store.h"
 
 namespace tenon {
@@ -12,12 +13,12 @@ struct TrialResult {
   double us = 0;  ///< Zero if it was not timed.
 };
 
-/// Runs some of a task's candidates on the GPU at the typical shape, on made-up data whose sums are exact, so that each
-/// must give what the generic kernel gives.
+/// Runs some of a group's candidates on the GPU at the typical shape, on made-up data whose sums are exact, so that
+/// each must give what the members' generic kernels give.
 class Trial {
  public:
   /// `variants` name the candidates.
-  Trial(const Task& task, const Target& target, std::vector<std::string> variants);
+  Trial(Group group, const Target& target, const std::vector<std::string>& variants);
 
   /// What `run` needs compiled. Valid while this lives.
   std::vector<const Launch*> launches() const;
@@ -27,18 +28,24 @@ class Trial {
   std::vector<TrialResult> run(const KernelStore& kernels, int device, bool timed = true) const;
 
  private:
-  int add_buffer(const View& view);
-  void make_up_operands(Task& task);
+  /// What the reference and a contender each write to a buffer of their own.
+  struct Output {
+    int buffer;  ///< The next one is its twin.
+    Launch marker;
+    Launch comparison;
+  };
+
+  int add_buffer(int64_t bytes);
+  void give_buffers(Group& group);
   Plan link(const KernelStore& kernels, int64_t& workspace_bytes) const;
 
   Target target_;
   std::vector<int64_t> buffer_bytes_;
   std::vector<Launch> fills_;
-  Launch marker_;
-  std::optional<Launch> clearing_;    ///< Of the task's scratch, before each run of a contender.
-  std::optional<Launch> first_half_;  ///< A joined task's producer, for the generic kernel to follow.
-  Launch comparison_;
-  std::vector<Launch> contenders_;  ///< The generic kernel last.
+  std::vector<Launch> clearings_;  ///< Of scratch, before each run.
+  std::vector<Output> outputs_;
+  std::vector<Launch> reference_;
+  std::vector<Launch> contenders_;
   int repeats_ = 1;
 };
 

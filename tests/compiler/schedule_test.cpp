@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "compiler/grouping.h"
 #include "compiler/memory.h"
 #include "ir/builder.h"
 #include "passes/passes.h"
@@ -32,8 +33,8 @@ Schedule schedule_in_fp16(Graph graph, const std::string& arch = "sm_90a") {
 
 std::vector<std::string> names_of(const Schedule& schedule) {
   std::vector<std::string> names;
-  names.reserve(schedule.tasks.size());
-  for (const Task& task : schedule.tasks) names.push_back(describe(task).name);
+  names.reserve(schedule.groups.size());
+  for (const Group& group : schedule.groups) names.push_back(describe(group).name);
   return names;
 }
 
@@ -63,7 +64,7 @@ Graph bottleneck_network(bool dynamic) {
 TEST(Schedule, ResNet50IsOneKernelPerLayerWithNoCopies) {
   for (const bool dynamic : {false, true})
     for (const char* arch : {"sm_75", "sm_90a"})
-      EXPECT_EQ(schedule_in_fp16(bottleneck_network(dynamic), arch).tasks.size(), 56);
+      EXPECT_EQ(schedule_in_fp16(bottleneck_network(dynamic), arch).groups.size(), 56);
 }
 
 TEST(Schedule, ConcatenationsAndSlicesAlongChannelsCostNothing) {
@@ -94,7 +95,7 @@ TEST(Schedule, ReadersOfAnInputShareOneConvertedCopy) {
   b.output("b", convolve(b, x, 8, 3));
   const Schedule schedule = schedule_in_fp16(graph);
   EXPECT_THAT(names_of(schedule), ElementsAre(StartsWith("copy"), StartsWith("conv"), StartsWith("conv")));
-  EXPECT_EQ(typical(schedule.tasks[0].output.strides), (std::vector<int64_t>{1024, 1, 128, 16}));
+  EXPECT_EQ(typical(schedule.groups[0].tasks[0].output.strides), (std::vector<int64_t>{1024, 1, 128, 16}));
 }
 
 TEST(Schedule, OnlyHopperReadsARowMajorRightOperandInPlace) {
@@ -112,15 +113,15 @@ TEST(Schedule, NoChunkReachesPastTheCallersBuffer) {
   b.output("y", b.matmul(b.input("x", DType::kF16, {1, 13}), b.constant(Tensor(DType::kF16, {13, 8}))));
   const Schedule schedule = schedule_in_fp16(graph, "sm_80");
   ASSERT_THAT(names_of(schedule), ElementsAre(StartsWith("copy"), StartsWith("matmul")));
-  EXPECT_EQ(schedule.buffers[schedule.tasks[0].output.buffer].bytes, 32);
+  EXPECT_EQ(schedule.buffers[schedule.groups[0].tasks[0].output.buffer].bytes, 32);
 }
 
-TEST(Schedule, OnlyANormOfFewLongRowsGoesInStages) {
+TEST(Schedule, OnlyANormOfFewLongRowsIsCutIntoSubtasks) {
   const auto tasks_for = [](const Shape& shape) {
     Graph graph;
     Builder b(graph);
     b.output("y", b.norm(b.input("x", DType::kF16, shape), {{2, 3}, 1e-5}));
-    return schedule_in_fp16(graph).tasks.size();
+    return schedule_in_fp16(graph).groups.size();
   };
   EXPECT_EQ(tasks_for({1, 32, 256, 256}), 5);
   EXPECT_EQ(tasks_for({1, 32, 32, 32}), 1);
@@ -130,18 +131,18 @@ TEST(Schedule, OnlyANormOfFewLongRowsGoesInStages) {
 /// Checks the plan by the definition, with no regard to how it was made.
 void expect_no_races(const Schedule& schedule) {
   const MemoryPlan plan = plan_memory(schedule);
-  std::vector<std::set<int>> before(schedule.tasks.size());
+  std::vector<std::set<int>> before(schedule.groups.size());
   std::vector<std::vector<int>> writers(schedule.buffers.size()), users(schedule.buffers.size());
-  for (int i = 0; i < std::ssize(schedule.tasks); ++i) {
+  for (int i = 0; i < std::ssize(schedule.groups); ++i) {
     for (const int earlier : plan.dependencies[i])
       before[i].insert(earlier), before[i].insert(before[earlier].begin(), before[earlier].end());
-    for (const auto* views : {&schedule.tasks[i].inputs, &schedule.tasks[i].sides})
-      for (const View& view : *views) {
-        if (view.constant) continue;
-        users[view.buffer].push_back(i);
-        for (const int writer : writers[view.buffer]) EXPECT_TRUE(before[i].contains(writer));
-      }
-    writers[schedule.tasks[i].output.buffer].push_back(i), users[schedule.tasks[i].output.buffer].push_back(i);
+    for (const View* view : schedule.groups[i].inputs()) {
+      if (view->constant) continue;
+      users[view->buffer].push_back(i);
+      for (const int writer : writers[view->buffer]) EXPECT_TRUE(before[i].contains(writer));
+    }
+    for (const View* view : schedule.groups[i].outputs())
+      writers[view->buffer].push_back(i), users[view->buffer].push_back(i);
   }
   const auto start = [&](size_t buffer) { return plan.buffers[buffer].offset_bytes.constant(); };
   const auto end = [&](size_t buffer) { return start(buffer) + schedule.buffers[buffer].bytes; };
@@ -162,6 +163,17 @@ TEST(Memory, BuffersThatShareBytesAreNeverLiveTogether) {
     SCOPED_TRACE(seed);
     expect_no_races(schedule_in_fp16(random_graph(seed)));
   }
+}
+
+TEST(Memory, GroupsThatStoreTwoResultsAreOrderedAndPlacedByBoth) {
+  Schedule schedule = schedule_in_fp16(bottleneck_network(false));
+  const auto is_conv = [](const Op& op) { return std::holds_alternative<Conv>(op); };
+  std::vector<Chain> chains = chains_matching(schedule, {"", {is_conv, is_conv, is_conv}});
+  std::erase_if(chains, [](const Chain& chain) { return chain.group.also_stored != std::vector<size_t>{1}; });
+  std::vector<Launch> launches(schedule.groups.size() + chains.size(), {.expected_us = 1});
+  // Each block's last two layers, and the first of the next. Where that block has a projection, it comes later.
+  EXPECT_EQ(take_quicker_chains(schedule, chains, launches).size(), 56 - 2 * 15);
+  expect_no_races(schedule);
 }
 
 /// Two chains of convolutions, which end in the parts of a concatenation, and more after that.
@@ -191,7 +203,7 @@ TEST(Memory, TwoLongBranchesNeverWaitForEachOther) {
   EXPECT_LT(plan.arena_bytes, 12 * 1024);
 }
 
-TEST(Schedule, OnlyAnAttentionOfFewQueriesAndManyKeysGoesInStages) {
+TEST(Schedule, OnlyAnAttentionOfFewQueriesAndManyKeysIsCutIntoSubtasks) {
   const auto names_for = [](int64_t queries, int64_t keys) {
     Graph graph;
     Builder b(graph);

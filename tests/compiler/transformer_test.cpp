@@ -108,7 +108,7 @@ std::string kernels_of(Graph graph) {
   prepare(graph);
   verify(graph);
   const Schedule schedule = make_schedule(graph, target_for("sm_90a", KernelSet::kBest));
-  return join(schedule.tasks, " ", [](const Task& task) { return name_of(task.op); });
+  return join(schedule.groups, " ", [](const Group& lone) { return name_of(lone.tasks[0].op); });
 }
 
 TEST(Transformers, AVisionLayerIsSevenKernels) {

@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "base/parallel.h"
-#include "compiler/joining.h"
+#include "compiler/grouping.h"
 #include "cpu/cpu.h"
 #include "kernels/rig.h"
 #include "kernels/sketch.h"
@@ -32,10 +32,10 @@ struct Attempt {
 };
 
 void join_all(Schedule& schedule, const Target& target) {
-  const size_t before = schedule.tasks.size();
-  choose_and_join(std::array{&schedule}, target,
-                  [](std::span<const Task> tasks) { return std::vector<Launch>(tasks.size(), {.expected_us = 1}); });
-  EXPECT_LT(schedule.tasks.size(), before);
+  const size_t before = schedule.groups.size();
+  choose_groups(std::array{&schedule}, target,
+                [](std::span<const Group> groups) { return std::vector<Launch>(groups.size(), {.expected_us = 1}); });
+  EXPECT_LT(schedule.groups.size(), before);
 }
 
 /// Up to `per_case` attempts at each case, always with the forms that have been tried least so far.
@@ -49,21 +49,20 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
     if (cases[index].name.starts_with("joined")) join_all(schedule, target);
     std::vector<std::vector<Candidate>> candidates;
     size_t most = 1;
-    for (const Task& task : schedule.tasks) {
-      candidates.push_back(candidates_for(task, target));
-      if (cases[index].name.starts_with("sparse") && task.inputs.size() >= 2) {
-        std::erase_if(candidates.back(), [](const Candidate& one) { return !one.variant.starts_with("sparse"); });
+    for (const Group& group : schedule.groups) {
+      candidates.push_back(candidates_for(group, target));
+      if (cases[index].name.starts_with("sparse") && group.tasks[0].inputs.size() >= 2) {
+        std::erase_if(candidates.back(), [](const Candidate& one) { return one.method != "sparse"; });
         TENON_ASSERT(!candidates.back().empty());
       }
-      if (task.producer) std::erase_if(candidates.back(), [](const Candidate& one) { return one.generic; });
       std::ranges::stable_sort(candidates.back(), {},
                                [&](const Candidate& one) { return tries[form_of(one.variant)]; });
       most = std::max(most, candidates.back().size());
     }
     for (size_t i = 0; i < std::min(most, per_case); ++i) {
       Attempt& attempt = attempts.emplace_back(Attempt{index, &schedule, {}, cases[index].name + " on " + target.arch});
-      for (const std::vector<Candidate>& of_task : candidates) {
-        const Candidate& candidate = of_task[i % of_task.size()];
+      for (const std::vector<Candidate>& of_group : candidates) {
+        const Candidate& candidate = of_group[i % of_group.size()];
         attempt.launches.push_back(candidate.generate());
         Launch& launch = attempt.launches.back();
         if (launch.hints.backwards)
@@ -225,7 +224,7 @@ TEST(CandidatesCompile, EveryTileOfHoppersLoop) {
   const Target target = target_for("sm_90a", KernelSet::kBest);
   const Schedule schedule = make_schedule(cases.take()[0].graph, target);
   std::vector<Attempt> attempts;
-  for (const Candidate& candidate : candidates_for(schedule.tasks[0], target))
+  for (const Candidate& candidate : candidates_for(schedule.groups[0], target))
     if (!candidate.variant.ends_with("staged"))
       attempts.push_back({0, &schedule, {candidate.generate()}, candidate.variant});
   const KernelStore kernels = compile_all(attempts, target);

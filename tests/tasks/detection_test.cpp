@@ -24,7 +24,7 @@ TEST(Decoding, IsThreeKernelsAndNoHostStep) {
     const Head head = {.layout = layout, .classes = 80, .candidates = {{"y", DType::kF32, shape}}};
     Graph graph = decode_graph(head, {.layout = layout, .classes = 80}, 1);
     optimize(graph);
-    EXPECT_EQ(make_schedule(graph, target_for("sm_90a", KernelSet::kBest)).tasks.size(), 3U) << to_string(graph);
+    EXPECT_EQ(make_schedule(graph, target_for("sm_90a", KernelSet::kBest)).groups.size(), 3U) << to_string(graph);
   }
 }
 

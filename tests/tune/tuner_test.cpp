@@ -4,6 +4,7 @@
 
 #include "compiler/schedule.h"
 #include "ir/builder.h"
+#include "kernels/task/families.h"
 #include "support/gpu.h"
 #include "support/temporary_folder.h"
 #include "tune/linker.h"
@@ -12,7 +13,7 @@ namespace tenon::testing {
 namespace {
 
 /// Three layers of one shape, the last two with the same weights.
-std::vector<Task> three_layers(const Target& target) {
+std::vector<Group> three_layers(const Target& target) {
   Graph graph;
   Builder b(graph);
   ValueId x = b.input("x", DType::kF16, {96, 128});
@@ -20,16 +21,16 @@ std::vector<Task> three_layers(const Target& target) {
     x = b.add(MatMul{Multiply::kF16}, {x, b.constant(random_tensor(DType::kF16, {128, 128}, seed))}, DType::kF16,
               {96, 128});
   b.output("y", x);
-  return make_schedule(graph, target).tasks;
+  return make_schedule(graph, target).groups;
 }
 
 TEST(Tuner, WithoutAGpuTakesTheBestEstimateAndEqualPartsAreStoredOnce) {
   const Target target = target_for("sm_86", KernelSet::kBest);
-  const std::vector<Task> tasks = three_layers(target);
+  const std::vector<Group> groups = three_layers(target);
   KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
-  const std::vector<Launch> launches = choose_kernels(tasks, target, kernels, {});
+  const std::vector<Launch> launches = choose_kernels(groups, target, kernels, {});
   ASSERT_EQ(launches.size(), 3);
-  EXPECT_EQ(launches[0].step.info.variant, candidates_for(tasks[0], target)[0].variant);
+  EXPECT_EQ(launches[0].step.info.variant, candidates_for(groups[0], target)[0].variant);
   EXPECT_TRUE(launches[0].step.info.variant.starts_with("mma"));
   EXPECT_EQ(launches[0].step.info.tuned_us, 0);
 
@@ -44,12 +45,12 @@ TEST(Tuner, WithoutAGpuTakesTheBestEstimateAndEqualPartsAreStoredOnce) {
 
 TEST(Tuner, ReportsNoCompilingWhenTheCacheHasEveryKernel) {
   const Target target = target_for("sm_86", KernelSet::kBest);
-  const std::vector<Task> tasks = three_layers(target);
+  const std::vector<Group> groups = three_layers(target);
   const TemporaryFolder folder;
   for (const int expected : {1, 0}) {
     KernelStore kernels(Jit(device_headers(), Cache(folder.path())), target.arch);
     int reports = 0;
-    choose_kernels(tasks, target, kernels, {.progress = [&](std::string_view, int, int) { ++reports; }});
+    choose_kernels(groups, target, kernels, {.progress = [&](std::string_view, int, int) { ++reports; }});
     EXPECT_EQ(reports, expected);
   }
 }
@@ -57,7 +58,7 @@ TEST(Tuner, ReportsNoCompilingWhenTheCacheHasEveryKernel) {
 TEST(TunerOnGpu, TimesEachProblemOnceAndRemembersIt) {
   TENON_SKIP_WITHOUT_GPU();
   const Target target = target_for(native_arch(device_info(0)), KernelSet::kBest, device_info(0));
-  const std::vector<Task> tasks = three_layers(target);
+  const std::vector<Group> groups = three_layers(target);
   KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
   const TemporaryFolder folder;
   int timed = 0;
@@ -66,8 +67,8 @@ TEST(TunerOnGpu, TimesEachProblemOnceAndRemembersIt) {
                                .shortlist = 3,
                                .notice = [](std::string_view message) { ADD_FAILURE() << message; },
                                .log = [&](std::string_view) { ++timed; }};
-  const StepInfo first = choose_kernels(tasks, target, kernels, options)[2].step.info;
-  const StepInfo second = choose_kernels(tasks, target, kernels, options)[2].step.info;
+  const StepInfo first = choose_kernels(groups, target, kernels, options)[2].step.info;
+  const StepInfo second = choose_kernels(groups, target, kernels, options)[2].step.info;
   EXPECT_EQ(timed, 3);
   EXPECT_GT(first.tuned_us, 0);
   EXPECT_EQ(first.tuned_us, second.tuned_us);
@@ -85,11 +86,11 @@ TEST(TunerOnGpu, TrialsHoldForScratchAndForUpdatesInPlace) {
   b.output("sums", b.scan(x, {0}));
   b.output("bins", b.scatter(b.input("start", DType::kF32, {100}), indices, x, {0, Reduction::kSum}));
   b.output("top", b.sort(x, {0, true}, 5));
-  const std::vector<Task> tasks = make_schedule(graph, target).tasks;
+  const std::vector<Group> groups = make_schedule(graph, target).groups;
   KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
   const TuneOptions options = {
       .device = 0, .timings = Cache(""), .notice = [](std::string_view message) { ADD_FAILURE() << message; }};
-  const std::vector<Launch> launches = choose_kernels(tasks, target, kernels, options);
+  const std::vector<Launch> launches = choose_kernels(groups, target, kernels, options);
   EXPECT_TRUE(launches.at(1).step.info.variant.starts_with("look-back"));
   EXPECT_TRUE(launches.at(3).step.info.variant.starts_with("histogram"));
 }

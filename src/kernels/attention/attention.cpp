@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "kernels/codegen/epilogue.h"
 #include "kernels/codegen/window.h"
-#include "kernels/task/families.h"
-#include "kernels/task/stages.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -39,11 +39,11 @@ void write_attention(KernelWriter& writer, const Task& task, int lanes, int mask
   write_epilogue(writer, task, {by_head("at.batch", "at.row", "at.column"), lanes});
   writer.line(format("static DEVICE Result scale() {{ return {}; }}", literal(task.result, attention.scale, 0)));
   writer.constant("kZeroMaskedRows", attention.zero_masked_rows);
-  writer.constant("kMask", task.inputs.size() > 3);
-  writer.constant("kLogSums", task.span > 0);
+  writer.constant("kMask", task.mask.has_value());
+  writer.constant("kLogSums", task.gives_log_sums);
   writer.size_method("keys", scores[3]);
   writer.size_method("columns", task.inputs[2].shape[3]);
-  if (task.inputs.size() > 3) write_element_loader(writer, "load_mask", broadcast(task.inputs[3], scores), mask_lanes);
+  if (task.mask) write_element_loader(writer, "load_mask", broadcast(task.inputs[*task.mask], scores), mask_lanes);
 }
 
 Launch generate_generic_attention(const Task& task) {
@@ -69,6 +69,7 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
   const Shape shape = shape_without_log_sums(task);
   KernelWriter writer("attention_mma", task);
   write_flash_attention(writer, task, tile.keys);
+  writer.direction();
   writer.constant("kStages", tile.stages);
   writer.constant("kBands", tile.bands);
   writer.constant("kSharedBytes", attention_shared_bytes(task, tile));
@@ -87,14 +88,13 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
 
 Shape shape_without_log_sums(const Task& task) {
   Shape shape = task.output.shape;
-  if (task.span > 0) shape[3] = shape[3] - kLogSumColumns;
+  if (task.gives_log_sums) shape[3] = shape[3] - kLogSumColumns;
   return shape;
 }
 
 void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys) {
   const int mask_lanes = lanes_within(task.inputs[1].shape[2], 2);
   write_attention(writer, task, 4, mask_lanes);
-  writer.direction();
   writer.type("Operand", task.inputs[0].dtype);
   writer.constant("kMaskLanes", mask_lanes);
   writer.constant("kKeys", tile_keys);
@@ -103,10 +103,11 @@ void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys
   writer.size_method("queries", task.output.shape[2]);
 }
 
-std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs,
-                                         const Target& target) {
+std::vector<OperandForm> attention_forms(const Task& task, const Target& target) {
+  const Attention& attention = std::get<Attention>(task.op);
+  const std::vector<View>& inputs = task.inputs;
   const bool supported =
-      attention.multiply == Multiply::kF16 || (attention.multiply == Multiply::kBF16 && target.capability >= 80);
+      attention.multiply == Multiply::kF16 || (attention.multiply == Multiply::kBF16 && target.has_bf16);
   const auto is_short_line = [](const Dim& length) {
     return length.is_constant() && length.is_multiple_of(8) && length.min() > 0 && length.max() <= 128;
   };
@@ -118,18 +119,19 @@ std::vector<OperandForm> attention_forms(const Attention& attention, std::span<c
 }
 
 bool suits_flash_attention(const Task& task, const Target& target) {
-  const std::vector<OperandForm> forms = attention_forms(std::get<Attention>(task.op), task.inputs, target);
+  const std::vector<OperandForm> forms = attention_forms(task, target);
   return !forms.empty() &&
          std::ranges::all_of(forms, [&](const OperandForm& form) { return has_form(task.inputs[form.input], form); });
 }
 
 void add_attention(const Task& task, const Target& target, Candidates& candidates) {
   const double products = describe(task).flops / 2;
-  candidates.push_back({"generic", kLaunchUs + 20 + products / (target.multiprocessors * kCyclesPerUs), true,
-                        [&task] { return generate_generic_attention(task); }});
-  if (!suits_flash_attention(task, target)) return;
-  add_attention_wgmma(task, target, candidates);
+  candidates.push_back(generic_candidate(kLaunchUs + 20 + products / (target.multiprocessors * kCyclesPerUs),
+                                         [&task] { return generate_generic_attention(task); }));
+}
 
+void add_attention_mma(const Task& task, const Target& target, Candidates& candidates) {
+  if (!suits_flash_attention(task, target)) return;
   const std::vector<int64_t> shape = typical(shape_without_log_sums(task));
   const int64_t depth = round_up(task.inputs[0].shape[3].constant(), 16), columns = round_up(shape[3], 16);
   const Dim& key_count = task.inputs[1].shape[2];
@@ -137,13 +139,9 @@ void add_attention(const Task& task, const Target& target, Candidates& candidate
   for (AttentionTile tile : kAttentionTiles) {
     tile.stages =
         static_cast<int>(std::clamp<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}) + 1, 2, tile.stages));
-    const int64_t registers =
-        tile.bands * (depth / 4 + columns / 2 + tile.keys / 2) + (task.inputs.size() > 3 ? tile.keys / 4 : 0);
-    const std::string variant =
-        format("flash {}x{} warps {} stages {}", tile.queries(), tile.keys, tile.warps, tile.stages);
-    if (registers > 176 || attention_shared_bytes(task, tile) > target.shared_bytes ||
-        std::ranges::count(candidates, variant, &Candidate::variant) > 0)
-      continue;
+    const int64_t registers = tile.bands * (depth / 4 + columns / 2 + tile.keys / 2) + (task.mask ? tile.keys / 4 : 0);
+    const std::string details = format("{}x{} warps {} stages {}", tile.queries(), tile.keys, tile.warps, tile.stages);
+    if (registers > 176 || attention_shared_bytes(task, tile) > target.shared_bytes) continue;
     const double scores = keys * tile.queries(), line = static_cast<double>(depth + columns);
     const TileWork work = {
         .blocks = static_cast<double>(shape[0] * shape[1] * ceil_div(shape[2], int64_t{tile.queries()})),
@@ -152,8 +150,8 @@ void add_attention(const Task& task, const Target& target, Candidates& candidate
         .loaded_bytes = 2 * keys * line,
         .bytes_in_flight = 2 * line * tile.keys * (tile.stages - 1),
         .unhidden_cycles = 1000 + keys * 8 * tile.bands};
-    candidates.push_back({variant, estimate_us(task, target, work), false,
-                          [&task, tile] { return generate_attention_mma(task, tile); }});
+    candidates.emplace_back("flash", details, estimate_us(task, target, work),
+                            [&task, tile] { return generate_attention_mma(task, tile); });
   }
 }
 

@@ -5,7 +5,11 @@
 
 namespace tenon {
 
-/// The output's shape, less the columns that a stage of a split attention adds.
+/// A subtask that `gives_log_sums` covers one piece of the keys, and has no mask and no epilogue. Its float32 output
+/// has so many more columns than the values, which hold the logarithm of the sum that its softmax divided by.
+constexpr int kLogSumColumns = 4;
+
+/// The output's shape, less those columns.
 Shape shape_without_log_sums(const Task& task);
 
 /// Adds what device/running_softmax.cuh needs, for tiles of so many keys.
@@ -13,8 +17,5 @@ void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys
 
 /// Whether the operands have the forms of `attention_forms`.
 bool suits_flash_attention(const Task& task, const Target& target);
-
-/// For a task that `suits_flash_attention`.
-void add_attention_wgmma(const Task& task, const Target& target, std::vector<Candidate>& candidates);
 
 }  // namespace tenon

@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "kernels/attention/attention.h"
 #include "kernels/codegen/tma_ring.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -27,7 +27,7 @@ int head_shared_bytes(const Task& task, const HeadTile& tile) {
 
 /// The blocks that a multiprocessor has registers and shared memory for.
 int resident_heads(const Task& task, const HeadTile& tile, const Target& target) {
-  const int registers = 32 * slabs_of(task.inputs[2]) + tile.keys * 3 / 4 + (task.span > 0 ? 46 : 38);
+  const int registers = 32 * slabs_of(task.inputs[2]) + tile.keys * 3 / 4 + (task.gives_log_sums ? 46 : 38);
   int resident = 65536 / (128 * tile.groups * static_cast<int>(round_up(registers, 8)));
   while (resident > 0 && head_shared_bytes(task, tile) > shared_bytes_for_one(resident, target)) --resident;
   return registers > 232 ? 0 : resident;
@@ -37,6 +37,7 @@ Launch generate_attention_wgmma(const Task& task, const HeadTile& tile, int resi
   const Shape& shape = task.output.shape;
   KernelWriter writer("attention_wgmma", task);
   write_flash_attention(writer, task, tile.keys);
+  writer.direction();
   writer.constant("kStages", tile.stages);
   writer.constant("kSharedBytes", head_shared_bytes(task, tile));
   std::vector<std::string> maps;
@@ -58,14 +59,16 @@ Launch generate_attention_wgmma(const Task& task, const HeadTile& tile, int resi
 
 void add_attention_wgmma(const Task& task, const Target& target, Candidates& candidates) {
   const auto is_copyable = [](const View& view) { return is_mappable(lines_of(view)); };
-  if (!target.has_wgmma() || !std::ranges::all_of(std::span(task.inputs).first(3), is_copyable)) return;
+  if (!target.has_wgmma || !target.has_tma || !suits_flash_attention(task, target) ||
+      !std::ranges::all_of(std::span(task.inputs).first(3), is_copyable))
+    return;
   const std::vector<int64_t> shape = typical(task.output.shape);
   const Dim& key_count = task.inputs[1].shape[2];
   for (HeadTile tile : kHeadTiles) {
     tile.stages = static_cast<int>(std::min<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}), tile.stages));
     const int resident = resident_heads(task, tile, target);
-    const std::string variant = format("wgmma {}x{} stages {}", tile.queries(), tile.keys, tile.stages);
-    if (resident == 0 || std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
+    const std::string details = format("{}x{} stages {}", tile.queries(), tile.keys, tile.stages);
+    if (resident == 0) continue;
     const auto keys = static_cast<double>(round_up(key_count.typical(), tile.keys));
     const double line_bytes = 128.0 * (slabs_of(task.inputs[0]) + slabs_of(task.inputs[2]));
     const TileWork work = {
@@ -75,8 +78,8 @@ void add_attention_wgmma(const Task& task, const Target& target, Candidates& can
         .loaded_bytes = keys * line_bytes,
         .bytes_in_flight = line_bytes * tile.keys * tile.stages,
         .unhidden_cycles = 1000 + keys * (3 + 200.0 / tile.keys)};
-    candidates.push_back({variant, estimate_us(task, target, work), false,
-                          [&task, tile, resident] { return generate_attention_wgmma(task, tile, resident); }});
+    candidates.emplace_back("wgmma", details, estimate_us(task, target, work),
+                            [&task, tile, resident] { return generate_attention_wgmma(task, tile, resident); });
   }
 }
 

@@ -5,7 +5,8 @@
 #include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/codegen/window.h"
-#include "kernels/task/families.h"
+#include "kernels/product/stem.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -32,10 +33,9 @@ bool never_falls(const Expr& expr) {
          expr->operands[1]->real > 0 && never_falls(expr->operands[0]);
 }
 
-bool is_pooled_stem(const Task& task, const Target& target) {
-  const Task& stem = *task.producer;
-  const auto* pool = std::get_if<Pool>(&task.op);
-  if (!pool || pool->reduction != Reduction::kMax || !target.has_wgmma() || !is_stem(stem.op, stem.inputs, target) ||
+bool is_pooled_stem(const Task& stem, const Task& task, const Target& target) {
+  const Pool& pool = std::get<Pool>(task.op);
+  if (pool.reduction != Reduction::kMax || !target.has_wgmma || !is_stem(stem, target) ||
       !is_same_place(stem.output, task.inputs[0]) || !task.output.shape[1].is_multiple_of(2) ||
       product(task.output.shape).max() == 0 || !never_falls(stem.epilogue))
     return false;
@@ -44,7 +44,7 @@ bool is_pooled_stem(const Task& task, const Target& target) {
            axis.pad_before.max() < axis.size && axis.pad_after.max() < axis.size;
   };
   const Window& window = std::get<Conv>(stem.op).window;
-  return std::ranges::all_of(pool->window, halves) && window[0].size <= 7 && window[0].stride <= 2 &&
+  return std::ranges::all_of(pool.window, halves) && window[0].size <= 7 && window[0].stride <= 2 &&
          window[1].size <= 8 && window[1].stride == 2 && window[0].dilation == 1 && window[1].dilation == 1;
 }
 
@@ -54,37 +54,30 @@ Dim tile_count(const Task& task, const PooledTile& tile) {
   return shape[0] * ceil_div(shape[2], Dim(tile.height)) * ceil_div(shape[3], Dim(across));
 }
 
-/// The task with both epilogues as its own, over the convolution's sums.
-Task with_one_epilogue(Task task) {
-  const Expr first = cast(task.producer->epilogue, task.inputs[0].dtype);
-  task.epilogue = with_result(task.epilogue, first);
-  task.result = DType::kF32;
-  return task;
-}
-
-Launch generate_pooled_stem(const Task& task, const Gemm& gemm, const PooledTile& tile) {
-  const Window& pool = std::get<Pool>(task.op).window;
+Launch generate_pooled_stem(const Group& group, const Gemm& gemm, const PooledTile& tile) {
+  const Task& task = group.tasks[1];
   const Shape& shape = task.output.shape;
   // After the ring, room for the last line's windows as if they did not overlap, which is how memcheck counts them.
   const int shared_bytes = 16 * 8 * (2 * tile.pixels + 8) + 32 * tile.pixels;
-  KernelWriter writer("pooled_stem", task);
-  write_epilogue(writer, with_one_epilogue(task), {{{"at.row", pixel_axes(4)}, {"at.column", {1}}}, 2});
-  write_plane_window(writer, gemm.conv->window, gemm.a().shape, gemm.task.output.shape);
-  writer.type("Operand", gemm.operand);
-  write_stem_operands(writer, gemm, 64, 2);
+  KernelWriter writer("pooled_stem", group);
+  const EpilogueForm form = {{{"at.row", pixel_axes(4)}, {"at.column", {1}}}, 2};
+  const int64_t count = round_up(shape[1].constant(), 64);
+  writer.member("Stem", [&] {
+    write_epilogue(writer, gemm.task, form);
+    write_plane_window(writer, gemm.conv->window, gemm.a().shape, gemm.task.output.shape);
+    writer.type("Operand", gemm.operand);
+    write_stem_operands(writer, gemm, 64, 2);
+    write_channel_floats(writer, "bias", gemm.task, gemm.task.bias, count);
+  });
+  writer.member("Pool", [&] {
+    write_epilogue(writer, task, form);
+    write_plane_window(writer, std::get<Pool>(task.op).window, gemm.task.output.shape, shape);
+    writer.size_method("images", shape[0]);
+    writer.size_method("columns", shape[1]);
+  });
   writer.constant("kPixels", tile.pixels);
   writer.constant("kTileHeight", tile.height);
-  writer.constant("kPoolHeight", pool[0].size);
-  writer.constant("kPoolWidth", pool[1].size);
   writer.constant("kSharedBytes", shared_bytes);
-  writer.size_method("pool_top", pool[0].pad_before);
-  writer.size_method("pool_left", pool[1].pad_before);
-  writer.size_method("images", shape[0]);
-  writer.size_method("columns", shape[1]);
-  writer.size_method("pooled_height", shape[2]);
-  writer.size_method("pooled_width", shape[3]);
-  const int64_t count = round_up(shape[1].constant(), 64);
-  gemm.write_plain_bias(writer, count);
   writer.lookahead();
   return writer.finish({.grid = {tile_count(task, tile), count / 64, 1},
                         .threads = 128,
@@ -95,9 +88,10 @@ Launch generate_pooled_stem(const Task& task, const Gemm& gemm, const PooledTile
 
 }  // namespace
 
-void add_pooled_stem(const Task& task, const Target& target, Candidates& candidates) {
-  if (!is_pooled_stem(task, target)) return;
-  const Gemm gemm(*task.producer, tensor_core_type(task.producer->op, task.producer->inputs, target).value());
+void add_pooled_stem(const Group& group, const Target& target, Candidates& candidates) {
+  const Task &stem = group.tasks[0], &task = group.tasks[1];
+  if (!is_pooled_stem(stem, task, target)) return;
+  const Gemm gemm(stem, tensor_core_type(stem, target).value());
   const Window& window = gemm.conv->window;
   const double steps = static_cast<double>(window[0].size * ceil_div(window[1].size, int64_t{4}));
   for (PooledTile tile : kPooledTiles)
@@ -111,8 +105,8 @@ void add_pooled_stem(const Task& task, const Target& target, Candidates& candida
                              .loaded_bytes = rows * tile.pixels * 48,
                              .bytes_in_flight = 16384,
                              .unhidden_cycles = 1000 + rows * (300 + 2.0 * tile.pixels)};
-      candidates.push_back({format("pooled {}x{}", height, tile.pixels), estimate_us(task, target, work), false,
-                            [&task, gemm, tile] { return generate_pooled_stem(task, gemm, tile); }});
+      candidates.emplace_back("pooled", format("{}x{}", height, tile.pixels), estimate_us(group, target, work),
+                              [&group, gemm, tile] { return generate_pooled_stem(group, gemm, tile); });
     }
 }
 

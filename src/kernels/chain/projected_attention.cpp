@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 #include "kernels/attention/attention.h"
 #include "kernels/codegen/tma_ring.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -36,12 +36,13 @@ bool only_rounds(const Expr& epilogue, DType dtype) {
 
 bool is_plain_projection(const Gemm& gemm, const Task& attention) {
   const Task& task = gemm.task;
-  return !gemm.conv && gemm.constant_b && is_one(gemm.batches) && !task.is_scaled_product() &&
-         gemm.operand == attention.inputs[0].dtype && task.output.dtype == gemm.operand &&
-         only_rounds(task.epilogue, gemm.operand) && task.output.strides.back() == Dim(1);
+  return gemm.constant_b && is_one(gemm.batches) && !task.scale && gemm.operand == attention.inputs[0].dtype &&
+         task.output.dtype == gemm.operand && only_rounds(task.epilogue, gemm.operand) &&
+         task.output.strides.back() == Dim(1);
 }
 
-std::optional<Projection> projection_of(const Task& task, const Gemm& gemm) {
+std::optional<Projection> projection_of(const Group& group, const Gemm& gemm) {
+  const Task& task = group.tasks[1];
   const View &whole = gemm.task.output, &queries = task.inputs[0];
   const Shape& shape = queries.shape;
   const std::optional<int64_t> pitch = row_pitch(whole), input_pitch = row_pitch(gemm.a());
@@ -50,7 +51,7 @@ std::optional<Projection> projection_of(const Task& task, const Gemm& gemm) {
                            .head_size = static_cast<int>(shape[3].constant()),
                            .keys = shape[2].max() > 64 ? 128 : 64};
   if (projection.head_size != 32 && projection.head_size != 64) return std::nullopt;
-  if (task.inputs.size() > 3 && task.is_produced(task.inputs[3])) return std::nullopt;
+  if (task.mask && group.is_inner(task.inputs[*task.mask])) return std::nullopt;
 
   const auto stride_of = [](const View& view, int axis) {
     return is_one(view.shape[axis]) ? Dim(0) : view.strides[axis];
@@ -58,7 +59,7 @@ std::optional<Projection> projection_of(const Task& task, const Gemm& gemm) {
   for (int i = 0; i < 3; ++i) {
     const View& part = task.inputs[i];
     const Dim first = part.offset - whole.offset, between = stride_of(part, 1);
-    if (!task.is_produced(part) || part.shape != shape || !first.is_constant() || !between.is_constant() ||
+    if (!group.is_inner(part) || part.shape != shape || !first.is_constant() || !between.is_constant() ||
         first.min() < 0 || between.min() < 0 ||
         (first + between * (shape[1] - 1) + shape[3]).constant() > gemm.columns.constant())
       return std::nullopt;
@@ -77,7 +78,18 @@ Shape tile_counts(const Task& task, const Projection& projection) {
   return {ceil_div(task.output.shape[0], Dim(kProjectedRows / projection.keys)), task.output.shape[1]};
 }
 
-void write_projection(KernelWriter& writer, const Gemm& gemm, const Projection& projection) {
+void write_projection(KernelWriter& writer, const Gemm& gemm, const Projection& projection, const Shape& counts) {
+  write_epilogue(writer, gemm.task, {{{"at.row", gemm.row_axes}, {"at.column", {gemm.column_axis}}}, 2});
+  writer.type("Operand", gemm.operand);
+  writer.constant("kTileRows", kProjectedRows);
+  writer.constant("kConstantB", true);
+  writer.constant("kTurnedB", false);
+  writer.size_method("tiles", product(counts));
+  writer.direction();
+  writer.method(
+      "At tile(Index index)",
+      "index = in_order(index, tiles()); return {index / kHeads * (kTileRows / kSequenceRows), 0, index % kHeads};");
+
   const auto column = [&](int i) {
     return format("{} + head * {}", projection.first_column[i], projection.head_stride[i]);
   };
@@ -89,48 +101,49 @@ void write_projection(KernelWriter& writer, const Gemm& gemm, const Projection& 
   const MatrixView b = {weights, {}, {weights.rank() - 2}, weights.rank() - 1};
   const std::string b_map = writer.tensor_map(weights, tiled_map(b, projection.head_size, 128));
   writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)",
-                format("for (int i = 0; i < 3; ++i) load_box(to + i * kDepth * 128, {}, barrier, {});", b_map,
+                format("for (int i = 0; i < 3; ++i) load_box(to + i * kHeadSize * 128, {}, barrier, {});", b_map,
                        tiled_coordinates(writer, b, "0", "column(i, tile.column)", "block * 64")));
 
   const MatrixView& a = projection.tokens;
   const std::string a_map = writer.tensor_map(a.view, tiled_map(a, projection.keys, 128));
   writer.method("Index a_origin(const At& tile)", "return tile.batch;");
   writer.method("void load_a(u32 to, u32 barrier, Index first, u32 block)",
-                format("for (int i = 0; i < kTileRows / kKeys; ++i) load_box(to + i * kKeys * 128, {}, barrier, {});",
+                format("for (int i = 0; i < kTileRows / kSequenceRows; ++i) load_box(to + i * kSequenceRows * 128, {}, "
+                       "barrier, {});",
                        a_map, tiled_coordinates(writer, a, "(first + i)", "0", "block * 64")));
   write_prefetch(writer, {b_map, a_map});
-  gemm.write_plain_bias(writer, gemm.columns.constant());
-  write_narrowing(writer, "narrowing_projection", gemm.operand, {});
+  write_channel_floats(writer, "bias", gemm.task, gemm.task.bias, gemm.columns.constant());
 }
 
-Launch generate_projected_attention(const Task& task, const Gemm& gemm, const Projection& projection,
+Launch generate_projected_attention(const Group& group, const Gemm& gemm, const Projection& projection,
                                     const Blocking& blocking, const RingForm& ring) {
+  const Task& task = group.tasks[1];
   const Shape counts = tile_counts(task, projection);
-  KernelWriter writer("projected_attention", task);
-  write_flash_attention(writer, task, projection.keys);
-  const int threads = write_ring(writer, blocking, ring);
-  writer.constant("kTileRows", kProjectedRows);
-  writer.constant("kConstantB", true);
-  writer.constant("kTurnedB", false);
+  KernelWriter writer("projected_attention", group);
   writer.constant("kHeads", counts[1].constant());
-  writer.size_method("sequences", task.output.shape[0]);
-  writer.size_method("tiles", product(counts));
-  writer.method("At tile(Index index)",
-                "index = in_order(index, tiles()); return {index / kHeads * (kTileRows / kKeys), 0, index % kHeads};");
-  write_projection(writer, gemm, projection);
+  writer.constant("kHeadSize", projection.head_size);
+  writer.constant("kSequenceRows", projection.keys);
+  int threads = 0;
+  writer.member("Projection", [&] {
+    threads = write_ring(writer, blocking, ring);
+    write_projection(writer, gemm, projection, counts);
+  });
+  writer.member("Attention", [&] {
+    write_flash_attention(writer, task, projection.keys);
+    writer.size_method("sequences", task.output.shape[0]);
+  });
   return writer.finish(
       {.grid = {product(counts), 1, 1}, .threads = threads, .shared_bytes = ring.shared_bytes, .persistent = true}, 1);
 }
 
 }  // namespace
 
-void add_projected_attention(const Task& task, const Target& target, Candidates& candidates) {
-  if (!target.has_wgmma() || !std::holds_alternative<Attention>(task.op) || task.span > 0 ||
-      !suits_flash_attention(task, target))
-    return;
-  const std::optional<Gemm> gemm = Gemm::of(*task.producer, target);
+void add_projected_attention(const Group& group, const Target& target, Candidates& candidates) {
+  const Task& task = group.tasks[1];
+  if (!target.has_wgmma || !target.has_tma || task.gives_log_sums || !suits_flash_attention(task, target)) return;
+  const std::optional<Gemm> gemm = Gemm::of(group.tasks[0], target);
   if (!gemm || !is_plain_projection(*gemm, task)) return;
-  const std::optional<Projection> projection = projection_of(task, *gemm);
+  const std::optional<Projection> projection = projection_of(group, *gemm);
   if (!projection) return;
 
   const int64_t steps = ceil_div(gemm->depth.constant(), int64_t{64});
@@ -153,11 +166,11 @@ void add_projected_attention(const Task& task, const Target& target, Candidates&
                            .bytes_in_flight = (stages - 1.4) * stage_bytes,
                            .unhidden_cycles = (takes_turns ? 2 : 1) * (1000 + 14.0 * projection->keys),
                            .takes_turns = takes_turns};
-    candidates.push_back(
-        {format("projected {}x{} stages {}{}", kProjectedRows, columns, stages, takes_turns ? " turns" : ""),
-         estimate_us(task, target, work), false, [&task, gemm = *gemm, projection = *projection, blocking, ring] {
-           return generate_projected_attention(task, gemm, projection, blocking, ring);
-         }});
+    candidates.emplace_back(
+        "projected", format("{}x{} stages {}{}", kProjectedRows, columns, stages, takes_turns ? " turns" : ""),
+        estimate_us(group, target, work), [&group, gemm = *gemm, projection = *projection, blocking, ring] {
+          return generate_projected_attention(group, gemm, projection, blocking, ring);
+        });
   }
 }
 

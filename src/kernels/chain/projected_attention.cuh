@@ -1,4 +1,4 @@
-// Self-attention over short sequences, joined to the matrix product that makes its queries, keys and values.
+// Self-attention over short sequences in a group with the matrix product that makes its queries, keys and values.
 //
 // A tile is one head of 128 / kKeys sequences, each padded to kKeys rows. Its product has that head's queries, keys and
 // values side by side. The queries stay in registers, and the keys and values go to shared memory, in lines of 128
@@ -13,31 +13,35 @@ namespace tenon::device {
 template <class P>
 struct ProjectedAttention {
   using Index = typename P::Index;
-  using Operand = typename P::Operand;
-  using Loop = WgmmaLoop<P>;
-  using Softmax = RunningSoftmax<P>;
+  using Projection = typename P::Projection;
+  using Attention = typename P::Attention;
+  using Operand = typename Attention::Operand;
+  using Loop = WgmmaLoop<Projection>;
+  using Softmax = RunningSoftmax<Attention>;
 
-  static constexpr int kBands = Loop::kBands, kPartSums = P::kDepth / 2, kSlabBytes = P::kTileRows * 128;
-  using Ring = TmaRing<P, (P::kTakesTurns ? 4 : 2) * kSlabBytes, 0>;
+  static constexpr int kBands = Loop::kBands, kPartSums = Attention::kDepth / 2,
+                       kSlabBytes = Projection::kTileRows * 128;
+  using Ring = TmaRing<Projection, (Projection::kTakesTurns ? 4 : 2) * kSlabBytes, 0>;
   struct Sums {
     float sum[3 * kPartSums];
   };
-  using Queries = u32[P::kDepth / 16][4];
+  using Queries = u32[Attention::kDepth / 16][4];
 
-  const P& problem;
+  const Projection& projection;
+  const Attention& attention;
   char* const shared;
-  const Ring feed{problem, shared};
+  const Ring feed{projection, shared};
 
   /// The values' slab follows.
-  static DEVICE int keys_slab(int group) { return P::kTakesTurns ? group * 2 * kSlabBytes : 0; }
+  static DEVICE int keys_slab(int group) { return Projection::kTakesTurns ? group * 2 * kSlabBytes : 0; }
   /// Among the warpgroups that share a pair of slabs.
-  static DEVICE void sync(int group) { P::kTakesTurns ? warpgroup_sync(group) : two_warpgroups_sync(); }
+  static DEVICE void sync(int group) { Projection::kTakesTurns ? warpgroup_sync(group) : two_warpgroups_sync(); }
 
   DEVICE void start(Sums (&sums)[kBands], Index head) const {
 #pragma unroll
     for (int i = 0; i < 3 * kPartSums; i += 4) {
-      const auto bias =
-          load_packed<2>(problem.bias() + P::column(i / kPartSums, head) + i % kPartSums * 2 + threadIdx.x % 4 * 2);
+      const auto bias = load_packed<2>(projection.bias() + Projection::column(i / kPartSums, head) + i % kPartSums * 2 +
+                                       threadIdx.x % 4 * 2);
 #pragma unroll
       for (int j = 0; j < 4 * kBands; ++j) sums[j / 4].sum[i + j % 4] = bias.at[j % 2];
     }
@@ -47,8 +51,8 @@ struct ProjectedAttention {
   DEVICE void distribute(const Sums& band, int group, int first_row, Queries& queries) const {
 #pragma unroll
     for (int i = 0; i < 3 * kPartSums; i += 2) {
-      problem.narrowing_projection(Vec<float, 2>{{band.sum[i], band.sum[i + 1]}});
-      const u32 pair = narrow_pair<Operand>(band.sum[i], band.sum[i + 1]);
+      // The epilogue only rounds, so it needs no position.
+      const u32 pair = projection.finish({}, {}, {{band.sum[i], band.sum[i + 1]}}).pairs[0];
       if (i < kPartSums) {
         queries[i / 8][i / 2 % 4] = pair;
         continue;
@@ -60,11 +64,11 @@ struct ProjectedAttention {
   }
 
   DEVICE void attend(const typename P::At& at, int group, int first_row, Queries& queries) const {
-    const Index sequence = at.batch + first_row / P::kKeys;
-    if (sequence >= problem.sequences() || first_row % P::kKeys >= problem.queries()) return;
+    const Index sequence = at.batch + first_row / Attention::kKeys;
+    if (sequence >= attention.sequences() || first_row % Attention::kKeys >= attention.queries()) return;
     const Index head = sequence * P::kHeads + at.column;
-    const Index first_query = first_row % P::kKeys + threadIdx.x % 128 / 32 * 16;
-    const u32 keys = feed.base + keys_slab(group) + first_row / P::kKeys * P::kKeys * 128;
+    const Index first_query = first_row % Attention::kKeys + threadIdx.x % 128 / 32 * 16;
+    const u32 keys = feed.base + keys_slab(group) + first_row / Attention::kKeys * Attention::kKeys * 128;
 
     typename Softmax::Scores scores = {};
     pin(scores);
@@ -72,7 +76,7 @@ struct ProjectedAttention {
     for (auto& part : queries) pin(part);
     wgmma_begin();
 #pragma unroll
-    for (int k = 0; k < P::kDepth / 16; ++k)
+    for (int k = 0; k < Attention::kDepth / 16; ++k)
       wgmma_held<Operand, true>(scores, queries[k], operand_at<128>(keys) + 2 * k);
     wgmma_close_group();
     wgmma_wait<0>();
@@ -80,17 +84,17 @@ struct ProjectedAttention {
 
     float sums[32] = {};  // Those past kColumns are made of whatever the slab held, and are dropped.
     Softmax softmax;
-    Softmax::template mask<true>(problem, head, first_query, 0, scores);
+    Softmax::template mask<true>(attention, head, first_query, 0, scores);
     softmax.update(scores, sums);
-    add_weighted_values<P>(sums, scores, keys + kSlabBytes, kSlabBytes);
-    softmax.store(problem, head, first_query, sums);
+    add_weighted_values<Attention>(sums, scores, keys + kSlabBytes, kSlabBytes);
+    softmax.store(attention, head, first_query, sums);
   }
 
   DEVICE void consume(int group) const {
-    RingPosition<P::kStages> ring;
+    RingPosition<Projection::kStages> ring;
     const Index first = Loop::first_tile(group);
-    for (Index index = first; index < problem.tiles(); index += Loop::tile_stride()) {
-      const auto at = problem.tile(index);
+    for (Index index = first; index < projection.tiles(); index += Loop::tile_stride()) {
+      const auto at = projection.tile(index);
       Sums sums[kBands];
       start(sums, at.column);
       if (index == first) wait_for_dependencies();
@@ -112,8 +116,10 @@ struct ProjectedAttention {
 template <class P>
 DEVICE void projected_attention(const P& problem) {
   extern __shared__ __align__(1024) char shared[];
-  const ProjectedAttention<P> attention{problem, shared};
-  attention.feed.run([&](int group) { attention.consume(group); });
+  const auto projection = problem.projection();
+  const auto attention = problem.attention();
+  const ProjectedAttention<P> both{projection, attention, shared};
+  both.feed.run([&](int group) { both.consume(group); });
 }
 
 }  // namespace tenon::device

@@ -89,6 +89,16 @@ std::string store_code(KernelWriter& writer, const View& view, const AxisGroups&
   return format("store_scattered({}, [&](int lane) {{ return {}; }}, {});", pointer, offset, value);
 }
 
+void write_element(KernelWriter& writer, std::string_view name, const View& view, std::string_view length) {
+  AxisGroups groups;
+  for (int axis = 0; axis < view.rank(); ++axis) groups.push_back({format("i{}", axis), {axis}});
+  const std::string pointer = writer.pointer(view);
+  const std::string parameters = join(groups, ", ", [](const AxisGroup& group) { return "Index " + group.index; });
+  writer.method(format("{}& {}({})", type_name(view.dtype), name, parameters),
+                format("return {}[{}];", pointer, offset_code(writer, view, groups)));
+  if (!length.empty()) writer.size_method(length, view.shape[0]);
+}
+
 int lanes_within(const Dim& size, int limit) {
   int lanes = 1;
   while (lanes * 2 <= limit && size.is_multiple_of(lanes * 2) && size.max() > 0) lanes *= 2;

@@ -35,6 +35,9 @@ LoadCode load_code(KernelWriter& writer, const View& view, const AxisGroups& gro
 std::string store_code(KernelWriter& writer, const View& view, const AxisGroups& groups, int lanes,
                        const std::string& value);
 
+/// Adds a method that gives an element of the view by its position, and perhaps one for the size of its first axis.
+void write_element(KernelWriter& writer, std::string_view name, const View& view, std::string_view length = {});
+
 /// The largest power of two, up to `limit`, that divides `size`.
 int lanes_within(const Dim& size, int limit);
 /// As many lanes as fill 16 bytes of `dtype` (at most 8) and divide `size`.

@@ -200,6 +200,7 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
              rounds ? "float" : "Computed<Out>", narrows ? ", watched" : "",
              TapeWriter(writer, task, form).statements(), narrows ? "    narrowing(watched, real);\n" : "",
              rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
+  if (!writer.is_in_memory(task.output)) return;
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
                 store_code(writer, task.output, form.groups, form.lanes, "values"));
 }

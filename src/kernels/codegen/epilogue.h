@@ -16,7 +16,7 @@ struct EpilogueForm {
   std::string staged_type = "Packed<Out, kLanes>";
 };
 
-/// Adds Out, Result, kLanes, Sides, load_sides, finish and store.
+/// Adds Out, Result, kLanes, Sides, load_sides and finish; and store, unless the result stays on the chip.
 void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form);
 
 /// Adds `name`(values, real), which a kernel calls before it rounds values within `bounds` to `dtype`. It does nothing

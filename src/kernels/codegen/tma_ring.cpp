@@ -12,8 +12,8 @@ bool needs_im2col(const Gemm& gemm) {
 }  // namespace
 
 int shared_bytes_for_one(int resident, const Target& target) {
-  constexpr int kMultiprocessorBytes = 228 * 1024, kReservedForEach = 1024;
-  return std::min(target.shared_bytes, kMultiprocessorBytes / resident - kReservedForEach);
+  constexpr int kReservedForEach = 1024;
+  return std::min(target.shared_bytes, target.multiprocessor_shared_bytes / resident - kReservedForEach);
 }
 
 int write_ring(KernelWriter& writer, const Blocking& blocking, const RingForm& ring) {

@@ -1,6 +1,8 @@
 #include "kernels/codegen/writer.h"
 
+#include <algorithm>
 #include <bit>
+#include <cctype>
 
 #include "base/error.h"
 #include "kernels/task/names.h"
@@ -56,18 +58,20 @@ std::string literal(DType dtype, double real, int64_t integer) {
   return format("{}({}LL)", type_name(dtype), integer);
 }
 
-KernelWriter::KernelWriter(std::string family, const Task& task)
-    : family_(std::move(family)),
-      entry_(kernel_name(task, family_)),
-      wide_(is_large(task.output)),
-      work_(product(task.output.shape)) {
-  for (const View* view : views_read_by(task)) wide_ |= is_large(*view);
+KernelWriter::KernelWriter(std::string function, const Group& group)
+    : function_(std::move(function)),
+      entry_(kernel_name(group.tasks, function_)),
+      work_(product(group.tasks.back().output.shape)) {
+  for (const std::vector<const View*>& views : {group.inputs(), group.outputs()})
+    for (const View* view : views) wide_ |= is_large(*view);
+  for (size_t member = 0; member < group.tasks.size(); ++member)
+    if (!group.stores(member)) buffers_on_chip_.push_back(group.tasks[member].output.buffer);
 }
 
 std::string KernelWriter::add_argument(Argument argument, Parameter parameter) {
   arguments_.push_back(std::move(argument));
   parameters_.push_back(std::move(parameter));
-  return format("arg{}", arguments_.size() - 1);
+  return format("{}arg{}", owner_, arguments_.size() - 1);
 }
 
 std::string KernelWriter::size(const Dim& value) {
@@ -78,12 +82,17 @@ std::string KernelWriter::size(const Dim& value) {
   }
   for (size_t i = 0; i < arguments_.size(); ++i)
     if (const auto* known = std::get_if<Scalar>(&arguments_[i]); known && known->value == value)
-      return format("arg{}", i);
+      return format("{}arg{}", owner_, i);
   const std::string type = wide_ || value.max() > INT32_MAX || value.min() < INT32_MIN ? "i64" : "i32";
   return add_argument(Scalar{value, type == "i64" ? 8 : 4}, {type, type});
 }
 
+bool KernelWriter::is_in_memory(const View& view) const {
+  return view.constant || std::ranges::count(buffers_on_chip_, view.buffer) == 0;
+}
+
 Address KernelWriter::address_of(const View& view) {
+  TENON_ASSERT(is_in_memory(view));
   Address address{.port = view.buffer, .offset_bytes = view.offset * size_of(view.dtype)};
   if (view.constant) {
     const Tensor& tensor = *view.constant;
@@ -118,14 +127,30 @@ void KernelWriter::size_method(std::string_view name, const Dim& value) {
   method(format("Index {}()", name), format("return {};", size(value)));
 }
 
-void KernelWriter::line(std::string_view text) { members_.append("  ").append(text).append("\n"); }
+void KernelWriter::line(std::string_view text) {
+  lines_.append(owner_.empty() ? "  " : "    ").append(text).append("\n");
+}
+
+void KernelWriter::member(std::string_view type, const std::function<void()>& write) {
+  TENON_ASSERT(owner_.empty());
+  line(format("struct {} {{", type));
+  owner_ = "whole.";
+  line("using Index = Problem::Index;");
+  line("using At = Problem::At;");
+  line("const Problem& whole;");
+  method("void tell_faults()", "whole.tell_faults();");
+  write();
+  owner_.clear();
+  line("};");
+  method(format("{} {}{}()", type, static_cast<char>(std::tolower(type[0])), type.substr(1)), "return {*this};");
+}
 
 std::string KernelWriter::watch() {
   if (fault_record_.empty()) {
-    fault_record_ = add_argument(Address{Address::Space::kFaults}, {"StepFault*", "StepFault*"});
-    line("mutable Watch watch = {};");
+    fault_record_ = format("arg{}", arguments_.size());
+    add_argument(Address{Address::Space::kFaults}, {"StepFault*", "StepFault*"});
   }
-  return "watch";
+  return owner_ + "watch";
 }
 
 void KernelWriter::direction() {
@@ -142,6 +167,7 @@ void KernelWriter::lookahead() {
 }
 
 Launch KernelWriter::finish(Step step, int resident_blocks) {
+  if (!fault_record_.empty()) line("mutable Watch watch = {};");
   method("void tell_faults()", fault_record_.empty() ? "" : format("watch.tell({});", fault_record_));
   std::string members, parameters, names;
   for (size_t i = 0; i < parameters_.size(); ++i) {
@@ -158,8 +184,8 @@ Launch KernelWriter::finish(Step step, int resident_blocks) {
       "  static constexpr int kThreads = {3};\n{4}{5}}};\n"
       "extern \"C\" __global__ void __launch_bounds__({3}{6}) {7}({8}) {{\n"
       "  const Problem problem{{{9}}};\n  {0}(problem);\n  problem.tell_faults();\n}}\n}}\n",
-      family_, wide_ ? "i64" : "i32", wide_ ? "u64" : "u32", launch.step.threads, members, members_,
-      resident_blocks > 0 ? format(", {}", resident_blocks) : "", launch.entry, parameters, names, header_of(family_),
+      function_, wide_ ? "i64" : "i32", wide_ ? "u64" : "u32", launch.step.threads, members, lines_,
+      resident_blocks > 0 ? format(", {}", resident_blocks) : "", launch.entry, parameters, names, header_of(function_),
       fault_record_.empty() ? "" : "#include \"kernels/device/watch.cuh\"\n");
   launch.step.arguments = std::move(arguments_);
   launch.step.work = work_;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/format.h"
 #include "kernels/task/candidate.h"
+#include "kernels/task/group.h"
 
 namespace tenon {
 
@@ -19,8 +21,9 @@ std::string literal(DType dtype, double real, int64_t integer);
 /// `Problem`. Nothing from a model but numbers reaches the text.
 class KernelWriter {
  public:
-  /// `family` names the device header and its function.
-  KernelWriter(std::string family, const Task& task);
+  /// `function` is the kernel's template, and names its device header too.
+  KernelWriter(std::string function, const Group& group);
+  KernelWriter(std::string function, const Task& task) : KernelWriter(std::move(function), Group{{task}}) {}
 
   /// An expression of type Index.
   std::string size(const Dim& value);
@@ -41,6 +44,12 @@ class KernelWriter {
   /// A method of no arguments that returns `value`.
   void size_method(std::string_view name, const Dim& value);
   void line(std::string_view text);
+
+  /// What `write` adds goes into a struct of its own for one member of the group, so that each can have an epilogue and
+  /// sizes under the usual names. For the `type` "Stem", the kernel gets it as `problem.stem()`.
+  void member(std::string_view type, const std::function<void()>& write);
+  /// False for a member's result that stays on the chip.
+  bool is_in_memory(const View& view) const;
 
   /// The name of the thread's Watch (see device/watch.cuh), which `tell_faults()` reports and the entry point calls
   /// last.
@@ -64,11 +73,13 @@ class KernelWriter {
   Address address_of(const View& view);
   std::string add_argument(Argument argument, Parameter parameter);
 
-  std::string family_;
+  std::string function_;
   std::string entry_;
   bool wide_ = false;
   Dim work_;
-  std::string members_;
+  std::vector<int> buffers_on_chip_;
+  std::string lines_;
+  std::string owner_;  ///< What comes before the names of `Problem` in the lines that are being added.
   std::vector<Parameter> parameters_;
   std::vector<Argument> arguments_;
   std::vector<PackedConstant> constants_;

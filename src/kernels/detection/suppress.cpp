@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "kernels/codegen/access.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -54,9 +54,11 @@ void add_suppress(const Task& task, const Target& target, Candidates& candidates
   for (const int team : {1, 256, 1024}) {
     // Barriers cost more in a larger block.
     const double trips = team == 1 ? 100 * (length + 1) : length / team + team / 256.0;
-    candidates.push_back({team == 1 ? "generic" : format("block {}", team),
-                          kLaunchUs + latency_us(rows * team, trips, target), team == 1,
-                          [&task, team] { return generate_suppress(task, team); }, /*follows_data=*/true});
+    const double us = kLaunchUs + latency_us(rows * team, trips, target);
+    const auto generate = [&task, team] { return generate_suppress(task, team); };
+    candidates.push_back(team == 1 ? generic_candidate(us, generate)
+                                   : Candidate("block", std::to_string(team), us, generate));
+    candidates.back().follows_data = true;
   }
 }
 

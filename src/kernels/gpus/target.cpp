@@ -4,23 +4,12 @@
 
 #include "base/error.h"
 #include "engine/architecture.h"
+#include "kernels/gpus/gpus.h"
 
 namespace tenon {
 namespace {
 
 constexpr int kPortableSharedBytes = 99 * 1024;
-
-struct TypicalGpu {
-  int capability;
-  int multiprocessors;
-  double bytes_per_us;
-  double products_per_cycle;
-};
-
-// T4, A100, RTX 3080, Orin, RTX 4080, H100, B200, Thor and RTX 5080. Each row stands until the next.
-constexpr TypicalGpu kTypicalGpus[] = {{75, 40, 0.3e6, 512},  {80, 108, 1.5e6, 1024},  {86, 68, 0.7e6, 256},
-                                       {87, 16, 0.2e6, 1024}, {89, 76, 0.7e6, 256},    {90, 132, 3.3e6, 1024},
-                                       {100, 148, 6e6, 1024}, {110, 20, 0.25e6, 1024}, {120, 84, 0.9e6, 256}};
 
 int capability_of(const std::string& arch) {
   const int capability = Architecture::named(arch).capability;
@@ -34,14 +23,25 @@ int capability_of(const std::string& arch) {
 
 Target target_for(const std::string& arch, KernelSet kernels) {
   Target target{.arch = arch, .capability = capability_of(arch), .kernels = kernels};
-  // Code for sm_80 also runs on 8.6 and 8.9, so only Hopper's own kernels go past what an RTX card has.
-  target.shared_bytes = target.has_wgmma() ? 227 * 1024 : target.capability == 75 ? 64 * 1024 : kPortableSharedBytes;
-  for (const TypicalGpu& gpu : kTypicalGpus) {
-    if (gpu.capability > target.capability) break;
-    target.multiprocessors = gpu.multiprocessors;
-    target.bytes_per_us = gpu.bytes_per_us;
-    target.products_per_cycle = gpu.products_per_cycle;
+  const Architecture named = Architecture::named(arch);
+  target.is_ptx = named.ptx;
+  const Gpu& gpu = gpu_of(target.capability);
+  target.has_bf16 = gpu.has(kHasBf16), target.has_tf32 = gpu.has(kHasTf32), target.has_fp8 = gpu.has(kHasFp8);
+  target.has_async_copies = gpu.has(kHasAsyncCopies), target.has_sparse_mma = gpu.has(kHasSparseMma);
+  target.has_dependent_launch = gpu.has(kHasDependentLaunch);
+  if (kernels == KernelSet::kBest) {
+    target.has_tma = gpu.has(kHasTma), target.has_clusters = gpu.has(kHasClusters);
+    target.has_wgmma = gpu.has(kHasWgmma) && !target.is_ptx && named.suffix == 'a';
   }
+
+  target.multiprocessor_shared_bytes = 1024 * gpu.unit.shared_kib;
+  target.shared_bytes = target.multiprocessor_shared_bytes - gpu.reserved_shared_bytes();
+  // Code for sm_80 also runs on 8.6 and 8.9, so only Hopper's own kernels go past what an RTX card has.
+  if (!target.has_wgmma) target.shared_bytes = std::min(target.shared_bytes, kPortableSharedBytes);
+  target.multiprocessors = gpu.typical.multiprocessors;
+  target.bytes_per_us = gpu.typical.bytes_per_us;
+  target.products_per_cycle = gpu.typical.mma_products;
+  target.fp32_products_per_cycle = gpu.unit.fp32_products;
   return target;
 }
 
@@ -56,7 +56,7 @@ Target target_for(const std::string& arch, KernelSet kernels, const DeviceInfo& 
 }
 
 std::string native_arch(const DeviceInfo& device) {
-  return format("sm_{}{}", device.capability, device.capability == 90 ? "a" : "");
+  return format("sm_{}{}", device.capability, gpu_of(device.capability).has(kHasWgmma) ? "a" : "");
 }
 
 }  // namespace tenon

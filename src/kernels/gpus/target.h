@@ -17,15 +17,26 @@ struct Target {
   std::string arch;    ///< NVRTC's name.
   int capability = 0;  ///< That of `arch`, which may be below the GPU's.
   KernelSet kernels = KernelSet::kBest;
+  bool is_ptx = false;   ///< The driver then compiles it, for whichever later GPU it meets.
   int shared_bytes = 0;  ///< The most that one block may use.
+
+  // What kernels may use: the GPU has it, `arch` reaches it, and `kernels` allows it. gpus.h says what each is.
+  bool has_bf16 = false;
+  bool has_tf32 = false;
+  bool has_fp8 = false;
+  bool has_async_copies = false;
+  bool has_sparse_mma = false;
+  bool has_dependent_launch = false;
+  bool has_tma = false;
+  bool has_clusters = false;
+  bool has_wgmma = false;
 
   // For the cost model only.
   int multiprocessors = 0;
+  int multiprocessor_shared_bytes = 0;
   double bytes_per_us = 0;        ///< Of device memory.
   double products_per_cycle = 0;  ///< Of 16-bit floats, by one multiprocessor's tensor cores through mma.sync.
-
-  bool has_wgmma() const { return arch == "sm_90a" && kernels == KernelSet::kBest; }
-  bool has_dependent_launch() const { return capability >= 90; }
+  int fp32_products_per_cycle = 0;
 };
 
 /// A typical GPU of an architecture such as "sm_86", "sm_90a" or "compute_75". Throws kInvalidArgument for a name of

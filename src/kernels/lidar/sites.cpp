@@ -1,9 +1,9 @@
-// The kernels that find a sparse tensor's sites and their neighbours. They take no epilogue, and have only a generic
+// The kernels that find a lidar tensor's sites and their neighbours. They take no epilogue, and have only a generic
 // form.
 #include "ir/sites.h"
 
 #include "kernels/codegen/access.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -62,14 +62,12 @@ Launch generate(const GroupPositions&, const Task& task) {
 
 }  // namespace
 
-void write_element(KernelWriter& writer, std::string_view name, const View& view, std::string_view length) {
-  AxisGroups groups;
-  for (int axis = 0; axis < view.rank(); ++axis) groups.push_back({format("i{}", axis), {axis}});
-  const std::string pointer = writer.pointer(view);
-  const std::string parameters = join(groups, ", ", [](const AxisGroup& group) { return "Index " + group.index; });
-  writer.method(format("{}& {}({})", type_name(view.dtype), name, parameters),
-                format("return {}[{}];", pointer, offset_code(writer, view, groups)));
-  if (!length.empty()) writer.size_method(length, view.shape[0]);
+std::vector<Task> site_subtasks(Task task, const Target&, const Allocate&) {
+  // The threads of these two combine into the output, which starts empty.
+  const bool marks = std::holds_alternative<MarkCells>(task.op);
+  if (!marks && !std::holds_alternative<GroupPositions>(task.op)) return {std::move(task)};
+  task.add_input(task.output);
+  return {fill_task(task.output, marks ? 0 : -1), task};
 }
 
 void add_sites(const Task& task, const Target& target, Candidates& candidates) {
@@ -79,8 +77,8 @@ void add_sites(const Task& task, const Target& target, Candidates& candidates) {
     else
       fail(ErrorCode::kInternal, "{} has no kernel among those of sites", name_of(task.op));
   };
-  candidates.push_back({"generic", kLaunchUs + traffic_us(task, target), true,
-                        [&task, generate_any] { return std::visit(generate_any, task.op); }});
+  candidates.push_back(generic_candidate(kLaunchUs + traffic_us(task, target),
+                                         [&task, generate_any] { return std::visit(generate_any, task.op); }));
 }
 
 }  // namespace tenon

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "kernels/codegen/epilogue.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -39,15 +39,16 @@ Launch generate_sum_runs(const Task& task, bool by_warp) {
 
 }  // namespace
 
+std::vector<OperandForm> sum_runs_forms(const Task& task, const Target&) { return {{0, task.inputs[0].dtype, 1}}; }
+
 void add_sum_runs(const Task& task, const Target& target, Candidates& candidates) {
   const double least_us = kLaunchUs + traffic_us(task, target);
   // It ends with its longest run, of which nothing is known here.
-  candidates.push_back(
-      {"generic", 4 * least_us, true, [&task] { return generate_sum_runs(task, false); }, /*follows_data=*/true});
+  candidates.push_back(generic_candidate(4 * least_us, [&task] { return generate_sum_runs(task, false); }));
   const Dim& channels = task.output.shape[1];
   if (channels.is_constant() && channels.constant() / lanes_of(task) <= 32 && task.output.shape[0].max() < 1 << 25)
-    candidates.push_back(
-        {"warp", 2 * least_us, false, [&task] { return generate_sum_runs(task, true); }, /*follows_data=*/true});
+    candidates.emplace_back("warp", "", 2 * least_us, [&task] { return generate_sum_runs(task, true); });
+  for (Candidate& candidate : candidates) candidate.follows_data = true;
 }
 
 }  // namespace tenon

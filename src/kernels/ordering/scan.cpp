@@ -3,8 +3,8 @@
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/epilogue.h"
-#include "kernels/task/families.h"
-#include "kernels/task/stages.h"
+#include "kernels/ordering/ordering.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -90,9 +90,13 @@ void add_scan(const Task& task, const Target& target, Candidates& candidates) {
     const double us = kLaunchUs + traffic_us(task, target) * waste +
                       (shares_rows ? 2 + 0.2 * latency_us(rows * tiles * team, trips, target)
                                    : latency_us(rows * team, tiles * trips, target));
-    const std::string variant = shares_rows ? format("look-back {}x{}", team, items) : format("team {}", team);
-    candidates.push_back(
-        {team == 1 ? "generic" : variant, us, team == 1, [&task, shape] { return generate_scan(task, shape); }});
+    const auto generate = [&task, shape] { return generate_scan(task, shape); };
+    if (team == 1)
+      candidates.push_back(generic_candidate(us, generate));
+    else if (shares_rows)
+      candidates.emplace_back("look-back", format("{}x{}", team, items), us, generate);
+    else
+      candidates.emplace_back("team", std::to_string(team), us, generate);
   };
   offer(1, most_items, false);
   for (const int team : {32, 128, 512})

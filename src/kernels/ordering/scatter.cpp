@@ -3,8 +3,8 @@
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/epilogue.h"
-#include "kernels/task/families.h"
-#include "kernels/task/stages.h"
+#include "kernels/ordering/ordering.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -32,8 +32,9 @@ ScatterRows rows_of(const Task& task) {
   const Scatter& op = std::get<Scatter>(task.op);
   ScatterRows scatter = {.axis = op.axis, .reduction = op.reduction.value(), .indices = task.inputs[1]};
   const Shape& shape = scatter.indices.shape;
-  if (task.inputs.size() > 2) scatter.updates = broadcast(task.inputs[2], shape);
-  const View& leader = scatter.updates && task.inputs[2].shape == shape ? *scatter.updates : scatter.indices;
+  if (task.updates) scatter.updates = broadcast(task.inputs[*task.updates], shape);
+  const View& leader =
+      scatter.updates && task.inputs[*task.updates].shape == shape ? *scatter.updates : scatter.indices;
   scatter.row_axes = axes_beside(leader, op.axis);
   scatter.axis_is_inner = memory_order(shape, leader.strides).back() == op.axis;
   scatter.rows = size_along(shape, scatter.row_axes);
@@ -110,7 +111,7 @@ void add_scatter(const Task& task, const Target& target, Candidates& candidates)
   };
   const double base_us = kLaunchUs + traffic_us(task, target);
   candidates.push_back(
-      {"generic", base_us + atomics_us(count), true, [&task, scatter] { return generate_scatter(task, scatter); }});
+      generic_candidate(base_us + atomics_us(count), [&task, scatter] { return generate_scatter(task, scatter); }));
 
   if (scatter.reduction != Reduction::kSum || !scatter.updates || !scatter.axis_is_inner) return;
   if (scatter.places.max() > kMostBinBytes / size_of(bin_type(task, scatter))) return;
@@ -118,8 +119,9 @@ void add_scatter(const Task& task, const Target& target, Candidates& candidates)
   for (const int per_multiprocessor : {2, 4}) {
     const int blocks = per_multiprocessor * target.multiprocessors;
     const double parts = std::clamp(count / 4096, 1.0, std::max(1.0, blocks / std::max(rows, 1.0)));
-    candidates.push_back({format("histogram {}", per_multiprocessor), base_us + 1 + atomics_us(parts * places) / 8,
-                          false, [&task, scatter, blocks] { return generate_histogram(task, scatter, blocks); }});
+    candidates.emplace_back("histogram", std::to_string(per_multiprocessor),
+                            base_us + 1 + atomics_us(parts * places) / 8,
+                            [&task, scatter, blocks] { return generate_histogram(task, scatter, blocks); });
   }
 }
 

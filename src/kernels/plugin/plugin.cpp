@@ -2,7 +2,7 @@
 
 #include "ir/plugin_kernel.h"
 #include "kernels/codegen/writer.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -84,7 +84,7 @@ Launch generate_plugin(const Task& task) {
 void add_plugin(const Task& task, const Target& target, Candidates& candidates) {
   // Being its task's generic kernel and its only one, it is never tried on made-up data.
   candidates.push_back(
-      {"plugin", kLaunchUs + traffic_us(task, target), true, [&task] { return generate_plugin(task); }});
+      generic_candidate(kLaunchUs + traffic_us(task, target), [&task] { return generate_plugin(task); }, "plugin"));
 }
 
 }  // namespace tenon

@@ -1,5 +1,5 @@
 #include "kernels/codegen/epilogue.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 
@@ -15,7 +15,7 @@ void add_map(const Task& task, const Target& target, Candidates& candidates) {
     writer.size_method("count", count);
     return writer.finish(step_over(floor_div(count, Dim(lanes)), 256));
   };
-  candidates.push_back({"generic", kLaunchUs + traffic_us(task, target), true, generate});
+  candidates.push_back(generic_candidate(kLaunchUs + traffic_us(task, target), generate));
 }
 
 }  // namespace tenon

@@ -1,6 +1,6 @@
 #include "kernels/codegen/epilogue.h"
 #include "kernels/codegen/window.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 
@@ -25,7 +25,7 @@ void add_pool(const Task& task, const Target& target, Candidates& candidates) {
     return writer.finish(
         write_thread_positions(writer, 1, size_along(shape, pixels), shape[1], lanes, !channels_inner));
   };
-  candidates.push_back({"generic", kLaunchUs + traffic_us(task, target), true, generate});
+  candidates.push_back(generic_candidate(kLaunchUs + traffic_us(task, target), generate));
 }
 
 }  // namespace tenon

@@ -1,5 +1,5 @@
 #include "kernels/codegen/epilogue.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -41,7 +41,7 @@ void add_resample(const Task& task, const Target& target, Candidates& candidates
   TENON_ASSERT(is_row_major(task.inputs[0]));
   // A second candidate would bring trials, whose made-up descriptors hold wild addresses.
   candidates.push_back(
-      {"generic", kLaunchUs + traffic_us(task, target), true, [&task] { return generate_resample(task); }});
+      generic_candidate(kLaunchUs + traffic_us(task, target), [&task] { return generate_resample(task); }));
 }
 
 }  // namespace tenon

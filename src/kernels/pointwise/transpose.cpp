@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "kernels/codegen/epilogue.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -65,8 +65,8 @@ void add_transpose(const Task& task, const Target& target, Candidates& candidate
     const int x_inner = memory_order(x.shape, x.strides).back();
     if (x.shape != y.shape || x_inner == inner || !is_one(x.strides[x_inner]) || is_one(x.shape[x_inner])) continue;
     for (const int elements : {4096, 2048})
-      candidates.push_back({format("transpose {}", elements), kLaunchUs + 0.9 * traffic_us(task, target), false,
-                            [&task, side, elements] { return generate_transpose(task, side, elements); }});
+      candidates.emplace_back("transpose", std::to_string(elements), kLaunchUs + 0.9 * traffic_us(task, target),
+                              [&task, side, elements] { return generate_transpose(task, side, elements); });
     return;
   }
 }

@@ -1,6 +1,7 @@
 #include "kernels/probes/probes.h"
 
 #include "kernels/codegen/writer.h"
+#include "kernels/task/families.h"
 
 namespace tenon {
 namespace {
@@ -11,8 +12,7 @@ View flat_view(int buffer, DType dtype, int64_t count) {
 }
 
 Launch fill_buffer(const View& view, const Expr& value, const Target& target) {
-  const Task task = {.op = Map{value}, .epilogue = value, .result = value.type(), .output = view};
-  return candidates_for(task, target).front().generate();
+  return generic_launch(map_task(value, {}, view), target);
 }
 
 }  // namespace

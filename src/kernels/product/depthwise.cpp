@@ -3,7 +3,8 @@
 #include "base/arithmetic.h"
 #include "kernels/codegen/packing.h"
 #include "kernels/codegen/window.h"
-#include "kernels/task/families.h"
+#include "kernels/product/gemm.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -44,14 +45,9 @@ Launch generate_depthwise(const Task& task, const DepthwiseTile& tile) {
   const auto weights = [=] { return pack(w, DType::kF32, {1, 0, window[1].size * channels, channels}, count); };
   writer.method("const float* weights()",
                 format("return {};", writer.pointer(writer.packed({"wide taps", weights}, DType::kF32, {count}, {1}))));
-  writer.constant("kScaled", task.is_scaled_product());
-  for (const auto& [name, input] : {std::pair<std::string, size_t>{"bias", 2}, {"scale", 3}}) {
-    const auto make = [inputs = task.inputs, channels, input = input] {
-      return input < inputs.size() ? pack(inputs[input], DType::kF32, {1}, channels) : Tensor(DType::kF32, {channels});
-    };
-    const View packed = writer.packed({name + " or zeros", make}, DType::kF32, {channels}, {1});
-    writer.method(format("const float* {}()", name), format("return {};", writer.pointer(packed)));
-  }
+  writer.constant("kScaled", task.scale.has_value());
+  write_channel_floats(writer, "bias", task, task.bias, channels);
+  write_channel_floats(writer, "scale", task, task.scale, channels);
 
   const Shape threads = threads_of(shape, tile);
   const auto along = [&](int axis) { return coordinate_code(writer, threads, {{"thread", {0, 1, 2, 3}}}, axis); };
@@ -65,18 +61,18 @@ Launch generate_depthwise(const Task& task, const DepthwiseTile& tile) {
 }  // namespace
 
 void add_depthwise(const Task& task, const Target& target, Candidates& candidates) {
-  const Conv* const conv = std::get_if<Conv>(&task.op);
-  if (!conv || conv->window.size() != 2 || task.result != DType::kF32 || !task.inputs[1].is_packable()) return;
+  const Conv& conv = std::get<Conv>(task.op);
+  if (conv.window.size() != 2 || task.result != DType::kF32 || !task.inputs[1].is_packable()) return;
   const View& x = task.inputs[0];
   const Shape& shape = task.output.shape;
-  const WindowAxis &down = conv->window[0], &across = conv->window[1];
-  if (x.shape[1] != Dim(conv->groups) || shape[1] != Dim(conv->groups) || down.dilation != 1 || across.dilation != 1)
+  const WindowAxis &down = conv.window[0], &across = conv.window[1];
+  if (x.shape[1] != Dim(conv.groups) || shape[1] != Dim(conv.groups) || down.dilation != 1 || across.dilation != 1)
     return;
 
   for (const DepthwiseTile& tile : kDepthwiseTiles) {
     const int bytes = tile.lanes * size_of(x.dtype);
-    if (conv->groups % tile.lanes != 0 || bytes > 16 || !has_aligned_lines(x, 1, bytes)) continue;
-    const double taps = static_cast<double>(tap_count(conv->window)), pixels = tile.height * tile.width;
+    if (conv.groups % tile.lanes != 0 || bytes > 16 || !has_aligned_lines(x, 1, bytes)) continue;
+    const double taps = static_cast<double>(tap_count(conv.window)), pixels = tile.height * tile.width;
     const double halo = static_cast<double>((tile.height - 1) * down.stride + down.size) *
                         static_cast<double>((tile.width - 1) * across.stride + across.size);
     const double registers = tile.lanes * (taps + pixels) + halo * std::max(bytes, 4) / 4;
@@ -84,9 +80,9 @@ void add_depthwise(const Task& task, const Target& target, Candidates& candidate
     const double threads = static_cast<double>(product(threads_of(shape, tile)).typical());
     const double instructions = 50 + 3 * taps + halo * (3 + tile.lanes) + pixels * (6 + tile.lanes * (taps + 3));
     const double issue_us = std::max(threads / target.multiprocessors, 256.0) * instructions / 100 / kCyclesPerUs;
-    candidates.push_back({format("depthwise {}x{}x{}", tile.height, tile.width, tile.lanes),
-                          kLaunchUs + traffic_us(task, target) + issue_us, false,
-                          [&task, tile] { return generate_depthwise(task, tile); }});
+    candidates.emplace_back("depthwise", format("{}x{}x{}", tile.height, tile.width, tile.lanes),
+                            kLaunchUs + traffic_us(task, target) + issue_us,
+                            [&task, tile] { return generate_depthwise(task, tile); });
   }
 }
 

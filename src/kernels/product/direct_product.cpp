@@ -2,7 +2,8 @@
 #include "kernels/codegen/epilogue.h"
 #include "kernels/codegen/packing.h"
 #include "kernels/codegen/window.h"
-#include "kernels/task/families.h"
+#include "kernels/product/gemm.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -71,12 +72,12 @@ Launch generate_direct_product(const Task& task, int lanes) {
   KernelWriter writer("direct_product", task);
   const bool conv = std::holds_alternative<Conv>(task.op);
   const Step step = conv ? write_convolution(writer, task, lanes) : write_matmul(writer, task, lanes);
-  writer.constant("kBias", task.inputs.size() > 2);
-  writer.constant("kScaled", task.is_scaled_product());
-  writer.type("Sum", task.is_scaled_product() && is_integer(task.inputs[0].dtype) ? DType::kI32 : task.result);
-  for (size_t i = 2; i < task.inputs.size(); ++i) {
-    const View& term = task.inputs[i];
-    const std::string name = i == 2 ? "bias" : "scale";
+  writer.constant("kBias", task.bias.has_value());
+  writer.constant("kScaled", task.scale.has_value());
+  writer.type("Sum", task.scale && is_integer(task.inputs[0].dtype) ? DType::kI32 : task.result);
+  for (const auto& [name, input] : {std::pair{"bias", task.bias}, {"scale", task.scale}}) {
+    if (!input) continue;
+    const View& term = task.inputs[*input];
     const auto make = [term, dtype = task.result] { return pack(term, dtype, {1}, term.shape[0].constant()); };
     const LoadCode load =
         load_code(writer, writer.packed({name, make}, task.result, term.shape, {1}), {{"column", {0}}}, lanes);
@@ -95,7 +96,7 @@ void add_direct_product(const Task& task, const Target& target, Candidates& cand
   const int lanes = outputs < 16384 && depth > 64 ? 1 : vector_lanes(columns, weight_type(task));
   const double arithmetic_us = outputs * depth / (16.0 * target.multiprocessors * kCyclesPerUs);
   const double us = kLaunchUs + traffic_us(task, target) + arithmetic_us + depth * 0.05;
-  candidates.push_back({"generic", us, true, [&task, lanes] { return generate_direct_product(task, lanes); }});
+  candidates.push_back(generic_candidate(us, [&task, lanes] { return generate_direct_product(task, lanes); }));
 }
 
 }  // namespace tenon

@@ -1,13 +1,13 @@
 #include "kernels/product/gemm.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/packing.h"
 #include "kernels/codegen/window.h"
 #include "kernels/product/merged_groups.h"
-#include "kernels/task/families.h"
+#include "kernels/product/stem.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -15,26 +15,29 @@ namespace {
 // Biases are padded this far past the last column, which covers the overhang of any tile.
 constexpr int kBiasOverhang = 256;
 
-std::optional<DType> operand_type(const Op& op, std::span<const View> inputs, const Target& target) {
-  if (!std::holds_alternative<Conv>(op) && !std::holds_alternative<MatMul>(op)) return std::nullopt;
-  // A scaled product. Before Ada, float16 stands in for float8, every value of which it holds.
-  if (inputs.size() == 4) return is_float(inputs[0].dtype) && target.capability < 89 ? DType::kF16 : inputs[0].dtype;
-  const Multiply multiply = multiply_of(op);
-  if (multiply == Multiply::kExact || (multiply != Multiply::kF16 && target.capability < 80)) return std::nullopt;
-  if (computed_type(inputs[0].dtype) != DType::kF32) return std::nullopt;
-  return multiply == Multiply::kF16 ? DType::kF16 : multiply == Multiply::kBF16 ? DType::kBF16 : DType::kF32;
+std::optional<DType> operand_type(const Task& task, const Target& target) {
+  const DType given = task.inputs[0].dtype;
+  // Float16 can stand in for float8, every value of which it holds.
+  if (task.scale) return is_float(given) && !target.has_fp8 ? DType::kF16 : given;
+  if (computed_type(given) != DType::kF32) return std::nullopt;
+  const Multiply multiply = multiply_of(task.op);
+  if (multiply == Multiply::kF16) return DType::kF16;
+  if (multiply == Multiply::kBF16 && target.has_bf16) return DType::kBF16;
+  if (multiply == Multiply::kTf32 && target.has_tf32) return DType::kF32;
+  return std::nullopt;
 }
 
-bool has_aligned_groups(const Op& op, std::span<const View> inputs, DType operand) {
-  const auto* conv = std::get_if<Conv>(&op);
-  return !conv || conv->groups == 1 || inputs[1].shape[1].is_multiple_of(16 / size_of(operand));
+bool has_aligned_groups(const Task& task, DType operand) {
+  const auto* conv = std::get_if<Conv>(&task.op);
+  return !conv || conv->groups == 1 || task.inputs[1].shape[1].is_multiple_of(16 / size_of(operand));
 }
 
-bool has_tiled_shape(const Op& op, std::span<const View> inputs, DType operand) {
+bool has_tiled_shape(const Task& task, DType operand) {
+  const std::vector<View>& inputs = task.inputs;
   if (product(inputs[0].shape).max() == 0 || product(inputs[1].shape).max() == 0) return false;
-  const auto* conv = std::get_if<Conv>(&op);
+  const auto* conv = std::get_if<Conv>(&task.op);
   return !conv || (inputs[1].is_packable() && !conv->window.empty() &&
-                   (has_aligned_groups(op, inputs, operand) || merged_group_width(*conv, inputs, operand)));
+                   (has_aligned_groups(task, operand) || merged_group_width(*conv, inputs, operand)));
 }
 
 /// With fewer terms or columns, most of a tile would be padding, and the operands' forms would cost copies.
@@ -50,21 +53,35 @@ bool fills_exact_tiles(const Op& op, const Shape& b) {
 Multiply multiply_of(const Op& op) {
   if (const auto* conv = std::get_if<Conv>(&op)) return conv->multiply;
   if (const auto* matmul = std::get_if<MatMul>(&op)) return matmul->multiply;
-  if (const auto* sparse = std::get_if<SparseConv>(&op)) return sparse->multiply;
+  if (const auto* lidar = std::get_if<SparseConv>(&op)) return lidar->multiply;
   return Multiply::kExact;
 }
 
-std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs, const Target& target) {
-  const std::optional<DType> type = operand_type(op, inputs, target);
-  return type && target.kernels != KernelSet::kGeneric && has_tiled_shape(op, inputs, *type) ? type : std::nullopt;
+std::optional<DType> tensor_core_type(const Task& task, const Target& target) {
+  const std::optional<DType> type = operand_type(task, target);
+  return type && target.kernels != KernelSet::kGeneric && has_tiled_shape(task, *type) ? type : std::nullopt;
 }
 
-std::optional<DType> tiled_operand_type(const Op& op, std::span<const View> inputs, const Target& target) {
-  if (operand_type(op, inputs, target)) return tensor_core_type(op, inputs, target);
-  const bool serves = (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op)) &&
-                      target.kernels != KernelSet::kGeneric && computed_type(inputs[0].dtype) == DType::kF32 &&
-                      has_tiled_shape(op, inputs, DType::kF32) && fills_exact_tiles(op, inputs[1].shape);
+std::optional<DType> tiled_operand_type(const Task& task, const Target& target) {
+  if (operand_type(task, target)) return tensor_core_type(task, target);
+  const bool serves = target.kernels != KernelSet::kGeneric && computed_type(task.inputs[0].dtype) == DType::kF32 &&
+                      has_tiled_shape(task, DType::kF32) && fills_exact_tiles(task.op, task.inputs[1].shape);
   return serves ? std::optional(DType::kF32) : std::nullopt;
+}
+
+std::vector<OperandForm> gemm_forms(const Task& task, const Target& target) {
+  const std::optional<DType> dtype = tiled_operand_type(task, target);
+  if (!dtype || is_stem(task, target)) return {};
+  if (std::holds_alternative<Conv>(task.op)) return {{0, *dtype, 1}};
+  const View& b = task.inputs[1];
+  const int columns = b.rank() - 1;
+  std::vector<OperandForm> forms = {{0, *dtype, task.inputs[0].rank() - 1}};
+  if (b.is_packable()) return forms;
+  forms.push_back({1, *dtype, columns - 1});
+  // wgmma can turn a 16-bit operand as it reads it, if a tensor map can describe it.
+  if (target.has_wgmma && size_of(*dtype) == 2 && columns <= 4 && b.shape[columns - 1].min() > 0)
+    forms.back().other_axis = columns;
+  return forms;
 }
 
 View over_batches(View operand, const Shape& output_shape) {
@@ -73,6 +90,15 @@ View over_batches(View operand, const Shape& output_shape) {
     operand.shape[axis] = output_shape[axis];
   }
   return operand;
+}
+
+void write_channel_floats(KernelWriter& writer, const std::string& name, const Task& task, std::optional<int> input,
+                          int64_t count) {
+  const auto make = [given = input ? std::optional(task.inputs[*input]) : std::nullopt, count] {
+    return given ? pack(*given, DType::kF32, {1}, count) : Tensor(DType::kF32, {count});
+  };
+  const View packed = writer.packed({format("{} in {} floats", name, count), make}, DType::kF32, {count}, {1});
+  writer.method(format("const float* {}()", name), format("return {};", writer.pointer(packed)));
 }
 
 Gemm::Gemm(const Task& task, DType operand)
@@ -104,14 +130,13 @@ Gemm::Gemm(const Task& task, DType operand)
 }
 
 std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
-  const std::optional<DType> operand = tiled_operand_type(task.op, task.inputs, target);
-  if (!operand || product(task.output.shape).max() == 0 || !has_aligned_groups(task.op, task.inputs, *operand))
-    return std::nullopt;
+  const std::optional<DType> operand = tiled_operand_type(task, target);
+  if (!operand || product(task.output.shape).max() == 0 || !has_aligned_groups(task, *operand)) return std::nullopt;
   Gemm gemm(task, *operand);
-  gemm.exact = !tensor_core_type(task.op, task.inputs, target);
+  gemm.exact = !tensor_core_type(task, target);
   if (!has_form(task.inputs[0], {0, *operand, gemm.column_axis})) return std::nullopt;
   if (gemm.constant_b) return gemm;
-  if (!has_form(task.inputs[1], operand_forms(task.op, task.inputs, target).back())) return std::nullopt;
+  if (!has_form(task.inputs[1], gemm_forms(task, target).back())) return std::nullopt;
   gemm.turned_b = !has_aligned_lines(task.inputs[1], gemm.column_axis - 1, 16);
   return gemm;
 }
@@ -193,12 +218,13 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
   writer.constant("kRaggedColumns", !columns.is_multiple_of(tile_columns));
   writer.size_method("rows", rows);
   writer.size_method("columns", columns);
-  writer.constant("kBias", task.inputs.size() > 2);
-  writer.constant("kScaled", task.is_scaled_product());
-  if (task.inputs.size() <= 2) return;
+  writer.constant("kBias", task.bias.has_value());
+  writer.constant("kScaled", task.scale.has_value());
+  if (!task.bias) return;
 
-  const int64_t groups = grouped ? conv->groups : 1, per_group = task.inputs[2].shape[0].constant() / groups;
-  const std::vector<View> terms(task.inputs.begin() + 2, task.inputs.end());
+  std::vector<View> terms = {task.inputs[*task.bias]};
+  if (task.scale) terms.push_back(task.inputs[*task.scale]);
+  const int64_t groups = grouped ? conv->groups : 1, per_group = terms[0].shape[0].constant() / groups;
   const int64_t step = std::ssize(terms), pitch = step * round_up(per_group, 4);
   const int64_t count = groups * pitch + step * kBiasOverhang;
   const auto make = [=] {
@@ -211,14 +237,6 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
   };
   const std::string pointer = writer.pointer(writer.packed({"padded bias", make}, DType::kF32, {count}, {1}));
   writer.method("const float* bias(Index batch)", format("return {} + batch * {};", pointer, grouped ? pitch : 0));
-}
-
-void Gemm::write_plain_bias(KernelWriter& writer, int64_t count) const {
-  const auto make = [inputs = task.inputs, count] {
-    return inputs.size() > 2 ? pack(inputs[2], DType::kF32, {1}, count) : Tensor(DType::kF32, {count});
-  };
-  writer.method("const float* bias()",
-                format("return {};", writer.pointer(writer.packed({"bias", make}, DType::kF32, {count}, {1}))));
 }
 
 Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, bool paired) const {
@@ -246,22 +264,6 @@ int Gemm::side_registers(int outputs) const {
 double Gemm::typical_tiles(int tile_rows, int tile_columns) const {
   return static_cast<double>(batches.typical() * ceil_div(rows.typical(), int64_t{tile_rows}) *
                              ceil_div(columns.typical(), int64_t{tile_columns}));
-}
-
-double estimate_us(const Task& task, const Target& target, const TileWork& work) {
-  // These figures, and those in the families' estimates, are a fit to 1,144 timings of ResNet-50's layers on an H200.
-  constexpr double kLatencyCycles = 700, kBytesPerCycle = 94, kL2Speedup = 4;
-  const double in_turn = std::max(1.0, std::ceil(work.blocks / target.multiprocessors));
-  const double together = std::min<double>(work.resident, in_turn);
-  const double l2_share =
-      kL2Speedup * target.bytes_per_us / kCyclesPerUs / std::clamp<double>(work.blocks, 1, target.multiprocessors);
-  const double rate = std::min({kBytesPerCycle, l2_share, together * work.bytes_in_flight / kLatencyCycles});
-  const double busy = std::max(work.multiply_cycles, work.loaded_bytes / rate);
-  const double own_cycles = work.takes_turns ? std::max(in_turn * busy + work.unhidden_cycles,
-                                                        std::ceil(in_turn / 2) * (busy + work.unhidden_cycles))
-                                             : in_turn * busy + std::ceil(in_turn / together) * work.unhidden_cycles;
-  const double own_us = own_cycles / kCyclesPerUs;
-  return kLaunchUs + std::hypot(own_us, 0.8 * traffic_us(task, target));
 }
 
 }  // namespace tenon

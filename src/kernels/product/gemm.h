@@ -10,11 +10,14 @@ namespace tenon {
 
 Multiply multiply_of(const Op& op);
 /// The type in which tensor cores would multiply the operands (kF32 for tf32), or nothing if they cannot serve.
-std::optional<DType> tensor_core_type(const Op& op, std::span<const View> inputs, const Target& target);
+std::optional<DType> tensor_core_type(const Task& task, const Target& target);
 /// That type, or else kF32 for a product of floats that is large enough to gain from tiles of exact float32.
-std::optional<DType> tiled_operand_type(const Op& op, std::span<const View> inputs, const Target& target);
+std::optional<DType> tiled_operand_type(const Task& task, const Target& target);
 /// A matrix operand with its batch axes broadcast to those of `output_shape`.
 View over_batches(View operand, const Shape& output_shape);
+/// Adds `name`(), which points to `count` floats: those of the constant `input`, if there is one, then zeros.
+void write_channel_floats(KernelWriter& writer, const std::string& name, const Task& task, std::optional<int> input,
+                          int64_t count);
 
 struct Gemm {
   /// The caller has checked `tensor_core_type`.
@@ -53,8 +56,6 @@ struct Gemm {
   /// Adds what device/fragment.cuh needs: the epilogue, the bias and the sizes. `run` is as there.
   void write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
                     std::optional<int> staged = {}) const;
-  /// For a kernel without `write_output`, adds bias(): `count` floats, which are zeros where the product has none.
-  void write_plain_bias(KernelWriter& writer, int64_t count) const;
   /// Adds tiles() and tile(index), which goes along a row of tiles first, and gives the number of tiles.
   /// With `paired`, each two lie one above the other, and the last may be past the last row.
   Dim write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, bool paired = false) const;
@@ -70,17 +71,5 @@ struct Gemm {
   int side_registers(int outputs) const;
   double typical_tiles(int tile_rows, int tile_columns) const;
 };
-
-/// A tiled kernel as the cost model sees it.
-struct TileWork {
-  double blocks = 0;
-  int resident = 1;            ///< Blocks on one multiprocessor at a time.
-  double multiply_cycles = 0;  ///< Of one block, with the tensor cores to itself.
-  double loaded_bytes = 0;     ///< By one block.
-  double bytes_in_flight = 0;  ///< Of one block.
-  double unhidden_cycles = 0;  ///< Of one block's start and epilogue, which only other blocks can overlap.
-  bool takes_turns = false;    ///< Two warpgroups have a tile each, and one's epilogue overlaps the other's products.
-};
-double estimate_us(const Task& task, const Target& target, const TileWork& work);
 
 }  // namespace tenon

@@ -2,7 +2,8 @@
 #include <bit>
 
 #include "base/arithmetic.h"
-#include "kernels/task/families.h"
+#include "kernels/product/gemm.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -40,8 +41,7 @@ constexpr MmaTile kExactTiles[] = {
 
 int resident_blocks(const MmaTile& tile, const Target& target) {
   // Data-centre GPUs have room for two of the largest blocks, and the others for one.
-  const bool roomy =
-      target.capability == 80 || target.capability == 87 || (target.capability >= 90 && target.capability < 120);
+  const bool roomy = target.multiprocessor_shared_bytes > 128 * 1024;
   const int by_memory = (roomy ? 200 * 1024 : target.shared_bytes + 1024) / (tile.shared_bytes() + 1024);
   return std::clamp(std::min(by_memory, 65536 / (tile.threads() * (tile.sums_per_thread() * 5 / 4 + 64))), 1, 8);
 }
@@ -68,7 +68,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.method("Index b_offset(Index batch, Index column)", format("return {};", offset_code(writer, b, b_groups)));
   // Where copies pass through registers, ptxas left to itself spills for the sake of more resident blocks.
   return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()},
-                       target.arch == "sm_75" || gemm.exact ? 1 : 0);
+                       (!target.has_async_copies && !target.is_ptx) || gemm.exact ? 1 : 0);
 }
 
 double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
@@ -78,10 +78,10 @@ double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& targ
   // each copy about twelve.
   const double loads =
       tile.warps_n * 4.0 * tile.rows + tile.warps_m * 8.0 * tile.columns + 12.0 * (tile.rows + tile.columns);
-  const int multipliers = target.capability <= 80 ? 64 : 128;
   const double tensor_cycles =
-      gemm.exact ? 1.2 * (tile.rows * tile.columns * 4.0 / multipliers + loads / 128) * depth_bytes / 16
-                 : 1.3 * tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
+      gemm.exact
+          ? 1.2 * (tile.rows * tile.columns * 4.0 / target.fp32_products_per_cycle + loads / 128) * depth_bytes / 16
+          : 1.3 * tile.rows * tile.columns * depth_bytes / 2 / target.products_per_cycle;
   // Each warp reads its own rows and columns from shared memory, 128 bytes a cycle, after the copies wrote them once.
   const double shared_cycles = depth_bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (tile.warps_m + 1)) / 128;
   return estimate_us(gemm.task, target,
@@ -89,7 +89,7 @@ double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& targ
                       .resident = resident_blocks(tile, target),
                       .multiply_cycles = std::max(tensor_cycles, shared_cycles),
                       .loaded_bytes = steps * tile.stage_bytes(),
-                      .bytes_in_flight = 1.0 * (target.capability < 80 ? 1 : tile.stages - 1) * tile.stage_bytes(),
+                      .bytes_in_flight = 1.0 * (target.has_async_copies ? tile.stages - 1 : 1) * tile.stage_bytes(),
                       .unhidden_cycles = 200 + 150 * steps + 3.2 * tile.sums_per_thread() * tile.warps_k});
 }
 
@@ -102,17 +102,15 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
   for (MmaTile tile : gemm->exact ? std::span<const MmaTile>(kExactTiles) : kMmaTiles) {
     while (tile.row_bytes / 2 >= std::max<int64_t>(depth_bytes, 32)) tile.row_bytes /= 2;
     tile.warps_k = std::min(tile.warps_k, tile.row_bytes / 32);
-    const int64_t useful_stages = target.capability < 80 ? 2 : ceil_div(depth_bytes, int64_t{tile.row_bytes}) + 1;
+    const int64_t useful_stages = target.has_async_copies ? ceil_div(depth_bytes, int64_t{tile.row_bytes}) + 1 : 2;
     tile.stages = static_cast<int>(std::clamp<int64_t>(useful_stages, 2, tile.stages));
     // Without cp.async a stage also passes through registers.
-    const int copy_registers = target.capability < 80 ? tile.stage_bytes() / tile.threads() / 4 : 0;
+    const int copy_registers = target.has_async_copies ? 0 : tile.stage_bytes() / tile.threads() / 4;
     if (tile.shared_bytes() > target.shared_bytes || tile.sums_per_thread() + copy_registers > 160) continue;
-    const std::string variant =
-        format("{} {}x{} warps {}x{}x{} stages {}x{}", gemm->exact ? "fma" : "mma", tile.rows, tile.columns,
-               tile.warps_m, tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
-    if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
-    candidates.push_back({variant, estimate_mma_us(*gemm, tile, target), false,
-                          [gemm = *gemm, tile, &target] { return generate_gemm_mma(gemm, tile, target); }});
+    const std::string details = format("{}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
+                                       tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
+    candidates.emplace_back(gemm->exact ? "fma" : "mma", details, estimate_mma_us(*gemm, tile, target),
+                            [gemm = *gemm, tile, &target] { return generate_gemm_mma(gemm, tile, target); });
   }
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/tma_ring.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -22,7 +22,7 @@ struct WgmmaTile {
   /// A small tile with a deep ring, for a product of one wave. No two of its blocks can land on one multiprocessor, as
   /// they otherwise do when the kernel before still holds the others.
   bool is_lone() const { return resident == 1 && !takes_turns && rows * columns <= 128 * 64; }
-  std::string_view family() const { return paired ? "paired" : takes_turns ? "turns" : "wgmma"; }
+  std::string_view method() const { return paired ? "paired" : takes_turns ? "turns" : "wgmma"; }
 };
 
 constexpr WgmmaTile kWgmmaTiles[] = {
@@ -195,6 +195,7 @@ std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, cons
                                    const Target& target) {
   const double tiles = gemm.typical_tiles(tile.rows, tile.columns);
   std::vector<WgmmaTile> forms = {tile};
+  if (!target.has_clusters) return forms;
   if (gemm.constant_b && is_one(gemm.batches) && tile.takes_turns && tile.rows == 128 && tile.columns == 128 &&
       blocking.steps.typical() >= 8 && tiles > 3 * target.multiprocessors)
     forms.emplace_back(tile).paired = true;
@@ -217,7 +218,7 @@ int stages_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking
 }  // namespace
 
 void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates) {
-  const std::optional<Gemm> gemm = target.has_wgmma() ? Gemm::of(task, target) : std::nullopt;
+  const std::optional<Gemm> gemm = target.has_wgmma && target.has_tma ? Gemm::of(task, target) : std::nullopt;
   if (!gemm || gemm->exact || !operands_are_mappable(*gemm)) return;
   const Blocking blocking = blocking_of(*gemm);
   if (blocking.elements == 0) return;
@@ -234,11 +235,11 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
         if (tile.is_lone() && (gemm->typical_tiles(tile.rows, tile.columns) * tile.split > target.multiprocessors ||
                                tile.stages * stage_bytes(tile, blocking) <= shared_bytes_for_one(2, target)))
           continue;
-        const std::string variant = format(
-            "{} {}x{} consumers {} stages {} resident {}{}{}", tile.family(), tile.rows, tile.columns, tile.consumers,
-            tile.stages, tile.resident, tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
-        candidates.push_back({variant, estimate_wgmma_us(*gemm, tile, blocking, target), false,
-                              [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); }});
+        const std::string details =
+            format("{}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers, tile.stages,
+                   tile.resident, tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
+        candidates.emplace_back(tile.method(), details, estimate_wgmma_us(*gemm, tile, blocking, target),
+                                [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); });
       }
   }
 }

@@ -4,8 +4,9 @@
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/window.h"
+#include "kernels/product/gemm.h"
 #include "kernels/product/merged_groups.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -125,10 +126,10 @@ void add_tile(const Gemm& gemm, HaloTile tile, const std::shared_ptr<const Task>
   for (const int stages : {2, 1}) {
     tile.stages = stages;
     if (halo_shared_bytes(gemm, tile) > target.shared_bytes || registers_of(gemm, tile) > 200) continue;
-    candidates.push_back({format("{} {}x16x{} warps {}x{} halos {}", tile.grouped ? "grouped" : "halo", tile.height(),
-                                 tile.columns, tile.warps_m, tile.warps_n, stages),
-                          estimate_halo_us(gemm, tile, target), false,
-                          [gemm, tile, owner] { return generate_halo(gemm, tile); }});
+    candidates.emplace_back(
+        tile.grouped ? "grouped" : "halo",
+        format("{}x16x{} warps {}x{} halos {}", tile.height(), tile.columns, tile.warps_m, tile.warps_n, stages),
+        estimate_halo_us(gemm, tile, target), [gemm, tile, owner] { return generate_halo(gemm, tile); });
   }
 }
 

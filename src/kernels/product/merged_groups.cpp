@@ -22,7 +22,7 @@ std::optional<int64_t> merged_group_width(const Conv& conv, std::span<const View
 
 std::optional<Task> with_merged_groups(const Task& task, const Target& target) {
   const auto* conv = std::get_if<Conv>(&task.op);
-  const std::optional<DType> operand = conv ? tensor_core_type(task.op, task.inputs, target) : std::nullopt;
+  const std::optional<DType> operand = conv ? tensor_core_type(task, target) : std::nullopt;
   const std::optional<int64_t> merged = operand ? merged_group_width(*conv, task.inputs, *operand) : std::nullopt;
   if (!merged) return std::nullopt;
 

@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 #include "kernels/codegen/tma_ring.h"
 #include "kernels/product/sparse_weights.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -87,9 +87,10 @@ Candidate candidate_of(const Gemm& gemm, const SparsePlan& plan, const Target& t
                                  .loaded_bytes = steps * plan.stage_bytes(),
                                  .bytes_in_flight = (plan.stages - 1.0) * plan.stage_bytes(),
                                  .unhidden_cycles = (on_hopper ? 40 : 150) * steps + 200 + 0.07 * outputs});
-  return {format("sparse {} {}x{} bands {} stages {}", on_hopper ? "wgmma" : "mma", plan.tile.rows, plan.columns,
+  return {"sparse",
+          format("{} {}x{} bands {} stages {}", on_hopper ? "wgmma" : "mma", plan.tile.rows, plan.columns,
                  plan.tile.bands, plan.stages),
-          us, false, [gemm, plan, on_hopper] {
+          us, [gemm, plan, on_hopper] {
             return on_hopper ? generate_sparse_wgmma(gemm, plan) : generate_sparse_mma(gemm, plan);
           }};
 }
@@ -97,9 +98,9 @@ Candidate candidate_of(const Gemm& gemm, const SparsePlan& plan, const Target& t
 }  // namespace
 
 void add_sparse_products(const Task& task, const Target& target, Candidates& candidates) {
-  const std::optional<Gemm> gemm = target.capability >= 80 ? Gemm::of(task, target) : std::nullopt;
+  const std::optional<Gemm> gemm = target.has_sparse_mma ? Gemm::of(task, target) : std::nullopt;
   if (!gemm || !has_sparse_weights(*gemm)) return;
-  const bool on_hopper = target.has_wgmma() && a_is_mappable(*gemm);
+  const bool on_hopper = target.has_wgmma && target.has_tma && a_is_mappable(*gemm);
   for (const SparseTile& tile : on_hopper ? std::span<const SparseTile>(kSparseWgmmaTiles) : kSparseMmaTiles) {
     SparsePlan plan = on_hopper
                           ? plan_for(*gemm, tile, 64 * tile.bands * tile.groups, whole_blocks(*gemm).steps.constant(),
@@ -110,7 +111,7 @@ void add_sparse_products(const Task& task, const Target& target, Candidates& can
     // An epilogue needs registers of its own for many side inputs, and for columns that it stores one by one.
     const size_t sides = elementwise_sides(task).size();
     const bool crowded = ((sides > 2 || gemm->lanes(2 * tile.bands) == 1) && tile.rows * tile.bands > 64) ||
-                         (sides > 0 && tile.bands == 4 && is_float(gemm->operand) && task.is_scaled_product());
+                         (sides > 0 && tile.bands == 4 && is_float(gemm->operand) && task.scale);
     if (plan.stages >= 2 && !crowded && plan.columns < gemm->columns.constant() + 128)
       candidates.push_back(candidate_of(*gemm, plan, target, on_hopper));
   }

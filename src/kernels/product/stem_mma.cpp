@@ -2,7 +2,8 @@
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/window.h"
-#include "kernels/task/families.h"
+#include "kernels/product/stem.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -61,17 +62,18 @@ void write_stem_operands(KernelWriter& writer, const Gemm& gemm, int tile_column
                        offset_code(writer, x, {{"image", {0}}, {"channel", {1}}, {"y", {2}}, {"x", {3}}})));
 }
 
-bool is_stem(const Op& op, std::span<const View> inputs, const Target& target) {
-  const auto* conv = std::get_if<Conv>(&op);
-  const std::optional<DType> operand = tensor_core_type(op, inputs, target);
-  return conv && operand && inputs.size() < 4 && size_of(*operand) == 2 && conv->groups == 1 &&
-         conv->window.size() == 2 && inputs[1].shape[1].constant() <= 4 && inputs[1].shape[0].constant() <= 1024 &&
+bool is_stem(const Task& task, const Target& target) {
+  const auto* conv = std::get_if<Conv>(&task.op);
+  const std::optional<DType> operand = conv ? tensor_core_type(task, target) : std::nullopt;
+  if (!operand || task.scale || size_of(*operand) != 2) return false;
+  const Shape& filters = task.inputs[1].shape;
+  return conv->groups == 1 && conv->window.size() == 2 && filters[1].constant() <= 4 && filters[0].constant() <= 1024 &&
          stem_fits(conv->window, kSmallestStemTile, target);
 }
 
 void add_stem_mma(const Task& task, const Target& target, Candidates& candidates) {
-  if (!is_stem(task.op, task.inputs, target) || product(task.output.shape).max() == 0) return;
-  const Gemm gemm(task, *tensor_core_type(task.op, task.inputs, target));
+  if (!is_stem(task, target) || product(task.output.shape).max() == 0) return;
+  const Gemm gemm(task, *tensor_core_type(task, target));
   const Window& window = gemm.conv->window;
   const double steps = static_cast<double>(ceil_div(gemm.taps, int64_t{4}));
   for (const int columns : {16, 32, 48, 64}) {
@@ -85,9 +87,8 @@ void add_stem_mma(const Task& task, const Target& target, Candidates& candidates
                              .loaded_bytes = 16.0 * static_cast<double>(halo_pixels(window, tile)),
                              .bytes_in_flight = 16384,
                              .unhidden_cycles = 400 + 4.0 * bands * columns};
-      candidates.push_back({format("stem {}x16x{} warps {}", tile.height(), columns, warps),
-                            estimate_us(task, target, work), false,
-                            [gemm, tile] { return generate_stem(gemm, tile); }});
+      candidates.emplace_back("stem", format("{}x16x{} warps {}", tile.height(), columns, warps),
+                              estimate_us(task, target, work), [gemm, tile] { return generate_stem(gemm, tile); });
     }
   }
 }

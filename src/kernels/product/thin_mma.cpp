@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "kernels/task/families.h"
+#include "kernels/product/gemm.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -47,8 +48,8 @@ void add_thin_mma(const Task& task, const Target& target, Candidates& candidates
                            .loaded_bytes = static_cast<double>(steps) * step_bytes,
                            .bytes_in_flight = tile.warps * tile.ahead * step_bytes,
                            .unhidden_cycles = 200.0 + 2 * tile.warps * columns};
-    candidates.push_back({format("thin 16x{} warps {}", columns, tile.warps), estimate_us(task, target, work), false,
-                          [gemm = *gemm, tile] { return generate_thin(gemm, tile); }});
+    candidates.emplace_back("thin", format("16x{} warps {}", columns, tile.warps), estimate_us(task, target, work),
+                            [gemm = *gemm, tile] { return generate_thin(gemm, tile); });
   }
 }
 

@@ -1,10 +1,9 @@
-// A stage of a norm gives a Reduce a second input, which broadcasts to its output: see kAboutCenter.
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/codegen/epilogue.h"
 #include "kernels/rows/reduced_axes.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -15,9 +14,9 @@ Launch generate_reduce(const Task& task, const ReducedAxes& axes, int team) {
   write_reduction(writer, std::get<Reduce>(task.op).reduction, task.result);
   writer.constant("kDepthLanes", axes.depth_is_inner ? axes.lanes : 1);
   writer.constant("kTogether", static_cast<int>(std::clamp(std::ceil(axes.typical_loads() / team), 1.0, 8.0)));
-  writer.constant("kAboutCenter", task.inputs.size() > 1);
-  if (task.inputs.size() > 1) {
-    const View center = broadcast(task.inputs[1], task.output.shape);
+  writer.constant("kAboutCenter", task.center.has_value());
+  if (task.center) {
+    const View center = broadcast(task.inputs[*task.center], task.output.shape);
     const LoadCode load = load_code(writer, center, {{"kept", axes.kept}}, axes.depth_is_inner ? 1 : axes.lanes);
     writer.method(format("{} load_center(Index kept)", load.type), format("return {};", load.value));
   }
@@ -33,8 +32,9 @@ void add_reduce(const Task& task, const Target& target, Candidates& candidates) 
     if (team > 1 && team > 2 * loads) break;
     const double us = kLaunchUs + traffic_us(task, target) * axes.waste(task.inputs[0], team) +
                       latency_us(axes.typical_teams() * team, std::ceil(loads / team) + std::log2(team), target);
-    candidates.push_back({team == 1 ? "generic" : format("team {}", team), us, team == 1,
-                          [&task, axes, team] { return generate_reduce(task, axes, team); }});
+    const auto generate = [&task, axes, team] { return generate_reduce(task, axes, team); };
+    candidates.push_back(team == 1 ? generic_candidate(us, generate)
+                                   : Candidate("team", std::to_string(team), us, generate));
   }
 }
 

@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "kernels/codegen/epilogue.h"
 #include "kernels/rows/reduced_axes.h"
-#include "kernels/task/families.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -55,12 +55,14 @@ void add_rows(const Task& task, const Target& target, Candidates& candidates) {
     const double us =
         kLaunchUs + traffic_us(task, target) * passes * axes.waste(x, team) +
         latency_us(axes.typical_teams() * team, std::ceil(loads / team) * passes + std::log2(team), target);
-    candidates.push_back({team == 1 ? "generic" : format("team {}", team), us, team == 1,
-                          [&task, axes, team, kept] { return generate_rows(task, axes, team, kept, 1); }});
+    const auto generate = [&task, axes, team, kept] { return generate_rows(task, axes, team, kept, 1); };
+    candidates.push_back(team == 1 ? generic_candidate(us, generate)
+                                   : Candidate("team", std::to_string(team), us, generate));
     if (!may_take_turns(task, axes, team, kept, target)) continue;
     for (const int turns : {2, 4})
-      candidates.push_back({format("team {} turns {}", team, turns), 0.9 * us, false,
-                            [&task, axes, team, kept, turns] { return generate_rows(task, axes, team, kept, turns); }});
+      candidates.emplace_back("team", format("{} turns {}", team, turns), 0.9 * us, [&task, axes, team, kept, turns] {
+        return generate_rows(task, axes, team, kept, turns);
+      });
   }
 }
 

@@ -1,4 +1,4 @@
-// The kernels that could do a task.
+// The kernels that could do a group of tasks.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ namespace tenon {
 
 /// Weights in the form that a kernel reads, made only if that kernel runs.
 struct PackedConstant {
-  std::string key;  ///< Among one task's candidates, equal keys mean equal bytes.
+  std::string key;  ///< Among one group's candidates, equal keys mean equal bytes.
   std::function<Tensor()> pack;
 };
 
@@ -44,20 +44,24 @@ struct Launch {
 };
 
 struct Candidate {
-  std::string variant;  ///< Tells it from the task's other candidates.
-  double estimated_us = 0;
-  /// Always right, and its threads do not cooperate. Each task has exactly one. A joined task's does the second
-  /// half alone, and its estimate is infinite.
-  bool generic = false;
-  /// Refers to the task and the target.
+  /// `method` must outlive it, as a literal does.
+  Candidate(std::string_view method, std::string_view details, double estimated_us, std::function<Launch()> generate);
+
+  std::string_view family;  ///< Its row of the table, which sets this.
+  /// One of the family's ways to work, such as "turns". Estimates compare best within one.
+  std::string_view method;
+  std::string variant;  ///< The method and its details, which tell it from the group's other candidates.
+  double estimated_us;
+  /// Refers to the group and the target.
   std::function<Launch()> generate;
+  /// Always right, and its threads do not cooperate.
+  bool generic = false;
   /// Its time follows its data, of which noise says nothing. If the best estimate is such a one's, there is no trial.
   bool follows_data = false;
 };
+using Candidates = std::vector<Candidate>;
 
-/// Never empty; the lowest estimate first.
-std::vector<Candidate> candidates_for(const Task& task, const Target& target);
-Launch generic_launch(const Task& task, const Target& target);
+Candidate generic_candidate(double estimated_us, std::function<Launch()> generate, std::string_view method = "generic");
 
 /// The form in which the fast kernels need one input of a primitive.
 struct OperandForm {
@@ -66,8 +70,6 @@ struct OperandForm {
   int inner_axis = 0;             ///< Has stride 1, and each line along it starts on 16 bytes.
   std::optional<int> other_axis;  ///< Will do as well, if the operand already lies that way.
 };
-/// Looks only at the shapes of `inputs`, and at which are constants.
-std::vector<OperandForm> operand_forms(const Op& op, std::span<const View> inputs, const Target& target);
 bool has_form(const View& view, const OperandForm& form);
 
 /// The files that kernel source includes, as (name, text).

@@ -1,65 +1,45 @@
-// Each family of kernels adds the candidates that it has for a task, or none.
+// The table of families, which is all that the compiler and the tuner know of any kernel.
 #pragma once
 
-#include "kernels/product/gemm.h"
+#include <span>
+#include <string_view>
+
 #include "kernels/task/candidate.h"
+#include "kernels/task/group.h"
 
 namespace tenon {
 
-using Candidates = std::vector<Candidate>;
+/// One row of the table.
+struct Family {
+  std::string_view name;
+  /// What it matches: a test for each member's primitive, in a chain where each has the result of the one before as
+  /// its first input.
+  std::vector<bool (*)(const Op&)> members;
+  /// Adds the candidates that it has for such a group, or none.
+  void (*offer)(const Group&, const Target&, Candidates&) = nullptr;
+  /// The forms that it needs a task's inputs in. It sees only their types and shapes, and which are constants.
+  std::vector<OperandForm> (*forms)(const Task&, const Target&) = nullptr;
+  /// Cuts a task into those of several kernels. One that writes over an earlier one's result also has it as an input,
+  /// which orders the two, and nothing else reads it between them.
+  std::vector<Task> (*subtasks)(Task, const Target&, const Allocate&) = nullptr;
+  /// An earlier row which, where it has candidates, always has a quicker one.
+  std::string_view yields_to;
+  /// Its kernels can also store an inner result, and have one as a side input, as a residual is.
+  bool branches = false;
+};
 
-void add_map(const Task& task, const Target& target, Candidates& candidates);
-void add_pool(const Task& task, const Target& target, Candidates& candidates);
-void add_reduce(const Task& task, const Target& target, Candidates& candidates);
-void add_resample(const Task& task, const Target& target, Candidates& candidates);
-void add_scan(const Task& task, const Target& target, Candidates& candidates);
-void add_scatter(const Task& task, const Target& target, Candidates& candidates);
-void add_sort(const Task& task, const Target& target, Candidates& candidates);
-void add_rows(const Task& task, const Target& target, Candidates& candidates);
-void add_transpose(const Task& task, const Target& target, Candidates& candidates);
-void add_depthwise(const Task& task, const Target& target, Candidates& candidates);
-void add_attention(const Task& task, const Target& target, Candidates& candidates);
-void add_suppress(const Task& task, const Target& target, Candidates& candidates);
-void add_plugin(const Task& task, const Target& target, Candidates& candidates);
-void add_direct_product(const Task& task, const Target& target, Candidates& candidates);
-void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates);
-void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates);
-void add_halo_mma(const Task& task, const Target& target, Candidates& candidates);
-void add_thin_mma(const Task& task, const Target& target, Candidates& candidates);
-void add_sparse_products(const Task& task, const Target& target, Candidates& candidates);
-void add_sites(const Task& task, const Target& target, Candidates& candidates);
-void add_sparse_conv(const Task& task, const Target& target, Candidates& candidates);
-void add_sum_runs(const Task& task, const Target& target, Candidates& candidates);
-void add_stem_mma(const Task& task, const Target& target, Candidates& candidates);
-void add_projected_attention(const Task& task, const Target& target, Candidates& candidates);
-void add_pooled_stem(const Task& task, const Target& target, Candidates& candidates);
+std::span<const Family> families();
 
-/// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.
-bool is_stem(const Op& op, std::span<const View> inputs, const Target& target);
-/// Adds kChannels, the weights b() as [column, tap, 4], and load_pixel.
-void write_stem_operands(KernelWriter& writer, const Gemm& gemm, int tile_columns, int run);
+/// The lowest estimate first. A lone task has exactly one generic candidate. Other groups have no such one, and perhaps
+/// none at all.
+Candidates candidates_for(const Group& group, const Target& target);
+/// What every candidate must agree with: the members' generic kernels, in order.
+std::vector<Launch> reference_launches(const Group& group, const Target& target);
+Launch generic_launch(const Task& task, const Target& target);
 
-/// The forms that the flash kernel needs, or none if it cannot serve.
-std::vector<OperandForm> attention_forms(const Attention& attention, std::span<const View> inputs,
-                                         const Target& target);
-
-/// The same for sparse convolution on tensor cores.
-std::vector<OperandForm> sparse_conv_forms(const SparseConv& op, std::span<const View> inputs, const Target& target);
-
-/// Adds a method that gives an element of the view by its position, and perhaps one for the size of its first axis.
-void write_element(KernelWriter& writer, std::string_view name, const View& view, std::string_view length = {});
-
-/// The cost model's clock.
-constexpr double kCyclesPerUs = 1700;
-/// What a kernel that does next to nothing takes, from its dependency's end to its own.
-constexpr double kLaunchUs = 1.1;
-
-/// The time to move the task's tensors once through device memory.
-inline double traffic_us(const Task& task, const Target& target) { return describe(task).bytes / target.bytes_per_us; }
-
-/// A kernel of `threads` threads that each wait for `trips` loads, several at a time.
-inline double latency_us(double threads, double trips, const Target& target) {
-  return std::max(1.0, threads / (target.multiprocessors * 1024.0)) * trips * 0.08;
-}
+/// Those of the first family that asks for any.
+std::vector<OperandForm> operand_forms(const Task& task, const Target& target);
+/// The tasks that do this one, in their order: itself, unless its family cuts it up, or none if its output is empty.
+std::vector<Task> subtasks_of(Task task, const Target& target, const Allocate& allocate);
 
 }  // namespace tenon

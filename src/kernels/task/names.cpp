@@ -28,10 +28,6 @@ std::string widths_part(const Dim& from, const Dim& to) {
 }
 
 std::string layer_part(const Task& task) {
-  if (task.producer) {
-    const std::string second = layer_part(without_producer(task));
-    return layer_part(*task.producer) + (second.empty() ? "" : "_") + second;
-  }
   const Shape& shape = task.output.shape;
   if (const auto* conv = std::get_if<Conv>(&task.op)) {
     return "conv" + window_part(conv->window) + widths_part(task.inputs[0].shape[1], shape[1]) +
@@ -41,18 +37,20 @@ std::string layer_part(const Task& task) {
   if (const auto* pool = std::get_if<Pool>(&task.op))
     return format("pool{}_{}", window_part(pool->window), word_for(pool->reduction));
   if (const auto* reduce = std::get_if<Reduce>(&task.op)) return format("reduce_{}", word_for(reduce->reduction));
-  // The other families are named after their primitives.
+  // The other kernels are named after their primitives.
   return "";
 }
 
 }  // namespace
 
-std::string kernel_name(const Task& task, std::string_view family) {
-  const std::string layer = layer_part(task);
-  if (layer.empty()) return format("tenon_{}", family);
-  if (layer.starts_with(family)) return "tenon_" + layer;
-  if (family.starts_with("gemm_")) family.remove_prefix(family.find('_') + 1);
-  return format("tenon_{}_{}", layer, family);
+std::string kernel_name(std::span<const Task> tasks, std::string_view function) {
+  std::string layers;
+  for (const Task& task : tasks)
+    if (const std::string part = layer_part(task); !part.empty()) layers += (layers.empty() ? "" : "_") + part;
+  if (layers.empty()) return format("tenon_{}", function);
+  if (layers.starts_with(function)) return "tenon_" + layers;
+  if (function.starts_with("gemm_")) function.remove_prefix(function.find('_') + 1);
+  return format("tenon_{}_{}", layers, function);
 }
 
 }  // namespace tenon

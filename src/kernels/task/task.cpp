@@ -24,11 +24,9 @@ std::string precision_of(const Task& task) {
     case Multiply::kBF16: return "bf16";
     case Multiply::kExact: break;
   }
-  const bool is_sparse = std::holds_alternative<SparseConv>(task.op);
-  const bool scaled = task.is_scaled_product() || (is_sparse && task.inputs.size() > kSparseScale);
-  const bool multiplies =
-      attention || is_sparse || std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op);
-  DType dtype = scaled ? task.inputs[0].dtype : multiplies ? task.result : task.output.dtype;
+  const bool multiplies = attention || std::holds_alternative<SparseConv>(task.op) ||
+                          std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op);
+  DType dtype = task.scale ? task.inputs[0].dtype : multiplies ? task.result : task.output.dtype;
   if (const auto* plugin = std::get_if<Custom>(&task.op); plugin && plugin->kernel->is_packed())
     dtype = plugin->kernel->outputs.front().dtype;
   if (dtype == DType::kBF16) return "bf16";
@@ -36,31 +34,34 @@ std::string precision_of(const Task& task) {
   return std::string(is_8_bit_number(dtype) ? "int8" : name_of(dtype));
 }
 
-StepInfo describe_joined(const Task& task) {
-  StepInfo info = describe(*task.producer);
-  const StepInfo second = describe(without_producer(task));
-  info.name = info.name.substr(0, info.name.rfind(" [")) + " + " + second.name;
-  info.origins.insert(info.origins.end(), second.origins.begin(), second.origins.end());
-  info.flops += second.flops;
-  info.bytes += second.bytes - count_of(task.producer->output) * size_of(task.producer->output.dtype);
-  for (const View& input : task.inputs)
-    if (task.is_produced(input)) info.bytes -= count_of(input) * size_of(input.dtype);
-  return info;
-}
-
 }  // namespace
 
-std::vector<const View*> views_read_by(const Task& task) {
-  std::vector<const View*> views = task.producer ? views_read_by(*task.producer) : std::vector<const View*>();
-  for (const View& view : task.inputs)
-    if (!task.is_produced(view)) views.push_back(&view);
-  for (const View& view : task.sides) views.push_back(&view);
-  return views;
+int Task::add_input(View view) {
+  inputs.push_back(std::move(view));
+  return static_cast<int>(inputs.size()) - 1;
 }
 
-Task without_producer(Task task) {
-  task.producer = nullptr;
+Task task_of(Op op, std::vector<View> inputs, DType result) {
+  Task task = {.op = std::move(op),
+               .inputs = std::move(inputs),
+               .epilogue = Expr::input(0, result),
+               .result = computed_type(result)};
+  const auto if_given = [&](int place) {
+    return place < std::ssize(task.inputs) ? std::optional(place) : std::nullopt;
+  };
+  if (std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op))
+    task.bias = if_given(2), task.scale = if_given(3);
+  if (std::holds_alternative<SparseConv>(task.op)) task.bias = kSparseBias, task.scale = if_given(kSparseScale);
+  if (std::holds_alternative<Attention>(task.op)) task.mask = if_given(3);
+  if (std::holds_alternative<Scatter>(task.op)) task.updates = if_given(2);
   return task;
+}
+
+std::vector<const View*> views_read_by(const Task& task) {
+  std::vector<const View*> views;
+  for (const std::vector<View>* some : {&task.inputs, &task.sides})
+    for (const View& view : *some) views.push_back(&view);
+  return views;
 }
 
 Expr with_result(const Expr& epilogue, const Expr& value) {
@@ -68,10 +69,20 @@ Expr with_result(const Expr& epilogue, const Expr& value) {
                  [&](const Expr& part) { return part->kind == Expr::Kind::kInput && part->index == 0 ? value : part; });
 }
 
-Task copy_task(const View& from, const View& to) {
-  const Expr value = Expr::input(1, from.dtype);
-  return {.op = Map{value}, .epilogue = value, .sides = {from}, .result = value.type(), .output = to};
+Task as_map(Task task, const Expr& value) {
+  task.epilogue = with_result(task.epilogue, value);
+  task.op = Map{task.epilogue};
+  task.inputs.clear();
+  return task;
 }
+
+Task map_task(const Expr& value, std::vector<View> sides, const View& output) {
+  return {.op = Map{value}, .epilogue = value, .sides = std::move(sides), .result = value.type(), .output = output};
+}
+
+Task fill_task(const View& view, int64_t value) { return map_task(Expr::integer(value, view.dtype), {}, view); }
+
+Task copy_task(const View& from, const View& to) { return map_task(Expr::input(1, from.dtype), {from}, to); }
 
 Task explained_copy(const View& from, const View& to, std::string_view cause) {
   Task task = copy_task(from, to);
@@ -79,13 +90,14 @@ Task explained_copy(const View& from, const View& to, std::string_view cause) {
   return task;
 }
 
+double typical_bytes(const View& view) { return count_of(view) * size_of(view.dtype); }
+
 StepInfo describe(const Task& task) {
-  if (task.producer) return describe_joined(task);
   StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins, .remarks = task.remarks};
   const Shape& shape = task.output.shape;
   info.precision = precision_of(task);
-  info.bytes = count_of(task.output) * size_of(task.output.dtype);
-  for (const View& side : task.sides) info.bytes += count_of(side) * size_of(side.dtype);
+  info.bytes = typical_bytes(task.output);
+  for (const View& side : task.sides) info.bytes += typical_bytes(side);
   // Constant operands are packed in the type of the first.
   for (const View& input : task.inputs)
     info.bytes += count_of(input) * size_of(input.constant ? task.inputs[0].dtype : input.dtype);
@@ -100,10 +112,10 @@ StepInfo describe(const Task& task) {
     const Dim& depth = task.inputs[0].shape.back();
     info.name += format(" {}->{}", depth.to_string(), shape.back().to_string());
     info.flops = 2 * count_of(task.output) * static_cast<double>(depth.typical());
-  } else if (const auto* sparse = std::get_if<SparseConv>(&task.op)) {
+  } else if (const auto* lidar = std::get_if<SparseConv>(&task.op)) {
     // At the typical count, and as if every tap had a neighbour.
     const Shape& weights = task.inputs[kSparseWeights].shape;
-    const auto rows = static_cast<double>(sparse->typical_count);
+    const auto rows = static_cast<double>(lidar->typical_count);
     info.name += format(" {} taps {}->{}", weights[1].to_string(), weights[2].to_string(), weights[0].to_string());
     info.flops = 2 * rows * count_of(task.inputs[kSparseWeights]);
     info.bytes *= rows / static_cast<double>(std::max<int64_t>(shape[0].typical(), 1));

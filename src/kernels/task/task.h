@@ -1,6 +1,7 @@
 #pragma once
 
-#include <memory>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@
 
 namespace tenon {
 
-/// The work of one kernel: a primitive, and an elementwise epilogue on its result.
+/// A primitive, and an elementwise epilogue on its result.
 struct Task {
   /// A Map here stands for no primitive: the epilogue does everything. Never a view or a concatenation.
   Op op;
@@ -22,35 +23,50 @@ struct Task {
   DType result = DType::kF32;  ///< The type that the primitive computes in.
   View output;
   std::vector<std::string> origins;
-  /// An input that an earlier task fills with zeros and that no other task reads. The kernel may write over it.
-  std::optional<int> scratch;
-  int64_t span = 0;                  ///< For a stage of a Sort or an Attention: see stages.h.
   std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.
-  /// Set in a *joined* task, whose kernel first does this one and keeps its output on the chip.
-  std::shared_ptr<const Task> producer;
 
-  /// Whether one of a joined task's inputs is a view of what its producer makes.
-  bool is_produced(const View& input) const {
-    return producer && !input.constant && input.buffer == producer->output.buffer;
-  }
-  bool is_scaled_product() const {
-    return (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op)) && inputs.size() == 4;
-  }
+  // The places among `inputs` of those that a primitive may lack.
+  std::optional<int> bias;
+  std::optional<int> scale;    ///< Of a *scaled* product, which has 8-bit operands and always a bias.
+  std::optional<int> mask;     ///< Of an Attention.
+  std::optional<int> updates;  ///< Of a Scatter. Without them, each index brings its own position.
+  std::optional<int> center;   ///< Of a Reduce, which then takes the squares of the distances from it.
+  std::optional<int> pairs;    ///< Of a Sort: see ordering/ordering.h.
+  /// An earlier task fills it with zeros, and no other reads it. The kernel may write over it.
+  std::optional<int> scratch;
+
+  // For the subtasks of a Sort (see ordering/ordering.h) and of an Attention (see attention/attention.h).
+  int64_t sort_span = 0;
+  bool gives_pairs = false;
+  bool gives_log_sums = false;
+
+  /// Appends an input, and gives its place.
+  int add_input(View view);
 };
 
-/// The views that the task's kernel reads from memory, constants included.
+/// Makes a new buffer in the arena.
+using Allocate = std::function<View(DType dtype, const Shape& shape, const Shape& strides)>;
+
+/// A primitive on the inputs that ir/ops.h lists for it, with no epilogue and no output yet.
+Task task_of(Op op, std::vector<View> inputs, DType result);
+
+/// The inputs, then the side inputs.
 std::vector<const View*> views_read_by(const Task& task);
-/// A joined task's second half.
-Task without_producer(Task task);
 
 /// The epilogue with `value` in place of the primitive's result.
 Expr with_result(const Expr& epilogue, const Expr& value);
 
+/// The task with no primitive, and with `value`, an expression over its side inputs, in place of the result.
+Task as_map(Task task, const Expr& value);
+
+Task map_task(const Expr& value, std::vector<View> sides, const View& output);
+Task fill_task(const View& view, int64_t value);
 /// Copies `from` to `to`, which has its shape, converting the elements.
 Task copy_task(const View& from, const View& to);
 /// The same, with a remark that gives its cause.
 Task explained_copy(const View& from, const View& to, std::string_view cause);
 
+double typical_bytes(const View& view);
 /// The task's name, origins, arithmetic and traffic.
 StepInfo describe(const Task& task);
 

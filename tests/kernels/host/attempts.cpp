@@ -9,6 +9,8 @@
 #include <set>
 #include <sstream>
 
+#include "kernels/task/families.h"
+
 namespace tenon::testing {
 namespace {
 
@@ -18,12 +20,12 @@ constexpr double kMostSeconds = 0.6;
 /// Long enough for a kernel to go round its loops.
 constexpr double kBestSeconds = 0.03;
 
-/// A case on one GPU, and each of its tasks' candidates by the name of their kernel.
+/// A case on one GPU, and each of its groups' candidates by the name of their kernel.
 struct Choices {
   Lowered lowered;
   /// Cases that differ only in the type of their products have one subject.
   std::string subject;
-  std::vector<std::map<std::string, std::vector<Candidate>>> of_task;
+  std::vector<std::map<std::string, std::vector<Candidate>>> of_group;
 };
 
 struct Option {
@@ -33,8 +35,6 @@ struct Option {
 };
 
 std::string stem_of(std::string_view path) { return std::filesystem::path(path).stem(); }
-
-std::string first_word(const Candidate& candidate) { return candidate.variant.substr(0, candidate.variant.find(' ')); }
 
 bool needs_hopper(std::string_view name, std::string_view text) {
   return name.ends_with("ptx_sm90.cuh") || std::ranges::any_of(device_files(), [&](const auto& file) {
@@ -50,10 +50,9 @@ std::string kernel_of(const Candidate& candidate) {
   return stem_of(source.substr(start, source.find('"', start) - start));
 }
 
-double seconds_of(const Task& task, const Candidate& candidate) {
-  const StepInfo info = describe(task);
-  const bool on_tensor_cores =
-      !candidate.generic && first_word(candidate) != "depthwise" && first_word(candidate) != "fma";
+double seconds_of(const Group& group, const Candidate& candidate) {
+  const StepInfo info = describe(group);
+  const bool on_tensor_cores = !candidate.generic && candidate.method != "depthwise" && candidate.method != "fma";
   return info.bytes * 1e-7 + info.flops * (on_tensor_cores ? 2e-9 : 2e-8);
 }
 
@@ -62,12 +61,12 @@ void add_choices(std::deque<Choices>& all, const Case& one, const std::string& s
     Choices& choices = all.emplace_back(Choices{{&one, target_for(arch, KernelSet::kBest)}, subject});
     Lowered& lowered = choices.lowered;
     lowered.schedule = make_schedule(one.graph, lowered.target);
-    for (const Task& task : lowered.schedule.tasks) {
-      auto& by_kernel = choices.of_task.emplace_back();
-      std::map<std::string, std::string> kernel_by_word;
-      for (Candidate& candidate : candidates_for(task, lowered.target)) {
-        if (seconds_of(task, candidate) > kMostSeconds) continue;
-        std::string& kernel = kernel_by_word[first_word(candidate)];
+    for (const Group& group : lowered.schedule.groups) {
+      auto& by_kernel = choices.of_group.emplace_back();
+      std::map<std::string_view, std::string> kernel_by_method;
+      for (Candidate& candidate : candidates_for(group, lowered.target)) {
+        if (seconds_of(group, candidate) > kMostSeconds) continue;
+        std::string& kernel = kernel_by_method[candidate.method];
         if (kernel.empty()) kernel = kernel_of(candidate);
         by_kernel[kernel].push_back(std::move(candidate));
       }
@@ -95,12 +94,13 @@ const std::deque<Choices>& all_choices() {
 }
 
 /// What running a candidate shows. A variant such as "halo 4x16x32 warps 4x1" is a series of choices, each a goal.
-std::set<std::string> goals_of(const Choices& choices, const Task& task, const Candidate& candidate) {
-  const std::string family = first_word(candidate);
+std::set<std::string> goals_of(const Choices& choices, const Group& group, const Candidate& candidate) {
+  const std::string_view family = candidate.method;
+  const Task& task = group.tasks.front();
   const DType operand = task.inputs.empty() ? task.output.dtype : task.inputs[0].dtype;
   std::set<std::string> goals = {
       format("{} on {}", family, choices.subject),
-      format("{} of {} in {} on {}", family, name_of(operand), describe(task).precision, choices.lowered.target.arch)};
+      format("{} of {} in {} on {}", family, name_of(operand), describe(group).precision, choices.lowered.target.arch)};
   std::istringstream words(form_of(candidate.variant));
   for (std::string name, value; words >> name; value.clear()) {
     words >> value;
@@ -109,28 +109,28 @@ std::set<std::string> goals_of(const Choices& choices, const Task& task, const C
   return goals;
 }
 
-/// Adds the ways to run a case with `kernel` in each task that can have it.
+/// Adds the ways to run a case with `kernel` in each group that can have it.
 void add_options(std::vector<Option>& options, const Choices& choices, const std::string& kernel) {
-  const std::vector<Task>& tasks = choices.lowered.schedule.tasks;
-  const auto is_map = [](const Task& task) { return std::holds_alternative<Map>(task.op); };
-  const bool only_maps = std::ranges::all_of(tasks, is_map);
-  std::vector<const std::vector<Candidate>*> own(tasks.size());
+  const std::vector<Group>& groups = choices.lowered.schedule.groups;
+  const auto is_map = [](const Group& group) { return std::holds_alternative<Map>(group.tasks.front().op); };
+  const bool only_maps = std::ranges::all_of(groups, is_map);
+  std::vector<const std::vector<Candidate>*> own(groups.size());
   size_t most = 0;
-  for (size_t i = 0; i < tasks.size(); ++i)
+  for (size_t i = 0; i < groups.size(); ++i)
     // The copies around another primitive are not what its case is about.
-    if (choices.of_task[i].contains(kernel) && (only_maps || !is_map(tasks[i])))
-      most = std::max(most, (own[i] = &choices.of_task[i].at(kernel))->size());
+    if (choices.of_group[i].contains(kernel) && (only_maps || !is_map(groups[i])))
+      most = std::max(most, (own[i] = &choices.of_group[i].at(kernel))->size());
   if (most == 0) return;
   const HostAttempt generic = generic_attempt(choices.lowered);
   for (size_t turn = 0; turn < most; ++turn) {
     Option option = {generic};
-    for (size_t i = 0; i < tasks.size(); ++i) {
+    for (size_t i = 0; i < groups.size(); ++i) {
       Candidate& candidate = option.attempt.candidates[i];
       if (own[i]) {
         candidate = (*own[i])[turn % own[i]->size()];
-        option.goals.merge(goals_of(choices, tasks[i], candidate));
+        option.goals.merge(goals_of(choices, groups[i], candidate));
       }
-      option.seconds += seconds_of(tasks[i], candidate);
+      option.seconds += seconds_of(groups[i], candidate);
     }
     if (option.seconds <= 2 * kMostSeconds) options.push_back(std::move(option));
   }
@@ -170,8 +170,8 @@ std::vector<HostAttempt> attempts_with(const std::string& kernel) {
 
 HostAttempt generic_attempt(const Lowered& lowered) {
   HostAttempt attempt = {&lowered};
-  for (const Task& task : lowered.schedule.tasks) {
-    std::vector<Candidate> candidates = candidates_for(task, lowered.target);
+  for (const Group& group : lowered.schedule.groups) {
+    std::vector<Candidate> candidates = candidates_for(group, lowered.target);
     attempt.candidates.push_back(std::move(*std::ranges::find(candidates, true, &Candidate::generic)));
   }
   return attempt;

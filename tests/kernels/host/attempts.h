@@ -18,7 +18,7 @@ struct Lowered {
 /// One way to run a case.
 struct HostAttempt {
   const Lowered* lowered;
-  std::vector<Candidate> candidates;  ///< One for each task.
+  std::vector<Candidate> candidates;  ///< One for each group.
 };
 
 /// The names of the device headers, such as "gemm_mma", that define a kernel for a GPU other than Hopper.

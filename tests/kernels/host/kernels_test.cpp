@@ -36,7 +36,7 @@ void run_on_host(const Launch& launch, const Lowered& lowered, Memory& memory) {
                          .blocks = {step.persistent ? blocks(0, kResidentBlocks) : blocks(0), blocks(1), blocks(2)},
                          .threads = step.threads,
                          .shared_bytes = step.shared_bytes,
-                         .starts_early = lowered.target.has_dependent_launch()};
+                         .starts_early = lowered.target.has_dependent_launch};
   Memory constants;
   for (const PackedConstant& constant : launch.constants) {
     const Tensor packed = constant.pack();

@@ -1,7 +1,7 @@
-#include "compiler/plugin_tasks.h"
-
+// A user's kernel among our own, with the copies that make its operands dense and of the types that it declares.
 #include "ir/plugin_kernel.h"
 #include "kernels/codegen/packing.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -17,8 +17,9 @@ bool is_dense(const View& view, DType dtype) {
 
 }  // namespace
 
-std::vector<Task> plugin_tasks(const Custom& op, std::span<const View> inputs, const View& output,
-                               const Allocate& allocate) {
+std::vector<Task> plugin_subtasks(Task given, const Target&, const Allocate& allocate) {
+  const Custom& op = std::get<Custom>(given.op);
+  const View& output = given.output;
   const PluginKernel& kernel = *op.kernel;
   const auto type_of = [&](const PluginKernel::Operand& part) {
     return part.follows_precision ? output.dtype : part.dtype;
@@ -28,10 +29,10 @@ std::vector<Task> plugin_tasks(const Custom& op, std::span<const View> inputs, c
   };
   const DType result = kernel.is_packed() ? DType::kU8 : type_of(kernel.outputs.front());
   std::vector<Task> tasks;
-  Task task = {.op = op, .epilogue = Expr::input(0, result), .result = computed_type(result)};
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  Task task = task_of(op, {}, result);
+  for (size_t i = 0; i < given.inputs.size(); ++i) {
     const DType dtype = type_of(kernel.inputs[i]);
-    View view = inputs[i];
+    View view = std::move(given.inputs[i]);
     if (!is_dense(view, dtype) && view.is_packable()) {
       const std::vector<int64_t> strides = typical(row_major_strides(view.shape));
       view = view_of_constant(pack(view, dtype, strides, product(view.shape).constant()).reshaped(typical(view.shape)));
@@ -43,30 +44,12 @@ std::vector<Task> plugin_tasks(const Custom& op, std::span<const View> inputs, c
   }
   task.output = is_dense(output, result) ? output : in_place_of(output, result);
   if (kernel.starts_from_zeros) {
-    const Expr zero = Expr::integer(0, result);
-    tasks.push_back({.op = Map{zero}, .epilogue = zero, .result = zero.type(), .output = task.output});
+    tasks.push_back(fill_task(task.output, 0));
     task.inputs.push_back(task.output);
   }
   tasks.push_back(task);
   if (!is_dense(output, result)) tasks.push_back(explained_copy(task.output, output, kCause));
   return tasks;
-}
-
-View unpacked(const View& bytes, const Unpack& op, const Shape& shape) {
-  TENON_ASSERT(bytes.offset == Dim(0));
-  return {op.stored, shape, row_major_strides(shape), op.offset_bytes / size_of(op.stored), bytes.buffer};
-}
-
-void check_plugins_fit(const Plan& plan, const Target& target) {
-  for (const Program& program : plan.programs) {
-    for (const Step& step : program.steps) {
-      const int bytes = step.shared_bytes + plan.kernels[step.kernel].static_shared_bytes;
-      if (step.info.variant != "plugin" || bytes <= target.shared_bytes) continue;
-      fail(ErrorCode::kInvalidArgument,
-           "{} needs {} bytes of shared memory, and a block on {} may have {}. Ask for less", step.info.name, bytes,
-           target.arch, target.shared_bytes);
-    }
-  }
 }
 
 }  // namespace tenon

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "compiler/stages.h"
-#include "kernels/task/stages.h"
+#include "kernels/attention/attention.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -16,7 +16,7 @@ constexpr int64_t kLeastKeys = 4096, kLeastKeysInPiece = 512, kMostPieces = 32, 
 int64_t count_pieces(const Task& task, const Target& target) {
   const Shape& shape = task.output.shape;
   const Dim& keys = task.inputs[1].shape[2];
-  if (task.inputs.size() > 3 || !keys.is_constant() || keys.constant() < kLeastKeys || !shape[3].is_multiple_of(8) ||
+  if (task.mask || !keys.is_constant() || keys.constant() < kLeastKeys || !shape[3].is_multiple_of(8) ||
       std::get<Attention>(task.op).zero_masked_rows)
     return 0;
   const int64_t blocks = (shape[0] * shape[1]).typical() * ceil_div(shape[2].typical(), kQueriesInBlock);
@@ -57,7 +57,7 @@ Expr weighted_mean(int input, const Shape& shape, int64_t pieces) {
 
 }  // namespace
 
-std::vector<Task> attention_stages(Task task, const Target& target, const Allocate& allocate) {
+std::vector<Task> attention_subtasks(Task task, const Target& target, const Allocate& allocate) {
   const int64_t pieces = count_pieces(task, target);
   if (pieces == 0) return {task};
   const Shape shape = task.output.shape;
@@ -73,28 +73,26 @@ std::vector<Task> attention_stages(Task task, const Target& target, const Alloca
   const int64_t all_pieces = pieces + (rest > 0 ? 1 : 0);
   const Shape parts_shape = {heads, all_pieces, shape[2], shape[3] + kLogSumColumns};
   const View parts = allocate(DType::kF32, parts_shape, row_major_strides(parts_shape));
-  std::vector<Task> stages;
-  const auto attend = [&](int64_t first_piece, int64_t count, int64_t span) {
+  std::vector<Task> subtasks;
+  const auto attend = [&](int64_t first_piece, int64_t count, int64_t piece_keys) {
     View output = parts;
     output.shape[1] = count, output.offset = parts.strides[1] * first_piece;
     const int64_t first = first_piece * length;
-    stages.push_back({.op = task.op,
-                      .inputs = {broadcast(operands[0], {heads, count, shape[2], operands[0].shape[3]}),
-                                 cut(operands[1], first, count, span), cut(operands[2], first, count, span)},
-                      .epilogue = Expr::input(0, DType::kF32),
-                      .output = output,
-                      .span = span});
+    subtasks.push_back(
+        {.op = task.op,
+         .inputs = {broadcast(operands[0], {heads, count, shape[2], operands[0].shape[3]}),
+                    cut(operands[1], first, count, piece_keys), cut(operands[2], first, count, piece_keys)},
+         .epilogue = Expr::input(0, DType::kF32),
+         .output = output,
+         .gives_log_sums = true});
   };
   attend(0, pieces, length);
   if (rest > 0) attend(pieces, 1, rest);
 
   task.sides.push_back(parts);
   const Expr mean = weighted_mean(static_cast<int>(task.sides.size()), shape, all_pieces);
-  task.epilogue = with_result(task.epilogue, mean);
-  task.op = Map{task.epilogue};
-  task.inputs.clear();
-  stages.push_back(std::move(task));
-  return stages;
+  subtasks.push_back(as_map(std::move(task), mean));
+  return subtasks;
 }
 
 }  // namespace tenon

@@ -1,3 +1,4 @@
+// The convolution of lidar networks, over a map of each row's neighbours.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -5,19 +6,20 @@
 #include "base/arithmetic.h"
 #include "ir/sites.h"
 #include "kernels/codegen/packing.h"
-#include "kernels/task/families.h"
+#include "kernels/product/gemm.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
 
-/// The terms are those of device/neighbour_tiles.cuh.
+/// The terms are those of neighbour_tiles.cuh.
 struct NeighbourTile {
   bool is_explicit;
   int own_rows, rows, columns;
   int warps_m, warps_n;
   int row_bytes;
   int stages;
-  bool has_wgmma = false;
+  bool by_wgmma = false;
 
   int threads() const { return 32 * warps_m * warps_n; }
   int stage_bytes() const { return (rows + columns) * row_bytes; }
@@ -27,43 +29,39 @@ struct NeighbourTile {
   }
 };
 
-constexpr NeighbourTile kSparseTiles[] = {{false, 128, 128, 16, 4, 1, 128, 2},
-                                          {false, 128, 128, 16, 8, 1, 128, 3},
-                                          {false, 64, 64, 16, 4, 1, 128, 3},
-                                          {false, 128, 128, 32, 4, 1, 128, 3},
-                                          {false, 128, 128, 32, 4, 1, 64, 3},
-                                          {false, 64, 64, 32, 4, 1, 128, 3},
-                                          {false, 128, 128, 64, 4, 1, 128, 3},
-                                          {false, 128, 128, 64, 4, 2, 128, 3},
-                                          {false, 64, 64, 64, 2, 2, 128, 3},
-                                          {false, 64, 64, 64, 2, 2, 256, 3},
-                                          {false, 128, 128, 128, 2, 4, 128, 4},
-                                          {false, 128, 128, 128, 2, 4, 64, 4},
-                                          {false, 96, 96, 128, 2, 4, 128, 4},
-                                          {false, 64, 64, 128, 2, 2, 128, 3},
-                                          {false, 64, 64, 128, 2, 4, 128, 4},
-                                          {true, 256, 128, 16, 8, 1, 64, 3},
-                                          {true, 128, 64, 16, 4, 1, 64, 4},
-                                          {true, 256, 128, 32, 8, 1, 64, 3},
-                                          {true, 128, 64, 32, 4, 1, 128, 4},
-                                          {true, 128, 64, 64, 4, 2, 128, 3},
-                                          {true, 64, 64, 64, 2, 2, 128, 2},
-                                          {true, 128, 128, 128, 4, 2, 256, 2},
-                                          {true, 64, 64, 128, 2, 4, 128, 2},
-                                          {true, 64, 64, 64, 2, 2, 256, 2},
-                                          {true, 64, 64, 16, 4, 1, 64, 3},
-                                          {false, 64, 64, 32, 4, 1, 128, 4, true},
-                                          {false, 128, 128, 32, 8, 1, 128, 4, true},
-                                          {false, 128, 128, 64, 8, 1, 128, 4, true},
-                                          {false, 64, 64, 64, 4, 1, 128, 4, true},
-                                          {false, 256, 256, 64, 16, 1, 128, 4, true},
-                                          {false, 64, 64, 128, 4, 1, 128, 4, true},
-                                          {false, 128, 128, 128, 8, 1, 128, 3, true},
-                                          {false, 192, 192, 128, 12, 1, 128, 5, true}};
-
-std::optional<DType> operand_type(const SparseConv& op, std::span<const View> inputs, const Target& target) {
-  return tensor_core_type(MatMul{op.multiply}, inputs.first(inputs.size() > kSparseScale ? 4 : 2), target);
-}
+constexpr NeighbourTile kNeighbourTiles[] = {{false, 128, 128, 16, 4, 1, 128, 2},
+                                             {false, 128, 128, 16, 8, 1, 128, 3},
+                                             {false, 64, 64, 16, 4, 1, 128, 3},
+                                             {false, 128, 128, 32, 4, 1, 128, 3},
+                                             {false, 128, 128, 32, 4, 1, 64, 3},
+                                             {false, 64, 64, 32, 4, 1, 128, 3},
+                                             {false, 128, 128, 64, 4, 1, 128, 3},
+                                             {false, 128, 128, 64, 4, 2, 128, 3},
+                                             {false, 64, 64, 64, 2, 2, 128, 3},
+                                             {false, 64, 64, 64, 2, 2, 256, 3},
+                                             {false, 128, 128, 128, 2, 4, 128, 4},
+                                             {false, 128, 128, 128, 2, 4, 64, 4},
+                                             {false, 96, 96, 128, 2, 4, 128, 4},
+                                             {false, 64, 64, 128, 2, 2, 128, 3},
+                                             {false, 64, 64, 128, 2, 4, 128, 4},
+                                             {true, 256, 128, 16, 8, 1, 64, 3},
+                                             {true, 128, 64, 16, 4, 1, 64, 4},
+                                             {true, 256, 128, 32, 8, 1, 64, 3},
+                                             {true, 128, 64, 32, 4, 1, 128, 4},
+                                             {true, 128, 64, 64, 4, 2, 128, 3},
+                                             {true, 64, 64, 64, 2, 2, 128, 2},
+                                             {true, 128, 128, 128, 4, 2, 256, 2},
+                                             {true, 64, 64, 128, 2, 4, 128, 2},
+                                             {true, 64, 64, 64, 2, 2, 256, 2},
+                                             {true, 64, 64, 16, 4, 1, 64, 3},
+                                             {false, 64, 64, 32, 4, 1, 128, 4, true},
+                                             {false, 128, 128, 32, 8, 1, 128, 4, true},
+                                             {false, 128, 128, 64, 8, 1, 128, 4, true},
+                                             {false, 64, 64, 64, 4, 1, 128, 4, true},
+                                             {false, 256, 256, 64, 16, 1, 128, 4, true},
+                                             {false, 64, 64, 128, 4, 1, 128, 4, true},
+                                             {false, 128, 128, 128, 8, 1, 128, 3, true},
+                                             {false, 192, 192, 128, 12, 1, 128, 5, true}};
 
 int tap_count_of(const Task& task) { return static_cast<int>(task.inputs[kSparseWeights].shape[1].constant()); }
 
@@ -79,7 +77,7 @@ void write_map(KernelWriter& writer, const Task& task, int lanes) {
 
 Launch generate_generic(const Task& task) {
   const View &x = task.inputs[kSparseFeatures], &w = task.inputs[kSparseWeights];
-  const bool scaled = task.inputs.size() > kSparseScale;
+  const bool scaled = task.scale.has_value();
   const int64_t columns = w.shape[0].constant(), depth = w.shape[2].constant(), count = product(w.shape).constant();
   const int lanes = lanes_within(columns, 4);
   KernelWriter writer("neighbour_product", task);
@@ -93,9 +91,9 @@ Launch generate_generic(const Task& task) {
   writer.method("const auto* weights()", format("return {};", writer.pointer(weights)));
   write_element(writer, "stored_x", x);
   writer.method("Sum x(Index row, Index k)", "return widen(stored_x(row, k));");
-  write_element(writer, "stored_bias", task.inputs[kSparseBias]);
+  write_element(writer, "stored_bias", task.inputs[*task.bias]);
   writer.method("float bias(Index column)", "return widen(stored_bias(column));");
-  if (scaled) write_element(writer, "stored_scale", task.inputs[kSparseScale]);
+  if (scaled) write_element(writer, "stored_scale", task.inputs[*task.scale]);
   writer.method("float scale(Index column)", scaled ? "return widen(stored_scale(column));" : "return 1;");
   return writer.finish(step_over(task.output.shape[0] * (columns / lanes), 256));
 }
@@ -106,6 +104,7 @@ Task as_matrix_product(Task task) {
   w.shape = {w.shape[2], w.shape[0]};
   w.strides = {w.strides[2], w.strides[0]};
   task.inputs.erase(task.inputs.begin() + kSparseNeighbours, task.inputs.begin() + kSparseScale);
+  if (task.scale) task.scale = kSparseNeighbours;
   task.op = MatMul{};
   return task;
 }
@@ -115,7 +114,7 @@ Launch generate_mma(const Task& task, DType operand, const NeighbourTile& tile) 
   const int taps = tap_count_of(task);
   const Task product = as_matrix_product(task);
   const Gemm gemm(product, operand);
-  KernelWriter writer(tile.is_explicit ? "explicit_mma" : tile.has_wgmma ? "implicit_wgmma" : "implicit_mma", task);
+  KernelWriter writer(tile.is_explicit ? "explicit_mma" : tile.by_wgmma ? "implicit_wgmma" : "implicit_mma", task);
   gemm.write_output(writer, tile.columns, true, gemm.direct_run(tile.columns / tile.warps_n));
   write_map(writer, task, 4);
   if (!tile.is_explicit) write_element(writer, "order", task.inputs[kSparseOrder]);
@@ -158,7 +157,7 @@ double estimate_mma_us(const Task& task, DType operand, const NeighbourTile& til
                            : std::ceil(kTapsOfATile * taps * static_cast<double>(tap_bytes) / tile.row_bytes);
   const double bytes = steps * tile.row_bytes;
   const double scatter_cycles = tile.is_explicit ? steps * kTapsOfARow * tile.own_rows * tile.columns / 8 : 0;
-  const int column_readers = tile.has_wgmma ? tile.warps_m / 4 : tile.warps_m;
+  const int column_readers = tile.by_wgmma ? tile.warps_m / 4 : tile.warps_m;
   const double shared_cycles = bytes * (tile.rows * (tile.warps_n + 1) + tile.columns * (column_readers + 1)) / 128;
   const int64_t blocks = ceil_div(std::get<SparseConv>(task.op).typical_count, int64_t{tile.own_rows}) *
                          ceil_div(weights[0].constant(), int64_t{tile.columns});
@@ -166,7 +165,7 @@ double estimate_mma_us(const Task& task, DType operand, const NeighbourTile& til
                      {.blocks = static_cast<double>(blocks),
                       .resident = std::clamp(target.shared_bytes / tile.shared_bytes(taps), 1, 1024 / tile.threads()),
                       .multiply_cycles = std::max(
-                          (tile.has_wgmma ? 0.4 : 0.65) * tile.rows * tile.columns * bytes / target.products_per_cycle,
+                          (tile.by_wgmma ? 0.4 : 0.65) * tile.rows * tile.columns * bytes / target.products_per_cycle,
                           shared_cycles + scatter_cycles),
                       .loaded_bytes = bytes * (tile.rows / 2.0 + tile.columns),
                       .bytes_in_flight = 1.0 * (tile.stages - 1) * tile.stage_bytes(),
@@ -175,39 +174,38 @@ double estimate_mma_us(const Task& task, DType operand, const NeighbourTile& til
 
 }  // namespace
 
-std::vector<OperandForm> sparse_conv_forms(const SparseConv& op, std::span<const View> inputs, const Target& target) {
-  const std::optional<DType> operand = operand_type(op, inputs, target);
+std::vector<OperandForm> neighbour_product_forms(const Task& task, const Target& target) {
+  const std::optional<DType> operand = tensor_core_type(task, target);
   if (!operand) return {};
   return {{kSparseFeatures, *operand, 1}};
 }
 
-void add_sparse_conv(const Task& task, const Target& target, Candidates& candidates) {
+void add_neighbour_product(const Task& task, const Target& target, Candidates& candidates) {
   // A multiprocessor's plain lanes do a few dozen of these products a cycle.
   const double generic_us = describe(task).flops / (32.0 * target.multiprocessors) / kCyclesPerUs;
-  candidates.push_back({"generic", 20 * kLaunchUs + generic_us, true, [&task] { return generate_generic(task); }});
+  candidates.push_back(generic_candidate(20 * kLaunchUs + generic_us, [&task] { return generate_generic(task); }));
 
-  const std::optional<DType> operand = operand_type(std::get<SparseConv>(task.op), task.inputs, target);
+  const std::optional<DType> operand = tensor_core_type(task, target);
   if (!operand || !has_form(task.inputs[kSparseFeatures], {kSparseFeatures, *operand, 1})) return;
   const Shape& weights = task.inputs[kSparseWeights].shape;
   const int taps = tap_count_of(task);
   const auto widest = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(weights[0].constant(), 16, 128)));
   const int64_t tap_bytes = round_up(weights[2].constant() * size_of(*operand), 16);
-  for (NeighbourTile tile : kSparseTiles) {
+  for (NeighbourTile tile : kNeighbourTiles) {
     if (tile.columns != widest && (tile.columns != 64 || widest < 64)) continue;
     // wgmma would truncate float32 where it must be rounded.
-    if (tile.has_wgmma && (!target.has_wgmma() || *operand == DType::kF32)) continue;
+    if (tile.by_wgmma && (!target.has_wgmma || *operand == DType::kF32)) continue;
     while (tile.row_bytes / 2 >= std::max<int64_t>(tile.is_explicit ? tap_bytes : taps * tap_bytes, 32))
       tile.row_bytes /= 2;
     // Without cp.async a stage passes through registers.
-    if (target.capability < 80) tile.stages = 2, tile.row_bytes = std::min(tile.row_bytes, 64);
+    if (!target.has_async_copies) tile.stages = 2, tile.row_bytes = std::min(tile.row_bytes, 64);
     if (tile.shared_bytes(taps) > target.shared_bytes) continue;
-    const std::string variant =
-        format("{} {}x{} warps {}x{} stages {}x{}{}",
-               tile.is_explicit ? format("explicit {} in", tile.own_rows) : "implicit", tile.rows, tile.columns,
-               tile.warps_m, tile.warps_n, tile.stages, tile.row_bytes, tile.has_wgmma ? " wgmma" : "");
-    if (std::ranges::count(candidates, variant, &Candidate::variant) > 0) continue;
-    candidates.push_back({variant, estimate_mma_us(task, *operand, tile, target), false,
-                          [&task, operand = *operand, tile] { return generate_mma(task, operand, tile); }});
+    const std::string details =
+        format("{}{}x{} warps {}x{} stages {}x{}{}", tile.is_explicit ? format("{} in ", tile.own_rows) : "", tile.rows,
+               tile.columns, tile.warps_m, tile.warps_n, tile.stages, tile.row_bytes, tile.by_wgmma ? " wgmma" : "");
+    candidates.emplace_back(tile.is_explicit ? "explicit" : "implicit", details,
+                            estimate_mma_us(task, *operand, tile, target),
+                            [&task, operand = *operand, tile] { return generate_mma(task, operand, tile); });
   }
 }
 

@@ -2,8 +2,8 @@
 // statistics are therefore gathered line by line and then over the lines, and a map applies them.
 #include <algorithm>
 
-#include "compiler/stages.h"
 #include "kernels/rows/reduced_axes.h"
+#include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
@@ -23,7 +23,7 @@ bool starves(const View& x, const ReducedAxes& axes, const Target& target) {
 
 }  // namespace
 
-std::vector<Task> norm_stages(Task task, const Target& target, const Allocate& allocate) {
+std::vector<Task> norm_subtasks(Task task, const Target& target, const Allocate& allocate) {
   const Norm norm = std::get<Norm>(task.op);
   const View x = task.inputs[0];
   ReducedAxes axes(x, norm.axes);
@@ -34,31 +34,29 @@ std::vector<Task> norm_stages(Task task, const Target& target, const Allocate& a
   std::vector<int> along = norm.axes;
   std::erase(along, across);
   const Expr result = Expr::input(0, task.result);
-  std::vector<Task> stages;
-  const auto mean = [&](std::vector<View> inputs, const std::vector<int>& over, const Expr& epilogue) {
-    Shape shape = inputs[0].shape;
+  std::vector<Task> subtasks;
+  const auto mean = [&](const View& input, const std::vector<int>& over, const Expr& epilogue,
+                        const View* about = nullptr) {
+    Shape shape = input.shape;
     for (const int axis : over) shape[axis] = 1;
-    View output = allocate(task.result, shape, dense_strides(shape, memory_order(x.shape, x.strides)));
-    stages.push_back({.op = Reduce{Reduction::kMean, over},
-                      .inputs = std::move(inputs),
-                      .epilogue = epilogue,
-                      .result = task.result,
-                      .output = output});
-    return output;
+    Task reduce = {.op = Reduce{Reduction::kMean, over},
+                   .inputs = {input},
+                   .epilogue = epilogue,
+                   .result = task.result,
+                   .output = allocate(task.result, shape, dense_strides(shape, memory_order(x.shape, x.strides)))};
+    if (about) reduce.center = reduce.add_input(*about);
+    return subtasks.emplace_back(std::move(reduce)).output;
   };
-  const View center = mean({mean({x}, along, result)}, {across}, result);
-  const View factor = mean({mean({x, center}, along, result)}, {across},
+  const View center = mean(mean(x, along, result), {across}, result);
+  const View factor = mean(mean(x, along, result, &center), {across},
                            result.like(1) / apply(ScalarOp::kSqrt, result + result.like(norm.epsilon)));
 
   const int first = static_cast<int>(task.sides.size()) + 1;
   task.sides.insert(task.sides.end(), {x, center, factor});
   const Expr normal = (cast(Expr::input(first, x.dtype), task.result) - Expr::input(first + 1, task.result)) *
                       Expr::input(first + 2, task.result);
-  task.epilogue = with_result(task.epilogue, normal);
-  task.op = Map{task.epilogue};
-  task.inputs.clear();
-  stages.push_back(std::move(task));
-  return stages;
+  subtasks.push_back(as_map(std::move(task), normal));
+  return subtasks;
 }
 
 }  // namespace tenon

@@ -1,0 +1,137 @@
+#include "compiler/grouping.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+
+namespace tenon {
+namespace {
+
+/// Who writes and who reads each buffer of a schedule of lone tasks, by their places in ascending order.
+class ChainFinder {
+ public:
+  explicit ChainFinder(const Schedule& schedule)
+      : schedule_(schedule), writers_(schedule.buffers.size()), readers_(schedule.buffers.size()) {
+    for (size_t place = 0; place < schedule.groups.size(); ++place) {
+      TENON_ASSERT(schedule.groups[place].is_lone());
+      writers_[task_at(place).output.buffer].push_back(place);
+      for (const View* view : views_read_by(task_at(place)))
+        if (!view->constant) readers_[view->buffer].push_back(place);
+    }
+  }
+
+  std::vector<Chain> matching(const Family& family) const {
+    std::vector<Chain> chains;
+    for (size_t last = 0; last < schedule_.groups.size(); ++last)
+      if (const auto places = places_up_to(last, family))
+        if (std::optional<Group> group = group_of(*places)) chains.push_back({*places, std::move(*group)});
+    return chains;
+  }
+
+ private:
+  const Task& task_at(size_t place) const { return schedule_.groups[place].tasks.front(); }
+
+  /// The earlier task that alone writes the buffer of this one's first input.
+  std::optional<size_t> feeder_of(size_t place) const {
+    const std::vector<View>& inputs = task_at(place).inputs;
+    if (inputs.empty() || inputs.front().constant) return std::nullopt;
+    const std::vector<size_t>& writers = writers_[inputs.front().buffer];
+    return writers.size() == 1 && writers.front() < place ? std::optional(writers.front()) : std::nullopt;
+  }
+
+  std::optional<std::vector<size_t>> places_up_to(size_t last, const Family& family) const {
+    std::vector<size_t> places;
+    std::optional<size_t> place = last;
+    for (size_t member = family.members.size(); member-- > 0; place = feeder_of(*place)) {
+      if (!place || !family.members[member](task_at(*place).op)) return std::nullopt;
+      places.insert(places.begin(), *place);
+    }
+    return places;
+  }
+
+  /// Nothing if a task between the members needs a result of theirs, which would come too late for it.
+  std::optional<Group> group_of(const std::vector<size_t>& places) const {
+    Group group;
+    for (const size_t place : places) {
+      const int buffer = task_at(place).output.buffer;
+      if (place != places.back()) {
+        bool is_needed = schedule_.buffers[buffer].space != Address::Space::kArena;
+        for (const size_t reader : readers_[buffer]) {
+          if (std::ranges::count(places, reader) > 0) continue;
+          if (reader < places.back()) return std::nullopt;
+          is_needed = true;
+        }
+        if (is_needed) group.also_stored.push_back(group.tasks.size());
+      }
+      group.tasks.push_back(task_at(place));
+    }
+    return group;
+  }
+
+  const Schedule& schedule_;
+  std::vector<std::vector<size_t>> writers_;
+  std::vector<std::vector<size_t>> readers_;
+};
+
+}  // namespace
+
+std::vector<Chain> chains_matching(const Schedule& schedule, const Family& family) {
+  return ChainFinder(schedule).matching(family);
+}
+
+std::vector<Chain> possible_chains(const Schedule& schedule, const Target& target) {
+  std::vector<Chain> chains;
+  std::set<std::vector<size_t>> seen;
+  for (const Family& family : families()) {
+    if (family.members.size() == 1) continue;
+    for (Chain& chain : chains_matching(schedule, family))
+      if (seen.insert(chain.places).second && !candidates_for(chain.group, target).empty())
+        chains.push_back(std::move(chain));
+  }
+  return chains;
+}
+
+std::vector<Launch> take_quicker_chains(Schedule& schedule, std::span<Chain> chains, std::span<Launch> launches) {
+  const size_t count = schedule.groups.size();
+  std::multimap<double, size_t, std::greater<>> by_saving;
+  for (size_t i = 0; i < chains.size(); ++i) {
+    double apart_us = 0;
+    for (const size_t place : chains[i].places) apart_us += launches[place].expected_us;
+    by_saving.emplace(apart_us - launches[count + i].expected_us, i);
+  }
+  std::vector<bool> taken(count), absorbed(count);
+  for (const auto& [saving, i] : by_saving) {
+    const std::vector<size_t>& places = chains[i].places;
+    if (saving <= 0 || std::ranges::any_of(places, [&](size_t place) -> bool { return taken[place]; })) continue;
+    for (const size_t place : places) taken[place] = true, absorbed[place] = place != places.back();
+    schedule.groups[places.back()] = std::move(chains[i].group);
+    launches[places.back()] = std::move(launches[count + i]);
+  }
+  std::vector<Group> groups;
+  std::vector<Launch> kept;
+  for (size_t i = 0; i < count; ++i)
+    if (!absorbed[i]) groups.push_back(std::move(schedule.groups[i])), kept.push_back(std::move(launches[i]));
+  schedule.groups = std::move(groups);
+  return kept;
+}
+
+std::vector<Launch> choose_groups(std::span<Schedule* const> schedules, const Target& target,
+                                  const ChooseKernels& choose) {
+  std::vector<Group> groups;
+  std::vector<std::vector<Chain>> chains;
+  for (const Schedule* schedule : schedules) {
+    groups.insert(groups.end(), schedule->groups.begin(), schedule->groups.end());
+    for (const Chain& chain : chains.emplace_back(possible_chains(*schedule, target))) groups.push_back(chain.group);
+  }
+  std::vector<Launch> all = choose(groups), kept;
+  std::span<Launch> rest = all;
+  for (size_t i = 0; i < schedules.size(); ++i) {
+    const size_t count = schedules[i]->groups.size() + chains[i].size();
+    std::ranges::move(take_quicker_chains(*schedules[i], chains[i], rest.first(count)), std::back_inserter(kept));
+    rest = rest.subspan(count);
+  }
+  return kept;
+}
+
+}  // namespace tenon

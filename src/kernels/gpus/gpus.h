@@ -1,0 +1,56 @@
+// The table of GPUs: what each architecture can do, what one of its multiprocessors holds, and how fast it is.
+#pragma once
+
+#include <string_view>
+
+#include "base/precision.h"
+
+namespace tenon {
+
+enum Feature : uint16_t {
+  kHasFp16 = 1 << 0,
+  kHasInt8 = 1 << 1,
+  kHasBf16 = 1 << 2,
+  kHasTf32 = 1 << 3,
+  kHasFp8 = 1 << 4,
+  kHasAsyncCopies = 1 << 5,  ///< cp.async.
+  kHasSparseMma = 1 << 6,    ///< Tensor cores for 2:4 weights.
+  kHasDependentLaunch = 1 << 7,
+  kHasTma = 1 << 8,
+  kHasClusters = 1 << 9,
+  kHasWgmma = 1 << 10,  ///< Only in code for that architecture alone, whose name ends in "a".
+};
+
+struct Multiprocessor {
+  int warps, blocks, shared_kib;
+  int fp32_products, fp16_products, int8_products;  ///< In a cycle. The last two are the tensor cores'.
+};
+
+/// The card that stands for an architecture when there is none to ask.
+struct TypicalCard {
+  int multiprocessors = 0;
+  double bytes_per_us = 0;
+  double mma_products = 0;  ///< Of 16-bit floats, in a cycle of one multiprocessor, through mma.sync.
+};
+
+struct Gpu {
+  int capability;
+  int features;
+  Multiprocessor unit;
+  TypicalCard typical;  ///< Zeros where Tenon makes no kernels.
+
+  bool has(Feature feature) const { return (features & feature) != 0; }
+  /// Whether it has instructions for the precision.
+  bool computes_in(Precision precision) const;
+  /// What the system keeps of a multiprocessor's shared memory for each block, and the steps that the rest comes in.
+  int reserved_shared_bytes() const { return capability >= 80 ? 1024 : 0; }
+  int shared_step_bytes() const { return capability >= 80 ? 128 : 256; }
+};
+
+/// That of the compute capability, or else of the nearest one before it that is known.
+const Gpu& gpu_of(int capability);
+
+/// Dense multiply-adds with sums in 32 bits, on the card of that name. Zero where no tensor core takes the precision.
+double products_per_cycle(const Gpu& gpu, Precision precision, std::string_view card_name);
+
+}  // namespace tenon

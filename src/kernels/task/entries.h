@@ -1,0 +1,50 @@
+// What each family's folder gives to its row of the table in families.cpp, where `Family` says what they do.
+#pragma once
+
+#include "kernels/gpus/cost_model.h"
+#include "kernels/task/candidate.h"
+
+namespace tenon {
+
+using OfferForTask = void(const Task&, const Target&, Candidates&);
+using OfferForGroup = void(const Group&, const Target&, Candidates&);
+using FormsOfTask = std::vector<OperandForm>(const Task&, const Target&);
+using CutIntoSubtasks = std::vector<Task>(Task, const Target&, const Allocate&);
+
+// product/
+OfferForTask add_direct_product, add_depthwise, add_stem_mma, add_gemm_wgmma, add_gemm_mma, add_halo_mma, add_thin_mma,
+    add_sparse_products;
+FormsOfTask gemm_forms;
+
+// chain/
+OfferForGroup add_pooled_stem, add_projected_attention;
+
+// attention/
+OfferForTask add_attention, add_attention_wgmma, add_attention_mma;
+FormsOfTask attention_forms;
+CutIntoSubtasks attention_subtasks;
+
+// rows/
+OfferForTask add_reduce, add_rows;
+CutIntoSubtasks norm_subtasks;
+
+// ordering/
+OfferForTask add_scan, add_sort, add_scatter;
+CutIntoSubtasks scan_subtasks, sort_subtasks, scatter_subtasks;
+
+// pointwise/
+OfferForTask add_map, add_transpose, add_pool, add_resample;
+
+// lidar/
+OfferForTask add_sites, add_neighbour_product, add_sum_runs;
+FormsOfTask neighbour_product_forms, sum_runs_forms;
+CutIntoSubtasks site_subtasks;
+
+// detection/
+OfferForTask add_suppress;
+
+// plugin/
+OfferForTask add_plugin;
+CutIntoSubtasks plugin_subtasks;
+
+}  // namespace tenon

@@ -1,0 +1,44 @@
+#include "kernels/task/group.h"
+
+#include <algorithm>
+
+namespace tenon {
+
+bool Group::stores(size_t member) const {
+  return member + 1 == tasks.size() || std::ranges::count(also_stored, member) > 0;
+}
+
+bool Group::is_inner(const View& view) const {
+  return !view.constant && std::any_of(tasks.begin(), tasks.end() - 1,
+                                       [&](const Task& task) { return task.output.buffer == view.buffer; });
+}
+
+std::vector<const View*> Group::inputs() const {
+  std::vector<const View*> views;
+  for (const Task& task : tasks)
+    for (const View* view : views_read_by(task))
+      if (!is_inner(*view)) views.push_back(view);
+  return views;
+}
+
+std::vector<const View*> Group::outputs() const {
+  std::vector<const View*> views = {&tasks.back().output};
+  for (const size_t member : also_stored) views.push_back(&tasks[member].output);
+  return views;
+}
+
+StepInfo describe(const Group& group) {
+  StepInfo info = describe(group.tasks.front());
+  for (size_t i = 1; i < group.tasks.size(); ++i) {
+    const StepInfo next = describe(group.tasks[i]);
+    info.name = info.name.substr(0, info.name.rfind(" [")) + " + " + next.name;
+    info.origins.insert(info.origins.end(), next.origins.begin(), next.origins.end());
+    info.flops += next.flops;
+    info.bytes += next.bytes - (group.stores(i - 1) ? 0 : typical_bytes(group.tasks[i - 1].output));
+    for (const View* view : views_read_by(group.tasks[i]))
+      if (group.is_inner(*view)) info.bytes -= typical_bytes(*view);
+  }
+  return info;
+}
+
+}  // namespace tenon

@@ -1,0 +1,137 @@
+#include "compiler/grouping.h"
+
+#include <gtest/gtest.h>
+
+#include "kernels/sketch.h"
+
+namespace tenon::testing {
+namespace {
+
+using Activation = std::function<ValueId(Sketch&, ValueId)>;
+
+Schedule stem_and_pool(const Target& target, const Activation& activate) {
+  Cases cases;
+  cases.add("", DType::kF16, [&](Sketch& s) {
+    const ValueId y = activate(s, s.convolve(s.in({1, 3, 32, 32}), 64, square(7, 2)));
+    s.image_out(s.pool(y, {Reduction::kMax, square(3, 2)}));
+  });
+  return make_schedule(cases.take()[0].graph, target);
+}
+
+TEST(Grouping, APoolMovesOnlyPastAnEpilogueThatNeverFallsAndThatNothingElseReads) {
+  const Target target = target_for("sm_90a", KernelSet::kBest);
+  const auto joins = [&](const Activation& activate) {
+    return possible_chains(stem_and_pool(target, activate), target).size();
+  };
+  EXPECT_EQ(joins(&Sketch::relu), 1);
+  EXPECT_EQ(joins([](Sketch& s, ValueId y) {
+              return s.elementwise({y}, [](auto v) { return v[0] * apply(ScalarOp::kSigmoid, v[0]); });
+            }),
+            0);
+  EXPECT_EQ(joins([](Sketch& s, ValueId y) {
+              return s.elementwise({y}, [](auto v) { return max(v[0], v[0].like(0)) * v[0].like(-2); });
+            }),
+            0);
+  EXPECT_EQ(joins([](Sketch& s, ValueId y) { return s.out(s.reduce(y, Reduction::kSum, {1})), y; }), 0);
+}
+
+TEST(Grouping, AttentionTakesItsProjectionOnlyIfThatMakesAllThreeOperandsOfAShortSequence) {
+  enum class Twist : uint8_t { kNone, kLong, kActivated, kOtherValues, kOtherSequence, kReadElsewhere };
+  const Target target = target_for("sm_90a", KernelSet::kBest);
+  const auto joins = [&](Twist twist) {
+    Cases cases;
+    cases.add("", DType::kF16, [&](Sketch& s) {
+      const int64_t tokens = twist == Twist::kLong ? 129 : 128;
+      ValueId y = s.matmul(s.in({3, tokens, 64}), s.weights({64, 384}));
+      if (twist == Twist::kActivated) y = s.relu(y);
+      if (twist == Twist::kReadElsewhere) s.out(s.reduce(y, Reduction::kSum, {2}));
+      const ValueId all = s.transpose(s.reshape(y, {3, tokens, 6, 64}), {0, 2, 1, 3});
+      const auto part = [&](int i, int first) { return s.slice(s.slice(all, 1, 2 * i, 2), 0, first, 2); };
+      const ValueId values =
+          twist == Twist::kOtherValues ? s.in({2, 2, tokens, 64}) : part(2, twist == Twist::kOtherSequence ? 1 : 0);
+      s.out(s.attention(part(0, 0), part(1, 0), values, std::nullopt, {0.125}));
+    });
+    return possible_chains(make_schedule(cases.take()[0].graph, target), target).size();
+  };
+  EXPECT_EQ(joins(Twist::kNone), 1);
+  for (const Twist twist :
+       {Twist::kLong, Twist::kActivated, Twist::kOtherValues, Twist::kOtherSequence, Twist::kReadElsewhere})
+    EXPECT_EQ(joins(twist), 0) << static_cast<int>(twist);
+}
+
+TEST(Grouping, IsMadeOnlyWhereItSavesTime) {
+  const Target target = target_for("sm_90a", KernelSet::kBest);
+  for (const double joined_us : {1.9, 2.1}) {
+    Schedule schedule = stem_and_pool(target, &Sketch::relu);
+    const std::vector<Launch> kept = choose_groups(std::array{&schedule}, target, [&](std::span<const Group> groups) {
+      std::vector<Launch> launches;
+      for (const Group& group : groups) launches.push_back({.expected_us = group.is_lone() ? 1 : joined_us});
+      return launches;
+    });
+    ASSERT_EQ(kept.size(), joined_us < 2 ? 1 : 2);
+    ASSERT_EQ(schedule.groups.size(), kept.size());
+    EXPECT_EQ(kept[0].expected_us, schedule.groups[0].is_lone() ? 1 : joined_us);
+  }
+}
+
+template <class Primitive>
+bool holds(const Op& op) {
+  return std::holds_alternative<Primitive>(op);
+}
+
+/// The chains that a family would be offered, had it these members.
+std::vector<Chain> chains_in(const std::function<void(Sketch&)>& draw, std::vector<bool (*)(const Op&)> members) {
+  Cases cases;
+  cases.add("", DType::kF16, draw);
+  return chains_matching(make_schedule(cases.take()[0].graph, target_for("sm_86", KernelSet::kBest)),
+                         {"", std::move(members)});
+}
+
+size_t loaded_tensors(const Group& group) {
+  return std::ranges::count_if(group.inputs(), [](const View* view) { return !view->constant; });
+}
+
+TEST(Grouping, AnInvertedResidualIsOneGroupWhoseHiddenTensorsAreNoTraffic) {
+  const std::vector<Chain> chains = chains_in(
+      [](Sketch& s) {
+        const ValueId x = s.image({1, 16, 8, 8}), wide = s.relu(s.convolve(x, 96, square(1)));
+        s.image_out(s.plus(x, s.convolve(s.relu(s.convolve(wide, 96, square(3), 96)), 16, square(1))));
+      },
+      {holds<Conv>, holds<Conv>, holds<Conv>});
+  ASSERT_EQ(chains.size(), 1);
+  const Group& group = chains[0].group;
+  EXPECT_EQ(loaded_tensors(group), 2);
+  EXPECT_EQ(group.outputs().size(), 1);
+  const int weights = 2 * 16 * 96 + 9 * 96, biases = 2 * 96 + 16;
+  EXPECT_EQ(describe(group).bytes, 2 * (3 * 16 * 8 * 8 + weights + biases));
+  EXPECT_EQ(describe(group).flops, 2 * 8 * 8 * weights);
+  EXPECT_EQ(reference_launches(group, target_for("sm_86", KernelSet::kBest)).size(), 3);
+}
+
+TEST(Grouping, AnInnerResultIsStoredOnlyIfSomethingElseNeedsIt) {
+  for (const bool is_output : {false, true}) {
+    const std::vector<Chain> chains = chains_in(
+        [&](Sketch& s) {
+          const ValueId hidden = s.relu(s.matmul(s.in({8, 64}), s.weights({64, 64})));
+          s.out(s.plus(hidden, s.matmul(hidden, s.weights({64, 64}))));
+          if (is_output) s.out(hidden);
+        },
+        {holds<MatMul>, holds<MatMul>});
+    ASSERT_EQ(chains.size(), 1);
+    EXPECT_EQ(loaded_tensors(chains[0].group), 1);
+    EXPECT_EQ(chains[0].group.stores(0), is_output);
+  }
+}
+
+TEST(Grouping, NoChainSpansATaskThatNeedsItsInnerResult) {
+  const auto draw = [](Sketch& s) {
+    const ValueId hidden = s.matmul(s.in({8, 64}), s.weights({64, 64})), shares = s.softmax(hidden, 1);
+    s.out(s.plus(shares, s.matmul(hidden, s.weights({64, 64}))));
+    s.out(shares);
+  };
+  EXPECT_EQ(chains_in(draw, {holds<MatMul>, holds<Softmax>}).size(), 1);
+  EXPECT_EQ(chains_in(draw, {holds<MatMul>, holds<MatMul>}).size(), 0);
+}
+
+}  // namespace
+}  // namespace tenon::testing
