@@ -7,7 +7,7 @@
 #pragma once
 
 #include "kernels/attention/running_softmax.cuh"
-#include "kernels/device/ptx_sm75.cuh"
+#include "kernels/device/copy_ring.cuh"
 
 namespace tenon::device {
 
@@ -42,49 +42,40 @@ DEVICE void attention_mma(const P& problem) {
   using VTile = LineTile<P::kKeys, P::kColumns, P::kThreads>;
   using Softmax = RunningSoftmax<P>;
   constexpr int kStageBytes = KTile::kBytes + VTile::kBytes;
-  static_assert(QTile::kBytes + P::kStages * kStageBytes <= P::kSharedBytes && P::kStages >= 2);
+  static_assert(QTile::kBytes + P::kStages * kStageBytes <= P::kSharedBytes);
 
   extern __shared__ __align__(128) char shared[];
   release_dependents();
-  const u32 q_tile = shared_address(shared), ring = q_tile + QTile::kBytes;
+  const u32 q_tile = shared_address(shared);
   const int lane = threadIdx.x % 32, warp_query = threadIdx.x / 32 * kBands * 16;
   const Index blocks_per_head = divide_up(problem.queries(), kQueries);
   const Index block = block_in_order(problem);
   const Index head = block / blocks_per_head, first_query = block % blocks_per_head * kQueries;
   const bool has_queries = first_query + warp_query < problem.queries();
-  const int tiles = divide_up(problem.keys(), P::kKeys);
-  const auto fetch = [&](int tile) {
-    const u32 stage = ring + tile % P::kStages * kStageBytes;
+  const CopyRing<P::kStages, kStageBytes> ring{q_tile + QTile::kBytes, int(divide_up(problem.keys(), P::kKeys))};
+  const auto fetch = [&](u32 stage, int tile) {
     const Index key = tile * P::kKeys;
-    if (tile < tiles) {
-      KTile::copy(stage, problem.k(head) + key * problem.k_stride(), problem.k_stride(), problem.keys() - key);
-      VTile::copy(stage + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(),
-                  problem.keys() - key);
-    }
-    ChunkCopy::close_group();
+    KTile::copy(stage, problem.k(head) + key * problem.k_stride(), problem.k_stride(), problem.keys() - key);
+    VTile::copy(stage + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(),
+                problem.keys() - key);
   };
   wait_for_dependencies();
   QTile::copy(q_tile, problem.q(head) + first_query * problem.q_stride(), problem.q_stride(),
               problem.queries() - first_query);
-#pragma unroll
-  for (int tile = 0; tile < P::kStages - 1; ++tile) fetch(tile);
+  ring.start(fetch);
 
   u32 q[kBands][QTile::kSlices][4];
   float sums[kBands][8 * VTile::kSlices] = {};
   Softmax softmax[kBands];
 
-  const auto take_tile = [&](int tile, auto is_last) {
-    ChunkCopy::wait_for_groups<P::kStages - 2>();
-    __syncthreads();  // This tile has arrived, and every warp has finished with the one before, which is refilled.
+  const auto attend = [&](int tile, u32 k_tile, auto is_last) {
     constexpr bool kIsLast = decltype(is_last)::kValue;
-    if constexpr (!kIsLast) fetch(tile + P::kStages - 1);
-    if (!has_queries) return;
     if (tile == 0)
 #pragma unroll
       for (int i = 0; i < kBands * QTile::kSlices; ++i)
         load_matrices(q[i % kBands][i / kBands], q_tile + (warp_query + i % kBands * 16 + lane % 16) * QTile::kPitch +
                                                      i / kBands * 32 + lane / 16 * 16);
-    const u32 k_tile = ring + tile % P::kStages * kStageBytes, v_tile = k_tile + KTile::kBytes;
+    const u32 v_tile = k_tile + KTile::kBytes;
     const Index first_key = tile * P::kKeys;
     const int keys = kIsLast ? problem.keys() - first_key : P::kKeys;
 
@@ -123,9 +114,17 @@ DEVICE void attention_mma(const P& problem) {
       }
     }
   };
+  const auto take_tile = [&](int tile, auto is_last) {
+    ring.take(
+        tile, tile % P::kStages, fetch, [] {},
+        [&](int offset, auto refill) {
+          if constexpr (!decltype(is_last)::kValue) refill();  // Nothing follows the last.
+          if (has_queries) attend(tile, ring.base + offset, is_last);
+        });
+  };
 #pragma unroll 1
-  for (int tile = 0; tile < tiles - 1; ++tile) take_tile(tile, Flag<false>{});
-  take_tile(tiles - 1, Flag<true>{});
+  for (int tile = 0; tile < ring.steps - 1; ++tile) take_tile(tile, Flag<false>{});
+  take_tile(ring.steps - 1, Flag<true>{});
   if (!has_queries) return;
 
 #pragma unroll

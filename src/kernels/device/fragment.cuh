@@ -25,7 +25,8 @@ struct Corner {
   Index row_end;  ///< Rows from this one on are not stored.
 };
 
-/// 16 rows by kColumns. A thread holds, in each of two rows, kPieces pieces of kLanes adjacent columns.
+/// 16 rows by kColumns. A thread holds, in each of two rows, kPieces pieces of kLanes adjacent columns. An `Output`
+/// is the problem, or what stands in for its columns(), bias() and epilogue.
 template <class P, int kColumns>
 struct Fragment {
   using Index = typename P::Index;
@@ -75,8 +76,8 @@ struct Fragment {
   }
 
   /// Ends a scaled product, whose biases alternate with its scales. Each sum then holds the bits of a float.
-  template <int kCount>
-  static DEVICE void scale(Fragment (&bands)[kCount], const P& problem, Index batch, Index first_column) {
+  template <int kCount, class Output>
+  static DEVICE void scale(Fragment (&bands)[kCount], const Output& problem, Index batch, Index first_column) {
     if constexpr (P::kScaled) {
 #pragma unroll
       for (int element = 0; element < kColumns / 4; element += 2) {
@@ -99,18 +100,21 @@ struct Fragment {
   }
 
   /// A piece's position, moved inside the output if it lies past the edge, so that side inputs load without a test.
-  static DEVICE typename P::At position(const P& problem, const Corner<Index>& corner, int half, int piece) {
+  template <class Output>
+  static DEVICE typename P::At position(const Output& problem, const Corner<Index>& corner, int half, int piece) {
     const Index row = corner.row + row_of(half), column = corner.column + column_of(piece * P::kLanes);
     return {corner.batch, P::kRaggedRows ? lesser(row, corner.row_end - 1) : row,
             P::kRaggedColumns ? lesser(column, problem.columns() - P::kLanes) : column};
   }
 
-  static DEVICE bool is_inside(const P& problem, const Corner<Index>& corner, int half, int piece) {
+  template <class Output>
+  static DEVICE bool is_inside(const Output& problem, const Corner<Index>& corner, int half, int piece) {
     return (!P::kRaggedRows || corner.row + row_of(half) < corner.row_end) &&
            (!P::kRaggedColumns || corner.column + column_of(piece * P::kLanes) < problem.columns());
   }
 
-  static DEVICE AllSides load_sides(const P& problem, const Corner<Index>& corner) {
+  template <class Output>
+  static DEVICE AllSides load_sides(const Output& problem, const Corner<Index>& corner) {
     AllSides sides;
 #pragma unroll
     for (int i = 0; i < 2 * kPieces; ++i)
@@ -118,7 +122,8 @@ struct Fragment {
     return sides;
   }
 
-  DEVICE void store_piece(const P& problem, const Corner<Index>& corner, int half, int piece,
+  template <class Output>
+  DEVICE void store_piece(const Output& problem, const Corner<Index>& corner, int half, int piece,
                           const typename P::Sides& sides) const {
     const auto at = position(problem, corner, half, piece);
     const bool real = is_inside(problem, corner, half, piece);
@@ -126,13 +131,15 @@ struct Fragment {
     if (real) problem.store(at, finished);
   }
 
-  DEVICE void store(const P& problem, const Corner<Index>& corner, const AllSides& sides) const {
+  template <class Output>
+  DEVICE void store(const Output& problem, const Corner<Index>& corner, const AllSides& sides) const {
 #pragma unroll
     for (int i = 0; i < 2 * kPieces; ++i) store_piece(problem, corner, i % 2, i / 2, sides.of[i % 2][i / 2]);
   }
 
   /// No load may pass a store that could alias it, so several pieces' loads are issued together.
-  DEVICE void store(const P& problem, const Corner<Index>& corner) const {
+  template <class Output>
+  DEVICE void store(const Output& problem, const Corner<Index>& corner) const {
     constexpr int kTogether = kPieces % 2 == 0 ? 4 : 2;
 #pragma unroll
     for (int first = 0; first < 2 * kPieces; first += kTogether) {

@@ -116,8 +116,9 @@ DEVICE void explicit_mma(const P& problem) {
         band[0].sum[2 * i] += total.at[0];
         band[0].sum[2 * i + 1] += total.at[1];
       }
-      Sums::scale(band, problem, 0, column);
-      band[0].store(problem, {0, corner.row + row, column, corner.row + live});
+      ProductTail<Sums, 1>().store(problem, band, [&](int) {
+        return Corner<typename P::Index>{0, corner.row + row, column, corner.row + live};
+      });
     }
   });
 }

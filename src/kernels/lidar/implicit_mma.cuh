@@ -11,26 +11,28 @@ namespace tenon::device {
 
 /// The problem's epilogue, for rows that are numbered within a tile.
 template <class P>
-struct Reordered : P {
+struct Reordered {
   using At = typename P::At;
+  const P& problem;
   const i32* tile_rows;
 
   DEVICE At moved(const At& at) const { return {at.batch, tile_rows[at.row], at.column}; }
-  DEVICE auto load_sides(const At& at) const { return P::load_sides(moved(at)); }
+  DEVICE auto columns() const { return problem.columns(); }
+  DEVICE auto bias(typename P::Index batch) const { return problem.bias(batch); }
+  DEVICE auto load_sides(const At& at) const { return problem.load_sides(moved(at)); }
   template <class Result>
-  DEVICE auto finish(const At& at, const typename P::Sides& sides, const Result& result) const {
-    return P::finish(moved(at), sides, result);
+  DEVICE auto finish(const At& at, const typename P::Sides& sides, const Result& result, bool real) const {
+    return problem.finish(moved(at), sides, result, real);
   }
   template <class Values>
   DEVICE void store(const At& at, const Values& values) const {
-    P::store(moved(at), values);
+    problem.store(moved(at), values);
   }
 };
 
 /// `multiply(copier, steps, fill, sums)` runs a tile's ring, in which `fill(stage)` begins the next stage's copies.
-template <class Unordered, class Multiply>
-DEVICE void implicit_product(const Unordered& unordered, Multiply multiply) {
-  using P = Reordered<Unordered>;
+template <class P, class Multiply>
+DEVICE void implicit_product(const P& problem, Multiply multiply) {
   using Index = typename P::Index;
   using Tiles = NeighbourTiles<P>;
   static_assert(P::kOwnRows == P::kTileRows);
@@ -38,7 +40,6 @@ DEVICE void implicit_product(const Unordered& unordered, Multiply multiply) {
   i32* const is_present = rows + P::kTileRows;  // By tap.
   i32* const taps = is_present + P::kTaps;      // Those that are present, and at [kTaps] their number.
   static_assert(Tiles::kTableEnd + 4 * (P::kTileRows + 2 * P::kTaps + 1) <= P::kSharedBytes);
-  const P problem = {unordered, rows};
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
 
   release_dependents();
@@ -84,16 +85,15 @@ DEVICE void implicit_product(const Unordered& unordered, Multiply multiply) {
     };
     multiply(copier, divide_up(chunks, Tiles::kChunks), fill, sums);
 
-    Tiles::Sums::scale(sums, problem, 0, column);
-#pragma unroll
-    for (int band = 0; band < Tiles::kBands; ++band)
-      sums[band].store(problem, {0, Tiles::warp_row() + 16 * band, column, live});
+    ProductTail<typename Tiles::Sums, Tiles::kBands>().store(Reordered<P>{problem, rows}, sums, [&](int band) {
+      return Corner<Index>{0, Tiles::warp_row() + 16 * band, column, live};
+    });
   });
 }
 
 template <class P>
 DEVICE void implicit_mma(const P& problem) {
-  using Tiles = NeighbourTiles<Reordered<P>>;
+  using Tiles = NeighbourTiles<P>;
   implicit_product(problem, [](const auto& copier, int steps, auto fill, auto& sums) {
     Tiles::pipeline(copier, steps, fill, [&](u32 stage) { Tiles::multiply(sums, stage); });
   });

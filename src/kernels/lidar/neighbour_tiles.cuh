@@ -6,7 +6,9 @@
 // gathered rows and the weights; then the table of its rows' neighbours; then what the form itself needs.
 #pragma once
 
-#include "kernels/device/tile_copier.cuh"
+#include "kernels/device/copy_ring.cuh"
+#include "kernels/device/product_tail.cuh"
+#include "kernels/device/warp_product.cuh"
 
 namespace tenon::device {
 
@@ -93,46 +95,18 @@ struct NeighbourTiles {
 
   /// Adds the warp's part of a stage's product to its sums.
   static DEVICE void multiply(Sums (&sums)[kBands], u32 stage) {
-    const int lane = threadIdx.x % 32;
 #pragma unroll
-    for (int chunk = 0; chunk < kChunks; chunk += 2) {
-      const u32 rows = stage + chunk_offset<P::kRowBytes>(warp_row() + lane % 16, chunk + lane / 16);
-      const u32 columns =
-          stage + kABytes + chunk_offset<P::kRowBytes>(warp_column() + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
-      u32 a[kBands][4], b[kWarpColumns / 16][4];
-#pragma unroll
-      for (int band = 0; band < kBands; ++band) {
-        load_matrices(a[band], rows + 16 * band * P::kRowBytes);
-        if constexpr (kSame<Operand, f32>) round_to_tf32(a[band]);
-      }
-#pragma unroll
-      for (int pair = 0; pair < kWarpColumns / 16; ++pair) load_matrices(b[pair], columns + 16 * pair * P::kRowBytes);
-#pragma unroll
-      for (int i = 0; i < kBands * kWarpColumns / 8; ++i) {
-        const int band = i / (kWarpColumns / 8), j = i % (kWarpColumns / 8);
-        mma<Operand>(sums[band].sum + 4 * j, a[band], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
-      }
-    }
+    for (int chunk = 0; chunk < kChunks; chunk += 2)
+      WarpProduct<P, kBands, kWarpColumns>(stage, stage + kABytes, warp_row(), warp_column(), chunk).add_to(sums);
   }
 
   /// Runs the ring. `fill(stage)` begins the next stage's copies, and `use(stage)` takes one that has arrived.
   template <class Fill, class Use>
   static DEVICE void pipeline(const Copier& copier, int steps, Fill fill, Use use) {
-    const u32 ring = shared_address(dynamic_shared());
-#pragma unroll
-    for (int step = 0; step < P::kStages - 1; ++step) {
-      if (step < steps) fill(ring + step * kStageBytes), copier.end();
-      ChunkCopy::close_group();
-    }
-    for (int step = 0, stage = 0; step < steps; ++step, stage = stage + 1 == P::kStages ? 0 : stage + 1) {
-      ChunkCopy::wait_for_groups<P::kStages - 2>();
-      __syncthreads();  // This stage has arrived, and every warp has finished with the one before, which is refilled.
-      const bool refills = step + P::kStages - 1 < steps;
-      if (refills) fill(ring + (stage == 0 ? P::kStages - 1 : stage - 1) * kStageBytes);
-      use(ring + stage * kStageBytes);
-      if (refills) copier.end();
-      ChunkCopy::close_group();
-    }
+    const CopyRing<P::kStages, kStageBytes> ring{shared_address(dynamic_shared()), steps};
+    ring.start([&](u32 stage, int) { fill(stage), copier.end(); });
+    ring.run([&](u32 stage, int) { fill(stage); }, [&] { copier.end(); },
+             [&](int offset, auto refill) { refill(), use(ring.base + offset); });
   }
 };
 

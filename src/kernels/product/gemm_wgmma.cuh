@@ -9,7 +9,8 @@
 // input arrives the same way. Otherwise threads load and store for themselves, through any view.
 #pragma once
 
-#include "kernels/device/fragment.cuh"
+#include "kernels/device/product_tail.cuh"
+#include "kernels/device/split_depth.cuh"
 #include "kernels/device/wgmma_loop.cuh"
 
 namespace tenon::device {
@@ -36,23 +37,14 @@ struct WgmmaGemm {
 
   /// The other slices push their sums into the shared memory of slice 0, which adds them up.
   DEVICE void gather_slices(Sums (&sums)[kBands]) const {
-    constexpr int kQuads = P::kTileColumns / 8, kOwners = P::kConsumers * 128;
+    using Split = SplitDepth<Sums, kBands, P::kSplit, P::kConsumers * 128>;
     if (slice > 0) {
-      const u32 to =
-          address_in_block(base + kPartials + ((slice - 1) * kBands * kQuads * kOwners + threadIdx.x) * 16, 0);
-#pragma unroll
-      for (int i = 0; i < kBands * kQuads; ++i)
-        store_in_cluster(to + i * kOwners * 16, sums[i / kQuads].sum + i % kQuads * 4);
+      const u32 own = address_in_block(base + kPartials + threadIdx.x * 16, 0);
+      Split::send(sums, slice, [&](int place, const auto* four) { store_in_cluster(own + place * 16, four); });
     }
-    cluster_sync();
-    if (slice > 0) return;
-    const auto* const parts = reinterpret_cast<const Packed<typename Sums::Sum, 4>*>(shared + kPartials) + threadIdx.x;
-#pragma unroll
-    for (int i = 0; i < (P::kSplit - 1) * kBands * kQuads; ++i) {
-      const auto part = parts[i * kOwners];
-#pragma unroll
-      for (int j = 0; j < 4; ++j) sums[i / kQuads % kBands].sum[i % kQuads * 4 + j] += part.at[j];
-    }
+    cluster_sync();  // Every slice's sums are written.
+    if (slice == 0)
+      Split::receive(sums, reinterpret_cast<const typename Split::Quad*>(shared + kPartials) + threadIdx.x);
   }
 
   static DEVICE int row_in_group(int band) { return band * 64 + threadIdx.x % 128 / 32 * 16; }
@@ -123,28 +115,20 @@ struct WgmmaGemm {
         if (threadIdx.x % 128 == 0 && slice == 0) request_side(at, group);
         __syncwarp();
       }
-      typename Sums::AllSides sides[P::kEarlySides ? kBands : 1];
-      if (P::kEarlySides && slice == 0)
-#pragma unroll
-        for (int band = 0; band < kBands; ++band) sides[band] = Sums::load_sides(problem, corner(at, band));
+      const auto corner_of = [&](int band) { return corner(at, band); };
+      ProductTail<Sums, kBands, P::kEarlySides> tail;
+      if (slice == 0) tail.load_sides(problem, corner_of);
 
       Loop::multiply(feed, sums, ring, group, index);
       if constexpr (P::kSplit > 1) {
         gather_slices(sums);
         if (slice > 0) return;
       }
-      Sums::scale(sums, problem, at.batch, at.column);
-
       if constexpr (P::kStaged) {
+        Sums::scale(sums, problem, at.batch, at.column);
         store_staged(sums, at, group, round);
       } else {
-#pragma unroll
-        for (int band = 0; band < kBands; ++band) {
-          if constexpr (P::kEarlySides)
-            sums[band].store(problem, corner(at, band), sides[band]);
-          else
-            sums[band].store(problem, corner(at, band));
-        }
+        tail.store(problem, sums, corner_of);
       }
       if constexpr (P::kSplit > 1) break;
     }

@@ -9,7 +9,7 @@
 // are several groups of kGroupWidth, with zeros for weights between them.
 #pragma once
 
-#include "kernels/device/fragment.cuh"
+#include "kernels/device/product_tail.cuh"
 #include "kernels/device/ptx_sm75.cuh"
 
 namespace tenon::device {
@@ -167,24 +167,14 @@ struct HaloConvolution {
       return Corner<Index>{0, line + tile.left, first_column + warp_column, line + problem.out_width()};
     };
     Sums sums[P::kBands];
-    typename Sums::AllSides sides[P::kEarlySides ? P::kBands : 1];
 #pragma unroll
-    for (int band = 0; band < P::kBands; ++band) {
-      sums[band].start(problem, 0, first_column + warp_column);
-      if constexpr (P::kEarlySides) sides[band] = Sums::load_sides(problem, corner(band));
-    }
+    for (Sums& band : sums) band.start(problem, 0, first_column + warp_column);
+    ProductTail<Sums, P::kBands, P::kEarlySides> tail;
+    tail.load_sides(problem, corner);
     multiply(sums, stage);
     if constexpr (P::kGrouped && kIsNarrowFloat<Operand>)
       if constexpr (P::kGroupWidth < kWarpColumns) keep_groups_apart(sums, tile);
-    Sums::scale(sums, problem, 0, first_column + warp_column);
-#pragma unroll
-    for (int band = 0; band < P::kBands; ++band) {
-      if (P::kRaggedHeight && tile.top + warp_row + band >= problem.out_height()) break;
-      if constexpr (P::kEarlySides)
-        sums[band].store(problem, corner(band), sides[band]);
-      else
-        sums[band].store(problem, corner(band));
-    }
+    tail.store(problem, sums, corner, P::kRaggedHeight ? problem.out_height() - tile.top - warp_row : P::kBands);
   }
 };
 

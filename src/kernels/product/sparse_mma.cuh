@@ -2,6 +2,7 @@
 // sparse_fragment.cuh says. A block makes one tile; its warps split the columns four ways and the rows kWarpsM ways.
 #pragma once
 
+#include "kernels/device/copy_ring.cuh"
 #include "kernels/device/tile_copier.cuh"
 #include "kernels/product/sparse_fragment.cuh"
 
@@ -33,59 +34,51 @@ DEVICE void sparse_mma(const P& problem) {
 
   extern __shared__ __align__(128) char shared[];
   release_dependents();
-  const u32 ring = shared_address(shared);
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, warp_row = threadIdx.x / 128 * kWarpRows;
   auto tile = problem.tile(blockIdx.x);
-  const int steps = problem.steps();
+  const CopyRing<P::kStages, kStageBytes> ring{shared_address(shared), int(problem.steps())};
   RowCopier<P> a_copier(problem, tile);
-  const auto copy_weights = [&](int stage, int step) {
+  const auto copy_weights = [&](u32 stage, int step) {
 #pragma unroll
     for (int pass = 0; pass < divide_up(P::kBBytes / 16, P::kThreads); ++pass)
       if (const int at = (pass * P::kThreads + threadIdx.x) * 16; at < P::kBBytes)
-        ChunkCopy().begin(ring + stage * kStageBytes + kABytes + at, problem.b(tile, step) + at, 16);
+        ChunkCopy().begin(stage + kABytes + at, problem.b(tile, step) + at, 16);
   };
-#pragma unroll
-  for (int step = 0; step < P::kStages - 1; ++step)
-    if (step < steps) copy_weights(step, step);
+  ring.preload(copy_weights);
   wait_for_dependencies();
-#pragma unroll
-  for (int step = 0; step < P::kStages - 1; ++step) {
-    if (step < steps) a_copier.begin(ring + step * kStageBytes, step);
-    ChunkCopy::close_group();
-  }
+  ring.start([&](u32 stage, int step) { a_copier.begin(stage, step); });
 
   Sums sums;
-  for (int step = 0, stage = 0; step < steps; ++step, stage = stage + 1 == P::kStages ? 0 : stage + 1) {
-    ChunkCopy::wait_for_groups<P::kStages - 2>();
-    __syncthreads();  // This stage has arrived, and every warp has finished with the one before, which is refilled.
-    const int refill = stage == 0 ? P::kStages - 1 : stage - 1, ahead = step + P::kStages - 1;
-    if (ahead < steps) a_copier.begin(ring + refill * kStageBytes, ahead), copy_weights(refill, ahead);
-    ChunkCopy::close_group();
-    const u32 rows = ring + stage * kStageBytes;
-    typename Sums::Places places[P::kBands];
-#pragma unroll
-    for (int band = 0; band < P::kBands; ++band)
-      places[band] = Sums::load_places(shared + stage * kStageBytes + kABytes, warp, band);
-    const auto multiply = [&](auto second) {
-      constexpr int kHalf = decltype(second)::kValue;
-      u32 weights[P::kBands][4];
-#pragma unroll
-      for (int band = 0; band < P::kBands; ++band)
-        load_matrices(
-            weights[band],
-            rows + kABytes + chunk_offset<64>(Sums::first_line(warp, band) + lane % 16, 2 * kHalf + lane / 16));
-#pragma unroll
-      for (int j = 0; j < kWarpRows / 8; ++j) {
-        u32 eight[4];
-        load_matrices(eight, rows + chunk_offset<128>(warp_row + lane % 8, 4 * kHalf + lane / 8) + j * 1024);
+  const auto begin = [&](u32 stage, int step) { a_copier.begin(stage, step), copy_weights(stage, step); };
+  ring.run(
+      begin, [] {},
+      [&](int offset, auto refill) {
+        refill();
+        const u32 rows = ring.base + offset;
+        typename Sums::Places places[P::kBands];
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band)
-          mma_sparse<typename P::Operand, kHalf * (2 - Sums::kWords)>(sums.sum[band] + 4 * j, weights[band], eight,
-                                                                      places[band].at[kHalf * (Sums::kWords - 1)]);
-      }
-    };
-    multiply(Flag<false>()), multiply(Flag<true>());
-  }
+          places[band] = Sums::load_places(shared + offset + kABytes, warp, band);
+        const auto multiply = [&](auto second) {
+          constexpr int kHalf = decltype(second)::kValue;
+          u32 weights[P::kBands][4];
+#pragma unroll
+          for (int band = 0; band < P::kBands; ++band)
+            load_matrices(
+                weights[band],
+                rows + kABytes + chunk_offset<64>(Sums::first_line(warp, band) + lane % 16, 2 * kHalf + lane / 16));
+#pragma unroll
+          for (int j = 0; j < kWarpRows / 8; ++j) {
+            u32 eight[4];
+            load_matrices(eight, rows + chunk_offset<128>(warp_row + lane % 8, 4 * kHalf + lane / 8) + j * 1024);
+#pragma unroll
+            for (int band = 0; band < P::kBands; ++band)
+              mma_sparse<typename P::Operand, kHalf * (2 - Sums::kWords)>(sums.sum[band] + 4 * j, weights[band], eight,
+                                                                          places[band].at[kHalf * (Sums::kWords - 1)]);
+          }
+        };
+        multiply(Flag<false>()), multiply(Flag<true>());
+      });
   tile.row += warp_row;
   sums.store(problem, tile, warp);
 }

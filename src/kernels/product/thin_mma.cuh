@@ -5,8 +5,9 @@
 // weights are [column, depth] with shuffled columns, and the first of them load while earlier kernels still run.
 #pragma once
 
-#include "kernels/device/fragment.cuh"
+#include "kernels/device/product_tail.cuh"
 #include "kernels/device/ptx_sm75.cuh"
+#include "kernels/device/split_depth.cuh"
 
 namespace tenon::device {
 
@@ -31,11 +32,11 @@ DEVICE void thin_mma(const P& problem) {
     }
   };
   load_weights(own_chunk);
-  Sums sums;
+  Sums sums[1];
   if (warp == 0)
-    sums.start(problem, 0, at.column);
+    sums[0].start(problem, 0, at.column);
   else
-    sums.clear();
+    sums[0].clear();
   wait_for_dependencies();
 
 #pragma unroll 1
@@ -57,28 +58,13 @@ DEVICE void thin_mma(const P& problem) {
       const u32 rows[4] = {a[step][0].at[word], a[step][1].at[word], a[step][0].at[word + 1], a[step][1].at[word + 1]};
 #pragma unroll
       for (int j = 0; j < kEights; ++j)
-        mma<typename P::Operand>(sums.sum + 4 * j, rows, b[step][j].at[word], b[step][j].at[word + 1]);
+        mma<typename P::Operand>(sums[0].sum + 4 * j, rows, b[step][j].at[word], b[step][j].at[word + 1]);
     }
   }
 
-  using Quad = Packed<typename Sums::Sum, 4>;
-  Quad* const partials = reinterpret_cast<Quad*>(dynamic_shared()) + lane;
-  if (warp > 0)
-#pragma unroll
-    for (int j = 0; j < kEights; ++j)
-      partials[((warp - 1) * kEights + j) * 32] = {
-          {sums.sum[4 * j], sums.sum[4 * j + 1], sums.sum[4 * j + 2], sums.sum[4 * j + 3]}};
-  __syncthreads();  // Every warp's sums are there.
-  if (warp > 0) return;
-#pragma unroll
-  for (int i = 0; i < (kWarps - 1) * kEights; ++i) {
-    const Quad partial = partials[i * 32];
-#pragma unroll
-    for (int j = 0; j < 4; ++j) sums.sum[i % kEights * 4 + j] += partial.at[j];
-  }
-  Sums bands[1] = {sums};
-  Sums::scale(bands, problem, 0, at.column);
-  bands[0].store(problem, {0, at.row, at.column, problem.rows()});
+  if (!SplitDepth<Sums, 1, kWarps, 32>::gather(sums, warp, dynamic_shared())) return;
+  ProductTail<Sums, 1>().store(problem, sums,
+                               [&](int) { return Corner<typename P::Index>{0, at.row, at.column, problem.rows()}; });
 }
 
 }  // namespace tenon::device
