@@ -12,7 +12,7 @@ constexpr int kLogSumColumns = 4;
 /// The output's shape, less those columns.
 Shape shape_without_log_sums(const Task& task);
 
-/// Adds what device/running_softmax.cuh needs, for tiles of so many keys.
+/// Adds what running_softmax.cuh needs, for tiles of so many keys.
 void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys);
 
 /// Whether the operands have the forms of `attention_forms`.

@@ -1,7 +1,7 @@
-// What the stages of a sort share. An element becomes an unsigned key whose ascending order is the order wanted.
-// A stage reads a row of x, or of the (key, position) pairs that the stage before it wrote; a `slot` counts along that
-// row. It writes sorted runs of pairs or, if it is the last, positions through the epilogue. Equal keys keep the order
-// of their slots, which makes the sort stable. A row's last run is filled up with pairs that sort last.
+// What the subtasks of a sort share. An element becomes an unsigned key whose ascending order is the order wanted.
+// A subtask reads a row of x, or of the (key, position) pairs that the subtask before it wrote; a `slot` counts along
+// that row. It writes sorted runs of pairs or, if it is the last, positions through the epilogue. Equal keys keep the
+// order of their slots, which makes the sort stable. A row's last run is filled up with pairs that sort last.
 #pragma once
 
 #include "kernels/device/bits.cuh"

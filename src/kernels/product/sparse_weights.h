@@ -1,4 +1,4 @@
-// Weights with two zeros in every four along the depth, in the form of device/sparse_fragment.cuh.
+// Weights with two zeros in every four along the depth, in the form of sparse_fragment.cuh.
 #pragma once
 
 #include "kernels/product/gemm.h"
