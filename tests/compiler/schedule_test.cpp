@@ -191,7 +191,8 @@ Schedule two_towers(int first_length, int second_length) {
   const ValueId first = chain(b.input("a", DType::kF32, {1, 8, 4, 4}), first_length);
   const ValueId second = chain(b.input("b", DType::kF32, {1, 8, 4, 4}), second_length);
   b.output("y", chain(b.concat({first, second}, 1), 20));
-  return make_schedule(graph, target_for("sm_80", KernelSet::kBest));
+  // These need no copies, which would add to the lengths.
+  return make_schedule(graph, target_for("sm_80", KernelSet::kGeneric));
 }
 
 TEST(Memory, TwoLongBranchesNeverWaitForEachOther) {
