@@ -19,7 +19,7 @@ namespace {
 
 // The first of a trial's buffers.
 constexpr int kVerdict = 0;
-// Compared along with the output, to catch a store past its end.
+// On both sides of an output, and compared along with it, to catch a stray store.
 constexpr int64_t kGuardElements = 256;
 
 int64_t typical_extent(View view) {
@@ -100,7 +100,7 @@ void Trial::give_buffers(Group& group) {
           if (views == &task.inputs && !is_integer(task.inputs[0].dtype))
             view.constant = made_up_weights(*view.constant);
         } else if (inner.contains(view.buffer)) {
-          view.buffer = inner[view.buffer];
+          view.buffer = inner[view.buffer], view.offset = view.offset + kGuardElements;
         } else {
           view.buffer = add_buffer(typical_extent(view) * size_of(view.dtype));
           fills_.push_back(fill_with_noise(view.buffer, view.dtype, typical_extent(view), target_));
@@ -112,6 +112,7 @@ void Trial::give_buffers(Group& group) {
     }
 
     const DType dtype = task.output.dtype;
+    task.output.offset = task.output.offset + kGuardElements;
     const int64_t count = typical_extent(task.output) + kGuardElements;
     const int buffer = add_buffer(count * size_of(dtype));
     inner[task.output.buffer] = buffer;
