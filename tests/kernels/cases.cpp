@@ -1,10 +1,8 @@
 #include "kernels/cases.h"
 
 #include <cmath>
-#include <cstring>
 #include <numbers>
 
-#include "base/frame_descriptor.h"
 #include "kernels/sketch.h"
 
 namespace tenon::testing {
@@ -238,20 +236,6 @@ void add_views_and_maps(Cases& cases, DType t) {
   });
 }
 
-/// Only padding, since a case cannot know addresses. tests/cli/test_frames.py gives the kernel real images.
-void add_resample(Cases& cases, DType t, bool channels_last, int64_t channels) {
-  cases.add("resample", t, [=](Sketch& s) {
-    Tensor frames(DType::kI64, {2, resample::kDescriptorWords});
-    const std::array<resample::FrameDescriptor, 2> descriptors = {
-        {{.scale = {0.5, 1, 2}, .fill = 0x102030, .shift = {-8, 0, 0.25}},
-         {.scale = {1, 2, 3}, .fill = 0x050607, .channels = resample::kReversed}}};
-    std::memcpy(frames.data(), descriptors.data(), frames.size_bytes());
-    const int64_t width = channels == 1 ? 13 : 12;
-    const Shape shape = channels_last ? Shape{2, 11, width, channels} : Shape{2, channels, 11, width};
-    s.out(s.add(Resample{channels_last}, {s.constant(frames)}, t, shape));
-  });
-}
-
 }  // namespace
 
 std::vector<Case> product_cases(DType dtype, Precision precision) {
@@ -284,9 +268,6 @@ std::vector<Case> other_cases() {
       s.out(s.softmax(s.in({3, 17, 5}), 1, true));
       s.out(s.softmax(s.in({2, s.symbol("length", 1, 301, 70000)}), 1));
     });
-  add_resample(cases, DType::kF32, false, 3);
-  add_resample(cases, DType::kF16, false, 1);
-  add_resample(cases, DType::kU8, true, 3);
   for (const DType t : {DType::kU8, DType::kI32, DType::kF64})
     cases.add("other types", t, [](Sketch& s) {
       const ValueId x = s.in({6, 40});
@@ -296,6 +277,7 @@ std::vector<Case> other_cases() {
       for (const DType to : {DType::kBool, DType::kU64, DType::kI16, DType::kF16}) s.out(s.cast(x, to));
     });
   std::vector<Case> all = cases.take();
+  for (Case& one : resample_cases()) all.push_back(std::move(one));
   for (Case& one : axis_cases()) all.push_back(std::move(one));
   return all;
 }

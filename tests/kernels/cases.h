@@ -2,6 +2,7 @@
 // so a result differs from the CPU backend's only by the rounding of stored tensors.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,10 @@ std::vector<Case> suppress_cases();
 std::vector<Case> neighbour_cases();
 /// Weighted sums of runs. They are not among the other cases.
 std::vector<Case> run_cases();
+/// Frames that are only padding, which are among the other cases, or with `of_picture` every way to sample
+/// `host_picture()`. No GPU can read that.
+std::vector<Case> resample_cases(bool of_picture = false);
+std::span<const std::byte> host_picture();
 /// Every other primitive, and the views.
 std::vector<Case> other_cases();
 

@@ -16,3 +16,4 @@ set_source_files_properties(kernels/host/instructions.cpp kernels/host/memory.cp
 target_link_libraries(test_kernels_on_host PRIVATE tenon_compiler GTest::gmock GTest::gtest_main)
 set_target_properties(test_kernels_on_host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} ENABLE_EXPORTS ON)
 add_test(NAME kernels_on_host COMMAND test_kernels_on_host)
+set_tests_properties(kernels kernels_on_host PROPERTIES COST 100)  # The longest start first.

@@ -6,7 +6,9 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
+#include <map>
 #include <string>
 
 namespace {
@@ -15,6 +17,7 @@ constexpr int kCompilationFailed = 6;
 
 struct Program {
   std::string source;
+  std::map<std::string, std::string> headers;
   std::string image;
 };
 
@@ -41,8 +44,10 @@ int nvrtcVersion(int* major, int* minor) {
   return 0;
 }
 
-int nvrtcCreateProgram(Program** program, const char* source, const char*, int, const char**, const char**) {
+int nvrtcCreateProgram(Program** program, const char* source, const char*, int headers, const char** texts,
+                       const char** names) {
   *program = new Program{source};
+  for (int i = 0; i < headers; ++i) (*program)->headers[names[i]] = texts[i];
   return 0;
 }
 
@@ -57,13 +62,20 @@ int nvrtcCompileProgram(Program* program, int, const char**) {
   if (folder == nullptr || std::strchr(folder, '\'') != nullptr) return kCompilationFailed;
   const std::string stem = folder + ("/" + std::to_string(getpid()) + "-" + std::to_string(made++));
   std::ofstream(stem + ".cpp") << host_source(program->source);
+  for (const auto& [name, text] : program->headers) {
+    const std::filesystem::path path = std::filesystem::path(stem) / name;
+    std::filesystem::create_directories(path.parent_path());
+    std::ofstream(path) << text;
+  }
   program->image = "host:" + stem + ".so";
   // The macro has <math.h> leave out <cmath>, which would take most of the time.
   const std::string command = "'" TENON_CXX
                               "' -std=c++17 -w -shared -fPIC -fvisibility=hidden -D_GLIBCXX_INCLUDE_NEXT_C_HEADERS "
-                              "-I'" TENON_ROOT "/src' -I'" TENON_ROOT "/tests' '" +
-                              stem + ".cpp' -o '" + stem + ".so'";
-  return std::system(command.c_str()) == 0 ? 0 : kCompilationFailed;
+                              "-I'" TENON_ROOT "/tests' -I'" +
+                              stem + "' '" + stem + ".cpp' -o '" + stem + ".so'";
+  const int status = std::system(command.c_str());
+  std::filesystem::remove_all(stem);
+  return status == 0 ? 0 : kCompilationFailed;
 }
 
 int nvrtcGetProgramLogSize(Program*, size_t* size) {

@@ -66,6 +66,7 @@ void start_block_memory();
 void end_block_memory();
 /// From now on, accesses are this thread's.
 void enter_thread(int thread, std::span<const std::byte> stack);
+void leave_thread();
 /// What the block's threads, or those of the running thread's warp, did so far comes before all that they do next.
 void order_block();
 void order_warp();

@@ -20,6 +20,7 @@ const Mistake kMistakes[] = {
     {"words[t] = t; /*__syncwarp();*/ out[t] = words[t ^ 1];", "with no barrier between"},
     {"words[t] = t; __syncwarp(); /*__syncthreads();*/ out[t] = words[t % 32];", "with no barrier between"},
     {"out[t] = words[0]; /*__syncthreads();*/ if (t == 63) words[0] = 1;", "reads with no barrier between"},
+    {"/*if (t == 0)*/ words[0] += 1;", "writes with no barrier between"},
     {"atomicAdd(words, 1); /*__syncthreads();*/ out[t] = words[0];", "atomically changes"},
     {"using Pair = Packed<u32, 2>; /*if (t == 0)*/ *reinterpret_cast<Pair*>(words) = Pair::from({});",
      "writes with no barrier between"},

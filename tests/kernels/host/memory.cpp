@@ -51,6 +51,9 @@ bool passed_dependencies[kMostThreads];
 const Grid* checked_grid;
 int accessor;
 std::span<const std::byte> own_stack;
+/// g++ does not check a store to a place whose load it has just checked. So these are the bytes of shared memory that
+/// the running thread has read, as they were, and one that changes counts as written.
+std::vector<std::pair<size_t, std::byte>> bytes_read;
 
 bool holds(std::span<const std::byte> range, const void* address, size_t bytes) {
   const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(range.data());
@@ -159,17 +162,27 @@ void end_block_memory() {
   drop_copies();
 }
 
-void enter_thread(int thread, std::span<const std::byte> stack) { accessor = thread, own_stack = stack; }
+void enter_thread(int thread, std::span<const std::byte> stack) {
+  accessor = thread, own_stack = stack, bytes_read.clear();
+}
+
+void leave_thread() {
+  for (const auto& [offset, value] : bytes_read)
+    if (window[offset] != value && cells[offset].state == Cell::State::kFree)
+      touch_shared(offset, 1, Access::kWrite, own_touch());
+}
+
 void order_block() { block_ordered_at = ++now; }
 void order_warp() { warp_ordered_at[accessor / kLanes] = ++now; }
 void pass_dependencies() { passed_dependencies[accessor] = true; }
 
 void check_access(const void* address, size_t bytes, Access access) {
   if (holds(own_stack, address, bytes) || bytes == 0) return;
-  if (holds(window, address, 1))
-    touch_shared(static_cast<const std::byte*>(address) - window, bytes, access, own_touch());
-  else
-    touch_global(address, bytes, access);
+  if (!holds(window, address, 1)) return touch_global(address, bytes, access);
+  const size_t offset = static_cast<const std::byte*>(address) - window;
+  touch_shared(offset, bytes, access, own_touch());
+  if (access == Access::kRead)
+    for (size_t at = offset; at < offset + bytes; ++at) bytes_read.emplace_back(at, window[at]);
 }
 
 std::byte* shared_at(Register offset, size_t bytes, Access access) {

@@ -44,6 +44,7 @@ int running;
 std::string fault_text;
 
 void wait_for(Waits what) {
+  leave_thread();
   threads[running].waits = what;
   if (_setjmp(threads[running].resume) == 0) _longjmp(scheduler, 1);
 }
