@@ -120,7 +120,7 @@ class FrameRunner {
     for (const char* option : {"--output", "--submission"}) {
       if (const auto path = arguments_.get(option)) check_not_among(*path, inputs);
     }
-    if (const auto path = arguments_.get("--draw")) pictures_.emplace(*path, inputs);
+    if (const auto path = arguments_.get("--draw")) pictures_.emplace(*path, inputs, notice);
   }
 
   int run_all(BevFusion& network) {

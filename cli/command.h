@@ -13,7 +13,7 @@ namespace tenon::cli {
 constexpr int kDone = 0;
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
-/// The program then ends by SIGINT, as shells expect.
+/// The program then ends by the signal that came, as shells expect.
 constexpr int kInterrupted = 130;
 
 struct Option {

@@ -5,6 +5,7 @@
 #include "detect_options.h"
 #include "detect_report.h"
 #include "frames.h"
+#include "interruption.h"
 #include "media/inputs.h"
 #include "pipeline/detection/drawing.h"
 #include "pipeline/detection/picture_folder.h"
@@ -16,12 +17,26 @@ namespace {
 /// The confidence at which detectors' mAP is published.
 constexpr float kTruthConfidence = 0.001F;
 
+/// Faults are reported when the inputs are run.
+std::vector<InputFile> quietly_listed(const Arguments& arguments) {
+  return list_inputs(arguments.all("INPUTS"), [](const Error&) {});
+}
+
 std::vector<std::string> input_files(const Arguments& arguments) {
   std::vector<std::string> paths;
-  // Faults are reported when the inputs are run.
-  for (InputFile& input : list_inputs(arguments.all("INPUTS"), [](const Error&) {}))
-    paths.push_back(std::move(input.path));
+  for (InputFile& input : quietly_listed(arguments)) paths.push_back(std::move(input.path));
   return paths;
+}
+
+Font font_for(const Arguments& arguments, std::span<const std::string> labels) {
+  Font font = arguments.has("--font") ? Font(*arguments.get("--font")) : Font();
+  const auto lacking = std::ranges::find_if(labels, [&](const std::string& label) { return !font.has_all_of(label); });
+  if (lacking != labels.end()) {
+    notice(
+        format("the font lacks letters of names such as {}, which are drawn as numbers. Give another with --font FILE.",
+               quote(*lacking)));
+  }
+  return font;
 }
 
 Image image_of(const Frame& frame) {
@@ -39,8 +54,24 @@ class Outputs {
     if (const auto path = arguments.get("--truth"))
       truth_.emplace(*path, setup.settings.classes, setup.labels, setup.settings.task);
     if (const auto path = arguments.get("--coco"))
-      coco_.emplace(*path, setup.labels, truth_ && truth_->coco() ? &*truth_->coco() : nullptr);
-    if (const auto path = arguments.get("--draw")) pictures_.emplace(*path, input_files(arguments));
+      coco_.emplace(*path, setup.labels, truth_ && truth_->coco() ? &*truth_->coco() : nullptr,
+                    quietly_listed(arguments));
+    if (const auto path = arguments.get("--draw")) {
+      font_ = font_for(arguments, setup.labels);
+      pictures_.emplace(*path, input_files(arguments), notice);
+    }
+  }
+
+  Outputs(const Outputs&) = delete;
+  Outputs& operator=(const Outputs&) = delete;
+
+  /// An error, such as that of a terminal that has closed, must not cost a camera's recording.
+  ~Outputs() {
+    try {
+      if (pictures_) pictures_->finish(/*only_cameras=*/interrupting_signal() == 0);
+    } catch (const std::exception& error) {
+      report_error(error.what());
+    }
   }
 
   void add(const Frame& frame, std::span<const Detection> detections) {
@@ -53,7 +84,7 @@ class Outputs {
     if (coco_) coco_->add(frame, detections);
     if (pictures_) {
       Image image = image_of(frame);
-      draw_detections(image, detections, setup_.labels);
+      draw_detections(image, detections, setup_.labels, font_);
       pictures_->add(frame, image);
     }
     if (as_json_ || !truth_) print_detections(frame, detections, setup_.labels, as_json_);
@@ -87,6 +118,7 @@ class Outputs {
   int64_t images_ = 0;
   int64_t unlabelled_ = 0;
   std::optional<CocoResults> coco_;
+  Font font_;
   std::optional<PictureFolder> pictures_;
 };
 
@@ -148,6 +180,7 @@ Command detect_command() {
         inputs_option(),
         json_option(),
         {"--draw", "FOLDER", "Save the pictures and videos there, with what was found drawn on them"},
+        {"--font", "FILE", "A .ttf, .otf or .ttc for the drawn names, as for Chinese (default: DejaVu Sans)"},
         {"--coco", "FILE", "Save the detections as a COCO results file"},
         {"--truth", "PATH", "Report mAP against a COCO JSON file or a folder of YOLO labels; --conf is then 0.001"}},
        detector_options(),

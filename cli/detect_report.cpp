@@ -1,12 +1,10 @@
 #include "detect_report.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "console.h"
 #include "frames.h"
-#include "io/text.h"
 #include "pipeline/detection/masks.h"
 
 namespace tenon::cli {
@@ -102,17 +100,24 @@ void print_precision(std::span<const ClassPrecision> classes, int64_t images, La
   print_table(rows);
 }
 
-CocoResults::CocoResults(std::string path, Labels labels, const CocoTruth* truth)
+CocoResults::CocoResults(std::string path, Labels labels, const CocoTruth* truth, std::span<const InputFile> inputs)
     : file_(std::move(path)),
       truth_(truth),
-      has_coco_classes_(labels.size() == 80 && labels.front() == "person" && labels.back() == "toothbrush") {}
+      ids_(inputs),
+      has_coco_classes_(labels.size() == 80 && labels.front() == "person" && labels.back() == "toothbrush") {
+  if (truth == nullptr && ids_.by_path() > 0)
+    notice(
+        format("{} share a name with another, so their image ids are their paths", number_of(ids_.by_path(), "input")));
+}
 
-std::string CocoResults::image_id(const Frame& frame) const {
-  if (const CocoTruth::Picture* picture = truth_ != nullptr ? truth_->find(frame.source) : nullptr) return picture->id;
-  const std::string stem = std::filesystem::path(frame.source).stem();
-  if (frame.index) return Json(format("{}-{}", stem, *frame.index)).text();
-  const std::optional<int64_t> number = parse_integer(stem);
-  return (number ? Json(*number) : Json(stem)).text();
+std::string CocoResults::image_id(const Frame& frame) {
+  const CocoTruth::Picture* picture = truth_ != nullptr ? truth_->find(frame.source) : nullptr;
+  if (picture == nullptr) return ids_.id_of(frame);
+  if (const auto [first, is_new] = sources_.try_emplace(picture->id, frame.source); !is_new) {
+    fail(ErrorCode::kInvalidArgument, "{} and {} are both the image {} of the truth. Give only one of them.",
+         quote(first->second), quote(describe_source(frame)), printable(picture->id));
+  }
+  return picture->id;
 }
 
 std::optional<int64_t> CocoResults::category_id(int class_index) const {
@@ -128,6 +133,9 @@ std::optional<int64_t> CocoResults::category_id(int class_index) const {
 }
 
 void CocoResults::add(const Frame& frame, std::span<const Detection> detections) {
+  int64_t& last_frame = last_frames_.try_emplace(frame.source, -1).first->second;
+  if (frame.index.value_or(0) <= last_frame) return;
+  last_frame = frame.index.value_or(0);
   const Json image = Json::verbatim(image_id(frame));
   std::string text;
   for (const Detection& found : detections) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "coco_ids.h"
 #include "pipeline/detection/mean_precision.h"
 
 namespace tenon::cli {
@@ -15,17 +16,21 @@ void print_precision(std::span<const ClassPrecision> classes, int64_t images, La
 class CocoResults {
  public:
   /// The ids are those of `truth`, which may be null and otherwise must outlive this.
-  CocoResults(std::string path, Labels labels, const CocoTruth* truth);
+  CocoResults(std::string path, Labels labels, const CocoTruth* truth, std::span<const InputFile> inputs);
 
+  /// An input that was given twice is saved once. Throws if two are one image of the truth.
   void add(const Frame& frame, std::span<const Detection> detections);
   void finish();
 
  private:
-  std::string image_id(const Frame& frame) const;
+  std::string image_id(const Frame& frame);
   std::optional<int64_t> category_id(int class_index) const;
 
   AtomicFile file_;
   const CocoTruth* truth_;
+  CocoIds ids_;
+  std::map<std::string, std::string> sources_;  ///< By their id in the truth.
+  std::map<std::string, int64_t> last_frames_;  ///< By source.
   bool has_coco_classes_;
   bool is_empty_ = true;
 };

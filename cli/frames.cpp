@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "console.h"
 #include "driver/device.h"
+#include "interruption.h"
 #include "io/text.h"
 #include "media/inputs.h"
 #include "runtime/engine.h"
@@ -24,28 +24,6 @@ constexpr double kLongestDelayMs = 60'000;
 constexpr std::array<std::string_view, 3> kJpegDecodingNames = {"auto", "cpu", "gpu"};
 /// Nobody waits on one frame of a file, and full batches are faster.
 constexpr auto kDelayForFiles = std::chrono::milliseconds(20);
-
-// A signal handler can reach nothing but a global.
-volatile std::sig_atomic_t interrupted = 0;
-
-/// While it lives, the first Ctrl-C only asks the run to stop. A second one ends the program.
-class Interruption {
- public:
-  Interruption() {
-    sigaction(SIGINT, nullptr, &before_);
-    if (before_.sa_handler == SIG_IGN) return;
-    struct sigaction action = {};
-    action.sa_handler = [](int) { interrupted = 1; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    sigaction(SIGINT, &action, nullptr);
-  }
-  Interruption(const Interruption&) = delete;
-  Interruption& operator=(const Interruption&) = delete;
-  ~Interruption() { sigaction(SIGINT, &before_, nullptr); }
-
- private:
-  struct sigaction before_ = {};
-};
 
 std::vector<std::string> device_names(const Arguments& arguments) {
   const std::string list = arguments.get("--device").value_or("");
@@ -180,7 +158,7 @@ int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::fu
   mallopt(M_ARENA_MAX, 2);
 #endif
   int status = kDone;
-  const Interruption interruption;
+  watch_for_interruption();
   Meter meter(pipeline);
   const bool shares_terminal = isatty(STDOUT_FILENO) != 0;
   pipeline.process(arguments.all("INPUTS"),
@@ -195,10 +173,12 @@ int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::fu
                           status = kFailed;
                         },
                     .progress = [&](int64_t done, int64_t total) { meter.show(done, total); },
-                    .should_stop = [] { return interrupted != 0; }},
+                    .should_stop = [] { return interrupting_signal() != 0; },
+                    .notice = notice},
                    arguments.has("--live"));
-  notice((interrupted != 0 ? "interrupted after " : "") + closing_line(pipeline.stats(), meter.seconds()));
-  return interrupted != 0 ? kInterrupted : status;
+  const bool interrupted = interrupting_signal() != 0;
+  notice((interrupted ? "interrupted after " : "") + closing_line(pipeline.stats(), meter.seconds()));
+  return interrupted ? kInterrupted : status;
 }
 
 std::string label_of(int64_t class_index, std::span<const std::string> labels) {

@@ -22,7 +22,7 @@ BuildJob pipeline_job(const Arguments& arguments, const ModelFile& file);
 Executors open_executors(const Arguments& arguments, const BuildJob& job);
 
 /// Runs INPUTS with a progress bar, reports each input that fails, and closes with the time of each stage. Gives
-/// kDone, kFailed if an input failed, or kInterrupted after Ctrl-C, so that the caller can still finish its files.
+/// kDone, kFailed if an input failed, or kInterrupted after a signal, so that the caller can still finish its files.
 /// What `on_result` throws ends the run.
 int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::function<void(FrameResult&)>& on_result);
 

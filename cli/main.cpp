@@ -1,9 +1,10 @@
 #include <CLI/CLI.hpp>
-#include <csignal>
 
 #include "base/version.h"
 #include "command.h"
 #include "console.h"
+#include "interruption.h"
+#include "media/address.h"
 #include "trace_library.h"
 
 namespace tenon::cli {
@@ -78,28 +79,44 @@ int dispatch(int argc, char** argv, std::string& usage) {
   return chosen->run(arguments);
 }
 
-}  // namespace
-}  // namespace tenon::cli
+/// A camera's address may be given in any wrong place, and the parser and others quote what they were given.
+std::string without_passwords(std::string message, std::span<char*> words) {
+  for (const std::string_view word : words) {
+    if (!resembles_address(word)) continue;
+    const std::string typed = printable(word), shown = printable(without_secrets(word));
+    for (size_t at = 0; (at = message.find(typed, at)) != std::string::npos; at += shown.size())
+      message.replace(at, typed.size(), shown);
+  }
+  return message;
+}
 
-int main(int argc, char** argv) {
-  using namespace tenon::cli;
-  prepare_console();
+int run_program(int argc, char** argv) {
+  const auto report = [&](const char* message) { report_error(without_passwords(message, {argv, argv + argc})); };
   std::string usage = "tenon --help";
   try {
     load_trace_library_if_needed();
-    const int status = dispatch(argc, argv, usage);
-    if (status == kInterrupted) std::raise(SIGINT);
-    return status;
+    return dispatch(argc, argv, usage);
   } catch (const UsageError& error) {
-    report_error(error.what());
-    notice(tenon::format("see `{}`", usage));
+    report(error.what());
+    notice(format("see `{}`", usage));
     return kWrongUsage;
   } catch (const OutputClosed&) {
     return kFailed;
   } catch (const std::bad_alloc&) {
     report_error("not enough memory. Stop other programs, or use smaller shapes.");
   } catch (const std::exception& error) {
-    report_error(error.what());
+    report(error.what());
   }
   return kFailed;
+}
+
+}  // namespace
+}  // namespace tenon::cli
+
+int main(int argc, char** argv) {
+  using namespace tenon::cli;
+  prepare_console();
+  const int status = run_program(argc, argv);
+  end_if_interrupted();
+  return status;
 }

@@ -110,8 +110,6 @@ int profile(const Arguments& arguments) {
   if (!arguments.has(kProgram)) wrong_usage("give a program after --, as in `tenon profile -- python train.py`");
   const Ending ending = run_traced(arguments);
   if (ending.signal != 0) trace::end_by(ending.signal);
-  // Returned as it is, this status would become a signal.
-  if (ending.status == kInterrupted) std::_Exit(kInterrupted);
   return ending.status;
 }
 

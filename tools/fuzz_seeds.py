@@ -112,11 +112,20 @@ def image_seeds() -> Iterator[bytes]:
 
 
 def class_truth_seeds() -> Iterator[bytes]:
-    for text in ('image,class\r\n"a/b.jpg","cat, tabby"\r\n', "b 1\nc\tn01\n", "x/2/b.jpg", "rtsp://a:b@c/d.mp4?e"):
+    for text in ('image,class\r\n"a/b.jpg","cat, tabby"\r\n', "b 1\nc\tn01\n", "x/2/b.jpg"):
+        yield text.encode()
+
+
+def address_seeds() -> Iterator[bytes]:
+    for text in ("rtsp://a:b/#@c@[::1]:554/d.mp4?pwd=e&channel=1", "a:b@10.0.0.1/user=c", "żółw قطة 12 لا"):
         yield text.encode()
 
 
 def video_seeds() -> Iterator[bytes]:
+    yield (
+        b"[info] Stream #0:1: Audio: mp3\n[showinfo @ 1] [info] n: 0 pts: 0 sar:1/1 s:3x2\n"
+        b"[info] color_range:tv color_trc:bt709\n[h264 @ 2] [error] no frame!\n"
+    )
     """Two frames of 2 by 1 pixels in NUT, with no checksums, where every code says that flags follow."""
 
     def packet(kind: bytes, body: bytes) -> bytes:
@@ -225,6 +234,7 @@ def log_options_seeds() -> Iterator[bytes]:
 
 
 MAKERS = {
+    "address": address_seeds,
     "build_options": build_options_seeds,
     "calibration_cache": calibration_cache_seeds,
     "detection": detection_seeds,

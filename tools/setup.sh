@@ -14,7 +14,7 @@ readonly MINIMUM_GCC=12
 readonly PACKAGES=(
   libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libflatbuffers-dev
   flatbuffers-compiler libeigen3-dev libjpeg-dev libpng-dev libwebp-dev zlib1g-dev libgtest-dev libgmock-dev
-  python3-dev
+  libstb-dev fonts-dejavu-core python3-dev
 )
 
 fail() {

@@ -31,10 +31,12 @@ assert libraries and all(path.startswith(sys.prefix) for path in libraries), lib
 """
 BUNDLED = ("libprotobuf", "libjpeg", "libpng", "libwebp")
 COMPILED_IN = (
+    "fonts-dejavu-core",
     "libcli11",
     "libeigen3",
     "libflatbuffers",
     "libfmt",
+    "libstb",
     "libxxhash",
     "nanobind",
     "nlohmann",

@@ -92,8 +92,10 @@ class ImageTask {
     return found;
   }
 
-  /// Calls `receive(source, index, seconds, result)` for each frame, until they end or `should_stop()`.
-  void process(const std::vector<Path>& inputs, const nb::callable& receive, const nb::callable& should_stop) {
+  /// Calls `receive(source, index, seconds, result)` for each frame, until they end or `should_stop()`. Calls
+  /// `report(code, message)` for an input that fails, and with a code of zero for a notice.
+  void process(const std::vector<Path>& inputs, const nb::callable& receive, const nb::callable& report,
+               const nb::callable& should_stop) {
     std::vector<std::string> paths;
     paths.reserve(inputs.size());
     for (const Path& input : inputs) paths.push_back(input.text);
@@ -106,8 +108,16 @@ class ImageTask {
       const nb::gil_scoped_acquire lock;
       return nb::cast<bool>(should_stop());
     };
+    const auto tell = [&](int code, std::string_view message) {
+      const nb::gil_scoped_acquire lock;
+      report(code, nb::bytes(message.data(), message.size()));
+    };
     const WithoutGil unlocked;
-    pipeline_.process(paths, {.result = result, .should_stop = stops});
+    pipeline_.process(paths,
+                      {.result = result,
+                       .failure = [&](const Error& error) { tell(static_cast<int>(error.code()), error.what()); },
+                       .should_stop = stops,
+                       .notice = [&](std::string_view message) { tell(0, message); }});
   }
 
  private:

@@ -1,9 +1,10 @@
 """Classifying and detecting, with the preprocessing and decoding of `tenon classify` and `tenon detect`."""
 
+import logging
 import os
 import queue
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +13,7 @@ from typing_extensions import Unpack
 
 from . import _arrays, _native
 from ._engine import Source, open_source
-from ._errors import ArgumentError
+from ._errors import ArgumentError, Error, from_native
 from ._options import Options, PathLike, one_or_many
 from ._samples import native_options
 
@@ -59,6 +60,11 @@ class Frame(Generic[Result]):
     results: list[Result]
 
 
+@dataclass(frozen=True)
+class _Unreadable:
+    error: Error
+
+
 def pixels_of(image: Any, bgr: bool, task_gpu: int | None) -> Any:
     """A Pillow image or an array as the native code takes it, with any work that writes it ended."""
     if hasattr(image, "getbands"):
@@ -99,25 +105,48 @@ class _ImageTask(Generic[Result]):
         ]
         return [self._named(rows) for rows in self._native.run(prepared, bgr)]
 
-    def stream(self, inputs: PathLike | Sequence[PathLike]) -> Iterator[Frame[Result]]:
-        """Each frame of image files, folders, videos and cameras, in order. Leaving the loop stops the work."""
+    def stream(
+        self, inputs: PathLike | Sequence[PathLike], *, on_error: Callable[[Error], object] | None = None
+    ) -> Iterator[Frame[Result]]:
+        """Each frame of image files, folders, videos and cameras, in order. Leaving the loop stops the work.
+
+        An input that cannot be read goes to `on_error`, which may raise, and the others go on. Without that it is
+        logged to the logger "tenon", and raised at the end only if no input gave a frame.
+        """
         frames: queue.Queue[Any] = queue.Queue(_FRAMES_AHEAD)
         stopped = threading.Event()
+        log = logging.getLogger("tenon")
+
+        def report(code: int, message: bytes) -> None:
+            if code == 0:
+                log.warning("%s", message.decode(errors="backslashreplace"))
+            else:
+                frames.put(_Unreadable(from_native(code, message)))
 
         def work() -> None:
             try:
-                self._native.process(one_or_many(inputs), lambda *frame: frames.put(frame), stopped.is_set)
+                self._native.process(one_or_many(inputs), lambda *frame: frames.put(frame), report, stopped.is_set)
                 frames.put(None)
             except Exception as error:
                 frames.put(error)
 
         worker = threading.Thread(target=work, name="tenon.stream", daemon=True)
         worker.start()
+        first_logged, has_frames = None, False
         try:
             while (item := frames.get()) is not None:
                 if isinstance(item, Exception):
                     raise item
-                yield Frame(item[0], item[1], item[2], self._named(item[3]))
+                if not isinstance(item, _Unreadable):
+                    has_frames = True
+                    yield Frame(item[0], item[1], item[2], self._named(item[3]))
+                elif on_error:
+                    on_error(item.error)
+                else:
+                    log.error("%s", item.error)
+                    first_logged = first_logged or item.error
+            if first_logged and not has_frames:
+                raise first_logged
         finally:
             stopped.set()
             while worker.is_alive() and threading.main_thread().is_alive():

@@ -1,144 +1,108 @@
 #include "media/ffmpeg.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <system_error>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "io/text.h"
 
 namespace tenon {
 namespace {
 
-constexpr int kPollMilliseconds = 20;
-constexpr size_t kKeptComplaintBytes = 2048;
-constexpr size_t kShownComplaints = 2;
+constexpr auto kMoment = std::chrono::milliseconds(20);
 
-void close_if_open(int& descriptor) {
-  if (descriptor >= 0) close(descriptor);
-  descriptor = -1;
-}
-
-/// Zero, or the error's number.
-int spawn(pid_t& process, std::vector<std::string> words, int data, bool is_input, int errors) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, data, is_input ? STDIN_FILENO : STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
-  posix_spawn_file_actions_addopen(&actions, is_input ? STDOUT_FILENO : STDIN_FILENO, "/dev/null", O_RDWR, 0);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error = posix_spawnp(&process, pointers[0], &actions, &attributes, pointers.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return error;
+Process start_ffmpeg(const std::vector<std::string>& arguments, Ffmpeg::Role role, std::string_view purpose) {
+  const std::string chosen = variable("TENON_FFMPEG");
+  const bool decodes = role == Ffmpeg::Role::kDecoder;
+  ProcessRequest request = {.words = {chosen.empty() ? "ffmpeg" : chosen, "-nostdin", "-hide_banner", "-nostats",
+                                      "-loglevel", decodes ? "repeat+level+info" : "repeat+level+error"},
+                            .input = Wire::kChannel,
+                            .output = Wire::kChannel,
+                            .errors = Wire::kChannel,
+                            .variables = {{"AV_LOG_FORCE_NOCOLOR", "1"}},
+                            .hears_terminal = false};
+  request.words.insert(request.words.end(), arguments.begin(), arguments.end());
+  // A service manager signals every process of a service, and the encoder must live to take our last frames.
+  if (!decodes) request.held_signals = {SIGINT, SIGTERM, SIGHUP};
+  try {
+    return Process(request);
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::resource_unavailable_try_again || error.code() == std::errc::not_enough_memory) {
+      fail(ErrorCode::kOutOfMemory, "{} needs another process: {}. Raise the limits on memory and processes.", purpose,
+           error.code().message());
+    }
+    fail(error.code() == std::errc::no_such_file_or_directory ? ErrorCode::kUnsupported : ErrorCode::kIo,
+         "{} needs FFmpeg, and {} did not start: {}. Install it, as with `apt install ffmpeg`, or point TENON_FFMPEG "
+         "at it.",
+         purpose, quote(request.words[0]), error.code().message());
+  }
 }
 
 }  // namespace
 
-Ffmpeg::Ffmpeg(const std::vector<std::string>& arguments, Flow flow, std::string_view purpose) {
-  const char* chosen = std::getenv("TENON_FFMPEG");
-  std::vector<std::string> words = {chosen != nullptr && *chosen != '\0' ? chosen : "ffmpeg", "-nostdin", "-loglevel",
-                                    "error"};
-  words.insert(words.end(), arguments.begin(), arguments.end());
-  // Sockets, since writing to a pipe whose reader has gone would raise SIGPIPE in the application.
-  std::array data = {-1, -1};
-  std::array errors = {-1, -1};
-  const bool connected = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, data.data()) == 0 &&
-                         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, errors.data()) == 0;
-  const int error = connected ? spawn(process_, words, data[1], flow == Flow::kToIt, errors[1]) : errno;
-  data_ = data[0];
-  errors_ = errors[0];
-  close_if_open(data[1]);
-  close_if_open(errors[1]);
-  if (error == 0) return;
-  close_ends();
-  fail(error == ENOENT ? ErrorCode::kUnsupported : ErrorCode::kIo,
-       "{} needs FFmpeg, and {} did not start: {}. Install it, as with `apt install ffmpeg`, or point TENON_FFMPEG at "
-       "it.",
-       purpose, quote(words[0]), std::generic_category().message(error));
+Ffmpeg::Ffmpeg(const std::vector<std::string>& arguments, Role role, std::string_view purpose)
+    : process_(start_ffmpeg(arguments, role, purpose)) {}
+
+int Ffmpeg::release(std::string_view purpose) {
+  static const int major = [&] {
+    Ffmpeg program({"-version"}, Role::kDecoder, purpose);
+    program.end_input();
+    std::string text(size_t{1} << 16, '\0');
+    std::span unfilled = std::as_writable_bytes(std::span(text));
+    for (std::optional<size_t> length; length != 0U && !unfilled.empty();
+         unfilled = unfilled.subspan(length.value_or(0)))
+      length = program.read_some(unfilled);
+    // Builds name their release in many ways, and their libraries in one: FFmpeg 5 has libavformat 59.
+    constexpr std::string_view kLibrary = "\nlibavformat ";
+    constexpr int kLibraryLead = 54, kNewest = 8;
+    const size_t at = text.find(kLibrary);
+    const auto number =
+        at == std::string::npos ? std::nullopt : parse_integer(trim(text.substr(at + kLibrary.size(), 5)));
+    return number ? static_cast<int>(*number) - kLibraryLead : kNewest;
+  }();
+  return major;
 }
 
-Ffmpeg::~Ffmpeg() {
-  if (process_ > 0) kill(process_, SIGKILL);
-  close_ends();
-  if (process_ > 0) wait();
+FfmpegLog& Ffmpeg::log() {
+  std::array<char, 4096> text{};
+  while (process_.errors().is_open()) {
+    const std::optional<size_t> length = process_.errors().read_some(std::as_writable_bytes(std::span(text)));
+    if (!length) break;
+    log_.add(length == 0U ? "\n" : std::string_view(text.data(), *length));
+    if (length == 0U) process_.errors().close();
+  }
+  return log_;
 }
 
-void Ffmpeg::close_ends() {
-  close_if_open(data_);
-  close_if_open(errors_);
-}
-
-void Ffmpeg::gather_complaints() {
-  std::array<char, kKeptComplaintBytes> text{};
-  const ssize_t length = read(errors_, text.data(), text.size());
-  if (length == 0 || (length < 0 && errno != EINTR)) close_if_open(errors_);
-  if (length > 0) complaints_.append(text.data(), length);
-  if (complaints_.size() > kKeptComplaintBytes) complaints_.erase(0, complaints_.size() - kKeptComplaintBytes);
-}
-
-bool Ffmpeg::await(short events) {
-  std::array<pollfd, 2> ends = {{{.fd = data_, .events = events}, {.fd = errors_, .events = POLLIN}}};
-  if (poll(ends.data(), ends.size(), kPollMilliseconds) <= 0) return false;
-  if (ends[1].revents != 0) gather_complaints();
-  return ends[0].revents != 0;
+void Ffmpeg::await(Channel::Wish wish) {
+  Channel::await({wish, {process_.errors()}}, kMoment);
+  log();
 }
 
 std::optional<size_t> Ffmpeg::read_some(std::span<std::byte> bytes) {
-  if (!await(POLLIN)) return std::nullopt;
-  const ssize_t length = recv(data_, bytes.data(), bytes.size(), MSG_DONTWAIT);
-  if (length < 0 && (errno == EINTR || errno == EAGAIN)) return std::nullopt;
-  return std::max<ssize_t>(length, 0);
+  if (const std::optional<size_t> length = process_.output().read_some(bytes)) return length;
+  await({process_.output()});
+  return process_.output().read_some(bytes);
 }
 
-bool Ffmpeg::write(std::span<const std::byte> bytes) {
+bool Ffmpeg::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    if (!await(POLLOUT)) continue;
-    const ssize_t length = send(data_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (length < 0 && errno != EINTR && errno != EAGAIN) return false;
-    if (length > 0) bytes = bytes.subspan(length);
+    const std::optional<size_t> length = process_.input().write_some(std::as_bytes(std::span(bytes)));
+    if (length == 0U) return false;
+    if (!length) await({process_.input(), true});
+    bytes.remove_prefix(length.value_or(0));
   }
   return true;
 }
 
 bool Ffmpeg::wait() {
-  if (process_ <= 0) return false;
-  close_if_open(data_);
-  while (errors_ >= 0) gather_complaints();
-  int status = 0;
-  pid_t ended = -1;
-  do {
-    ended = waitpid(process_, &status, 0);
-  } while (ended < 0 && errno == EINTR);
-  process_ = -1;
-  // An application that ignores SIGCHLD leaves us no status.
-  return ended < 0 ? complaints_.empty() : WIFEXITED(status) && WEXITSTATUS(status) == 0;
-}
-
-std::string Ffmpeg::complaints() const {
-  std::vector<std::string_view> lines = split(complaints_, "\r\n");
-  std::erase(lines, std::string_view());
-  return join(std::span(lines).last(std::min(lines.size(), kShownComplaints)), "; ", [](std::string_view line) {
-    // Without the "[mov @ 0x55d0] " that names a part of FFmpeg.
-    const size_t end = line.starts_with('[') ? line.find("] ") : std::string_view::npos;
-    return std::string(end == std::string_view::npos ? line : line.substr(end + 2));
-  });
+  process_.input().close();
+  process_.output().close();
+  while (process_.errors().is_open()) await({process_.errors()});
+  const std::optional<Ending> ending = process_.wait();
+  return ending ? ending->status == 0 : log_.damage().empty();
 }
 
 }  // namespace tenon

@@ -1,47 +1,45 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "media/ffmpeg_log.h"
+#include "platform/process.h"
+
 namespace tenon {
 
-/// A running FFmpeg program: TENON_FFMPEG, or else `ffmpeg` on the PATH. No shell sees its arguments. It has a process
-/// group of its own, so that Ctrl-C reaches only us, and is killed if it still runs when this is destroyed.
+/// A running FFmpeg program: TENON_FFMPEG, or else `ffmpeg` on the PATH. Ctrl-C reaches only us, and it is killed if it
+/// still runs when this is destroyed.
 class Ffmpeg {
  public:
-  enum class Flow : uint8_t { kFromIt, kToIt };
+  enum class Role : uint8_t { kDecoder, kEncoder };
 
-  /// Our end of `flow` is its "pipe:1" or its "pipe:0". Throws kUnsupported if it is not installed; `purpose` starts
-  /// that message, as in "reading the video 'a.mp4'".
-  Ffmpeg(const std::vector<std::string>& arguments, Flow flow, std::string_view purpose);
-  Ffmpeg(const Ffmpeg&) = delete;
-  Ffmpeg& operator=(const Ffmpeg&) = delete;
-  ~Ffmpeg();
+  /// We write its "pipe:0" and read its "pipe:1". Throws kUnsupported if it is not installed; `purpose` starts that
+  /// message, as in "reading the video 'a.mp4'".
+  Ffmpeg(const std::vector<std::string>& arguments, Role role, std::string_view purpose);
+
+  /// The major number of its release, such as 5. It is asked once. Throws as the constructor does.
+  static int release(std::string_view purpose);
 
   /// The number of bytes read, which is zero at the end. Nothing if none came within a moment.
   std::optional<size_t> read_some(std::span<std::byte> bytes);
   /// False if it no longer listens.
-  bool write(std::span<const std::byte> bytes);
-  /// Closes our end and waits for it to end. True if it succeeded.
+  bool write(std::string_view bytes);
+  void end_input() { process_.input().close(); }
+  /// Closes our ends and waits for it to end. True if it succeeded.
   bool wait();
-  /// Its last complaints, on one line.
-  std::string complaints() const;
+  /// With all that it has said until now.
+  FfmpegLog& log();
 
  private:
-  /// Gathers complaints until our end is ready for `events`, or for a moment.
-  bool await(short events);
-  void gather_complaints();
-  void close_ends();
+  /// Reads the log while it waits a moment for `wish`, so that FFmpeg never stalls on that.
+  void await(Channel::Wish wish);
 
-  pid_t process_ = -1;
-  int data_ = -1;
-  int errors_ = -1;
-  std::string complaints_;
+  Process process_;
+  FfmpegLog log_;
 };
 
 }  // namespace tenon

@@ -1,14 +1,11 @@
 #include "media/image.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/open_file.h"
 #include "io/text.h"
+#include "media/address.h"
 #include "media/image_formats.h"
 
 namespace tenon {
@@ -112,18 +109,15 @@ Image decode_image(const Bytes& bytes, const std::string& name, std::vector<uint
 Image read_image(const std::string& path) { return decode_image(read_image_file(path), path); }
 
 Bytes read_image_file(const std::string& path) {
-  constexpr off_t kLargestRead = off_t{16} << 20;
-  std::string content;
-  if (const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); file >= 0) {
-    const std::unique_ptr<const int, void (*)(const int*)> closer(&file, [](const int* number) { close(*number); });
-    struct stat status = {};
-    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= kLargestRead) {
-      content.resize(status.st_size);
-      if (read(file, content.data(), content.size()) == status.st_size) return Bytes::own(std::move(content));
-    }
+  if (resembles_address(path)) {
+    fail(ErrorCode::kIo, "{} is no image file. A camera goes where a stream of inputs is taken.",
+         quote(without_secrets(path)));
   }
-  // This also puts any failure into words.
-  return map_file(path, "image");
+  const OpenFile file(path, "image");
+  if (file.size() <= kMaxImageFileBytes) return file.read_all();
+  fail(ErrorCode::kUnsupported,
+       "{} has {}, and the limit for an image is {}. If it is a video, give it a video's extension.", quote(path),
+       format_bytes(static_cast<double>(file.size())), format_bytes(kMaxImageFileBytes));
 }
 
 }  // namespace tenon

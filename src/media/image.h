@@ -10,6 +10,7 @@ namespace tenon {
 
 constexpr int64_t kMaxImageSide = 65'535;
 constexpr int64_t kMaxImagePixels = 250'000'000;
+constexpr size_t kMaxImageFileBytes = 2'000'000'000;
 
 /// Rows of red, green and blue bytes, with no gaps.
 struct Image {
@@ -24,7 +25,7 @@ struct Image {
 Image decode_image(const Bytes& bytes, const std::string& name, std::vector<uint8_t> storage = {});
 Image read_image(const std::string& path);
 
-/// The file's bytes. Small files are read, since mapping them makes many threads wait for each other.
+/// The file's bytes, within the limit above.
 Bytes read_image_file(const std::string& path);
 
 }  // namespace tenon

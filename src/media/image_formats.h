@@ -20,8 +20,8 @@ StoredImage decode_png(const Bytes& bytes, const std::string& name);
 StoredImage decode_webp(const Bytes& bytes, const std::string& name);
 Image decode_bmp(const Bytes& bytes, const std::string& name);
 
-/// The size, with no pixels, of a JPEG that hardware decoders take: whole, upright, baseline, and in YCbCr with one of
-/// the three usual samplings. Nothing for any other file.
+/// The size, with no pixels, of a JPEG that hardware decoders take: undamaged, upright, baseline, and in YCbCr with one
+/// of the three usual samplings. Nothing for any other file.
 std::optional<Image> measure_plain_jpeg(const Bytes& bytes, const std::string& name);
 
 /// The number that `width` bytes at `at` hold, the lowest first. Zero if they lie past the end.

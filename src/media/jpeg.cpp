@@ -5,16 +5,21 @@
 #include <jerror.h>
 // clang-format on
 
+#include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "media/image_formats.h"
+#include "media/jpeg_scan.h"
 
 namespace tenon {
 namespace {
 
 /// Encoders write about ten. Each is a pass over the whole image, so a small file with thousands takes hours.
 constexpr int kMaxScans = 100;
+/// Cameras leave a few stray bytes after a scan.
+constexpr int kMostStrayBytes = 64;
 
 class JpegDecoder {
  public:
@@ -30,6 +35,7 @@ class JpegDecoder {
   ~JpegDecoder() { jpeg_destroy_decompress(&info_); }
 
   void read_header(const Bytes& bytes) {
+    file_ = bytes.text();
     call([&] {
       jpeg_create_decompress(&info_);
       info_.progress = &progress_;
@@ -51,6 +57,19 @@ class JpegDecoder {
         !is_single(parts[2])) {
       return std::nullopt;
     }
+    JpegScan scan = {.units = ceil_div(int64_t{info_.image_width}, int64_t{DCTSIZE} * parts[0].h_samp_factor) *
+                              ceil_div(int64_t{info_.image_height}, int64_t{DCTSIZE} * parts[0].v_samp_factor),
+                     .units_between_restarts = info_.restart_interval,
+                     .data = file_.substr(file_.size() - info_.src->bytes_in_buffer)};
+    for (const jpeg_component_info* part : std::span(info_.cur_comp_info, 3)) {
+      if (part->dc_tbl_no >= NUM_HUFF_TBLS || part->ac_tbl_no >= NUM_HUFF_TBLS) return std::nullopt;
+      const JHUFF_TBL *dc = info_.dc_huff_tbl_ptrs[part->dc_tbl_no], *ac = info_.ac_huff_tbl_ptrs[part->ac_tbl_no];
+      if (dc == nullptr || ac == nullptr) return std::nullopt;
+      scan.components.push_back({part->h_samp_factor * part->v_samp_factor,
+                                 {std::span(dc->bits).subspan<1>(), dc->huffval},
+                                 {std::span(ac->bits).subspan<1>(), ac->huffval}});
+    }
+    if (lacks_end_mark_ || !is_exactly_whole(scan)) return std::nullopt;
     return Image{static_cast<int>(info_.image_width), static_cast<int>(info_.image_height)};
   }
 
@@ -75,6 +94,7 @@ class JpegDecoder {
         pixels.insert(pixels.end(), row.begin(), row.end());
       }
     }
+    if (lacks_end_mark_ && !has_every_scan()) fail_damaged_image(name_, "it ends early");
     call([&] { jpeg_finish_decompress(&info_); });
     return stored;
   }
@@ -84,13 +104,40 @@ class JpegDecoder {
 
   [[noreturn]] static void stop(j_common_ptr info) { std::longjmp(of(info).escape_, 1); }
 
-  /// libjpeg only warns of these, and fills the rest of the image with grey.
+  /// libjpeg only warns of these, and makes up the rest of the image.
   static void stop_if_pixels_are_lost(j_common_ptr info, int level) {
+    if (level >= 0) return;
+    JpegDecoder& self = of(info);
     const int code = info->err->msg_code;
-    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
-                      code == JWRN_ARITH_BAD_CODE || code == JWRN_MUST_RESYNC || code == JWRN_BOGUS_PROGRESSION)) {
+    // libjpeg goes on as if the end mark came, and a Huffman scan that needed more then hits that marker.
+    self.lacks_end_mark_ |= code == JWRN_JPEG_EOF;
+    if ((code == JWRN_JPEG_EOF && self.info_.arith_code != 0) || code == JWRN_HIT_MARKER ||
+        code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE || code == JWRN_MUST_RESYNC ||
+        code == JWRN_BOGUS_PROGRESSION ||
+        (code == JWRN_EXTRANEOUS_DATA && !self.is_padding(info->err->msg_parm.i[0]))) {
       stop(info);
     }
+  }
+
+  /// Whether the bytes that libjpeg has just passed over are harmless. Damage in a scan either uses up its data too
+  /// soon or leaves some over.
+  bool is_padding(int count) const {
+    if (info_.input_scan_number == 0) return true;
+    if (lacks_end_mark_) return false;
+    if (count <= kMostStrayBytes) return true;
+    const std::string_view before = file_.substr(0, file_.size() - info_.src->bytes_in_buffer);
+    const size_t filled = before.size() - before.find_last_not_of(before.back()) - 1;
+    // A filling that reaches back into the scan has taken the place of its end.
+    return std::abs(static_cast<int64_t>(filled) - count) <= kMostStrayBytes / 2;
+  }
+
+  /// A file of several scans that is cut between two of them draws no other warning.
+  bool has_every_scan() const {
+    for (int part = 0; part < info_.num_components; ++part) {
+      if (info_.comp_info[part].quant_table == nullptr) return false;
+      if (info_.progressive_mode != 0 && std::ranges::count(info_.coef_bits[part], 0) != DCTSIZE2) return false;
+    }
+    return true;
   }
 
   static void limit_scans(j_common_ptr info) {
@@ -133,6 +180,8 @@ class JpegDecoder {
   }
 
   const std::string& name_;
+  std::string_view file_;
+  bool lacks_end_mark_ = false;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};

@@ -10,12 +10,14 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "media/drawn_mark.h"
 #include "media/image_formats.h"
 
 namespace tenon {
 namespace {
 
 constexpr int kQuality = 92;
+constexpr size_t kEndMarkBytes = 2;
 
 struct JpegEncoder {
   jpeg_compress_struct info{};
@@ -67,7 +69,8 @@ void write_jpeg(const std::string& path, const Image& image) {
          image.height);
   }
   AtomicFile file(path);
-  file.write(std::as_bytes(std::span(encoder.bytes, encoder.size)));
+  file.write(std::as_bytes(std::span(encoder.bytes, encoder.size - kEndMarkBytes)));
+  file.write(drawn_jpeg_ending());
   file.commit(false);
 }
 

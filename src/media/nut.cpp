@@ -80,13 +80,13 @@ std::string NutReader::text(uint64_t length) {
   return content;
 }
 
-std::optional<double> NutReader::read(Image& image) {
+std::optional<double> NutReader::read(std::vector<uint8_t>& pixels) {
   try {
     if (position_ == 0) require(text(kFileMark.size()) == kFileMark);
     uint8_t first = byte();
     for (; first == kPacketByte; first = byte()) read_packet();
-    require(!codes_.empty() && width_ > 0);
-    return read_frame(codes_[first], image);
+    require(!codes_.empty() && has_stream_);
+    return read_frame(codes_[first], pixels);
   } catch (const Ended&) {
     return std::nullopt;
   }
@@ -150,13 +150,11 @@ void NutReader::read_stream_header() {
   text(number());                                    // The codec's own data.
   const auto width = static_cast<int64_t>(std::min<uint64_t>(number(), INT32_MAX));
   const auto height = static_cast<int64_t>(std::min<uint64_t>(number(), INT32_MAX));
-  require(width > 0 && height > 0);
   check_image_size(width, height, name_);
-  width_ = static_cast<int>(width);
-  height_ = static_cast<int>(height);
+  has_stream_ = true;
 }
 
-double NutReader::read_frame(const Code& code, Image& image) {
+double NutReader::read_frame(const Code& code, std::vector<uint8_t>& pixels) {
   require((code.flags & kInvalid) == 0);
   const uint64_t flags = code.flags ^ ((code.flags & kHasFlags) != 0 ? number() : 0);
   const auto field = [&](uint64_t flag, uint64_t fallback) { return (flags & flag) != 0 ? number() : fallback; };
@@ -176,14 +174,13 @@ double NutReader::read_frame(const Code& code, Image& image) {
   for (uint64_t left = field(kHasReserved, code.reserved); left > 0; --left) number();
   if ((flags & kHasChecksum) != 0) text(4);
 
-  require(size == uint64_t{3} * width_ * height_ && prefix < prefixes_.size());
+  // The header's size is only that of the first frame.
+  require(size > 0 && size % 3 == 0 && size <= uint64_t{3} * kMaxImagePixels && prefix < prefixes_.size());
   const std::string& start = prefixes_[size > kLongestShortenedFrame ? 0 : prefix];
   require(start.size() <= size);
-  image.width = width_;
-  image.height = height_;
-  image.pixels.resize(size);
-  std::ranges::copy(start, image.pixels.begin());
-  fill(std::as_writable_bytes(std::span(image.pixels)).subspan(start.size()));
+  pixels.resize(size);
+  std::ranges::copy(start, pixels.begin());
+  fill(std::as_writable_bytes(std::span(pixels)).subspan(start.size()));
   return static_cast<double>(static_cast<int64_t>(time_)) * tick_seconds_;
 }
 

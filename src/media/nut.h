@@ -1,5 +1,5 @@
-// Reads one stream of raw RGB video in NUT, the container in which FFmpeg sends each frame at once, with its size and
-// its own time. Checksums are passed over, since the bytes come straight from a process of ours.
+// Reads one stream of raw RGB video in NUT, the container in which FFmpeg sends each frame at once, with its
+// own time. Checksums are passed over, since the bytes come straight from a process of ours.
 #pragma once
 
 #include <array>
@@ -19,9 +19,9 @@ class NutReader {
   /// `name` is for messages.
   NutReader(Source source, std::string name) : source_(std::move(source)), name_(std::move(name)) {}
 
-  /// Reads a frame into `image`, reusing its memory, and gives its time in seconds. Nothing where the bytes end.
+  /// Reads a frame into `pixels`, reusing their memory, and gives its time in seconds. Nothing where the bytes end.
   /// Throws kInvalidFile for anything else than such a stream, and kUnsupported past the limits of an image.
-  std::optional<double> read(Image& image);
+  std::optional<double> read(std::vector<uint8_t>& pixels);
   /// Zero if the stream has not said.
   double frame_rate() const { return frame_rate_; }
 
@@ -46,7 +46,7 @@ class NutReader {
   void read_packet();
   void read_main_header();
   void read_stream_header();
-  double read_frame(const Code& code, Image& image);
+  double read_frame(const Code& code, std::vector<uint8_t>& pixels);
 
   Source source_;
   std::string name_;
@@ -59,8 +59,7 @@ class NutReader {
   double tick_seconds_ = 0;
   uint64_t short_time_bits_ = 0;
   uint64_t time_ = 0;
-  int width_ = 0;
-  int height_ = 0;
+  bool has_stream_ = false;
   double frame_rate_ = 0;
 };
 

@@ -7,9 +7,8 @@
 
 #include "base/error.h"
 #include "base/thread.h"
-#include "media/inputs.h"
+#include "media/video_reader.h"
 #include "pipeline/stopwatch.h"
-#include "pipeline/video_reader.h"
 
 namespace tenon {
 namespace {
@@ -34,6 +33,7 @@ struct Slot {
   std::optional<FrameResult> result;
   std::exception_ptr error;
   bool is_fatal = false;
+  std::string notice;
 };
 
 /// Jobs may finish after the run has ended, so they keep this alive.
@@ -144,16 +144,25 @@ class Run {
   /// Gives the error that ended the video, if one did.
   std::exception_ptr read_video(const InputFile& input, bool live, const std::function<void(Frame)>& take) {
     try {
-      VideoReader reader(input, live, pool_, stopping_);
-      while (true) {
+      VideoReader reader(input, live, stopping_,
+                         [this](std::string_view text) { post({.is_done = true, .notice = std::string(text)}); });
+      for (int64_t index = 0;; ++index) {
         PipelineStats spent;
         Stopwatch watch;
-        std::optional<Frame> frame = reader.next();
-        if (!frame) return nullptr;
+        VideoPicture picture = {.image = {.pixels = pool_.take()}};
+        if (!reader.read(picture)) return nullptr;
+        const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+        Frame frame{.source = input.name(),
+                    .index = index,
+                    .time_seconds = live ? now.count() : picture.time_seconds,
+                    .frame_rate = picture.frame_rate,
+                    .live = live,
+                    .look = std::move(picture.look)};
+        pool_.give_to(frame, std::move(picture.image));
         // A camera's time goes in waiting.
         if (!live) watch.lap(spent.read_seconds);
         scheduler_.add(spent);
-        take(std::move(*frame));
+        take(std::move(frame));
       }
     } catch (const Error& error) {
       // A lack of threads or memory is no fault of this video.
@@ -221,6 +230,7 @@ class Run {
 
   void deliver(Slot& slot) const {
     if (!slot.error) {
+      if (!slot.notice.empty() && receiver_.notice) receiver_.notice(slot.notice);
       if (slot.result && slot.result->status == FrameStatus::kDone) receiver_.result(*slot.result);
       return;
     }
@@ -254,12 +264,12 @@ class Run {
 void process_inputs(Scheduler& scheduler, PixelPool& pool, const PipelineOptions& options,
                     const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live) {
   if (!receiver.result) fail(ErrorCode::kInvalidArgument, "the receiver has no function for results");
-  const std::vector<InputFile> listed = list_inputs(inputs, [&](const Error& error) {
+  const auto failure = [&](const Error& error) {
     scheduler.add({.failed = 1});
     if (!receiver.failure) throw error;
     receiver.failure(error);
-  });
-  Run(scheduler, pool, options, receiver).go(listed, play_live);
+  };
+  Run(scheduler, pool, options, receiver).go(list_inputs(inputs, failure, receiver.notice), play_live);
 }
 
 }  // namespace tenon

@@ -4,53 +4,37 @@
 #include <filesystem>
 #include <utility>
 
-#include "io/text.h"
+#include "media/folder.h"
+#include "media/inputs.h"
 #include "quantize/sample_kinds.h"
 
 namespace tenon {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr size_t kHeldOutShare = 5;
 constexpr size_t kMostHeldOut = 64;
-constexpr size_t kMostEntries = 5'000'000;
-
-constexpr std::array<std::string_view, 6> kImageExtensions = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp"};
 
 struct SampleFiles {
   std::vector<std::string> images;
   std::vector<std::string> arrays;
-
-  void add(const fs::path& path) {
-    const std::string extension = lower_case(path.extension().string());
-    if (std::ranges::count(kImageExtensions, extension) > 0) images.push_back(path.string());
-    if (extension == ".npz" || extension == ".npy") arrays.push_back(path.string());
-  }
 };
 
-SampleFiles list_files(const std::string& path) {
-  SampleFiles files;
+bool names_sample(std::string_view path) {
+  return names_readable_image(path) || extension_of(path) == "npz" || extension_of(path) == "npy";
+}
+
+SampleFiles list_files(const std::string& path, const SampleOptions& options) {
   std::error_code error;
-  if (!fs::is_directory(fs::status(path, error)) && !error) {
-    files.add(path);
-    return files;
-  }
-  size_t entries = 0;
-  for (fs::recursive_directory_iterator at(path, error), end; !error && at != end; at.increment(error)) {
-    if (++entries > kMostEntries)
-      fail(ErrorCode::kUnsupported, "{} holds over {} files. Name a folder with only the samples.", quote(path),
-           kMostEntries);
-    // Hidden files include the "._name.jpg" that macOS leaves beside each image.
-    if (at->path().filename().string().starts_with('.')) {
-      at.disable_recursion_pending();
-    } else if (std::error_code broken_link; !at->is_directory(broken_link)) {
-      files.add(at->path());
-    }
-  }
+  const bool is_one_file = !std::filesystem::is_directory(std::filesystem::status(path, error));
   if (error) fail(ErrorCode::kIo, "cannot read the samples in {}: {}", quote(path), error.message());
-  std::ranges::sort(files.images);
-  std::ranges::sort(files.arrays);
+  FolderListing listing;
+  if (!is_one_file) listing = list_folder(path, names_sample, "samples", [](const Error& fault) { throw fault; });
+  if (is_one_file && names_sample(path)) listing.files = {path};
+  if (options.notice && !listing.passed_over.empty()) options.notice(listing.passed_over);
+  std::ranges::sort(listing.files);
+  SampleFiles files;
+  for (std::string& file : listing.files)
+    (names_readable_image(file) ? files.images : files.arrays).push_back(std::move(file));
   return files;
 }
 
@@ -62,7 +46,7 @@ void announce_spread(size_t count, const SampleOptions& options) {
 }
 
 Samples open_samples(const std::string& path, const SourceModel& model, const SampleOptions& options) {
-  const SampleFiles files = list_files(path);
+  const SampleFiles files = list_files(path, options);
   if (files.images.empty() && files.arrays.empty()) {
     fail(ErrorCode::kInvalidArgument,
          "there are no samples in {}. Name a folder of images (JPEG, PNG, WebP, BMP) or of arrays (.npz, .npy) like "

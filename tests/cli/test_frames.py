@@ -211,3 +211,27 @@ def test_bench_times_the_whole_way(tenon, gpu, colours, memory, pixels):
     assert 0 < timing["min_ms"] <= timing["median_ms"] <= timing["p99_ms"]
     assert min(timing["preprocess_ms"], timing["stages_ms"]["network"]) > 0
     assert timing["preprocess_bytes"] == 2 * (36 * 48 * {"rgb": 3, "nv12": 1.5, "gray": 1}[pixels] + 4 * 3 * 32 * 32)
+
+
+def test_the_gpus_decoder_is_given_no_damaged_jpeg(tenon, gpu, build_folder, colours):
+    """As many files as make `auto` choose a hardware decoder, which makes up what is missing."""
+    Path("in").mkdir()
+    noise = np.random.default_rng(0).integers(0, 128, (48, 64, 3), np.uint8)
+    Image.fromarray(noise + np.uint8([127, 0, 0])).save("whole.jpg", quality=95)
+    whole = Path("whole.jpg").read_bytes()
+    count = 60 if gpu else 1200
+    damaged = [f"in/{index:04}.jpg" for index in range(2, count, count // 12)]
+    for path in (f"in/{index:04}.jpg" for index in range(count)):
+        Path(path).write_bytes(whole[: len(whole) // 3] + whole[-len(whole) // 3 :] if path in damaged else whole)
+    variables = dict(gpu)
+    if gpu:
+        variables |= {"TENON_NVJPEG": build_folder / "libtenon_stand_in_nvjpeg.so", "TENON_STAND_IN_JPEG_LOG": "log"}
+    for decoder in ("auto", "gpu"):
+        result = tenon("classify", "m.engine", "in", "--jpeg", decoder, "--json", env=variables, check=False)
+        if "nvJPEG was not found" in result.stderr and not gpu:
+            pytest.skip("nvJPEG is not installed")
+        reported = [line.split("'")[1] for line in result.stderr.splitlines() if "cut or damaged" in line]
+        assert (result.returncode, reported, classes(result)) == (1, damaged, [0] * (count - 12))
+    if gpu:
+        # The stand-in refuses a batch with a damaged file, and so would log fewer.
+        assert sum(map(int, Path("log").read_text().split())) == count - 12

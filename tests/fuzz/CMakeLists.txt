@@ -17,6 +17,7 @@ function(tenon_fuzzer name library)
   add_dependencies(fuzzers fuzz_${name})
 endfunction()
 
+tenon_fuzzer(address tenon_media)
 tenon_fuzzer(build_options tenon_compiler)
 tenon_fuzzer(class_truth tenon_tasks)
 tenon_fuzzer(calibration_cache tenon_quantize)

@@ -208,8 +208,9 @@ TEST_F(Threads, CamerasOutrunASlowReceiver) {
     } catch (const Error& error) {
       GTEST_SKIP() << error.what();
     }
-    for (int i = 0; i < kFrames; ++i) writer->write({17, 16, std::vector<uint8_t>(size_t{3} * 17 * 16, 4 * i)});
-    writer->finish();
+    for (int i = 0; i < kFrames; ++i)
+      writer->write({17, 16, std::vector<uint8_t>(size_t{3} * 17 * 16, 4 * i)}, i / 200.0);
+    writer->finish(writer->path());
   }
   Pipeline pipeline = start();
   std::map<std::string, int64_t> last;

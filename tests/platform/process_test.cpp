@@ -6,7 +6,7 @@
 #include <csignal>
 #include <system_error>
 
-#include "base/file.h"
+#include "base/open_file.h"
 
 namespace tenon {
 namespace {
@@ -59,7 +59,7 @@ TEST(Process, NoneOutlivesItsOwner) {
 }
 
 TEST(Process, ACarriedProgramRunsUnderAnyName) {
-  const CarriedProgram shell(map_file("/bin/sh", "program").text());
+  const CarriedProgram shell(read_file("/bin/sh", "program").text());
   EXPECT_EQ(Process({.words = {"sh", "-c", "exit 7"}, .carried = &shell}).wait().value().status, 7);
 }
 

@@ -54,7 +54,26 @@ def test_a_stream_keeps_the_order_and_stops_when_it_is_left(classifier):
     assert next(iter(classifier.stream("photos"))).source == "photos/00.png"
     assert "tenon.stream" not in [thread.name for thread in threading.enumerate()]
     with pytest.raises(package.FileError, match="missing"):
-        list(classifier.stream(["photos/00.png", "missing.png"]))
+        list(classifier.stream("missing.png"))
+
+
+def test_a_stream_reports_a_bad_file_and_goes_on(classifier, caplog):
+    Path("mixed").mkdir()
+    for name in ("a.png", "c.png"):
+        Image.fromarray(picture(0)).save(f"mixed/{name}")
+    for name in ("b.png", "notes.txt"):
+        Path("mixed", name).touch()
+    assert [frame.source for frame in classifier.stream("mixed")] == ["mixed/a.png", "mixed/c.png"]
+    assert "'mixed/b.png' is empty" in caplog.text and "passed over 'mixed/notes.txt'" in caplog.text
+    seen = []
+    for frame in classifier.stream("mixed", on_error=lambda error: seen.append(type(error))):
+        seen.append(frame.source)
+    assert seen == ["mixed/a.png", package.FileError, "mixed/c.png"]
+
+
+def test_an_address_given_as_an_image_keeps_its_password(classifier):
+    with pytest.raises(package.FileError, match=r"^'rtsp://127\.0\.0\.1/a' is no image"):
+        classifier("rtsp://admin:secret@127.0.0.1/a")
 
 
 def test_detections_are_the_commands(tenon, device):

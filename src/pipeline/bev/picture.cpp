@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "base/tensor.h"
+#include "media/canvas.h"
 #include "media/jpeg_writer.h"
+#include "media/scaling.h"
 #include "pipeline/bev/transform.h"
-#include "pipeline/detection/canvas.h"
-#include "pipeline/detection/font.h"
 #include "tenon/bev_files.h"
 
 namespace tenon {
@@ -38,35 +38,6 @@ Image blank(int width, int height) {
   return {width, height, std::vector<uint8_t>(size_t{3} * width * height, kBackground)};
 }
 
-void paste(Image& onto, const Image& part, int left, int top) {
-  for (size_t y = 0; std::cmp_less(y, part.height); ++y)
-    std::copy_n(&part.pixels[3 * y * part.width], 3 * part.width, &onto.pixels[3 * ((top + y) * onto.width + left)]);
-}
-
-/// Each pixel is the mean of those that it covers.
-Image scaled(const Frame& frame, int width, int height) {
-  Image image = blank(width, height);
-  const int64_t pitch = frame.pitch_bytes > 0 ? frame.pitch_bytes : int64_t{3} * frame.width;
-  const auto covered = [](int64_t at, int64_t from, int64_t to) {
-    return std::pair(at * from / to, std::max(at * from / to + 1, (at + 1) * from / to));
-  };
-  uint8_t* out = image.pixels.data();
-  for (int y = 0; y < height; ++y) {
-    const auto [top, bottom] = covered(y, frame.height, height);
-    for (int x = 0; x < width; ++x) {
-      const auto [left, right] = covered(x, frame.width, width);
-      for (int channel = 0; channel < 3; ++channel) {
-        const int source = frame.format == PixelFormat::kBgr ? 2 - channel : channel;
-        int64_t sum = 0;
-        for (int64_t row = top; row < bottom; ++row)
-          for (int64_t column = left; column < right; ++column) sum += frame.pixels[row * pitch + 3 * column + source];
-        *out++ = static_cast<uint8_t>(sum / ((bottom - top) * (right - left)));
-      }
-    }
-  }
-  return image;
-}
-
 /// A camera's place is a rigid motion, whose inverse is its transpose.
 Vector3 seen_by(const CameraCalibration& camera, const Vector3& point) {
   if (camera.lidar_to_image) return moved(*camera.lidar_to_image, point);
@@ -77,12 +48,13 @@ Vector3 seen_by(const CameraCalibration& camera, const Vector3& point) {
   return moved(camera.intrinsics, local);
 }
 
-Image camera_view(const Frame& frame, const CameraCalibration& camera, std::string name, std::span<const Box3d> boxes,
-                  int most_width) {
+Image camera_view(const Frame& frame, const CameraCalibration& camera, const std::string& name,
+                  std::span<const Box3d> boxes, int most_width) {
   const double scale = std::min(static_cast<double>(most_width) / frame.width, double{kMostViewHeight} / frame.height);
-  Image image = scaled(frame, std::max(1, static_cast<int>(frame.width * scale)),
-                       std::max(1, static_cast<int>(frame.height * scale)));
-  Canvas canvas(image, 1, 2);
+  Image image =
+      scaled({frame.pixels, frame.width, frame.height, frame.pitch_bytes, frame.format == PixelFormat::kBgr},
+             std::max(1, static_cast<int>(frame.width * scale)), std::max(1, static_cast<int>(frame.height * scale)));
+  Canvas canvas(image, 1, 24);
   const auto pixel = [&](const Vector3& at) {
     return Point{static_cast<float>(scale * at[0] / at[2]), static_cast<float>(scale * at[1] / at[2])};
   };
@@ -99,7 +71,6 @@ Image camera_view(const Frame& frame, const CameraCalibration& camera, std::stri
       }
     }
   }
-  std::ranges::replace_if(name, std::not_fn(has_glyph), '?');
   canvas.caption(name, {0, 0}, kBlack);
   return image;
 }
@@ -134,7 +105,7 @@ void draw_rings(Canvas& canvas, double reach, double scale) {
 
 Image map_view(const Tensor& cloud, std::span<const Box3d> boxes, const BevSettings& settings, const Compass& compass) {
   Image image = blank(kWidth, kMapHeight);
-  Canvas canvas(image, 2, 1);
+  Canvas canvas(image, 2, 14);
   const double reach = std::max(
       {1.0F, -settings.box_minimum[0], -settings.box_minimum[1], settings.box_maximum[0], settings.box_maximum[1]});
   const double scale = kMapHeight / 2.0 / reach;
@@ -161,7 +132,8 @@ Image map_view(const Tensor& cloud, std::span<const Box3d> boxes, const BevSetti
     for (const int corner : {1, 2, 3})
       top = std::ranges::min(top, pixel(corner_of(box, corner)), {}, [](Point at) { return at[1]; });
     if (std::isfinite(top[0] + top[1]))
-      canvas.caption(caption_of(box.class_index, box.score, settings.classes), top, color_of(box.class_index));
+      canvas.caption(caption_of(box.class_index, box.score, settings.classes, canvas.font()), top,
+                     color_of(box.class_index));
   }
   return image;
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "pipeline/detection/canvas.h"
+#include "media/canvas.h"
 
 namespace tenon {
 namespace {
@@ -51,9 +51,10 @@ void draw_keypoints(Canvas& canvas, std::span<const Keypoint> points, Color colo
 
 }  // namespace
 
-void draw_detections(Image& image, std::span<const Detection> detections, std::span<const std::string> labels) {
+void draw_detections(Image& image, std::span<const Detection> detections, std::span<const std::string> labels,
+                     const Font& font) {
   const int sides = image.width + image.height;
-  Canvas canvas(image, std::max(1, (sides + 300) / 600), std::max(1, (sides + 550) / 900));
+  Canvas canvas(image, std::max(1, (sides + 300) / 600), std::max(14, sides / 75), font);
   // In layers, and the best last, so that what matters most is never covered.
   const auto worst_first = std::views::reverse(detections);
   for (const Detection& found : worst_first) {
@@ -72,7 +73,7 @@ void draw_detections(Image& image, std::span<const Detection> detections, std::s
     const Canvas::Point corner =
         found.oriented ? std::ranges::min(found.oriented->corners(), {}, [](const Canvas::Point& at) { return at[1]; })
                        : Canvas::Point{found.box[0], found.box[1]};
-    canvas.caption(caption_of(found.class_index, found.score, labels), corner, color_of(found.class_index));
+    canvas.caption(caption_of(found.class_index, found.score, labels, font), corner, color_of(found.class_index));
   }
 }
 

@@ -9,28 +9,35 @@
 namespace tenon {
 
 /// Saves each still image as NAME.jpg, and the frames of each video or camera as NAME.mp4, where NAME is the source's
-/// own without its extension. Sources that share one get NAME-2, NAME-3 and so on. Each file appears whole.
+/// own without its extension. Where that is taken, it is NAME-2, NAME-3 and so on. Each file appears whole. It replaces
+/// only what Tenon drew in an earlier run, and a camera's recording, which cannot be drawn again, replaces nothing.
 class PictureFolder {
  public:
-  /// Makes the folder. Throws if one of the files `inputs` is in it, since that might be written over.
-  PictureFolder(std::string path, std::span<const std::string> inputs);
+  /// Makes the folder. Throws if one of the files `inputs` is in it, since the next run would take our pictures for
+  /// inputs. `notice` may be empty, and hears of the first file that was in the way.
+  PictureFolder(std::string path, std::span<const std::string> inputs,
+                std::function<void(std::string_view)> notice = {});
 
   /// `image` stands for `frame`. A video file's frames must come together.
   void add(const Frame& frame, const Image& image);
-  /// Completes the videos.
-  void finish();
+  /// Completes the videos, or only those of cameras. One that fails throws after the others are saved.
+  void finish(bool only_cameras = false);
 
  private:
   struct Video {
     std::unique_ptr<VideoWriter> writer;
     bool live = false;
+    bool may_replace = false;
   };
 
-  std::string new_path(const std::string& source, std::string_view extension);
+  std::string new_path(const std::string& source, std::string_view extension, bool may_replace);
+  void finish(const std::string& source, const Video& video);
 
   std::string path_;
+  std::function<void(std::string_view)> notice_;
   std::set<std::string> names_;
-  std::map<std::string, Video> videos_;  ///< By source.
+  std::map<std::string, int> last_numbers_;  ///< By the plain name.
+  std::map<std::string, Video> videos_;      ///< By source.
 };
 
 }  // namespace tenon

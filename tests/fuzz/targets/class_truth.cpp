@@ -1,15 +1,12 @@
-// The classes of images, and the names of inputs.
+// The classes of images.
 #include "tasks/class_truth.h"
 
 #include "harness.h"
-#include "media/inputs.h"
 
 namespace tenon::fuzz {
 
 void test_one(const Bytes& input) {
   const std::vector<std::string> labels = {"cat, tabby", "n01 dog", "dog", "dog"};
-  kind_of_input(input.text());
-  TENON_ASSERT(without_credentials(input.text()).size() <= input.size());
   TENON_ASSERT(ClassTruth::by_folder({}, labels, 4).class_of(input.text()).value_or(0) < 4);
   accepts([&] { TENON_ASSERT(ClassTruth::parse(input.text(), "it", labels, 4).class_of("a/b.jpg").value_or(0) < 4); });
 }

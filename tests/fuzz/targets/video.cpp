@@ -1,7 +1,8 @@
-// The stream of frames that FFmpeg sends.
+// The stream of frames that FFmpeg sends, and its log.
 #include <algorithm>
 
 #include "harness.h"
+#include "media/ffmpeg_log.h"
 #include "media/nut.h"
 
 namespace tenon::fuzz {
@@ -16,8 +17,12 @@ void test_one(const Bytes& input) {
   };
   NutReader reader(source, "video");
   accepts([&] {
-    for (Image image; reader.read(image);) TENON_ASSERT(image.pixels.size() == size_t{3} * image.width * image.height);
+    for (std::vector<uint8_t> pixels; reader.read(pixels);) TENON_ASSERT(!pixels.empty() && pixels.size() % 3 == 0);
   });
+  FfmpegLog log;
+  log.add(input.text());
+  if (const auto size = log.size_of_frame(1, 6)) TENON_ASSERT(size->width * size->height == 6);
+  TENON_ASSERT(log.look().transfer.find_first_of(",:'") == std::string::npos);
 }
 
 }  // namespace tenon::fuzz

@@ -1,10 +1,9 @@
-#include "pipeline/detection/canvas.h"
+#include "media/canvas.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/format.h"
-#include "pipeline/detection/font.h"
 
 namespace tenon {
 
@@ -17,24 +16,29 @@ Color color_of(int class_index) {
   return {channel(0), channel(2), channel(4)};
 }
 
-std::string caption_of(int class_index, float score, std::span<const std::string> labels) {
-  constexpr size_t kLongestName = 32;
-  const bool named =
-      class_index >= 0 && class_index < std::ssize(labels) && std::ranges::all_of(labels[class_index], has_glyph);
-  return format("{} {:.2f}", named ? labels[class_index].substr(0, kLongestName) : format("#{}", class_index), score);
+std::string caption_of(int class_index, float score, std::span<const std::string> labels, const Font& font) {
+  constexpr int kMostCharacters = 32;
+  std::string name;
+  if (class_index >= 0 && class_index < std::ssize(labels)) {
+    const std::string& label = labels[class_index];
+    int characters = 0;
+    const auto starts_one_too_many = [&](char byte) { return (byte & 0xC0) != 0x80 && ++characters > kMostCharacters; };
+    name.assign(label.begin(), std::ranges::find_if(label, starts_one_too_many));
+  }
+  return format("{} {:.2f}", !name.empty() && font.has_all_of(name) ? name : format("#{}", class_index), score);
 }
 
 void Canvas::caption(const std::string& text, Point corner, Color color) {
-  const int width = (static_cast<int>(text.size()) * kGlyphWidth + 3) * dot_, height = (kGlyphHeight + 3) * dot_;
+  const Lettering lettering = font_.letter(text, caption_height_);
+  const int width = lettering.width, height = lettering.height;
   const int left = std::max(0, std::min(column_near(corner[0]), image_.width - width));
   const int y = row_near(corner[1]), top = y >= height ? y - height : y;
   fill(left, top, left + width, top + height, color);
   const Color ink = 299 * color[0] + 587 * color[1] + 114 * color[2] > 140'000 ? kBlack : kWhite;
-  for (int across = 0; across < std::ssize(text) * kGlyphWidth; ++across) {
-    for (int down = 0; down < kGlyphHeight; ++down) {
-      const int dot_left = left + (across + 2) * dot_, dot_top = top + (down + 2) * dot_;
-      if (is_inked(text[across / kGlyphWidth], across % kGlyphWidth, down))
-        fill(dot_left, dot_top, dot_left + dot_, dot_top + dot_, ink);
+  for (int down = 0; down < height; ++down) {
+    for (int across = 0; across < width; ++across) {
+      if (const uint8_t share = lettering.ink[static_cast<size_t>(down) * width + across]; share != 0)
+        blend(left + across, top + down, ink, static_cast<float>(share) / 255);
     }
   }
 }
