@@ -55,7 +55,7 @@ void change_port_types(Graph& graph, const PortTypes& inputs, const PortTypes& o
     const Value inner = graph[port.value];
     if (dtype == inner.dtype) continue;
     const ValueId outer = graph.add_value(dtype, inner.shape, port.name);
-    const Map conversion{cast(Expr::input(0, dtype), inner.dtype)};
+    const Map conversion{cast(Expr::input(0, dtype), computed_type(inner.dtype))};
     graph.nodes.insert(graph.nodes.begin(), Node{conversion, {outer}, {port.value}, {port.name}});
     port.value = outer;
   }

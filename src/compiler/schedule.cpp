@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "compiler/fusion.h"
 #include "compiler/layout.h"
+#include "compiler/magnitudes.h"
 #include "kernels/codegen/packing.h"
 #include "kernels/task/families.h"
 
@@ -57,6 +58,7 @@ class Scheduler {
     origins_.clear();
     for (size_t i = 0; i < outputs.size(); ++i)
       copy(*views_[graph_.outputs[i].value], outputs[i], "the output could not be written in place");
+    bound_magnitudes(schedule_);
     return std::move(schedule_);
   }
 

@@ -41,6 +41,37 @@ TEST_F(ContextTest, MadeUpScalesLoadOnlyForTiming) {
   EXPECT_EQ(Engine::load_for_timing(folder / "diamond.engine").constant_bytes(), 16U);
 }
 
+/// Its one step copies x, as bits, to its own fault record.
+Context reporting_context() {
+  Plan plan = diamond_plan();
+  Program& program = plan.programs[0];
+  program.signature = {.inputs = {{"x", DType::kI64, {2}}}};
+  const Address x = {Address::Space::kInput};
+  program.steps = {axpy_step(0, x, x, {Address::Space::kFaults}, 1, {})};
+  program.steps[0].arguments.back() = Scalar{4};
+  program.steps[0].info.origins = {"embed"};
+  return Context(engine_from_plan(plan, 0));
+}
+
+TEST_F(ContextTest, AQueuedRunsFaultIsThrownOnceAtTheNextCallOrWhenAsked) {
+  Context context = reporting_context();
+  const Stream stream(0);
+  DeviceBuffer x(0, 16);
+  const auto run = [&](std::array<int64_t, 2> record) {
+    x.upload(std::as_bytes(std::span(record)));
+    context.enqueue(std::array<const void*, 1>{x.data()}, {}, stream.handle());
+    stream.synchronize();
+  };
+  run({7, 4});
+  EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { context.check(); }),
+              HasSubstr("'embed' got the index 7, which is out of range for a size of 3"));
+  context.check();
+  run({8, 4});
+  EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { run({0, 0}); }), HasSubstr("the index 8"));
+  run({0, 0});
+  context.check();
+}
+
 TEST_F(ContextTest, LoadsAFileAndDescribesIt) {
   const TemporaryFolder folder;
   AtomicFile file(folder / "diamond.engine");

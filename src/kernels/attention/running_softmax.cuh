@@ -51,12 +51,16 @@ struct RunningSoftmax {
       new_top = ::fmaxf(new_top, __shfl_xor_sync(~0U, new_top, 2));
       const float base = new_top == lowest() ? 0 : new_top;
       const float shrink = quick::exp2((top[half] - base) * rate);
+      // The fused form below keeps the rounding error of base * rate, which past 2^24 could overflow the weights. Such
+      // scores are themselves further apart than the rate matters, so there a power of two stands in for it.
+      const float own_rate =
+          ::fabsf(base * rate) < 0x1p24F ? rate : __uint_as_float(__float_as_uint(rate) & 0xFF800000);
       top[half] = new_top, total[half] *= shrink;
 #pragma unroll
       for (int i = 0; i < P::kKeys / 4; ++i) {
         float& score = scores[i / 2 * 4 + 2 * half + i % 2];
         // A mask may hold the lowest float, which must be subtracted before it is scaled.
-        score = quick::exp2(P::kMask ? (score - base) * rate : score * rate - base * rate);
+        score = quick::exp2(P::kMask ? (score - base) * rate : score * own_rate - base * own_rate);
         total[half] += score;
       }
 #pragma unroll

@@ -14,23 +14,11 @@ constexpr int64_t kMostScannedElements = int64_t{1} << 16;
 
 Bounds around_zero(double magnitude) { return {-magnitude, magnitude}; }
 Bounds hull(const Bounds& a, const Bounds& b) { return {std::min(a.least, b.least), std::max(a.greatest, b.greatest)}; }
-double magnitude_of(const Bounds& bounds) { return std::max(-bounds.least, bounds.greatest); }
 
 Bounds bounds_of_type(DType dtype) {
   if (dtype == DType::kF16) return around_zero(65504);
   if (dtype == DType::kF8E4M3) return around_zero(448);
   return size_of(dtype) == 1 ? around_zero(255) : Bounds();
-}
-
-Bounds bounds_of_primitive(const Task& task) {
-  const auto picks_or_averages = [](Reduction how) { return how != Reduction::kSum && how != Reduction::kProduct; };
-  const auto among = [&](int input) { return around_zero(magnitude_of(bounds_of(task.inputs[input]))); };
-  if (const auto* pool = std::get_if<Pool>(&task.op); pool && picks_or_averages(pool->reduction)) return among(0);
-  if (const auto* all = std::get_if<Reduce>(&task.op); all && picks_or_averages(all->reduction)) return among(0);
-  if (const auto* softmax = std::get_if<Softmax>(&task.op); softmax && !softmax->log) return {0, 1};
-  if (const auto* norm = std::get_if<Norm>(&task.op); norm && task.inputs.size() == 1 && norm->epsilon > 0)
-    return around_zero(std::sqrt(static_cast<double>(size_along(task.output.shape, norm->axes).max())));
-  return {};
 }
 
 Bounds bounds_of_operation(const TapeStep& step, std::span<const TapeStep> tape, std::span<const Bounds> known) {
@@ -50,13 +38,15 @@ Bounds bounds_of_operation(const TapeStep& step, std::span<const TapeStep> tape,
     case ScalarOp::kSubtract: return {a.least - b.greatest, a.greatest - b.least};
     case ScalarOp::kMultiply: {
       if (is_gate_of(step.operands[1], step.operands[0])) return {-1, std::max(a.greatest, 0.0)};
-      const double magnitude = magnitude_of(a) * magnitude_of(b);
+      const double magnitude = a.magnitude() * b.magnitude();
       return std::isnan(magnitude) ? Bounds() : around_zero(magnitude);
     }
+    case ScalarOp::kDivide:
+      return is_literal(step.expr->operands[1]) && b.least != 0 ? around_zero(a.magnitude() / b.magnitude()) : Bounds();
     case ScalarOp::kMin: return capped(&Bounds::greatest);
     case ScalarOp::kMax: return capped(&Bounds::least);
     case ScalarOp::kNegate:
-    case ScalarOp::kAbs: return around_zero(magnitude_of(a));
+    case ScalarOp::kAbs: return around_zero(a.magnitude());
     case ScalarOp::kSigmoid:
     case ScalarOp::kTanh:
     case ScalarOp::kErf:
@@ -69,7 +59,8 @@ Bounds bounds_of_operation(const TapeStep& step, std::span<const TapeStep> tape,
 }  // namespace
 
 Bounds bounds_of(const View& view) {
-  if (!view.constant || view.constant->count() > kMostScannedElements) return bounds_of_type(view.dtype);
+  if (!view.constant || view.constant->count() > kMostScannedElements)
+    return around_zero(std::min(view.largest, bounds_of_type(view.dtype).greatest));
   Bounds bounds = {0, 0};
   for (const double value : to_doubles(*view.constant))
     if (std::isfinite(value)) bounds = hull(bounds, {value, value});
@@ -85,7 +76,7 @@ Bounds bounds_of(const Task& task) {
     switch (expr.kind) {
       case Expr::Kind::kInput:
       case Expr::Kind::kFetch:
-        return expr.index == 0 ? bounds_of_primitive(task) : bounds_of(task.sides[expr.index - 1]);
+        return expr.index == 0 ? around_zero(task.largest_result) : bounds_of(task.sides[expr.index - 1]);
       case Expr::Kind::kConstant: return std::isfinite(expr.real) ? Bounds{expr.real, expr.real} : Bounds{0, 0};
       case Expr::Kind::kCast:
         return size_of(expr.cast_to) > 2 || expr.cast_to == DType::kBF16 ? known[step.operands[0]]

@@ -30,14 +30,13 @@ constexpr MmaTile kMmaTiles[] = {
 
 // A thread needs about 64 sums to keep the multipliers fed, so small tiles give each warp all of the tile and a share
 // of the depth. The odd heights fill the GPU where powers of two would leave much of the last wave idle.
-constexpr MmaTile kExactTiles[] = {
-    {128, 128, 2, 4, 1, 128, 3}, {128, 128, 2, 2, 1, 64, 3}, {128, 64, 2, 2, 1, 128, 3}, {128, 64, 2, 2, 1, 64, 3},
-    {128, 64, 2, 2, 2, 128, 3},  {64, 128, 1, 4, 2, 128, 3}, {96, 64, 2, 2, 2, 128, 3},  {96, 128, 2, 4, 1, 128, 3},
-    {96, 64, 2, 1, 4, 256, 2},   {96, 64, 2, 1, 2, 128, 3},  {112, 32, 1, 1, 4, 128, 3}, {112, 64, 1, 2, 4, 256, 2},
-    {64, 64, 1, 2, 2, 128, 3},   {64, 64, 1, 2, 4, 256, 3},  {48, 64, 1, 1, 4, 256, 3},  {48, 64, 1, 1, 8, 256, 3},
-    {48, 128, 1, 2, 4, 256, 2},  {48, 128, 1, 2, 2, 128, 3}, {64, 32, 1, 1, 8, 512, 2},  {64, 32, 1, 1, 4, 256, 3},
-    {80, 32, 1, 1, 8, 256, 3},   {32, 64, 1, 1, 8, 512, 2},  {32, 32, 1, 1, 8, 256, 3},  {256, 32, 4, 1, 1, 64, 3},
-    {256, 16, 4, 1, 1, 64, 3},   {16, 32, 1, 1, 8, 256, 4},  {16, 16, 1, 1, 8, 512, 4}};
+constexpr MmaTile kExactTiles[] = {{128, 128, 2, 4, 1, 128, 3}, {96, 128, 2, 4, 1, 128, 3}, {128, 64, 2, 2, 1, 128, 3},
+                                   {128, 64, 2, 2, 1, 64, 3},   {112, 64, 1, 2, 4, 256, 2}, {96, 64, 2, 1, 4, 256, 2},
+                                   {96, 64, 2, 1, 2, 128, 3},   {48, 128, 1, 2, 4, 256, 2}, {48, 128, 1, 2, 2, 128, 3},
+                                   {64, 64, 1, 2, 2, 128, 3},   {48, 64, 1, 1, 4, 256, 3},  {48, 64, 1, 1, 8, 256, 3},
+                                   {112, 32, 1, 1, 4, 128, 3},  {64, 32, 1, 1, 8, 512, 2},  {32, 64, 1, 1, 8, 512, 2},
+                                   {64, 32, 1, 1, 8, 256, 3},   {32, 32, 1, 1, 8, 256, 3},  {256, 32, 4, 1, 1, 64, 3},
+                                   {256, 16, 4, 1, 1, 64, 3},   {16, 32, 1, 1, 8, 256, 4},  {16, 16, 1, 1, 8, 512, 4}};
 
 int resident_blocks(const MmaTile& tile, const Target& target) {
   // Data-centre GPUs have room for two of the largest blocks, and the others for one.
@@ -56,8 +55,6 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.constant("kWarpsK", tile.warps_k);
   writer.constant("kStages", tile.stages);
   writer.constant("kExact", gemm.exact);
-  if (gemm.exact)
-    writer.constant("kUnrolledChunks", std::getenv("TENON_UNROLL") ? std::atoi(std::getenv("TENON_UNROLL")) : 2);
   writer.constant("kEarlySides",
                   !gemm.exact && gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
   gemm.write_row_copies(writer, tile.row_bytes);

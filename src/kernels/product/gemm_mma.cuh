@@ -63,7 +63,7 @@ DEVICE void gemm_mma(const P& problem) {
     if constexpr (P::kExact) {
       refill();
       const char* const tiles = shared + offset;
-#pragma unroll(P::kUnrolledChunks)
+#pragma unroll 2
       for (int chunk = 0; chunk < 2 * kSlices; ++chunk)
         multiply_exactly<P::kRowBytes, kWarpColumns>(sums, tiles + warp_row * P::kRowBytes,
                                                      tiles + kABytes + warp_column * P::kRowBytes,

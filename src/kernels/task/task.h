@@ -20,7 +20,8 @@ struct Task {
   /// As a Map's expression, whose input 0 is the primitive's result and whose input i + 1 is `sides[i]`.
   Expr epilogue;
   std::vector<View> sides;
-  DType result = DType::kF32;  ///< The type that the primitive computes in.
+  DType result = DType::kF32;        ///< The type that the primitive computes in.
+  double largest_result = HUGE_VAL;  ///< As View::largest, for the primitive's result.
   View output;
   std::vector<std::string> origins;
   std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.

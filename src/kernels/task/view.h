@@ -1,6 +1,7 @@
 // How tensors lie in GPU memory.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <span>
 #include <vector>
@@ -19,6 +20,7 @@ struct View {
   Dim offset;
   int buffer = -1;                 ///< A number that the compiler gives, unless this is a view of `constant`.
   std::optional<Tensor> constant;  ///< Dense, and of any shape.
+  double largest = HUGE_VAL;       ///< No finite element is larger in magnitude. See compiler/magnitudes.h.
 
   int rank() const { return static_cast<int>(shape.size()); }
   /// A constant whose elements can be picked out when the engine is built.
