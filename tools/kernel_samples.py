@@ -100,6 +100,11 @@ POOLED = written(
     sums = Conv<pads = [3, 3, 3, 3], strides = [2, 2]>(x, w, wb) active = Relu(sums)
     y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>(active) }"""
 )
+SEPARABLE = written(
+    """(float[32, 16, 56, 56] x, float[96, 16, 1, 1] w, float[96, 1, 3, 3] wd, float[24, 96, 1, 1] wp)
+    => (float[?, ?, ?, ?] y) { wide = Conv(x, w) active = Relu(wide)
+    filtered = Conv<group = 96, pads = [1, 1, 1, 1]>(active, wd) y = Conv(filtered, wp) }"""
+)
 ROWS = written(
     """(float[n, 768] x, float[768] w) => (float[?, ?] a, float[?, ?] b, float[?, ?] c) <int64[1] axes = {1}> {
     a = LayerNormalization(x, w) b = Softmax(x) c = ReduceMean(x, axes) }""",
@@ -151,6 +156,8 @@ SAMPLES = [
     Sample("grouped", convolution([2, 64, 20, 20], [64, 16, 3, 3]), "sm_86", "fp16", "halo_mma", "grouped"),
     Sample("depthwise", convolution([2, 64, 20, 20], [64, 1, 3, 3]), "sm_86", "fp16", "depthwise", "depthwise"),
     Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),
+    Sample("exact", CONV, "sm_86", "fp32", "gemm_mma"),
+    Sample("separable", SEPARABLE, "sm_86", "fp16", "separable"),
     Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem"),
     Sample("projected", self_attention(128), "sm_90a", "fp16", "projected_attention"),
     Sample("attention", self_attention(200), "sm_90a", "fp16", "attention_wgmma", "wgmma"),

@@ -74,6 +74,14 @@ class ChainFinder {
   std::vector<std::vector<size_t>> readers_;
 };
 
+/// Whether no kernel of the group is worth compiling and timing beside its members' own.
+bool is_hopeless(const Group& group, const Target& target) {
+  constexpr double kHopelessRatio = 1.6;
+  double apart_us = 0;
+  for (const Task& task : group.tasks) apart_us += candidates_for({{task}}, target).front().estimated_us;
+  return candidates_for(group, target).front().estimated_us > kHopelessRatio * apart_us;
+}
+
 }  // namespace
 
 std::vector<Chain> chains_matching(const Schedule& schedule, const Family& family) {
@@ -122,7 +130,9 @@ std::vector<Launch> choose_groups(std::span<Schedule* const> schedules, const Ta
   std::vector<std::vector<Chain>> chains;
   for (const Schedule* schedule : schedules) {
     groups.insert(groups.end(), schedule->groups.begin(), schedule->groups.end());
-    for (const Chain& chain : chains.emplace_back(possible_chains(*schedule, target))) groups.push_back(chain.group);
+    std::erase_if(chains.emplace_back(possible_chains(*schedule, target)),
+                  [&](const Chain& chain) { return is_hopeless(chain.group, target); });
+    for (const Chain& chain : chains.back()) groups.push_back(chain.group);
   }
   std::vector<Launch> all = choose(groups), kept;
   std::span<Launch> rest = all;

@@ -55,6 +55,8 @@ double absolute_tolerance(const Group& group, size_t member) {
   // Values that are sums of made-up products stay below the root of their count.
   if (attention && member > 0)
     own *= std::sqrt(static_cast<double>(group.tasks[member - 1].inputs[0].shape.back().typical()));
+  // After a smooth activation sums are not exact, and another order can round a few inner results the other way.
+  if (member > 0 && std::holds_alternative<Conv>(task.op)) own = 0x1p-7;
   std::optional<Expr> steps;
   for (size_t i = member + 1; i-- > 0 && !steps;) steps = before_nearest(group.tasks[i].epilogue);
   if (!steps) return own;

@@ -9,12 +9,12 @@
 #include <sstream>
 
 #include "base/parallel.h"
+#include "base/sparse_status.h"
 #include "compiler/grouping.h"
 #include "cpu/cpu.h"
 #include "kernels/rig.h"
 #include "kernels/sketch.h"
 #include "runtime/engine.h"
-#include "runtime/faults.h"
 #include "runtime/timing.h"
 #include "support/gpu.h"
 #include "tune/kernel_store.h"
@@ -30,13 +30,6 @@ struct Attempt {
   std::vector<Launch> launches;
   std::string variants;
 };
-
-void join_all(Schedule& schedule, const Target& target) {
-  const size_t before = schedule.groups.size();
-  choose_groups(std::array{&schedule}, target,
-                [](std::span<const Group> groups) { return std::vector<Launch>(groups.size(), {.expected_us = 1}); });
-  EXPECT_LT(schedule.groups.size(), before);
-}
 
 /// Up to `per_case` attempts at each case, always with the forms that have been tried least so far.
 std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& target, size_t per_case,
@@ -96,8 +89,23 @@ void expect_compiles(const std::vector<Case>& cases, const Target& target, size_
     }
 }
 
-/// Gives whether a kernel reported an overflow.
-bool run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore& kernels, Memory& memory) {
+std::string message_of(const std::function<void()>& check) {
+  try {
+    check();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+/// Only a sparse network's cases have one.
+std::string expected_fault(const TensorMap& outputs) {
+  if (!outputs.contains("status")) return "";
+  return message_of([&] { check_sparse_status(outputs.at("status").elements<int32_t>().first<4>()); });
+}
+
+/// Gives the message of the fault that a kernel reported, if any.
+std::string run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore& kernels, Memory& memory) {
   constexpr size_t kGuard = 256;
   // Under compute-sanitizer, which sees where allocations end, guards would only hide an overrun.
   const size_t guard = std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") ? 0 : kGuard;
@@ -129,12 +137,7 @@ bool run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore&
     ports.inputs[i].download(std::span(guards).last(guard), guard + memory[i].size());
     EXPECT_EQ(std::ranges::count(guards, std::byte{0xFF}), std::ssize(guards)) << "around buffer " << i;
   }
-  try {
-    context.check();
-  } catch (const Overflow&) {
-    return true;
-  }
-  return false;
+  return message_of([&] { context.check(); });
 }
 
 bool is_finite(const TensorMap& tensors) {
@@ -153,7 +156,7 @@ void expect_no_silent_overflow(const Attempt& attempt, const Graph& graph, const
     tensor = convert(large, DType::kF16);
   }
   Memory memory = starting_memory(graph, *attempt.schedule, inputs);
-  if (run_on_gpu(attempt, target, kernels, memory)) return;
+  if (run_on_gpu(attempt, target, kernels, memory).find("overflowed") != std::string::npos) return;
   for (size_t i = 0; i < memory.size(); ++i) {
     const Buffer& buffer = attempt.schedule->buffers[i];
     if (buffer.space != Address::Space::kOutput || graph[graph.outputs[buffer.port].value].dtype != DType::kF16)
@@ -198,7 +201,7 @@ void expect_like_cpu(std::vector<Case> cases, const std::string& arch, KernelSet
     const Graph& graph = cases[attempt.case_index].graph;
     Memory memory = starting_memory(graph, *attempt.schedule, inputs[attempt.case_index]);
     try {
-      EXPECT_FALSE(run_on_gpu(attempt, target, kernels, memory));
+      EXPECT_EQ(run_on_gpu(attempt, target, kernels, memory), expected_fault(expected[attempt.case_index]));
       if (is_finite(expected[attempt.case_index]))
         expect_no_silent_overflow(attempt, graph, target, kernels, inputs[attempt.case_index]);
     } catch (const Error& error) {
@@ -232,6 +235,12 @@ TEST(CandidatesCompile, EveryTileOfHoppersLoop) {
 }
 
 TEST(CandidatesCompile, JoinedTasks) { expect_compiles(joined_cases(), target_for("sm_90a", KernelSet::kBest), 2); }
+
+TEST(CandidatesCompile, SeparableChains) {
+  size_t turn = 0;
+  for (const char* arch : {"sm_75", "sm_86", "sm_90a"})
+    expect_compiles(every_nth(separable_cases(), 2, turn++ % 2), target_for(arch, KernelSet::kBest), 1);
+}
 
 TEST(CandidatesCompile, ScaledProducts) {
   size_t turn = 0;
@@ -337,6 +346,12 @@ TEST(CandidatesOnAnyGpu, JoinedTasks) {
   TENON_SKIP_WITHOUT_GPU();
   if (device_info(0).capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
   expect_like_cpu(joined_cases(), "sm_90a", KernelSet::kBest, 8);
+}
+
+TEST(CandidatesOnAnyGpu, SeparableChains) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(separable_cases(), native_arch(device_info(0)), KernelSet::kBest, 12);
+  expect_like_cpu(separable_cases(), "compute_75", KernelSet::kBest, 1);
 }
 
 TEST(CandidatesOnAnyGpu, ManyTilesForEachBlock) {

@@ -24,6 +24,8 @@ std::vector<Case> scaled_cases(DType dtype);
 std::vector<Case> sparse_cases(DType dtype);
 /// Pairs of primitives that one of Hopper's kernels can do.
 std::vector<Case> joined_cases();
+/// Chains around a depthwise convolution, which one kernel can do on any GPU.
+std::vector<Case> separable_cases();
 /// Products with more tiles than a GPU has multiprocessors, and an odd number of them.
 std::vector<Case> large_cases();
 /// Scans, sorts and scatters. They are among the other cases.

@@ -5,12 +5,22 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/grouping.h"
+
 namespace tenon::testing {
 
 std::string form_of(std::string variant) {
   if (const size_t at = variant.find(" stages "); at != std::string::npos)
     variant.erase(at, variant.find(' ', at + 8) - at);
   return variant;
+}
+
+void join_all(Schedule& schedule, const Target& target) {
+  const size_t before = schedule.groups.size();
+  std::vector<Chain> chains = possible_chains(schedule, target);
+  std::vector<Launch> launches(before + chains.size(), {.expected_us = 1});
+  take_quicker_chains(schedule, chains, launches);
+  EXPECT_LT(schedule.groups.size(), before);
 }
 
 Memory starting_memory(const Graph& graph, const Schedule& schedule, const TensorMap& inputs) {

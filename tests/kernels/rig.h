@@ -14,6 +14,8 @@ using Memory = std::vector<std::vector<std::byte>>;
 
 /// A variant without its stage count, which follows from the problem.
 std::string form_of(std::string variant);
+/// Makes groups of the longest chains that have kernels, of which there must be one.
+void join_all(Schedule& schedule, const Target& target);
 /// Each buffer of the schedule, with the inputs filled in.
 Memory starting_memory(const Graph& graph, const Schedule& schedule, const TensorMap& inputs);
 /// Expects the outputs in `memory` to be `expected`, to within the rounding of their types.

@@ -1,6 +1,7 @@
 #include "kernels/codegen/epilogue.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "ir/expr_match.h"
@@ -17,6 +18,29 @@ std::string member_of_side(const EpilogueForm& form, int side) {
 /// What the epilogue computes before it rounds to its 8-bit output, if it ends so.
 std::optional<Expr> before_rounding(const Task& task) {
   return task.epilogue->cast_to == task.output.dtype ? before_nearest(task.epilogue) : std::nullopt;
+}
+
+bool is_relu(const Expr& expr) { return is_apply(expr, ScalarOp::kMax) && is_literal(expr->operands[1], 0); }
+
+/// The 6 of a ReLU6 that is stored in float16, or another number that float16 holds. It can cap the rounded pairs.
+std::optional<double> ceiling_of(const Task& task) {
+  const Expr& last = task.epilogue;
+  if (task.output.dtype != DType::kF16 || !is_apply(last, ScalarOp::kMin) || !is_relu(last->operands[0]) ||
+      !is_literal(last->operands[1]))
+    return std::nullopt;
+  const double ceiling = last->operands[1]->real;
+  return ceiling > 0 && ceiling <= 128 && std::fmod(ceiling, 0.125) == 0 ? std::optional(ceiling) : std::nullopt;
+}
+
+/// The part of the epilogue that is computed lane by lane. Packing the lanes does the rest.
+Expr before_packing(const Task& task) {
+  return ceiling_of(task) ? task.epilogue->operands[0] : before_rounding(task).value_or(task.epilogue);
+}
+
+std::string packing_code(const Task& task) {
+  if (const std::optional<double> ceiling = ceiling_of(task))
+    return format("pack_at_most(values, {})", literal(DType::kF32, *ceiling, 0));
+  return before_rounding(task) ? "pack_nearest<Out>(values)" : "Packed<Out, kLanes>::from(values)";
 }
 
 /// Whether the result is rounded to 16 bits or fewer, and no step before that could turn a tiny error into a jump.
@@ -40,7 +64,7 @@ class TapeWriter {
 
   /// Statements that leave the result for `lane` in `values`, and for float16 what could overflow in `watched`.
   std::string statements() {
-    const std::vector<TapeStep> tape = to_tape(before_rounding(task_).value_or(task_.epilogue));
+    const std::vector<TapeStep> tape = to_tape(before_packing(task_));
     approximates_ = tolerates_approximations(task_, tape);
     // With no sum of products ahead of it, rounding to 8 bits can give the very steps that the CPU gives.
     exact_arithmetic_ = !approximates_ || (std::holds_alternative<Map>(task_.op) && before_rounding(task_));
@@ -50,8 +74,7 @@ class TapeWriter {
     if (task_.output.dtype == DType::kF16) {
       // The instruction that rounds can apply a ReLU for nothing, but only if nothing else reads that ReLU.
       const TapeStep& last = tape.back();
-      const bool is_relu = is_apply(last.expr, ScalarOp::kMax) && is_literal(last.expr->operands[1], 0);
-      code += format("      watched.at[lane] = v{};\n", is_relu ? last.operands[0] : std::ssize(tape) - 1);
+      code += format("      watched.at[lane] = v{};\n", is_relu(last.expr) ? last.operands[0] : std::ssize(tape) - 1);
     }
     return code + format("      values.at[lane] = v{};\n", tape.size() - 1);
   }
@@ -166,7 +189,7 @@ void write_narrowing(KernelWriter& writer, std::string_view name, DType dtype, c
   // Float16 ends at 65,504, and rounds to that up to 65,520. The bounds know nothing of float32's own rounding.
   constexpr double kSafe = 65510;
   const bool falls = !(bounds.least >= -kSafe), rises = !(bounds.greatest <= kSafe);
-  const bool watched = dtype == DType::kF16 && (falls || rises) && !std::getenv("TENON_NO_WATCH");
+  const bool watched = dtype == DType::kF16 && (falls || rises);
   const std::string body = watched ? format("{}.narrowing<{}>(values, real);", writer.watch(), falls) : "";
   writer.line("template <class Values>");
   writer.method(format("void {}(const Values& values, bool real = true)", name), body);
@@ -196,10 +219,10 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
       "true)",
       format("\n    Vec<{}, kLanes> values{};\n#pragma unroll\n"
              "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
-             "    return {}(values);\n ",
+             "    return {};\n ",
              rounds ? "float" : "Computed<Out>", narrows ? ", watched" : "",
              TapeWriter(writer, task, form).statements(), narrows ? "    narrowing(watched, real);\n" : "",
-             rounds ? "pack_nearest<Out>" : "Packed<Out, kLanes>::from"));
+             packing_code(task)));
   if (!writer.is_in_memory(task.output)) return;
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
                 store_code(writer, task.output, form.groups, form.lanes, "values"));

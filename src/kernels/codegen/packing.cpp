@@ -59,14 +59,18 @@ Tensor pack(const View& from, DType dtype, const std::vector<int64_t>& strides, 
   return packed;
 }
 
+int64_t shuffled_column(int64_t row, int run) {
+  const int64_t in_period = row % (4 * run);
+  return row - in_period + in_period % 8 / 2 * run + in_period / 8 * 2 + in_period % 2;
+}
+
 Tensor shuffle_rows(const Tensor& rows, int64_t row_length, int run) {
   if (run == 2) return rows;
   Tensor shuffled = Tensor::uninitialized(rows.dtype(), rows.shape());
   const int64_t row_bytes = row_length * size_of(rows.dtype()), count = rows.count() / row_length;
   TENON_ASSERT(count % (4 * run) == 0);
   for (int64_t row = 0; row < count; ++row) {
-    const int64_t in_period = row % (4 * run);
-    const int64_t column = row - in_period + in_period % 8 / 2 * run + in_period / 8 * 2 + in_period % 2;
+    const int64_t column = shuffled_column(row, run);
     std::memcpy(shuffled.data() + row * row_bytes, rows.data() + column * row_bytes, row_bytes);
   }
   return shuffled;

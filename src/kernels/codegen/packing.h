@@ -8,6 +8,9 @@ namespace tenon {
 /// A flat tensor of `count` elements that holds the packable view `from`, as `dtype`, at `strides`; the rest is zero.
 Tensor pack(const View& from, DType dtype, const std::vector<int64_t>& strides, int64_t count);
 
+/// The column that a right operand's row `row` must hold, so that a thread's columns form runs of `run`.
+int64_t shuffled_column(int64_t row, int run);
+
 /// Reorders the rows of `row_length` elements so that a thread's columns form runs of `run` (see device/fragment.cuh).
 /// There must be a multiple of 4 * `run` rows.
 Tensor shuffle_rows(const Tensor& rows, int64_t row_length, int run);

@@ -264,6 +264,23 @@ DEVICE Packed<T, kCount> pack_nearest(const Vec<float, kCount>& values) {
   }
 }
 
+/// Each value in float16, or `ceiling` if that is less. Float16 must hold the ceiling, so either may come first.
+template <int kCount>
+DEVICE Packed<f16, kCount> pack_at_most(Vec<float, kCount> values, float ceiling) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kCount % 2 == 0) {
+    auto packed = Packed<f16, kCount>::from(values);
+#pragma unroll
+    for (u32& pair : packed.pairs)
+      asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(narrow_pair<f16>(ceiling, ceiling)));
+    return packed;
+  }
+#endif
+#pragma unroll
+  for (float& value : values.at) value = scalar::min(value, ceiling);
+  return Packed<f16, kCount>::from(values);
+}
+
 /// What products of the type T are summed in.
 template <class T, bool kWhole = kIsByteInteger<T>>
 struct Summing {

@@ -42,6 +42,13 @@ DEVICE void round_to_tf32(u32 (&values)[4]) {
   for (u32& value : values) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(value) : "f"(__uint_as_float(value)));
 }
 
+/// sum[16x8] += a[16x8] * b[8x8], in float16.
+DEVICE void mma_of_eight(float* sum, u32 a0, u32 a1, u32 b) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a0), "r"(a1), "r"(b));
+}
+
 /// sum[16x8] += a[16 x 32 bytes] * b[8 x 32 bytes].
 template <class T>
 DEVICE void mma(float* sum, const u32 (&a)[4], u32 b0, u32 b1) {
@@ -62,10 +69,7 @@ DEVICE void mma(float* sum, const u32 (&a)[4], u32 b0, u32 b1) {
 #else
   static_assert(kSame<T, f16>, "sm_75 multiplies only float16");
 #pragma unroll
-  for (int half = 0; half < 2; ++half)
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half == 0 ? b0 : b1));
+  for (int half = 0; half < 2; ++half) mma_of_eight(sum, a[2 * half], a[2 * half + 1], half == 0 ? b0 : b1);
 #endif
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/packing.h"
@@ -79,9 +80,9 @@ void add_depthwise(const Task& task, const Target& target, Candidates& candidate
     if (registers > 300 || tile.lanes * (taps + pixels) > 170) continue;
     const double threads = static_cast<double>(product(threads_of(shape, tile)).typical());
     const double instructions = 50 + 3 * taps + halo * (3 + tile.lanes) + pixels * (6 + tile.lanes * (taps + 3));
-    const double issue_us = std::max(threads / target.multiprocessors, 256.0) * instructions / 100 / kCyclesPerUs;
+    const double issue_us = std::max(threads / target.multiprocessors, 256.0) * instructions / 170 / kCyclesPerUs;
     candidates.emplace_back("depthwise", format("{}x{}x{}", tile.height, tile.width, tile.lanes),
-                            kLaunchUs + traffic_us(task, target) + issue_us,
+                            kLaunchUs + std::hypot(0.8 * traffic_us(task, target), issue_us),
                             [&task, tile] { return generate_depthwise(task, tile); });
   }
 }

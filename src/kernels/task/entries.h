@@ -17,7 +17,7 @@ OfferForTask add_direct_product, add_depthwise, add_stem_mma, add_gemm_wgmma, ad
 FormsOfTask gemm_forms;
 
 // chain/
-OfferForGroup add_pooled_stem, add_projected_attention;
+OfferForGroup add_pooled_stem, add_projected_attention, add_separable;
 
 // attention/
 OfferForTask add_attention, add_attention_wgmma, add_attention_mma;

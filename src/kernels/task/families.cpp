@@ -54,6 +54,8 @@ std::span<const Family> families() {
       {"sparse_product", {kProduct}, lone<add_sparse_products>, gemm_forms},
 
       {"pooled_stem", {is_one_of<Conv>, is_one_of<Pool>}, add_pooled_stem},
+      {"separable", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_separable},
+      {"separable", {is_one_of<Conv>, is_one_of<Conv>}, add_separable},
       {"projected_attention", {is_one_of<MatMul>, is_one_of<Attention>}, add_projected_attention},
 
       {"attention", {is_one_of<Attention>}, lone<add_attention>, nullptr, attention_subtasks},

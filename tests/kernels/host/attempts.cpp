@@ -75,6 +75,7 @@ void add_choices(std::deque<Choices>& all, const Case& one, const std::string& s
     Choices& choices = all.emplace_back(Choices{{&one, target_for(arch, KernelSet::kBest)}, subject});
     Lowered& lowered = choices.lowered;
     lowered.schedule = make_schedule(one.graph, lowered.target);
+    if (one.name.starts_with("joined")) join_all(lowered.schedule, lowered.target);
     for (const Group& group : lowered.schedule.groups) {
       GroupChoices& of_group = choices.of_group.emplace_back(GroupChoices{describe(group)});
       for (Candidate& candidate : candidates_for(group, lowered.target)) {
@@ -106,7 +107,8 @@ const std::deque<Choices>& all_choices() {
   for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) add(scaled_cases(dtype), false);
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     add(sparse_cases(dtype), false);
-  for (const auto& others : {other_cases, suppress_cases, neighbour_cases, run_cases}) add(others(), true);
+  for (const auto& others : {other_cases, suppress_cases, neighbour_cases, run_cases, separable_cases})
+    add(others(), true);
   add(resample_cases(true), true);
   return all;
 }

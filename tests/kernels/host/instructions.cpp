@@ -89,6 +89,14 @@ void extreme_or_nan(Operands o) {
   o.set_real(0, std::isnan(a) || std::isnan(b) ? NAN : a_is_less == kGreatest ? b : a);
 }
 
+void least_halves_or_nan(Operands o) {
+  const auto half = [&](int shift) {
+    const uint32_t a = o.word(1) >> shift & 0xFFFF, b = o.word(2) >> shift & 0xFFFF;
+    return std::isnan(widened<Half>(a)) || widened<Half>(a) < widened<Half>(b) ? a : b;
+  };
+  o.set(0, half(16) << 16 | half(0));
+}
+
 void round_to_integer(Operands o) {
   const double nearest = std::isnan(o.real(1)) ? 0 : std::rint(o.real(1));
   o.set(0, static_cast<uint32_t>(static_cast<int32_t>(std::clamp<double>(nearest, INT32_MIN, INT32_MAX))));
@@ -305,6 +313,7 @@ const std::pair<const char*, void (*)(const Instruction&, Register*)> kInstructi
     {"max.NaN.f32", alone<extreme_or_nan<true>>},
     {"max.s16x2", alone<greatest_halves<int16_t>>},
     {"max.u16x2", alone<greatest_halves<uint16_t>>},
+    {"min.NaN.f16x2", alone<least_halves_or_nan>},
     {"min.NaN.f32", alone<extreme_or_nan<false>>},
     {"mma(.sp::ordered_metadata)?.sync.aligned.*", together<multiply_matrices>},
     {"nanosleep.u32", TENON_DOES(sleep())},

@@ -92,6 +92,12 @@ template <class T, class U, class V> T atomicCAS(T* place, U expected, V wanted)
 
 inline unsigned long __cvta_generic_to_shared(const void* pointer) { return ::tenon::emulator::offset_in_shared_memory(pointer); }
 template <class T> T __ldg(const T* from) { return *from; }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= static_cast<unsigned>(bytes >> 8 * (picks >> 4 * i & 7) & 0xFF) << 8 * i;
+  return result;
+}
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(static_cast<int>(bits)); }
