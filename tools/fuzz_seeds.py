@@ -109,6 +109,10 @@ def image_seeds() -> Iterator[bytes]:
             file = io.BytesIO()
             picture.convert(mode).save(file, kind, exif=exif, progressive=mode == "RGB")
             yield file.getvalue()
+    for options in ({"optimize": True}, {"restart_marker_blocks": 1, "subsampling": 0}):
+        file = io.BytesIO()
+        picture.save(file, "JPEG", **options)
+        yield file.getvalue()
 
 
 def class_truth_seeds() -> Iterator[bytes]:

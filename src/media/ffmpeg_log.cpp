@@ -39,6 +39,8 @@ constexpr std::string_view kErrorsOfJoining[] = {"non-existing PPS",
 constexpr std::string_view kErrorsOfTrimming[] = {"Missing reference picture", "reference picture missing",
                                                   "Could not find ref with POC", "first frame is no keyframe"};
 constexpr int kFramesAtTheTrim = 2;
+/// These follow an error that gives the cause, and would crowd it out.
+constexpr std::string_view kEchoes[] = {"Impossible to open", "Error opening input file", "Error opening output file"};
 
 bool mentions(std::string_view text, std::span<const std::string_view> phrases) {
   return std::ranges::any_of(phrases,
@@ -130,9 +132,7 @@ bool FfmpegLog::is_about_sound(const Complaint& complaint) const {
 }
 
 void FfmpegLog::add_error(Complaint complaint) {
-  // These name only the script that holds the address, or repeat the address.
-  if (complaint.text.starts_with("Impossible to open") || complaint.text.starts_with("Error opening input file "))
-    return;
+  if (mentions(complaint.text, kEchoes)) return;
   if (complaint.text.starts_with("pipe:0: ")) complaint.text.erase(0, complaint.text.find(' ') + 1);
   const bool is_harmless = is_about_sound(complaint) || mentions(complaint.text, kHarmlessErrors) ||
                            (frames_ == 0 && mentions(complaint.text, kErrorsOfJoining)) ||

@@ -42,7 +42,7 @@ VideoDecoder::Opening VideoDecoder::opening_of(const InputFile& input, bool pace
       const std::string transport = address.prefers_udp ? "udp" : "tcp";
       if (Ffmpeg::release(purpose_of(input)) >= kFirstReleaseWithScriptOptions) {
         opening.script += format("option rtsp_transport {}\n", transport);
-      } else if (address.url == input.name()) {
+      } else if (address.url == without_secrets(address.url)) {
         opening.script.clear();
         arguments.insert(arguments.end(), {"-rtsp_transport", transport, "-i", address.url});
       } else if (!address.prefers_udp && notice) {
@@ -66,7 +66,7 @@ VideoDecoder::Opening VideoDecoder::opening_of(const InputFile& input, bool pace
     arguments.insert(arguments.end(), {"-protocol_whitelist", "file", "-i", "file:" + input.path});
   }
   add_words(arguments, format("-map 0:v:0 -map_metadata -1 -map_chapters -1 -vf settb=1/{0},showinfo=checksum=0,"
-                              "metadata=mode=print:key=lavf.concatdec.duration,scale -autoscale 0 -c:v rawvideo "
+                              "metadata=mode=print:key=lavf.concatdec.duration,scale -noautoscale -c:v rawvideo "
                               "-threads 1 -pix_fmt rgb24 -enc_time_base 1:{0} -flush_packets 1 -write_index 0 "
                               "-f nut pipe:1",
                               kTicksPerSecond));
