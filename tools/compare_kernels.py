@@ -145,6 +145,9 @@ def name_of(sample: Sample) -> str:
 def build(program: Path, sample: Sample, cache: Path) -> Engine:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("TENON_TUNE_")}
     environment |= {"TENON_CACHE_DIR": str(cache), "CUDA_VISIBLE_DEVICES": "", "TENON_TUNE_FAMILY": sample.family}
+    # Each program would otherwise take the NVRTC that lies nearest to it.
+    for library in ROOT.glob(".venv/lib/python3*/site-packages/nvidia/*/lib/libnvrtc.so.*"):
+        environment.setdefault("TENON_NVRTC", str(library))
     scales = ["--timing-only"] if sample.precision == "int8" else []
     with tempfile.TemporaryDirectory() as folder:
         engine = Path(folder) / "sample.engine"

@@ -142,6 +142,7 @@ SAMPLES = [
     Sample("conv", CONV, "sm_86", "int8", "gemm_mma", "mma"),
     Sample("conv", CONV, "sm_75", "fp16", "gemm_mma", "mma"),
     Sample("conv", CONV, "sm_75", "int8", "gemm_mma", "mma"),
+    Sample("conv", CONV, "sm_86", "fp32", "gemm_mma", "fma"),
     Sample("generic", CONV, "sm_86", "fp32", "direct_product", "generic"),
     Sample("matmul", product(512, 256, 256), "sm_90a", "tf32", "gemm_wgmma"),
     Sample("matmul", product(512, 256, 256), "sm_86", "tf32", "gemm_mma"),

@@ -69,12 +69,12 @@ Plan Linker::finish(std::vector<Program> programs) && {
   return std::move(plan_);
 }
 
-std::vector<std::vector<Tensor>> pack_constants(std::span<const Launch> launches, bool one_task) {
+std::vector<std::vector<Tensor>> pack_constants(std::span<const Launch> launches, bool one_group) {
   std::vector<const PackedConstant*> distinct;
   std::vector<std::vector<size_t>> numbers;
   std::map<std::string_view, size_t> by_key;
   for (const Launch& launch : launches) {
-    if (!one_task) by_key.clear();
+    if (!one_group) by_key.clear();
     numbers.emplace_back();
     for (const PackedConstant& constant : launch.constants) {
       const auto [at, added] = by_key.try_emplace(constant.key, distinct.size());

@@ -30,8 +30,8 @@ class Linker {
   int64_t constant_bytes_ = 0;
 };
 
-/// Each launch's constants, packed on all cores. With `one_task`, those that share a key are packed once.
-std::vector<std::vector<Tensor>> pack_constants(std::span<const Launch> launches, bool one_task);
+/// Each launch's constants, packed on all cores. With `one_group`, those that share a key are packed once.
+std::vector<std::vector<Tensor>> pack_constants(std::span<const Launch> launches, bool one_group);
 
 /// The step with each dimension fixed at its typical value.
 Step at_typical_shape(Step step);

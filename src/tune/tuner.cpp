@@ -25,7 +25,7 @@ struct Winner {
 };
 
 /// Groups with one key, and what is known of them.
-struct Problem {
+struct Contest {
   const Group* group = nullptr;
   std::vector<const Candidate*> shortlist;
   std::optional<Winner> winner;
@@ -55,7 +55,7 @@ std::vector<const Candidate*> shortlist_of(const Candidates& candidates, int len
 }
 
 /// The generic kernels' sources say what is computed, and the views say on how much.
-std::string problem_key(const Group& group, const Target& target, const std::vector<const Candidate*>& shortlist,
+std::string contest_key(const Group& group, const Target& target, const std::vector<const Candidate*>& shortlist,
                         const std::string& machine) {
   std::string text = machine;
   for (const Launch& launch : reference_launches(group, target)) text += launch.source;
@@ -69,24 +69,24 @@ std::string problem_key(const Group& group, const Target& target, const std::vec
   return content_key(text);
 }
 
-std::optional<Winner> cached_winner(const Cache& cache, const std::string& key, const Problem& problem) {
+std::optional<Winner> cached_winner(const Cache& cache, const std::string& key, const Contest& contest) {
   const std::optional<std::string> text = cache.get(key);
   if (!text) return std::nullopt;
   Winner winner;
   const char* const end = std::from_chars(text->data(), text->data() + text->size(), winner.us).ptr;
   winner.variant = text->substr(std::min<size_t>(end - text->data() + 1, text->size()));
-  if (std::ranges::count(problem.shortlist, winner.variant, &Candidate::variant) == 0) return std::nullopt;
+  if (std::ranges::count(contest.shortlist, winner.variant, &Candidate::variant) == 0) return std::nullopt;
   return winner;
 }
 
-Winner judge(const Problem& problem, const std::vector<TrialResult>& results, const TuneOptions& options) {
-  const std::string name = describe(*problem.group).name;
+Winner judge(const Contest& contest, const std::vector<TrialResult>& results, const TuneOptions& options) {
+  const std::string name = describe(*contest.group).name;
   std::optional<Winner> winner;
   for (size_t i = 0; i < results.size(); ++i) {
-    const Candidate& candidate = *problem.shortlist[i];
+    const Candidate& candidate = *contest.shortlist[i];
     if (options.log)
       options.log(format("{} +{} | {} | estimated {:.2f} | timed {:.2f}", name,
-                         problem.group->tasks.back().sides.size(), candidate.variant, candidate.estimated_us,
+                         contest.group->tasks.back().sides.size(), candidate.variant, candidate.estimated_us,
                          results[i].us));
     if (!results[i].correct && options.notice)
       options.notice(format("kernel '{}' gave a wrong result for {} and is not used; please report this",
@@ -96,30 +96,30 @@ Winner judge(const Problem& problem, const std::vector<TrialResult>& results, co
   return winner.value_or(Winner());
 }
 
-Trial trial_of(const Problem& problem, const Target& target) {
+Trial trial_of(const Contest& contest, const Target& target) {
   std::vector<std::string> variants;
-  variants.reserve(problem.shortlist.size());
-  for (const Candidate* candidate : problem.shortlist) variants.push_back(candidate->variant);
-  return {*problem.group, target, variants};
+  variants.reserve(contest.shortlist.size());
+  for (const Candidate* candidate : contest.shortlist) variants.push_back(candidate->variant);
+  return {*contest.group, target, variants};
 }
 
 /// Another release of NVRTC may refuse one candidate, which is no reason to fail the build.
-bool drop_uncompiled(Problem& problem, const Trial& trial, const KernelStore& kernels, const TuneOptions& options) {
+bool drop_uncompiled(Contest& contest, const Trial& trial, const KernelStore& kernels, const TuneOptions& options) {
   std::vector<const Candidate*> compiled;
-  for (size_t i = 0; i < problem.shortlist.size(); ++i) {
+  for (size_t i = 0; i < contest.shortlist.size(); ++i) {
     if (!kernels[trial.contender(i)].failure)
-      compiled.push_back(problem.shortlist[i]);
+      compiled.push_back(contest.shortlist[i]);
     else if (options.notice)
       options.notice(format("kernel '{}' did not compile for {} and is not used; please report this",
-                            problem.shortlist[i]->variant, describe(*problem.group).name));
+                            contest.shortlist[i]->variant, describe(*contest.group).name));
   }
-  return std::exchange(problem.shortlist, compiled).size() != compiled.size();
+  return std::exchange(contest.shortlist, compiled).size() != compiled.size();
 }
 
-void hold_trials(std::map<std::string, Problem>& problems, const Target& target, KernelStore& kernels,
+void hold_trials(std::map<std::string, Contest>& contests, const Target& target, KernelStore& kernels,
                  const TuneOptions& options) {
-  std::vector<std::pair<const std::string, Problem>*> open;
-  for (auto& entry : problems) {
+  std::vector<std::pair<const std::string, Contest>*> open;
+  for (auto& entry : contests) {
     entry.second.winner = cached_winner(options.timings, entry.first, entry.second);
     if (!entry.second.winner) open.push_back(&entry);
   }
@@ -130,13 +130,13 @@ void hold_trials(std::map<std::string, Problem>& problems, const Target& target,
   kernels.try_to_compile(launches, options.progress);
 
   for (size_t i = 0; i < open.size(); ++i) {
-    auto& [key, problem] = *open[i];
-    if (drop_uncompiled(problem, *trials[i], kernels, options)) trials[i] = trial_of(problem, target);
+    auto& [key, contest] = *open[i];
+    if (drop_uncompiled(contest, *trials[i], kernels, options)) trials[i] = trial_of(contest, target);
     kernels.compile(trials[i]->launches());
-    problem.winner =
-        problem.shortlist.empty() ? Winner() : judge(problem, trials[i]->run(kernels, *options.device), options);
+    contest.winner =
+        contest.shortlist.empty() ? Winner() : judge(contest, trials[i]->run(kernels, *options.device), options);
     trials[i].reset();
-    options.timings.put(key, format("{} {}", problem.winner->us, problem.winner->variant));
+    options.timings.put(key, format("{} {}", contest.winner->us, contest.winner->variant));
     if (options.progress) options.progress("timing kernels", static_cast<int>(i) + 1, static_cast<int>(open.size()));
   }
 }
@@ -162,8 +162,8 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
     if (!options.family.empty()) keep_family(candidates[i], options.family);
   });
 
-  std::map<std::string, Problem> problems;
-  std::vector<const Problem*> problem_of(groups.size());
+  std::map<std::string, Contest> contests;
+  std::vector<const Contest*> contest_of(groups.size());
   if (options.device) {
     const DeviceInfo& device = device_info(*options.device);
     const std::string machine = format("{} {} {} {} {}\n", version(), kernels.jit().fingerprint(), target.arch,
@@ -174,16 +174,16 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
       if ((shortlist.size() == 1 && shortlist[0]->generic) ||
           product(groups[i].tasks.back().output.shape).typical() == 0)
         continue;
-      const std::string key = problem_key(groups[i], target, shortlist, machine);
-      problem_of[i] = &problems.try_emplace(key, Problem{&groups[i], std::move(shortlist)}).first->second;
+      const std::string key = contest_key(groups[i], target, shortlist, machine);
+      contest_of[i] = &contests.try_emplace(key, Contest{&groups[i], std::move(shortlist)}).first->second;
     }
-    hold_trials(problems, target, kernels, options);
+    hold_trials(contests, target, kernels, options);
   }
 
   std::vector<Launch> launches(groups.size());
   parallel_for(std::ssize(groups), [&](int64_t i) {
-    Winner winner = problem_of[i] ? *problem_of[i]->winner : Winner();
-    if (!problem_of[i] && !candidates[i].empty()) winner.variant = candidates[i].front().variant;
+    Winner winner = contest_of[i] ? *contest_of[i]->winner : Winner();
+    if (!contest_of[i] && !candidates[i].empty()) winner.variant = candidates[i].front().variant;
     launches[i] = launch_of(groups[i], candidates[i], winner);
   });
   std::vector<const Launch*> chosen;
