@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "api/open_sizes.h"
 #include "compiler/quantization_record.h"
 #include "console.h"
 #include "layers.h"
@@ -32,8 +33,36 @@ struct Summary {
   std::map<std::string, std::string> metadata;
 };
 
+Graphs import_with(const ModelFile& file, const ShapeRanges& shapes) {
+  return import_graphs(file, {.options = {.import = {.shapes = shapes}}, .environment = {.notice = notice}});
+}
+
+/// Sizes that the model leaves open get an example's range if it has no default for them.
+Graphs import_to_show(const ModelFile& file, const ShapeRanges& shapes) {
+  try {
+    return import_with(file, shapes);
+  } catch (const Error& error) {
+    const std::set<std::string> open = sizes_without_range(open_inputs(*file.model, {}), shapes);
+    if (error.code() != ErrorCode::kInvalidArgument || open.empty()) throw;
+    // Most models take multiples of 32, and the rest patches of 14, or few.
+    for (const int64_t typical : {256, 224, 32, 1}) {
+      ShapeRanges example = shapes;
+      for (const std::string& name : open) example[name] = {{1, typical, 4 * typical}};
+      try {
+        Graphs graphs = import_with(file, example);
+        notice(format("the model leaves {} open, shown here within 1..{}. For other sizes, give --shape",
+                      join(open, " and ", quote), 4 * typical));
+        return graphs;
+      } catch (const Error& other) {
+        if (other.code() == ErrorCode::kInvalidFile) throw;
+      }
+    }
+    throw;
+  }
+}
+
 Summary summarize_model(const ModelFile& file, const ShapeRanges& shapes) {
-  Graphs graphs = import_graphs(file, {.options = {.import = {.shapes = shapes}}, .environment = {.notice = notice}});
+  Graphs graphs = import_to_show(file, shapes);
   const Graph& graph = graphs.programs.front().graph;
   Summary summary{
       .signature = signature_of(graph), .weight_bytes = weight_bytes(graph), .metadata = std::move(graphs.metadata)};

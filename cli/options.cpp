@@ -89,8 +89,8 @@ std::vector<Option> in_group(const std::string& group, std::vector<Option> optio
 Option file_option() { return {"FILE", "FILE", "An ONNX model or an engine"}; }
 Option json_option() { return {"--json", "", "Report as JSON"}; }
 Option shape_option() {
-  return {"--shape", "NAME=SHAPE", "An input's shape: x=8x3x224x224, or x=1..8..64x3x224x224 for min..typical..max",
-          true};
+  return {"--shape", "NAME=SHAPE",
+          "An input's shape, x=1..8..64x3x224x224 for min..typical..max; or a dimension's, batch=1..8..64", true};
 }
 
 Option plugin_option() {

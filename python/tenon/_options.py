@@ -11,8 +11,11 @@ from ._arrays import dtype_name
 from ._errors import ArgumentError
 
 PathLike = str | os.PathLike[str]
-Shape = str | Sequence[int | Sequence[int]]
-"""Such as (8, 3, 224, 224), or with (min, max) or (min, typical, max) for a size, or "1..8..64x3x224x224"."""
+Shape = str | int | Sequence[int | Sequence[int]]
+"""Such as (8, 3, 224, 224), or with (min, max) or (min, typical, max) for a size, or "1..8..64x3x224x224".
+
+Under the name of a dimension, one size or range.
+"""
 
 _PORT_TYPES = ("uint8", "float16", "bfloat16", "float32")
 
@@ -76,6 +79,8 @@ def _device_text(device: Any) -> str:
 def _ranges(shape: Shape) -> str | list[list[int]]:
     if isinstance(shape, str):
         return shape
+    if not isinstance(shape, Iterable):
+        return [[operator.index(shape)]]
     return [list(map(operator.index, size if isinstance(size, Sequence) else [size])) for size in shape]
 
 

@@ -94,7 +94,7 @@ BuildJob job_to_run(ModelFile file, const EngineOptions& options) {
 void refuse_settled_options(const ModelFile& file, const EngineOptions& options) {
   if (!file.engine) return;
   const auto refuse = [&](std::string_view what) {
-    wrong_options("{} is an engine, so {} was settled when it was built. To change it, build the engine again.",
+    wrong_options("{} is an engine, so {} was settled when it was built. To change it, give it to `tenon build`.",
                   quote(file.name()), what);
   };
   if (!options.environment.architectures.empty()) refuse("--arch");

@@ -27,6 +27,12 @@ struct SizeHistory {
   bool has_changed() const { return least < size || most > size; }
 };
 
+/// As the import calls it.
+std::string size_name(const OpenInput& input, size_t axis) {
+  const bool has_name = input.axes && axis < input.axes->size() && !(*input.axes)[axis].name.empty();
+  return has_name ? (*input.axes)[axis].name : format("{}[{}]", input.name, axis);
+}
+
 using RangeRule = std::function<DimRange(const SizeHistory&)>;
 
 class SizeHistories {
@@ -48,7 +54,7 @@ class SizeHistories {
       std::vector<DimRange>& shape = ranges[inputs_[input].name];
       for (size_t axis = 0; axis < shapes_[input].size(); ++axis) {
         const int64_t size = shapes_[input][axis];
-        const SizeHistory& history = sizes_.at(key(input, axis));
+        const SizeHistory& history = sizes_.at(size_name(inputs_[input], axis));
         shape.push_back(history.has_changed() && history.size == size ? rule(history) : DimRange{size, size, size});
       }
     }
@@ -56,14 +62,8 @@ class SizeHistories {
   }
 
  private:
-  std::string key(size_t input, size_t axis) const {
-    const auto& axes = inputs_[input].axes;
-    const bool has_name = axes && axis < axes->size() && !(*axes)[axis].name.empty();
-    return has_name ? (*axes)[axis].name : format("{}[{}]", inputs_[input].name, axis);
-  }
-
   void record(size_t input, size_t axis, std::span<const Signature* const> built) {
-    SizeHistory& history = sizes_[key(input, axis)];
+    SizeHistory& history = sizes_[size_name(inputs_[input], axis)];
     history.size = shapes_[input][axis];
     history.is_batch |= axis == 0;
     for (const Signature* signature : built) {
@@ -122,6 +122,17 @@ bool has_open_size(std::span<const OpenInput> inputs, size_t first_axis) {
       if (!(*input.axes)[axis].size) return true;
     return false;
   });
+}
+
+std::set<std::string> sizes_without_range(std::span<const OpenInput> inputs, const ShapeRanges& shapes) {
+  std::set<std::string> open, settled;
+  for (const OpenInput& input : inputs) {
+    for (size_t axis = 0; input.axes && axis < input.axes->size(); ++axis)
+      if (!(*input.axes)[axis].size)
+        (axis == 0 || shapes.contains(input.name) ? settled : open).insert(size_name(input, axis));
+  }
+  std::erase_if(open, [&](const std::string& name) { return settled.contains(name) || shapes.contains(name); });
+  return open;
 }
 
 bool takes_shapes(const Signature& signature, std::span<const std::vector<int64_t>> shapes) {

@@ -25,6 +25,9 @@ std::vector<OpenInput> open_inputs(const SourceModel& model, const PortTypes& ty
 /// Whether any size is open, from `first_axis` on.
 bool has_open_size(std::span<const OpenInput> inputs, size_t first_axis = 0);
 
+/// The names by which `shapes` could give the open sizes that it does not, other than the batches.
+std::set<std::string> sizes_without_range(std::span<const OpenInput> inputs, const ShapeRanges& shapes);
+
 bool takes_shapes(const Signature& signature, std::span<const std::vector<int64_t>> shapes);
 /// Whether `wide` takes the smallest, the typical and the largest inputs of `narrow`.
 bool covers(const Signature& wide, const Signature& narrow);

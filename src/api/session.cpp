@@ -145,8 +145,14 @@ Session::State::Network Session::State::widen(const InputShapes& shapes) {
   std::vector<const Signature*> built(old.size());
   std::ranges::transform(old, built.begin(), [](const Network& network) { return &network->signature; });
   const std::vector<ShapeRanges> choices = ranges_to_try(open_inputs_, built, shapes);
+  std::string refusal;  // By a range that the import cut to the model's own limits.
   const auto announce = [&](const Signature& signature) {
-    bind_symbols(signature, shapes);
+    try {
+      bind_symbols(signature, shapes);
+    } catch (const Error& error) {
+      refusal = format("{}. With that shape, ", error.what());
+      throw;
+    }
     job_.request.environment.notice(format("{} for {}. To build only once, give the shapes.",
                                            old.empty() ? "the model leaves sizes open, so it is being built"
                                                        : "a call has new sizes, so the model is being built again",
@@ -159,8 +165,10 @@ Session::State::Network Session::State::widen(const InputShapes& shapes) {
       Network network = build(options, announce);
       add(network);
       return network;
-    } catch (const Error&) {
-      if (choice + 1 == choices.size()) throw;
+    } catch (const Error& error) {
+      if (choice + 1 < choices.size()) continue;
+      if (error.code() != ErrorCode::kInvalidArgument) throw;
+      fail(error.code(), "{}{}", refusal, error.what());
     }
   }
 }
@@ -216,7 +224,8 @@ Session open_session(ModelFile file, const EngineOptions& options) {
     wrong_options("architectures and strip are options of building an engine, not of running one");
   const bool had_stages = file.engine && file.engine->settings().contains(std::string(kPreprocessingTopic));
   BuildJob job = job_to_run(std::move(file), options);
-  if (had_stages || !options.stages.image.empty() || options.stages.says_detector()) {
+  if ((had_stages && job.request.environment.device) || !options.stages.image.empty() ||
+      options.stages.says_detector()) {
     job.request.add_stages = [choices = options.stages, notice = job.request.environment.notice](Graphs& graphs) {
       add_usual_stages(graphs, choices, notice);
     };

@@ -20,6 +20,19 @@ bool fits(const Shape& shape, const std::vector<int64_t>& sizes) {
   });
 }
 
+/// A clause on the first size that passes an end of its range, or nothing.
+std::string passed_limit(const Signature& signature, const Shape& shape, const std::vector<int64_t>& sizes) {
+  for (size_t axis = 0; axis < shape.size() && shape.size() == sizes.size(); ++axis) {
+    const Dim& dim = shape[axis];
+    if (dim.is_constant() || (dim.min() <= sizes[axis] && sizes[axis] <= dim.max())) continue;
+    const std::string size =
+        dim.symbol() ? "the size " + quote(signature.symbols.at(*dim.symbol()).name) : format("axis {}", axis);
+    return sizes[axis] < dim.min() ? format(": {} is at least {}", size, dim.min())
+                                   : format(": {} is at most {}", size, dim.max());
+  }
+  return "";
+}
+
 }  // namespace
 
 std::vector<int64_t> bind_symbols(const Signature& signature, std::span<const std::vector<int64_t>> input_shapes) {
@@ -35,8 +48,8 @@ std::vector<int64_t> bind_symbols(const Signature& signature, std::span<const st
     const Port& port = signature.inputs[i];
     const std::vector<int64_t>& sizes = input_shapes[i];
     if (!fits(port.shape, sizes))
-      fail(ErrorCode::kInvalidArgument, "the input {} must be {}, but has the shape [{}]", quote(port.name),
-           describe(port), join(sizes, ", "));
+      fail(ErrorCode::kInvalidArgument, "the input {} must be {}, but has the shape [{}]{}", quote(port.name),
+           describe(port), join(sizes, ", "), passed_limit(signature, port.shape, sizes));
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       const std::optional<SteppedSize> size = as_stepped(port.shape[axis]);
       if (!size) continue;

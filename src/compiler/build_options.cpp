@@ -67,11 +67,12 @@ void read_saved(const nlohmann::json& saved, std::map<std::string, T>& values) {
   for (const auto& entry : saved.items()) read_saved(entry.value(), values[entry.key()]);
 }
 
-void for_each_saved(const BuildOptions& options, const std::function<void(const char*, const nlohmann::json&)>& take) {
+/// Calls `take(name, value)` for each option that an engine saves.
+template <class Take>
+void for_each_saved(const BuildOptions& options, Take take) {
   const BuildOptions defaults;
   const auto visit = [&](const char* name, const auto& value, const auto& usual) {
-    const nlohmann::json saved = saved_form(value);
-    if (is_always_saved(name) || saved != saved_form(usual)) take(name, saved);
+    if (is_always_saved(name) || saved_form(value) != saved_form(usual)) take(name, value);
   };
   for_each_option(visit, options, defaults);
 }
@@ -83,6 +84,16 @@ std::string as_plain_text(const nlohmann::json& saved) {
     parts.push_back((saved.is_object() && !entry.key().empty() ? entry.key() + "=" : "") +
                     as_plain_text(entry.value()));
   return join(parts, " ");
+}
+
+template <class T>
+std::string shown_form(const T& value) {
+  return as_plain_text(saved_form(value));
+}
+std::string shown_form(const std::vector<LayerPrecision>& layers) {
+  return join(layers, ", ", [](const LayerPrecision& layer) {
+    return format("{} in {}", quote(layer.pattern), name_of(layer.precision));
+  });
 }
 
 }  // namespace
@@ -155,7 +166,7 @@ LayerPrecision parse_layer_precision(std::string_view text) {
 
 std::string save_build_options(const BuildOptions& options) {
   nlohmann::json saved;
-  for_each_saved(options, [&](const char* name, const nlohmann::json& value) { saved[name] = value; });
+  for_each_saved(options, [&](const char* name, const auto& value) { saved[name] = saved_form(value); });
   return dump_json(saved);
 }
 
@@ -176,8 +187,8 @@ BuildOptions saved_build_options(const EngineFile& engine) {
 
 std::vector<OptionText> describe_build_options(const BuildOptions& options) {
   std::vector<OptionText> texts;
-  for_each_saved(options, [&](const char* name, const nlohmann::json& value) {
-    if (!value.empty()) texts.push_back({name, as_plain_text(value)});
+  for_each_saved(options, [&](const char* name, const auto& value) {
+    if (std::string text = shown_form(value); !text.empty()) texts.push_back({name, std::move(text)});
   });
   return texts;
 }

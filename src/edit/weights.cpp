@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
+#include "base/open_file.h"
 #include "base/tensor.h"
 #include "io/json.h"
 #include "io/numpy_file.h"
@@ -79,7 +80,7 @@ TensorMap read_safetensors(const Bytes& file, const std::string& path) {
 }  // namespace
 
 TensorMap read_weights(const std::string& path) {
-  const Bytes file = map_file(path, "weights");
+  const Bytes file = read_file(path, "weights");
   const std::string_view content = file.text();
   if (content.size() > sizeof(uint64_t) && content[sizeof(uint64_t)] == '{') return read_safetensors(file, path);
   // PyTorch's checkpoints are zip archives too, whose first member is the pickle.

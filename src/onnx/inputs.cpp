@@ -45,11 +45,14 @@ class Settler {
       if (!graph.initializers.contains(input.name) || options.known_inputs.contains(input.name))
         inputs_.push_back(&input);
     }
-    for (const auto& [name, ranges] : options.shapes) check_name(name);
+    for (const auto& [name, ranges] : options.shapes)
+      if (!names_a_size(name)) check_name(name);
     for (const auto& [name, tensor] : options.known_inputs) check_name(name);
   }
 
   std::vector<SettledInput> settle(std::vector<std::string>& notices) {
+    for (const auto& [name, ranges] : options_.shapes)
+      if (names_a_size(name)) take_size(name, ranges);
     for (const InputDef* input : inputs_)
       if (const auto found = options_.shapes.find(input->name); found != options_.shapes.end())
         take(*input, found->second, false);
@@ -71,14 +74,40 @@ class Settler {
  private:
   struct Given {
     DimRange range;
-    std::string input;
+    std::string input;  ///< Empty if it was given by its own name.
     bool by_tensor = false;
   };
 
+  bool names_an_input(const std::string& name) const {
+    return std::ranges::any_of(inputs_, [&](const InputDef* input) { return input->name == name; });
+  }
+
+  std::set<std::string> open_sizes() const {
+    std::set<std::string> names;
+    for (const InputDef* input : inputs_)
+      for (size_t axis = 0; input->shape && axis < input->shape->size(); ++axis)
+        if (!(*input->shape)[axis].size) names.insert(axis_name(*input, axis));
+    return names;
+  }
+
+  bool names_a_size(const std::string& name) const { return !names_an_input(name) && open_sizes().contains(name); }
+
   void check_name(const std::string& name) const {
-    if (std::any_of(inputs_.begin(), inputs_.end(), [&](const InputDef* input) { return input->name == name; })) return;
-    fail(ErrorCode::kInvalidArgument, "the model has no input named {}. Its inputs are: {}", quote(name),
-         inputs_.empty() ? "none" : join(inputs_, ", ", [](const InputDef* input) { return quote(input->name); }));
+    if (names_an_input(name)) return;
+    const std::set<std::string> sizes = open_sizes();
+    fail(ErrorCode::kInvalidArgument, "the model has no input named {}. Its inputs are: {}{}", quote(name),
+         inputs_.empty() ? "none" : join(inputs_, ", ", [](const InputDef* input) { return quote(input->name); }),
+         sizes.empty() ? "" : ". The sizes that it leaves open are: " + join(sizes, ", ", quote));
+  }
+
+  void take_size(const std::string& name, const std::vector<DimRange>& ranges) {
+    // Python's (min, typical, max) arrives as the shape that it also looks like.
+    const bool is_tuple = !ranges.empty() && ranges.size() <= 3 && std::ranges::is_sorted(ranges, {}, &DimRange::min) &&
+                          std::ranges::all_of(ranges, [](const DimRange& range) { return range.min == range.max; });
+    if (ranges.size() != 1 && !is_tuple)
+      fail(ErrorCode::kInvalidArgument, "{} is one size, but was given {}. Give a size or a range, as in {}",
+           quote(name), join(ranges, "x", to_flag), shape_flag(name, "1..8..64"));
+    record(name, {{ranges.front().min, ranges[ranges.size() / 2].typical, ranges.back().max}});
   }
 
   void take(const InputDef& input, const std::vector<DimRange>& ranges, bool by_tensor) {
@@ -111,12 +140,14 @@ class Settler {
   }
 
   void record(const std::string& name, const Given& next) {
-    const auto& [range, input, by_tensor] = given_.emplace(name, next).first->second;
+    const auto origin = [](const Given& given) {
+      if (given.input.empty()) return std::string("--shape that names it");
+      return tenon::format("{} for input {}", given.by_tensor ? "tensor" : "--shape", quote(given.input));
+    };
+    const DimRange& range = given_.emplace(name, next).first->second.range;
     if (range == next.range || (next.by_tensor && range.min <= next.range.min && next.range.max <= range.max)) return;
-    fail(ErrorCode::kInvalidArgument,
-         "the dimension {} is {} in the {} for input {}, but {} in the {} for input {}. Make them agree", quote(name),
-         to_flag(range), by_tensor ? "tensor" : "--shape", quote(input), to_flag(next.range),
-         next.by_tensor ? "tensor" : "--shape", quote(next.input));
+    fail(ErrorCode::kInvalidArgument, "the dimension {} is {} in the {}, but {} in the {}. Make them agree",
+         quote(name), to_flag(range), origin(given_.at(name)), to_flag(next.range), origin(next));
   }
 
   void default_batch(const InputDef& input, std::vector<std::string>& notices) {

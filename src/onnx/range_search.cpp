@@ -59,6 +59,14 @@ bool is_likely_step(const Axis& axis, int64_t step) {
   return std::has_single_bit<uint64_t>(step) || axis.range.typical % step == 0;
 }
 
+std::optional<ImportedModel> try_import(const ImportWith& import, const Inputs& inputs) {
+  try {
+    return import(inputs);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 /// What the model takes of an axis's range, if the axes of `group` are equal to it.
 struct WorkingPart {
   Axis axis;
@@ -67,9 +75,14 @@ struct WorkingPart {
 
 class Search {
  public:
+  /// The sizes `tuned_for_most` end with their most as their typical one.
   /// With `prefers_ties`, sizes that could be equal are made so even where one of them works alone.
-  Search(const Inputs& inputs, const ImportWith& import, bool prefers_ties)
-      : inputs_(inputs), import_(import), prefers_ties_(prefers_ties), open_(ranged_names(inputs)) {}
+  Search(const Inputs& inputs, const ImportWith& import, Names tuned_for_most, bool prefers_ties)
+      : inputs_(inputs),
+        import_(import),
+        tuned_for_most_(std::move(tuned_for_most)),
+        prefers_ties_(prefers_ties),
+        open_(ranged_names(inputs)) {}
 
   /// Settles one size at a time, with those still open held at their typical values.
   std::optional<ImportedModel> run() {
@@ -83,12 +96,7 @@ class Search {
 
  private:
   std::optional<ImportedModel> attempt(const Inputs& inputs) {
-    if (++trials_ > kMaxTrials) return std::nullopt;
-    try {
-      return import_(inputs);
-    } catch (const Error&) {
-      return std::nullopt;
-    }
+    return ++trials_ > kMaxTrials ? std::nullopt : try_import(import_, inputs);
   }
 
   Inputs with(const WorkingPart& part) const {
@@ -171,6 +179,7 @@ class Search {
       }
     }
     if (best.group.empty()) return false;
+    if (tuned_for_most_.contains(asked.name)) best.axis.range.typical = best.axis.range.max;
     adopt(best, asked);
     return true;
   }
@@ -194,11 +203,27 @@ class Search {
 
   Inputs inputs_;
   const ImportWith& import_;
+  const Names tuned_for_most_;
   const bool prefers_ties_;
   Names open_;
   std::vector<std::string> notices_;
   int trials_ = 0;
 };
+
+/// Throws if a convolution's or a pool's input may be smaller than its window. The import takes that for an empty
+/// result, which ONNX Runtime allows only of a pool.
+void require_room_for_windows(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const bool is_pool = node.as<Pool>() != nullptr;
+    if (!is_pool && node.as<Conv>() == nullptr) continue;
+    const Shape &from = graph[node.inputs.front()].shape, &to = graph[node.output()].shape;
+    for (size_t axis = 2; axis < to.size(); ++axis) {
+      if (from[axis].min() < 1 || to[axis].min() > 0 || (is_pool && to[axis].is_constant())) continue;
+      fail(ErrorCode::kInvalidArgument, "the input of {} is {}, which is too small for its window. Give larger inputs",
+           node.origins.empty() ? "a convolution" : quote(node.origins.front()), to_string(from));
+    }
+  }
+}
 
 /// A size of 1 broadcasts, so beside it an axis works alone even where the two must be equal.
 bool may_hide_a_tie(const Inputs& inputs) {
@@ -209,21 +234,62 @@ bool may_hide_a_tie(const Inputs& inputs) {
   return std::ranges::count_if(inputs, has_typical_one) > 1;
 }
 
+/// A range of two numbers has its most as its typical size, and that may be the very end that the model does not take.
+/// Gives the inputs with a lower one at which the model works, if there is such a range and such a size.
+std::optional<Inputs> with_lower_typical(const Inputs& inputs, const Names& tuned_for_most, const ImportWith& import) {
+  if (tuned_for_most.empty()) return std::nullopt;
+  constexpr int kMostHalvings = 12;
+  for (int halvings = 0; halvings <= kMostHalvings; ++halvings) {
+    Inputs lower = inputs;
+    bool is_least = true;
+    for_each_axis(lower, tuned_for_most, [&](Axis& axis) {
+      auto& [min, typical, max] = axis.range;
+      typical = std::max(min, static_cast<int64_t>(std::bit_floor<uint64_t>(max - 1) >> halvings));
+      is_least = is_least && typical == min;
+    });
+    if (try_import(import, pinned_at_typical(lower, ranged_names(inputs)))) return lower;
+    if (is_least) break;
+  }
+  return std::nullopt;
+}
+
+/// Throws a fault that is not the ranges' doing, with the plain numbers of the typical sizes.
+std::optional<ImportedModel> import_in_part(Inputs inputs, const ImportWith& import) {
+  const Names ranged = ranged_names(inputs);
+  Names tuned_for_most;
+  try {
+    import(pinned_at_typical(inputs, ranged));
+  } catch (const Error&) {
+    for_each_axis(inputs, ranged, [&](const Axis& axis) {
+      if (axis.range.typical == axis.range.max) tuned_for_most.insert(axis.name);
+    });
+    const std::optional<Inputs> lower = with_lower_typical(inputs, tuned_for_most, import);
+    std::optional<ImportedModel> imported = lower ? Search(*lower, import, tuned_for_most, false).run() : std::nullopt;
+    if (!imported) throw;
+    return imported;
+  }
+  std::optional<ImportedModel> imported = Search(inputs, import, {}, false).run();
+  return imported || !may_hide_a_tie(inputs) ? imported : Search(inputs, import, {}, true).run();
+}
+
 }  // namespace
 
 ImportedModel import_within_ranges(const Inputs& inputs, const ImportWith& import) {
+  const ImportWith strictly = [&](const Inputs& sized) {
+    ImportedModel imported = import(sized);
+    require_room_for_windows(imported.graph);
+    return imported;
+  };
+  std::optional<ImportedModel> whole;
   try {
-    return import(inputs);
+    whole = import(inputs);
+    require_room_for_windows(whole->graph);
   } catch (const Error&) {
-    const Names ranged = ranged_names(inputs);
-    if (ranged.empty()) throw;
-    // A fault at the typical sizes is not the ranges' doing, and its message has plain numbers.
-    import(pinned_at_typical(inputs, ranged));
-    std::optional<ImportedModel> imported = Search(inputs, import, false).run();
-    if (!imported && may_hide_a_tie(inputs)) imported = Search(inputs, import, true).run();
-    if (imported) return std::move(*imported);
-    throw;
+    if (ranged_names(inputs).empty()) throw;
+    if (std::optional<ImportedModel> part = import_in_part(inputs, strictly)) whole = std::move(part);
+    if (!whole) throw;
   }
+  return std::move(*whole);
 }
 
 }  // namespace tenon::onnx

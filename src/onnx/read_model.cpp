@@ -1,9 +1,10 @@
 #include <cctype>
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 
-#include "base/file.h"
+#include "base/open_file.h"
 #include "onnx/import.h"
 #include "onnx/model.h"
 
@@ -101,7 +102,7 @@ Bytes map_external_data(const std::string& model_path, const std::string& locati
   const bool beside_real_model = folder_of(real) == folder_of(real_path(model_path));
   if (!real.starts_with(folder) && !beside_real_model) refuse("is a link that leads out of that folder");
 
-  Bytes bytes = map_file(real, "external data");
+  Bytes bytes = read_file(real, "external data");
   refuse_placeholder(bytes.text(), path);
   return bytes;
 }
@@ -109,8 +110,13 @@ Bytes map_external_data(const std::string& model_path, const std::string& locati
 }  // namespace
 
 SourceModel read_model(const std::string& path) {
-  SourceModel source{.name = path, .onnx = map_file(path, "model")};
-  refuse_other_kinds(source.onnx.text(), path);
+  const OpenFile file(path, "model");
+  refuse_other_kinds(file.head().text(), path);
+  if (file.size() > INT_MAX)
+    fail(ErrorCode::kInvalidFile,
+         "{} is {}, and an ONNX file cannot pass 2 GB. Export the model with its weights as external data", quote(path),
+         format_bytes(static_cast<double>(file.size())));
+  SourceModel source{.name = path, .onnx = file.read_all()};
   // Parsing copies the weights, so it is left to the import unless the model can name external data.
   constexpr std::string_view kKey = "location";
   if (memmem(source.onnx.data(), source.onnx.size(), kKey.data(), kKey.size()) == nullptr) return source;

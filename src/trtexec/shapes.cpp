@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/file.h"
+#include "base/open_file.h"
 #include "compiler/check/trial_inputs.h"
 #include "onnx/model.h"
 #include "trtexec/values.h"
@@ -61,7 +61,7 @@ void check_names(const Options& options, const std::vector<std::string>& inputs)
 }
 
 void load_elements(Tensor& tensor, const std::string& name, const std::string& path, const Log& log) {
-  const Bytes bytes = map_file(path, "input");
+  const Bytes bytes = read_file(path, "input");
   if (bytes.size() != tensor.size_bytes() && bytes.size() != 2 * tensor.size_bytes()) {
     fail(ErrorCode::kInvalidFile,
          "{} has {} bytes, but the input {} is {}, which takes {}. Save it with no header, as "

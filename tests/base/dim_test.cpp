@@ -175,7 +175,7 @@ class Signatures : public Dims {
 TEST_F(Signatures, BindSymbols) {
   EXPECT_EQ(bind_symbols(signature, std::vector<Values>{{6, 3, 8}, {6, 0}}), (Values{6, 0, 8}));
   EXPECT_EQ(binding_error({{7, 3, 8}, {7, 0}}),
-            "the input 'x' must be float32[1..6, 3, 8..15], but has the shape [7, 3, 8]");
+            "the input 'x' must be float32[1..6, 3, 8..15], but has the shape [7, 3, 8]: the size 'n' is at most 6");
   EXPECT_THAT(binding_error({{1, 4, 8}, {1, 0}}), HasSubstr("[1, 4, 8]"));
   EXPECT_THAT(binding_error({{1, 3, 8}, {1}}), HasSubstr("'mask'"));
   EXPECT_THAT(binding_error({{1, 3, 8}, {2, 1}}), HasSubstr("'n' is 1 in the input 'x' but 2 in the input 'mask'"));

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx import helper
-from small_models import WEIGHTS, save_model
+from small_models import WEIGHTS, colour_classifier, save_model
 
 QUICK = ("--warmUp=0", "--duration=0")
 LINE = re.compile(r"\[\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d\] \[[VIWE]\] ")
@@ -154,6 +154,13 @@ def test_precisions(tenon, trtexec, network, flags, precisions, warning):
     assert [layer["precision"] for layer in layers if layer["name"].startswith("conv")] == precisions
     assert warning in result.stderr
     assert ("timing only" in result.stderr) == ("--best" in flags)
+
+
+def test_a_classifiers_engine_gets_its_preprocessing(tenon, trtexec):
+    model = colour_classifier("colours.onnx", metadata={"mean": "0.25"})
+    trtexec(f"--onnx={model}", "--saveEngine=e.plan", "--skipInference", "--arch=sm_100f")
+    found = inspect(tenon)
+    assert (found["preprocessing"]["mean"], found["plans"][0]["arch"]) == ([0.25] * 3, "sm_100f")
 
 
 def test_io_formats_and_other_gpus(tenon, trtexec, model, no_driver):

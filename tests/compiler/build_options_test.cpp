@@ -41,7 +41,7 @@ TEST(BuildOptions, OnlyThoseGivenReplaceWhatWasSaved) {
   const std::vector<OptionText> expected = {{"precision", "tf32"},
                                             {"kernels", "best"},
                                             {"shapes", "x=1..2..4"},
-                                            {"layer_precisions", "head/*=fp32"},
+                                            {"layer_precisions", "'head/*' in fp32"},
                                             {"input_types", "uint8"}};
   EXPECT_EQ(describe_build_options(given.over(saved)), expected);
 }

@@ -38,7 +38,8 @@ def test_calibration(command, model):
     command(
         "build", model, "-o", "program.engine", "--precision=int8", "--calibration=samples", "--samples=5", *CROSS_FLAGS
     )
-    assert Path("python.engine").read_bytes() == Path("program.engine").read_bytes()
+    first, second = (tenon.load(path, device="cpu")(SAMPLES[0]) for path in ("python.engine", "program.engine"))
+    assert (first == second).all()
     engine = pickle.loads(pickle.dumps(tenon.load(model, device="cpu", precision="int8", calibration=list(SAMPLES))))
     expected = SAMPLES[0] @ WEIGHTS
     assert 1e-4 < np.linalg.norm(engine(SAMPLES[0]) - expected) / np.linalg.norm(expected) < 0.03

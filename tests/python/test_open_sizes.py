@@ -56,7 +56,7 @@ def test_a_growing_length_runs_up_to_the_models_limit(load, builds):
     for length in range(1, 449):
         assert_array_equal(engine(np.zeros((1, length, 2))).ravel(), np.arange(2 * length))
     assert (len(builds), engine.inputs[0].min_shape, engine.inputs[0].max_shape) == (4, (1, 1, 2), (1, 448, 2))
-    with pytest.raises(tenon.ArgumentError, match=r"449.*448"):
+    with pytest.raises(tenon.ArgumentError, match="'t' is at most 448"):
         engine(np.zeros((1, 449, 2)))
     assert (engine(np.zeros((1, 7, 2))).shape, len(builds)) == ((1, 7, 2), 4)
 
@@ -110,6 +110,13 @@ def test_other_threads_run_during_a_build(load):
         finally:
             may_end.set()
         assert [call.result().shape for call in wider] == [(7, 3)] * 2
+
+
+@pytest.mark.parametrize("given", [(1, 2, 4), [(1, 2, 4)], "1..2..4"])
+def test_a_range_by_its_dimensions_name(load, given):
+    assert load(product("batch"), shapes={"batch": given}).inputs == (
+        tenon.Port("x", "float32", (1, 4), (2, 4), (4, 4)),
+    )
 
 
 def test_what_is_saved_has_the_newest_range(load):
