@@ -35,40 +35,33 @@ class Accuracy {
  public:
   static constexpr int kRanks = 5;
 
-  explicit Accuracy(ClassTruth truth) : truth_(std::move(truth)) {}
+  explicit Accuracy(ClassTruth truth) : truth_(std::move(truth)) {
+    if (!truth_.remark().empty()) notice(truth_.remark());
+  }
 
   void add(const std::string& source, const std::vector<Prediction>& top) {
-    const std::optional<int64_t> right = truth_.class_of(source);
-    if (!right) {
-      if (unknown_++ == 0) first_unknown_ = source;
-      return;
-    }
-    const auto found = std::ranges::find(top, *right, &Prediction::index);
+    const int64_t right = truth_.class_of(source);
+    const auto found = std::ranges::find(top, right, &Prediction::index);
     ++images_;
-    top1_ += found != top.end() && found == top.begin() ? 1 : 0;
     top5_ += found != top.end() && found - top.begin() < kRanks ? 1 : 0;
+    if (!top.empty()) answers_.add(right, top.front().index);
   }
 
   void report(bool as_json) const {
-    if (images_ == 0) {
-      fail(ErrorCode::kInvalidArgument, "--truth gives a class for none of the images{}. Check its names and --labels.",
-           unknown_ > 0 ? ", such as " + quote(first_unknown_) : "");
-    }
-    if (unknown_ > 0)
-      notice(format("{} images have no truth and are not counted, such as {}", unknown_, quote(first_unknown_)));
+    if (images_ == 0) return;
+    truth_.check_against(answers_);
+    const int64_t top1 = answers_.right();
     const auto share = [&](int64_t count) { return static_cast<double>(count) / static_cast<double>(images_); };
-    print_line(as_json ? Json::object({{"images", images_}, {"top1", share(top1_)}, {"top5", share(top5_)}}).text()
-                       : format("Top-1 {:.2f}%, top-5 {:.2f}%, on {}", 100 * share(top1_), 100 * share(top5_),
+    print_line(as_json ? Json::object({{"images", images_}, {"top1", share(top1)}, {"top5", share(top5_)}}).text()
+                       : format("Top-1 {:.2f}%, top-5 {:.2f}%, on {}", 100 * share(top1), 100 * share(top5_),
                                 number_of(images_, "image")));
   }
 
  private:
   ClassTruth truth_;
   int64_t images_ = 0;
-  int64_t top1_ = 0;
   int64_t top5_ = 0;
-  int64_t unknown_ = 0;
-  std::string first_unknown_;
+  Confusion answers_;
 };
 
 int classify_images(const Arguments& arguments) {
@@ -80,7 +73,7 @@ int classify_images(const Arguments& arguments) {
   std::optional<ClassifierSettings> built;
   job.request.add_stages = [&](Graphs& graphs) { built = add_classifier_stage(graphs, options, notice); };
   const Executors executors = open_executors(arguments, job);
-  const ClassifierSettings settings = built ? *built : classifier_settings(*executors.front(), options);
+  const ClassifierSettings settings = built ? *built : classifier_settings(job.file, *executors.front(), options);
   if (const std::string defaults = describe_defaults(settings.preprocessing); !defaults.empty()) notice(defaults);
   if (settings.labels.empty()) notice("the classes have no names. Give them with --labels FILE.");
   const ScoresOutput scores = scores_output(executors.front()->signature());
@@ -92,8 +85,8 @@ int classify_images(const Arguments& arguments) {
   const bool as_json = arguments.has("--json");
   Pipeline pipeline = make_pipeline(executors, pipeline_choices, settings.preprocessing);
   const int status = process_inputs(arguments, pipeline, [&](const FrameResult& result) {
-    std::vector<Prediction> top =
-        top_classes(to_doubles(result.outputs.at(scores.name)), std::max(top_count, Accuracy::kRanks));
+    std::vector<Prediction> top = top_classes(to_doubles(result.outputs.at(scores.name)),
+                                              std::max(top_count, Accuracy::kRanks), settings.softmax);
     if (accuracy) accuracy->add(result.frame.source, top);
     if (top.empty()) {
       report_error(format("the scores for '{}' are not finite. Check the preprocessing, or try --precision fp32.",
@@ -117,7 +110,8 @@ Command classify_command() {
           {{file_option(),
             inputs_option(),
             {"--top", "N", "The number of classes to show (default: 5)"},
-            {"--truth", "PATH", "Report top-1 and top-5: a file of 'IMAGE CLASS' lines, or a folder of class folders"},
+            {"--truth", "PATH",
+             "Report top-1 and top-5: a table of images and their classes, or a folder of class folders"},
             json_option()},
            pipeline_options(),
            image_options(),

@@ -78,6 +78,7 @@ class Outputs {
     if (truth_) {
       const std::optional<std::vector<TrueObject>> objects = truth_->objects_in(frame);
       meter_.add(detections, objects.value_or(std::vector<TrueObject>()));
+      if (objects) truth_->compare(detections, *objects);
       ++images_;
       unlabelled_ += objects ? 0 : 1;
     }
@@ -105,6 +106,7 @@ class Outputs {
            "--truth has no object to find in these images. Give the COCO JSON file, or the folder with a NAME.txt for "
            "each NAME.jpg.");
     }
+    truth_->check_fit();
     if (unlabelled_ > 0)
       notice(format("{} of {} images have no label file, and count as showing nothing", unlabelled_, images_));
     print_precision(classes, images_, setup_.labels, as_json_);

@@ -4,13 +4,14 @@
 #include "command.h"
 #include "console.h"
 #include "doctor/examination.h"
-#include "doctor/files.h"
 #include "doctor/releases.h"
 #include "json.h"
+#include "platform/files.h"
 
 namespace tenon::cli {
 namespace {
 
+using namespace platform;
 using namespace doctor;
 using Rows = std::vector<std::vector<std::string>>;
 

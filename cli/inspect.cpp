@@ -27,6 +27,7 @@ struct Summary {
   std::optional<BuildOptions> options;
   std::optional<Preprocessing> preprocessing;
   size_t labels = 0;
+  std::optional<bool> softmax;
   // Of a model only.
   std::vector<StepInfo> nodes;
   int64_t weight_bytes = 0;
@@ -80,6 +81,7 @@ Summary summarize_engine(const EngineFile& engine) {
   for (const auto& [topic, text] : engine.settings()) {
     if (topic == kBuildTopic) summary.options = saved_build_options(engine);
     if (topic == kPreprocessingTopic) summary.preprocessing = load_preprocessing(text);
+    if (topic == kSoftmaxTopic) summary.softmax = text == "on";
     if (topic == kLabelsTopic) summary.labels = load_labels(text).size();
   }
   return summary;
@@ -118,6 +120,7 @@ void print_summary_json(const ModelFile& file, const Summary& summary, bool laye
   if (file.engine) {
     members.insert(members.end(),
                    {{"labels", summary.labels},
+                    {"softmax", summary.softmax},
                     {"options", summary.options ? Json::verbatim(save_build_options(*summary.options)) : Json()},
                     {"stripped", !file.engine->has_source()},
                     {"built_by", file.engine->written_by()}});
@@ -148,12 +151,13 @@ void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& row
   }
   if (summary.preprocessing) {
     const Preprocessing& preprocessing = *summary.preprocessing;
-    for (const std::string_view key : kChoiceKeys) {
+    for (const std::string_view key : kPreprocessingKeys) {
       const bool by_default = std::ranges::find(preprocessing.defaults, key) != preprocessing.defaults.end();
-      rows.push_back({key == kChoiceKeys.front() ? "Images" : "",
+      rows.push_back({key == kPreprocessingKeys.front() ? "Images" : "",
                       format("{} {}{}", key, format_choice(preprocessing, key), by_default ? " (default)" : "")});
     }
     rows.push_back({"Labels", summary.labels > 0 ? format("{}", summary.labels) : "none"});
+    if (summary.softmax) rows.push_back({"Scores", *summary.softmax ? "softmax on" : "softmax off"});
   }
   rows.push_back({"Model", engine.has_source() ? "included" : "stripped"});
   rows.push_back({"Built by", "tenon " + engine.written_by()});

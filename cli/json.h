@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,9 +21,9 @@ class Json {
   Json(std::string_view text);
   Json(const std::string& text) : Json(std::string_view(text)) {}
   Json(const char* text) : Json(std::string_view(text)) {}
-  Json(bool value) : text_(value ? "true" : "false") {}
-  Json(std::integral auto value) : text_(std::to_string(value)) {}
-  /// null unless it is finite.
+  Json(bool value) : value_(value) {}
+  Json(std::integral auto value) : value_(value) {}
+  /// To seven digits, which is all that a float has. null unless it is finite.
   Json(double value);
   /// null if there is none.
   template <class T>
@@ -31,22 +32,23 @@ class Json {
   /// null for empty text.
   static Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
-  static Json object(const Members& members);
+  static Json object(Members members);
   /// `make(item)` for each item.
   template <class Range, class Make = std::identity>
   static Json array(const Range& items, Make make = {}) {
-    std::string text;
-    for (const auto& item : items) text += (text.empty() ? "" : ", ") + Json(make(item)).text_;
-    return verbatim("[" + text + "]");
+    Json list;
+    list.value_ = nlohmann::ordered_json::array();
+    for (const auto& item : items) list.value_.push_back(Json(make(item)).value_);
+    return list;
   }
-  /// `text` must be JSON already.
-  static Json verbatim(std::string text);
+  /// `text` must be JSON already. Its numbers keep all their digits.
+  static Json verbatim(std::string_view text);
 
   /// On one line.
-  const std::string& text() const { return text_; }
+  std::string text() const;
 
  private:
-  std::string text_ = "null";
+  nlohmann::ordered_json value_;
 };
 
 }  // namespace tenon::cli

@@ -125,6 +125,8 @@ std::vector<Option> image_options() {
        {"--fit", "FIT", "crop (resize, then take the centre) or letterbox (the whole image, padded)"},
        {"--antialias", "on|off", "Filter as Pillow does, or sample as OpenCV does"},
        {"--fill", "LEVEL", "The grey of the padding, from 0 to 255"},
+       {"--softmax", "on|off",
+        "Whether a classifier's scores pass through one (default: unless the graph gives probabilities)"},
        {"--channel-order", "ORDER", "rgb, bgr or gray"},
        {"--scale", "NUMBER", "What each byte is multiplied by, such as 1/255"},
        {"--mean", "LIST", "What is then subtracted: one number, or one per channel"},

@@ -3,8 +3,8 @@
 
 #include "console.h"
 #include "driver/profiler.h"
-#include "jit/nvrtc.h"
 #include "pipeline/output_paths.h"
+#include "platform/nvidia_libraries.h"
 #include "profile_report.h"
 #include "trace/exports.h"
 #include "trace_library.h"
@@ -18,7 +18,7 @@ constexpr const char* kProgram = "PROGRAM ARGS...";
 std::map<std::string, std::string> variables_for(const Arguments& arguments, const TraceFolder& folder) {
   std::map<std::string, std::string> variables = {{kInjectionVariable, folder.library()},
                                                   {trace::kSpoolVariable, folder.path()},
-                                                  {trace::kFoldersVariable, join(nvrtc_folders(), ":")}};
+                                                  {trace::kFoldersVariable, join(platform::nvidia_folders(), ":")}};
   if (arguments.has("--paused")) variables.emplace(trace::kPausedVariable, "1");
   if (arguments.has("--host"))
     variables.insert({{trace::kHostVariable, "1"}, {"NVTX_INJECTION64_PATH", folder.library()}});

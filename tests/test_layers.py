@@ -34,7 +34,7 @@ MAY_USE = {
     "measure": ["compiler", "pipeline"],
     "prune": ["quantize", "measure"],
     "quantize": ["tasks", "edit"],
-    "trace": ["jit", "io", "driver"],
+    "trace": ["platform", "io", "driver"],
     "doctor": ["compiler"],
     "api": ["quantize", "plugin"],
 }

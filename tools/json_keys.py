@@ -100,6 +100,7 @@ KEYS: dict[str, Keys] = {
         "preprocessing.crop_rounding": "Where a crop starts if its margins cannot be equal",
         "preprocessing.defaults": "The settings that nobody chose",
         "labels": "An engine's number of labels",
+        "softmax": "Whether a classifier engine's scores pass through a softmax",
         "options": "An engine's build options",
         "options.precision": "As `--precision`",
         "options.kernels": "As `--kernels`",

@@ -14,7 +14,7 @@ readonly MINIMUM_GCC=12
 readonly PACKAGES=(
   libprotobuf-dev protobuf-compiler libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libflatbuffers-dev
   flatbuffers-compiler libeigen3-dev libjpeg-dev libpng-dev libwebp-dev zlib1g-dev libgtest-dev libgmock-dev
-  libstb-dev fonts-dejavu-core python3-dev
+  libstb-dev fonts-dejavu-core libminizip-dev libyaml-cpp-dev libutfcpp-dev libutf8proc-dev python3-dev
 )
 
 fail() {

@@ -29,7 +29,7 @@ with open("/proc/self/maps") as maps:
     libraries = {line.split()[-1] for line in maps if any(name in line for name in sys.argv[1:])}
 assert libraries and all(path.startswith(sys.prefix) for path in libraries), libraries
 """
-BUNDLED = ("libprotobuf", "libjpeg", "libpng", "libwebp")
+BUNDLED = ("libprotobuf", "libjpeg", "libpng", "libwebp", "libminizip", "libutf8proc", "libyaml-cpp")
 COMPILED_IN = (
     "fonts-dejavu-core",
     "libcli11",
@@ -37,6 +37,7 @@ COMPILED_IN = (
     "libflatbuffers",
     "libfmt",
     "libstb",
+    "libutfcpp",
     "libxxhash",
     "nanobind",
     "nlohmann",

@@ -44,12 +44,13 @@ class ImageTask {
       settings = add_classifier_stage(graphs, choices, request.environment.notice);
     };
     const std::shared_ptr<Executor> executor = open_executor(job.file, request);
-    if (!settings) settings = classifier_settings(*executor, choices);
+    if (!settings) settings = classifier_settings(job.file, *executor, choices);
     if (const std::string defaults = describe_defaults(settings->preprocessing); !defaults.empty())
       request.environment.notice(defaults);
     ImageTask task(executor, options, {}, settings->preprocessing, settings->labels);
     task.scores_ = scores_output(executor->signature()).name;
     task.top_ = top;
+    task.softmax_ = settings->softmax;
     return task;
   }
 
@@ -163,7 +164,7 @@ class ImageTask {
       for (const Detection& detection : read_detections(*detector_, result)) found.append(to_python(detection));
       return found;
     }
-    for (const Prediction& best : top_classes(to_doubles(result.outputs.at(scores_)), top_))
+    for (const Prediction& best : top_classes(to_doubles(result.outputs.at(scores_)), top_, softmax_))
       found.append(nb::make_tuple(best.index, best.score));
     if (found.size() == 0)
       fail(ErrorCode::kInvalidArgument,
@@ -176,6 +177,7 @@ class ImageTask {
   std::optional<int> gpu_;
   std::optional<DetectorSettings> detector_;
   std::string scores_;  ///< A classifier's output.
+  bool softmax_ = true;
   int top_ = 0;
 };
 

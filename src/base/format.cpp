@@ -2,25 +2,19 @@
 #include "base/format.h"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 namespace tenon {
 namespace {
 
 /// The length of the printable UTF-8 character that starts `text`, or 0.
 size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC0 || lead > 0xF4 || text.size() < length) return 0;
-  unsigned point = lead & (0xFFU >> (length + 1));
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) return 0;
-    point = point << 6 | (byte(i) & 0x3F);
-  }
-  const unsigned lowest = length == 2 ? 0xA0 : length == 3 ? 0x800 : 0x10000;  // 0x80 to 0x9F are controls.
-  const bool surrogate = point >= 0xD800 && point < 0xE000;
-  return point >= lowest && point <= 0x10FFFF && !surrogate ? length : 0;
+  constexpr size_t kLongestCharacter = 4;
+  const char *start = text.data(), *end = start;
+  if (utf8::find_invalid(start, start + std::min(text.size(), kLongestCharacter)) == start) return 0;
+  const uint32_t point = utf8::unchecked::next(end);
+  const bool is_control = point < 0x20 || (point >= 0x7F && point < 0xA0);
+  return is_control ? 0 : end - start;
 }
 
 }  // namespace

@@ -13,6 +13,8 @@
 namespace tenon::doctor {
 namespace {
 
+using namespace platform;
+
 /// y = x * x + 1.
 void try_kernel(KernelTest& test) {
   constexpr int kCount = 1000;

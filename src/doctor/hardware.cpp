@@ -10,17 +10,19 @@
 #include <array>
 
 #include "base/format.h"
-#include "doctor/files.h"
 #include "doctor/releases.h"
 #include "driver/profiler.h"
 #include "driver/uuid.h"
 #include "io/text.h"
+#include "platform/files.h"
 
 /// Calls a function by the name of one revision, with the signature of its header. A missing one gives `kMissing`.
 #define TENON_ASK(library, function, ...) ask<decltype(&(function))>(library, #function __VA_OPT__(, ) __VA_ARGS__)
 
 namespace tenon::doctor {
 namespace {
+
+using namespace platform;
 
 constexpr int kMissing = -1;
 constexpr int kMostGpus = 1024;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "doctor/places.h"
+#include "platform/places.h"
 
 namespace tenon::doctor {
 
@@ -46,6 +46,6 @@ struct Hardware {
   std::vector<FoundGpu> gpus;  ///< In CUDA's order, then those that it does not see.
 };
 
-Hardware find_hardware(const Loader& loader);
+Hardware find_hardware(const platform::Loader& loader);
 
 }  // namespace tenon::doctor

@@ -2,13 +2,15 @@
 #include <cstdlib>
 
 #include "base/cuda_version.h"
-#include "doctor/files.h"
 #include "doctor/releases.h"
 #include "doctor/verdicts.h"
 #include "driver/api.h"
+#include "platform/files.h"
 
 namespace tenon::doctor {
 namespace {
+
+using namespace platform;
 
 using enum Severity;
 

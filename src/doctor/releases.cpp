@@ -55,4 +55,10 @@ int first_cuda_for(int capability) {
 
 std::string capability_text(int capability) { return format("{}.{}", capability / 10, capability % 10); }
 
+std::string version_after(std::string_view text, std::string_view label) {
+  const size_t found = text.find(label);
+  if (found == std::string_view::npos) return "";
+  return leading_version(text.substr(std::min(text.find_first_not_of(" \t\":", found + label.size()), text.size())));
+}
+
 }  // namespace tenon::doctor

@@ -26,5 +26,7 @@ int oldest_capability(int cuda);
 int first_cuda_for(int capability);
 /// "8.6" for 86.
 std::string capability_text(int capability);
+/// The version that follows the first `label` in `text`, after any spaces, quotes and colons.
+std::string version_after(std::string_view text, std::string_view label);
 
 }  // namespace tenon::doctor

@@ -8,13 +8,15 @@
 #include <system_error>
 
 #include "base/cuda_version.h"
-#include "doctor/files.h"
 #include "doctor/releases.h"
 #include "io/text.h"
+#include "platform/files.h"
 #include "platform/process.h"
 
 namespace tenon::doctor {
 namespace {
+
+using namespace platform;
 
 constexpr auto kTimeToAnswer = std::chrono::seconds(20);
 

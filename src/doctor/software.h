@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "doctor/places.h"
+#include "platform/places.h"
 
 namespace tenon::doctor {
 
@@ -26,7 +26,7 @@ constexpr auto kProducts = std::to_array<ProductNames>({{"toolkit", "CUDA toolki
 struct Software {
   Product product = Product::kToolkit;
   std::string path;  ///< Of the library, or of a toolkit's nvcc.
-  Place place;
+  platform::Place place;
   std::string version;  ///< Empty if it is not known, as is the next when zero.
   int cuda = 0;         ///< The release of CUDA that it is of, or was built for.
   bool taken = false;   ///< By the loader, or for a toolkit by the shell.
@@ -40,6 +40,6 @@ struct Software {
 };
 
 /// By product. Each library is asked for its version in a process of its own, so call this before any thread starts.
-std::vector<Software> find_software(const Loader& loader);
+std::vector<Software> find_software(const platform::Loader& loader);
 
 }  // namespace tenon::doctor

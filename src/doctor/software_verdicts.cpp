@@ -1,12 +1,14 @@
 #include <algorithm>
 
 #include "base/cuda_version.h"
-#include "doctor/files.h"
 #include "doctor/releases.h"
 #include "doctor/verdicts.h"
+#include "platform/files.h"
 
 namespace tenon::doctor {
 namespace {
+
+using namespace platform;
 
 using enum Severity;
 using Findings = std::vector<Finding>;

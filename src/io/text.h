@@ -12,8 +12,10 @@ namespace tenon {
 
 constexpr size_t kMaxTextFileBytes = size_t{16} << 20;
 
-/// A text file as UTF-8 with no byte order mark. It may be UTF-8, UTF-16 or Windows-1252. Throws if it is blank, is
-/// not text, or is larger than kMaxTextFileBytes. `what` names its role in messages.
+/// A UTF-8 file, without any byte order mark. Throws if it is in another encoding or larger than `most_bytes`. `what`
+/// names its role in messages.
+std::string read_text_or_blank(const std::string& path, std::string_view what, size_t most_bytes = kMaxTextFileBytes);
+/// The same, but a blank file is refused too.
 std::string read_text_file(const std::string& path, std::string_view what);
 
 bool is_utf8(std::string_view text);
@@ -21,10 +23,13 @@ bool is_lfs_pointer(std::string_view content);
 /// Throws kInvalidFile if it is one. `name` is the file's.
 void refuse_lfs_pointer(std::string_view content, const std::string& name);
 
-/// Without the spaces, no-break spaces and line ends around it.
+/// Without the spaces, no-break spaces, byte order marks and line ends around it.
 std::string_view trim(std::string_view text);
 /// The trimmed parts between any of the `separators`, empty ones too.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+/// Trimmed, and in their places, so that they can be counted.
+std::vector<std::string_view> lines_of(std::string_view text);
+/// Of ASCII's letters alone.
 std::string lower_case(std::string_view text);
 
 /// The place of `text` among `names`, which are in lower case. Throws kInvalidArgument, listing them as `what`.

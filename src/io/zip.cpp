@@ -1,10 +1,13 @@
 #include "io/zip.h"
 
 #define ZLIB_CONST
+#include <minizip/unzip.h>
+#include <minizip/zip.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "io/text.h"
@@ -15,12 +18,7 @@ namespace {
 
 constexpr uint32_t kLocalHeader = 0x04034B50;
 constexpr uint32_t kDirectoryHeader = 0x02014B50;
-constexpr uint32_t kEnd = 0x06054B50;
-constexpr uint32_t kEnd64 = 0x06064B50;
-constexpr uint32_t kEnd64Locator = 0x07064B50;
 constexpr uint32_t kSeeExtraField = 0xFFFFFFFF;
-constexpr uint64_t kEndBytes = 22;
-constexpr uint64_t kLocatorBytes = 20;
 constexpr uint64_t kMaxEntries = 100'000;
 
 [[noreturn]] void damaged_archive(const std::string& name, std::string_view cause) {
@@ -47,14 +45,46 @@ struct Archive {
   }
 };
 
-uint64_t find_end(const Archive& archive) {
-  const uint64_t size = archive.bytes.size();
-  // A comment of up to 65535 bytes may follow the record.
-  for (uint64_t back = kEndBytes; back <= std::min(size, kEndBytes + 0xFFFF); ++back) {
-    if (archive.number(size - back, 4) == kEnd) return size - back;
+/// What minizip takes for a file. It reads `content`, and writes `pending`, which stands at the offset `written`.
+struct ZipStream {
+  std::string_view content;
+  std::string pending;
+  uint64_t written = 0;
+  uint64_t position = 0;
+
+  static ZipStream& of(void* stream) { return *static_cast<ZipStream*>(stream); }
+
+  zlib_filefunc64_def functions() {
+    return {
+        .zopen64_file = [](void* self, const void*, int) { return self; },
+        .zread_file = [](void* self, void*, void* to, uLong size) { return of(self).read(to, size); },
+        .zwrite_file = [](void* self, void*, const void* from, uLong size) { return of(self).write(from, size); },
+        .ztell64_file = [](void* self, void*) -> ZPOS64_T { return of(self).position; },
+        .zseek64_file = [](void* self, void*, ZPOS64_T offset, int origin) { return of(self).seek(offset, origin); },
+        .zclose_file = [](void*, void*) { return 0; },
+        .zerror_file = [](void*, void*) { return 1; },  // It is asked only after a short read.
+        .opaque = this};
   }
-  damaged_archive(archive.name, "the directory at its end is missing");
-}
+
+  uLong read(void* to, uLong size) {
+    const size_t count = position < content.size() ? content.copy(static_cast<char*>(to), size, position) : 0;
+    position += count;
+    return count;
+  }
+  uLong write(const void* from, uLong size) noexcept try {
+    pending.replace(position - written, size, static_cast<const char*>(from), size);
+    position += size;
+    return size;
+  } catch (const std::exception&) {
+    return 0;
+  }
+  long seek(uint64_t offset, int origin) {
+    position = offset + (origin == ZLIB_FILEFUNC_SEEK_CUR   ? position
+                         : origin == ZLIB_FILEFUNC_SEEK_END ? content.size()
+                                                            : 0);
+    return 0;
+  }
+};
 
 /// Replaces each field that was too large for 32 bits by its value in the entry's extra fields.
 void widen(const Archive& archive, uint64_t at, uint64_t end, std::initializer_list<uint64_t*> fields) {
@@ -70,32 +100,32 @@ void widen(const Archive& archive, uint64_t at, uint64_t end, std::initializer_l
   }
 }
 
-/// Reads the directory record at `at`, and moves `at` past it.
-ZipEntry read_entry(const Archive& archive, uint64_t& at) {
+// The minizip of Debian 12 and Ubuntu 22.04 ignores an entry's 64-bit fields on 64-bit machines, and so cannot open it.
+// An entry's sizes and place are therefore read here.
+ZipEntry current_entry(const Archive& archive, unzFile directory) {
+  unz_file_info64 info = {};
+  if (unzGetCurrentFileInfo64(directory, &info, nullptr, 0, nullptr, 0, nullptr, 0) != UNZ_OK)
+    damaged_archive(archive.name, "its directory cannot be read");
+  const uint64_t at = unzGetOffset64(directory), extra = at + 46 + info.size_filename;
   archive.expect(at, kDirectoryHeader);
-  const uint64_t name_bytes = archive.number(at + 28, 2);
-  const uint64_t extra = at + 46 + name_bytes;
-  const uint64_t extra_end = extra + archive.number(at + 30, 2);
-  const uint64_t method = archive.number(at + 10, 2);
   uint64_t packed_bytes = archive.number(at + 20, 4);
   uint64_t local = archive.number(at + 42, 4);
-  ZipEntry entry{.name = std::string(archive.slice(at + 46, name_bytes).text()),
-                 .deflated = method == Z_DEFLATED,
-                 .crc = static_cast<uint32_t>(archive.number(at + 16, 4)),
+  ZipEntry entry{.name = std::string(archive.slice(at + 46, info.size_filename).text()),
+                 .deflated = info.compression_method == Z_DEFLATED,
+                 .crc = static_cast<uint32_t>(info.crc),
                  .size_bytes = archive.number(at + 24, 4)};
-  if ((archive.number(at + 8, 2) & 1) != 0 || (method != 0 && !entry.deflated)) {
+  if ((info.flag & 1) != 0 || (info.compression_method != 0 && !entry.deflated)) {
     fail(ErrorCode::kUnsupported,
          "{} in {} is encrypted, or compressed by a method other than deflate. Save it with numpy.savez.",
          quote(entry.name), quote(archive.name));
   }
-  widen(archive, extra, extra_end, {&entry.size_bytes, &packed_bytes, &local});
+  widen(archive, extra, extra + info.size_file_extra, {&entry.size_bytes, &packed_bytes, &local});
   archive.expect(local, kLocalHeader);
   entry.packed =
       archive.slice(local + 30 + archive.number(local + 26, 2) + archive.number(local + 28, 2), packed_bytes);
   if (entry.deflated ? entry.size_bytes / kMaxDeflateRatio > packed_bytes : entry.size_bytes != packed_bytes) {
     damaged_archive(archive.name, format("{} claims more or fewer bytes than it can hold", quote(entry.name)));
   }
-  at = extra_end + archive.number(at + 32, 2);
   return entry;
 }
 
@@ -117,22 +147,8 @@ bool inflate_into(std::span<const std::byte> packed, std::span<std::byte> output
   return whole;
 }
 
-uint32_t extend_crc(uint32_t crc, std::span<const std::byte> bytes) {
-  // zlib takes a null pointer as a request to start again.
-  return bytes.empty() ? crc : crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
-
-struct Field {
-  uint64_t value;
-  int bytes;
-};
-
-std::string pack(std::initializer_list<Field> fields) {
-  std::string text;
-  for (const Field& field : fields) {
-    for (int i = 0; i < field.bytes; ++i) text += static_cast<char>(field.value >> (8 * i));
-  }
-  return text;
+void check_written(int status) {
+  if (status != ZIP_OK) fail(ErrorCode::kOutOfMemory, "there is not enough memory to write the archive");
 }
 
 }  // namespace
@@ -141,15 +157,15 @@ bool is_zip(const Bytes& bytes) { return bytes.text().starts_with("PK\3\4") || b
 
 std::vector<ZipEntry> list_zip(const Bytes& bytes, const std::string& name) {
   const Archive archive{bytes, name};
-  const uint64_t end = find_end(archive);
-  uint64_t count = archive.number(end + 10, 2);
-  uint64_t at = archive.number(end + 16, 4);
-  if (end >= kLocatorBytes && archive.number(end - kLocatorBytes, 4) == kEnd64Locator) {
-    const uint64_t end64 = archive.number(end - kLocatorBytes + 8, 8);
-    archive.expect(end64, kEnd64);
-    count = archive.number(end64 + 32, 8);
-    at = archive.number(end64 + 48, 8);
-  }
+  constexpr size_t kEmptyBytes = 22;
+  if (bytes.text().starts_with("PK\5\6") && bytes.size() == kEmptyBytes) return {};  // minizip refuses it.
+  ZipStream stream = {.content = bytes.text()};
+  zlib_filefunc64_def functions = stream.functions();
+  const std::unique_ptr<void, int (*)(unzFile)> directory(unzOpen2_64("", &functions), unzClose);
+  unz_global_info64 totals = {};
+  if (!directory || unzGetGlobalInfo64(directory.get(), &totals) != UNZ_OK)
+    damaged_archive(name, "the directory at its end is missing");
+  const uint64_t count = totals.number_entry;
   if (count > kMaxEntries) {
     fail(ErrorCode::kUnsupported, "{} has {} entries, and the limit is {}. Save only the model's inputs in it.",
          quote(name), count, kMaxEntries);
@@ -157,7 +173,9 @@ std::vector<ZipEntry> list_zip(const Bytes& bytes, const std::string& name) {
   std::vector<ZipEntry> entries;
   uint64_t packed_bytes = 0;
   while (entries.size() < count) {
-    entries.push_back(read_entry(archive, at));
+    if ((entries.empty() ? unzGoToFirstFile : unzGoToNextFile)(directory.get()) != UNZ_OK)
+      damaged_archive(name, "its directory cannot be read");
+    entries.push_back(current_entry(archive, directory.get()));
     packed_bytes += entries.back().packed.size();
     if (packed_bytes > bytes.size()) damaged_archive(name, "its entries overlap");
   }
@@ -173,44 +191,55 @@ Bytes unpack(const ZipEntry& entry, const std::string& name) {
       damaged_archive(name, format("{} does not unpack", quote(entry.name)));
     content = Bytes(std::move(buffer), bytes);
   }
-  if (extend_crc(0, content.span()) != entry.crc)
+  if (crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()) != entry.crc)
     damaged_archive(name, format("{} fails its checksum", quote(entry.name)));
   return content;
 }
 
-// Every entry uses the 64-bit fields, so that small and large files take one path.
+// minizip goes back to complete an entry's header, so each entry reaches the file only when it is whole.
+struct ZipWriter::State {
+  AtomicFile& file;
+  ZipStream stream;
+  zipFile archive = nullptr;
+
+  void flush() {
+    file.write(stream.pending);
+    stream.written += stream.pending.size();
+    stream.pending.clear();
+  }
+};
+
+ZipWriter::ZipWriter(AtomicFile& file) : state_(new State{file}) {
+  zlib_filefunc64_def functions = state_->stream.functions();
+  state_->archive = zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &functions);
+  check_written(state_->archive != nullptr ? ZIP_OK : ZIP_INTERNALERROR);
+}
+
+ZipWriter::~ZipWriter() {
+  if (state_->archive != nullptr) zipClose(state_->archive, nullptr);
+}
+
 void ZipWriter::add(const std::string& name, std::string_view head, std::span<const std::byte> body) {
-  if (name.size() > 0xFFFF) fail(ErrorCode::kUnsupported, "the name {} is too long for an archive", quote(name));
-  const uint64_t size = head.size() + body.size();
-  const uint32_t crc = extend_crc(extend_crc(0, std::as_bytes(std::span(head))), body);
-  const uint64_t utf8_flag = is_utf8(name) ? 0x800 : 0;
-  constexpr uint64_t kFirstDayOf1980 = 0x21;
-  const std::string common = pack({{45, 2}, {utf8_flag, 2}, {0, 2}, {0, 2}, {kFirstDayOf1980, 2}, {crc, 4}}) +
-                             pack({{kSeeExtraField, 4}, {kSeeExtraField, 4}, {name.size(), 2}});
-  const std::string local =
-      pack({{kLocalHeader, 4}}) + common + pack({{20, 2}}) + name + pack({{1, 2}, {16, 2}, {size, 8}, {size, 8}});
-  directory_ += pack({{kDirectoryHeader, 4}, {45, 2}}) + common +
-                pack({{28, 2}, {0, 2}, {0, 2}, {0, 2}, {0, 4}, {kSeeExtraField, 4}}) + name +
-                pack({{1, 2}, {24, 2}, {size, 8}, {size, 8}, {offset_, 8}});
-  file_.write(local);
-  file_.write(head);
-  file_.write(body);
-  offset_ += local.size() + size;
-  ++count_;
+  if (name.size() > 0xFFFF || name.find('\0') != std::string::npos)
+    fail(ErrorCode::kUnsupported, "an archive cannot hold the name {}. Rename the tensor", quote(name));
+  constexpr uLong kFirstDayOf1980 = 0x21 << 16, kNameIsUtf8 = 0x800;
+  constexpr size_t kMostPerCall = size_t{1} << 30, kHeaderBytes = 64;
+  const size_t size = head.size() + body.size();
+  state_->stream.pending.reserve(kHeaderBytes + name.size() + size);
+  const zip_fileinfo info = {.dosDate = kFirstDayOf1980};
+  check_written(zipOpenNewFileInZip4_64(state_->archive, name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
+                                        /*method=*/0, 0, /*raw=*/0, 0, 0, 0, nullptr, 0, 0,
+                                        is_utf8(name) ? kNameIsUtf8 : 0, /*zip64=*/size >= kSeeExtraField ? 1 : 0));
+  for (const std::span<const std::byte> part : {std::as_bytes(std::span(head)), body})
+    for (size_t at = 0; at < part.size(); at += kMostPerCall)
+      check_written(zipWriteInFileInZip(state_->archive, part.data() + at, std::min(kMostPerCall, part.size() - at)));
+  check_written(zipCloseFileInZip(state_->archive));
+  state_->flush();
 }
 
 void ZipWriter::finish() {
-  const uint64_t bytes = directory_.size();
-  const uint64_t short_count = std::min<uint64_t>(count_, 0xFFFF);
-  file_.write(directory_);
-  // NumPy knows an empty archive by its starting with the short record.
-  if (count_ > 0) {
-    file_.write(pack({{kEnd64, 4}, {44, 8}, {45, 2}, {45, 2}, {0, 8}, {count_, 8}, {count_, 8}, {bytes, 8}}) +
-                pack({{offset_, 8}, {kEnd64Locator, 4}, {0, 4}, {offset_ + bytes, 8}, {1, 4}}));
-  }
-  file_.write(pack({{kEnd, 4}, {0, 4}, {short_count, 2}, {short_count, 2}}) +
-              pack({{std::min<uint64_t>(bytes, kSeeExtraField), 4}, {std::min<uint64_t>(offset_, kSeeExtraField), 4}}) +
-              pack({{0, 2}}));
+  check_written(zipClose(std::exchange(state_->archive, nullptr), nullptr));
+  state_->flush();
 }
 
 }  // namespace tenon

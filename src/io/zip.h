@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -30,16 +31,18 @@ Bytes unpack(const ZipEntry& entry, const std::string& name);
 /// Writes stored entries. The same entries always give the same bytes.
 class ZipWriter {
  public:
-  explicit ZipWriter(AtomicFile& file) : file_(file) {}
+  explicit ZipWriter(AtomicFile& file);
+  ZipWriter(const ZipWriter&) = delete;
+  ZipWriter& operator=(const ZipWriter&) = delete;
+  ~ZipWriter();
+
   /// An entry whose content is `head` and then `body`.
   void add(const std::string& name, std::string_view head, std::span<const std::byte> body);
   void finish();
 
  private:
-  AtomicFile& file_;
-  std::string directory_;
-  uint64_t offset_ = 0;
-  uint64_t count_ = 0;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace tenon

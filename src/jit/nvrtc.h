@@ -15,8 +15,6 @@ struct NvrtcInstall {
   int version = 0;       ///< As CUDA counts.
 };
 
-/// The folders in which NVRTC is looked for, in order.
-std::vector<std::string> nvrtc_folders();
 /// Those in `folder`. Their versions come from file names where possible, so that none need be opened.
 std::vector<NvrtcInstall> nvrtc_installs_in(const std::string& folder);
 /// The oldest driver that loads what this version of NVRTC makes for `arch`.

@@ -7,17 +7,19 @@
 #include "base/hash.h"
 
 namespace tenon {
+namespace {
 
-SourceFiles::SourceFiles(const std::string& folder, std::span<const DeviceHeader> headers)
-    : folder_(std::filesystem::absolute(folder).lexically_normal()) {
-  if (!folder_.ends_with('/')) folder_ += '/';
-  // The path goes into C++ and PTX strings, and PTX has no escapes.
-  for (const char c : folder_) {
-    if (c < ' ' || c > '~' || c == '"' || c == '\\')
-      fail(ErrorCode::kInvalidArgument,
-           "line information cannot name the folder {}. Choose one whose path is ASCII, without quotes or backslashes",
-           quote(folder_));
-  }
+/// NVRTC would put the present folder before a relative name, so each #line, a plugin's too, gets a made-up one.
+std::string with_source_root(std::string text) {
+  for (size_t at = text.find("#line "); at != std::string::npos; at = text.find("#line ", at + 1))
+    if (const size_t name = text.find_first_of("\"\n", at); name != std::string::npos && text[name] == '"')
+      text.insert(name + 1, "/tenon-sources/");
+  return text;
+}
+
+}  // namespace
+
+SourceFiles::SourceFiles(const std::string& folder, std::span<const DeviceHeader> headers) : folder_(folder + "/") {
   for (const DeviceHeader& header : headers) texts_.push_back(save(std::string(header.name), header.text));
   for (size_t i = 0; i < headers.size(); ++i) headers_.push_back({headers[i].name, texts_[i]});
 }
@@ -35,7 +37,7 @@ std::string SourceFiles::save(const std::string& name, std::string_view text) co
   AtomicFile file(path);
   file.write(text);
   file.commit(false);
-  return format("#line 1 \"{}\"\n{}", path, text);
+  return with_source_root(format("#line 1 \"{}\"\n{}", name, text));
 }
 
 }  // namespace tenon

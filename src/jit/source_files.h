@@ -9,7 +9,8 @@
 namespace tenon {
 
 /// NVRTC compiles text in memory, and debuggers show files. This writes each text to a folder, and heads what NVRTC
-/// gets with a #line that names the file. Safe to call from many threads.
+/// gets with a #line that names the file as if that folder were /tenon-sources, so that no engine tells where it is.
+/// Safe to call from many threads.
 class SourceFiles {
  public:
   /// Makes the folder and writes the headers, or throws kIo.

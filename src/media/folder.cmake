@@ -7,3 +7,4 @@ set_source_files_properties(src/media/bmp.cpp src/media/font.cpp PROPERTIES SKIP
 set(font ${TENON_FOUND_DejaVuSans_ttf}/DejaVuSans.ttf)
 set_source_files_properties(src/media/font_bytes.cpp PROPERTIES OBJECT_DEPENDS ${font}
                             COMPILE_DEFINITIONS TENON_FONT="${font}" SKIP_PRECOMPILE_HEADERS ON)
+target_include_directories(tenon_media SYSTEM PRIVATE ${TENON_FOUND_utf8_h})

@@ -23,7 +23,8 @@ std::optional<DType> element_type(const std::string& name) {
 }
 
 std::string line_directive(int64_t line, std::string_view file) {
-  std::string name = printable(file);
+  // Models and engines keep this, and must not tell the folders of the machine that made them.
+  std::string name = printable(file.substr(file.rfind('/') + 1));
   std::ranges::replace_if(name, [](char c) { return c == '"' || c == '\\'; }, '_');
   return tenon::format("#line {} \"{}\"\n", line, name);
 }

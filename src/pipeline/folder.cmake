@@ -5,3 +5,8 @@ foreach(folder pipeline runtime base)
 endforeach()
 target_link_libraries(tenon_pipeline_shared PRIVATE tenon_pipeline)
 tenon_public_library(pipeline ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+
+find_package(Eigen3 REQUIRED NO_MODULE)
+target_link_libraries(tenon_pipeline PRIVATE Eigen3::Eigen)
+# Every point of a sweep goes through it, in every kind of build.
+set_source_files_properties(src/pipeline/bev/transform.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "driver/api.h"
 #include "pipeline/uploader.h"
+#include "platform/nvidia_libraries.h"
 
 namespace tenon {
 namespace {
@@ -23,25 +24,16 @@ struct Planes {
   std::array<size_t, 4> pitches;
 };
 
-constexpr std::string_view kCure = "Install a CUDA toolkit, point TENON_NVJPEG at a libnvjpeg.so, or decode on the CPU";
+constexpr std::string_view kCure =
+    "Install a CUDA toolkit, run `pip install nvidia-nvjpeg` (for CUDA 12, nvidia-nvjpeg-cu12), point TENON_NVJPEG at "
+    "a "
+    "libnvjpeg.so, or decode on the CPU";
 
-/// Never closed, like the driver.
 void* open_library() {
-  std::vector<std::string> names;
-  if (const char* chosen = std::getenv("TENON_NVJPEG"); chosen != nullptr && *chosen != '\0') {
-    names = {chosen};
-  } else {
-    std::vector<std::string> folders = {"", "/usr/local/cuda/lib64/"};
-    if (const char* home = std::getenv("CUDA_HOME")) folders.insert(folders.begin(), format("{}/lib64/", home));
-    // A library that is newer than the driver would open and then not start.
-    for (int major = driver().version / 1000; major >= kOldestDriver / 1000; --major) {
-      for (const std::string& folder : folders) names.push_back(format("{}libnvjpeg.so.{}", folder, major));
-    }
-  }
-  for (const std::string& name : names) {
-    if (void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
-  }
-  fail(ErrorCode::kUnsupported, "nvJPEG was not found as {}. {}", join(names, ", ", quote), kCure);
+  std::string cause;
+  if (void* library = platform::open_nvidia_library({"nvjpeg", "TENON_NVJPEG"}, driver().version, cause))
+    return library;
+  fail(ErrorCode::kUnsupported, "nvJPEG was not found: {}. {}", cause, kCure);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "prune/matrix.h"
 
+#include <Eigen/LU>
 #include <algorithm>
 #include <utility>
 
@@ -13,17 +14,10 @@ namespace {
 /// Rows for one thread at a time, and the side of a block of pivots.
 constexpr int64_t kBand = 192;
 
-/// Gauss-Jordan elimination. A positive definite matrix needs no search for pivots.
 void invert_small(Matrix& matrix) {
-  for (int64_t k = 0; k < matrix.rows; ++k) {
-    const float reciprocal = 1 / std::exchange(matrix[k][k], 1.0F);
-    for (int64_t j = 0; j < matrix.columns; ++j) matrix[k][j] *= reciprocal;
-    for (int64_t i = 0; i < matrix.rows; ++i) {
-      if (i == k) continue;
-      const float factor = std::exchange(matrix[i][k], 0.0F);
-      for (int64_t j = 0; j < matrix.columns; ++j) matrix[i][j] -= factor * matrix[k][j];
-    }
-  }
+  // Row-major or not makes no difference: the inverse of the transpose is the transpose of the inverse.
+  Eigen::Map<Eigen::MatrixXf> values(matrix.values.data(), matrix.rows, matrix.columns);
+  values = values.partialPivLu().inverse().eval();
 }
 
 }  // namespace
@@ -46,7 +40,8 @@ void add_column_products(const Matrix& data, int64_t count, Matrix& sums) {
   });
 }
 
-// The same elimination with blocks for numbers, so that nearly all the work is in matrix products.
+// Gauss-Jordan elimination with blocks for numbers, so that nearly all the work is in matrix products on all cores,
+// where Eigen would use one. A positive definite matrix needs no search for pivots.
 void invert(Matrix& matrix) {
   const int64_t size = matrix.rows;
   for (int64_t first = 0; first < size; first += kBand) {

@@ -1,122 +1,162 @@
 #include "tasks/class_truth.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/error.h"
 #include "io/text.h"
+#include "tasks/truth_table.h"
 
 namespace tenon {
 namespace {
 
-/// Longer than any path and label together.
-constexpr size_t kLongestLine = 8192;
+constexpr std::string_view kNamingCure =
+    "Give --labels the truth's own names for the classes, in the order that the model has them";
 
-/// As a spreadsheet writes a cell with a comma in it.
-std::string_view unquoted(std::string_view cell) {
-  cell = trim(cell);
-  return cell.size() >= 2 && cell.front() == '"' && cell.back() == '"' ? cell.substr(1, cell.size() - 2) : cell;
+std::set<std::string> folder_names_in(const std::filesystem::path& folder) {
+  std::set<std::string> names;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    std::string name = entry.path().filename();
+    if (entry.is_directory(error) && !name.starts_with('.') && name != "__MACOSX") names.insert(std::move(name));
+  }
+  return names;
+}
+
+/// Those in `folder`, or in its own folders where these are the parts of a data set.
+std::set<std::string> class_folders_in(const std::filesystem::path& folder, const ClassNames& names) {
+  constexpr std::string_view kParts[] = {"train", "val", "valid", "validation", "test"};
+  std::set<std::string> found;
+  for (const std::string& name : folder_names_in(folder)) {
+    const bool is_part = std::ranges::count(kParts, lower_case(name)) > 0 && !names.find(name);
+    std::set<std::string> inner = is_part ? folder_names_in(folder / name) : std::set<std::string>();
+    found.merge(inner.empty() ? std::set{name} : std::move(inner));
+  }
+  return found;
+}
+
+std::filesystem::path whole_path(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::absolute(path, ignored).lexically_normal();
 }
 
 }  // namespace
 
-ClassTruth::ClassTruth(std::span<const std::string> labels, int64_t classes) : classes_(classes) {
-  for (int64_t index = 0; index < std::ssize(labels); ++index) {
-    if (!by_label_.emplace(labels[index], index).second) by_label_[labels[index]] = -1;
-  }
-  // Lists such as ImageNet's start each line with the name of the class's folder.
-  for (int64_t index = 0; index < std::ssize(labels); ++index) {
-    const std::string word = labels[index].substr(0, labels[index].find(' '));
-    if (word.size() > 1 && word[0] == 'n' && parse_integer(word.substr(1))) by_label_.emplace(word, index);
-  }
+bool ClassTruth::match_numbers(const std::map<std::string, int64_t>& numbers) {
+  int64_t least = INT64_MAX, greatest = INT64_MIN;
+  for (const auto& [word, number] : numbers) least = std::min(least, number), greatest = std::max(greatest, number);
+  const int64_t first = least == 1 && greatest == classes_ ? 1 : 0;
+  if (least < 0 || greatest - first >= classes_) return false;
+  for (const auto& [word, number] : numbers) by_word_[word] = number - first;
+  if (first == 1) remark_ = format("{} numbers the classes from 1, so its 1 is the model's class 0", what_);
+  basis_ = Basis::kNumbers;
+  return true;
 }
 
-std::optional<int64_t> ClassTruth::class_named(std::string_view name) const {
-  const auto found = by_label_.find(std::string(name));
-  const int64_t index = found != by_label_.end() ? found->second : parse_integer(name).value_or(-1);
-  return index >= 0 && index < classes_ ? std::optional(index) : std::nullopt;
+bool ClassTruth::match_in_order(const std::set<std::string>& words) {
+  if (folder_.empty() || std::ssize(words) != classes_) return false;
+  std::map<std::string, int64_t> in_order;
+  for (const std::string& word : words) in_order.emplace(word, in_order.size());
+  // Some may be spelt otherwise than the labels, but those that are labels must agree.
+  if (!std::ranges::includes(in_order, by_word_)) return false;
+  by_word_ = std::move(in_order);
+  if (std::ranges::all_of(words, is_wordnet_id)) return true;  // ImageNet's order is no guess.
+  remark_ = format("the folders in {} are not all labels of the model, so they count in their order by name", what_);
+  basis_ = Basis::kOrder;
+  return true;
 }
 
-bool ClassTruth::add_line(std::string_view line, std::string_view what) {
-  if (line.size() > kLongestLine) return false;
-  // Names and labels may both hold separators, so the longest ending that is a class is taken for it.
-  for (const std::string_view separators : {"\t", ",;", " "}) {
-    for (size_t at = line.find_first_of(separators); at != std::string_view::npos;
-         at = line.find_first_of(separators, at + 1)) {
-      std::string_view name = unquoted(line.substr(0, at));
-      const std::optional<int64_t> index = class_named(unquoted(line.substr(at + 1)));
-      if (!index || name.empty()) continue;
-      if (name.starts_with("./")) name.remove_prefix(2);
-      if (by_image_.emplace(name, *index).first->second != *index) {
-        fail(ErrorCode::kInvalidFile, "{} gives {} two classes. Remove one of its lines.", what, quote(name));
-      }
-      return true;
+void ClassTruth::match(const std::set<std::string>& words, const ClassNames& names) {
+  std::map<std::string, int64_t> numbers;
+  for (const std::string& word : words) {
+    if (const std::optional<int64_t> index = names.find(word)) by_word_[word] = *index;
+    if (const std::optional<int64_t> number = class_number(word)) numbers[word] = *number;
+  }
+  // Labels may be numbers too, in any order. Then all of the truth's are labels, or none is.
+  if (std::ranges::all_of(numbers, [&](const auto& number) { return by_word_.contains(number.first); })) {
+    if (by_word_.size() < words.size()) match_in_order(words);
+    return;
+  }
+  if (match_numbers(numbers) || match_in_order(words)) return;
+  const auto is_outside = [&](const auto& number) { return number.second < 0 || number.second >= classes_; };
+  fail(ErrorCode::kInvalidFile, "{} has the class {}, and the model's go from 0 to {}. {}.", what_,
+       quote(std::ranges::find_if(numbers, is_outside)->first), classes_ - 1, kNamingCure);
+}
+
+ClassTruth ClassTruth::parse(std::string_view text, std::string what, std::span<const std::string> labels,
+                             int64_t classes) {
+  ClassTruth truth(std::move(what), classes);
+  const ClassNames names(labels);
+  const std::vector<TruthEntry> entries = parse_truth_table(text, truth.what_, names);
+  std::set<std::string> words;
+  for (const TruthEntry& entry : entries) words.insert(entry.word);
+  truth.match(words, names);
+  for (const TruthEntry& entry : entries) {
+    const size_t image = truth.images_.add(entry.image);
+    const int64_t index = truth.by_word_.at(entry.word);
+    if (image == truth.by_image_.size()) truth.by_image_.push_back(index);
+    if (truth.by_image_[image] != index) {
+      fail(ErrorCode::kInvalidFile, "{} gives {} two classes. Remove line {}, or the earlier one.", truth.what_,
+           quote(entry.image), entry.line);
     }
   }
-  return false;
-}
-
-ClassTruth ClassTruth::parse(std::string_view text, std::string_view what, std::span<const std::string> labels,
-                             int64_t classes) {
-  ClassTruth truth(labels, classes);
-  const auto refuse = [&](std::string_view line) {
-    fail(
-        ErrorCode::kInvalidFile,
-        "{} has the line {}. Each must give an image's name and then its class: a number from 0 to {}, or a label that "
-        "only one class has.",
-        what, quote(line), classes - 1);
-  };
-  std::optional<std::string_view> first;
-  for (std::string_view line : split(text, "\r\n")) {
-    // Spreadsheets write empty cells and empty rows as bare separators.
-    line = line.substr(0, line.find_last_not_of(",; \t") + 1);
-    if (line.empty()) continue;
-    // A heading names no file and gives no number.
-    const bool may_be_heading = !first && line.find_first_of("./0123456789") == std::string_view::npos;
-    if (!truth.add_line(line, what) && !may_be_heading) refuse(line);
-    if (!first) first = line;
-  }
-  if (truth.by_image_.empty()) refuse(first.value_or(""));
   return truth;
 }
 
-ClassTruth ClassTruth::by_folder(std::vector<std::string> folders, std::span<const std::string> labels,
-                                 int64_t classes) {
-  ClassTruth truth(labels, classes);
-  const auto is_class = [&](const std::string& name) { return truth.class_named(name).has_value(); };
-  if (std::ssize(folders) != classes || std::ranges::any_of(folders, is_class)) return truth;
-  std::ranges::sort(folders);
-  return {folders, classes};
-}
-
 ClassTruth ClassTruth::read(const std::string& path, std::span<const std::string> labels, int64_t classes) {
-  std::error_code error;
-  if (!std::filesystem::is_directory(path, error)) {
+  if (std::error_code error; !std::filesystem::is_directory(path, error))
     return parse(read_text_file(path, "truth file"), "the truth file " + quote(path), labels, classes);
-  }
-  std::vector<std::string> folders;
-  for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
-    std::string name = entry.path().filename();
-    if (entry.is_directory(error) && !name.starts_with('.')) folders.push_back(std::move(name));
-  }
-  return by_folder(std::move(folders), labels, classes);
+  ClassTruth truth("the truth " + quote(path), classes);
+  truth.folder_ = whole_path(path);
+  const ClassNames names(labels);
+  std::set<std::string> words = class_folders_in(truth.folder_, names);
+  if (words.empty()) words.insert((truth.folder_ / "").parent_path().filename());
+  truth.match(words, names);
+  return truth;
 }
 
-std::optional<int64_t> ClassTruth::class_of(std::string_view path) const {
-  if (by_image_.empty()) {
-    const size_t slash = path.rfind('/');
-    if (slash == std::string_view::npos) return std::nullopt;
-    const std::string_view folder = path.substr(0, slash);
-    return class_named(folder.substr(folder.rfind('/') + 1));
+int64_t ClassTruth::class_by_folder(const std::string& path) const {
+  const std::filesystem::path image = whole_path(path), inside = image.lexically_relative(folder_).parent_path();
+  // A class's folder may have folders of its own, so the outermost counts.
+  if (!inside.empty() && *inside.begin() != "..")
+    for (const std::filesystem::path& part : inside)
+      if (const auto found = by_word_.find(part); found != by_word_.end()) return found->second;
+  const std::string own = image.parent_path().filename();
+  if (const auto found = by_word_.find(own); found != by_word_.end()) return found->second;
+  fail(ErrorCode::kInvalidArgument,
+       "{} is in the folder {}, which in {} is no class of the model. {}, or leave such images out.", quote(path),
+       quote(own), what_, kNamingCure);
+}
+
+int64_t ClassTruth::class_of(const std::string& path) {
+  if (!folder_.empty()) return class_by_folder(path);
+  const std::optional<size_t> image = images_.find(path);
+  if (!image) {
+    fail(ErrorCode::kInvalidArgument,
+         "{} has no line that is clearly for {}. Add one, or give only images that it lists.", what_, quote(path));
   }
-  while (true) {
-    for (const std::string_view name : {path, path.substr(0, path.rfind('.'))}) {
-      if (const auto found = by_image_.find(std::string(name)); found != by_image_.end()) return found->second;
-    }
-    const size_t slash = path.find('/');
-    if (slash == std::string_view::npos) return std::nullopt;
-    path.remove_prefix(slash + 1);
-  }
+  images_.take(*image, path, what_);
+  return by_image_[*image];
+}
+
+void ClassTruth::check_against(const Confusion& answers) const {
+  const auto refuse = [&](std::string_view finding) {
+    fail(ErrorCode::kInvalidArgument, "by the model's answers, {} {}, so an accuracy would be wrong. {}.", what_,
+         finding, kNamingCure);
+  };
+  if (basis_ == Basis::kOrder && (answers.has_exchanged_classes() || 2 * answers.right() < answers.right_at_best()))
+    refuse("has its classes in another order");
+  if (basis_ != Basis::kNumbers) return;
+  std::map<int64_t, int64_t> by_spelling;
+  for (const auto& [word, index] : by_word_) by_spelling.emplace(index, by_spelling.size());
+  if (!by_spelling.contains(0) && answers.favours([](int64_t index) { return index - 1; }))
+    refuse("numbers its classes from 1, and the model from 0");
+  // Without its last class a truth may well be whole, so a few answers prove nothing.
+  constexpr int64_t kEnoughAnswers = 20;
+  if (!by_spelling.contains(classes_ - 1) && answers.total() >= kEnoughAnswers &&
+      answers.favours([](int64_t index) { return index + 1; }))
+    refuse("lacks the model's first class, which may be a background");
+  if (std::ssize(by_spelling) == classes_ && answers.favours([&](int64_t index) { return by_spelling.at(index); }))
+    refuse("has classes that the model counts in the order of their spelling, with 10 before 2");
 }
 
 }  // namespace tenon

@@ -1,39 +1,51 @@
-// The right classes of images, and a classifier's accuracy on them.
+// The right classes of images.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-#include <unordered_map>
-#include <vector>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "pipeline/truth/class_names.h"
+#include "pipeline/truth/confusion.h"
+#include "pipeline/truth/image_index.h"
 
 namespace tenon {
 
+/// A truth's words for classes are `labels` where they can be. Else they are numbers, from 0, or from 1 if they reach
+/// from 1 to `classes`. Else, if they are one folder for each class, they count in their order by name, as in
+/// torchvision.
 class ClassTruth {
  public:
-  /// Each line has an image's name and then, after a tab, a comma, a semicolon or a space, its class as a number or as
-  /// one of `labels`. The first line may be a heading. `what` names the text in messages. Throws kInvalidFile.
-  static ClassTruth parse(std::string_view text, std::string_view what, std::span<const std::string> labels,
+  /// From a table (tasks/truth_table.h). `what` names the text in messages. Throws kInvalidFile.
+  static ClassTruth parse(std::string_view text, std::string what, std::span<const std::string> labels,
                           int64_t classes);
-  /// An image's class is the name of the folder that it is in, as a number or as one of `labels`. Where `folders` are
-  /// one for each class and none has such a name, they are the classes in their order by name, as in torchvision.
-  static ClassTruth by_folder(std::vector<std::string> folders, std::span<const std::string> labels, int64_t classes);
-  /// Either of the two, by what `path` is.
+  /// From such a file, or from a folder with a folder for each class.
   static ClassTruth read(const std::string& path, std::span<const std::string> labels, int64_t classes);
 
-  /// A name stands for every path that ends in it, with its extension or without. The longest name wins.
-  std::optional<int64_t> class_of(std::string_view path) const;
+  /// Throws kInvalidArgument if it has none, since an accuracy on the rest would pass for that on all.
+  int64_t class_of(const std::string& path);
+  /// A sentence on how the classes were read, unless that was by name or from 0.
+  const std::string& remark() const { return remark_; }
+  /// Throws kInvalidArgument if the model's answers show that the truth counts its classes otherwise.
+  void check_against(const Confusion& answers) const;
 
  private:
-  ClassTruth(std::span<const std::string> labels, int64_t classes);
-  std::optional<int64_t> class_named(std::string_view name) const;
-  /// False if the line has no such form.
-  bool add_line(std::string_view line, std::string_view what);
+  enum class Basis : uint8_t { kNames, kNumbers, kOrder };
 
-  int64_t classes_ = 0;
-  std::unordered_map<std::string, int64_t> by_label_;  ///< -1 for a label that several classes have.
-  std::unordered_map<std::string, int64_t> by_image_;  ///< Empty if folders tell.
+  ClassTruth(std::string what, int64_t classes) : what_(std::move(what)), classes_(classes) {}
+  void match(const std::set<std::string>& words, const ClassNames& names);
+  bool match_numbers(const std::map<std::string, int64_t>& numbers);
+  bool match_in_order(const std::set<std::string>& words);
+  int64_t class_by_folder(const std::string& path) const;
+
+  std::string what_;
+  int64_t classes_;
+  std::map<std::string, int64_t> by_word_;
+  Basis basis_ = Basis::kNames;
+  std::string remark_;
+  std::filesystem::path folder_;  ///< Empty for a table.
+  ImageIndex images_;
+  std::vector<int64_t> by_image_;
 };
 
 }  // namespace tenon

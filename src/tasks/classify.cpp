@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "compiler/build_options.h"
+#include "io/text.h"
+#include "tasks/score_range.h"
 
 namespace tenon {
 namespace {
@@ -56,13 +59,43 @@ ClassifierSettings settle(const ImageChoices& choices, const Classifier& classif
         "no heading.",
         choices.labels->size(), quote(classifier.output), classifier.classes);
   }
-  return {resolve(choices, classifier.input), choices.labels.value_or(std::vector<std::string>())};
+  return {resolve(choices, classifier.input), choices.labels.value_or(std::vector<std::string>()),
+          choices.softmax.value()};
 }
 
-bool are_probabilities(std::span<const double> scores) {
-  // bfloat16 rounds each by up to 0.4 %.
-  constexpr double kTolerance = 0.01;
-  return std::ranges::min(scores) >= 0 && std::abs(std::accumulate(scores.begin(), scores.end(), 0.0) - 1) < kTolerance;
+/// What Ultralytics' classify_transforms does, where the metadata is its exporter's. YOLOv5's exporter names no task,
+/// and its classifiers do take ImageNet's figures.
+ImageChoices ultralytics_choices(const std::map<std::string, std::string>& metadata, const ImageChoices& chosen,
+                                 const ImageInput& input) {
+  const auto task = metadata.find("task");
+  if (task == metadata.end() || lower_case(trim(task->second)) != "classify") return {};
+  const ImageSize size = chosen.crop.value_or(input.typical_size());
+  ImageChoices choices = {.resize = Resize{size, size.height == size.width},
+                          .interpolation = Interpolation::kBilinear,
+                          .mean = std::vector{0.0},
+                          .deviation = std::vector{1.0}};
+  if (input.channels() == 3) choices.channel_order = ChannelOrder::kRgb;
+  if (is_float(input.port.dtype)) choices.scale = 1.0 / 255;
+  return choices;
+}
+
+/// For an engine that has neither its graph nor the decision. Logits that stay from 0 to 1 for a dark, a bright and a
+/// noisy image are all but unknown.
+bool runs_to_probabilities(Executor& executor, const Classifier& classifier) {
+  const Port& port = classifier.input.port;
+  const std::vector<int64_t> shape = typical(port.shape);
+  const auto plain = [&](double level) {
+    Tensor image = Tensor::uninitialized(DType::kF64, shape);
+    std::ranges::fill(image.elements<double>(), level);
+    return convert(image, port.dtype);
+  };
+  const bool is_bytes = port.dtype == DType::kU8;
+  return std::ranges::all_of(
+      std::array{plain(is_bytes ? 0 : -2), plain(is_bytes ? 255 : 2), random_tensor(port.dtype, shape, 1)},
+      [&](const Tensor& image) {
+        const std::vector<double> scores = to_doubles(executor.run({{port.name, image}}).at(classifier.output));
+        return std::ranges::none_of(scores, [](double score) { return score < 0 || score > 1.01; });
+      });
 }
 
 }  // namespace
@@ -71,27 +104,46 @@ bool is_classifier(const Signature& signature) { return find_classifier(signatur
 
 ClassifierSettings add_classifier_stage(Graphs& graphs, const ImageOptions& options,
                                         const std::function<void(std::string_view)>& notice) {
-  const Classifier classifier = require_classifier(signature_of(graphs.programs.front().graph));
+  const Graph& network = graphs.programs.front().graph;
+  const Classifier classifier = require_classifier(signature_of(network));
   ImageChoices choices = gather_choices(options, graphs.settings, classifier.input);
-  ClassifierSettings settings = settle(choices, classifier);
-  try {
-    choices.fill_from(choices_from_metadata(graphs.metadata));
-    settings = settle(choices, classifier);
-  } catch (const Error& error) {
-    if (notice) notice(format("not using the model's metadata: {}", error.what()));
+  if (!choices.softmax) {
+    const ValueId scores = std::ranges::find(network.outputs, classifier.output, &NamedValue::name)->value;
+    choices.softmax = !gives_probabilities(network, scores);
   }
+  ImageChoices described = choices_from_metadata(graphs.metadata, choices, notice,
+                                                 graphs.settings.contains(std::string(kPreprocessingTopic)));
+  if (!choices.labels && described.labels && std::ssize(*described.labels) != classifier.classes) {
+    if (notice)
+      notice(format("not using the {} labels of the model's metadata, since it has {} classes",
+                    described.labels->size(), classifier.classes));
+    described.labels.reset();
+  }
+  choices.fill_from(described);
+  choices.fill_from(ultralytics_choices(graphs.metadata, choices, classifier.input));
+  ClassifierSettings settings = settle(choices, classifier);
   add_preprocess_stage(graphs, classifier.input, settings.preprocessing, settings.labels);
+  graphs.settings[std::string(kSoftmaxTopic)] = settings.softmax ? "on" : "off";
   return settings;
 }
 
-ClassifierSettings classifier_settings(const Executor& executor, const ImageOptions& options) {
+ClassifierSettings classifier_settings(const ModelFile& file, Executor& executor, const ImageOptions& options) {
   const Classifier classifier = require_classifier(executor.signature());
-  ClassifierSettings settings = settle(gather_choices(options, executor.settings(), classifier.input), classifier);
+  ClassifierSettings settings;
+  // Engines of release 0.1 lack what the graph and Ultralytics' metadata now decide.
+  if (!executor.settings().contains(std::string(kSoftmaxTopic)) && file.engine && file.engine->has_source()) {
+    Graphs graphs = import_graphs(file, {.options = saved_build_options(*file.engine)});
+    settings = add_classifier_stage(graphs, options, nullptr);
+  } else {
+    ImageChoices choices = gather_choices(options, executor.settings(), classifier.input);
+    if (!choices.softmax) choices.softmax = !runs_to_probabilities(executor, classifier);
+    settings = settle(choices, classifier);
+  }
   check_preprocess_stage(executor.settings(), settings.preprocessing);
   return settings;
 }
 
-std::vector<Prediction> top_classes(std::span<const double> scores, int64_t count) {
+std::vector<Prediction> top_classes(std::span<const double> scores, int64_t count, bool softmax) {
   if (scores.empty() || std::ranges::any_of(scores, [](double score) { return std::isnan(score); })) return {};
   const double largest = std::ranges::max(scores);
   if (std::isinf(largest)) return {};
@@ -102,7 +154,7 @@ std::vector<Prediction> top_classes(std::span<const double> scores, int64_t coun
     return a.score != b.score ? a.score > b.score : a.index < b.index;
   });
   top.erase(end, top.end());
-  if (are_probabilities(scores)) return top;
+  if (!softmax) return top;
   double total = 0;
   for (const double score : scores) total += std::exp(score - largest);
   for (Prediction& prediction : top) prediction.score = std::exp(prediction.score - largest) / total;

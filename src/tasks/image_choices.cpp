@@ -16,7 +16,7 @@ namespace {
 
 /// The items of "1,2", "1 2", "[1, 2]" or "(1, 2)".
 std::vector<std::string_view> items_of(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> items = split(text, std::string("[](), ") + std::string(separators));
+  std::vector<std::string_view> items = split(text, std::string("[](), \"") + std::string(separators));
   std::erase(items, std::string_view());
   return items;
 }
@@ -53,6 +53,11 @@ Enum parse_name(std::string_view text, const std::array<std::string_view, kCount
   return static_cast<Enum>(found - names.begin());
 }
 
+bool parse_switch(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  return word == "true" || (word != "false" && parse_name<int, 2>(text, {"off", "on"}) == 1);
+}
+
 /// The keys of ONNX's type denotation for images.
 void choose_by_denotation(ImageChoices& choices, std::string_view key, std::string_view text) {
   if (key == "image.bitmappixelformat") {
@@ -63,6 +68,25 @@ void choose_by_denotation(ImageChoices& choices, std::string_view key, std::stri
     choices.mean = std::vector{range == 2 ? 0.5 : 0.0};
     choices.deviation = std::vector{range == 2 ? 0.5 : 1.0};
   }
+}
+
+/// The option that stands in for a key of metadata, unless `chosen` has it already.
+std::optional<std::string> missing_option(std::string key, const ImageChoices& chosen) {
+  if (key == "image.bitmappixelformat") key = "channel_order";
+  if (key == "image.nominalpixelrange") key = "scale";
+  const std::map<std::string_view, bool> given = {{"resize", chosen.resize.has_value()},
+                                                  {"crop", chosen.crop.has_value()},
+                                                  {"interpolation", chosen.interpolation.has_value()},
+                                                  {"channel_order", chosen.channel_order.has_value()},
+                                                  {"scale", chosen.scale.has_value()},
+                                                  {"mean", chosen.mean.has_value()},
+                                                  {"std", chosen.deviation.has_value()},
+                                                  {"fit", chosen.fit.has_value()},
+                                                  {"antialias", chosen.antialias.has_value()},
+                                                  {"fill", chosen.fill.has_value()}};
+  if (given.at(key)) return std::nullopt;
+  std::ranges::replace(key, '_', '-');
+  return "--" + key;
 }
 
 }  // namespace
@@ -83,6 +107,7 @@ void ImageChoices::fill_from(const ImageChoices& weaker) {
   if (!fit) fit = weaker.fit;
   if (!antialias) antialias = weaker.antialias;
   if (!fill) fill = weaker.fill;
+  if (!softmax) softmax = weaker.softmax;
 }
 
 void choose(ImageChoices& choices, std::string_view key, std::string_view text) {
@@ -101,7 +126,9 @@ void choose(ImageChoices& choices, std::string_view key, std::string_view text) 
   } else if (key == "fit") {
     choices.fit = parse_name<Fit>(text, kFitNames);
   } else if (key == "antialias") {
-    choices.antialias = parse_name<int, 2>(text, {"off", "on"}) == 1;
+    choices.antialias = parse_switch(text);
+  } else if (key == "softmax") {
+    choices.softmax = parse_switch(text);
   } else if (key == "fill") {
     const std::optional<int64_t> level = parse_integer(trim(text));
     if (!level || *level < 0 || *level > 255) refuse(text, "a grey level from 0 to 255");
@@ -132,18 +159,27 @@ std::string format_choice(const Preprocessing& preprocessing, std::string_view k
   return join(key == "mean" ? preprocessing.mean : preprocessing.deviation, ",");
 }
 
-ImageChoices choices_from_metadata(const std::map<std::string, std::string>& metadata) {
+ImageChoices choices_from_metadata(const std::map<std::string, std::string>& metadata, const ImageChoices& chosen,
+                                   const std::function<void(std::string_view)>& notice, bool is_engine) {
   ImageChoices choices;
   ImageChoices denoted;
   for (const auto& [name, text] : metadata) {
     const std::string key = lower_case(name);
     try {
-      if (std::ranges::find(kChoiceKeys, key) != kChoiceKeys.end()) choose(choices, key, text);
+      if (ImageChoices own; std::ranges::count(kPreprocessingKeys, key) > 0) {
+        choose(own, key, text);
+        choices.fill_from(own);
+      }
       if (key == "labels") choices.labels = parse_labels(text, "it");
       if (key == "names") denoted.labels = parse_labels(text, "it");
       choose_by_denotation(denoted, key, text);
     } catch (const Error& error) {
-      fail(error.code(), "the key {}: {}", quote(name), error.what());
+      const std::string fault = format("the key {} of the model's metadata: {}", quote(name), error.what());
+      if (key == "labels" || key == "names" || is_engine) {
+        if (notice) notice("not using " + fault);
+      } else if (const std::optional<std::string> option = missing_option(key, chosen)) {
+        fail(error.code(), "cannot use {}. Give {} in its place.", fault, *option);
+      }
     }
   }
   choices.fill_from(denoted);
@@ -155,10 +191,12 @@ ImageChoices choices_from_settings(const std::map<std::string, std::string>& set
   if (const auto labels = settings.find(std::string(kLabelsTopic)); labels != settings.end()) {
     choices.labels = load_labels(labels->second);
   }
+  if (const auto softmax = settings.find(std::string(kSoftmaxTopic)); softmax != settings.end())
+    choices.softmax = parse_switch(softmax->second);
   if (const auto text = settings.find(std::string(kPreprocessingTopic)); text != settings.end()) {
     const Preprocessing saved = load_preprocessing(text->second);
     choices.crop_rounding = saved.crop_rounding;
-    for (const std::string_view key : kChoiceKeys) {
+    for (const std::string_view key : kPreprocessingKeys) {
       if (std::ranges::find(saved.defaults, key) == saved.defaults.end())
         choose(choices, key, format_choice(saved, key));
     }

@@ -6,34 +6,12 @@
 #include "base/error.h"
 #include "io/json.h"
 #include "io/text.h"
+#include "tasks/literals.h"
 
 namespace tenon {
 namespace {
 
 using nlohmann::json;
-
-/// Rewrites a Python list or dictionary of strings, such as {0: 'tench', 1: "jack's"}, as JSON.
-std::string python_to_json(std::string_view text) {
-  std::string result;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '\'' || c == '"') {
-      std::string content;
-      for (++at; at < text.size() && text[at] != c; ++at) {
-        if (text[at] == '\\' && at + 1 < text.size()) ++at;
-        content += text[at];
-      }
-      result += dump_json(content);
-    } else if (c >= '0' && c <= '9') {
-      const size_t end = std::min(text.find_first_not_of("0123456789", at), text.size());
-      result += format("\"{}\"", text.substr(at, end - at));
-      at = end - 1;
-    } else if (c != ',' || text.find_first_not_of(" \t\r\n", at + 1) != text.size() - 1) {
-      result += c;
-    }
-  }
-  return result;
-}
 
 /// A string, or a list that ends in one, as Keras's ["n01440764", "tench"] does.
 std::string name_in(const json& entry, std::string_view what) {
@@ -46,9 +24,12 @@ std::string name_in(const json& entry, std::string_view what) {
 }
 
 std::vector<std::string> labels_in(const json& value, std::string_view what) {
-  for (const char* key : {"id2label", "label_names"}) {
+  for (const char* key : {"id2label", "label_names", "names"}) {
     if (value.contains(key)) return labels_in(value[key], what);
   }
+  if (!value.is_structured() || value.empty())
+    fail(ErrorCode::kInvalidFile, "{} has {} where the classes' names should be. Give them as a list.", what,
+         quote(dump_json(value)));
   std::vector<std::string> labels;
   if (!value.is_object()) {
     for (const json& entry : value) labels.push_back(name_in(entry, what));
@@ -57,31 +38,51 @@ std::vector<std::string> labels_in(const json& value, std::string_view what) {
   for (size_t index = 0; index < value.size(); ++index) {
     const auto entry = value.find(std::to_string(index));
     if (entry == value.end()) {
-      fail(
-          ErrorCode::kInvalidFile,
-          "{} has no name for class {}. Give a list of names, a table of them by class number from 0, or a config.json "
-          "with \"id2label\".",
-          what, index);
+      fail(ErrorCode::kInvalidFile,
+           "{} has no name for class {}. Give a list of names, a table of them by class number from 0, a data.yaml "
+           "with \"names\", or a config.json with \"id2label\".",
+           what, index);
     }
     labels.push_back(name_in(*entry, what));
   }
   return labels;
 }
 
+std::vector<std::string> labels_in_yaml(std::string_view text, std::string_view what) {
+  const json file = parse_yaml(text, what);
+  std::vector<std::string> labels = labels_in(file, what);
+  const json count = file.contains("nc") ? file["nc"] : json();
+  if (count.is_string() && parse_number(count.get<std::string>()) != static_cast<double>(labels.size())) {
+    fail(ErrorCode::kInvalidFile, "{} has {} names, but its nc is {}. Correct one of them.", what, labels.size(),
+         quote(count.get<std::string>()));
+  }
+  return labels;
+}
+
 /// A first line such as "[other]" is a name.
-bool is_structured(std::string_view text) {
+bool is_literal(std::string_view text) {
   if (text.starts_with('{') || text.starts_with("//") || text.starts_with("/*")) return true;
-  return text.starts_with('[') && trim(text.substr(1)).find_first_of("\"'[]/") == 0;
+  if (text.starts_with('(')) return trim(text.substr(1)).find_first_of("\"'") == 0;
+  return text.starts_with('[') &&
+         (trim(text.substr(1)).find_first_of("\"'[]/") == 0 || text.find(']') == text.size() - 1);
+}
+
+bool has_names_key(std::string_view text) {
+  return std::ranges::any_of(lines_of(text), [](std::string_view line) {
+    const std::string_view key = trim(line.substr(0, line.find(':')));
+    return key.size() < line.size() && (key == "names" || key == "\"names\"" || key == "'names'");
+  });
 }
 
 }  // namespace
 
 std::vector<std::string> parse_labels(std::string_view text, std::string_view what) {
-  text = trim(text);
-  if (is_structured(text)) {
-    const std::string python = json::accept(text, true) ? std::string() : python_to_json(text);
-    return labels_in(parse_json(json::accept(python) ? python : text, what), what);
+  if (!is_utf8(text)) fail(ErrorCode::kInvalidFile, "{} is not UTF-8. Give the names in a file, with --labels.", what);
+  if (const std::string_view bare = trim(text); is_literal(bare)) {
+    const bool is_json = bare.starts_with('/') || json::accept(bare, /*ignore_comments=*/true);
+    return labels_in(is_json ? parse_json(bare, what) : parse_python_literal(bare, what), what);
   }
+  if (has_names_key(text)) return labels_in_yaml(text, what);
   std::vector<std::string> labels;
   for (const std::string_view line : split(text, "\r\n")) {
     if (!line.empty()) labels.emplace_back(line);
@@ -90,7 +91,9 @@ std::vector<std::string> parse_labels(std::string_view text, std::string_view wh
 }
 
 std::vector<std::string> read_labels(const std::string& path) {
-  return parse_labels(read_text_file(path, "label file"), "the label file " + quote(path));
+  const std::string text = read_text_file(path, "label file"), what = "the label file " + quote(path);
+  const std::string name = lower_case(path);
+  return name.ends_with(".yaml") || name.ends_with(".yml") ? labels_in_yaml(text, what) : parse_labels(text, what);
 }
 
 }  // namespace tenon

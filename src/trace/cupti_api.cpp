@@ -8,8 +8,8 @@
 
 #include "base/environment.h"
 #include "base/error.h"
-#include "io/text.h"
-#include "jit/nvrtc.h"
+#include "platform/files.h"
+#include "platform/nvidia_libraries.h"
 #include "trace/spool.h"
 
 namespace tenon::trace {
@@ -29,38 +29,20 @@ void ask_driver(const char* name, Args... arguments) {
     reinterpret_cast<CUresult (*)(Args...)>(function)(arguments...);
 }
 
-/// Toolkits and wheels keep CUPTI with NVRTC, or near it. The empty folder stands for the loader's own.
-std::vector<std::string> cupti_folders() {
-  std::vector<std::string> near = nvrtc_folders();
-  const std::string handed_down = variable(kFoldersVariable);
-  for (const std::string_view folder : split(handed_down, ":"))
-    if (!folder.empty()) near.emplace_back(folder);
-  if (const std::string conda = variable("CONDA_PREFIX"); !conda.empty()) near.push_back(conda + "/lib");
-  std::vector<std::string> folders = {""};
-  for (const std::string& folder : near) {
-    folders.push_back(folder + "/");
-    if (folder.ends_with("/lib64")) folders.push_back(folder + "/../extras/CUPTI/lib64/");
-    if (const size_t wheel = folder.rfind("/nvidia/cuda_nvrtc/"); wheel != std::string::npos)
-      folders.push_back(folder.substr(0, wheel) + "/nvidia/cuda_cupti/lib/");
-  }
-  return folders;
-}
-
 void* open_library() {
-  if (const std::string chosen = variable("TENON_CUPTI"); !chosen.empty()) {
-    if (void* library = dlopen(chosen.c_str(), RTLD_LAZY)) return library;
-    fail(ErrorCode::kUnsupported, "CUPTI is not where TENON_CUPTI says ({}). {}", printable(dlerror()), kCure);
-  }
+  constexpr platform::NvidiaLibrary kCupti = {"cupti", "TENON_CUPTI"};
   // PyTorch brings its own, and two in one process would contend for the driver.
-  for (const char* name : {"libcupti.so.13", "libcupti.so.12"})
-    if (void* library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return library;
+  if (variable(kCupti.variable).empty())
+    for (const int major : platform::kCudaMajors)
+      if (void* library = dlopen(kCupti.file(major).c_str(), RTLD_LAZY | RTLD_NOLOAD)) return library;
   int driver_version = 0;
   ask_driver("cuDriverGetVersion", &driver_version);
+  std::string cause;
+  if (void* library =
+          platform::open_nvidia_library(kCupti, driver_version, cause, platform::folders_in(kFoldersVariable)))
+    return library;
   const bool older = driver_version != 0 && driver_version < 13000;
-  for (int major = older ? 12 : 13; major >= 12; --major)
-    for (const std::string& folder : cupti_folders())
-      if (void* library = dlopen(format("{}libcupti.so.{}", folder, major).c_str(), RTLD_LAZY)) return library;
-  fail(ErrorCode::kUnsupported, "tracing needs CUPTI, NVIDIA's profiling library, and none was found. {}",
+  fail(ErrorCode::kUnsupported, "tracing needs CUPTI, NVIDIA's profiling library, and {}. {}", cause,
        older ? "This driver needs that of CUDA 12: install such a toolkit, or run `pip install nvidia-cuda-cupti-cu12` "
                "in an active virtual environment"
              : kCure);

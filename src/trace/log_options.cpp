@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "driver/profiler.h"
 #include "io/text.h"
 
@@ -68,9 +67,8 @@ LogOptions parse_log_options(std::string_view text) {
 LogOptions log_options_from_environment() {
   LogOptions options;
   if (const std::string path = profile_variable("_CONFIG"); !path.empty()) {
-    constexpr std::string_view kRole = "profiler's options file";
     try {
-      if (!trim(map_file(path, kRole).text()).empty()) options = parse_log_options(read_text_file(path, kRole));
+      options = parse_log_options(read_text_or_blank(path, "profiler's options file"));
     } catch (const Error& error) {
       warn(options, error.what());
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/tensor.h"
@@ -10,6 +11,10 @@
 
 namespace tenon::trtexec {
 namespace {
+
+using nlohmann::ordered_json;
+
+constexpr int kJsonIndent = 2;
 
 /// Of ascending samples, without interpolation.
 double nearest_percentile(std::span<const double> sorted, double percent) {
@@ -68,27 +73,28 @@ std::vector<LayerRow> layer_rows(const Program& program, const std::vector<std::
 
 size_t run_count(const std::vector<std::vector<double>>& samples) { return samples.empty() ? 0 : samples[0].size(); }
 
-template <class Range, class Show>
-std::string json_lines(const Range& items, Show show) {
-  return "[\n  " + join(items, ",\n  ", show) + "\n]";
+std::string values_text(const Tensor& tensor) {
+  if (!is_float(tensor.dtype()) && tensor.dtype() != DType::kU64) return join(to_integers(tensor), " ");
+  return join(to_doubles(tensor), " ", [](double value) { return format("{:.6g}", value); });
 }
 
-std::string values_text(const Tensor& tensor, std::string_view separator, bool as_json) {
-  if (!is_float(tensor.dtype()) && tensor.dtype() != DType::kU64) return join(to_integers(tensor), separator);
-  return join(to_doubles(tensor), separator, [&](double value) {
-    if (!as_json) return format("{:.6g}", value);
-    if (!std::isfinite(value)) return std::string("null");
-    return size_of(tensor.dtype()) == 8 ? format("{}", value) : format("{}", static_cast<float>(value));
-  });
+ordered_json values_json(const Tensor& tensor) {
+  if (!is_float(tensor.dtype()) && tensor.dtype() != DType::kU64) return to_integers(tensor);
+  std::vector<double> values = to_doubles(tensor);
+  if (size_of(tensor.dtype()) < 8)
+    for (double& value : values) value = json_float(static_cast<float>(value));
+  return values;
 }
 
-std::string tensor_json(const Program& program, const TensorInfo& tensor) {
+ordered_json tensor_json(const Program& program, const TensorInfo& tensor) {
   const Address& start = program.buffers[tensor.buffer].start;
   const std::string name = start.space == Address::Space::kInput    ? program.signature.inputs[start.port].name
                            : start.space == Address::Space::kOutput ? program.signature.outputs[start.port].name
                                                                     : format("buffer {}", tensor.buffer);
-  return format(R"({{"Name": {}, "Location": "Device", "Dimensions": [{}], "Format/Datatype": "{}"}})",
-                json_string(name), join(typical(tensor.shape), ", "), name_of(tensor.dtype));
+  return {{"Name", name},
+          {"Location", "Device"},
+          {"Dimensions", typical(tensor.shape)},
+          {"Format/Datatype", name_of(tensor.dtype)}};
 }
 
 }  // namespace
@@ -131,14 +137,20 @@ void log_performance(const Measurement& measurement, const Options& options, con
 }
 
 std::string times_json(const Measurement& measurement) {
-  const auto instants = [](std::string_view name, const Interval& interval) {
-    return format(R"("start{0}Ms": {1}, "end{0}Ms": {2})", name, interval.start_ms, interval.end_ms());
-  };
-  return json_lines(measurement.runs, [&](const RunTimes& run) {
-    return format(R"({{{}, {}, {}, {}, "h2dMs": {}, "computeMs": {}, "d2hMs": {}, "latencyMs": {}}})",
-                  instants("Enq", run.enqueue), instants("H2d", run.upload), instants("Compute", run.compute),
-                  instants("D2h", run.download), run.upload.ms, run.compute.ms, run.download.ms, run.latency_ms());
-  });
+  ordered_json runs = ordered_json::array();
+  for (const RunTimes& run : measurement.runs) {
+    ordered_json& entry = runs.emplace_back();
+    for (const auto& [name, interval] :
+         {std::pair("Enq", run.enqueue), {"H2d", run.upload}, {"Compute", run.compute}, {"D2h", run.download}}) {
+      entry[format("start{}Ms", name)] = interval.start_ms;
+      entry[format("end{}Ms", name)] = interval.end_ms();
+    }
+    entry.update({{"h2dMs", run.upload.ms},
+                  {"computeMs", run.compute.ms},
+                  {"d2hMs", run.download.ms},
+                  {"latencyMs", run.latency_ms()}});
+  }
+  return printed_json(runs, kJsonIndent);
 }
 
 std::vector<std::string> layer_names(const Program& program) {
@@ -154,23 +166,27 @@ std::vector<std::string> layer_names(const Program& program) {
 
 std::string layer_info_json(const Program& program) {
   const std::vector<std::string> names = layer_names(program);
-  const auto layer = [&](const Step& step) {
+  const auto list = [&](std::span<const TensorInfo> tensors) {
+    ordered_json entries = ordered_json::array();
+    for (const TensorInfo& tensor : tensors) entries.push_back(tensor_json(program, tensor));
+    return entries;
+  };
+  ordered_json layers = ordered_json::array(), bindings = ordered_json::array();
+  for (const Step& step : program.steps) {
     const StepInfo& info = step.info;
-    const auto list = [&](std::span<const TensorInfo> tensors) {
-      return join(tensors, ", ", [&](const TensorInfo& tensor) { return tensor_json(program, tensor); });
-    };
     const std::span<const TensorInfo> tensors = info.tensors;
     const size_t written = std::min<size_t>(tensors.size(), 1);
-    return format(R"({{"Name": {}, "LayerType": {}, "Inputs": [{}], "Outputs": [{}], "TacticName": {}, )"
-                  R"("TacticValue": "{:#018x}", "Precision": {}}})",
-                  json_string(names[&step - program.steps.data()]),
-                  json_string(info.name.substr(0, info.name.find(' '))), list(tensors.subspan(written)),
-                  list(tensors.first(written)), json_string(info.variant), step.kernel, json_string(info.precision));
-  };
-  std::vector<Port> ports = program.signature.inputs;
-  ports.insert(ports.end(), program.signature.outputs.begin(), program.signature.outputs.end());
-  return format("{{\"Layers\": {},\n\"Bindings\": [{}]}}", json_lines(program.steps, layer),
-                join(ports, ", ", [](const Port& port) { return json_string(port.name); }));
+    layers.push_back({{"Name", names[layers.size()]},
+                      {"LayerType", info.name.substr(0, info.name.find(' '))},
+                      {"Inputs", list(tensors.subspan(written))},
+                      {"Outputs", list(tensors.first(written))},
+                      {"TacticName", info.variant},
+                      {"TacticValue", format("{:#018x}", step.kernel)},
+                      {"Precision", info.precision}});
+  }
+  for (const std::vector<Port>* ports : {&program.signature.inputs, &program.signature.outputs})
+    for (const Port& port : *ports) bindings.push_back(port.name);
+  return printed_json({{"Layers", layers}, {"Bindings", bindings}}, kJsonIndent);
 }
 
 void log_profile(const Program& program, const std::vector<std::vector<double>>& samples, const Log& log) {
@@ -189,28 +205,34 @@ void log_profile(const Program& program, const std::vector<std::vector<double>>&
 }
 
 std::string profile_json(const Program& program, const std::vector<std::vector<double>>& samples) {
-  std::vector<std::string> entries = {format(R"({{"count": {}}})", run_count(samples))};
+  ordered_json entries = ordered_json::array();
+  entries.emplace_back()["count"] = run_count(samples);
   for (const LayerRow& row : layer_rows(program, samples)) {
-    entries.push_back(format(R"({{"name": {}, "timeMs": {}, "averageMs": {}, "medianMs": {}, "percentage": {}}})",
-                             json_string(row.name), row.total_ms, row.mean_ms, row.median_ms, row.percent));
+    entries.push_back({{"name", row.name},
+                       {"timeMs", row.total_ms},
+                       {"averageMs", row.mean_ms},
+                       {"medianMs", row.median_ms},
+                       {"percentage", row.percent}});
   }
-  return json_lines(entries, std::identity());
+  return printed_json(entries, kJsonIndent);
 }
 
 void log_outputs(const Signature& signature, const TensorMap& outputs, const Log& log) {
   log.info("Output Tensors:");
   for (const Port& port : signature.outputs) {
     const Tensor& tensor = outputs.at(port.name);
-    log.info(format("{}: ({})\n{}", printable(port.name), join(tensor.shape(), "x"), values_text(tensor, " ", false)));
+    log.info(format("{}: ({})\n{}", printable(port.name), join(tensor.shape(), "x"), values_text(tensor)));
   }
 }
 
 std::string outputs_json(const Signature& signature, const TensorMap& outputs) {
-  return json_lines(signature.outputs, [&](const Port& port) {
+  ordered_json entries = ordered_json::array();
+  for (const Port& port : signature.outputs) {
     const Tensor& tensor = outputs.at(port.name);
-    return format(R"({{"name": {}, "dimensions": "{}", "values": [{}]}})", json_string(port.name),
-                  join(tensor.shape(), "x"), values_text(tensor, ", ", true));
-  });
+    entries.push_back(
+        {{"name", port.name}, {"dimensions", join(tensor.shape(), "x")}, {"values", values_json(tensor)}});
+  }
+  return printed_json(entries);
 }
 
 }  // namespace tenon::trtexec

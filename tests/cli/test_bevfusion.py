@@ -163,7 +163,7 @@ def test_earlier_sweeps_are_moved_and_aged(voxels, refusal):
     np.array([[-5, 0, 0, 10, 7]], np.float32).tofile(FRAME / "key.pcd.bin")
     np.save("earlier.npy", np.array([[0.5, -0.5, 0, 20, 0], [3, 0.5, 1, 30, 0]]))
     sweeps = [{"points": "../earlier.npy", "sweep2lidar": TURN.tolist(), "age": 0.25}]
-    (FRAME / "sweeps.json").write_text(json.dumps(sweeps), encoding="utf-16")
+    (FRAME / "sweeps.json").write_text(json.dumps(sweeps), encoding="utf-8-sig")
     np.testing.assert_array_equal(voxels(), [[-5, 0, 0, 10, 0], [0.5, 5, 1.5, 30, 0.25]])
     for change, message in [
         ({"sweep2lidar": TURN.T.tolist()}, "translation in the last column"),

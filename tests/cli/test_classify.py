@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import helper, numpy_helper
 from PIL import Image
-from small_models import assert_refused, colour_classifier, json_lines
+from small_models import assert_refused, colour_classifier, json_lines, save_model
 
 COLOURS = ["red", "lime", "blue"]
 IMAGES = [f"{colour}.png" for colour in COLOURS]
@@ -41,6 +42,78 @@ def test_scores_pass_through_one_softmax(classify, softmax):
         {"image": "blue.png", "top": [dict(zip(("class", "label", "score"), entry, strict=True)) for entry in top]}
     ]
     assert "default" not in result.stderr
+
+
+def with_tail(*tail):
+    """The means of the channels, as "t0", and then nodes of the form (operator, inputs...) that give "t1" and so on."""
+    constants = {"half": 0.5, "one": 1, "step": 1 / 256, "groups": np.eye(3)[::-1]}
+    nodes = [
+        *(
+            helper.make_node("Constant", [], [k], value=numpy_helper.from_array(np.array(v, "f4")))
+            for k, v in constants.items()
+        ),
+        helper.make_node("GlobalAveragePool", ["x"], ["means"]),
+        helper.make_node("Flatten", ["means"], ["t0"]),
+        *(helper.make_node(name, inputs, [f"t{i + 1}"]) for i, (name, *inputs) in enumerate(tail)),
+    ]
+    return save_model("m.onnx", nodes, {"x": ("f4", [1, 3, 32, 32])}, {f"t{len(tail)}": ("f4", [1, 3])})
+
+
+SOFTMAX, SIGMOID = np.e / (np.e + 2), 1 / (1 + np.exp(-1))
+
+
+@pytest.mark.parametrize(
+    ("tail", "best"),
+    [
+        ([], SOFTMAX),
+        ([("Relu", "t0")], SOFTMAX),
+        ([("LogSoftmax", "t0")], SOFTMAX),
+        ([("Sigmoid", "t0"), ("Mul", "t0", "t1")], np.exp(SIGMOID) / (np.exp(SIGMOID) + 2)),
+        ([("Sigmoid", "t0")], SIGMOID),
+        ([("HardSigmoid", "t0")], 0.7),
+        ([("Neg", "t0"), ("Exp", "t1"), ("Add", "t2", "one"), ("Div", "one", "t3")], SIGMOID),
+        ([("LogSoftmax", "t0"), ("Exp", "t1")], SOFTMAX),
+        ([("Exp", "t0"), ("ReduceSum", "t1"), ("Div", "t1", "t2")], SOFTMAX),
+        ([("Softmax", "t0"), ("Sigmoid", "t0"), ("Add", "t1", "t2"), ("Mul", "t3", "half")], (SOFTMAX + SIGMOID) / 2),
+        ([("Softmax", "t0"), ("MatMul", "t1", "groups")], SOFTMAX),
+        ([("Softmax", "t0"), ("QuantizeLinear", "t1", "step"), ("DequantizeLinear", "t2", "step")], 147 / 256),
+    ],
+)
+def test_the_graph_decides_on_the_softmax(classify, tail, best):
+    """The means are 1, 0 and 0, which would pass for probabilities."""
+    result = classify(with_tail(*tail), "red.png", "--json", "--mean", 0, "--std", 1)
+    assert json_lines(result)[0]["top"][0]["score"] == pytest.approx(best, abs=1e-5)
+
+
+def test_the_softmax_can_be_overridden_and_an_engine_keeps_that(tenon, classify):
+    def best(*arguments):
+        return json_lines(classify(*arguments, "red.png", "--json"))[0]["top"][0]["score"]
+
+    tenon("build", "m.onnx", "-o", "m.engine", "--softmax", "off", *CHOSEN, *CROSS)
+    assert json.loads(tenon("inspect", "m.engine", "--json").stdout)["softmax"] is False
+    assert (best("m.engine"), best("m.engine", "--softmax", "on")) == pytest.approx((0.5, SOFTMAX), abs=1e-5)
+
+
+def test_an_ultralytics_classifier_gets_its_own_preprocessing(tenon):
+    path = colour_classifier("m.onnx", metadata={"task": "classify", "names": "{0: 'a', 1: 'b', 2: 'c'}"})
+    assert "by default" not in tenon("build", path, "-o", "m.engine", "--std", 2, *CROSS).stderr
+    saved = json.loads(tenon("inspect", "m.engine", "--json").stdout)["preprocessing"]
+    expected = {"resize": 32, "crop": [32, 32], "interpolation": "bilinear", "mean": [0] * 3, "std": [2] * 3}
+    assert {key: saved[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("names", ["[red, lime, blue]", "\n  2: blue\n  0: red\n  1: lime"])
+def test_labels_from_a_data_yaml(classify, names):
+    Path("data.yaml").write_text(f"train: images/train\nval: images/val\nnames: {names}\n")
+    assert winners(classify("m.onnx", *IMAGES, "--labels", "data.yaml", "--json")) == COLOURS
+    Path("data.yaml").write_text("train: a\nval: b\nnc: 3\n")
+    assert_refused(classify("m.onnx", *IMAGES, "--labels", "data.yaml", check=False), '"names"')
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "shift_jis", "utf-16"])
+def test_labels_in_another_encoding_are_refused(classify, encoding):
+    Path("labels.txt").write_bytes("赤\n黄\n青\n".encode(encoding))
+    assert_refused(classify("m.onnx", "red.png", "--labels", "labels.txt", check=False), "is not UTF-8", "iconv")
 
 
 def test_text_for_people(classify):
@@ -91,9 +164,11 @@ def test_flags_come_before_files_and_files_before_metadata(tenon):
     assert (saved["mean"], saved["std"], saved["interpolation"], found["labels"]) == ([0.5] * 3, [0.4] * 3, "box", 3)
 
 
-def test_metadata_that_makes_no_sense_is_passed_over_aloud(classify):
-    result = classify(colour_classifier("m.onnx", metadata={"scale": "large"}), "red.png")
-    assert "not using the model's metadata: the key 'scale'" in result.stderr
+def test_metadata_that_makes_no_sense_needs_an_option_in_its_place(classify):
+    path = colour_classifier("m.onnx", metadata={"scale": "large", "channel_order": "bgr", "names": "['a', 'b']"})
+    assert_refused(classify(path, "red.png", check=False), "the key 'scale'", "Give --scale")
+    result = classify(path, "red.png", "--scale", 1, "--json")
+    assert (winners(result), "not using the 2 labels" in result.stderr) == (["2"], True)
 
 
 def encoded(kind, **options):

@@ -129,6 +129,34 @@ def test_faulty_yolo_labels(detect, text, words):
     assert_refused(detect("7.png", "--truth", "truth", check=False), *words)
 
 
+def test_yolo_labels_go_by_name_in_any_letter_case(detect):
+    shutil.copy("7.png", "Dog.png")
+    Path("truth/dog.TXT").write_text("0" + DOG_LINE[1:])
+    Path("truth/classes.txt").write_text("DOG\r\ncow\r\n")
+    assert json_lines(detect("Dog.png", "--truth", "truth", "--json"))[-1]["map"] == 1
+
+
+@pytest.mark.parametrize(
+    ("texts", "words"),
+    [
+        ({"7.txt": "2" + DOG_LINE[1:]}, ["from 1"]),
+        ({"7.txt": "\n".join(["0" + DOG_LINE[1:]] * 10)}, ["another order", "classes.txt"]),
+        ({"7.txt": DOG_LINE, "classes.txt": "dog\ncow"}, ["'cow'"]),
+        ({"7.txt": DOG_LINE, "008.txt": DOG_LINE, "009.txt": DOG_LINE}, ["2 of 3 images", "for no image"]),
+    ],
+)
+def test_yolo_labels_that_fit_only_in_part(detect, texts, words):
+    for name, text in texts.items():
+        Path("truth", name).write_text(text)
+    others = [shutil.copy("7.png", name) for name in ("8.png", "9.png") if "008.txt" in texts]
+    assert_refused(detect("7.png", *others, "--truth", "truth", check=False), *words)
+
+
+def test_two_images_never_share_a_truth(detect):
+    Path("truth/7.txt").write_text(DOG_LINE)
+    assert_refused(detect("7.png", shutil.copy("7.png", "truth"), "--truth", "truth", check=False), "for both")
+
+
 def coco_file(names=NAMES, file_name="7.png"):
     return {
         "images": [{"id": "x", "file_name": file_name}],

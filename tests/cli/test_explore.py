@@ -90,7 +90,7 @@ def test_layers_are_ranked_by_time_lost(tenon, branches, gpu):
 def test_a_profile_of_tensorrts_is_matched_by_its_nodes(tenon, branches):
     names = ["Reformatting CopyNode for Input Tensor 0 to first", "first", "third + PWN(gate, other)", "pool"]
     profile = [{"count": 3}] + [{"name": name, "averageMs": 0.002 * i} for i, name in enumerate(names)]
-    Path("profile.json").write_text(json.dumps(profile, indent=1), encoding="utf-16")
+    Path("profile.json").write_text(json.dumps(profile, indent=1), encoding="utf-8-sig")
     tenon("explore", branches, "profile.json", "-o", "page.html", *ARCH)
     data = data_of("page.html")
     (engine,), comparison = data["engines"], data["comparison"]

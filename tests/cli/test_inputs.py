@@ -61,7 +61,7 @@ def test_a_folder_is_walked_by_name(classify):
     assert_refused(classify("empty", check=False), "'empty' holds no images")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_list_is_relative_to_itself_or_else_to_here(classify, encoding):
     for path, colour in (("d/é 1.png", "red"), ("é 1.png", "lime"), ("here.png", "blue"), ("d/more/a.png", "lime")):
         save(path, colour)
@@ -204,12 +204,13 @@ def test_a_terminal_gets_a_bar(program):
     ],
 )
 def test_truth_gives_top_1_and_top_5(classify, text):
-    for path, colour in (("red/a 1", "red"), ("blue/b", "lime"), ("blue/c", "blue"), ("other/d", "red")):
+    for path, colour in (("red/a 1", "red"), ("blue/b", "lime"), ("blue/c", "blue")):
         save(f"v/{path}.png", colour)
     Path("truth.csv").write_bytes((text or "").encode())
     result = classify("v", "--top", 1, "--truth", "truth.csv" if text else "v")
     assert json_lines(result)[-1] == {"images": 3, "top1": pytest.approx(2 / 3), "top5": 1}
-    assert "'v/other/d.png'" in result.stderr
+    result = classify(save("v/other/d.png", "red"), "v", "--truth", "truth.csv" if text else "v", check=False)
+    assert_refused(result, "'v/other/d.png'")
 
 
 def test_folders_that_are_no_labels_count_in_their_order(classify):
@@ -219,7 +220,7 @@ def test_folders_that_are_no_labels_count_in_their_order(classify):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"), [("a.png 3", "0 to 2"), ("0\n1", "line '0'"), ("a.png 0\na.png 1", "two classes")]
+    ("text", "words"), [("a.png 3", "0 to 2"), ("0\n1", "is '1'"), ("a.png 0\na.png 1", "two classes")]
 )
 def test_truth_that_does_not_fit(classify, text, words):
     Path("truth").write_text(text)

@@ -198,7 +198,7 @@ def test_faults_are_given_at_the_users_line(tenon, old, new, words):
 
 
 @pytest.mark.usefixtures("norm")
-@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")])
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-8", "\r")])
 def test_source_as_editors_save_it(tenon, encoding, ending):
     Path("op.cu").write_bytes((EXAMPLE.read_text() + "// \xe9").replace("\n", ending).encode(encoding))
     assert "3 kernels" in tenon("build", "model.onnx", "-o", "e", *ARCH, "--plugin", "op.cu").stdout

@@ -1,4 +1,5 @@
 import struct
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -58,3 +59,14 @@ def test_verify_reads_and_writes_them_too(tenon, model):
     tenon("run", model, "--inputs", "in.npz", "--outputs", "out.npz", "--device", "cpu")
     tenon("verify", model, "--input", "x=x.tensor", "--output", "y=y.tensor", "--device", "cpu")
     np.testing.assert_allclose(load_tensor(Path("y.tensor")), np.load("out.npz")["y"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_archives_with_64_bit_fields(tenon, model, monkeypatch, save):
+    """Python uses them from 2 GiB on."""
+    tenon("run", model, "--inputs", "in.npz", "--outputs", "out.npz")
+    inputs = dict(np.load("in.npz"))
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    save("wide.npz", **inputs)
+    tenon("run", model, "--inputs", "wide.npz", "--outputs", "again.npz")
+    assert Path("again.npz").read_bytes() == Path("out.npz").read_bytes()

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "base/tensor.h"
+#include "io/fold_case.h"
 #include "io/numpy_file.h"
 #include "io/text.h"
 #include "support/errors.h"
@@ -68,16 +69,27 @@ TEST(NumpyFile, ReadsVersionTwoAndPythonTwo) {
   EXPECT_THAT(to_integers(parse_npy(Bytes::own(file), "x")), ElementsAre(1, 3, 2, 256));
 }
 
-TEST(Text, EveryEncodingReadsAlike) {
+TEST(Text, IsUtf8AndNothingElse) {
   const TemporaryFolder folder;
-  for (const std::string& content : {"é’"s, "\xEF\xBB\xBFé’"s, "\xE9\x92"s, "\xFF\xFE\xE9\0\x19\x20"s,
-                                     "\xFE\xFF\0\xE9\x20\x19"s, "\xE9\0\x19\x20"s}) {
-    EXPECT_EQ(read_text_file(write(folder / "a", content), "file"), "é’");
+  for (const std::string& content : {"é’🐈"s, "\xEF\xBB\xBFé’🐈"s})
+    EXPECT_EQ(read_text_file(write(folder / "a", content), "file"), "é’🐈");
+  // Windows-1252, GBK, UTF-16 with a mark and without, a surrogate, a long form and a cut character.
+  for (const std::string& content :
+       {"caf\xE9"s, "\xBA\xEC\xC9\xAB"s, "\xFF\xFE\xE9\0"s, "a\0b\0"s, "\xED\xA0\xBD"s, "\xE0\x80\xAF"s, "\xE2\x80"s}) {
+    EXPECT_THAT(
+        error_of(ErrorCode::kInvalidFile, [&] { read_text_file(write(folder / "a", "a\n" + content), "file"); }),
+        ::testing::AllOf(HasSubstr("is not UTF-8 text: line 2"), HasSubstr("Save it as UTF-8")));
   }
-  EXPECT_EQ(read_text_file(write(folder / "a", "\xFF\xFE\x3D\xD8\x08\xDC"), "file"), "🐈");
-  EXPECT_EQ(trim(read_text_file(write(folder / "a", "```json\r\n[]\r\n```\r\n"), "file")), "[]");
-  EXPECT_THAT(error_of(ErrorCode::kInvalidFile, [&] { read_text_file(write(folder / "a", "ab\0c"s), "file"); }),
-              HasSubstr("not text"));
+  EXPECT_EQ(read_text_file(write(folder / "a", "```\na\n```"), "file"), "```\na\n```");
+  EXPECT_EQ(read_text_or_blank(write(folder / "a", "\xEF\xBB\xBF"), "file"), "");
+  error_of(ErrorCode::kInvalidFile, [&] { read_text_file(folder / "a", "file"); });
+}
+
+TEST(Text, CaseFoldsInAnyScript) {
+  EXPECT_EQ(fold_case("ÉCLAIR КОТ ΣΚΎΛΟΣ 猫"), fold_case("éclair кот σκύλος 猫"));
+  EXPECT_EQ(fold_case("Gru\u0308n\u00A0A"), fold_case("grün a"));
+  EXPECT_NE(fold_case("É"), fold_case("E"));
+  EXPECT_EQ(fold_case("A\xE9"), "a\xE9");
 }
 
 TEST(Text, NumbersAreWholeTextsAndFinite) {

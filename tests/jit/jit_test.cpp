@@ -7,31 +7,18 @@
 #include "base/parallel.h"
 #include "jit/nvrtc.h"
 #include "support/errors.h"
+#include "support/scoped_variable.h"
 #include "support/temporary_folder.h"
 
 namespace tenon::testing {
 namespace {
 
 using ::testing::AllOf;
-using ::testing::Contains;
 using ::testing::StartsWith;
 
 constexpr std::array<DeviceHeader, 1> kHeaders = {{{"kernels/twice.cuh", "float twice(float x) { return 2 * x; }"}}};
 constexpr const char* kSource = R"(#include "kernels/twice.cuh"
 extern "C" __global__ void entry(float* x) { *x = twice(*x); })";
-
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const std::string& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
-  }
-  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> old_;
-};
 
 TEST(Jit, MakesCubinsAndPtxOnManyThreads) {
   const Jit jit(kHeaders, Cache(""));
@@ -115,13 +102,6 @@ TEST(Jit, ErrorsGiveTheCause) {
   };
   EXPECT_THAT(refusal("/nowhere/libnvrtc.so"), AllOf(HasSubstr("/nowhere/libnvrtc.so"), HasSubstr("pip install")));
   EXPECT_THAT(refusal("libm.so.6"), HasSubstr("is not NVRTC"));
-}
-
-TEST(FindNvrtc, LooksInTheActiveEnvironmentsWheels) {
-  const TemporaryFolder folder;
-  std::filesystem::create_directories(folder / "lib/python3.12");
-  const ScopedVariable environment("VIRTUAL_ENV", folder.path());
-  EXPECT_THAT(nvrtc_folders(), Contains(folder / "lib/python3.12/site-packages/nvidia/cu13/lib"));
 }
 
 TEST(FindNvrtc, TakesTheNewestWhoseCodeTheDriverLoadsAndThatKnowsTheGpu) {

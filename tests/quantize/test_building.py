@@ -32,7 +32,7 @@ def test_a_cache_is_written_and_read_back(quantize, samples, cache):
     assert held_out_error("model.onnx", "out.onnx", samples) < 0.04
 
 
-@pytest.mark.parametrize(("ending", "encoding"), [("\r\n", "utf-8-sig"), ("\r", "utf-8"), (" \n\n", "utf-16")])
+@pytest.mark.parametrize(("ending", "encoding"), [("\r\n", "utf-8-sig"), ("\r", "utf-8"), (" \n\n", "utf-8")])
 def test_a_cache_as_editors_save_it(quantize, cache, ending, encoding):
     clean = quantize(**FROM_CACHE)["layers"]
     lines = ["TRT-8XXX-EntropyCalibration2", *cache[1:], "(Unnamed Layer* 3) [Constant]_output: 3C010204"]

@@ -79,22 +79,35 @@ TEST(Labels, EveryFormReadsAlike) {
        {"cat, tabby\nit's", "\r\n cat, tabby\t\r\n\r\nit's\r\n", "cat, tabby\rit's", R"(["cat, tabby", "it's"])",
         R"({"1": "it's", "0": "cat, tabby"})", R"({"0": ["n1", "cat, tabby"], "1": ["n2", "it's"]})",
         R"({"id2label": {"0": "cat, tabby", "1": "it's"}})", R"({0: 'cat, tabby', 1: "it's",})",
-        R"(['cat, tabby', 'it\'s'])"}) {
+        R"(['cat, tabby', 'it\'s'])", R"(('cat, tabby', "it's"))", R"({1:"it's",0:'cat, tabby'})",
+        "train: a\nnames: ['cat, tabby', 'it''s']\nnc: 2", "# Pets\r\nnames:\r\n  1: it's # one\r\n  0: cat, tabby\r\n",
+        "names:\r- cat, tabby\r- it's\rdownload: |\r  print('x')", R"({"names": ["cat, tabby", "it's"]})"}) {
     EXPECT_THAT(parse_labels(text, "it"), ElementsAre("cat, tabby", "it's")) << text;
   }
   EXPECT_THAT(parse_labels("[other]\ncat", "it"), ElementsAre("[other]", "cat"));
-  for (const char* text : {R"(["cat", )", R"({"0": 5})", R"({"cat": 0})"}) {
+  for (const char* text : {R"(["cat", )", R"({"0": 5})", R"({"cat": 0})", "names: coco.names", "names: [a, b]\nnc: 3",
+                           "names:\n  1: a\n  2: b", "names:\n  0: a\n  0: b", "names: [a, ~]", "names: &a [*a, *a]",
+                           "['a'] ['b']", "['caf\xE9']"}) {
     error_of(ErrorCode::kInvalidFile, [&] { parse_labels(text, "it"); });
   }
 }
 
-TEST(TopClasses, SoftmaxOnlyWhereNeeded) {
-  const auto best = [](const std::vector<double>& scores) { return top_classes(scores, 1).at(0); };
-  EXPECT_EQ(best({0.25, 0.75}).score, 0.75);
+TEST(Labels, EscapesAndNumeralsAreReadAsPythonAndYamlMeanThem) {
+  EXPECT_THAT(parse_labels(R"({0: 'caf\xe9', 1: '\u732b', 2: 'a\\b\t', 3: '\'"', 4: '\U0001f408', 5: 'a: (b)'})", "it"),
+              ElementsAre("café", "猫", "a\\b\t", "'\"", "🐈", "a: (b)"));
+  EXPECT_THAT(parse_labels(R"(["\ud83d\udc08"])", "it"), ElementsAre("🐈"));
+  EXPECT_THAT(parse_labels("names: [007, no, 'a\\b']", "it"), ElementsAre("007", "no", "a\\b"));
+  error_of(ErrorCode::kInvalidFile, [] { parse_labels("names: " + std::string(100'000, '['), "it"); });
+}
+
+TEST(TopClasses, SoftmaxIsAsToldWhateverTheScores) {
+  const auto best = [](const std::vector<double>& scores) { return top_classes(scores, 1, true).at(0); };
+  EXPECT_EQ(top_classes(std::vector{0.5, 0.75}, 1, false).at(0).score, 0.75);
+  EXPECT_DOUBLE_EQ(best({0.25, 0.75}).score, 1 / (1 + std::exp(-0.5)));
   EXPECT_DOUBLE_EQ(best({-1, 2}).score, 1 / (1 + std::exp(-3)));
   EXPECT_EQ(best({1e30, -HUGE_VAL}).score, 1);
   EXPECT_EQ(best({1, 5, 5}).index, 1);
-  EXPECT_TRUE(top_classes(std::vector<double>{1, NAN}, 5).empty());
+  EXPECT_TRUE(top_classes(std::vector<double>{1, NAN}, 5, true).empty());
 }
 
 TEST(ImageStage, UnusedPlacesAreZero) {

@@ -46,8 +46,7 @@ def test_line_information_leads_to_files(tenon):
         (source,) = Path("my sources").glob("kernel_*.cu")
         assert b".debug_line" in engine
         assert source.name.encode() in engine
-        assert bytes(Path("my sources/kernels/device").absolute()) in engine
+        assert b"/tenon-sources/kernels/device" in engine
+        assert b"my sources" not in engine
         assert (Path("my sources") / re.search(r'#include "(.*)"', source.read_text())[1]).is_file()
         source.unlink()
-    result = tenon(*build, "--line-info", 'a"b', check=False)
-    assert (result.returncode, "without quotes" in result.stderr) == (1, True)

@@ -76,10 +76,10 @@ def test_every_option_as_keys_and_values(run):
         ("# mine\r\n\r\n\t" + " # why\r\n\t".join(reversed(OPTIONS * 2)).upper() + "\r\n#gridsize3d").encode(
             "utf-8-sig"
         ),
-        "\r\n".join(OPTIONS).title().encode("utf-16"),
+        "\r\n".join(OPTIONS).title().encode(),
         ", ".join(OPTIONS).encode(),
     ],
-    ids=["plain", "untidy", "utf-16", "one-line"],
+    ids=["plain", "untidy", "titled", "one-line"],
 )
 def test_every_option_as_csv(run, options):
     run(options=options, COMPUTE_PROFILE_CSV="1")

@@ -57,7 +57,7 @@ std::vector<FrustumSample> sample_frustums(const BevDescription& network,
   for (int64_t camera = 0; camera < network.cameras(); ++camera) {
     const Transform pose = Transform::of(calibration[camera].camera_to_lidar);
     const Transform from_pixels = pose.after(Transform::of(calibration[camera].intrinsics).inverse());
-    const Vector3 origin = pose.column(3);
+    const Vector3 origin = pose.move({0, 0, 0});
     for (int64_t column = 0; column < width; ++column) {
       for (int64_t row = 0; row < height; ++row)
         directions[row] = from_pixels.turn({image_pixel(0, column), image_pixel(1, row), 1});
@@ -114,8 +114,7 @@ BevGeometry compute_geometry(const BevDescription& network, std::span<const Came
     check_calibration(camera, settings.cameras[i], settings);
     if (std::optional<std::string> doubt = doubt_about(camera, settings.cameras[i], settings))
       geometry.notices.push_back(*std::move(doubt));
-    const Transform projection = projection_of(camera);
-    for (int j = 0; j < 12; ++j) *number++ = static_cast<float>(projection.rows[j / 4][j % 4]);
+    for (const double entry : projection_of(camera).rows) *number++ = static_cast<float>(entry);
   }
   fill_runs(sample_frustums(network, calibration), geometry.pool_terms.elements<int32_t>(),
             geometry.pool_runs.elements<int32_t>());

@@ -10,7 +10,7 @@
 #include "media/canvas.h"
 #include "media/jpeg_writer.h"
 #include "media/scaling.h"
-#include "pipeline/bev/transform.h"
+#include "pipeline/bev/calibration.h"
 #include "tenon/bev_files.h"
 
 namespace tenon {
@@ -38,16 +38,6 @@ Image blank(int width, int height) {
   return {width, height, std::vector<uint8_t>(size_t{3} * width * height, kBackground)};
 }
 
-/// A camera's place is a rigid motion, whose inverse is its transpose.
-Vector3 seen_by(const CameraCalibration& camera, const Vector3& point) {
-  if (camera.lidar_to_image) return moved(*camera.lidar_to_image, point);
-  const Matrix4& pose = camera.camera_to_lidar;
-  Vector3 local = {};
-  for (size_t axis = 0; axis < 3; ++axis)
-    for (size_t row = 0; row < 3; ++row) local[axis] += pose[4 * row + axis] * (point[row] - pose[4 * row + 3]);
-  return moved(camera.intrinsics, local);
-}
-
 Image camera_view(const Frame& frame, const CameraCalibration& camera, const std::string& name,
                   std::span<const Box3d> boxes, int most_width) {
   const double scale = std::min(static_cast<double>(most_width) / frame.width, double{kMostViewHeight} / frame.height);
@@ -55,6 +45,7 @@ Image camera_view(const Frame& frame, const CameraCalibration& camera, const std
       scaled({frame.pixels, frame.width, frame.height, frame.pitch_bytes, frame.format == PixelFormat::kBgr},
              std::max(1, static_cast<int>(frame.width * scale)), std::max(1, static_cast<int>(frame.height * scale)));
   Canvas canvas(image, 1, 24);
+  const Transform projection = projection_of(camera);
   const auto pixel = [&](const Vector3& at) {
     return Point{static_cast<float>(scale * at[0] / at[2]), static_cast<float>(scale * at[1] / at[2])};
   };
@@ -62,7 +53,7 @@ Image camera_view(const Frame& frame, const CameraCalibration& camera, const std
     for (int corner = 0; corner < 8; ++corner) {
       for (const int step : {1, 2, 4}) {
         if ((corner & step) != 0) continue;
-        Vector3 near = seen_by(camera, corner_of(box, corner)), far = seen_by(camera, corner_of(box, corner | step));
+        Vector3 near = projection.move(corner_of(box, corner)), far = projection.move(corner_of(box, corner | step));
         if (near[2] > far[2]) std::swap(near, far);
         if (far[2] <= kNearestMetres) continue;
         const double hidden = near[2] < kNearestMetres ? (kNearestMetres - near[2]) / (far[2] - near[2]) : 0;

@@ -41,13 +41,21 @@ void for_each_key(Members& settings, Visit visit) {
 }
 
 template <class T>
+nlohmann::ordered_json json_of(const T& value) {
+  if constexpr (std::is_same_v<T, float>) {
+    return json_float(value);
+  } else if constexpr (std::is_same_v<T, std::string> || std::is_arithmetic_v<T>) {
+    return value;
+  } else {
+    nlohmann::ordered_json list = nlohmann::ordered_json::array();
+    for (const auto& item : value) list.push_back(json_of(item));
+    return list;
+  }
+}
+
+template <class T>
 std::string text_of(const T& value) {
-  if constexpr (std::is_same_v<T, std::string>)
-    return json_string(value);
-  else if constexpr (std::is_arithmetic_v<T>)
-    return format("{}", value);
-  else
-    return format("[{}]", join(value, ", ", [](const auto& item) { return text_of(item); }));
+  return printed_json(json_of(value));
 }
 
 /// False if `value` has another form.
@@ -103,11 +111,9 @@ BevSettings parse_bev_settings(std::string_view text, std::string_view name, std
 }
 
 std::string format_bev_settings(const BevSettings& settings) {
-  std::vector<std::string> lines;
-  for_each_key(settings, [&](const char* key, const auto& member) {
-    lines.push_back(format("  \"{}\": {}", key, text_of(member)));
-  });
-  return format("{{\n{}\n}}\n", join(lines, ",\n"));
+  nlohmann::ordered_json all;
+  for_each_key(settings, [&](const char* key, const auto& member) { all[key] = json_of(member); });
+  return printed_json(all);
 }
 
 std::string describe_keys(const BevSettings& settings, std::span<const std::string> keys) {

@@ -30,20 +30,6 @@ constexpr Category kCategories[] = {{"car", "vehicle.moving", "vehicle.parked"},
                                     {"pedestrian", "pedestrian.moving", "pedestrian.standing"},
                                     {"traffic_cone", "", ""}};
 
-/// (w, x, y, z) of the rotation that takes the axes to these.
-std::array<double, 4> quaternion_of(const Vector3& x, const Vector3& y, const Vector3& z) {
-  // Each row is the quaternion times four of one of its parts, and the largest part divides best.
-  const std::array<std::array<double, 4>, 4> rows = {{{1 + x[0] + y[1] + z[2], y[2] - z[1], z[0] - x[2], x[1] - y[0]},
-                                                      {y[2] - z[1], 1 + x[0] - y[1] - z[2], x[1] + y[0], z[0] + x[2]},
-                                                      {z[0] - x[2], x[1] + y[0], 1 - x[0] + y[1] - z[2], y[2] + z[1]},
-                                                      {x[1] - y[0], z[0] + x[2], y[2] + z[1], 1 - x[0] - y[1] + z[2]}}};
-  size_t best = 0;
-  for (size_t i = 1; i < rows.size(); ++i) best = rows[i][i] > rows[best][best] ? i : best;
-  std::array<double, 4> parts = rows[best];
-  for (double& part : parts) part /= 2 * std::sqrt(rows[best][best]);
-  return parts;
-}
-
 std::string box_json(const NuscenesSample& sample, const Box3d& box, const Category& category) {
   const auto numbers = [&](std::span<const double> values) {
     return join(values, ", ", [&](double value) {
@@ -53,20 +39,14 @@ std::string box_json(const NuscenesSample& sample, const Box3d& box, const Categ
       return format("{:.8g}", value);
     });
   };
-  const auto in_world = [&](const Vector3& direction) {
-    return turned(sample.ego_to_global, turned(sample.lidar_to_ego, direction));
-  };
-  const double cos = std::cos(heading_of(box)), sin = std::sin(heading_of(box));
-  const Vector3 velocity = in_world({box.velocity_x, box.velocity_y, 0});
-  return format(
-      R"({{"sample_token": {}, "translation": [{}], "size": [{}], "rotation": [{}], "velocity": [{}], )"
-      R"("detection_name": "{}", "detection_score": {}, "attribute_name": "{}"}})",
-      json_string(sample.token),
-      numbers(moved(sample.ego_to_global, moved(sample.lidar_to_ego, {box.x, box.y, box.z + box.height / 2}))),
-      numbers(Vector3{box.width, box.length, box.height}),
-      numbers(quaternion_of(in_world({cos, sin, 0}), in_world({-sin, cos, 0}), in_world({0, 0, 1}))),
-      numbers(std::span(velocity).first(2)), category.name, numbers(std::array<double, 1>{box.score}),
-      std::hypot(velocity[0], velocity[1]) > kSlowestMoving ? category.moving : category.still);
+  const Transform to_world = Transform::of(sample.ego_to_global).after(Transform::of(sample.lidar_to_ego));
+  const Vector3 velocity = to_world.turn({box.velocity_x, box.velocity_y, 0});
+  return format(R"({{"sample_token": {}, "translation": [{}], "size": [{}], "rotation": [{}], "velocity": [{}], )"
+                R"("detection_name": "{}", "detection_score": {}, "attribute_name": "{}"}})",
+                json_string(sample.token), numbers(to_world.move({box.x, box.y, box.z + box.height / 2})),
+                numbers(Vector3{box.width, box.length, box.height}), numbers(to_world.quaternion(heading_of(box))),
+                numbers(std::span(velocity).first(2)), category.name, numbers(std::array<double, 1>{box.score}),
+                std::hypot(velocity[0], velocity[1]) > kSlowestMoving ? category.moving : category.still);
 }
 
 }  // namespace

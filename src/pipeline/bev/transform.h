@@ -7,29 +7,23 @@ namespace tenon {
 
 using Vector3 = std::array<double, 3>;
 
-/// The first three rows of a matrix whose last is (0, 0, 0, 1).
+/// The first three rows of a matrix whose last is (0, 0, 0, 1). Only transform.cpp includes Eigen, which is slow to
+/// compile and slow to run unless it is optimised.
 struct Transform {
-  std::array<std::array<double, 4>, 3> rows = {};
+  std::array<double, 12> rows = {};
 
   static Transform of(const Matrix4& matrix);
 
   /// Without the translation.
-  Vector3 turn(const Vector3& v) const {
-    Vector3 turned = {};
-    for (int i = 0; i < 3; ++i) turned[i] = rows[i][0] * v[0] + rows[i][1] * v[1] + rows[i][2] * v[2];
-    return turned;
-  }
+  Vector3 turn(const Vector3& direction) const;
   Vector3 move(const Vector3& point) const;
-  Vector3 column(int j) const { return {rows[0][j], rows[1][j], rows[2][j]}; }
 
   /// Whether its rows lie in one plane, as far as float32 can tell.
   bool is_singular() const;
   Transform inverse() const;
   Transform after(const Transform& first) const;
-
- private:
-  double cofactor(int i, int j) const;
-  double determinant() const;
+  /// (w, x, y, z) of its rotation, after one by `heading` about z.
+  std::array<double, 4> quaternion(double heading) const;
 };
 
 /// By the matrix's 3x3 part alone.

@@ -9,7 +9,8 @@ constexpr int kThresholds = 10;
 constexpr int kRecalls = 101;
 constexpr int kMostOfAClass = 100;
 
-/// The intersection over the union or, in a crowd, over the detection.
+}  // namespace
+
 double overlap(const std::array<float, 4>& box, const TrueObject& object) {
   const auto shared_side = [&](int axis) {
     return std::min<double>(box[axis + 2], object.box[axis + 2]) - std::max<double>(box[axis], object.box[axis]);
@@ -19,8 +20,6 @@ double overlap(const std::array<float, 4>& box, const TrueObject& object) {
   const double shared = shared_side(0) * shared_side(1);
   return shared / (object.crowd ? area(box) : area(box) + area(object.box) - shared);
 }
-
-}  // namespace
 
 void PrecisionMeter::add(std::span<const Detection> detections, std::span<const TrueObject> objects) {
   for (const TrueObject& object : objects) tallies_[object.class_index].objects += object.crowd ? 0 : 1;

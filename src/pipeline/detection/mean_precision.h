@@ -5,6 +5,9 @@
 
 namespace tenon {
 
+/// The intersection over the union or, in a crowd, over the detection.
+double overlap(const std::array<float, 4>& box, const TrueObject& object);
+
 /// Each from 0 to 1.
 struct AveragePrecision {
   double overall = 0;  ///< The mean over the IoU thresholds 0.50, 0.55, ... 0.95.

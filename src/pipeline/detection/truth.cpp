@@ -3,31 +3,21 @@
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "io/json.h"
 #include "io/text.h"
+#include "media/folder.h"
+#include "pipeline/detection/mean_precision.h"
 #include "pipeline/detection/settings.h"
+#include "pipeline/truth/class_names.h"
 
 namespace tenon {
 namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
-
-/// "a/b/c.jpg", "b/c.jpg", then "c.jpg".
-std::vector<std::string> endings_of(const std::string& path) {
-  std::vector<std::string> endings;
-  for (size_t start = 0; start < path.size();) {
-    const size_t slash = std::min(path.find('/', start), path.size());
-    if (slash > start && path.substr(start, slash - start) != "..") endings.push_back(path.substr(start));
-    start = slash + 1;
-  }
-  return endings;
-}
-
-std::string last_part(const std::string& path) { return path.substr(path.find_last_of("/\\") + 1); }
 
 TrueObject object_on_line(std::string_view line, const Frame& frame, int classes, bool has_keypoints) {
   // Labelling tools round, and let a box overhang a little.
@@ -45,7 +35,7 @@ TrueObject object_on_line(std::string_view line, const Frame& frame, int classes
     fail(ErrorCode::kInvalidFile, "{} numbers follow the class, where a box has 4 and a polygon pairs", count);
   const int limit = classes > 0 ? classes : kMostClasses;
   if (numbers[0] < 0 || numbers[0] >= limit || numbers[0] != static_cast<int>(numbers[0]))
-    fail(ErrorCode::kInvalidFile, "the class is {}, and the model's go from 0 to {}", numbers[0], limit - 1);
+    fail(ErrorCode::kInvalidFile, "the class is {}, and the classes go from 0 to {}", numbers[0], limit - 1);
 
   const std::span<const double> shares = std::span(numbers).subspan(1, is_box ? 4 : count);
   if (std::ranges::min(shares) < -kSlack || std::ranges::max(shares) > 1 + kSlack)
@@ -62,43 +52,34 @@ TrueObject object_on_line(std::string_view line, const Frame& frame, int classes
   return object;
 }
 
-/// The class of each category's id.
-std::map<int64_t, int> match_categories(const json& categories, const json& annotations, std::string_view what,
-                                        int classes, std::span<const std::string> labels) {
-  std::map<std::string, int> by_name;
-  for (int index = 0; index < std::ssize(labels); ++index) by_name.emplace(lower_case(labels[index]), index);
-  std::map<int64_t, std::string> names;
-  for (const json& category : categories) names[category.at("id").get<int64_t>()] = category.value("name", "");
-  std::map<int64_t, int> matched;
+struct CategoryMatch {
+  std::map<int64_t, int> classes;  ///< By the category's id.
+  bool is_by_order = false;
+};
+
+/// By name; or, if one that is `needed` is no label, by order where that can be right.
+CategoryMatch match_categories(const std::map<int64_t, std::string>& names, const std::set<int64_t>& needed,
+                               int classes, std::span<const std::string> labels) {
+  const ClassNames known(labels);
+  std::map<int64_t, int> matched, in_order;
   for (const auto& [id, name] : names) {
-    if (const auto found = by_name.find(lower_case(trim(name))); found != by_name.end()) matched[id] = found->second;
+    if (const std::optional<int64_t> index = known.find(name)) matched[id] = static_cast<int>(*index);
+    in_order.emplace(id, in_order.size());
   }
-  const auto unmatched = std::ranges::find_if(
-      annotations, [&](const json& one) { return !matched.contains(one.at("category_id").get<int64_t>()); });
-  if (unmatched == annotations.end()) return matched;
-
+  if (std::ranges::all_of(needed, [&](int64_t id) { return matched.contains(id); })) return {matched};
   // Spellings differ, as with "motorbike", but the names that do match must agree with the order.
-  std::map<int64_t, int> in_order;
-  for (const auto& [id, name] : names) in_order.emplace(id, in_order.size());
-  if ((classes == 0 || std::ssize(names) == classes) && std::ranges::includes(in_order, matched)) return in_order;
-  const auto id = unmatched->at("category_id").get<int64_t>();
-  fail(ErrorCode::kInvalidFile,
-       "{} has objects of the category {} ({}), which is no class of the model. Give --labels with the file's names.",
-       what, id, quote(names[id]));
+  if ((classes == 0 || std::ssize(names) == classes) && std::ranges::includes(in_order, matched))
+    return {in_order, true};
+  return {matched};
 }
 
-/// As `read_text_file`, but a blank file is allowed, and so is a large one in UTF-8.
-std::string read_truth_file(const std::string& path) {
-  constexpr std::string_view kWhat = "truth file";
-  const Bytes bytes = map_file(path, kWhat);
-  if (bytes.size() > kMaxTruthBytes) {
-    fail(ErrorCode::kUnsupported, "the truth file {} has {}, and the limit is {}. Give one with fewer images.",
-         quote(path), format_bytes(static_cast<double>(bytes.size())), format_bytes(kMaxTruthBytes));
-  }
-  if (bytes.size() > kMaxTextFileBytes) return std::string(bytes.text());
-  constexpr std::string_view kBlanksAndMarks(" \t\r\n\0\xEF\xBB\xBF\xFF\xFE", 10);
-  return bytes.text().find_first_not_of(kBlanksAndMarks) == std::string_view::npos ? "" : read_text_file(path, kWhat);
+[[noreturn]] void refuse_category(std::string_view what, int64_t id, std::string_view name) {
+  fail(ErrorCode::kInvalidFile,
+       "{} has objects of the category {} ({}), which is no class of the model. Give --labels with the truth's names.",
+       what, id, quote(name));
 }
+
+std::string read_truth_file(const std::string& path) { return read_text_or_blank(path, "truth file", kMaxTruthBytes); }
 
 }  // namespace
 
@@ -106,7 +87,7 @@ std::vector<TrueObject> parse_yolo_truth(std::string_view text, std::string_view
                                          bool has_keypoints) {
   std::vector<TrueObject> objects;
   int number = 0;
-  for (const std::string_view line : split(text, text.find('\n') == std::string_view::npos ? "\r" : "\n")) {
+  for (const std::string_view line : lines_of(text)) {
     ++number;
     if (line.empty() || line.starts_with('#')) continue;
     try {
@@ -124,15 +105,26 @@ CocoTruth CocoTruth::parse(std::string_view text, std::string_view what, int cla
   CocoTruth truth;
   try {
     const json& annotations = file.at("annotations");
-    const std::map<int64_t, int> matched = match_categories(file.at("categories"), annotations, what, classes, labels);
-    for (const auto& [id, index] : matched) truth.category_ids[index] = id;
-    std::map<std::string, Picture*> by_id;
+    std::map<int64_t, std::string> names;
+    for (const json& category : file.at("categories"))
+      names[category.at("id").get<int64_t>()] = category.value("name", "");
+    std::set<int64_t> needed;
+    for (const json& annotation : annotations) needed.insert(annotation.at("category_id").get<int64_t>());
+    const CategoryMatch match = match_categories(names, needed, classes, labels);
+    const std::map<int64_t, int>& matched = match.classes;
+    truth.is_by_order = match.is_by_order;
+    for (const auto& [id, name] : names)
+      if (needed.contains(id) && !matched.contains(id)) refuse_category(what, id, name);
+    // Roboflow lists a group of categories as one more, which may have the name of a real one.
+    for (const auto& [id, index] : matched)
+      if (needed.contains(id) || !truth.category_ids.contains(index)) truth.category_ids[index] = id;
+    std::map<std::string, size_t> by_id;
     for (const json& image : file.at("images")) {
       const auto name = image.at("file_name").get<std::string>();
-      const auto [picture, is_new] = truth.pictures.emplace(name, Picture{dump_json(image.at("id"))});
-      if (!is_new || !by_id.emplace(picture->second.id, &picture->second).second)
+      const size_t number = truth.pictures.size();
+      truth.pictures.push_back({dump_json(image.at("id"))});
+      if (truth.names.add(name) != number || !by_id.emplace(truth.pictures.back().id, number).second)
         fail(ErrorCode::kInvalidFile, "{} lists the image {}, or its id, twice. Remove one.", what, quote(name));
-      if (const auto [at, is_first] = truth.by_last_part_.emplace(last_part(name), name); !is_first) at->second.clear();
     }
     for (const json& annotation : annotations) {
       const auto picture = by_id.find(dump_json(annotation.at("image_id")));
@@ -145,7 +137,7 @@ CocoTruth CocoTruth::parse(std::string_view text, std::string_view what, int cla
       if (picture == by_id.end()) continue;
       const auto [x, y, width, height] = annotation.at("bbox").get<std::array<double, 4>>();
       const json crowd = annotation.value("iscrowd", json(0));
-      picture->second->objects.push_back(
+      truth.pictures[picture->second].objects.push_back(
           {{x, y, x + width, y + height}, category->second, crowd == 1 || crowd == true});
     }
   } catch (const json::exception& error) {
@@ -159,39 +151,111 @@ CocoTruth CocoTruth::parse(std::string_view text, std::string_view what, int cla
 }
 
 const CocoTruth::Picture* CocoTruth::find(const std::string& path) const {
-  for (const std::string& ending : endings_of(path)) {
-    if (const auto found = pictures.find(ending); found != pictures.end()) return &found->second;
-  }
-  const auto found = by_last_part_.find(last_part(path));
-  return found == by_last_part_.end() || found->second.empty() ? nullptr : &pictures.at(found->second);
+  const std::optional<size_t> name = names.find(path);
+  return name ? &pictures[*name] : nullptr;
 }
 
 Truth::Truth(std::string path, int classes, std::span<const std::string> labels, DetectionTask task)
     : path_(std::move(path)), classes_(classes), task_(task) {
   std::error_code error;
-  if (fs::is_directory(path_, error)) return;
+  if (fs::is_directory(path_, error)) {
+    list_label_files(labels);
+    return;
+  }
   const std::string text = read_truth_file(path_);
   if (lower_case(path_).ends_with(".txt") || lower_case(path_).ends_with(".yaml")) {
     fail(ErrorCode::kInvalidArgument, "--truth takes a COCO JSON file or the folder of the YOLO label files, not {}",
          quote(path_));
   }
   coco_ = CocoTruth::parse(text, "the truth file " + quote(path_), classes, labels);
+  is_by_name_ = !coco_->is_by_order;
 }
 
-std::optional<std::vector<TrueObject>> Truth::objects_in(const Frame& frame) const {
+void Truth::list_label_files(std::span<const std::string> labels) {
+  const auto is_text = [](std::string_view path) { return lower_case(path).ends_with(".txt"); };
+  const FolderListing listing = list_folder(path_, is_text, "label files", [](const Error& error) { throw error; });
+  for (const std::string& file : listing.files) {
+    fs::path name = fs::path(file).lexically_relative(path_);
+    if (name == "classes.txt") {
+      const std::string text = read_truth_file(file);
+      for (const std::string_view line : lines_of(trim(text))) file_classes_.emplace_back(line);
+    } else if (file_names_.add(name.replace_extension().string()) == files_.size()) {
+      files_.push_back(file);
+    }
+  }
+  if (labels.empty() || file_classes_ == std::vector<std::string>{""}) file_classes_.clear();
+  std::map<int64_t, std::string> names;
+  std::set<int64_t> all;
+  for (const std::string& name : file_classes_) all.insert(names.emplace(names.size(), name).first->first);
+  CategoryMatch match = match_categories(names, all, classes_, labels);
+  matched_ = std::move(match.classes);
+  is_by_name_ = !names.empty() && !match.is_by_order;
+}
+
+std::optional<std::vector<TrueObject>> Truth::objects_in(const Frame& frame) {
   if (frame.index)
     fail(ErrorCode::kInvalidArgument, "--truth needs still images, and {} is a video", quote(frame.source));
+  ImageIndex& names = coco_ ? coco_->names : file_names_;
+  // An image may have no label file, and must not then take that of its namesake in another folder.
+  const std::optional<size_t> name = names.find(frame.source, /*whole=*/!coco_);
+  if (name) names.take(*name, frame.source, "the truth " + quote(path_));
   if (coco_) {
-    if (const CocoTruth::Picture* picture = coco_->find(frame.source)) return picture->objects;
+    if (name) return coco_->pictures[*name].objects;
     fail(ErrorCode::kInvalidArgument, "the truth file {} does not list the image {}. Give only images that it lists.",
          quote(path_), quote(frame.source));
   }
-  for (const std::string& ending : endings_of(frame.source)) {
-    const std::string file = (fs::path(path_) / ending).replace_extension(".txt");
-    if (std::error_code error; fs::exists(file, error))
-      return parse_yolo_truth(read_truth_file(file), quote(file), frame, classes_, task_ == DetectionTask::kPose);
+  if (!name) {
+    ++unlabelled_;
+    return std::nullopt;
   }
-  return std::nullopt;
+  const std::string& file = files_[*name];
+  const int classes = file_classes_.empty() ? classes_ : static_cast<int>(file_classes_.size());
+  std::vector<TrueObject> objects =
+      parse_yolo_truth(read_truth_file(file), quote(file), frame, classes, task_ == DetectionTask::kPose);
+  if (file_classes_.empty()) return objects;
+  for (TrueObject& object : objects) {
+    const auto found = matched_.find(object.class_index);
+    if (found == matched_.end()) refuse_category(quote(file), object.class_index, file_classes_[object.class_index]);
+    object.class_index = found->second;
+  }
+  return objects;
+}
+
+void Truth::compare(std::span<const Detection> detections, std::span<const TrueObject> objects) {
+  if (is_by_name_) return;
+  for (const TrueObject& object : objects) {
+    least_class_ = std::min(least_class_, object.class_index);
+    const auto found =
+        std::ranges::find_if(detections, [&](const Detection& one) { return overlap(one.box, object) >= 0.5; });
+    if (found != detections.end() && !object.crowd) answers_.add(object.class_index, found->class_index);
+  }
+}
+
+void Truth::check_fit() const {
+  const auto labelled = static_cast<int64_t>(file_names_.taken());
+  if (const int64_t unused = std::ssize(files_) - labelled; unlabelled_ > labelled && unused > 0) {
+    fail(ErrorCode::kInvalidArgument,
+         "{} of {} images have no label file in {}, while {} of the files there are for no image. Name them alike, as "
+         "NAME.jpg and NAME.txt, and give an image that shows nothing an empty one.",
+         unlabelled_, unlabelled_ + labelled, quote(path_), unused);
+  }
+  const auto refuse = [&](std::string_view finding) {
+    fail(
+        ErrorCode::kInvalidArgument, "by the model's answers, the truth {} {}, so a mAP would be wrong. {}",
+        quote(path_), finding,
+        coco_
+            ? "Give --labels with its names, in the order that the model has them."
+            : "Put its names in a classes.txt in that folder, and give --labels if the model has other names or none.");
+  };
+  if (least_class_ > 0 && answers_.favours([](int64_t index) { return index - 1; }))
+    refuse("numbers its classes from 1, and the model from 0");
+  // The numbers of YOLO's files are as a rule the model's, so there a few answers prove nothing.
+  constexpr int64_t kEnoughAnswers = 10;
+  const bool is_guess = coco_ || !file_classes_.empty(), are_enough = answers_.total() >= kEnoughAnswers;
+  const int64_t right = answers_.right(), at_best = answers_.right_at_best();
+  if ((answers_.has_exchanged_classes() && (is_guess || 4 * right < 3 * at_best)) ||
+      (are_enough && 4 * right < at_best))
+    refuse("has its classes in another order");
 }
 
 }  // namespace tenon

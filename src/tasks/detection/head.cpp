@@ -1,10 +1,12 @@
 #include "tasks/detection/head.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/dtype.h"
 #include "base/error.h"
 #include "io/text.h"
+#include "tasks/literals.h"
 
 namespace tenon {
 namespace {
@@ -32,7 +34,12 @@ bool is_detr(const Metadata& metadata) {
   return text.find("rtdetr") != std::string::npos || text.find("rt-detr") != std::string::npos;
 }
 
-bool has_own_nms(const Metadata& metadata) { return entry(metadata, "args").find("'nms': true") != std::string::npos; }
+bool has_own_nms(const Metadata& metadata) try {
+  const nlohmann::json arguments = parse_python_literal(entry(metadata, "args"), "it");
+  return arguments.contains("nms") && arguments["nms"] == "true";
+} catch (const Error&) {
+  return false;  // Other exporters use the key for other things.
+}
 
 /// Such an export repeats its NMS for each image of the batch that it was made for, and leaves any others empty.
 void check_batch(const Metadata& metadata, const Dim& batch) {

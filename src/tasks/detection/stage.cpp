@@ -36,6 +36,8 @@ int class_named(std::string_view name, const std::vector<std::string>& labels) {
 /// Completes `settings`, which describes the head and has the options that were saved.
 DetectorSetup settle(ImageChoices image, const ImageInput& input, DetectorSettings settings,
                      const DetectorChoices& choices) {
+  if (choices.image.flags.softmax)
+    fail(ErrorCode::kInvalidArgument, "--softmax is for classifiers, and this is a detector. Leave it out.");
   if (!image.fit) image.fit = Fit::kLetterbox;
   DetectorSetup setup = {resolve(image, input), image.labels.value_or(std::vector<std::string>()), std::move(settings)};
   if (setup.settings.classes > 0 && image.labels && std::ssize(setup.labels) != setup.settings.classes) {
@@ -87,12 +89,8 @@ Survey survey(const Graphs& graphs, const DetectorChoices& choices, const Notice
   Survey found = {signature_of(graphs.programs.front().graph)};
   found.input = require_images(found.signature);
   found.image = gather_choices(choices.image, graphs.settings, found.input);
-  ImageChoices described;
-  try {
-    described = choices_from_metadata(graphs.metadata);
-  } catch (const Error& error) {
-    if (notice) notice(format("not using the model's metadata: {}", error.what()));
-  }
+  const ImageChoices described = choices_from_metadata(graphs.metadata, found.image, notice,
+                                                       graphs.settings.contains(std::string(kPreprocessingTopic)));
   found.image.fill_from(described);
   HeadChoices head = choices.head;
   if (graphs.settings.contains(std::string(kDetectionTopic))) {

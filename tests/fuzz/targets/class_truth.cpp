@@ -7,8 +7,13 @@ namespace tenon::fuzz {
 
 void test_one(const Bytes& input) {
   const std::vector<std::string> labels = {"cat, tabby", "n01 dog", "dog", "dog"};
-  TENON_ASSERT(ClassTruth::by_folder({}, labels, 4).class_of(input.text()).value_or(0) < 4);
-  accepts([&] { TENON_ASSERT(ClassTruth::parse(input.text(), "it", labels, 4).class_of("a/b.jpg").value_or(0) < 4); });
+  accepts([&] {
+    ClassTruth truth = ClassTruth::parse(input.text(), "it", labels, 4);
+    Confusion answers;
+    answers.add(truth.class_of("a/b.jpg"), 1);
+    TENON_ASSERT(truth.class_of("a/b.jpg") < 4);
+    truth.check_against(answers);
+  });
 }
 
 }  // namespace tenon::fuzz

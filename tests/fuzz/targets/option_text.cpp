@@ -10,7 +10,7 @@ void test_one(const Bytes& input) {
   if (accepts([&] { shape = format_shape_range(parse_shape_range(input.text())); }))
     TENON_ASSERT(format_shape_range(parse_shape_range(shape)) == shape);
   accepts([&] { parse_layer_precision(input.text()); });
-  for (const std::string_view key : kChoiceKeys) {
+  for (const std::string_view key : kPreprocessingKeys) {
     ImageChoices choices;
     Preprocessing chosen;
     if (!accepts([&] { choose(choices, key, input.text()); })) continue;

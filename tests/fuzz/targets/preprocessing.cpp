@@ -1,9 +1,12 @@
 // Preprocessing and labels: as files, as a model's metadata and as an engine saves them.
+#include <nlohmann/json.hpp>
+
 #include "harness.h"
 #include "io/text.h"
 #include "tasks/image_config.h"
 #include "tasks/image_stage.h"
 #include "tasks/labels.h"
+#include "tasks/literals.h"
 
 namespace tenon::fuzz {
 
@@ -22,6 +25,7 @@ void test_one(const Bytes& input) {
   accepts([&] { use(parse_image_config(read_text_file(as_file(input), "configuration"), "it", {224, 224})); });
   accepts([&] { save_labels(read_labels(as_file(input))); });
   accepts([&] { use(choices_from_settings({{std::string(kPreprocessingTopic), text}})); });
+  accepts([&] { parse_yaml(text, "it"); });
   accepts([&] { load_labels(text); });
   for (const char* key : {"names", "Image.BitmapPixelFormat", "Image.NominalPixelRange"})
     accepts([&] { use(choices_from_metadata({{key, text}})); });

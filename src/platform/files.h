@@ -7,8 +7,10 @@
 
 #include "base/environment.h"
 
-namespace tenon::doctor {
+namespace tenon::platform {
 
+/// Without the empty ones.
+std::vector<std::string> items_in(const std::string& list, char separator);
 /// The folders of a variable such as PATH.
 std::vector<std::string> folders_in(const char* name);
 
@@ -24,7 +26,5 @@ std::string file_name(const std::string& path);
 std::vector<std::string> entries_in(const std::string& folder, std::string_view prefix = "");
 /// Up to 16 MiB of a regular file, which may be one of /proc.
 std::string content_of(const std::string& path);
-/// The version that follows the first `label` in `text`, after any spaces, quotes and colons.
-std::string version_after(std::string_view text, std::string_view label);
 
-}  // namespace tenon::doctor
+}  // namespace tenon::platform

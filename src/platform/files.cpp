@@ -1,4 +1,4 @@
-#include "doctor/files.h"
+#include "platform/files.h"
 
 #include <unistd.h>
 
@@ -7,19 +7,19 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <sstream>
 
-#include "doctor/releases.h"
-#include "io/text.h"
+namespace tenon::platform {
 
-namespace tenon::doctor {
-
-std::vector<std::string> folders_in(const char* name) {
-  const std::string list = variable(name);
-  std::vector<std::string> folders;
-  for (const std::string_view folder : split(list, ":"))
-    if (!folder.empty()) folders.emplace_back(folder);
-  return folders;
+std::vector<std::string> items_in(const std::string& list, char separator) {
+  std::vector<std::string> items;
+  std::istringstream stream(list);
+  for (std::string item; std::getline(stream, item, separator);)
+    if (!item.empty()) items.push_back(item);
+  return items;
 }
+
+std::vector<std::string> folders_in(const char* name) { return items_in(variable(name), ':'); }
 
 std::string system_path(std::string_view path) { return variable("TENON_DOCTOR_ROOT").append(path); }
 
@@ -47,18 +47,13 @@ std::string content_of(const std::string& path) {
   std::error_code ignored;
   std::FILE* file = std::filesystem::is_regular_file(path, ignored) ? std::fopen(path.c_str(), "rbe") : nullptr;
   if (file == nullptr) return "";
+  constexpr size_t kMostBytes = size_t{16} << 20;
   std::string content;
   std::array<char, 16384> part{};
-  while (content.size() < kMaxTextFileBytes && std::feof(file) == 0 && std::ferror(file) == 0)
+  while (content.size() < kMostBytes && std::feof(file) == 0 && std::ferror(file) == 0)
     content.append(part.data(), std::fread(part.data(), 1, part.size(), file));
   std::fclose(file);
   return content;
 }
 
-std::string version_after(std::string_view text, std::string_view label) {
-  const size_t found = text.find(label);
-  if (found == std::string_view::npos) return "";
-  return leading_version(text.substr(std::min(text.find_first_not_of(" \t\":", found + label.size()), text.size())));
-}
-
-}  // namespace tenon::doctor
+}  // namespace tenon::platform

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::doctor {
+namespace tenon::platform {
 
 enum class Source : uint8_t { kSystem, kPip, kConda };
 
@@ -16,6 +16,8 @@ struct Place {
   /// The Python or conda environment that it is part of, and whether that is the active one.
   std::string environment;
   bool active = false;
+  /// Whether Tenon takes libraries from it. Other environments and unpacked archives are only reported.
+  bool searched = true;
 };
 
 /// What the dynamic loader would give a program that has no search path of its own.
@@ -37,7 +39,7 @@ std::vector<std::string> paths_in_loader_cache(std::string_view content);
 
 /// The system's folders that may hold a CUDA toolkit.
 std::vector<std::string> toolkit_folders();
-/// Those that exist, each once.
+/// Those that exist, each once: in pip's wheels, conda's environments, the loader's folders and toolkits.
 std::vector<Place> library_places(const Loader& loader);
 
-}  // namespace tenon::doctor
+}  // namespace tenon::platform
