@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "api/widening.h"
 #include "bench_frames.h"
 #include "console.h"
 #include "layers.h"
@@ -93,6 +94,22 @@ void print_text(const Benchmark& result, const BenchmarkOptions& options) {
                                  gpu ? format(", {} of the GPU's in all", bytes(result.gpu_memory_bytes)) : "")}});
 }
 
+/// Given inputs that overflow are timed on an engine that does not.
+Benchmark benchmark_widening(BuildJob job, const BenchmarkOptions& options) {
+  while (true) {
+    try {
+      return benchmark(job.file, job.request, options);
+    } catch (const Overflow& overflow) {
+      if (!can_rebuild(job, {})) throw;
+      const std::optional<OverflowCure> cure = cure_overflow(job, job.request.options, overflow, options.inputs);
+      if (!cure) throw;
+      announce_rebuild(job, cure->why);
+      job.request.options = cure->options;
+      job.file = {.model = job.file.source()};
+    }
+  }
+}
+
 int bench(const Arguments& arguments) {
   check_values(arguments);
   BenchmarkOptions options{.launch = {.graphs = !arguments.has("--no-graphs"),
@@ -105,10 +122,12 @@ int bench(const Arguments& arguments) {
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
   EngineOptions building = options_from(arguments);
   if (given.engine) building.build.forget("shapes");
-  auto [file, request, files_read] = run_job(given, building, job_to_time);
+  BuildJob job = run_job(given, building, job_to_time);
+  auto& [file, request, files_read] = job;
   options.inputs = read_inputs(arguments);
   if (file.model) {
     request.options.import.known_inputs = options.inputs;
+    if (!options.inputs.empty()) request.check.probes = {options.inputs};
   } else {
     for (const auto& [name, ranges] : shapes_from(arguments)) {
       std::vector<int64_t>& shape = options.shapes[name];
@@ -120,7 +139,7 @@ int bench(const Arguments& arguments) {
       }
     }
   }
-  const Benchmark result = benchmark(file, request, options);
+  const Benchmark result = benchmark_widening(job, options);
   if (arguments.has("--json"))
     print_json(result, options, roofline_ms(result, request.environment.device));
   else

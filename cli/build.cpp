@@ -35,10 +35,11 @@ int build(const Arguments& arguments) {
   const Stopwatch watch;
   if (!arguments.has("--output")) wrong_usage("say where the engine goes with -o ENGINE");
   check_values(arguments);
-  const EngineOptions options = options_from(arguments);
+  EngineOptions options = options_from(arguments);
   const std::string path = *arguments.get("--output");
   const ModelFile file = ModelFile::open(*arguments.get("MODEL"));
   check_not_an_input(path, arguments, file);
+  if (TensorMap inputs = read_inputs(arguments); !inputs.empty()) options.check.probes = {std::move(inputs)};
   const std::vector<Plan> plans = build_engine_file(file, path, options);
   report(arguments, path, plans, watch.seconds());
   return kDone;
@@ -52,6 +53,8 @@ Command build_command() {
           {{{"MODEL", "MODEL", "An ONNX model, or an engine to build again from the model inside it"},
             {"-o,--output", "ENGINE", "Where the engine goes"},
             json_option()},
+           in_group("Probes for the check of the precision (default: calibration samples, or else seeded)",
+                    input_options()),
            build_options(),
            image_options(),
            detector_options()},

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/widening.h"
 #include "console.h"
 #include "driver/device.h"
 #include "interruption.h"
@@ -147,7 +148,7 @@ Executors open_executors(const Arguments& arguments, const BuildJob& job) {
       own.environment.device = device;
       engines.emplace(kind, engine_for_device(job.file, own));
     }
-    executors.push_back(gpu_executor(engine_from_file(engines.at(kind), device)));
+    executors.push_back(with_widening(gpu_executor(engine_from_file(engines.at(kind), device)), job, {}));
   }
   return executors;
 }

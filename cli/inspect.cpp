@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/open_sizes.h"
+#include "compiler/check/record.h"
 #include "compiler/quantization_record.h"
 #include "console.h"
 #include "layers.h"
@@ -25,6 +26,7 @@ struct Summary {
   Scales scales = Scales::kReal;
   std::vector<PlanSummary> plans;
   std::optional<BuildOptions> options;
+  CheckRecord check;
   std::optional<Preprocessing> preprocessing;
   size_t labels = 0;
   std::optional<bool> softmax;
@@ -77,6 +79,7 @@ Summary summarize_engine(const EngineFile& engine) {
   for (int index = 0; index < engine.plan_count(); ++index)
     summary.plans.push_back({engine.plan(index), engine.constant_bytes(index)});
   if (engine.has_source()) engine.source();
+  summary.check = check_record_in(engine.settings());
   if (!summary.plans.empty()) summary.signature = summary.plans.front().network().signature;
   for (const auto& [topic, text] : engine.settings()) {
     if (topic == kBuildTopic) summary.options = saved_build_options(engine);
@@ -109,6 +112,22 @@ Json plan_json(const PlanSummary& plan, bool layers) {
   return Json::object(members);
 }
 
+Json check_json(const Summary& summary) {
+  const CheckRecord& check = summary.check;
+  const bool checked = check.why_not.empty();
+  return Json::object({{"checked", checked},
+                       {"passed", check.passed()},
+                       {"why_not", Json::or_null(check.why_not)},
+                       {"gpu", Json::or_null(check.gpu)},
+                       {"arch", Json::or_null(check.arch)},
+                       {"inputs", Json::or_null(!checked          ? ""
+                                                : check.is_seeded ? "seeded"
+                                                                  : "given")},
+                       {"error", checked ? Json(check.error) : Json()},
+                       {"tolerance", checked ? Json(check.tolerance) : Json()},
+                       {"widened", Json::array(summary.options.value_or(BuildOptions()).widened)}});
+}
+
 void print_summary_json(const ModelFile& file, const Summary& summary, bool layers) {
   Json::Members members = {
       {"kind", file.model ? "model" : "engine"},
@@ -122,6 +141,7 @@ void print_summary_json(const ModelFile& file, const Summary& summary, bool laye
                    {{"labels", summary.labels},
                     {"softmax", summary.softmax},
                     {"options", summary.options ? Json::verbatim(save_build_options(*summary.options)) : Json()},
+                    {"check", check_json(summary)},
                     {"stripped", !file.engine->has_source()},
                     {"built_by", file.engine->written_by()}});
   } else {
@@ -143,6 +163,7 @@ void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& row
                                    format_bytes(static_cast<double>(plan.weight_bytes)),
                                    format_bytes(static_cast<double>(plan.network().arena_bytes)),
                                    gpu.empty() ? "not tuned" : "tuned on " + gpu)});
+    rows.push_back({"", "precision " + describe_check(summary.check, plan.outline.arch)});
   }
   if (summary.options) {
     const size_t first = rows.size();

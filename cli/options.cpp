@@ -48,6 +48,8 @@ std::vector<BuildFlag> build_flags() {
       {{"--layer-precision", "PATTERN=TYPE",
         "Another precision for the nodes and tensors that match, such as '/head/*=fp32'", true},
        [](O o, Text text) { o.build.give(&BuildOptions::layer_precisions).push_back(parse_layer_precision(text)); }},
+      {{"--no-check", "", "Do not check the precision against fp32, nor widen the layers that fail"},
+       [](O o, Text) { set_check(o, false); }},
       {shape_option()},
       {plugin_option(), [](O o, Text text) { o.plugin_files.push_back(text); }},
       {{"--input-type", "[NAME=]TYPE", "Take uint8, fp16, bf16 or fp32 for one float input, or for all", true},

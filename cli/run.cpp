@@ -46,6 +46,7 @@ int run(const Arguments& arguments) {
   const TensorMap inputs = read_inputs(arguments);
   if (job.file.model) {
     job.request.options.import.known_inputs = inputs;
+    job.request.check.probes = {inputs};
     // A missing input is found before the kernels are compiled.
     job.request.add_stages = [&](Graphs& graphs) { order_inputs(signature_of(graphs.programs.front().graph), inputs); };
   }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/scales.h"
+#include "compiler/check/record.h"
 #include "console.h"
 #include "driver/device.h"
 #include "io/text.h"
@@ -42,6 +43,7 @@ Json to_json(const Verification& result, bool with_layers) {
   Json::Members members = {
       {"matches", result.matches},
       {"tolerance", result.tolerance},
+      {"widened", Json::array(result.widened)},
       {"outputs", Json::array(result.outputs, output_json)},
       {"first_wrong", result.culprit ? checked_layer_json(result.layers[*result.culprit]) : Json()},
       {"cure", result.cure ? Json::object({{"layer_precisions", Json::array(result.cure->layer_precisions, flag_value)},
@@ -50,8 +52,6 @@ Json to_json(const Verification& result, bool with_layers) {
   if (with_layers) members.emplace_back("layers", Json::array(result.layers, checked_layer_json));
   return Json::object(members);
 }
-
-std::string error_text(double error) { return std::isfinite(error) ? format("{:.2g}", error) : "unbounded"; }
 
 std::string explain(const LayerCheck& layer) {
   const std::string subject = format("{} ({})", join(layer.origins, ", ", quote), layer.name);
@@ -90,6 +90,12 @@ void print_verdict(const Verification& result) {
     return;
   }
   print_line("The outputs do not match the fp32 reference.");
+  if (result.error_around_decisions.value_or(INFINITY) <= result.tolerance) {
+    print_line(
+        format("They differ only by close calls in a top-k, an argmax, NMS or a threshold: all else matches "
+               "(error {}).",
+               error_text(*result.error_around_decisions)));
+  }
   if (result.culprit) print_line("First wrong layer: " + explain(result.layers[*result.culprit]));
   if (!result.cure) {
     print_line("No --layer-precision that was tried cures it. Try --precision fp32, then --kernels generic.");

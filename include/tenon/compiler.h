@@ -63,6 +63,10 @@ struct CompileOptions {
 
   /// Gives kernels line information, and writes their sources there.
   std::string line_info_folder;
+
+  /// A build runs probes beside exact fp32, and keeps the layers that would spoil them in fp32.
+  bool check = true;
+  TensorMap check_inputs;  ///< The probes. By default they are calibration samples, or else seeded.
 };
 
 /// Does what `tenon build` does. The source is an ONNX model or an engine. The file is written whole or not at all.

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "api/job.h"
+#include "api/widening.h"
 #include "base/tensor.h"
 #include "driver/api.h"
 #include "pipeline/detection/rows.h"
@@ -43,7 +44,7 @@ class ImageTask {
     request.add_stages = [&](Graphs& graphs) {
       settings = add_classifier_stage(graphs, choices, request.environment.notice);
     };
-    const std::shared_ptr<Executor> executor = open_executor(job.file, request);
+    const std::shared_ptr<Executor> executor = with_widening(open_executor(job.file, request), job, options);
     if (!settings) settings = classifier_settings(job.file, *executor, choices);
     if (const std::string defaults = describe_defaults(settings->preprocessing); !defaults.empty())
       request.environment.notice(defaults);
@@ -62,7 +63,7 @@ class ImageTask {
     request.add_stages = [&](Graphs& graphs) {
       setup = add_detector_stages(graphs, choices, request.environment.notice);
     };
-    const std::shared_ptr<Executor> executor = open_executor(job.file, request);
+    const std::shared_ptr<Executor> executor = with_widening(open_executor(job.file, request), job, options);
     if (!setup) setup = detector_setup(*executor, choices);
     ImageTask task(executor, options, {.decode_inputs = decode_inputs(setup->settings)}, setup->preprocessing,
                    setup->labels);

@@ -43,6 +43,11 @@ void set_port_types(EngineOptions& options, nb::handle types) {
     options.build.give(Field)[name] = checked_port_type(dtype_named(dtype));
 }
 
+void set_check_inputs(EngineOptions& options, nb::handle arrays) {
+  TensorMap& probe = options.check.probes.emplace_back();
+  for (const auto& [name, array] : nb::borrow<nb::dict>(arrays)) probe[text_of(name)] = to_tensor(array);
+}
+
 void set_plugins(EngineOptions& options, nb::handle plugins) {
   for (const nb::handle plugin : plugins) {
     if (nb::isinstance<Plugin>(plugin))
@@ -76,6 +81,8 @@ void set_option(EngineOptions& options, std::string_view name, nb::handle value)
       {"input_types", set_port_types<&BuildOptions::input_types>},
       {"output_types", set_port_types<&BuildOptions::output_types>},
       {"kernels", [](O o, V v) { o.build.give(&BuildOptions::kernels) = parse_kernel_set(text_of(v)); }},
+      {"check", [](O o, V v) { set_check(o, value_as<bool>(v)); }},
+      {"check_inputs", set_check_inputs},
       {"plugins", set_plugins},
       {"calibration", [](O o, V v) { o.scales.calibration = path_of(v); }},
       {"samples", [](O o, V v) { o.scales.samples = value_as<int>(v); }},

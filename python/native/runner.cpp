@@ -142,7 +142,7 @@ class Runner {
     std::optional<Shapes> smaller;
     {
       const WithoutGil unlocked;
-      smaller = network->contexts->enqueue(sizes->inputs, inputs, outputs, stream);
+      smaller = state_.enqueue(network, sizes->inputs, inputs, outputs, stream);
     }
     if (!smaller) return named(results, ports);
     const nb::object trim = nb::module_::import_("tenon._arrays").attr("trimmed");

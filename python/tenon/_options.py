@@ -47,6 +47,8 @@ class CommonOptions(TypedDict, total=False):
 class Options(CommonOptions, total=False):
     """None is the same as leaving a keyword out. docs/build.md describes each."""
 
+    check: bool | None
+    check_inputs: Mapping[str, Any] | None
     calibration: PathLike | Iterable[Any] | None
     samples: int | None
     calibration_cache: PathLike | None
@@ -65,6 +67,7 @@ SPENT_ON_LOADING = (
     "labels",
     "image_settings",
     "plugins",
+    "check_inputs",
     "calibration",
     "samples",
     "calibration_cache",
@@ -130,6 +133,7 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "device": _device_text,
     "layer_precisions": lambda precisions: list(precisions.items()),
     "shapes": lambda shapes: {name: _ranges(shape) for name, shape in shapes.items()},
+    "check_inputs": lambda arrays: dict(arrays.items()),
     "input_types": _port_types,
     "output_types": _port_types,
     "preprocess": one_or_many,

@@ -36,7 +36,7 @@ void check_fallbacks(const ModelFile& file, const EngineOptions& options, const 
 
 BuildJob with_model_changes(ModelFile file, BuildRequest request, const EngineOptions& options) {
   std::vector<std::string> kept = files_to_keep(file, options);
-  ModelFile changed = with_scales(with_plugins(std::move(file), options), options, request);
+  ModelFile changed = with_scales(with_plugins(std::move(file), options), options, request, &request.check);
   return {std::move(changed), std::move(request), std::move(kept)};
 }
 
@@ -45,9 +45,11 @@ BuildJob with_model_changes(ModelFile file, BuildRequest request, const EngineOp
 BuildRequest request_for(const ModelFile& file, const EngineOptions& options) {
   check_options(options);
   const bool can_rebuild = file.engine && file.engine->has_source();
+  const BuildOptions saved = can_rebuild ? saved_build_options(*file.engine) : BuildOptions();
   BuildRequest request = {
-      .options = options.build.over(can_rebuild ? saved_build_options(*file.engine) : BuildOptions()),
-      .environment = options.environment};
+      .options = options.build.over(saved), .environment = options.environment, .check = options.check};
+  // Another precision fails in other layers.
+  if (request.options.precision != saved.precision) request.options.widened.clear();
   request.environment.device = device_named(options.device);
   if (!request.environment.notice) request.environment.notice = [](std::string_view) {};
   return request;

@@ -73,6 +73,10 @@ void set_image_setting(DetectorChoices& choices, std::string_view key, std::stri
 
 DType checked_port_type(DType dtype) { return parse_port_type(name_of(dtype)); }
 
+void set_check(EngineOptions& options, bool is_wanted) {
+  options.check.why_not = is_wanted ? "" : "the check was turned off";
+}
+
 EngineOptions engine_options(const CompileOptions& given) {
   EngineOptions options = {.build = given_build_options(given),
                            .plugin_files = given.plugins,
@@ -90,6 +94,8 @@ EngineOptions engine_options(const CompileOptions& given) {
                            .allow_cpu = given.allow_cpu,
                            .allow_rebuild = given.allow_rebuild,
                            .max_scratch_bytes = given.max_scratch_bytes};
+  set_check(options, given.check);
+  if (!given.check_inputs.empty()) options.check.probes = {given.check_inputs};
   if (!given.labels.empty()) options.stages.image.flags.labels = given.labels;
   for (const auto& [key, text] : given.image_settings) set_image_setting(options.stages, key, text);
   return options;

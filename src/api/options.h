@@ -34,6 +34,8 @@ struct EngineOptions {
   std::vector<std::string> plugin_files;  ///< As `with_plugin_files` takes them.
   ScaleOptions scales;
 
+  CheckOptions check;
+
   /// For a classifier or a detector.
   DetectorChoices stages;
   bool strip = false;
@@ -51,6 +53,9 @@ struct EngineOptions {
   bool allow_restating = true;
   std::optional<size_t> max_scratch_bytes;
 };
+
+/// Turns the check of the precision on or off, as a user may.
+void set_check(EngineOptions& options, bool is_wanted);
 
 /// Throws OptionError for what is wrong whatever the file holds. Opens nothing.
 void check_options(const EngineOptions& options);

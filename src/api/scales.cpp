@@ -36,7 +36,7 @@ std::string summary_of(const QuantizedModel& result, Precision precision) {
                 held_out == 0 ? "the one sample" : format("{} sample{} held out", held_out, held_out == 1 ? "" : "s"));
 }
 
-ModelFile with_scales(ModelFile file, const EngineOptions& options, const BuildRequest& request) {
+ModelFile with_scales(ModelFile file, const EngineOptions& options, const BuildRequest& request, CheckOptions* check) {
   const ScaleOptions& scales = options.scales;
   if (scales.calibration.empty() && scales.calibration_cache.empty() && !scales.timing_only) return file;
   const std::string_view flag = scales.timing_only           ? "--timing-only"
@@ -54,8 +54,13 @@ ModelFile with_scales(ModelFile file, const EngineOptions& options, const BuildR
          "{} has Q/DQ nodes, which give its scales. Leave out {}, or start from the float model.", quote(file.name()),
          flag);
   }
-  const QuantizedModel result =
-      quantize_as_asked(*file.model, samples_for(*file.model, options), method, options, request);
+  const std::optional<Samples> samples = samples_for(*file.model, options);
+  const QuantizedModel result = quantize_as_asked(*file.model, samples, method, options, request);
+  if (samples && check != nullptr && check->probes.empty()) {
+    constexpr size_t kProbes = 4;
+    for (const Sample& sample : spread_of(samples->items, kProbes)) check->probes.push_back(sample.read());
+    check->skips_misfits = true;
+  }
   request.environment.notice(summary_of(result, method.precision));
   SourceModel source = edit::to_source(result.model);
   source.name = file.name();

@@ -18,7 +18,9 @@ QuantizedModel quantize_as_asked(const SourceModel& model, const std::optional<S
 std::string summary_of(const QuantizedModel& result, Precision precision);
 
 /// The Q/DQ model that the options make of the file, or the file itself if they give no scales.
-ModelFile with_scales(ModelFile file, const EngineOptions& options, const BuildRequest& request);
+/// A `check` with no probes gets a few of the samples.
+ModelFile with_scales(ModelFile file, const EngineOptions& options, const BuildRequest& request,
+                      CheckOptions* check = nullptr);
 
 /// Throws kInvalidArgument if the file's scales are made up, unless the options are for timing only.
 void check_scales_are_real(const ModelFile& file, const EngineOptions& options);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "api/widening.h"
 #include "base/sparse_status.h"
 #include "base/tensor.h"
 #include "driver/device.h"
+#include "driver/launch.h"
+#include "pipeline/download.h"
 #include "pipeline/preprocessing.h"
 #include "runtime/engine.h"
 #include "tasks/usual_stages.h"
@@ -38,6 +41,7 @@ LoadedNetwork load_network(const ModelFile& file, const BuildRequest& request, b
   if (network.engine_bytes.empty()) {
     if (as_it_came) announce_no_plan(*file.engine, request);
     network.contents = build_engine(file, request);
+    network.options.widened = saved_build_options(network.contents.settings, file.name()).widened;
     network.contents.source = file.source();
     network.engine = engine_from_plan(network.contents.plans.front(), *device, {}, network.contents.settings);
   } else {
@@ -49,6 +53,27 @@ LoadedNetwork load_network(const ModelFile& file, const BuildRequest& request, b
 
 std::string describe_inputs(const Signature& signature) {
   return join(signature.inputs, ", ", [](const Port& port) { return quote(port.name) + " " + describe(port); });
+}
+
+/// Empty if the arrays cannot be read, which must not hide the overflow that they were wanted for.
+TensorMap probe_from(const LoadedNetwork& network, const ContextPool::Shapes& shapes,
+                     std::span<const void* const> inputs, StreamHandle stream) {
+  TensorMap probe;
+  try {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Port& port = network.signature.inputs[i];
+      probe[port.name] = download_tensor(network.engine.value().device(), inputs[i], port.dtype, shapes[i], stream);
+    }
+  } catch (const Error&) {
+    probe.clear();
+  }
+  return probe;
+}
+
+/// A queued run's outputs stay wrong, whatever has been built since.
+[[noreturn]] void throw_cured(const Overflow& overflow, std::string_view calls) {
+  throw Overflow(format("{}. The engine has now widened that layer, so repeat {}", overflow.what(), calls),
+                 overflow.origins);
 }
 
 }  // namespace
@@ -123,7 +148,12 @@ void Session::State::collect_faults(bool wait) {
 
 void Session::State::check() {
   collect_faults(true);
-  faults_->throw_any();
+  try {
+    faults_->throw_any();
+  } catch (const Overflow& overflow) {
+    if (!cure(latest(), overflow, {})) throw;
+    throw_cured(overflow, "that call");
+  }
 }
 
 TensorMap Session::State::run(const TensorMap& inputs) {
@@ -137,7 +167,46 @@ TensorMap Session::State::run(const TensorMap& inputs) {
       if (builds_ == 0 && inputs.contains(port.name)) port.shape = to_shape(inputs.at(port.name).shape());
     for (const Tensor& input : order_inputs(expected, inputs)) shapes.push_back(input.shape());
   }
-  return network_for(shapes)->run(inputs);
+  while (true) {
+    const Network network = network_for(shapes);
+    try {
+      return network->run(inputs);
+    } catch (const Overflow& overflow) {
+      if (!cure(network, overflow, inputs)) throw;
+    }
+  }
+}
+
+std::optional<ContextPool::Shapes> Session::State::enqueue(const Network& network, const ContextPool::Shapes& shapes,
+                                                           std::span<const void* const> inputs,
+                                                           std::span<void* const> outputs, StreamHandle stream) {
+  try {
+    return network->contexts->enqueue(shapes, inputs, outputs, stream);
+  } catch (const Overflow& overflow) {
+    const int device = network->engine.value().device();
+    if (const DeviceScope scope(device); is_capturing(stream)) throw;
+    // That run's inputs may be gone, and this call's are likely to be like them.
+    if (!cure(network, overflow, probe_from(*network, shapes, inputs, stream))) throw;
+    throw_cured(overflow, "the earlier call and this one");
+  }
+}
+
+bool Session::State::cure(const Network& failed, const Overflow& overflow, const TensorMap& inputs) {
+  if (!can_rebuild()) return false;
+  const std::optional<OverflowCure> found = cure_overflow(job_, failed->options, overflow, inputs);
+  if (found) rebuild(failed, found->why, [&](BuildOptions& options) { options = found->options; });
+  return found.has_value();
+}
+
+bool Session::State::can_rebuild() const { return tenon::can_rebuild(job_, options_); }
+
+void Session::State::rebuild(const Network& from, std::string_view why, const Change& change) {
+  const std::lock_guard building(building_);
+  if (std::ranges::count(networks(), from) == 0) return;
+  BuildOptions options = from->options;
+  change(options);
+  announce_rebuild(job_, why);
+  add(build(std::move(options)), from);
 }
 
 Session::State::Network Session::State::widen(const InputShapes& shapes) {
@@ -173,22 +242,11 @@ Session::State::Network Session::State::widen(const InputShapes& shapes) {
   }
 }
 
-bool Session::State::can_rebuild() const {
-  return options_.allow_rebuild && (job_.file.model || job_.file.engine->has_source());
-}
-
-void Session::State::rebuild(const Network& from, std::string_view why, const Change& change) {
-  const std::lock_guard building(building_);
-  if (std::ranges::count(networks(), from) == 0) return;
-  BuildOptions options = from->options;
-  change(options);
-  job_.request.environment.notice(format("{}, so the model is being built again", why));
-  add(build(std::move(options)), from);
-}
-
 Session::State::Network Session::State::build(BuildOptions options,
                                               const std::function<void(const Signature&)>& once_imported) {
-  BuildRequest request = {std::move(options), job_.request.environment};
+  BuildRequest request = {
+      .options = std::move(options), .environment = job_.request.environment, .check = job_.request.check};
+  request.check.skips_misfits |= follows_calls();
   request.environment.notice = [&](std::string_view message) { say_once(message); };
   request.add_stages = [&](Graphs& graphs) {
     if (once_imported) once_imported(signature_of(graphs.programs.front().graph));

@@ -6,6 +6,7 @@
 #include "api/context_pool.h"
 #include "api/job.h"
 #include "api/open_sizes.h"
+#include "runtime/faults.h"
 
 namespace tenon {
 
@@ -56,6 +57,12 @@ struct __attribute__((visibility("hidden"))) Session::State {
   /// Waits for the runs that are queued on any stream, and throws for a fault that one of them met.
   void check();
 
+  /// As the network's ContextPool. Where an earlier run's overflow is thrown, it first cures that for the calls to
+  /// come.
+  std::optional<ContextPool::Shapes> enqueue(const Network& network, const ContextPool::Shapes& shapes,
+                                             std::span<const void* const> inputs, std::span<void* const> outputs,
+                                             StreamHandle stream);
+
   /// Whether it holds a model to build from, and the options allow that.
   bool can_rebuild() const;
   /// Builds the model with the options of `from` as `change` alters them, says so with the clause `why`, and puts the
@@ -64,6 +71,8 @@ struct __attribute__((visibility("hidden"))) Session::State {
   void rebuild(const Network& from, std::string_view why, const Change& change);
 
  private:
+  /// Rebuilds `failed`, which overflowed on `inputs`. False if it may not, or that is no cure.
+  bool cure(const Network& failed, const Overflow& overflow, const TensorMap& inputs);
   std::vector<Network> networks() const;
   void collect_faults(bool wait);
   Network find(const InputShapes& shapes) const;

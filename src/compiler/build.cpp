@@ -42,6 +42,12 @@ void announce(const BuildRequest& request, std::string_view message) {
   if (request.environment.notice) request.environment.notice(message);
 }
 
+CheckOptions check_options(const Graphs& graphs, const BuildRequest& request) {
+  if (find_quantization_record(graphs.metadata).scales == kPlaceholderScales)
+    return {.why_not = "its scales are made up"};
+  return request.check;
+}
+
 std::string why_no_plan_fits(const EngineFile& engine, const DeviceInfo& device) {
   std::vector<std::string> reasons(engine.plan_count());
   for (int plan = 0; plan < engine.plan_count(); ++plan) reasons[plan] = why_not_fit(engine.plan_outline(plan), device);
@@ -97,8 +103,19 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
 
 EngineContents build_engine(const ModelFile& file, const BuildRequest& request) {
   Graphs graphs = import_graphs(file, request);
-  return {.settings = std::move(graphs.settings),
-          .plans = compile(std::move(graphs.programs), request.options, request.environment)};
+  CheckedPlans checked = compile_and_check(file.source(), std::move(graphs.programs), request.options,
+                                           request.environment, check_options(graphs, request));
+  BuildOptions settled = request.options;
+  settled.widened = std::move(checked.widened);
+  graphs.settings[std::string(kBuildTopic)] = save_build_options(settled);
+  graphs.settings[std::string(kCheckTopic)] = save_check_record(checked.record);
+  return {.settings = std::move(graphs.settings), .plans = std::move(checked.plans)};
+}
+
+std::set<std::string> widened_by_check(const ModelFile& file, const Graphs& graphs, const BuildRequest& request) {
+  return compile_and_check(file.source(), {graphs.programs.front()}, request.options, request.environment,
+                           check_options(graphs, request), /*needs_plans=*/false)
+      .widened;
 }
 
 void announce_no_plan(const EngineFile& engine, const BuildRequest& request) {

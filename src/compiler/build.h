@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "compiler/compiler.h"
+#include "compiler/check/check.h"
 #include "runtime/executor.h"
 
 namespace tenon {
@@ -37,13 +37,16 @@ struct BuildRequest {
   BuildEnvironment environment;
   /// Adds programs around the network, and their settings. May be empty.
   std::function<void(Graphs&)> add_stages;
+  CheckOptions check;
 };
 
 /// Imports the source and adds the stages.
 Graphs import_graphs(const ModelFile& file, const BuildRequest& request);
 
-/// The plans and the settings, without the source.
+/// The plans and the settings, without the source. The precision is checked as `compile_and_check` does.
 EngineContents build_engine(const ModelFile& file, const BuildRequest& request);
+/// The nodes that such a build of the file's `graphs` widens.
+std::set<std::string> widened_by_check(const ModelFile& file, const Graphs& graphs, const BuildRequest& request);
 
 /// Says why the engine has no plan for the request's GPU, and that it is being rebuilt. A stripped one throws kNoPlan.
 void announce_no_plan(const EngineFile& engine, const BuildRequest& request);

@@ -171,8 +171,12 @@ std::string save_build_options(const BuildOptions& options) {
 }
 
 BuildOptions saved_build_options(const EngineFile& engine) {
+  return saved_build_options(engine.settings(), engine.name());
+}
+
+BuildOptions saved_build_options(std::map<std::string, std::string> settings, const std::string& engine_name) {
   try {
-    const nlohmann::json saved = parse_json(engine.settings()[std::string(kBuildTopic)], "it");
+    const nlohmann::json saved = parse_json(settings[std::string(kBuildTopic)], "it");
     BuildOptions options;
     const auto visit = [&](const char* name, auto& value) {
       if (is_always_saved(name) || saved.contains(name)) read_saved(saved.at(name), value);
@@ -181,7 +185,7 @@ BuildOptions saved_build_options(const EngineFile& engine) {
     return options;
   } catch (const std::exception& error) {
     fail(ErrorCode::kInvalidFile, "cannot read the build options of {} ({}). Build it again from its model.",
-         quote(engine.name()), printable(error.what()));
+         quote(engine_name), printable(error.what()));
   }
 }
 

@@ -24,6 +24,8 @@ struct BuildOptions {
   std::vector<LayerPrecision> layer_precisions;
   PortTypes input_types;
   PortTypes output_types;
+  /// The model's nodes that a check or an overflow has shown to need float32. No user gives these.
+  std::set<std::string> widened;
 };
 
 /// Calls `visit(name, field...)` with that field of each of `options`. Engines hold the names, so they never change.
@@ -35,6 +37,7 @@ void for_each_option(Visit visit, Options&... options) {
   visit("layer_precisions", options.layer_precisions...);
   visit("input_types", options.input_types...);
   visit("output_types", options.output_types...);
+  visit("widened", options.widened...);
 }
 
 /// The build options that a user gave, as distinct from those left as they were.
@@ -94,6 +97,8 @@ std::string format_shape_range(const std::vector<DimRange>& shape);
 std::string save_build_options(const BuildOptions& options);
 /// Throws kInvalidFile.
 BuildOptions saved_build_options(const EngineFile& engine);
+/// From the settings of the engine that messages call `engine_name`.
+BuildOptions saved_build_options(std::map<std::string, std::string> settings, const std::string& engine_name);
 
 struct OptionText {
   std::string name;

@@ -14,25 +14,6 @@
 namespace tenon {
 namespace {
 
-Cache cache_named(const BuildEnvironment& environment, const std::string& name) {
-  return Cache(environment.cache_folder.empty() ? "" : environment.cache_folder + "/" + name,
-               environment.read_only_cache);
-}
-
-std::vector<std::string> architectures_of(const BuildEnvironment& environment) {
-  if (environment.architectures.empty()) {
-    if (!environment.device)
-      fail(ErrorCode::kNoDevice, "there is no GPU to build for; name one with --arch, such as --arch sm_86");
-    return {native_arch(device_info(*environment.device))};
-  }
-  std::vector<std::string> architectures;
-  for (std::string arch : environment.architectures) {
-    if (arch == "sm_90") arch = "sm_90a";  // Both run on 9.0 alone, and only the second has wgmma.
-    if (std::ranges::count(architectures, arch) == 0) architectures.push_back(arch);
-  }
-  return architectures;
-}
-
 /// Whether `arch` is the one whose code this GPU is meant to run, so that its timings are worth keeping.
 bool is_tuned_here(const std::string& arch, const BuildEnvironment& environment) {
   return environment.device && why_not_fit({.arch = arch}, device_info(*environment.device)).empty();
@@ -113,8 +94,27 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 
 }  // namespace
 
+Cache cache_named(const BuildEnvironment& environment, const std::string& name) {
+  return Cache(environment.cache_folder.empty() ? "" : environment.cache_folder + "/" + name,
+               environment.read_only_cache);
+}
+
+std::vector<std::string> architectures_of(const BuildEnvironment& environment) {
+  if (environment.architectures.empty()) {
+    if (!environment.device)
+      fail(ErrorCode::kNoDevice, "there is no GPU to build for; name one with --arch, such as --arch sm_86");
+    return {native_arch(device_info(*environment.device))};
+  }
+  std::vector<std::string> architectures;
+  for (std::string arch : environment.architectures) {
+    if (arch == "sm_90") arch = "sm_90a";  // Both run on 9.0 alone, and only the second has wgmma.
+    if (std::ranges::count(architectures, arch) == 0) architectures.push_back(arch);
+  }
+  return architectures;
+}
+
 std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options) {
-  const Precisions precisions(network, options.precision, options.layer_precisions);
+  const Precisions precisions(network, options.precision, options.layer_precisions, options.widened);
   std::map<std::string, std::string> remarks = TENON_PASS(use_8_bits, network, precisions);
   optimize(network);
   optimize_for_gpu(network, precisions);

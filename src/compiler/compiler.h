@@ -27,6 +27,11 @@ struct BuildEnvironment {
   std::function<void(std::string_view message)> notice;
 };
 
+/// One of the folders of the environment's cache.
+Cache cache_named(const BuildEnvironment& environment, const std::string& name);
+/// Those of the plans that a build makes, each once. Throws kNoDevice if there is none.
+std::vector<std::string> architectures_of(const BuildEnvironment& environment);
+
 /// A graph that becomes a program of each plan.
 struct NamedGraph {
   std::string name;

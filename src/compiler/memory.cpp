@@ -91,7 +91,7 @@ class StepOrder {
 };
 
 /// A stretch of the arena, and the last buffer that lay there. Earlier ones came before that one, so they need no test.
-struct Region {
+struct ArenaPart {
   int64_t start;
   int64_t end;
   int tenant;
@@ -99,7 +99,7 @@ struct Region {
 
 /// Takes the first stretch whose tenants have all left, growing the arena if that stretch is at its end.
 template <class HasLeft>
-int64_t occupy(std::vector<Region>& regions, int buffer, int64_t bytes, HasLeft has_left) {
+int64_t occupy(std::vector<ArenaPart>& regions, int buffer, int64_t bytes, HasLeft has_left) {
   size_t first = 0, last = 0;
   int64_t start = 0;
   for (; last < regions.size() && regions[last].start < start + bytes; ++last)
@@ -129,7 +129,7 @@ MemoryPlan plan_memory(const Schedule& schedule) {
   }
 
   for (const Buffer& buffer : schedule.buffers) plan.buffers.push_back({buffer.space, buffer.port});
-  std::vector<Region> regions;
+  std::vector<ArenaPart> regions;
   for (int i = 0; i < std::ssize(schedule.groups); ++i)
     for (const View* output : schedule.groups[i].outputs()) {
       const int buffer = output->buffer;

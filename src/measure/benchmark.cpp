@@ -50,6 +50,8 @@ Benchmark on_gpu(const EngineFile& file, int device, const BenchmarkOptions& opt
     enqueue(*context, buffers, stream.handle());
     stream.synchronize();
   });
+  // Only given inputs are owed right results.
+  if (!options.inputs.empty()) context->check();
   // The driver hands out memory in large pages, so the buffers are freed rather than their sizes subtracted.
   buffers = {};
   result.gpu_memory_bytes = std::max<int64_t>(0, free_before - static_cast<int64_t>(free_device_bytes(device)));

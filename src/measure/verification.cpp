@@ -2,35 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "base/sparse_status.h"
+#include "compiler/check/decisions.h"
 #include "compiler/check/name_patterns.h"
-#include "compiler/check/probe.h"
+#include "compiler/check/taming.h"
 #include "compiler/check/trial_inputs.h"
+#include "compiler/check/widening.h"
 #include "cpu/cpu.h"
 #include "driver/device.h"
-#include "ir/host_steps.h"
 #include "passes/passes.h"
 #include "runtime/engine.h"
 
 namespace tenon {
 namespace {
 
-/// Each costs two builds. An overflow takes one or two, and a search backwards doubles its reach each time.
-constexpr int kMostTrials = 12;
-
-Graph prepared(Graph graph, const BuildOptions& options) {
-  prepare_network(graph, options);
-  return graph;
-}
-
-/// Keeping layers in float32 does not tighten it, or a cure could fail by the very check that found it.
-double tolerance_for(const Graph& imported, const Graph& network, BuildOptions options) {
-  if (options.layer_precisions.empty()) return default_tolerance(network);
-  options.layer_precisions.clear();
-  return std::max(default_tolerance(network), default_tolerance(prepared(imported, options)));
-}
+/// On a GPU each is a build.
+constexpr int kMostPrunings = 16;
 
 TensorMap run_reference(Graph graph, const TensorMap& inputs) {
   optimize(graph);
@@ -40,105 +28,41 @@ TensorMap run_reference(Graph graph, const TensorMap& inputs) {
   return outputs;
 }
 
-void add_all_origins(const Graph& graph, std::set<std::string>& origins) {
-  for (const Node& node : graph.nodes) {
-    origins.insert(node.origins.begin(), node.origins.end());
-    for (const Graph* body : bodies_of(node)) add_all_origins(*body, origins);
-  }
-}
-
-double worst_error(const std::vector<OutputCheck>& outputs) {
-  return std::ranges::max(outputs, {}, &OutputCheck::error).error;
-}
-
-/// The layers from which an error above the tolerance leads, unbroken, to an output that does not match. Ascending.
-/// That leaves out a fault which later layers heal, such as a mask that becomes infinite.
-std::vector<int> implicated_layers(const LayerChecks& checks, const std::vector<OutputCheck>& outputs,
-                                   double tolerance) {
-  const auto error = [&](int layer) { return checks.layers[layer].error; };
-  std::set<int> found;
-  const auto add_spoilt = [&](const std::vector<int>& layers) {
-    for (const int layer : layers)
-      if (error(layer) > tolerance) found.insert(layer);
-  };
-  for (const OutputCheck& output : outputs) {
-    const std::vector<int>& holders = checks.behind_output.at(output.name);
-    if (output.matches || holders.empty()) continue;
-    add_spoilt(holders);
-    // The output may be the one bad part of a tensor that is right as a whole.
-    found.insert(std::ranges::max(holders, {}, error));
-  }
-  for (int layer = static_cast<int>(checks.layers.size()); layer-- > 0;)
-    if (found.contains(layer)) add_spoilt(checks.layers[layer].sources);
-  return {found.begin(), found.end()};
-}
-
-/// `layer`, and those up to `reach` layers before it.
-std::vector<int> with_sources(const std::vector<LayerCheck>& layers, int layer, int reach) {
-  std::vector<int> found, distances(layer + 1, reach + 1);
-  for (distances[layer] = 0; layer >= 0; --layer) {
-    if (distances[layer] > reach) continue;
-    found.push_back(layer);
-    for (const int source : layers[layer].sources)
-      distances[source] = std::min(distances[source], distances[layer] + 1);
-  }
-  return found;
-}
-
-/// The model's nodes to keep in float32, which grow with each failed trial.
-class Promotion {
- public:
-  /// False if there is nothing left to add.
-  bool grow(const std::vector<LayerCheck>& layers, const std::vector<int>& implicated) {
-    if (implicated.empty()) return false;
-    const size_t before = nodes_.size();
-    const auto add = [&](int layer) { nodes_.insert(layers[layer].origins.begin(), layers[layer].origins.end()); };
-    for (const int layer : implicated)
-      if (layers[layer].exceeds_range || layers[layer].fault != Fault::kNone) add(layer);
-    for (; nodes_.size() == before; reach_ *= 2) {
-      for (const int layer : with_sources(layers, implicated.front(), reach_)) add(layer);
-      if (reach_ > std::ssize(layers)) break;
-    }
-    return nodes_.size() > before;
-  }
-
-  const std::set<std::string>& nodes() const { return nodes_; }
-
- private:
-  std::set<std::string> nodes_;
-  int reach_ = 1;
-};
-
 class Verifier {
  public:
-  Verifier(const ModelFile& file, const BuildRequest& request, const VerificationOptions& options)
+  Verifier(Graph imported, const BuildRequest& request, const VerificationOptions& options)
       : request_(request),
-        imported_(std::move(import_graphs(file, request).programs.front().graph)),
+        site_{request.environment.device, request.environment},
+        imported_(std::move(imported)),
         network_(prepared(imported_, request.options)),
         inputs_(trial_inputs(imported_, options.inputs)),
         reference_(run_reference(imported_, inputs_)),
         tolerance_(options.tolerance ? *options.tolerance : tolerance_for(imported_, network_, request.options)) {}
 
-  Verification run(const ModelFile& file) const {
+  /// With `is_as_built`, the graph is the very one of the file's plans.
+  Verification run(const ModelFile& file, bool is_as_built) const {
     warn_of_reference();
-    const bool runs_file = file.engine && request_.environment.device;
+    const bool runs_file = file.engine && site_.device && is_as_built;
+    const TensorMap outputs = runs_file ? run_file(file) : run_prepared(network_, inputs_, request_.options, site_);
+    const OutputErrors errors = errors_of(outputs, reference_);
+    const LayerChecks checks = check_layers(network_, inputs_, run_probed(network_, inputs_, request_.options, site_));
     Verification result = {.tolerance = tolerance_,
-                           .outputs = runs_file ? compare(open_executor(file, request_)->run(inputs_))
-                                                : try_network(network_, request_.options)};
-    result.matches = worst_error(result.outputs) <= tolerance_;
-    const LayerChecks checks = look_inside(network_, request_.options);
-    result.layers = checks.layers;
+                           .matches = worst_of(errors) <= tolerance_,
+                           .widened = request_.options.widened,
+                           .layers = checks.layers};
+    for (const auto& [name, id] : imported_.outputs)
+      result.outputs.push_back({name, errors.at(name), errors.at(name) <= tolerance_, outputs.at(name)});
     if (result.matches) return result;
 
     if (runs_file) {
       // The layers are those of a new build, so they say nothing of a fault that only the file has.
-      const double error = worst_error(try_network(network_, request_.options));
+      const double error = worst_of(errors_of(run_prepared(network_, inputs_, request_.options, site_), reference_));
       if (error <= tolerance_) {
         result.cure = {request_.options.layer_precisions, error};
         return result;
       }
     }
-    const std::vector<int> implicated = implicated_layers(checks, result.outputs, tolerance_);
+    const std::vector<int> implicated = implicated_layers(checks, errors, tolerance_);
     if (!implicated.empty()) {
       LayerCheck& first = result.layers[implicated.front()];
       if (first.fault == Fault::kNone)
@@ -149,60 +73,53 @@ class Verifier {
       else
         first.fault = Fault::kNone;
     }
-    result.cure = find_cure(checks, result.outputs);
+    result.error_around_decisions = error_around_decisions();
+    result.cure = find_cure();
     return result;
   }
 
  private:
-  void announce(std::string_view message) const {
-    if (request_.environment.notice) request_.environment.notice(message);
+  TensorMap run_file(const ModelFile& file) const {
+    const EngineFile engine = engine_for_device(file, request_);
+    return gpu_executor(engine_from_file(engine, site_.device.value(), {.checks_faults = false}))->run(inputs_);
   }
 
   void warn_of_reference() const {
     for (const auto& [name, tensor] : reference_) {
       if (std::ranges::all_of(to_doubles(tensor), [](double value) { return std::isfinite(value); })) continue;
-      announce(
+      if (!request_.environment.notice) continue;
+      request_.environment.notice(
           format("the reference itself has NaN or infinities in {}. If it should not, give real inputs with --inputs",
                  quote(name)));
     }
   }
 
-  std::vector<OutputCheck> compare(const TensorMap& outputs) const {
-    std::vector<OutputCheck> checks;
-    for (const NamedValue& output : imported_.outputs) {
-      const double error = error_of(outputs.at(output.name), reference_.at(output.name));
-      checks.push_back({output.name, error, error <= tolerance_, outputs.at(output.name)});
-    }
-    return checks;
+  std::optional<double> error_around_decisions() const {
+    const Decisions decisions(imported_);
+    if (decisions.empty()) return std::nullopt;
+    const TensorMap reference = run_reference(decisions.exposed(), inputs_), judged = decisions.judged(reference);
+    if (judged.empty()) return std::nullopt;
+    const Graph network = prepared(decisions.pinned(reference), request_.options);
+    return worst_of(errors_of(run_prepared(network, inputs_, request_.options, site_), judged));
   }
 
-  std::vector<OutputCheck> try_network(const Graph& network, const BuildOptions& options) const {
-    return compare(run_prepared(network, inputs_, options, request_.environment));
-  }
-
-  LayerChecks look_inside(const Graph& network, const BuildOptions& options) const {
-    return check_layers(network, inputs_, run_probed(network, inputs_, options, request_.environment));
-  }
-
-  std::optional<Cure> find_cure(LayerChecks checks, std::vector<OutputCheck> outputs) const {
-    std::set<std::string> all_nodes;
-    add_all_origins(imported_, all_nodes);
-    Promotion promotion;
-    for (int trial = 0; trial < kMostTrials; ++trial) {
-      if (!promotion.grow(checks.layers, implicated_layers(checks, outputs, tolerance_))) break;
-      announce(format("trying {} of the model's {} nodes in fp32", promotion.nodes().size(), all_nodes.size()));
+  /// As flags, which are tried as they will be printed.
+  std::optional<Cure> find_cure() const {
+    const NodeNames all_nodes = all_origins(imported_);
+    const auto options_with = [&](const NodeNames& nodes) {
       BuildOptions options = request_.options;
-      for (std::string& pattern : patterns_for(promotion.nodes(), all_nodes))
+      for (std::string& pattern : patterns_for(nodes, all_nodes))
         options.layer_precisions.push_back({std::move(pattern), Precision::kFp32});
-      const Graph network = prepared(imported_, options);
-      outputs = try_network(network, options);
-      if (worst_error(outputs) <= tolerance_) return Cure{options.layer_precisions, worst_error(outputs)};
-      checks = look_inside(network, options);
-    }
-    return std::nullopt;
+      return options;
+    };
+    const Widening found =
+        find_widening({imported_, inputs_, reference_, tolerance_, site_, options_with, kMostPrunings});
+    if (found.error > tolerance_) return std::nullopt;
+    return Cure{options_with(found.nodes).layer_precisions, found.error};
   }
 
   const BuildRequest& request_;
+  const TrialSite site_;
   const Graph imported_;
   const Graph network_;
   const TensorMap inputs_;
@@ -219,7 +136,16 @@ Verification verify_engine(const ModelFile& file, BuildRequest request, const Ve
     if (const std::optional<int> plan = best_plan(*file.engine, device_info(*request.environment.device)))
       request.environment.architectures = {file.engine->plan_outline(*plan).arch};
   }
-  return Verifier(file, request, options).run(file);
+  Graphs graphs = import_graphs(file, request);
+  if (file.model) {
+    if (!options.inputs.empty()) request.check.probes = {options.inputs};
+    request.options.widened = widened_by_check(file, graphs, request);
+  }
+  // What is verified is the engine as it is.
+  request.check.why_not = "it was built to be verified";
+  Graph& imported = graphs.programs.front().graph;
+  const bool is_random = fix_seeds(imported);
+  return Verifier(std::move(imported), request, options).run(file, !is_random);
 }
 
 }  // namespace tenon

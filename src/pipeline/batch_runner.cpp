@@ -136,7 +136,7 @@ std::optional<size_t> Recipe::output_for(const Port& decode_input) const {
 }
 
 std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recipe) {
-  return executor.engine() != nullptr ? gpu_runner(*executor.engine(), recipe) : host_runner(executor, recipe);
+  return executor.engine() != nullptr ? gpu_runner(executor, recipe) : host_runner(executor, recipe);
 }
 
 void share_out(const BatchTensor& output, int64_t batch, std::span<FrameResult> results) {

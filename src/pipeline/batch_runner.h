@@ -35,7 +35,7 @@ class BatchRunner {
 
 /// Both arguments must outlive the runner.
 std::unique_ptr<BatchRunner> host_runner(Executor& executor, const Recipe& recipe);
-std::unique_ptr<BatchRunner> gpu_runner(const Engine& engine, const Recipe& recipe);
+std::unique_ptr<BatchRunner> gpu_runner(Executor& executor, const Recipe& recipe);
 /// A runner for the executor's kind.
 std::unique_ptr<BatchRunner> make_runner(Executor& executor, const Recipe& recipe);
 

@@ -8,7 +8,9 @@
 #include "driver/api.h"
 #include "engine/plan.h"
 #include "pipeline/batch_runner.h"
+#include "pipeline/download.h"
 #include "pipeline/uploader.h"
+#include "runtime/faults.h"
 
 namespace tenon {
 namespace {
@@ -24,6 +26,7 @@ class Stage {
   /// Allocates only if no shapes so far took as much.
   void prepare(const Shapes& input_shapes) {
     context_.set_input_shapes(input_shapes);
+    input_shapes_ = input_shapes;
     std::vector<size_t> offsets;
     used_bytes_ = 0;
     for (size_t i = 0; i < ports_.size(); ++i) {
@@ -40,6 +43,7 @@ class Stage {
   void check() { context_.check(); }
 
   const Context& context() const { return context_; }
+  const Shapes& input_shapes() const { return input_shapes_; }
   const DeviceBuffer& memory() const { return memory_; }
   size_t used_bytes() const { return used_bytes_; }
   void* output(size_t index) const { return outputs_[index]; }
@@ -59,6 +63,7 @@ class Stage {
   int device_;
   Context context_;
   std::vector<PortInfo> ports_;
+  Shapes input_shapes_;
   DeviceBuffer memory_;
   size_t used_bytes_ = 0;
   std::vector<void*> outputs_;
@@ -125,6 +130,13 @@ class GpuRunner final : public BatchRunner {
       *total += marks_[mark + 1].milliseconds_since(marks_[mark]) / 1000;
       ++mark;
     }
+  }
+
+  /// What the network last ran on.
+  TensorMap last_inputs() const {
+    const void* const address = preprocess_ ? preprocess_->output(0) : own_input_.data();
+    return {{input_port().name,
+             download_tensor(device_, address, input_port().dtype, network_.input_shapes().front(), stream_.handle())}};
   }
 
  private:
@@ -264,10 +276,43 @@ class GpuRunner final : public BatchRunner {
   bool warm_ = false;
 };
 
+/// Follows its executor to another engine, and runs a batch again there if it overflowed on the last.
+class FollowingRunner final : public BatchRunner {
+ public:
+  FollowingRunner(Executor& executor, const Recipe& recipe) : executor_(executor), recipe_(recipe) { newest(); }
+
+  void run(std::span<FrameResult> results, PipelineStats* times) override {
+    while (true) {
+      GpuRunner& runner = newest();
+      try {
+        return runner.run(results, times);
+      } catch (const Overflow& overflow) {
+        if (!executor_.widen(*engine_, overflow, runner.last_inputs())) throw;
+      }
+    }
+  }
+
+ private:
+  GpuRunner& newest() {
+    const Engine* const engine = executor_.engine();
+    if (!runner_ || engine != engine_) {
+      runner_.reset();  // Its memory first.
+      runner_ = std::make_unique<GpuRunner>(*engine, recipe_);
+      engine_ = engine;
+    }
+    return *runner_;
+  }
+
+  Executor& executor_;
+  const Recipe& recipe_;
+  const Engine* engine_ = nullptr;
+  std::unique_ptr<GpuRunner> runner_;
+};
+
 }  // namespace
 
-std::unique_ptr<BatchRunner> gpu_runner(const Engine& engine, const Recipe& recipe) {
-  return std::make_unique<GpuRunner>(engine, recipe);
+std::unique_ptr<BatchRunner> gpu_runner(Executor& executor, const Recipe& recipe) {
+  return std::make_unique<FollowingRunner>(executor, recipe);
 }
 
 }  // namespace tenon

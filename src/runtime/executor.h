@@ -15,6 +15,8 @@ constexpr std::string_view kDecodeProgram = "decode";
 /// An engine's text by topic.
 using Settings = std::map<std::string, std::string>;
 
+class Overflow;
+
 /// Runs a model's programs on host tensors, wherever it lives. Belongs to one thread at a time.
 class Executor {
  public:
@@ -29,6 +31,11 @@ class Executor {
   TensorMap run(const TensorMap& inputs) { return run_program(kNetworkProgram, inputs); }
   /// Null unless it runs on a GPU.
   virtual const Engine* engine() const { return nullptr; }
+  /// After `failed`, which was its engine, has overflowed on these inputs of the network: whether it now has another
+  /// engine to try. Any thread may call it. `failed` stays valid.
+  virtual bool widen(const Engine& /*failed*/, const Overflow& /*overflow*/, const TensorMap& /*inputs*/) {
+    return false;
+  }
 };
 
 std::unique_ptr<Executor> gpu_executor(const Engine& engine);

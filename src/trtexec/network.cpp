@@ -121,6 +121,7 @@ BuildJob job_from_flags(const ModelFile& file, const Options& options, EngineOpt
   const Precision precision = float_precision(options, log);
   build.give(&ImportOptions::shapes) = import.shapes;
   build.give(&BuildOptions::precision) = precision;
+  set_check(engine, !options.has("noCheck"));
   engine.environment.architectures = architectures_for(options, device_named(engine.device));
   if (options.has("inputIOFormats") || options.has("outputIOFormats") || !options.layer_precisions.empty()) {
     const Graph graph = import_model(source, import).graph;

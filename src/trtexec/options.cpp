@@ -69,6 +69,7 @@ constexpr Flag kFlags[] = {
     {"fp8", "", "Allow fp8, for a model with Q/DQ nodes"},
     {"best", "", "--fp16 and --int8"},
     {"noTF32", "", "Multiply float32 exactly"},
+    {"noCheck no-check", "", "As `tenon build --no-check`: do not check the precision, nor widen layers"},
     {"stronglyTyped", "", "Keep the model's own types"},
     {"calib", "FILE", "A TensorRT calibration cache", [](Reading& o, Text v) { o.calibration_cache = v; }},
     {"minShapes", "SHAPES", "The least shapes, as in a:1x3x224x224,b:1x8",

@@ -5,37 +5,15 @@ import shlex
 
 import numpy as np
 import pytest
+from chained_models import MATRIX, WIDTH, chain, node, overflowing
 from onnx import TensorProto, helper
 from small_models import assert_refused, save_model
-
-ROWS, WIDTH = 4, 16
-MATRIX = ("f4", [ROWS, WIDTH])
-
-
-def node(op, inputs, output, name, **attributes):
-    return helper.make_node(op, inputs, [output], name, **attributes)
-
-
-def chain(scales, path="model.onnx"):
-    """One matrix product for each name, which multiplies the size of the values by about its scale."""
-    generator = np.random.default_rng(0)
-    tensors = ["x", *(f"t{i}" for i in range(len(scales) - 1)), "y"]
-    nodes = [node("MatMul", [tensors[i], f"w{i}"], tensors[i + 1], name) for i, name in enumerate(scales)]
-    weights = {
-        f"w{i}": (np.linalg.qr(generator.normal(size=(WIDTH, WIDTH)))[0] * scale).astype("f4")
-        for i, scale in enumerate(scales.values())
-    }
-    return save_model(path, nodes, {"x": MATRIX}, {"y": MATRIX}, weights)
-
-
-def overflowing(name="grow"):
-    return chain({"first": 300, name: 1000, "shrink": 1e-2, "last": 1})
 
 
 @pytest.fixture
 def verify(tenon, device):
     def call(*arguments):
-        result = tenon("verify", *arguments, "--device", device, "--json", check=False)
+        result = tenon("verify", *arguments, "--no-check", "--device", device, "--json", check=False)
         assert result.stdout, result.stderr
         report = json.loads(result.stdout)
         assert result.returncode == (0 if report["matches"] else 1)
@@ -168,7 +146,7 @@ def test_made_up_indices_reach_the_whole_table(cured):
 
 @pytest.mark.parametrize("name", ["it's [0]*?", "-x=$(y) \\", " a\x1b[2J\n", "層"])
 def test_the_printed_flags_work_as_pasted(tenon, device, name):
-    command = ("verify", overflowing(name), "--precision", "fp16", "--device", device)
+    command = ("verify", overflowing(name), "--precision", "fp16", "--no-check", "--device", device)
     result = tenon(*command, check=False)
     assert result.returncode == 1
     assert "overflows" in result.stdout
@@ -177,7 +155,12 @@ def test_the_printed_flags_work_as_pasted(tenon, device, name):
 
 
 def test_an_engine_is_verified_with_its_own_options_and_the_cure_keeps_them(tenon, device, verify):
-    target = ("--device", device, *(("--arch", "sm_80", "--kernels", "generic") if device == "cpu" else ()))
+    target = (
+        "--no-check",
+        "--device",
+        device,
+        *(("--arch", "sm_80", "--kernels", "generic") if device == "cpu" else ()),
+    )
     tenon("build", overflowing(), "-o", "a.engine", "--precision", "fp16", "--layer-precision", "last=tf32", *target)
     report = verify("a.engine")
     assert blame(report) == (["grow"], "overflow")
@@ -192,7 +175,7 @@ def test_an_engine_is_verified_with_its_own_options_and_the_cure_keeps_them(teno
 
 
 def test_kernels_that_compute_nothing_have_no_cure(tenon, stand_in):
-    flags = ("--kernels", "generic", "--json", "--no-cache")
+    flags = ("--no-check", "--kernels", "generic", "--json", "--no-cache")
     result = tenon("verify", chain({"a": 1, "b": 1}), *flags, env=stand_in(capability=80), check=False)
     report = json.loads(result.stdout)
     assert (result.returncode, report["first_wrong"]["nodes"], report["cure"]) == (1, ["a"], None)

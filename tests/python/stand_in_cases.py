@@ -129,3 +129,38 @@ def test_a_rebuild_is_logged_or_forbidden_and_not_repeated_after_pickling():
     assert_array_equal(tenon.load(engine, allow_rebuild=False, device=1)(X), relu_product(X))
     with pytest.raises(ZeroDivisionError):
         tenon.load("other.engine", log=lambda message: 1 / 0)
+
+
+LARGE = np.full((1, 4), 500, "f4")
+
+
+def fragile(said, **options):
+    """Gives its input back, by way of a thousand times that."""
+    net = tenon.NetworkBuilder({"up": np.eye(4, dtype="f4") * 1000, "down": np.eye(4, dtype="f4") / 1000})
+    large = net.op("MatMul", net.input("x", "float32", [1, 4]), net.weight("up"))
+    net.output("y", net.op("MatMul", large, net.weight("down")))
+    return load(net.finish(), precision="fp16", log=said.append, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({}, "overflowed"), ({"check_inputs": {"x": LARGE}}, "precision check")]
+)
+def test_an_engine_widens_once_for_its_probes_or_after_an_overflow(options, words):
+    engine = fragile(said := [], **options)
+    for _ in range(2):
+        assert_allclose(engine(LARGE), LARGE, rtol=1e-6)
+    assert [words in message for message in said] == [True]
+
+
+def test_an_engine_that_may_not_widen_raises():
+    engine = fragile([], check=False, check_inputs={"x": LARGE}, allow_rebuild=False)
+    with pytest.raises(tenon.PrecisionError):
+        engine(LARGE)
+
+
+def test_an_overflow_on_gpu_arrays_is_raised_by_the_next_call_and_cured_for_those_after():
+    engine = fragile([])
+    engine(cupy.asarray(LARGE)).get()
+    with pytest.raises(tenon.PrecisionError, match="repeat the earlier call"):
+        engine(cupy.asarray(LARGE))
+    assert_allclose(engine(cupy.asarray(LARGE)).get(), LARGE, rtol=1e-6)

@@ -1,11 +1,13 @@
 #include "compiler/check/layer_checks.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
 #include "compiler/check/probe.h"
+#include "compiler/fusion.h"
 #include "cpu/cpu.h"
 #include "ir/host_steps.h"
 #include "ir/quantization.h"
@@ -15,7 +17,6 @@
 namespace tenon {
 namespace {
 
-constexpr double kLargestHalf = 65504;
 // About twenty roundings to 11 and to 8 bits. That of float32 leaves room for long sums taken in another order.
 constexpr double kFloat32Tolerance = 1e-4, kFloat16Tolerance = 1e-2, kBFloat16Tolerance = 8e-2;
 
@@ -55,10 +56,15 @@ Graph widened(Graph graph) {
 
 double largest_finite(const Tensor& tensor) {
   if (tensor.dtype() != DType::kF32) return 0;
-  float largest = 0;
-  for (const float value : tensor.elements<float>())
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  return largest;
+  // Magnitudes are in the order of their bits, and a loop over integers is vectorised.
+  constexpr int32_t kInfinity = 0x7F800000;
+  const auto* bits = reinterpret_cast<const int32_t*>(tensor.data());
+  int32_t largest = 0;
+  for (const int32_t* const end = bits + tensor.count(); bits != end; ++bits) {
+    const int32_t magnitude = *bits & INT32_MAX;
+    largest = magnitude < kInfinity && magnitude > largest ? magnitude : largest;
+  }
+  return std::bit_cast<float>(largest);
 }
 
 bool is_finite(const Tensor& tensor) {
@@ -74,10 +80,16 @@ void add_origins(const Node& node, std::vector<std::string>& origins) {
 /// A run of a graph on the CPU, a node at a time.
 class Track {
  public:
-  Track(const Graph& graph, const std::vector<Tensor>& inputs, std::vector<int64_t> symbol_values)
-      : graph_(graph), live_(graph.values.size()), symbol_values_(std::move(symbol_values)) {
+  /// `graph` is the widened form of one with this signature.
+  Track(const Graph& graph, const Signature& signature, const TensorMap& inputs)
+      : graph_(graph), live_(graph.values.size()) {
     for (size_t id = 0; id < live_.size(); ++id) live_[id] = graph.values[id].constant;
-    for (size_t port = 0; port < inputs.size(); ++port) live_[graph.inputs[port].value] = widened(inputs[port]);
+    std::vector<std::vector<int64_t>> shapes;
+    for (const Tensor& tensor : order_inputs(signature, inputs)) {
+      live_[graph.inputs[shapes.size()].value] = widened(tensor);
+      shapes.push_back(tensor.shape());
+    }
+    symbol_values_ = bind_symbols(signature, shapes);
   }
 
   void run(const Node& node) {
@@ -173,14 +185,40 @@ double default_tolerance(const Graph& network) {
   return tolerance;
 }
 
-LayerChecks check_layers(const Graph& network, const TensorMap& inputs, std::map<ValueId, Tensor> stored) {
-  const Signature signature = signature_of(network);
-  const std::vector<Tensor> given = order_inputs(signature, inputs);
-  std::vector<std::vector<int64_t>> shapes;
-  shapes.reserve(given.size());
-  for (const Tensor& tensor : given) shapes.push_back(tensor.shape());
+ExactRun run_exactly(const Graph& network, const TensorMap& inputs) {
   const Graph wide = widened(network);
-  Track exact(wide, given, bind_symbols(signature, shapes));
+  Track track(wide, signature_of(network), inputs);
+  const Uses uses(network);
+  const std::vector<bool> stores = find_storing_nodes(network);
+  const std::vector<int> hosts = find_epilogue_hosts(network);
+  ExactRun run;
+  std::vector<std::optional<double>> magnitudes(network.values.size());
+  const auto note = [&](ValueId id, const Node& node) {
+    if (network[id].constant) return;
+    if (!magnitudes[id]) magnitudes[id] = largest_finite(*track[id]);
+    if (*magnitudes[id] <= kLargestHalf / 2) return;
+    for (const std::string& origin : node.origins)
+      run.large_halves[origin] = std::max(run.large_halves[origin], *magnitudes[id]);
+  };
+  for (int i = 0; i < std::ssize(network.nodes); ++i) {
+    const Node& node = network.nodes[i];
+    track.run(wide.nodes[i]);
+    const auto [multiply, operands] = product_of(node);
+    for (const ValueId id : std::span(node.inputs).first(multiply == Multiply::kF16 ? operands : 0)) note(id, node);
+    if (stores[i] && !is_host_step(node) && network[node.output()].dtype == DType::kF16) {
+      note(node.output(), node);
+      if (hosts[i] >= 0) note(node.output(), network.nodes[hosts[i]]);
+    }
+    for (const ValueId id : node.inputs)
+      if (uses.consumers[id].back() == i && !uses.is_output[id]) track[id].reset();
+  }
+  for (const auto& [name, id] : network.outputs) run.outputs[name] = track[id].value();
+  return run;
+}
+
+LayerChecks check_layers(const Graph& network, const TensorMap& inputs, std::map<ValueId, Tensor> stored) {
+  const Graph wide = widened(network);
+  Track exact(wide, signature_of(network), inputs);
   // This one goes on from each tensor that the engine stored.
   Track guided = exact;
 

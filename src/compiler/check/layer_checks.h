@@ -40,6 +40,16 @@ double error_of(const Tensor& actual, const Tensor& expected);
 /// The error that the least precise type in the network explains.
 double default_tolerance(const Graph& network);
 
+struct ExactRun {
+  TensorMap outputs;
+  /// By the model's node: the greatest magnitude that its layer holds in float16, where that is over half the range.
+  std::map<std::string, double> large_halves;
+};
+constexpr double kLargestHalf = 65504;
+
+/// Runs a prepared network on the CPU with float32 for every narrower float, keeping only the tensors still needed.
+ExactRun run_exactly(const Graph& network, const TensorMap& inputs);
+
 /// `stored` is what `run_probed` gave. The checks end early at a layer whose shape is wrong.
 LayerChecks check_layers(const Graph& network, const TensorMap& inputs, std::map<ValueId, Tensor> stored);
 

@@ -11,6 +11,12 @@
 namespace tenon {
 namespace {
 
+/// To the nearest number of 11 significant bits, by Veltkamp's splitting.
+Expr rounded_to_tf32(const Expr& x) {
+  const Expr scaled = x * x.like(0x1p13 + 1);
+  return select(apply(ScalarOp::kAbs, x) < x.like(0x1p113), scaled - (scaled - x), x);
+}
+
 void round_as_gpu_does(Graph& graph) {
   for (const int host : find_epilogue_hosts(graph)) {
     if (host < 0) continue;
@@ -19,12 +25,16 @@ void round_as_gpu_does(Graph& graph) {
   }
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto [multiply, operands] = product_of(node);
-    const bool is_narrow = multiply == Multiply::kF16 || multiply == Multiply::kBF16;
-    const DType dtype = multiply == Multiply::kF16 ? DType::kF16 : DType::kBF16;
-    for (ValueId& operand : std::span(node.inputs).first(is_narrow ? operands : 0)) {
-      if (graph[operand].dtype == dtype) continue;
+    const DType dtype = multiply == Multiply::kF16    ? DType::kF16
+                        : multiply == Multiply::kBF16 ? DType::kBF16
+                                                      : DType::kF32;
+    for (ValueId& operand : std::span(node.inputs).first(multiply != Multiply::kExact ? operands : 0)) {
+      const bool is_tf32 = multiply == Multiply::kTf32;
+      // Only float32 has more bits than tf32.
+      if (is_tf32 ? graph[operand].dtype != dtype : graph[operand].dtype == dtype) continue;
+      const Expr x = Expr::input(0, graph[operand].dtype);
       const ValueId rounded = graph.add_value(dtype, graph[operand].shape);
-      graph.nodes.push_back({Map{Expr::input(0, graph[operand].dtype)}, {operand}, {rounded}, node.origins});
+      graph.nodes.push_back({Map{is_tf32 ? rounded_to_tf32(x) : x}, {operand}, {rounded}, node.origins});
       operand = rounded;
     }
     graph.nodes.push_back(std::move(node));
@@ -54,20 +64,19 @@ std::vector<bool> find_storing_nodes(const Graph& network) {
   return stores;
 }
 
-TensorMap run_prepared(Graph network, const TensorMap& inputs, const BuildOptions& options,
-                       const BuildEnvironment& environment) {
-  if (!environment.device) {
+TensorMap run_prepared(Graph network, const TensorMap& inputs, const BuildOptions& options, const TrialSite& site) {
+  if (!site.device) {
     for_each_stretch(network, round_as_gpu_does);
     return cpu::run(network, inputs);
   }
   const EngineContents contents = {
-      .plans = compile_prepared({{std::string(kNetworkProgram), std::move(network)}}, options, environment)};
+      .plans = compile_prepared({{std::string(kNetworkProgram), std::move(network)}}, options, site.environment)};
   const EngineFile engine(serialize_engine(contents), "the trial engine");
-  return gpu_executor(engine_from_file(engine, *environment.device))->run(inputs);
+  return gpu_executor(engine_from_file(engine, *site.device, {.checks_faults = false}))->run(inputs);
 }
 
 std::map<ValueId, Tensor> run_probed(const Graph& network, const TensorMap& inputs, const BuildOptions& options,
-                                     const BuildEnvironment& environment) {
+                                     const TrialSite& site) {
   const std::vector<bool> stores = find_storing_nodes(network);
   Graph probe = network;
   probe.nodes.clear();
@@ -85,7 +94,7 @@ std::map<ValueId, Tensor> run_probed(const Graph& network, const TensorMap& inpu
       probe.outputs.push_back({names[id], copy});
     }
   }
-  const TensorMap outputs = run_prepared(std::move(probe), inputs, options, environment);
+  const TensorMap outputs = run_prepared(std::move(probe), inputs, options, site);
   std::map<ValueId, Tensor> stored;
   for (const auto& [id, name] : names) stored.emplace(id, outputs.at(name));
   return stored;

@@ -18,13 +18,17 @@ bool only_moves(const Node& node);
 /// By node: whether it computes a result that reaches memory. One that a map takes over in its kernel does not.
 std::vector<bool> find_storing_nodes(const Graph& network);
 
-/// Runs a network that `prepare_network` has prepared. With no device in `environment`, the CPU backend runs it and
-/// rounds what a GPU would: stored tensors, and the operands of 16-bit products.
-TensorMap run_prepared(Graph network, const TensorMap& inputs, const BuildOptions& options,
-                       const BuildEnvironment& environment);
+/// Where trials are built and run.
+struct TrialSite {
+  std::optional<int> device;     ///< With none, the CPU backend stands in, and rounds what a GPU would.
+  BuildEnvironment environment;  ///< Without a device of its own, the kernels are not tuned.
+};
+
+/// Runs a network that `prepare_network` has prepared. An overflow is no error, and shows in the outputs.
+TensorMap run_prepared(Graph network, const TensorMap& inputs, const BuildOptions& options, const TrialSite& site);
 
 /// As `run_prepared`, but gives the results of all storing nodes. Their types and the fusions stay as they were.
 std::map<ValueId, Tensor> run_probed(const Graph& network, const TensorMap& inputs, const BuildOptions& options,
-                                     const BuildEnvironment& environment);
+                                     const TrialSite& site);
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/arithmetic.h"
 #include "base/dim_steps.h"
 #include "base/sparse_status.h"
 #include "compiler/check/probe.h"
@@ -38,17 +39,35 @@ std::vector<std::optional<int64_t>> find_table_sizes(const Graph& graph) {
   return sizes;
 }
 
-}  // namespace
+TensorMap with_wider_integers(const Graph& graph, TensorMap inputs) {
+  const std::vector<std::optional<int64_t>> table_sizes = find_table_sizes(graph);
+  for (const auto& [name, id] : graph.inputs) {
+    const DType dtype = graph[id].dtype;
+    if (!is_integer(dtype) || (!table_sizes[id] && size_of(dtype) > 1)) continue;
+    const int bits = std::min(8 * size_of(dtype) - (is_unsigned(dtype) ? 0 : 1), 62);
+    const int64_t count = std::clamp<int64_t>(table_sizes[id].value_or(INT64_MAX), 1, int64_t{1} << bits);
+    const int64_t low = table_sizes[id] || is_unsigned(dtype) ? 0 : -count;
+    inputs[name] =
+        random_tensor(dtype, inputs[name].shape(), id, static_cast<double>(low), static_cast<double>(count - 1));
+  }
+  return inputs;
+}
 
-TensorMap random_inputs(const Signature& signature, const std::map<std::string, std::vector<int64_t>>& shapes) {
+void refuse_made_up_sites(const Signature& signature) {
   const std::string coordinates(kCoordinatesInput);
   if (std::ranges::count(signature.outputs, kSparseStatusOutput, &Port::name) > 0 &&
-      std::ranges::count(signature.inputs, coordinates, &Port::name) > 0 && !shapes.contains(coordinates)) {
+      std::ranges::count(signature.inputs, coordinates, &Port::name) > 0) {
     fail(ErrorCode::kInvalidArgument,
          "a sparse network's work follows its sites, so they cannot be made up. Give real ones with --input {}=FILE, "
          "and their features likewise.",
          coordinates);
   }
+}
+
+}  // namespace
+
+TensorMap random_inputs(const Signature& signature, const std::map<std::string, std::vector<int64_t>>& shapes) {
+  if (!shapes.contains(std::string(kCoordinatesInput))) refuse_made_up_sites(signature);
   std::vector<int64_t> symbol_values(signature.symbols.size());
   std::ranges::transform(signature.symbols, symbol_values.begin(), &Symbol::typical);
   for (const auto& [name, shape] : shapes) {
@@ -78,19 +97,35 @@ TensorMap random_inputs(const Signature& signature, const std::map<std::string, 
 TensorMap trial_inputs(const Graph& graph, const TensorMap& given) {
   std::map<std::string, std::vector<int64_t>> shapes;
   for (const auto& [name, tensor] : given) shapes[name] = tensor.shape();
-  TensorMap inputs = random_inputs(signature_of(graph), shapes);
-  const std::vector<std::optional<int64_t>> table_sizes = find_table_sizes(graph);
-  for (const auto& [name, id] : graph.inputs) {
-    const DType dtype = graph[id].dtype;
-    if (!is_integer(dtype) || (!table_sizes[id] && size_of(dtype) > 1)) continue;
-    const int bits = std::min(8 * size_of(dtype) - (is_unsigned(dtype) ? 0 : 1), 62);
-    const int64_t count = std::clamp<int64_t>(table_sizes[id].value_or(INT64_MAX), 1, int64_t{1} << bits);
-    const int64_t low = table_sizes[id] || is_unsigned(dtype) ? 0 : -count;
-    inputs[name] =
-        random_tensor(dtype, inputs[name].shape(), id, static_cast<double>(low), static_cast<double>(count - 1));
-  }
+  TensorMap inputs = with_wider_integers(graph, random_inputs(signature_of(graph), shapes));
   for (const auto& [name, tensor] : given) inputs[name] = tensor;
   return inputs;
+}
+
+TensorMap smoothed(TensorMap inputs) {
+  for (auto& [name, tensor] : inputs) {
+    const std::vector<int64_t> shape = tensor.shape();
+    if (!is_float(tensor.dtype()) || tensor.count() < 2) continue;
+    const auto longest = std::ranges::max_element(shape);
+    const int64_t step = element_count(std::span(longest + 1, shape.end()));
+    std::vector<double> values = to_doubles(tensor);
+    const auto [low, high] = std::ranges::minmax(values);
+    for (int64_t i = 0; i < tensor.count(); ++i)
+      values[i] += (i / step % *longest > 0 ? values[i - step] : 0) - (low + high) / 2;
+    const auto [least, most] = std::ranges::minmax(values);
+    if (least == most) continue;
+    for (double& value : values) value = low + (value - least) / (most - least) * (high - low);
+    tensor = tensor_from_doubles(tensor.dtype(), shape, values);
+  }
+  return inputs;
+}
+
+TensorMap trial_inputs_at(const Graph& graph, const std::vector<int64_t>& symbol_values) {
+  const Signature signature = signature_of(graph);
+  refuse_made_up_sites(signature);
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const Port& port : signature.inputs) shapes[port.name] = evaluate(port.shape, symbol_values);
+  return with_wider_integers(graph, random_inputs(signature, shapes));
 }
 
 }  // namespace tenon

@@ -14,5 +14,11 @@ TensorMap random_inputs(const Signature& signature, const std::map<std::string, 
 /// `given`, and seeded values for the other inputs, shaped as `random_inputs` shapes them. Floats lie in [-1, 1). An
 /// integer that picks from a table covers the table, one of 8 bits covers its type, and any other is 0 or 1.
 TensorMap trial_inputs(const Graph& graph, const TensorMap& given);
+/// All seeded, at these values of the graph's symbols.
+TensorMap trial_inputs_at(const Graph& graph, const std::vector<int64_t>& symbol_values);
+
+/// The floats' running sums along their longest axis, brought back to the range that they had. Like sound and pictures,
+/// and unlike noise, these are strong at low frequencies and faint at high ones.
+TensorMap smoothed(TensorMap inputs);
 
 }  // namespace tenon

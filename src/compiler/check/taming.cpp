@@ -1,0 +1,55 @@
+#include "compiler/check/taming.h"
+
+#include <algorithm>
+
+namespace tenon {
+namespace {
+
+constexpr int64_t kLongestLoop = 4096, kTurnsOfEndlessLoop = 32;
+
+bool change_nodes(Graph& graph, bool (*change)(const Graph&, Node&)) {
+  bool changed = false;
+  const auto change_body = [&](std::shared_ptr<const Graph>& shared) {
+    Graph body = *shared;
+    if (!change_nodes(body, change)) return;
+    shared = std::make_shared<const Graph>(std::move(body));
+    changed = true;
+  };
+  for (Node& node : graph.nodes) {
+    if (auto* branch = node.as<If>()) {
+      change_body(branch->if_true);
+      change_body(branch->if_false);
+    }
+    if (auto* loop = node.as<Loop>()) change_body(loop->body);
+    changed |= change(graph, node);
+  }
+  return changed;
+}
+
+bool fix_seed(const Graph& graph, Node& node) {
+  if (!is_fresh_seed(graph, node)) return false;
+  node.op = Map{Expr::integer(1, DType::kU64)};
+  return true;
+}
+
+bool limit_loop(const Graph& graph, Node& node) {
+  Loop* const loop = node.as<Loop>();
+  if (loop == nullptr || loop->limit.max() <= kLongestLoop) return false;
+  const bool ends_by_data = loop->again != 1 || (!loop->limit.is_constant() && loop->limit.typical() > kLongestLoop);
+  const auto follows_count = [&](ValueId id) { return graph[id].shape[0].symbol() == loop->count; };
+  if (!ends_by_data || !std::ranges::all_of(std::span(node.outputs).subspan(loop->carried), follows_count))
+    return false;
+  loop->limit = min(loop->limit, kTurnsOfEndlessLoop);
+  return true;
+}
+
+}  // namespace
+
+bool is_fresh_seed(const Graph& graph, const Node& node) {
+  return node.as<Custom>() && node.inputs.empty() && graph[node.output()].dtype == DType::kU64;
+}
+
+bool fix_seeds(Graph& graph) { return change_nodes(graph, fix_seed); }
+bool limit_loops(Graph& graph) { return change_nodes(graph, limit_loop); }
+
+}  // namespace tenon
