@@ -14,9 +14,8 @@ struct DepthwiseTile {
   int lanes, height, width;
 };
 
-constexpr DepthwiseTile kDepthwiseTiles[] = {{8, 1, 1}, {8, 2, 1}, {8, 2, 2}, {4, 1, 1}, {4, 2, 1},
-                                             {4, 2, 2}, {4, 4, 1}, {4, 4, 2}, {4, 7, 1}, {4, 7, 2},
-                                             {2, 1, 1}, {2, 2, 2}, {2, 4, 2}, {2, 4, 4}, {1, 4, 4}};
+constexpr DepthwiseTile kDepthwiseTiles[] = {{8, 2, 1}, {4, 1, 1}, {4, 2, 1}, {4, 2, 2}, {4, 4, 1}, {4, 4, 2},
+                                             {4, 7, 2}, {2, 1, 1}, {2, 2, 2}, {2, 4, 2}, {2, 4, 4}, {1, 4, 4}};
 
 /// [image, tile down, tile across, channels' vector].
 Shape threads_of(const Shape& shape, const DepthwiseTile& tile) {

@@ -27,8 +27,7 @@ struct HaloTile {
   int sums_per_thread() const { return bands * warp_columns() / 2; }
 };
 
-constexpr HaloTile kHaloTiles[] = {{4, 4, 1}, {4, 2, 1}, {8, 2, 1}, {4, 1, 1},
-                                   {4, 4, 2}, {2, 4, 2}, {4, 2, 2}, {2, 2, 2}};
+constexpr HaloTile kHaloTiles[] = {{4, 4, 1}, {4, 2, 1}, {8, 2, 1}, {4, 1, 1}, {4, 4, 2}, {2, 4, 2}};
 
 constexpr HaloTile kGroupedTiles[] = {{1, 7, 4}, {1, 4, 4}, {2, 4, 4}, {1, 2, 4}, {2, 7, 2}, {1, 7, 2},
                                       {2, 4, 2}, {2, 2, 2}, {2, 1, 2}, {4, 2, 1}, {2, 4, 1}, {4, 1, 1}};
