@@ -22,6 +22,8 @@ enum class Waits { kNothing, kWarp, kBlock, kEnded };
 /// An odd size, so that the tops of the stacks do not share a set of the cache.
 constexpr size_t kStackBytes = (128 << 10) + 320;
 constexpr size_t kMostArguments = 256;
+/// A warp gives way after so many instructions of all its lanes, in case it loops on what another has yet to write.
+constexpr int kMostStepsInTurn = 4096;
 constexpr int kMostIdleRounds = 1000;
 
 // A switch is _longjmp, since swapcontext makes a system call.
@@ -102,11 +104,12 @@ bool step_together(int first) {
 }
 
 void run_warp(int first, bool backwards) {
+  int steps = 0;
   do {
     for (int i = 0; i < kLanes; ++i)
       if (const int index = first + (backwards ? kLanes - 1 - i : i); threads[index].waits == Waits::kNothing)
         resume(index);
-  } while (step_together(first));
+  } while (step_together(first) && ++steps < kMostStepsInTurn);
 }
 
 void run_block(unsigned order) {
@@ -119,7 +122,7 @@ void run_block(unsigned order) {
   for (int idle_rounds = 0; any(Waits::kNothing);) {
     for (int i = 0; i < warps; ++i) run_warp((order % 2 == 1 ? warps - 1 - i : i) * kLanes, order / 2 % 2 == 1);
     if (any(Waits::kNothing)) {
-      if (++idle_rounds > kMostIdleRounds) fault("waits for what neither its own block nor an earlier one writes");
+      if (++idle_rounds > kMostIdleRounds) fault("loops for ever, or waits for what neither its own block nor an earlier one writes");
       continue;
     }
     if (any(Waits::kWarp)) {
