@@ -33,7 +33,7 @@ TEST(BevSettings, AWrongValueIsNamed) {
   const std::pair<const char*, const char*> cases[] = {
       {"[]", "must be a JSON object"},
       {R"({"voxelsize": 1})", "unknown key 'voxelsize'"},
-      {R"({"voxel_size": [1, 1]})", "form of its default, [0.075, 0.075, 0.2]"},
+      {R"({"voxel_size": [1, 1]})", "form of its default, [0.075,0.075,0.2]"},
       {R"({"voxel_size": [0, 1, 1]})", "cells along x"},
       {R"({"voxel_size": [1, 0.7, 1]})", "154.286 cells along y"},
       {R"({"max_points": 1.5})", "gives max_points as '1.5'"},
