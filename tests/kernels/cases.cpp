@@ -53,6 +53,23 @@ void add_convolutions(Cases& cases, DType t) {
             [](Sketch& s) { s.image_out(s.convolve(s.image({2, 120, 15, 37}), 120, square(3, 2), 5)); });
   cases.add("groups of two, NCHW ports", t,
             [](Sketch& s) { s.out(s.convolve(s.in({2, 22, 9, 8}), 22, square(5), 11)); });
+  if (t == DType::kF32)
+    cases.add("rows and columns far beyond float16's range", t, [](Sketch& s) {
+      // The powers of two cancel, and along the depth one half of each row dwarfs the other.
+      const auto powers = [&](const std::vector<int64_t>& shape, int first, int step) {
+        std::vector<double> values(product(to_shape(shape)).constant());
+        for (size_t i = 0; i < values.size(); ++i) values[i] = std::ldexp(1, first + step * static_cast<int>(i));
+        return tensor_from_doubles(DType::kF32, shape, values);
+      };
+      const auto times = [&](ValueId x, const Tensor& factors) {
+        return s.elementwise({x, s.constant(factors)}, [](auto v) { return v[0] * v[1]; });
+      };
+      Tensor weights = exact_values(DType::kF32, {96, 20}, 1, 0.125F);
+      for (int i = 0; i < weights.count(); ++i) weights.elements<float>()[i] *= std::ldexp(1.0F, 4 * (i % 20) - 40);
+      const ValueId x = s.reshape(times(s.in({41, 2, 48}), powers({1, 2, 1}, 0, 9)), {41, 96});
+      const ValueId y = s.matmul(times(x, powers({41, 1}, -60, 3)), s.constant(weights));
+      s.out(times(times(y, powers({41, 1}, 60, -3)), powers({1, 20}, 40, -4)));
+    });
   cases.add("groups of four, with infinities and NaNs", t, [](Sketch& s) {
     s.spoilt = true;
     s.image_out(s.relu(s.convolve(s.image({2, 40, 9, 19}), 40, square(3), 10)));

@@ -1,5 +1,7 @@
 #include "kernels/codegen/packing.h"
 
+#include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "base/parallel.h"
@@ -74,6 +76,21 @@ Tensor shuffle_rows(const Tensor& rows, int64_t row_length, int run) {
     std::memcpy(shuffled.data() + row * row_bytes, rows.data() + column * row_bytes, row_bytes);
   }
   return shuffled;
+}
+
+void halve_rows(Tensor& rows, int64_t row_length) {
+  std::vector<uint32_t> units;
+  for (int64_t first = 0; first < rows.count(); first += row_length) {
+    const std::span<float> row = rows.elements<float>().subspan(first, row_length);
+    float largest = 0x1p-100F;
+    for (const float weight : row) largest = std::isfinite(weight) ? std::max(largest, std::abs(weight)) : largest;
+    const float unit = std::ldexp(1.0F, std::ilogb(largest) - 14);
+    for (float& weight : row) weight /= unit;
+    units.push_back(std::bit_cast<uint32_t>(unit));
+  }
+  const Tensor halves = convert(rows, DType::kF16);
+  const std::span<uint32_t> words = rows.elements<uint32_t>();
+  for (size_t i = 0; i < words.size(); ++i) words[i] = units[i / row_length] | halves.elements<uint16_t>()[i];
 }
 
 void round_to_tf32(Tensor& tensor) {

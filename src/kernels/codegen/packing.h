@@ -15,6 +15,9 @@ int64_t shuffled_column(int64_t row, int run);
 /// There must be a multiple of 4 * `run` rows.
 Tensor shuffle_rows(const Tensor& rows, int64_t row_length, int run);
 
+/// Turns float32 rows of `row_length`, in place, into the words that device/halved_product.cuh reads.
+void halve_rows(Tensor& rows, int64_t row_length);
+
 /// Rounds float32 elements in place to 10 bits of mantissa, ties away from zero.
 void round_to_tf32(Tensor& tensor);
 

@@ -36,10 +36,12 @@ DEVICE void load_matrices_transposed(u32 (&to)[4], u32 address) {
                : "memory");
 }
 
-/// The tensor cores would otherwise truncate.
+/// The tensor cores would otherwise truncate. Before sm_80 they have no tf32.
 DEVICE void round_to_tf32(u32 (&values)[4]) {
+#if __CUDA_ARCH__ >= 800
 #pragma unroll
   for (u32& value : values) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(value) : "f"(__uint_as_float(value)));
+#endif
 }
 
 /// sum[16x8] += a[16x8] * b[8x8], in float16.

@@ -133,7 +133,10 @@ std::optional<Gemm> Gemm::of(const Task& task, const Target& target) {
   const std::optional<DType> operand = tiled_operand_type(task, target);
   if (!operand || product(task.output.shape).max() == 0 || !has_aligned_groups(task, *operand)) return std::nullopt;
   Gemm gemm(task, *operand);
-  gemm.exact = !tensor_core_type(task, target);
+  if (!tensor_core_type(task, target)) {
+    gemm.halved = multiply_of(task.op) != Multiply::kExact && gemm.constant_b;
+    gemm.exact = !gemm.halved;
+  }
   if (!has_form(task.inputs[0], {0, *operand, gemm.column_axis})) return std::nullopt;
   if (gemm.constant_b) return gemm;
   if (!has_form(task.inputs[1], gemm_forms(task, target).back())) return std::nullopt;
@@ -169,10 +172,11 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   padded.back() = round_up(padded.back().constant(), depth_multiple);
   const Shape strides = row_major_strides(padded);
   const DType dtype = weight_type();
-  const bool rounds = dtype == DType::kF32 && !exact;
+  const bool rounds = dtype == DType::kF32 && !exact && !halved, halves = halved;
   const auto make = [=] {
     Tensor packed = pack(source, dtype, typical(strides), product(padded).constant());
     if (rounds) round_to_tf32(packed);
+    if (halves) halve_rows(packed, strides[column].constant());
     return shuffle_rows(packed, strides[column].constant(), run);
   };
   Shape shape(padded.begin(), padded.begin() + column + 1);

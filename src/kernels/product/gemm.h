@@ -11,7 +11,7 @@ namespace tenon {
 Multiply multiply_of(const Op& op);
 /// The type in which tensor cores would multiply the operands (kF32 for tf32), or nothing if they cannot serve.
 std::optional<DType> tensor_core_type(const Task& task, const Target& target);
-/// That type, or else kF32 for a product of floats that is large enough to gain from tiles of exact float32.
+/// That type, or else kF32 for a product of floats that is large enough to gain from tiles of float32.
 std::optional<DType> tiled_operand_type(const Task& task, const Target& target);
 /// A matrix operand with its batch axes broadcast to those of `output_shape`.
 View over_batches(View operand, const Shape& output_shape);
@@ -30,6 +30,7 @@ struct Gemm {
   DType operand;
   bool constant_b;
   bool exact = false;     ///< Float32, without tensor cores.
+  bool halved = false;    ///< Float32 that may be rounded, on tensor cores without tf32. See device/halved_product.cuh.
   bool turned_b = false;  ///< B has its columns innermost, not its depth.
   // Axes of the output, which are also A's.
   std::vector<int> batch_axes;

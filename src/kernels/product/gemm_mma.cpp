@@ -55,6 +55,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.constant("kWarpsK", tile.warps_k);
   writer.constant("kStages", tile.stages);
   writer.constant("kExact", gemm.exact);
+  writer.constant("kHalved", gemm.halved);
   writer.constant("kEarlySides",
                   !gemm.exact && gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
   gemm.write_row_copies(writer, tile.row_bytes);
@@ -103,7 +104,9 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
     tile.stages = static_cast<int>(std::clamp<int64_t>(useful_stages, 2, tile.stages));
     // Without cp.async a stage also passes through registers.
     const int copy_registers = target.has_async_copies ? 0 : tile.stage_bytes() / tile.threads() / 4;
-    if (tile.shared_bytes() > target.shared_bytes || tile.sums_per_thread() + copy_registers > 160) continue;
+    if (tile.shared_bytes() > target.shared_bytes ||
+        tile.sums_per_thread() + copy_registers > (gemm->halved ? 128 : 160))
+      continue;
     const std::string details = format("{}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
                                        tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
     candidates.emplace_back(gemm->exact ? "fma" : "mma", details, estimate_mma_us(*gemm, tile, target),

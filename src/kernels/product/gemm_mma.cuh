@@ -1,6 +1,6 @@
 // y[batch, row, column] = epilogue(bias + sum over tap and k of a[batch, row, tap, k] * b[batch, column, tap, k]) on
 // mma.sync: convolution as an implicit matrix product, and matrix products, from sm_75 on. With kExact, float32
-// takes the same path without the tensor cores.
+// takes the same path without the tensor cores. With kHalved it reaches Turing's as float16.
 //
 // Both operands have k innermost, with every run of k starting on 16 bytes; B pads each tap's run to whole 16-byte
 // chunks. A block makes one tile. All its threads copy chunks into a ring of kStages stages, each kRowBytes deep, and
@@ -9,6 +9,7 @@
 
 #include "kernels/device/copy_ring.cuh"
 #include "kernels/device/exact_product.cuh"
+#include "kernels/device/halved_product.cuh"
 #include "kernels/device/product_tail.cuh"
 #include "kernels/device/split_depth.cuh"
 #include "kernels/device/warp_product.cuh"
@@ -41,14 +42,16 @@ DEVICE void gemm_mma(const P& problem) {
   ColumnCopier<P> b_copier(problem, tile);
   const auto copy_b = [&](u32 stage, int step) { b_copier.begin(stage + kABytes, step), b_copier.end(); };
   if constexpr (P::kConstantB) ring.preload(copy_b);
-  Sums sums[kBands];
-#pragma unroll
-  for (Sums& band : sums) {
+  const auto start = [&](Sums& band) {
     if (warp_k == 0)
       band.start(problem, tile.batch, tile.column + warp_column);
     else
       band.clear();
-  }
+  };
+  Sums sums[kBands];
+  HalvedProduct<P, kBands, kWarpColumns> halved;
+#pragma unroll
+  for (Sums& band : sums) P::kHalved ? band.clear() : start(band);
   if constexpr (P::kExact && P::kBias) exchange_sums(sums);
   if (warp_row == 0 && warp_k == 0) Sums::prefetch_scales(problem, tile.batch, tile.column + warp_column);
   wait_for_dependencies();
@@ -76,11 +79,19 @@ DEVICE void gemm_mma(const P& problem) {
                                                            (warp_k * kSlices + slice) * 2);
         // Issued here, the copies' address arithmetic overlaps the first fragments' latency.
         if (slice == 0) refill();
-        product.add_to(sums);
+        if constexpr (P::kHalved)
+          halved.add(product, sums);
+        else
+          product.add_to(sums);
       }
     }
   });
 
+  if constexpr (P::kHalved) {
+    Sums bias;
+    start(bias);
+    halved.finish(problem, tile.batch, tile.column + warp_column, bias, sums);
+  }
   if constexpr (P::kWarpsK > 1) {
     __syncthreads();  // The ring is free to hold partial sums.
     if (!SplitDepth<Sums, kBands, P::kWarpsK, P::kThreads / P::kWarpsK>::gather(sums, warp_k, shared)) return;
