@@ -145,36 +145,39 @@ struct PooledStem {
     return greatest + stem.bias()[filter];
   }
 
-  /// The zeros that widen a filter turn an infinity or a NaN beside its window into NaN, in every channel.
-  DEVICE void keep_to_windows(Vec<float, 2> (&greatest)[P::kPixels / 8], const Tile& tile, Index y, int count) const {
-    float total = 0;
-#pragma unroll
-    for (const Vec<float, 2>& pair : greatest) total = scalar::max(total, pair.at[0]);
-    if (total == total) return;
-#pragma unroll 1
-    for (int i = 0; i < P::kPixels / 4 && i / 2 * 4 + quad < count; ++i) {
-      const float value = pool_directly(tile, y, i / 2 * 4 + quad, channel + i % 2);
-#pragma unroll
-      for (int j = 0; j < P::kPixels / 4; ++j)
-        if (j == i) greatest[j / 2].at[j % 2] = value;
-    }
+  DEVICE Index first_pixel(const Tile& tile, Index y) const {
+    return (tile.image * pool.out_height() + y) * pool.out_width() + tile.x;
+  }
+  DEVICE int pixels_across(const Tile& tile) const {
+    return channel < pool.columns() ? lesser<Index>(kPooledAcross, pool.out_width() - tile.x) : 0;
   }
 
   /// Both epilogues in turn. The stem's looks at no position, so the pool's will do for it.
-  DEVICE void finish(const typename P::At& at, const Vec<float, 2>& greatest) const {
-    const auto rounded = stem.finish(at, {}, greatest);
+  DEVICE void finish(const typename P::At& at, const Vec<float, 2>& greatest, bool real) const {
+    const auto rounded = stem.finish(at, {}, greatest, real);
     using Result = typename Pool::Result;
-    finish_and_store(pool, at, Vec<Result, 2>{{Result(rounded.get(0)), Result(rounded.get(1))}});
+    if (real) finish_and_store(pool, at, Vec<Result, 2>{{Result(rounded.get(0)), Result(rounded.get(1))}});
   }
 
-  /// Pools a row that is already pooled downwards.
-  DEVICE void store(Sums& sums, const Tile& tile, Index y) const {
+  /// The zeros that widen a filter turn an infinity or a NaN beside its window into NaN, in every channel. A thread
+  /// that stored one makes its share of the tile again.
+  DEVICE void make_directly(const Tile& tile, int rows) const {
+#pragma unroll 1
+    for (Index y = tile.y; y < tile.y + rows; ++y)
+#pragma unroll 1
+      for (int x = quad; x < pixels_across(tile); x += 4)
+        finish({0, first_pixel(tile, y) + x, channel},
+               {{pool_directly(tile, y, x, channel), pool_directly(tile, y, x, channel + 1)}}, true);
+  }
+
+  /// Pools a row that is already pooled downwards, and gives whether it met a NaN.
+  DEVICE bool store(Sums& sums, const Tile& tile, Index y) const {
     const int first = tile.left + 2 * quad;
 #pragma unroll
     for (int i = 0; i < P::kPixels / 2; ++i)
       if (u32(first + i / 4 * 8 + i % 2) >= u32(stem.out_width())) sums[i] = lowest();
-    const Index line = (tile.image * pool.out_height() + y) * pool.out_width() + tile.x + quad;
-    const int count = channel < pool.columns() ? lesser<Index>(kPooledAcross, pool.out_width() - tile.x) : 0;
+    const Index line = first_pixel(tile, y) + quad;
+    const int count = pixels_across(tile);
     // All shuffles come first, since none can pass the branch around a store.
     Vec<float, 2> greatest[P::kPixels / 8];
 #pragma unroll
@@ -185,10 +188,13 @@ struct PooledStem {
         value = scalar::max(value, __shfl_sync(~0U, quad == 0 ? after : own, quad + 1, 4));
       greatest[i / 4].at[i / 2 % 2] = value + bias.at[i / 2 % 2];
     }
-    if constexpr (Stem::kFilterWidth % 4 != 0) keep_to_windows(greatest, tile, y, count);
+    float any = 0;
 #pragma unroll
-    for (int block = 0; block < P::kPixels / 8; ++block)
-      if (4 * block + quad < count) finish({0, line + 4 * block, channel}, greatest[block]);
+    for (int block = 0; block < P::kPixels / 8; ++block) {
+      any += greatest[block].at[0];
+      finish({0, line + 4 * block, channel}, greatest[block], 4 * block + quad < count);
+    }
+    return any != any;
   }
 
   DEVICE void make(const Tile& tile) const {
@@ -198,14 +204,16 @@ struct PooledStem {
     Sums even = {}, odd = {};
     if constexpr (Pool::kFilterHeight == 3) convolve(even, next, tile, 0);
     const int rows = lesser<Index>(P::kTileHeight, pool.out_height() - tile.y);
+    bool met_nan = false;
 #pragma unroll 1
     for (int row = 0; row < rows; ++row) {
       if constexpr (Pool::kFilterHeight == 2) convolve(even, next, tile, 2 * row);
       convolve(odd, next, tile, 2 * row + 1);
       take_greater(odd, even);
       if constexpr (Pool::kFilterHeight == 3) convolve(even, next, tile, 2 * row + 2), take_greater(odd, even);
-      store(odd, tile, tile.y + row);
+      met_nan |= store(odd, tile, tile.y + row);
     }
+    if (Stem::kFilterWidth % 4 != 0 && met_nan) make_directly(tile, rows);
   }
 };
 
