@@ -120,7 +120,7 @@ int prune(const Arguments& arguments) {
   const std::optional<Samples> samples = samples_for(source, options_from(arguments));
 
   const PrunedModel result = prune_model(source, samples, options, {.progress = Progress(), .notice = notice});
-  save_model(result.model, path);
+  edit::save_model(result.model, path);
   if (arguments.has("--json")) {
     print_json(result);
     return kDone;

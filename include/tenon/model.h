@@ -7,7 +7,7 @@
 
 namespace tenon {
 
-namespace edit {
+namespace onnx {
 struct Model;
 }
 
@@ -64,11 +64,11 @@ class TENON_API OnnxModel {
   void simplify();
 
   /// For Tenon's own code.
-  explicit OnnxModel(edit::Model model);
-  const edit::Model& content() const { return *model_; }
+  explicit OnnxModel(onnx::Model model);
+  const onnx::Model& content() const { return *model_; }
 
  private:
-  std::shared_ptr<const edit::Model> model_;
+  std::shared_ptr<const onnx::Model> model_;
 };
 
 }  // namespace tenon

@@ -12,7 +12,9 @@ std::optional<Constant> value_of(const Node& node, const Body& body) {
   if (node.is("Identity")) {
     const auto found = body.initializers.find(node.input(0));
     if (found == body.initializers.end()) return std::nullopt;
-    return Constant{found->second.tensor, found->second.foreign_type, false, found->second.rest};
+    Constant copy = found->second;
+    copy.is_input = false;
+    return copy;
   }
   if (!node.is("Constant")) return std::nullopt;
   if (const auto* value = node.find<Constant>("value")) return *value;

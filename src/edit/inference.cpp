@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "edit/files.h"
 #include "edit/links.h"
 #include "onnx/importer.h"
 
@@ -21,17 +20,10 @@ int64_t bound_of(const std::vector<Extent>& shape, size_t axis) {
   return open_inner == 1 ? 1 << 22 : open_inner == 2 ? 1 << 15 : 1 << 12;
 }
 
-SourceModel source_without_nodes(const Model& model) {
-  Model bare{.name = model.name, .opsets = model.opsets, .metadata = model.metadata, .functions = model.functions};
-  bare.graph.initializers = model.graph.initializers;
-  return share_source(bare);
-}
-
-onnx::GraphDef graph_of_one(const Node& node) {
-  const SourceModel source = to_source({.graph = {.nodes = {node}}, .opsets = {{"", 1}}});
-  onnx::GraphDef graph = onnx::parse_model(source.onnx, node.label()).graph;
-  graph.outputs = node.outputs;
-  std::erase(graph.outputs, "");
+Body graph_of_one(const Node& node) {
+  Body graph = {.nodes = {node}};
+  for (const std::string& name : node.outputs)
+    if (!name.empty()) graph.outputs.push_back({name});
   return graph;
 }
 
@@ -39,10 +31,12 @@ onnx::GraphDef graph_of_one(const Node& node) {
 
 struct Inference::State {
   explicit State(const Model& model)
-      : source(source_without_nodes(model)),
-        parsed(onnx::parse_model(source.onnx, source.name)),
-        importer(parsed, source, graph, nullptr),
-        scope{.graph = parsed.graph, .opset = parsed.opset} {}
+      : context{.graph = {.initializers = model.graph.initializers},
+                .opsets = model.opsets,
+                .metadata = model.metadata,
+                .functions = model.functions},
+        importer(context, graph, nullptr),
+        scope{.graph = context.graph, .opset = context.opset()} {}
 
   Dim open_size(const std::vector<Extent>& shape, size_t axis) {
     const std::string name = onnx::is_size_name(shape[axis].name) ? shape[axis].name : "";
@@ -67,8 +61,7 @@ struct Inference::State {
     types.tensors[name] = std::move(type);
   }
 
-  const SourceModel source;
-  const onnx::ModelDef parsed;
+  const Model context;  ///< All that a node may refer to, as it was at the start.
   Graph graph;
   onnx::Importer importer;
   onnx::Scope scope;
@@ -111,12 +104,12 @@ void Inference::add_constant(const std::string& name, const Tensor& tensor) {
 }
 
 void Inference::add_node(const Node& node) {
-  const onnx::GraphDef single = graph_of_one(node);
+  const Body single = graph_of_one(node);
   onnx::Scope scope{.graph = single, .parent = &state_->scope, .opset = state_->scope.opset};
   const size_t first = state_->graph.nodes.size();
   try {
     const std::vector<onnx::Operand> outputs = state_->importer.lower_graph(scope);
-    for (size_t i = 0; i < outputs.size(); ++i) state_->record(single.outputs[i], outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) state_->record(single.outputs[i].name, outputs[i]);
   } catch (const Error&) {
     state_->importer.folder().drop_nodes_from(first);
     throw;

@@ -231,10 +231,10 @@ OnnxModel NetworkBuilder::finish() const {
     if (!links.producer(x) || !renaming.emplace(x, name).second) model.graph.nodes.push_back({"Identity", {x}, {name}});
     model.graph.outputs.push_back(declare(name, state_->type_of(x), types));
   }
-  rename_values(model.graph, renaming);
-  remove_dead_code(model.graph);
+  edit::rename_values(model.graph, renaming);
+  edit::remove_dead_code(model.graph);
   // What holds for open sizes in steps may not hold for all.
-  if (!types.open_sizes.empty()) declare_outputs(model.graph, infer_types(model));
+  if (!types.open_sizes.empty()) declare_outputs(model.graph, edit::infer_types(model));
   return OnnxModel(std::move(model));
 }
 

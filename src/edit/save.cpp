@@ -94,8 +94,7 @@ class Writer {
     const Tensor& tensor = constant.tensor;
     restore(constant.rest, message);
     message.set_data_type(constant.foreign_type != 0 ? constant.foreign_type : static_cast<int>(tensor.dtype()));
-    if (constant.is_shaped())
-      for (const int64_t size : tensor.shape()) message.add_dims(size);
+    for (const int64_t size : constant.is_shaped() ? tensor.shape() : constant.foreign_shape) message.add_dims(size);
     if (!placer_ || tensor.size_bytes() < kMinExternalBytes) {
       if (tensor.count() > 0) message.set_raw_data(tensor.data(), tensor.size_bytes());
       return;
@@ -114,9 +113,9 @@ class Writer {
   void put(const Attribute& attribute, proto::AttributeProto& message) {
     using Proto = proto::AttributeProto;
     // In the order of Attribute's alternatives.
-    constexpr Proto::AttributeType kTypes[] = {Proto::INT,    Proto::FLOAT,  Proto::STRING,
-                                               Proto::INTS,   Proto::FLOATS, Proto::STRINGS,
-                                               Proto::TENSOR, Proto::GRAPH,  Proto::UNDEFINED};
+    constexpr Proto::AttributeType kTypes[] = {Proto::INT,       Proto::FLOAT,    Proto::STRING, Proto::INTS,
+                                               Proto::FLOATS,    Proto::STRINGS,  Proto::TENSOR, Proto::GRAPH,
+                                               Proto::UNDEFINED, Proto::UNDEFINED};
     message.set_type(kTypes[attribute.index()]);
     std::visit(Overloaded{[&](int64_t value) { message.set_i(value); }, [&](float value) { message.set_f(value); },
                           [&](const std::string& value) { message.set_s(value); },
@@ -127,8 +126,20 @@ class Writer {
                           },
                           [&](const Constant& value) { put(value, *message.mutable_t()); },
                           [&](const std::shared_ptr<const Body>& body) { put(*body, *message.mutable_g()); },
-                          [&](const OpaqueAttribute& value) { restore(value.bytes, message); }},
+                          [&](const onnx::AttributeReference& reference) {
+                            message.set_ref_attr_name(reference.name);
+                            message.set_type(static_cast<Proto::AttributeType>(reference.type));
+                          },
+                          [&](const onnx::OpaqueAttribute& value) { restore(value.bytes, message); }},
                attribute);
+  }
+
+  void put(const onnx::Attributes& attributes, google::protobuf::RepeatedPtrField<proto::AttributeProto>& messages) {
+    for (const auto& [name, value] : attributes) {
+      auto& attribute = *messages.Add();
+      put(value, attribute);
+      attribute.set_name(name);
+    }
   }
 
   void put(const Node& node, proto::NodeProto& message) {
@@ -138,11 +149,8 @@ class Writer {
     if (!node.domain.empty()) message.set_domain(node.domain);
     for (const std::string& name : node.inputs) message.add_input(name);
     for (const std::string& name : node.outputs) message.add_output(name);
-    for (const auto& [name, value] : node.attributes) {
-      auto& attribute = *message.add_attribute();
-      put(value, attribute);
-      attribute.set_name(name);
-    }
+    if (!node.overload.empty()) message.set_overload(node.overload);
+    put(node.attributes, *message.mutable_attribute());
   }
 
   void put(const Body& body, proto::GraphProto& message) {
@@ -175,6 +183,9 @@ class Writer {
     restore(function.rest, message);
     message.set_domain(function.domain);
     message.set_name(function.name);
+    if (!function.overload.empty()) message.set_overload(function.overload);
+    for (const std::string& name : function.required_attributes) message.add_attribute(name);
+    put(function.defaults, *message.mutable_attribute_proto());
     put_opsets(function.opsets, message);
     for (const Declaration& input : function.body.inputs) message.add_input(input.name);
     for (const Declaration& output : function.body.outputs) message.add_output(output.name);
@@ -221,18 +232,6 @@ SourceModel to_source(const Model& model, const std::string& data_location, size
   const auto append = [&](std::span<const std::byte> part) { data.insert(data.end(), part.begin(), part.end()); };
   SourceModel source{model.name, Writer(in_sequence(data_location, append)).write(model)};
   source.external_data[data_location] = Bytes::own(std::move(data));
-  return source;
-}
-
-SourceModel share_source(const Model& model) {
-  SourceModel source{model.name};
-  const auto share = [&](const Tensor& tensor) {
-    const std::string location = tenon::format("{}.data", source.external_data.size());
-    source.external_data[location] =
-        Bytes(std::make_shared<const Tensor>(tensor), {tensor.data(), tensor.size_bytes()});
-    return Place{location};
-  };
-  source.onnx = Writer(share).write(model);
   return source;
 }
 

@@ -6,7 +6,6 @@
 
 #include "base/arithmetic.h"
 #include "cpu/cpu.h"
-#include "edit/files.h"
 #include "edit/inference.h"
 #include "edit/surgery.h"
 #include "onnx/import.h"
@@ -185,7 +184,7 @@ Tensor stack(const Tensor& first, const Tensor& second, const BatchPlace& place)
 }
 
 TensorMap run_on_cpu(const Model& model, const TensorMap& inputs) {
-  return cpu::run(import_model(share_source(model), {.known_inputs = inputs}).graph, inputs);
+  return cpu::run(import_model(model, {.known_inputs = inputs}).graph, inputs);
 }
 
 void require_same_results(const Model& narrow, const Model& wide, const Types& types, const Places& places) {

@@ -28,7 +28,7 @@ int batch_axis(const Value& value, const Dim& batch) {
 }
 
 /// The sample's index may be used only to fetch from that same sample.
-bool map_keeps_samples_apart(const Graph& graph, const Node& node, const Dim& batch, int output_axis) {
+bool map_keeps_samples_apart(const Graph& graph, const tenon::Node& node, const Dim& batch, int output_axis) {
   const auto is_sample = [&](const Expr& expr) {
     return expr->kind == Expr::Kind::kIndex && expr->index == output_axis;
   };
@@ -43,7 +43,7 @@ bool map_keeps_samples_apart(const Graph& graph, const Node& node, const Dim& ba
   return !is_sample(formula);
 }
 
-bool keeps_samples_apart(const Graph& graph, const Node& node, const Dim& batch) {
+bool keeps_samples_apart(const Graph& graph, const tenon::Node& node, const Dim& batch) {
   const Value& output = graph[node.output()];
   const int axis = batch_axis(output, batch);
   if (axis == kTangled || is_host_step(node)) return false;
@@ -72,7 +72,7 @@ bool keeps_samples_apart(const Graph& graph, const Node& node, const Dim& batch)
 }  // namespace
 
 void check_samples_are_independent(const Graph& graph, const Dim& batch) {
-  for (const Node& node : graph.nodes)
+  for (const tenon::Node& node : graph.nodes)
     if (!keeps_samples_apart(graph, node, batch))
       fail(ErrorCode::kInvalidArgument, "node {} would mix the samples of a batch", join(node.origins, ", ", quote));
 }

@@ -43,7 +43,7 @@ void Folder::drop_nodes_from(size_t first) {
   nodes_seen_ = std::min(nodes_seen_, first);
 }
 
-const Node* Folder::producer(ValueId value) {
+const tenon::Node* Folder::producer(ValueId value) {
   catch_up();
   return known_[value].producer < 0 ? nullptr : &graph_.nodes[known_[value].producer];
 }
@@ -56,7 +56,7 @@ void Folder::catch_up() {
 }
 
 void Folder::classify(int node_index) {
-  const Node& node = graph_.nodes[node_index];
+  const tenon::Node& node = graph_.nodes[node_index];
   Source source = is_host_step(node) || node.as<Custom>() ? Source::kRun : Source::kConstants;
   for (const ValueId input : node.inputs) source = std::max(source, known_[input].source);
   if (source == Source::kConstants && cpu::mentions_symbols(graph_, node)) source = Source::kSymbols;
@@ -98,7 +98,7 @@ void Folder::evaluate(ValueId value) {
   for (const int node : nodes) evaluate_node(graph_.nodes[node]);
 }
 
-void Folder::evaluate_node(Node& node) {
+void Folder::evaluate_node(tenon::Node& node) {
   Value& output = graph_[node.output()];
   Knowledge& known = known_[node.output()];
   const bool holds_in_every_run = known.source <= Source::kSymbols;
@@ -181,7 +181,7 @@ void Folder::finish() {
   catch_up();
   std::vector<bool> needed(graph_.values.size());
   for (const NamedValue& output : graph_.outputs) needed[output.value] = true;
-  const auto is_dropped = [&](const Node& node) {
+  const auto is_dropped = [&](const tenon::Node& node) {
     return !is_host_step(node) && (!needed[node.output()] || graph_[node.output()].constant);
   };
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node)

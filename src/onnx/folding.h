@@ -25,7 +25,7 @@ class Folder {
   /// Takes the last nodes out of the graph.
   void drop_nodes_from(size_t first);
   /// Null if no node gives the value.
-  const Node* producer(ValueId value);
+  const tenon::Node* producer(ValueId value);
 
   /// Folds what it can of the nodes added since the last call.
   void catch_up();
@@ -56,7 +56,7 @@ class Folder {
 
   void classify(int node_index);
   void evaluate(ValueId value);
-  void evaluate_node(Node& node);
+  void evaluate_node(tenon::Node& node);
   std::optional<SymbolicTensor> elements_of(ValueId value) const;
   const std::optional<Tensor>& tensor_of(ValueId value) const;
   bool is_small(ValueId value) const;

@@ -36,7 +36,7 @@ bool is_same_value(Lowering& n, ValueId a, ValueId b, int& budget) {
   if (x.constant && y.constant)
     return x.constant->count() == 0 ||
            std::memcmp(x.constant->data(), y.constant->data(), x.constant->size_bytes()) == 0;
-  const Node *first = n.importer().folder().producer(a), *second = n.importer().folder().producer(b);
+  const tenon::Node *first = n.importer().folder().producer(a), *second = n.importer().folder().producer(b);
   // `settings_of` leaves out bodies, and a plugin's attributes.
   return first && second && !is_host_step(*first) && !first->as<Custom>() && first->op.index() == second->op.index() &&
          settings_of(first->op) == settings_of(second->op) &&
@@ -47,7 +47,7 @@ bool is_same_value(Lowering& n, ValueId a, ValueId b, int& budget) {
 /// Exporters write x[mask] and y[mask] as two searches of one mask, whose counts must then be known to agree.
 std::optional<int> earlier_measure(Lowering& n, ValueId number) {
   constexpr int kMostCompared = 32, kMostNodes = 256;
-  const std::vector<Node>& nodes = n.graph().nodes;
+  const std::vector<tenon::Node>& nodes = n.graph().nodes;
   int compared = 0;
   for (auto node = nodes.rbegin(); node != nodes.rend() && compared < kMostCompared; ++node) {
     if (!node->as<Measure>()) continue;
@@ -92,7 +92,7 @@ void require_one_kind(const Value& a, const Value& b, std::string_view what) {
 }
 
 std::vector<ValueId> add_host_step(Lowering& n, Op op, std::vector<ValueId> inputs, const std::vector<Value>& outputs) {
-  Node node = {std::move(op), std::move(inputs), {}, {n.origin()}};
+  tenon::Node node = {std::move(op), std::move(inputs), {}, {n.origin()}};
   for (const Value& output : outputs) node.outputs.push_back(n.graph().add_value(output.dtype, output.shape));
   check_node(n.graph(), node);
   return n.graph().nodes.emplace_back(std::move(node)).outputs;

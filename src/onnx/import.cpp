@@ -22,15 +22,15 @@ bool fits(const Tensor& tensor, const SettledInput& input) {
   return tensor.dtype() == input.dtype && std::ranges::equal(tensor.shape(), input.axes, is_inside);
 }
 
-ImportedModel lower_model(const ModelDef& model, const SourceModel& source, const std::vector<SettledInput>& inputs,
-                          const TensorMap& known_inputs, WidenedBatch* batch) {
+ImportedModel lower_model(const Model& model, const std::vector<SettledInput>& inputs, const TensorMap& known_inputs,
+                          WidenedBatch* batch) {
   ImportedModel imported{.metadata = model.metadata};
   Graph& graph = imported.graph;
   Builder builder(graph);
   declare_inputs(builder, inputs);
 
-  Importer importer(model, source, graph, batch);
-  Scope scope{.graph = model.graph, .opset = model.opset};
+  Importer importer(model, graph, batch);
+  Scope scope{.graph = model.graph, .opset = model.opset()};
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [name, value] = graph.inputs[i];
     scope.values[name] = value;
@@ -43,7 +43,7 @@ ImportedModel lower_model(const ModelDef& model, const SourceModel& source, cons
   const std::vector<Operand> outputs = importer.lower_graph(scope);
   std::set<std::string_view> seen;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = model.graph.outputs[i];
+    const std::string& name = model.graph.outputs[i].name;
     const ValueId* value = std::get_if<ValueId>(&outputs[i]);
     if (!value)
       fail(ErrorCode::kUnsupported, "output {} is not a tensor. Export the model with tensors as its outputs",
@@ -64,8 +64,8 @@ ImportedModel lower_model(const ModelDef& model, const SourceModel& source, cons
 }
 
 /// Empty unless the options widen a batch. Throws unless doing so keeps each sample's result.
-std::optional<WidenedBatch> try_widened_batch(const ModelDef& model, const SourceModel& source,
-                                              const std::vector<SettledInput>& inputs, const TensorMap& known_inputs) {
+std::optional<WidenedBatch> try_widened_batch(const Model& model, const std::vector<SettledInput>& inputs,
+                                              const TensorMap& known_inputs) {
   std::vector<SettledInput> symbolic = inputs;
   std::optional<WidenedBatch> batch;
   for (SettledInput& input : symbolic) {
@@ -75,13 +75,13 @@ std::optional<WidenedBatch> try_widened_batch(const ModelDef& model, const Sourc
   }
   if (!batch) return batch;
   try {
-    const ImportedModel trial = lower_model(model, source, symbolic, known_inputs, &*batch);
+    const ImportedModel trial = lower_model(model, symbolic, known_inputs, &*batch);
     check_samples_are_independent(trial.graph, batch->size);
   } catch (const Error& error) {
     // A model that fails at its own batch too has a fault that the user should hear of first.
     for (SettledInput& input : symbolic)
       if (!input.axes.empty() && input.axes[0].widened_batch) input.axes[0] = {};
-    lower_model(model, source, symbolic, known_inputs, nullptr);
+    lower_model(model, symbolic, known_inputs, nullptr);
     fail(ErrorCode::kInvalidArgument,
          "the model fixes its batch at 1, and that cannot be changed safely: {}. Export it with a dynamic batch, or "
          "keep the batch at 1",
@@ -92,14 +92,14 @@ std::optional<WidenedBatch> try_widened_batch(const ModelDef& model, const Sourc
 }
 
 /// Ultralytics' dynamic exports leave the image's size open, and record the one that they were made for.
-ImportOptions with_recorded_size(const ModelDef& model, ImportOptions options, std::vector<std::string>& notices) {
+ImportOptions with_recorded_size(const Model& model, ImportOptions options, std::vector<std::string>& notices) {
   const auto recorded = model.metadata.find("imgsz");
   if (recorded == model.metadata.end() || !options.shapes.empty() || !options.known_inputs.empty() ||
       model.graph.inputs.size() != 1) {
     return options;
   }
-  const InputDef& input = model.graph.inputs.front();
-  const std::vector<DeclaredDim> declared = input.shape.value_or(std::vector<DeclaredDim>());
+  const Declaration& input = model.graph.inputs.front();
+  const std::vector<Extent> declared = input.shape.value_or(std::vector<Extent>());
   std::istringstream text(recorded->second);
   char open = 0, comma = 0;
   int64_t height = 0, width = 0;
@@ -114,25 +114,43 @@ ImportOptions with_recorded_size(const ModelDef& model, ImportOptions options, s
   return options;
 }
 
+/// The model's inputs, then the initializers that it also lists as inputs and that the options give values for.
+std::vector<Declaration> inputs_to_give(const Model& model, const ImportOptions& options) {
+  std::vector<Declaration> inputs = model.graph.inputs;
+  const std::vector<Declaration>& listed = model.graph.declarations;
+  for (const auto& [name, tensor] : options.known_inputs) {
+    const auto stored = model.graph.initializers.find(name);
+    const auto declared = std::find_if(listed.rbegin(), listed.rend(),
+                                       [&, &wanted = name](const Declaration& one) { return one.name == wanted; });
+    if (stored != model.graph.initializers.end() && (stored->second.is_input || model.ir_version < 4) &&
+        declared != listed.rend())
+      inputs.push_back(*declared);
+  }
+  return inputs;
+}
+
 }  // namespace
 }  // namespace onnx
 
 ImportedModel import_model(const SourceModel& source, const ImportOptions& options) {
-  const onnx::ModelDef model = onnx::parse_model(source.onnx, source.name);
+  return import_model(onnx::load_model(source), options);
+}
+
+ImportedModel import_model(const onnx::Model& model, const ImportOptions& options) {
   if (model.graph.outputs.empty())
-    fail(ErrorCode::kInvalidFile, "the model {} has no outputs. Export it again", quote(source.name));
-  if (is_sparse_network(model)) return SparseNetwork(source, model).import(options);
+    fail(ErrorCode::kInvalidFile, "the model {} has no outputs. Export it again", quote(model.name));
+  if (is_sparse_network(model)) return SparseNetwork(model).import(options);
   onnx::require_supported_operators(model);
   std::vector<std::string> notices;
   for (const auto& [key, text] : model.metadata)
     if (key.starts_with(onnx::kPluginKeyPrefix))
       notices.push_back(
           format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
-  const std::vector<onnx::SettledInput> inputs =
-      onnx::settle_inputs(model.graph, onnx::with_recorded_size(model, options, notices), notices);
+  const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(
+      {.inputs = onnx::inputs_to_give(model, options)}, onnx::with_recorded_size(model, options, notices), notices);
   ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized) {
-    std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, source, sized, options.known_inputs);
-    return onnx::lower_model(model, source, sized, options.known_inputs, batch ? &*batch : nullptr);
+    std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, sized, options.known_inputs);
+    return onnx::lower_model(model, sized, options.known_inputs, batch ? &*batch : nullptr);
   });
   imported.notices.insert(imported.notices.begin(), notices.begin(), notices.end());
   return imported;

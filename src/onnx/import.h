@@ -26,6 +26,10 @@ struct ImportOptions {
   TensorMap known_inputs;
 };
 
+namespace onnx {
+struct Model;
+}
+
 struct ImportedModel {
   Graph graph;
   std::map<std::string, std::string> metadata;
@@ -39,5 +43,6 @@ SourceModel read_model(const std::string& path);
 
 /// Lowers the model to primitives. All unsupported operators are reported together.
 ImportedModel import_model(const SourceModel& source, const ImportOptions& options);
+ImportedModel import_model(const onnx::Model& model, const ImportOptions& options);
 
 }  // namespace tenon

@@ -1,6 +1,6 @@
 #include "onnx/importer.h"
 
-#include "onnx/node_order.h"
+#include "onnx/links.h"
 #include "onnx/operators.h"
 #include "onnx/plugins.h"
 
@@ -44,19 +44,28 @@ std::vector<Operand> Importer::lower_graph(Scope& scope) {
     fail(ErrorCode::kUnsupported, "subgraphs and functions nest more than {} deep, or a function calls itself",
          kMaxDepth);
   count_steps(1 + std::ssize(scope.graph.nodes));
-  for (const NodeDef* node : needed_nodes(scope.graph)) {
+  for (const Node* node : needed_nodes(scope.graph)) {
     try {
       lower_node(scope, *node);
     } catch (const Error& error) {
       // Past a few levels, the callers' names would only bury the cause.
       if (depth_ > 4 && std::string_view(error.what()).starts_with("node ")) throw;
-      fail(error.code(), "node {} ({}): {}", quote(node->name), printable(node->type), error.what());
+      fail(error.code(), "node {} ({}): {}", quote(node->label()), printable(node->type), error.what());
     }
   }
   std::vector<Operand> outputs;
   outputs.reserve(scope.graph.outputs.size());
-  for (const std::string& name : scope.graph.outputs) outputs.push_back(look_up(scope, name));
+  for (const Declaration& output : scope.graph.outputs) outputs.push_back(look_up(scope, output.name));
   return outputs;
+}
+
+Operand Importer::add_constant(const Constant& constant, const std::string& name) {
+  try {
+    if (constant.foreign_type != 0) to_dtype(constant.foreign_type);
+  } catch (const Error& error) {
+    fail(error.code(), "tensor {}: {}", quote(name), error.what());
+  }
+  return graph_.add_constant(constant.tensor, name);
 }
 
 Operand Importer::look_up(Scope& scope, const std::string& name) {
@@ -64,22 +73,22 @@ Operand Importer::look_up(Scope& scope, const std::string& name) {
   for (Scope* at = &scope; at; at = at->parent) {
     if (const auto found = at->values.find(name); found != at->values.end()) return found->second;
     if (const auto found = at->graph.initializers.find(name); found != at->graph.initializers.end())
-      return at->values[name] = graph_.add_constant(load_tensor(found->second, source_), name);
+      return at->values[name] = add_constant(found->second, name);
   }
   fail(ErrorCode::kInvalidFile, "no input, initializer or node gives the tensor {}. Export the model again",
        quote(name));
 }
 
-void Importer::lower_node(Scope& scope, const NodeDef& node) {
+void Importer::lower_node(Scope& scope, const Node& node) {
   ++nodes_lowered_;
   std::vector<Operand> inputs, outputs;
   inputs.reserve(node.inputs.size());
   for (const std::string& name : node.inputs) inputs.push_back(look_up(scope, name));
-  const FunctionDef* const function = model_.function_for(node);
+  const Function* const function = model_.function_for(node);
   if (const std::string* text = model_.plugin_for(node)) {
     Lowering lowering(*this, scope, node, std::move(inputs));
     const Composer composer = [&](std::span<const ValueId> operands, Attributes attributes) {
-      NodeDef caller = node;
+      Node caller = node;
       caller.attributes = std::move(attributes);
       return compose(*function, scope, caller, operands);
     };
@@ -106,15 +115,15 @@ void Importer::lower_node(Scope& scope, const NodeDef& node) {
   folder_.catch_up();
 }
 
-std::vector<Operand> Importer::call(const FunctionDef& function, const Scope& caller, const NodeDef& node,
+std::vector<Operand> Importer::call(const Function& function, const Scope& caller, const Node& node,
                                     const std::vector<Operand>& inputs) {
-  const GraphDef& body = function.body;
+  const Body& body = function.body;
   if (inputs.size() > body.inputs.size() || node.outputs.size() > body.outputs.size())
     fail(ErrorCode::kInvalidFile, "it has {} inputs and {} outputs, but the function has {} and {}", inputs.size(),
          node.outputs.size(), body.inputs.size(), body.outputs.size());
   Scope scope{.graph = body,
-              .opset = function.opset,
-              .prefix = caller.prefix + node.name + "/",
+              .opset = model_.opset_of(function),
+              .prefix = caller.prefix + node.label() + "/",
               .arguments = caller.resolve(node.attributes)};
   scope.arguments.insert(function.defaults.begin(), function.defaults.end());
   for (size_t i = 0; i < body.inputs.size(); ++i)
@@ -122,7 +131,7 @@ std::vector<Operand> Importer::call(const FunctionDef& function, const Scope& ca
   return lower_graph(scope);
 }
 
-Graph Importer::compose(const FunctionDef& function, const Scope& caller, const NodeDef& node,
+Graph Importer::compose(const Function& function, const Scope& caller, const Node& node,
                         std::span<const ValueId> inputs) {
   Graph body{.symbols = graph_.symbols};
   Builder builder(body);
@@ -132,7 +141,7 @@ Graph Importer::compose(const FunctionDef& function, const Scope& caller, const 
     const ValueId port = builder.input(std::to_string(operands.size()), value.dtype, value.shape);
     operands.emplace_back(value.constant ? builder.constant(*value.constant) : port);
   }
-  Importer inner(model_, source_, body, nullptr);
+  Importer inner(model_, body, nullptr);
   inner.depth_ = depth_, inner.steps_ = steps_;
   for (const Operand& output : inner.call(function, caller, node, operands)) {
     if (!std::holds_alternative<ValueId>(output))

@@ -9,7 +9,7 @@ namespace tenon::onnx {
 
 /// The names that a graph, a subgraph or one call of a function can see.
 struct Scope {
-  const GraphDef& graph;
+  const Body& graph;
   Scope* parent = nullptr;  ///< Null for the model's graph and for functions, which see nothing around them.
   int64_t opset = 0;
   std::string prefix;    ///< The calling nodes' names, put before a node's own.
@@ -31,8 +31,8 @@ struct WidenedBatch {
 /// Walks a model's graphs and functions, lowering node after node into `graph`.
 class Importer {
  public:
-  Importer(const ModelDef& model, const SourceModel& source, Graph& graph, WidenedBatch* batch)
-      : model_(model), source_(source), graph_(graph), folder_(graph), batch_(batch) {}
+  Importer(const Model& model, Graph& graph, WidenedBatch* batch)
+      : model_(model), graph_(graph), folder_(graph), batch_(batch) {}
 
   /// The outputs of the scope's graph, whose inputs must be in the scope already.
   std::vector<Operand> lower_graph(Scope& scope);
@@ -46,19 +46,19 @@ class Importer {
   int& open_bodies() { return open_bodies_; }
   /// By origin, how often each random node has been lowered.
   std::map<std::string, uint64_t>& draws() { return draws_; }
-  const SourceModel& source() const { return source_; }
   std::optional<Dim> widened_batch(ValueId x);
+  /// Adds one of the model's tensors to the graph.
+  Operand add_constant(const Constant& constant, const std::string& name);
 
  private:
   Operand look_up(Scope& scope, const std::string& name);
-  void lower_node(Scope& scope, const NodeDef& node);
-  std::vector<Operand> call(const FunctionDef& function, const Scope& caller, const NodeDef& node,
+  void lower_node(Scope& scope, const Node& node);
+  std::vector<Operand> call(const Function& function, const Scope& caller, const Node& node,
                             const std::vector<Operand>& inputs);
   /// The call as a graph of its own, whose inputs stand for `inputs`.
-  Graph compose(const FunctionDef& function, const Scope& caller, const NodeDef& node, std::span<const ValueId> inputs);
+  Graph compose(const Function& function, const Scope& caller, const Node& node, std::span<const ValueId> inputs);
 
-  const ModelDef& model_;
-  const SourceModel& source_;
+  const Model& model_;
   Graph& graph_;
   Folder folder_;
   WidenedBatch* batch_;

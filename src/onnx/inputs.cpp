@@ -173,7 +173,7 @@ class Settler {
   void require_every_size() const {
     std::vector<std::string> described, flags;
     for (const InputDef* input : inputs_) {
-      if (!input->is_tensor)
+      if (input->element_type == 0 && !input->shape)
         fail(ErrorCode::kUnsupported, "input {} is not a tensor. Export the model with tensors as its inputs",
              quote(input->name));
       if (ranks_.contains(input->name) || example(*input).find('N') == std::string::npos) continue;

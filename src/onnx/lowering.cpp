@@ -6,7 +6,7 @@
 
 namespace tenon::onnx {
 
-Lowering::Lowering(Importer& importer, Scope& scope, const NodeDef& node, std::vector<Operand> inputs)
+Lowering::Lowering(Importer& importer, Scope& scope, const Node& node, std::vector<Operand> inputs)
     : Builder(importer.graph()),
       importer_(importer),
       scope_(scope),
@@ -18,7 +18,7 @@ Lowering::Lowering(Importer& importer, Scope& scope, const NodeDef& node, std::v
   set_origins({origin()});
 }
 
-std::string Lowering::origin() const { return scope_.prefix + node_.name; }
+std::string Lowering::origin() const { return scope_.prefix + node_.label(); }
 
 int64_t Lowering::opset() const { return scope_.opset; }
 
@@ -63,8 +63,8 @@ void Lowering::set_output(int index, Operand value) {
 
 const Attribute* Lowering::read_attribute(std::string_view name, size_t kind) {
   static constexpr std::string_view kKinds[std::variant_size_v<Attribute>] = {
-      "of another kind",  "an integer",        "a float",  "a string", "a list of integers",
-      "a list of floats", "a list of strings", "a tensor", "a graph",  "a reference"};
+      "an integer",        "a float",  "a string", "a list of integers", "a list of floats",
+      "a list of strings", "a tensor", "a graph",  "a reference",        "of another kind"};
   const auto found = attributes_.find(name);
   if (found == attributes_.end()) return nullptr;
   if (found->second.index() != kind)
@@ -94,11 +94,12 @@ std::string Lowering::choice(std::string_view name, std::initializer_list<std::s
 }
 
 std::optional<Tensor> Lowering::tensor(std::string_view name) {
-  const auto stored = attribute<std::shared_ptr<const StoredTensor>>(name);
-  return stored ? std::optional(load_tensor(**stored, importer_.source())) : std::nullopt;
+  const std::optional<Constant> stored = attribute<Constant>(name);
+  if (stored && stored->foreign_type != 0) to_dtype(stored->foreign_type);
+  return stored ? std::optional(stored->tensor) : std::nullopt;
 }
 
-const GraphDef& Lowering::subgraph(std::string_view name) { return *required<std::shared_ptr<const GraphDef>>(name); }
+const Body& Lowering::subgraph(std::string_view name) { return *required<std::shared_ptr<const Body>>(name); }
 
 void Lowering::ignore(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) attributes_read_.emplace(name);
@@ -164,7 +165,7 @@ ValueId Lowering::map(std::vector<ValueId> inputs, DType dtype, Shape shape, con
   return add(Map{expr}, std::move(inputs), dtype, std::move(shape));
 }
 
-std::vector<Operand> Lowering::inline_graph(const GraphDef& graph, const std::vector<Operand>& inputs) {
+std::vector<Operand> Lowering::inline_graph(const Body& graph, const std::vector<Operand>& inputs) {
   if (inputs.size() != graph.inputs.size())
     fail(ErrorCode::kInvalidFile, "its subgraph takes {} inputs, but gets {}", graph.inputs.size(), inputs.size());
   Scope inner{.graph = graph, .parent = &scope_, .opset = scope_.opset, .prefix = scope_.prefix};

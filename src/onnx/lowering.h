@@ -20,7 +20,7 @@ struct Scope;
 /// Errors need not name the node: the importer adds that.
 class Lowering : public Builder {
  public:
-  Lowering(Importer& importer, Scope& scope, const NodeDef& node, std::vector<Operand> inputs);
+  Lowering(Importer& importer, Scope& scope, const Node& node, std::vector<Operand> inputs);
 
   int64_t opset() const;
   Importer& importer() { return importer_; }
@@ -43,11 +43,18 @@ class Lowering : public Builder {
   void set_output(Operand value) { set_output(0, std::move(value)); }
 
   bool has_attribute(std::string_view name) const { return attributes_.contains(name); }
-  /// T is one of Attribute's alternatives.
+  /// T is one of Attribute's alternatives, or has doubles for its floats.
   template <class T>
   std::optional<T> attribute(std::string_view name) {
-    const Attribute* found = read_attribute(name, Attribute(T{}).index());
-    return found ? std::optional(std::get<T>(*found)) : std::nullopt;
+    if constexpr (std::is_same_v<T, double>) {
+      return attribute<float>(name);
+    } else if constexpr (std::is_same_v<T, std::vector<double>>) {
+      const auto list = attribute<std::vector<float>>(name);
+      return list ? std::optional(T(list->begin(), list->end())) : std::nullopt;
+    } else {
+      const Attribute* found = read_attribute(name, Attribute(T{}).index());
+      return found ? std::optional(std::get<T>(*found)) : std::nullopt;
+    }
   }
   template <class T>
   T required(std::string_view name) {
@@ -62,7 +69,7 @@ class Lowering : public Builder {
   /// One of `choices`; the first is the default.
   std::string choice(std::string_view name, std::initializer_list<std::string_view> choices);
   std::optional<Tensor> tensor(std::string_view name);
-  const GraphDef& subgraph(std::string_view name);
+  const Body& subgraph(std::string_view name);
   /// For attributes that cannot change the result of inference.
   void ignore(std::initializer_list<std::string_view> names);
   /// A list that is the attribute `name` before opset `since`, and input `index` from then on.
@@ -90,7 +97,7 @@ class Lowering : public Builder {
   /// `count`, for an operator about to unroll that many steps. Throws if it is dynamic or the model grows too large.
   int64_t reserve_steps(const Dim& count);
   /// Lowers a subgraph in place, with this node's scope around it.
-  std::vector<Operand> inline_graph(const GraphDef& graph, const std::vector<Operand>& inputs);
+  std::vector<Operand> inline_graph(const Body& graph, const std::vector<Operand>& inputs);
 
   /// The outputs. Throws if an input or attribute was not read, or an output not set.
   std::vector<Operand> finish();
@@ -101,7 +108,7 @@ class Lowering : public Builder {
 
   Importer& importer_;
   Scope& scope_;
-  const NodeDef& node_;
+  const Node& node_;
   std::vector<Operand> inputs_;
   std::vector<bool> inputs_read_;
   std::vector<std::optional<Operand>> outputs_;

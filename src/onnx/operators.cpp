@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "onnx/node_order.h"
+#include "onnx/links.h"
 
 namespace tenon::onnx {
 namespace {
 
-const Operator* find_by_name(const NodeDef& node) {
+const Operator* find_by_name(const Node& node) {
   const std::vector<Operator>& table = all_operators();
   const auto found = std::lower_bound(table.begin(), table.end(), node.type,
                                       [](const Operator& op, const std::string& name) { return op.name < name; });
@@ -17,7 +17,7 @@ const Operator* find_by_name(const NodeDef& node) {
   return is_known_domain && found != table.end() && found->name == node.type ? &*found : nullptr;
 }
 
-std::string describe_unsupported(const NodeDef& node, int64_t opset) {
+std::string describe_unsupported(const Node& node, int64_t opset) {
   if (const Operator* op = find_by_name(node))
     return tenon::format("{} at opset {} (supported from opset {})", op->name, opset, op->since);
   return printable(node.domain.empty() ? node.type : node.domain + "." + node.type);
@@ -50,15 +50,15 @@ const std::vector<Operator>& all_operators() {
   return table;
 }
 
-const Operator* find_operator(const NodeDef& node, int64_t opset) {
+const Operator* find_operator(const Node& node, int64_t opset) {
   const Operator* op = find_by_name(node);
   return op && opset >= op->since ? op : nullptr;
 }
 
-void require_supported_operators(const ModelDef& model) {
+void require_supported_operators(const Model& model) {
   std::map<std::string, std::vector<std::string>> unsupported;
-  std::set<const FunctionDef*> functions_seen;
-  std::vector<std::pair<const GraphDef*, int64_t>> pending = {{&model.graph, model.opset}};
+  std::set<const Function*> functions_seen;
+  std::vector<std::pair<const Body*, int64_t>> pending = {{&model.graph, model.opset()}};
   while (!pending.empty()) {
     const auto [graph, opset] = pending.back();
     pending.pop_back();
@@ -67,12 +67,12 @@ void require_supported_operators(const ModelDef& model) {
            "the model uses opset {}, and this release knows opsets up to {}. Export it with an older opset, or update "
            "Tenon",
            opset, kNewestOpset);
-    for (const NodeDef* node : needed_nodes(*graph)) {
-      for (const GraphDef* subgraph : subgraphs_of(*node)) pending.emplace_back(subgraph, opset);
-      if (const FunctionDef* function = model.function_for(*node)) {
-        if (functions_seen.insert(function).second) pending.emplace_back(&function->body, function->opset);
+    for (const Node* node : needed_nodes(*graph)) {
+      for (const Body* subgraph : subgraphs_of(*node)) pending.emplace_back(subgraph, opset);
+      if (const Function* function = model.function_for(*node)) {
+        if (functions_seen.insert(function).second) pending.emplace_back(&function->body, model.opset_of(*function));
       } else if (!model.plugin_for(*node) && !find_operator(*node, opset)) {
-        unsupported[describe_unsupported(*node, opset)].push_back(node->name);
+        unsupported[describe_unsupported(*node, opset)].push_back(node->label());
       }
     }
   }

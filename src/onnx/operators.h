@@ -54,9 +54,9 @@ Operators efficient_nms_operators();
 const std::vector<Operator>& all_operators();
 
 /// Null if the node's operator is not supported at this opset.
-const Operator* find_operator(const NodeDef& node, int64_t opset);
+const Operator* find_operator(const Node& node, int64_t opset);
 
 /// Throws kUnsupported with every operator that the model needs and the table lacks, each with its nodes.
-void require_supported_operators(const ModelDef& model);
+void require_supported_operators(const Model& model);
 
 }  // namespace tenon::onnx

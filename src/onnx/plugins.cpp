@@ -16,7 +16,11 @@ constexpr int64_t kMostThreads = 1024, kMostSharedBytes = 1 << 20, kMostListed =
 constexpr std::array<int64_t, 3> kLargestGrid = {INT32_MAX, 65535, 65535};
 
 Attribute to_attribute(const Tensor& value) {
-  if (is_float(value.dtype())) return value.rank() == 0 ? Attribute(to_doubles(value)[0]) : to_doubles(value);
+  if (is_float(value.dtype())) {
+    const std::vector<double> wide = to_doubles(value);
+    const std::vector<float> reals(wide.begin(), wide.end());
+    return value.rank() == 0 ? Attribute(reals[0]) : reals;
+  }
   return value.rank() == 0 ? Attribute(to_integers(value)[0]) : to_integers(value);
 }
 
@@ -190,7 +194,7 @@ class Binder {
 
 }  // namespace
 
-void check_attributes_are_declared(const NodeDef& node, const PluginText& plugin) {
+void check_attributes_are_declared(const Node& node, const PluginText& plugin) {
   for (const auto& [name, value] : node.attributes) {
     if (name == kVersion || name == kNamespace || std::ranges::count(plugin.attributes, name, &AttributeRule::name) > 0)
       continue;

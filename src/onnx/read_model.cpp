@@ -120,8 +120,10 @@ SourceModel read_model(const std::string& path) {
   // Parsing copies the weights, so it is left to the import unless the model can name external data.
   constexpr std::string_view kKey = "location";
   if (memmem(source.onnx.data(), source.onnx.size(), kKey.data(), kKey.size()) == nullptr) return source;
-  for (const std::string& location : onnx::parse_model(source.onnx, path).external_locations)
-    source.external_data[location] = map_external_data(path, location);
+  onnx::load_model(source.onnx, path, [&](const std::string& location) {
+    if (!source.external_data.contains(location)) source.external_data[location] = map_external_data(path, location);
+    return source.external_data[location];
+  });
   return source;
 }
 

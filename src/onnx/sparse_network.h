@@ -8,13 +8,13 @@
 namespace tenon {
 
 /// Whether any node is a SparseConvolution.
-bool is_sparse_network(const onnx::ModelDef& model);
+bool is_sparse_network(const onnx::Model& model);
 
 class SparseNetwork {
  public:
   /// Throws kInvalidFile if it is no such model.
   explicit SparseNetwork(const SourceModel& source);
-  SparseNetwork(SourceModel source, onnx::ModelDef model);
+  explicit SparseNetwork(onnx::Model model);
 
   /// Of its input.
   const Grid& grid() const { return grid_; }
@@ -30,8 +30,7 @@ class SparseNetwork {
   ImportedModel import(const ImportOptions& options) const;
 
  private:
-  SourceModel source_;
-  onnx::ModelDef model_;
+  onnx::Model model_;
   Grid grid_;
   int64_t channels_ = 0;
   bool is_zyx_ = false;

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "onnx/importer.h"
-#include "onnx/node_order.h"
-#include "onnx/operators.h"
+#include "onnx/links.h"
+#include "onnx/operators/common.h"
 
 namespace tenon::onnx {
 namespace {
@@ -85,11 +85,10 @@ ValueId transpose_by_attribute(Lowering& n) {
 
 class Walk {
  public:
-  Walk(const ModelDef& model, const SourceModel& source, SparseBuilder& builder)
-      : source_(source),
-        builder_(builder),
-        importer_(model, source, builder.graph(), nullptr),
-        scope_{.graph = model.graph, .opset = model.opset} {}
+  Walk(const Model& model, SparseBuilder& builder)
+      : builder_(builder),
+        importer_(model, builder.graph(), nullptr),
+        scope_{.graph = model.graph, .opset = model.opset()} {}
 
   std::vector<MaybeSparse> run(const std::string& input_name, SparseTensor input) {
     constexpr size_t kMostNodes = 2000;
@@ -97,17 +96,17 @@ class Walk {
       fail(ErrorCode::kUnsupported, "a sparse network may have {} nodes, not {}", kMostNodes,
            scope_.graph.nodes.size());
     values_[input_name] = {input.features, input.level};
-    for (const NodeDef* node : needed_nodes(scope_.graph)) {
+    for (const Node* node : needed_nodes(scope_.graph)) {
       try {
         lower(*node);
       } catch (const Error& error) {
-        fail(error.code(), "node {} ({}): {}", quote(node->name), printable(node->type), error.what());
+        fail(error.code(), "node {} ({}): {}", quote(node->label()), printable(node->type), error.what());
       }
     }
     builder_.set_origins({});
     std::vector<MaybeSparse> outputs;
     outputs.reserve(scope_.graph.outputs.size());
-    for (const std::string& name : scope_.graph.outputs) outputs.push_back(look_up(name));
+    for (const Declaration& output : scope_.graph.outputs) outputs.push_back(look_up(output.name));
     return outputs;
   }
 
@@ -118,10 +117,10 @@ class Walk {
     if (stored == scope_.graph.initializers.end())
       fail(ErrorCode::kInvalidFile, "no input, initializer or node gives the tensor {}. Export the model again",
            quote(name));
-    return values_[name] = {builder_.graph().add_constant(load_tensor(stored->second, source_), name)};
+    return values_[name] = {tensor_in(importer_.add_constant(stored->second, name))};
   }
 
-  void lower(const NodeDef& node) {
+  void lower(const Node& node) {
     if (node.inputs.empty() || node.outputs.size() != 1)
       fail(ErrorCode::kInvalidFile, "a node of a sparse network needs an input and one output");
     std::vector<Operand> operands;
@@ -136,7 +135,7 @@ class Walk {
   }
 
   /// Gives the output's level, if it is sparse.
-  std::optional<int> lower_operator(Lowering& n, const NodeDef& node) {
+  std::optional<int> lower_operator(Lowering& n, const Node& node) {
     const std::optional<int> level = look_up(node.inputs[0]).level;
     const auto expect_input = [&](bool sparse) {
       if (level.has_value() != sparse)
@@ -174,8 +173,8 @@ class Walk {
     return y;
   }
 
-  void lower_rowwise(Lowering& n, const NodeDef& node, std::optional<int> level) {
-    const NodeDef standard = {.type = node.type == "QuantAdd" ? "Add" : node.type, .domain = node.domain};
+  void lower_rowwise(Lowering& n, const Node& node, std::optional<int> level) {
+    const Node standard = {.type = node.type == "QuantAdd" ? "Add" : node.type, .domain = node.domain};
     const Operator* const op = find_operator(standard, scope_.opset);
     if (op == nullptr || std::ranges::count(kRowwise, node.type) == 0)
       fail(ErrorCode::kUnsupported,
@@ -189,7 +188,6 @@ class Walk {
     op->lower(n);
   }
 
-  const SourceModel& source_;
   SparseBuilder& builder_;
   Importer importer_;
   Scope scope_;
@@ -198,9 +196,9 @@ class Walk {
 
 }  // namespace
 
-std::vector<MaybeSparse> lower_sparse_nodes(const ModelDef& model, const SourceModel& source, SparseBuilder& builder,
-                                            const std::string& input_name, SparseTensor input) {
-  return Walk(model, source, builder).run(input_name, input);
+std::vector<MaybeSparse> lower_sparse_nodes(const Model& model, SparseBuilder& builder, const std::string& input_name,
+                                            SparseTensor input) {
+  return Walk(model, builder).run(input_name, input);
 }
 
 }  // namespace tenon::onnx

@@ -12,7 +12,7 @@ struct MaybeSparse {
 };
 
 /// Lowers the nodes of a sparse network, whose one input is named `input_name`, and gives its outputs.
-std::vector<MaybeSparse> lower_sparse_nodes(const ModelDef& model, const SourceModel& source, SparseBuilder& builder,
-                                            const std::string& input_name, SparseTensor input);
+std::vector<MaybeSparse> lower_sparse_nodes(const Model& model, SparseBuilder& builder, const std::string& input_name,
+                                            SparseTensor input);
 
 }  // namespace tenon::onnx

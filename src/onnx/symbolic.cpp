@@ -111,7 +111,7 @@ Element unless_it_overflows(Compute compute) {
 /// Works out one output element of a node.
 class Evaluator {
  public:
-  Evaluator(const Graph& graph, const Node& node, std::span<const SymbolicTensor> inputs) : inputs_(inputs) {
+  Evaluator(const Graph& graph, const tenon::Node& node, std::span<const SymbolicTensor> inputs) : inputs_(inputs) {
     for (const ValueId input : node.inputs) shapes_.push_back(typical(graph[input].shape));
     if (const Map* map = node.as<Map>()) tape_ = to_tape(map->expr);
   }
@@ -228,7 +228,7 @@ SymbolicTensor to_symbolic(const Tensor& tensor) {
   return elements;
 }
 
-SymbolicTensor run_symbolically(const Graph& graph, const Node& node, std::span<const SymbolicTensor> inputs) {
+SymbolicTensor run_symbolically(const Graph& graph, const tenon::Node& node, std::span<const SymbolicTensor> inputs) {
   if (node.as<Reshape>()) return inputs[0];
   const Value& output = graph[node.output()];
   const Sizes shape = typical(output.shape);

@@ -21,7 +21,7 @@ using SymbolicTensor = std::vector<std::optional<Fraction>>;
 SymbolicTensor to_symbolic(const Tensor& tensor);
 
 /// The node's output. Its shapes and its inputs' must be constant.
-SymbolicTensor run_symbolically(const Graph& graph, const Node& node, std::span<const SymbolicTensor> inputs);
+SymbolicTensor run_symbolically(const Graph& graph, const tenon::Node& node, std::span<const SymbolicTensor> inputs);
 
 /// A map's expression for the tensor of this constant shape that holds `elements`.
 Expr expression_of(const Shape& elements, const Shape& shape, DType dtype);

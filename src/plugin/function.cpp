@@ -49,44 +49,34 @@ std::optional<std::vector<T>> as_numbers(const AttributeValue& value) {
   return std::nullopt;
 }
 
-void set_default(Proto& attribute, const AttributeValue& value) {
-  const bool is_list = attribute.type() == Proto::INTS || attribute.type() == Proto::FLOATS;
-  const auto fits = [&](const auto& numbers) { return numbers && (is_list || numbers->size() == 1); };
+onnx::Attribute default_of(const std::string& name, Proto::AttributeType type, const AttributeValue& value) {
   const auto integers = as_numbers<int64_t>(value);
   const auto reals = as_numbers<float>(value);
-  if (attribute.type() == Proto::INT && fits(integers)) return attribute.set_i(integers->front());
-  if (attribute.type() == Proto::FLOAT && fits(reals)) return attribute.set_f(reals->front());
-  if (attribute.type() == Proto::INTS && fits(integers))
-    return attribute.mutable_ints()->Add(integers->begin(), integers->end());
-  if (attribute.type() == Proto::FLOATS && fits(reals))
-    return attribute.mutable_floats()->Add(reals->begin(), reals->end());
-  fail(ErrorCode::kInvalidArgument, "the default of {} does not fit the composition's input of that name",
-       quote(attribute.name()));
+  if (type == Proto::INT && integers && integers->size() == 1) return integers->front();
+  if (type == Proto::FLOAT && reals && reals->size() == 1) return reals->front();
+  if (type == Proto::INTS && integers) return *integers;
+  if (type == Proto::FLOATS && reals) return *reals;
+  fail(ErrorCode::kInvalidArgument, "the default of {} does not fit the composition's input of that name", quote(name));
 }
 
 /// input -> Cast(Constant(the caller's attribute))
 void take_as_attribute(const edit::Declaration& input, const AttributeMap& defaults, edit::Body& body,
-                       ::onnx::FunctionProto& declared) {
+                       edit::Function& declared) {
   const std::optional<DType> dtype = dtype_from_number(input.element_type);
   if (!dtype || !input.shape || input.shape->size() > 1)
     fail(ErrorCode::kInvalidArgument, "the input {} stands for an attribute, so it must be a scalar or a vector",
          quote(input.name));
   const bool is_real = is_float(*dtype), is_list = !input.shape->empty();
-  Proto reference;
-  reference.set_type(is_real ? (is_list ? Proto::FLOATS : Proto::FLOAT) : (is_list ? Proto::INTS : Proto::INT));
+  const auto type = is_real ? (is_list ? Proto::FLOATS : Proto::FLOAT) : (is_list ? Proto::INTS : Proto::INT);
   if (const auto fallback = defaults.find(input.name); fallback != defaults.end()) {
-    Proto& attribute = *declared.add_attribute_proto() = reference;
-    attribute.set_name(input.name);
-    set_default(attribute, fallback->second);
+    declared.defaults[input.name] = default_of(input.name, type, fallback->second);
   } else {
-    declared.add_attribute(input.name);
+    declared.required_attributes.push_back(input.name);
   }
-  reference.set_ref_attr_name(input.name);
   const std::string raw = edit::Names(body).fresh(input.name + "_attribute");
   const std::string key = format("value_{}{}", is_real ? "float" : "int", is_list ? "s" : "");
-  body.nodes.insert(body.nodes.begin(),
-                    {{"Constant", {}, {raw}, {{key, edit::OpaqueAttribute{reference.SerializeAsString()}}}},
-                     {"Cast", {raw}, {input.name}, {{"to", int64_t{input.element_type}}}}});
+  body.nodes.insert(body.nodes.begin(), {{"Constant", {}, {raw}, {{key, onnx::AttributeReference{input.name, type}}}},
+                                         {"Cast", {raw}, {input.name}, {{"to", int64_t{input.element_type}}}}});
 }
 
 }  // namespace
@@ -108,7 +98,7 @@ void add_composition(edit::Model& model, const std::string& name, edit::Model gr
     edit::raise_opset(model, opset), edit::raise_opset(graph, opset);
 
   edit::Body& body = graph.graph;
-  ::onnx::FunctionProto declared;
+  edit::Function declared = {.domain = like.domain, .name = like.type, .opsets = graph.opsets};
   std::map<std::string, bool> attributes = attribute_names(model, name, like, defaults);
   while (!body.inputs.empty() && attributes.erase(body.inputs.back().name) > 0) {
     take_as_attribute(body.inputs.back(), defaults, body, declared);
@@ -127,7 +117,8 @@ void add_composition(edit::Model& model, const std::string& name, edit::Model gr
   for (edit::Function& function : graph.functions) add_function(model, std::move(function));
   for (const auto& [key, text] : graph.metadata)
     if (key.starts_with(onnx::kPluginKeyPrefix)) model.metadata.emplace(key, text);
-  add_function(model, {like.domain, like.type, std::move(body), graph.opsets, declared.SerializeAsString()});
+  declared.body = std::move(body);
+  add_function(model, std::move(declared));
 }
 
 }  // namespace tenon

@@ -55,10 +55,10 @@ class Pruner {
       : original_(std::move(model)), options_(options), environment_(environment) {}
 
   PrunedModel run(const std::optional<Samples>& samples) && {
-    if (options_.channels) raise_opset(original_, kChannelOpset);
-    fold_constants(original_);
+    if (options_.channels) edit::raise_opset(original_, kChannelOpset);
+    edit::fold_constants(original_);
     const BatchNormScales scales = batch_norm_scales(original_.graph);
-    fold_batch_norms(original_.graph);
+    edit::fold_batch_norms(original_.graph);
     excluded_ = excluded_nodes(original_.graph, options_.excluded);
     result_.model = original_;
     if (samples) {
@@ -69,7 +69,7 @@ class Pruner {
     }
     if (!trial_) make_up_trial(samples ? samples->import : options_.import);
     options_.channels ? remove_share_of_channels(scales) : impose_pattern();
-    remove_dead_code(result_.model.graph);
+    edit::remove_dead_code(result_.model.graph);
     measure();
     return std::move(result_);
   }
@@ -77,7 +77,7 @@ class Pruner {
  private:
   void make_up_trial(const ImportOptions& import) {
     try {
-      const TensorMap inputs = trial_inputs(import_model(share_source(original_), import).graph, {});
+      const TensorMap inputs = trial_inputs(import_model(original_, import).graph, {});
       trial_ = {{{"random inputs", [inputs] { return TensorMap(inputs); }}}, import};
     } catch (const Error& error) {
       if (environment_.notice) environment_.notice(format("the output error is not measured: {}", error.what()));
@@ -157,7 +157,7 @@ class Pruner {
   }
 
   void remove_share_of_channels(const BatchNormScales& scales) {
-    const ChannelMap map = map_channels(original_.graph, infer_types(original_), excluded_);
+    const ChannelMap map = map_channels(original_.graph, edit::infer_types(original_), excluded_);
     edit::Body& graph = result_.model.graph;
     const KeptChannels kept = remove_channels(
         graph, map, choose_channels(map, rank_channels(map, scales), options_.channels.value(), options_.multiple));
@@ -184,9 +184,9 @@ class Pruner {
     edit::InputSizes sizes;
     if (trial_)
       for (const auto& [name, tensor] : trial_->items[0].read()) sizes[name] = tensor.shape();
-    const edit::Types types = infer_types(original_, sizes);
+    const edit::Types types = edit::infer_types(original_, sizes);
     result_.before = cost_of(original_.graph, types);
-    result_.after = cost_of(result_.model.graph, infer_types(result_.model, sizes));
+    result_.after = cost_of(result_.model.graph, edit::infer_types(result_.model, sizes));
     for (const Layer& layer : sparse_) {
       result_.after.parameters -= layer.groups * layer.outputs * layer.depth() / 2;
       if (result_.after.operations)

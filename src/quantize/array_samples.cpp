@@ -12,34 +12,34 @@
 namespace tenon {
 namespace {
 
-using onnx::InputDef;
+using onnx::Declaration;
 
 constexpr std::string_view kCure = "Save the arrays as the model takes them.";
 
-std::string describe(const InputDef& input) {
+std::string describe(const Declaration& input) {
   return format("{}{}", name_of(onnx::to_dtype(input.element_type)),
                 input.shape ? onnx::describe_shape(*input.shape) : "[...]");
 }
 
-bool fits(std::span<const int64_t> sizes, std::span<const onnx::DeclaredDim> dims) {
+bool fits(std::span<const int64_t> sizes, std::span<const onnx::Extent> dims) {
   return std::ranges::equal(sizes, dims,
-                            [](int64_t size, const onnx::DeclaredDim& dim) { return dim.size.value_or(size) == size; });
+                            [](int64_t size, const onnx::Extent& dim) { return dim.size.value_or(size) == size; });
 }
 
-bool is_named_as_batch(const onnx::DeclaredDim& dim) {
+bool is_named_as_batch(const onnx::Extent& dim) {
   const std::string name = lower_case(dim.name);
   return name.find("batch") != std::string::npos || name == "b" || name == "bs";
 }
 
 /// `array` with a first axis that counts samples, each of which fits `input`.
-std::optional<Tensor> as_stack(const Tensor& array, const InputDef& input, bool is_only_file) {
+std::optional<Tensor> as_stack(const Tensor& array, const Declaration& input, bool is_only_file) {
   std::vector<int64_t> shape = array.shape();
   const auto stack_of = [&](int64_t count) {
     shape.insert(shape.begin(), count);
     return array.reshaped(shape);
   };
   if (!input.shape) return stack_of(1);
-  const std::span<const onnx::DeclaredDim> dims = *input.shape;
+  const std::span<const onnx::Extent> dims = *input.shape;
   if (shape.size() == dims.size() + 1 && fits(std::span(shape).subspan(1), dims)) return array;
   if (dims.empty()) return shape.empty() ? std::optional(stack_of(1)) : std::nullopt;
   if (shape.size() + 1 == dims.size()) shape.insert(shape.begin(), 1);
@@ -69,13 +69,11 @@ struct Stack {
 class StackReader {
  public:
   StackReader(const SourceModel& model, bool is_only_file) : is_only_file_(is_only_file) {
-    const onnx::GraphDef graph = onnx::parse_model(model.onnx, model.name).graph;
-    for (const InputDef& input : graph.inputs)
-      if (!graph.initializers.contains(input.name)) inputs_.push_back(input);
+    inputs_ = onnx::declared_inputs(model);
     if (inputs_.empty()) fail(ErrorCode::kInvalidArgument, "{} has no inputs to take samples", quote(model.name));
   }
 
-  const std::vector<InputDef>& inputs() const { return inputs_; }
+  const std::vector<Declaration>& inputs() const { return inputs_; }
 
   /// Valid until the next call.
   const Stack& read(const std::string& path) {
@@ -83,20 +81,20 @@ class StackReader {
     path_.clear();
     stack_ = {};
     const TensorMap arrays = lower_case(path).ends_with(".npy") ? TensorMap{{"", read_npy(path)}} : read_npz(path);
-    for (const InputDef& input : inputs_) add(input, array_for(input, arrays, path), path);
+    for (const Declaration& input : inputs_) add(input, array_for(input, arrays, path), path);
     path_ = path;
     return stack_;
   }
 
  private:
-  const Tensor& array_for(const InputDef& input, const TensorMap& arrays, const std::string& path) const {
+  const Tensor& array_for(const Declaration& input, const TensorMap& arrays, const std::string& path) const {
     if (const auto found = arrays.find(input.name); found != arrays.end()) return found->second;
     if (inputs_.size() == 1 && arrays.size() == 1) return arrays.begin()->second;
     fail(ErrorCode::kInvalidArgument, "{} has no array named {}. Save each sample as an .npz file with the arrays {}.",
-         quote(path), quote(input.name), join(inputs_, ", ", [](const InputDef& each) { return quote(each.name); }));
+         quote(path), quote(input.name), join(inputs_, ", ", [](const Declaration& each) { return quote(each.name); }));
   }
 
-  void add(const InputDef& input, const Tensor& array, const std::string& path) {
+  void add(const Declaration& input, const Tensor& array, const std::string& path) {
     const DType dtype = onnx::to_dtype(input.element_type);
     const std::optional<Tensor> stack = array.count() > 0 ? as_stack(array, input, is_only_file_) : std::nullopt;
     // Bytes given for floats are most likely pixels that nobody has scaled yet.
@@ -113,7 +111,7 @@ class StackReader {
     stack_.arrays.emplace(input.name, convert(*stack, dtype));
   }
 
-  std::vector<InputDef> inputs_;
+  std::vector<Declaration> inputs_;
   bool is_only_file_;
   std::string path_;
   Stack stack_;
@@ -136,7 +134,7 @@ class Survey {
     }
   }
 
-  ImportOptions finish(const std::vector<InputDef>& inputs) {
+  ImportOptions finish(const std::vector<Declaration>& inputs) {
     if (!has_signal_) {
       fail(ErrorCode::kInvalidArgument, "the input {} is always zero in the samples. Calibrate on real data.",
            quote(inputs.front().name));

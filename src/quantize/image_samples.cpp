@@ -11,7 +11,7 @@ namespace {
 
 /// Each input at its typical size, and with a batch of one unless the model fixes another.
 ImportOptions for_one_image(ImportOptions options, const SourceModel& model) {
-  for (const onnx::InputDef& input : onnx::parse_model(model.onnx, model.name).graph.inputs) {
+  for (const onnx::Declaration& input : onnx::declared_inputs(model)) {
     const auto found = options.shapes.find(input.name);
     if (found == options.shapes.end() || found->second.empty()) continue;
     std::vector<DimRange>& shape = found->second;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "edit/files.h"
 #include "ir/host_steps.h"
 #include "passes/passes.h"
 
@@ -12,7 +11,7 @@ Network import_network(edit::Model model, const std::vector<std::string>& tensor
                        Optimize optimize_it) {
   const std::vector<edit::Declaration> results = model.graph.outputs;
   for (const std::string& name : tensors) model.graph.outputs.push_back({name});
-  Network network{import_model(edit::share_source(model), options).graph};
+  Network network{import_model(model, options).graph};
   if (optimize_it == Optimize::kYes) optimize(network.graph);
   TensorIds outputs;
   for (const auto& [name, id] : network.graph.outputs) outputs.emplace(name, id);

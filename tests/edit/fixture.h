@@ -24,6 +24,6 @@ inline Tensor run(const SourceModel& source, const Tensor& x) {
   const TensorMap inputs = {{"x", x}};
   return cpu::run(import_model(source, {.known_inputs = inputs}).graph, inputs).at("y");
 }
-inline Tensor run(const Model& model, const Tensor& x) { return run(share_source(model), x); }
+inline Tensor run(const Model& model, const Tensor& x) { return run(to_source(model), x); }
 
 }  // namespace tenon::edit

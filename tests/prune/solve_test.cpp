@@ -86,7 +86,7 @@ TEST(PruneMoments, GatherTheWindowsOfEveryFormOfConvolution) {
                    .inputs = {{"x", 1}},
                    .outputs = {{"y"}}};
     const TensorMap x = {{"x", random_tensor(DType::kF32, input, 2)}};
-    const Tensor y = cpu::run(import_model(to_source(model), {.known_inputs = x}).graph, x).at("y");
+    const Tensor y = cpu::run(import_model(edit::to_source(model), {.known_inputs = x}).graph, x).at("y");
     const Layer layer = layer_at(model.graph, 0).value();
     MomentCollector collector(layer, 1);
     collector.add_convolution(x.at("x"), y, model.graph.nodes[0], filters);

@@ -50,7 +50,7 @@ void lower_compress(Lowering& n) {
 
 /// Before opset 11 had Range, exporters counted with NonZero of a tensor of ones, whose size must stay known.
 bool is_all_ones(Lowering& n, ValueId x) {
-  const Node* producer = n.importer().folder().producer(x);
+  const tenon::Node* producer = n.importer().folder().producer(x);
   const Map* map = producer ? producer->as<Map>() : nullptr;
   if (!map || map->expr->kind != Expr::Kind::kConstant) return false;
   return is_float(map->expr.type()) ? map->expr->real == 1 : map->expr->integer == 1;

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "onnx/host_steps.h"
-#include "onnx/node_order.h"
+#include "onnx/links.h"
 #include "onnx/operators/common.h"
 
 namespace tenon::onnx {
@@ -46,14 +46,14 @@ Operands branch(Lowering& n, bool taken) {
 bool select_between_branches(Lowering& n, ValueId condition) {
   constexpr size_t kMostNodes = 16;
   for (const std::string_view name : {"then_branch", "else_branch"}) {
-    const std::vector<NodeDef>& nodes = n.subgraph(name).nodes;
+    const std::vector<Node>& nodes = n.subgraph(name).nodes;
     if (nodes.size() > kMostNodes ||
-        std::ranges::any_of(nodes, [](const NodeDef& node) { return !subgraphs_of(node).empty(); }))
+        std::ranges::any_of(nodes, [](const Node& node) { return !subgraphs_of(node).empty(); }))
       return false;
   }
   const size_t first = n.graph().nodes.size();
   const std::vector<ValueId> a = tensors_in(branch(n, true)), b = tensors_in(branch(n, false));
-  for (const Node& node : std::span(n.graph().nodes).subspan(first))
+  for (const tenon::Node& node : std::span(n.graph().nodes).subspan(first))
     if (!node.as<Map>() && !node.as<Reshape>() && !node.as<Transpose>() && !node.as<Slice>()) return false;
   if (!std::ranges::equal(a, b,
                           [&](ValueId x, ValueId y) { return n.dtype(x) == n.dtype(y) && n.shape(x) == n.shape(y); }))

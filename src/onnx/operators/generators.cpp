@@ -5,8 +5,7 @@ namespace tenon::onnx {
 namespace {
 
 Tensor constant_value(Lowering& n) {
-  for (const char* name : {"value", "sparse_value"})
-    if (std::optional<Tensor> tensor = n.tensor(name)) return std::move(*tensor);
+  if (std::optional<Tensor> tensor = n.tensor("value")) return std::move(*tensor);
   if (const auto x = n.attribute<int64_t>("value_int")) return tensor_from_integers(DType::kI64, {}, {&*x, 1});
   if (const auto x = n.attribute<double>("value_float")) return tensor_from_doubles(DType::kF32, {}, {&*x, 1});
   if (const auto list = n.integers("value_ints")) return tensor_from_integers(DType::kI64, {std::ssize(*list)}, *list);

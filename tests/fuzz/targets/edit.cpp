@@ -12,8 +12,8 @@ void test_one(const Bytes& input) {
   const SourceModel source = {"model", input, {{"weights.bin", Bytes::own(std::string(256, '\1'))}}};
   edit::Model model;
   if (!accepts([&] { model = edit::load_model(source); })) return;
-  accepts([&] { raise_opset(model, 19); });
-  if (accepts([&] { simplify(model); })) accepts([&] { edit::load_model(to_source(model)); });
+  accepts([&] { edit::raise_opset(model, 19); });
+  if (accepts([&] { edit::simplify(model); })) accepts([&] { edit::load_model(edit::to_source(model)); });
 }
 
 }  // namespace tenon::fuzz
