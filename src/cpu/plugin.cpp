@@ -8,6 +8,7 @@ namespace tenon::cpu {
 
 Tensor compute(const Custom& op, const Call& call) {
   const PluginKernel& kernel = *op.kernel;
+  if (kernel.on_host) return kernel.on_host();
   if (!kernel.composition) {
     fail(ErrorCode::kUnsupported,
          "the plugin {} is CUDA source, which the CPU cannot run. Use a GPU, or also give it a composition of ONNX "

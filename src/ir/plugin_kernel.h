@@ -1,4 +1,4 @@
-// A user's CUDA kernel, set up for one node.
+// A user's CUDA kernel, set up for one node. The seed of a random operator comes from such a kernel too.
 #pragma once
 
 #include <array>
@@ -43,6 +43,7 @@ struct PluginKernel {
   int64_t packed_bytes = 0;  ///< Of several outputs, for the largest shapes.
   /// The same result from primitives, for the CPU. May be null. It has a prefix of its graph's symbols, and its own.
   std::shared_ptr<const Graph> composition;
+  Tensor (*on_host)() = nullptr;  ///< If set, the CPU calls this instead.
 
   bool is_packed() const { return outputs.size() > 1; }
   Shape result_shape() const { return is_packed() ? Shape{packed_bytes} : outputs.front().shape; }

@@ -47,4 +47,25 @@ Expr dequantized(const Expr& steps, const Expr& scale, const Expr& zero, DType r
   return cast(cast(steps, wide) - cast(zero, wide), real) * cast(scale, real);
 }
 
+Expr packed_code(int input, std::vector<Expr> position, int bits) {
+  if (bits == 8) return Expr::fetch(input, DType::kU8, std::move(position));
+  const Expr per_byte = Expr::integer(8 / bits);
+  const Expr shift = cast(apply(ScalarOp::kRemainder, position.back(), per_byte) * Expr::integer(bits), DType::kU8);
+  position.back() = position.back() / per_byte;
+  return apply(ScalarOp::kShiftRight, Expr::fetch(input, DType::kU8, std::move(position)), shift) &
+         Expr::integer((1 << bits) - 1, DType::kU8);
+}
+
+bool expands_packed_weights(const Expr& expr) {
+  bool reads_bytes = false, fetches_scale = false;
+  for (const TapeStep& step : to_tape(expr)) {
+    const Expr& part = step.expr;
+    const bool is_byte = part.type() == DType::kU8 || part.type() == DType::kI8;
+    if (is_byte && is_apply(part, ScalarOp::kShiftRight) && part->operands[0]->kind == Expr::Kind::kFetch) return true;
+    reads_bytes |= is_byte && (part->kind == Expr::Kind::kFetch || part->kind == Expr::Kind::kInput);
+    fetches_scale |= is_float(part.type()) && part->kind == Expr::Kind::kFetch;
+  }
+  return reads_bytes && fetches_scale;
+}
+
 }  // namespace tenon

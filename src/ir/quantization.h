@@ -17,4 +17,10 @@ Expr quantized(const Expr& x, const Expr& scale, const Expr& zero, DType precisi
 /// (steps - zero) * scale in the float type `real`.
 Expr dequantized(const Expr& steps, const Expr& scale, const Expr& zero, DType real);
 
+/// A uint8 from a map's uint8 input, whose last axis holds codes of 2, 4 or 8 bits, low bits first. The position counts
+/// codes along that axis.
+Expr packed_code(int input, std::vector<Expr> position, int bits);
+/// Whether a map's expression reads codes that share a byte, or 8-bit ones with a scale for each block.
+bool expands_packed_weights(const Expr& expr);
+
 }  // namespace tenon

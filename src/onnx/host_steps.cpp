@@ -60,7 +60,8 @@ std::optional<int> earlier_measure(Lowering& n, ValueId number) {
 /// A body is lowered into the graph around it, where it sees that graph's values, and then cut out.
 class BodyScope {
  public:
-  explicit BodyScope(Lowering& n) : n_(n), first_node_(n.graph().nodes.size()) {
+  explicit BodyScope(Lowering& n)
+      : n_(n), first_node_(n.graph().nodes.size()), outer_loops_(n.importer().iterations().size()) {
     if (n.importer().open_bodies() == kMaxNesting)
       fail(ErrorCode::kUnsupported, "branches and loops that are decided during the run nest more than {} deep",
            kMaxNesting);
@@ -70,6 +71,7 @@ class BodyScope {
   BodyScope& operator=(const BodyScope&) = delete;
   ~BodyScope() {
     n_.importer().folder().drop_nodes_from(first_node_);
+    n_.importer().iterations().resize(outer_loops_);
     --n_.importer().open_bodies();
   }
 
@@ -81,6 +83,7 @@ class BodyScope {
  private:
   Lowering& n_;
   size_t first_node_;
+  size_t outer_loops_;
 };
 
 void require_one_kind(const Value& a, const Value& b, std::string_view what) {
@@ -127,6 +130,7 @@ class LoopBuilder {
     std::vector<Value> outputs;
     {
       BodyScope scope(n_);
+      n_.importer().iterations().push_back(dim_of(n_, loop.iteration));
       const LoopStep step = body(dim_of(n_, loop.iteration), carried);
       if (!have_settled(carried, step.outputs)) return false;
       loop.again = step.again;

@@ -44,6 +44,9 @@ ImportedModel lower_model(const Model& model, const std::vector<SettledInput>& i
   std::set<std::string_view> seen;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = model.graph.outputs[i].name;
+    if (const Codes* narrow = std::get_if<Codes>(&outputs[i]))
+      fail(ErrorCode::kUnsupported, "output {} has {} bits, which is not supported. Cast it to 8 bits in the model",
+           quote(name), narrow->bits);
     const ValueId* value = std::get_if<ValueId>(&outputs[i]);
     if (!value)
       fail(ErrorCode::kUnsupported, "output {} is not a tensor. Export the model with tensors as its outputs",
@@ -53,11 +56,6 @@ ImportedModel lower_model(const Model& model, const std::vector<SettledInput>& i
   for (const ValueId input : importer.folder().assumptions_used())
     imported.notices.push_back(tenon::format(
         "the value of input {} shapes the network, so it is fixed at the one given", quote(graph[input].name)));
-  if (!importer.draws().empty())
-    imported.notices.push_back(tenon::format(
-        "random nodes, such as {}, repeat their draws in every run, and in every iteration of a loop that is not "
-        "unrolled. For fresh numbers, make them an input of the model",
-        quote(importer.draws().begin()->first)));
   importer.folder().finish();
   verify(graph);
   return imported;

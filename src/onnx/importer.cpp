@@ -1,5 +1,7 @@
 #include "onnx/importer.h"
 
+#include <algorithm>
+
 #include "onnx/links.h"
 #include "onnx/operators.h"
 #include "onnx/plugins.h"
@@ -11,6 +13,10 @@ constexpr int kMaxDepth = 64;
 /// Nodes, subgraphs and steps of recurrent layers, with functions inlined and loops unrolled.
 constexpr int64_t kMaxSteps = 200'000;
 constexpr int64_t kMaxPrimitives = 1'000'000;
+
+/// These see a first input of fewer than 8 bits as one of 8.
+constexpr std::string_view kMovers[] = {"Flatten", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"};
+constexpr std::string_view kTypeChangers[] = {"Cast", "CastLike", "Shape", "Size"};
 
 }  // namespace
 
@@ -60,9 +66,16 @@ std::vector<Operand> Importer::lower_graph(Scope& scope) {
 }
 
 Operand Importer::add_constant(const Constant& constant, const std::string& name) {
+  if (std::optional<Codes> narrow = narrow_type(constant.foreign_type)) {
+    narrow->stored = graph_.add_constant(constant.tensor, name);
+    narrow->shape = to_shape(constant.foreign_shape);
+    narrow->packing = Codes::Packing::kFlat;
+    return *narrow;
+  }
   try {
     if (constant.foreign_type != 0) to_dtype(constant.foreign_type);
   } catch (const Error& error) {
+    if (name.empty()) throw;
     fail(error.code(), "tensor {}: {}", quote(name), error.what());
   }
   return graph_.add_constant(constant.tensor, name);
@@ -101,9 +114,21 @@ void Importer::lower_node(Scope& scope, const Node& node) {
   } else {
     const Operator* op = find_operator(node, scope.opset);
     if (!op) fail(ErrorCode::kUnsupported, "this operator is not supported at opset {}", scope.opset);
+    const Codes* const first = inputs.empty() ? nullptr : std::get_if<Codes>(inputs.data());
+    const bool keeps_type = std::ranges::count(kMovers, op->name) > 0;
+    std::optional<Codes> narrow;
+    if (first && (keeps_type || std::ranges::count(kTypeChangers, op->name) > 0)) {
+      Builder builder(graph_);
+      builder.set_origins({scope.prefix + node.label()});
+      narrow = *first;
+      inputs[0] = narrow->unpacked(builder);
+    }
     Lowering lowering(*this, scope, node, std::move(inputs));
     op->lower(lowering);
     outputs = lowering.finish();
+    if (const ValueId* moved =
+            narrow && keeps_type && !outputs.empty() ? std::get_if<ValueId>(outputs.data()) : nullptr)
+      outputs[0] = Codes{*moved, narrow->dtype, narrow->bits, graph_[*moved].shape};
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const std::string& name = node.outputs[i];

@@ -44,6 +44,8 @@ class Importer {
   Folder& folder() { return folder_; }
   /// How many bodies of host steps lie around the node being lowered.
   int& open_bodies() { return open_bodies_; }
+  /// Of the loops among them.
+  std::vector<Dim>& iterations() { return iterations_; }
   /// By origin, how often each random node has been lowered.
   std::map<std::string, uint64_t>& draws() { return draws_; }
   std::optional<Dim> widened_batch(ValueId x);
@@ -63,6 +65,7 @@ class Importer {
   Folder folder_;
   WidenedBatch* batch_;
   std::map<std::string, uint64_t> draws_;
+  std::vector<Dim> iterations_;
   int depth_ = 0;
   int open_bodies_ = 0;
   int64_t steps_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/importer.h"
+#include "onnx/operators/common.h"
 
 namespace tenon::onnx {
 
@@ -34,6 +35,9 @@ const Operand& Lowering::operand(int index) {
 
 ValueId Lowering::input(int index) {
   if (!has_input(index)) fail(ErrorCode::kInvalidFile, "input {} is missing", index);
+  if (const Codes* narrow = std::get_if<Codes>(&operand(index)))
+    fail(ErrorCode::kUnsupported,
+         "input {} has {} bits, which this operator does not take. Dequantise or cast it first", index, narrow->bits);
   const ValueId* value = std::get_if<ValueId>(&operand(index));
   if (!value) fail(ErrorCode::kInvalidFile, "input {} is a sequence, but a tensor is needed", index);
   return *value;
@@ -53,6 +57,12 @@ Sequence Lowering::sequence(int index) {
   const Sequence* items = std::get_if<Sequence>(&operand(index));
   if (!items) fail(ErrorCode::kInvalidFile, "input {} is not a sequence", index);
   return *items;
+}
+
+Codes Lowering::codes(int index) {
+  if (const Codes* narrow = std::get_if<Codes>(&operand(index))) return *narrow;
+  const ValueId x = input(index);
+  return {x, dtype(x), static_cast<int>(8 * size_of(dtype(x))), shape(x)};
 }
 
 bool Lowering::wants_output(int index) const { return index < output_count() && !node_.outputs[index].empty(); }
@@ -103,6 +113,20 @@ const Body& Lowering::subgraph(std::string_view name) { return *required<std::sh
 
 void Lowering::ignore(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) attributes_read_.emplace(name);
+}
+
+void Lowering::only(std::string_view name, int64_t supported) {
+  if (const int64_t value = integer(name, supported); value != supported)
+    fail(ErrorCode::kUnsupported, "the attribute '{}' is {}, and only {} is supported. Export the model without it",
+         name, value, supported);
+}
+
+Attributes Lowering::passed_on(std::initializer_list<std::string_view> names) {
+  ignore(names);
+  Attributes found;
+  for (const std::string_view name : names)
+    if (const auto entry = attributes_.find(name); entry != attributes_.end()) found.insert(*entry);
+  return found;
 }
 
 std::optional<std::vector<int64_t>> Lowering::integers_moved(std::string_view name, int64_t since, int index) {
@@ -165,6 +189,24 @@ ValueId Lowering::map(std::vector<ValueId> inputs, DType dtype, Shape shape, con
   return add(Map{expr}, std::move(inputs), dtype, std::move(shape));
 }
 
+ValueId Lowering::standard(const std::string& type, std::vector<Operand> inputs, Attributes attributes, int64_t opset) {
+  return standard_outputs(1, type, std::move(inputs), std::move(attributes), opset).front();
+}
+
+std::vector<ValueId> Lowering::standard_outputs(int count, const std::string& type, std::vector<Operand> inputs,
+                                                Attributes attributes, int64_t opset) {
+  const Node node = {type, std::vector<std::string>(inputs.size()), std::vector<std::string>(count, type),
+                     std::move(attributes), node_.label()};
+  const Operator* op = find_operator(node, opset);
+  TENON_ASSERT(op != nullptr);
+  Scope scope{.graph = scope_.graph, .opset = opset, .prefix = scope_.prefix};
+  Lowering part(importer_, scope, node, std::move(inputs));
+  op->lower(part);
+  std::vector<ValueId> outputs;
+  for (const Operand& output : part.finish()) outputs.push_back(tensor_in(output));
+  return outputs;
+}
+
 std::vector<Operand> Lowering::inline_graph(const Body& graph, const std::vector<Operand>& inputs) {
   if (inputs.size() != graph.inputs.size())
     fail(ErrorCode::kInvalidFile, "its subgraph takes {} inputs, but gets {}", graph.inputs.size(), inputs.size());
@@ -174,14 +216,15 @@ std::vector<Operand> Lowering::inline_graph(const Body& graph, const std::vector
 }
 
 std::vector<Operand> Lowering::finish() {
+  const std::string version = node_.domain.empty() ? tenon::format(" at opset {}", opset()) : "";
   for (const auto& [name, value] : attributes_)
     if (!attributes_read_.contains(name))
-      fail(ErrorCode::kUnsupported, "the attribute {} is not supported at opset {}. Export the model without it",
-           quote(name), opset());
+      fail(ErrorCode::kUnsupported, "the attribute {} is not supported{}. Export the model without it", quote(name),
+           version);
   for (int index = 0; index < input_count(); ++index)
     if (has_input(index) && !inputs_read_[index])
-      fail(ErrorCode::kUnsupported, "input {}, {}, is more than the operator takes at opset {}", index,
-           quote(node_.inputs[index]), opset());
+      fail(ErrorCode::kUnsupported, "input {}, {}, is more than the operator takes{}", index,
+           quote(node_.inputs[index]), node_.domain.empty() ? version : " in Tenon. Export the model without it");
   std::vector<Operand> outputs;
   for (int index = 0; index < output_count(); ++index) {
     if (wants_output(index) && !outputs_[index])

@@ -5,12 +5,15 @@
 
 #include "ir/builder.h"
 #include "onnx/model.h"
+#include "onnx/narrow.h"
+#include "onnx/operators.h"
 
 namespace tenon::onnx {
 
-/// What a name in the model stands for: nothing (an input left out, an empty optional), a tensor, or a sequence.
+/// What a name in the model stands for: nothing (an input left out, an empty optional), a tensor, a sequence, or a
+/// tensor of fewer than 8 bits.
 using Sequence = std::vector<ValueId>;
-using Operand = std::variant<std::monostate, ValueId, Sequence>;
+using Operand = std::variant<std::monostate, ValueId, Sequence, Codes>;
 
 class Importer;
 struct Scope;
@@ -35,6 +38,10 @@ class Lowering : public Builder {
   /// Inputs `first` and onwards.
   std::vector<ValueId> inputs(int first = 0);
   Sequence sequence(int index);
+  /// As `operand`, but nothing for an input past the last.
+  Operand given(int index) { return has_input(index) ? operand(index) : Operand(); }
+  /// For the operators that also take fewer than 8 bits.
+  Codes codes(int index);
 
   int output_count() const { return static_cast<int>(outputs_.size()); }
   bool wants_output(int index) const;
@@ -72,6 +79,10 @@ class Lowering : public Builder {
   const Body& subgraph(std::string_view name);
   /// For attributes that cannot change the result of inference.
   void ignore(std::initializer_list<std::string_view> names);
+  /// Throws if the attribute has another value than this one.
+  void only(std::string_view name, int64_t supported);
+  /// Those of these attributes that the node has, to hand to `standard`.
+  Attributes passed_on(std::initializer_list<std::string_view> names);
   /// A list that is the attribute `name` before opset `since`, and input `index` from then on.
   std::optional<std::vector<int64_t>> integers_moved(std::string_view name, int64_t since, int index);
 
@@ -96,6 +107,12 @@ class Lowering : public Builder {
   ValueId map(std::vector<ValueId> inputs, DType dtype, Shape shape, const Expr& expr);
   /// `count`, for an operator about to unroll that many steps. Throws if it is dynamic or the model grows too large.
   int64_t reserve_steps(const Dim& count);
+  /// Lowers a standard operator as a part of this node, for another runtime's operator that is made of such.
+  ValueId standard(const std::string& type, std::vector<Operand> inputs, Attributes attributes = {},
+                   int64_t opset = kNewestOpset);
+  /// The same, for an operator with `count` outputs.
+  std::vector<ValueId> standard_outputs(int count, const std::string& type, std::vector<Operand> inputs,
+                                        Attributes attributes = {}, int64_t opset = kNewestOpset);
   /// Lowers a subgraph in place, with this node's scope around it.
   std::vector<Operand> inline_graph(const Body& graph, const std::vector<Operand>& inputs);
 

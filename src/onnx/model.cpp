@@ -41,7 +41,7 @@ DType to_dtype(int64_t element_type) {
     if (number == element_type) name = text;
   fail(ErrorCode::kUnsupported,
        "the element type {} is not supported. Export the model with floats of 16 to 64 bits, float8e4m3fn, "
-       "integers of 8 to 64 bits and bools only",
+       "integers of 8 to 64 bits and bools only; integers of 2 or 4 bits serve only as quantised tensors inside it",
        name);
 }
 

@@ -48,7 +48,29 @@ Operators region_operators();
 Operators ngram_operators();
 Operators packed_block_operators();
 Operators random_operators();
+Operators retired_operators();
+
+/// ONNX Runtime's. Their names start with their domain.
+namespace microsoft {
+Operators activation_operators();
+Operators product_operators();
+Operators normalization_operators();
+Operators attention_operators();
+Operators quantized_operators();
+Operators packed_weight_operators();
+Operators forerunner_operators();
+}  // namespace microsoft
+
+/// TensorRT finds a plugin by its name alone, so exporters put these in any domain.
+namespace tensorrt {
 Operators efficient_nms_operators();
+Operators batched_nms_operators();
+Operators sampling_operators();
+Operators layer_operators();
+}  // namespace tensorrt
+namespace mmdeploy {
+Operators plugin_operators();
+}
 
 /// Sorted by name.
 const std::vector<Operator>& all_operators();

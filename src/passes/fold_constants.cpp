@@ -4,6 +4,7 @@
 
 #include "cpu/cpu.h"
 #include "cpu/folding.h"
+#include "ir/quantization.h"
 #include "passes/editing.h"
 #include "passes/passes.h"
 
@@ -25,11 +26,12 @@ std::vector<bool> find_fixed(const Graph& graph, const NodeTest& is_kept) {
   return fixed;
 }
 
-/// By value: whether it is fixed, and is the weights of a product or goes into them.
+/// By value: whether it is fixed, and is the weights of one of these products or goes into them.
+template <class... Products>
 std::vector<bool> find_weights(const Graph& graph, const std::vector<bool>& fixed) {
   std::vector<bool> weights(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const bool is_product = node->as<Conv>() != nullptr || node->as<MatMul>() != nullptr;
+    const bool is_product = (... || (node->as<Products>() != nullptr));
     for (size_t i = 0; i < node->inputs.size(); ++i)
       if (fixed[node->inputs[i]] && (weights[node->output()] || (is_product && i > 0))) weights[node->inputs[i]] = true;
   }
@@ -41,7 +43,8 @@ std::vector<bool> find_weights(const Graph& graph, const std::vector<bool>& fixe
 void fold_constants(Graph& graph) { fold_constants_except(graph, {}); }
 
 void fold_constants_except(Graph& graph, const NodeTest& is_kept) {
-  const std::vector<bool> fixed = find_fixed(graph, is_kept), weights = find_weights(graph, fixed);
+  const std::vector<bool> fixed = find_fixed(graph, is_kept), weights = find_weights<Conv, MatMul>(graph, fixed);
+  const std::vector<bool> filters = find_weights<Conv>(graph, fixed);
   const Uses uses(graph);
   std::vector<size_t> folded_readers(graph.values.size());
   std::vector<bool> folded(graph.nodes.size());
@@ -51,6 +54,8 @@ void fold_constants_except(Graph& graph, const NodeTest& is_kept) {
     const std::set<ValueId> sources(node.inputs.begin(), node.inputs.end());
     const auto is_known = [&](ValueId id) { return graph[id].constant.has_value(); };
     if (!fixed[node.output()] || !std::all_of(sources.begin(), sources.end(), is_known)) continue;
+    // Packed weights stay packed in the engine, unless a convolution's kernels need them as constants.
+    if (node.as<Map>() && !filters[node.output()] && expands_packed_weights(node.as<Map>()->expr)) continue;
     int64_t elements_in = 0;
     for (const ValueId id : sources) elements_in += graph[id].constant->count();
     const int64_t limit = std::max(elements_in, weights[node.output()] ? kMostGrownWeights : kMostGrownElements);

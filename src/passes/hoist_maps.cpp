@@ -17,13 +17,41 @@ bool takes_epilogue(const Node& node) {
          node.as<Norm>() || node.as<Attention>();
 }
 
+/// Whether the node joins convolutions that stand for one node of the model, as do the phases of a transposed one.
+bool joins_phases(const Rewriter& r, const Node& node) {
+  return node.as<Concat>() && !node.origins.empty() && std::ranges::all_of(node.inputs, [&](ValueId id) {
+           const Node* part = r.producer(id);
+           return part != nullptr && r.sole_reader(id) && part->origins == node.origins &&
+                  (part->as<Conv>() || joins_phases(r, *part));
+         });
+}
+
+/// The map on `inputs`, among which `source` has its whole shape. Each phase gets a map of its own.
+ValueId map_at_source(Rewriter& r, const Node& map, const std::vector<ValueId>& inputs, ValueId source) {
+  const Node* join = r.producer(source);
+  if (join == nullptr || !joins_phases(r, *join)) return r.add(map.op, inputs, r.dtype(map.output()), r.shape(source));
+  const int axis = join->as<Concat>()->axis;
+  std::vector<ValueId> parts;
+  Dim start = 0;
+  for (const ValueId part : join->inputs) {
+    const Dim count = r.shape(part)[axis];
+    std::vector<ValueId> own = inputs;
+    for (ValueId& id : own) id = id == source ? part : r[id].shape[axis] == 1 ? id : r.slice(id, axis, start, count);
+    parts.push_back(map_at_source(r, map, own, part));
+    start = start + count;
+  }
+  const ValueId y = r.concat(parts, axis);
+  r.graph().nodes.back().origins = join->origins;
+  return y;
+}
+
 /// The views from `x` back to a kernel or a map, if nothing else reads any value on the way.
 std::optional<std::vector<const Node*>> views_from_kernel(const Rewriter& r, ValueId x) {
   std::vector<const Node*> views;
   while (views.size() <= kMostViews) {
     const Node* node = r.producer(x);
     if (node == nullptr || !r.sole_reader(x)) break;
-    if (takes_epilogue(*node) || (node->as<Map>() && !views.empty())) return views;
+    if (takes_epilogue(*node) || ((node->as<Map>() || joins_phases(r, *node)) && !views.empty())) return views;
     if (!is_view(*node)) break;
     views.push_back(node);
     x = node->inputs[0];
@@ -65,7 +93,7 @@ std::optional<ValueId> hoist_along(Rewriter& r, const Node& map, const std::vect
     if (!input) return std::nullopt;
     inputs.push_back(*input);
   }
-  ValueId y = r.add(map.op, inputs, r.dtype(map.output()), r.shape(source));
+  ValueId y = map_at_source(r, map, inputs, source);
   for (auto view = views.rbegin(); view != views.rend(); ++view) {
     y = r.repeat_view(**view, y);
     r.graph().nodes.back().origins = (*view)->origins;

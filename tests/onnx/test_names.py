@@ -36,9 +36,15 @@ def repeated(model, field):
         (parse(HEAD + "{ y = Neg(x)  y = Abs(x) }"), "both write 'y'"),
         (parse(HEAD + "{ y = Add(x, w) }", ["w", "w"]), "two initializers named 'w'"),
         (parse("g (float[2] x, float[2] x) => (float[2] y) { y = Neg(x) }"), "two inputs named 'x'"),
-        (parse(branches("a = Abs(x)  y = Neg(a)")), "writes 'a', which is already the output of a node in a graph around"),
+        (
+            parse(branches("a = Abs(x)  y = Neg(a)")),
+            "writes 'a', which is already the output of a node in a graph around",
+        ),
         (parse(branches("y = Abs(x)  y = Neg(x)")), "both write 'y'"),
-        (parse(CALL + "F (p) => (q) { p = Constant<value_float = 1.0>()  q = Neg(p) }"), "function 'F': node 'p' writes"),
+        (
+            parse(CALL + "F (p) => (q) { p = Constant<value_float = 1.0>()  q = Neg(p) }"),
+            "function 'F': node 'p' writes",
+        ),
         (repeated(parse(CALL + "F (p) => (q) { q = Neg(p) }"), lambda m: m.functions), "two functions named 'F'"),
         (repeated(parse(HEAD + "{ y = Elu<alpha = 2.0>(x) }"), lambda m: m.graph.node[0].attribute), "two attributes"),
     ],

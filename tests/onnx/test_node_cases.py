@@ -16,7 +16,7 @@ PLAIN_TYPES = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(code))
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
-TRAINING_OR_RANDOM = re.compile(r"training|adagrad|adam|momentum|bernoulli")
+TRAINING_OR_RANDOM = re.compile(r"training_dropout|adagrad|adam|momentum|bernoulli")
 
 
 def is_plain(case):

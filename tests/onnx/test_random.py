@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
+import onnx
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, parser
 from onnx_models import make_model, node, run_model
 
 SHAPE = [200, 250]
@@ -75,8 +76,34 @@ def test_only_nodes_with_one_seed_share_a_stream(draw):
     assert_unrelated(y[3], y[4])
 
 
-def test_runs_repeat_and_a_notice_says_so(draw, tenon, device, tmp_path):
-    noise = node("RandomNormalLike", ["x"], ["y"], name="noise")
-    np.testing.assert_array_equal(draw(noise), draw(noise))
-    files = ("--inputs", tmp_path / "inputs.npz", "--outputs", tmp_path / "again.npz")
-    assert "'noise', repeat their draws" in tenon("run", tmp_path / "model.onnx", *files, "--device", device).stderr
+def test_each_run_draws_afresh_unless_there_is_a_seed(draw):
+    nodes = node("RandomNormalLike", ["x"], ["free"]), node("RandomNormalLike", ["x"], ["seeded"], seed=4.0)
+    first, second = draw(*nodes), draw(*nodes)
+    assert_unrelated(first[0], second[0])
+    np.testing.assert_array_equal(first[1], second[1])
+
+
+@pytest.mark.parametrize("count", [3, 70], ids=["unrolled", "on the host"])
+def test_each_iteration_draws_afresh(tenon, device, tmp_path, count):
+    model = parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18]> g (float[4] x) => (free, seeded) {{
+        count = Constant<value_int = {count}>()
+        free, seeded = Loop(count, "") <body = b (int64 i, bool c) => (bool go, a, s) {{
+            go = Identity(c)  a = RandomUniformLike(x)  s = RandomUniform<shape = [4], seed = 1.0>() }}> }}""")
+    first, second = (run_model(tenon, device, tmp_path, model, {"x": ZEROS[0, :4]}) for _ in range(2))
+    assert len(np.unique(np.concatenate([first["free"], second["free"], first["seeded"]]), axis=0)) == 3 * count
+    np.testing.assert_array_equal(first["seeded"], second["seeded"])
+
+
+def noisy_model(folder):
+    nodes = [node("RandomUniform", [], ["noise"], shape=[64]), node("Add", ["x", "noise"], ["y"])]
+    onnx.save(make_model(nodes, {"x": ZEROS[0, :64]}), folder / "noisy.onnx")
+    return folder / "noisy.onnx"
+
+
+def test_an_engine_makes_its_own_seed(tenon, tmp_path):
+    tenon("build", noisy_model(tmp_path), "-o", tmp_path / "noisy.engine", "--arch", "sm_75")
+    assert "seed" in tenon("inspect", tmp_path / "noisy.engine", "--layers").stdout
+
+
+def test_verify_compares_like_draws(tenon, device, tmp_path):
+    tenon("verify", noisy_model(tmp_path), "--device", device)

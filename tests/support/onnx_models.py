@@ -69,3 +69,23 @@ def assert_same(actual, expected, rtol, atol):
             np.testing.assert_allclose(got, wanted, rtol=rtol, atol=atol, err_msg=name)
         else:
             np.testing.assert_array_equal(got, wanted, err_msg=name)
+
+
+def foreign_model(op, domain, operands, given=1, outputs=1, version=18, **attributes):
+    """One node and its inputs. The first `given` operands are inputs of the model, the rest and any TensorProto are
+    constants, and None leaves one out. `outputs` is a count, or the numbers of those that are wanted."""
+    named = {f"x{i}": value for i, value in enumerate(operands) if value is not None}
+    packed = {name: value for name, value in named.items() if isinstance(value, onnx.TensorProto)}
+    arrays = {name: np.array(value, order="C") for name, value in named.items() if name not in packed}
+    inputs = {name: value for name, value in arrays.items() if int(name[1:]) < given}
+    wanted = range(outputs) if isinstance(outputs, int) else outputs
+    results = [f"y{i}" * (i in wanted) for i in range(max(wanted) + 1)]
+    layer = node(op, [f"x{i}" * (f"x{i}" in named) for i in range(len(operands))], results, domain=domain, **attributes)
+    constants = {name: value for name, value in arrays.items() if name not in inputs}
+    model = make_model([layer], inputs, [name for name in results if name], constants, version)
+    for name, tensor in packed.items():
+        model.graph.initializer.append(tensor)
+        model.graph.initializer[-1].name = name
+    if domain:
+        model.opset_import.append(helper.make_opsetid(domain, 1))
+    return model, inputs

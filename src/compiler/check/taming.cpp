@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "onnx/draws.h"
+
 namespace tenon {
 namespace {
 
@@ -26,8 +28,8 @@ bool change_nodes(Graph& graph, bool (*change)(const Graph&, Node&)) {
   return changed;
 }
 
-bool fix_seed(const Graph& graph, Node& node) {
-  if (!is_fresh_seed(graph, node)) return false;
+bool fix_seed(const Graph&, Node& node) {
+  if (!onnx::is_fresh_seed(node)) return false;
   node.op = Map{Expr::integer(1, DType::kU64)};
   return true;
 }
@@ -44,10 +46,6 @@ bool limit_loop(const Graph& graph, Node& node) {
 }
 
 }  // namespace
-
-bool is_fresh_seed(const Graph& graph, const Node& node) {
-  return node.as<Custom>() && node.inputs.empty() && graph[node.output()].dtype == DType::kU64;
-}
 
 bool fix_seeds(Graph& graph) { return change_nodes(graph, fix_seed); }
 bool limit_loops(Graph& graph) { return change_nodes(graph, limit_loop); }

@@ -6,9 +6,6 @@
 
 namespace tenon {
 
-/// Whether the node draws the fresh seed of a random operator.
-bool is_fresh_seed(const Graph& graph, const Node& node);
-
 /// Has random operators draw the same numbers in every run, on every device.
 bool fix_seeds(Graph& graph);
 

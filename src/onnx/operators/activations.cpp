@@ -120,7 +120,7 @@ Operators activation_operators() {
       {"Softsign", 1, lower_softsign},
       {"SwiGLU", 28, lower_swiglu},
       {"Swish", 24, lower_swish},
-      {"ThresholdedRelu", 10, lower_thresholded_relu},
+      {"ThresholdedRelu", 1, lower_thresholded_relu},
   };
   return kRows;
 }

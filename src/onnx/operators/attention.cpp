@@ -1,15 +1,11 @@
 // Attention and the operators that go with it.
+#include "onnx/operators/attention.h"
+
 #include <cmath>
 #include <limits>
 
-#include "onnx/operators/common.h"
-
 namespace tenon::onnx {
-namespace {
 
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
-
-/// [batch, length, heads * size] -> [batch, heads, length, size].
 ValueId split_heads(Lowering& n, ValueId x, int64_t heads) {
   const Shape shape = shape_of_rank(n, x, 3, 3);
   require(heads > 0, "it has {} heads", heads);
@@ -20,6 +16,10 @@ ValueId merge_heads(Lowering& n, ValueId x) {
   const Shape shape = n.shape(x);
   return n.reshape(n.transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
+
+namespace {
+
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 /// a[batch, heads, M, K] times b[batch, fewer heads, K, N], where neighbouring heads of a share one of b.
 ValueId grouped_product(Lowering& n, ValueId a, ValueId b) {

@@ -1,11 +1,11 @@
 // Operators that make a tensor from a few numbers.
+#include "onnx/importer.h"
 #include "onnx/operators/common.h"
 
 namespace tenon::onnx {
 namespace {
 
 Tensor constant_value(Lowering& n) {
-  if (std::optional<Tensor> tensor = n.tensor("value")) return std::move(*tensor);
   if (const auto x = n.attribute<int64_t>("value_int")) return tensor_from_integers(DType::kI64, {}, {&*x, 1});
   if (const auto x = n.attribute<double>("value_float")) return tensor_from_doubles(DType::kF32, {}, {&*x, 1});
   if (const auto list = n.integers("value_ints")) return tensor_from_integers(DType::kI64, {std::ssize(*list)}, *list);
@@ -14,7 +14,10 @@ Tensor constant_value(Lowering& n) {
   fail(ErrorCode::kUnsupported, "it holds no numbers, and strings are not supported");
 }
 
-void lower_constant(Lowering& n) { n.set_output(n.constant(constant_value(n))); }
+void lower_constant(Lowering& n) {
+  const std::optional<Constant> stored = n.attribute<Constant>("value");
+  n.set_output(stored ? n.importer().add_constant(*stored, "") : n.constant(constant_value(n)));
+}
 
 void lower_constant_of_shape(Lowering& n) {
   const Tensor value = n.tensor("value").value_or(Tensor(DType::kF32, {1}));

@@ -10,7 +10,10 @@ Expr sum_over_taps(DType stored, const std::vector<Taps>& axes, std::vector<Expr
     position.push_back(tap.index);
     Expr term = sum_over_taps(stored, axes, position);
     position.pop_back();
-    if (tap.weight) term = cast(term, tap.weight->type()) * *tap.weight;
+    if (const std::optional<Expr>& weight = tap.weight) {
+      // An element with no weight is no part of the result, even if it is infinite.
+      term = select(equal(*weight, weight->like(0)), *weight, cast(term, weight->type()) * *weight);
+    }
     if (tap.exists) term = select(*tap.exists, term, term.like(0));
     sum = sum ? *sum + term : term;
   }

@@ -48,8 +48,31 @@ ValueId stashed(Lowering& n, ValueId x) {
   return to_dtype(n.integer("stash_type", 1)) == DType::kF64 ? n.cast(x, DType::kF64) : widen(n, x);
 }
 
+/// By the batch's own statistics. A layer that keeps no running ones is exported so, even for inference.
+void normalize_as_in_training(Lowering& n) {
+  n.only("spatial", 1);
+  const ValueId x = n.input(0);
+  const int rank = static_cast<int>(shape_of_rank(n, x, 2).size());
+  Axes axes = axis_range(1, rank);
+  axes[0] = 0;
+  const Centred centred = centre(n, x, axes);
+  const ValueId y = multiply(n, centred.deviations, inverse_root(n, centred.variance, epsilon_of(n)));
+  const ValueId scale = along_axis(n, n.input(1), 1, rank), shift = along_axis(n, n.input(2), 1, rank);
+  n.set_output(affine(n, y, scale, shift, n.dtype(x)));
+  const double momentum = n.real("momentum", 0.9F);
+  for (const int i : {0, 1}) {
+    const ValueId running = n.input(3 + i);
+    const ValueId current = n.cast(flattened(n, i == 0 ? centred.mean : centred.variance), n.dtype(running));
+    n.set_output(1 + i, n.elementwise({running, current}, [&](Exprs e) {
+      return e[0] * e[0].like(momentum) + e[1] * e[1].like(1 - momentum);
+    }));
+    n.set_output(3 + i, current);
+  }
+}
+
 void lower_batch_normalization(Lowering& n) {
-  if (n.flag("training_mode")) fail(ErrorCode::kUnsupported, "it is in training mode. Export the model for inference");
+  // Before opset 14, it is the outputs that say so.
+  if (n.flag("training_mode") || (n.opset() < 14 && n.wants_output(1))) return normalize_as_in_training(n);
   n.ignore({"momentum"});
   const ValueId x = n.input(0);
   const int rank = static_cast<int>(shape_of_rank(n, x, 1).size());
@@ -102,6 +125,7 @@ void lower_rms_normalization(Lowering& n) {
   const ValueId x = stashed(n, n.input(0));
   const ValueId inverse = inverse_root(n, mean_square(n, x, trailing_axes(n, x)), epsilon_of(n));
   n.set_output(affine(n, multiply(n, x, inverse), n.input(1), std::nullopt, n.dtype(n.input(1))));
+  n.set_output(1, inverse);
 }
 
 void lower_mean_variance_normalization(Lowering& n) {
@@ -146,15 +170,15 @@ void lower_lrn(Lowering& n) {
 
 Operators normalization_operators() {
   static constexpr Operator kRows[] = {
-      {"BatchNormalization", 7, lower_batch_normalization, "Not in training mode."},
-      {"CustomLayerNormalization", 1, lower_layer_normalization, "CUDA-BEVFusion's plugin, in any domain."},
+      {"BatchNormalization", 7, lower_batch_normalization},
       {"GroupNormalization", 18, lower_group_normalization},
       {"InstanceNormalization", 6, lower_instance_normalization},
       {"LRN", 1, lower_lrn},
-      {"LayerNormalization", 17, lower_layer_normalization},
+      {"LayerNormalization", 1, lower_layer_normalization},
       {"LpNormalization", 1, lower_lp_normalization},
       {"MeanVarianceNormalization", 9, lower_mean_variance_normalization},
       {"RMSNormalization", 23, lower_rms_normalization},
+      {"SimplifiedLayerNormalization", 1, lower_rms_normalization, "ONNX Runtime's name for RMSNormalization."},
   };
   return kRows;
 }

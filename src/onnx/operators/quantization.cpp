@@ -6,20 +6,29 @@
 namespace tenon::onnx {
 namespace {
 
-/// A scale or a zero point, made to broadcast over `x`: there is one in all, one per index of an axis, or one per
-/// block.
-ValueId spread(Lowering& n, ValueId parameter, ValueId x) {
+/// A scale or a zero point, as an input of a map.
+struct Spread {
+  ValueId input;
+  Expr element;
+};
+
+/// Input `index`, for a map of this shape that has it at the same place among its own inputs. There is one in all, one
+/// per index of an axis, or one per block.
+Spread spread(Lowering& n, int index, const Shape& shape) {
+  const Codes parameter = n.codes(index);
   const int64_t given_axis = n.integer("axis", 1), block = n.integer("block_size", 0);
-  if (product(n.shape(parameter)) == 1) return n.reshape(parameter, Shape(n.rank(x), 1));
-  const int axis = to_axis(given_axis, n.rank(x));
-  Shape expected = block > 0 ? n.shape(x) : Shape{n.shape(x)[axis]};
+  const int rank = static_cast<int>(shape.size());
+  const Expr own = Expr::input(index, parameter.dtype);
+  if (product(parameter.shape) == 1) return {n.reshape(parameter.unpacked(n), Shape(rank, 1)), own};
+  const int axis = to_axis(given_axis, rank);
+  Shape expected = block > 0 ? shape : Shape{shape[axis]};
   if (block > 0) expected[axis] = ceil_div(expected[axis], block);
-  require(n.shape(parameter) == expected, "a scale or zero point should have the shape {}, not {}", to_string(expected),
-          to_string(n.shape(parameter)));
-  if (block <= 0) return along_axis(n, parameter, axis, n.rank(x));
-  std::vector<Expr> position = indices(0, n.rank(x));
+  require(parameter.shape == expected, "a scale or zero point should have the shape {}, not {}", to_string(expected),
+          to_string(parameter.shape));
+  if (block <= 0) return {along_axis(n, parameter.unpacked(n), axis, rank), own};
+  std::vector<Expr> position = indices(0, rank);
   position[axis] = position[axis] / Expr::integer(block);
-  return n.map({parameter}, n.dtype(parameter), n.shape(x), Expr::fetch(0, n.dtype(parameter), position));
+  return {parameter.stored, parameter.at(index, position)};
 }
 
 /// The attribute `name`, where 0 or none stands for `fallback`.
@@ -33,22 +42,34 @@ Expr in_steps(const Expr& steps, const Expr& zero, DType dtype) {
   return saturate(apply(ScalarOp::kRound, steps) + cast(zero, steps.type()), dtype);
 }
 
-/// The zero point, which is input 2, in the shape that `spread` gives.
-ValueId zero_point(Lowering& n, ValueId x, DType dtype) {
-  return n.has_input(2) ? spread(n, n.input(2), x) : filled(n, dtype, Shape(n.rank(x), 1), 0);
+Spread zero_point(Lowering& n, const Shape& shape, DType dtype) {
+  return n.has_input(2) ? spread(n, 2, shape)
+                        : Spread{filled(n, dtype, Shape(shape.size(), 1), 0), Expr::input(2, dtype)};
+}
+
+/// Only its `dtype` and `bits` count.
+Codes quantized_type(Lowering& n) {
+  const int64_t number = n.integer("output_dtype", 0);
+  if (number == 0) return n.has_input(2) ? n.codes(2) : Codes();
+  const std::optional<Codes> narrow = narrow_type(number);
+  return narrow ? *narrow : Codes{.dtype = to_dtype(number)};
 }
 
 void lower_quantize(Lowering& n) {
-  const ValueId x = n.input(0), scale = spread(n, n.input(1), x);
-  const DType dtype = type_attribute(n, "output_dtype", n.has_input(2) ? n.dtype(n.input(2)) : DType::kU8);
+  const ValueId x = n.input(0);
+  const Shape shape = n.shape(x);
+  const Codes type = quantized_type(n);
+  const DType dtype = type.dtype, scale_type = n.dtype(n.input(1));
   require(is_8_bit_number(dtype) || (is_integer(dtype) && size_of(dtype) <= 4), "it cannot quantise to {}",
           name_of(dtype));
   require(n.integer("saturate", 1) != 0 || !is_float(dtype), "8-bit floats are supported only with saturate=1");
-  const ValueId zero = zero_point(n, x, dtype);
-  const DType precision = type_attribute(n, "precision", is_float(n.dtype(scale)) ? n.dtype(scale) : DType::kF64);
-  const Expr y = quantized(Expr::input(0, n.dtype(x)), Expr::input(1, n.dtype(scale)), Expr::input(2, n.dtype(zero)),
-                           precision, dtype);
-  n.set_output(n.map({x, scale, zero}, dtype, n.shape(x), y));
+  const Spread scale = spread(n, 1, shape), zero = zero_point(n, shape, dtype);
+  const DType precision = type_attribute(n, "precision", is_float(scale_type) ? scale_type : DType::kF64);
+  const Expr y = quantized(Expr::input(0, n.dtype(x)), scale.element, zero.element, precision, dtype);
+  if (type.bits >= 8) return n.set_output(n.map({x, scale.input, zero.input}, dtype, shape, y));
+  const int count = 1 << type.bits, least = is_unsigned(dtype) ? 0 : -count / 2;
+  const Expr narrowed = min(max(y, y.like(least)), y.like(least + count - 1));
+  n.set_output(Codes{n.map({x, scale.input, zero.input}, dtype, shape, narrowed), dtype, type.bits, shape});
 }
 
 ValueId less_zero_point(Lowering& n, ValueId x, std::optional<ValueId> zero, DType dtype) {
@@ -57,11 +78,12 @@ ValueId less_zero_point(Lowering& n, ValueId x, std::optional<ValueId> zero, DTy
 }
 
 void lower_dequantize(Lowering& n) {
-  const ValueId x = n.input(0), scale = spread(n, n.input(1), x), zero = zero_point(n, x, n.dtype(x));
-  const DType dtype = type_attribute(n, "output_dtype", n.dtype(scale));
-  const Expr y = dequantized(Expr::input(0, n.dtype(x)), Expr::input(1, n.dtype(scale)), Expr::input(2, n.dtype(zero)),
-                             computed_type(dtype));
-  n.set_output(n.map({x, scale, zero}, dtype, n.shape(x), y));
+  const Codes x = n.codes(0);
+  const DType dtype = type_attribute(n, "output_dtype", n.dtype(n.input(1)));
+  const Spread scale = spread(n, 1, x.shape), zero = zero_point(n, x.shape, x.dtype);
+  const Expr steps = x.packing == Codes::Packing::kNone ? Expr::input(0, x.dtype) : x.at(0, indices(0, x.shape.size()));
+  const Expr y = dequantized(steps, scale.element, zero.element, computed_type(dtype));
+  n.set_output(n.map({x.stored, scale.input, zero.input}, dtype, x.shape, y));
 }
 
 void lower_dynamic_quantize(Lowering& n) {

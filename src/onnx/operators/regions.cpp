@@ -1,4 +1,6 @@
 // Operators that pool boxes of an image into a grid of bins.
+#include <cmath>
+
 #include "onnx/operators/interpolation.h"
 
 namespace tenon::onnx {
@@ -63,7 +65,7 @@ class RoiAlign {
     return n_.map({source, regions_, images_}, n_.dtype(x_), std::move(shape), expr);
   }
 
-  Expr image() { return cast(Expr::fetch(2, n_.dtype(images_), {Expr::index(0)}), DType::kI64); }
+  Expr image() { return checked_index(Expr::fetch(2, n_.dtype(images_), {Expr::index(0)}), from_[0]); }
 
   Samples samples(int axis) {
     const bool centred = n_.opset() >= 16 && n_.choice("coordinate_transformation_mode",
@@ -110,18 +112,59 @@ class RoiAlign {
     return sum / max(along.count, one);
   }
 
+  /// The first or last pixel that has a share in each bin, as [regions, bins]. The first is past the last if none has.
+  ValueId edge_of(ValueId shares, Reduction end) {
+    const Expr share = Expr::input(0, n_.dtype(shares));
+    const Expr none = end == Reduction::kMin ? Expr::size(n_.shape(shares)[2]) : Expr::integer(-1);
+    const Expr pixel = cast(select(share.like(0) < share, Expr::index(2), none), DType::kI32);
+    return drop_axes(n_, n_.reduce(n_.map({shares}, DType::kI32, n_.shape(shares), pixel), end, {2}), {2});
+  }
+
+  /// `means` left out what is not finite. A bin's pixels make a rectangle, so running totals show whether it held any.
+  ValueId restore_non_finite(ValueId means, ValueId rows, ValueId columns) {
+    const DType dtype = n_.dtype(x_);
+    const Expr pixel = Expr::input(0, dtype), infinity = pixel.like(HUGE_VAL), zero = Expr::integer(0);
+    // The low half counts infinities and the high half negative ones. A NaN is both, as it is their sum.
+    const Expr high = Expr::integer(int64_t{1} << 32);
+    const Expr kind = cast(!(pixel < infinity), DType::kI64) + select(-infinity < pixel, zero, high);
+    const ValueId totals = n_.scan(n_.scan(n_.map({x_}, DType::kI64, from_, kind), {.axis = 3}), {.axis = 2});
+    const auto edge = [](int input, int axis) {
+      return cast(Expr::fetch(input, DType::kI32, {Expr::index(0), Expr::index(axis)}), DType::kI64);
+    };
+    const auto up_to = [&](const Expr& row, const Expr& column) {
+      return select((row < zero) | (column < zero), zero,
+                    Expr::fetch(1, DType::kI64, {image(), Expr::index(1), row, column}));
+    };
+    const Expr above = edge(3, 2) - zero.like(1), bottom = edge(4, 2), before = edge(5, 3) - zero.like(1),
+               right = edge(6, 3);
+    const Expr held =
+        select((above < bottom) & (before < right),
+               up_to(bottom, right) - up_to(above, right) - up_to(bottom, before) + up_to(above, before), zero);
+    const Expr mean = pixel + select(zero < apply(ScalarOp::kRemainder, held, high), infinity, pixel.like(0));
+    return n_.map({means, totals, images_, edge_of(rows, Reduction::kMin), edge_of(rows, Reduction::kMax),
+                   edge_of(columns, Reduction::kMin), edge_of(columns, Reduction::kMax)},
+                  dtype, n_.shape(means), select(high <= held, mean - infinity, mean));
+  }
+
   /// The count of samples depends on the box, but their average is rows . image . columns, with shares as weights.
   ValueId adaptive_average() {
-    const Expr row_share = share(2, Expr::index(1), Expr::index(3));
-    const Expr own_image = min(max(image(), Expr::integer(0)), Expr::size(from_[0] - 1));
-    const ValueId rows = map(x_, {count_, bins_[0], from_[0], from_[2]},
-                             select(equal(own_image, Expr::index(2)), row_share, row_share.like(0)));
-    const ValueId columns = map(x_, {count_, from_[3], bins_[1]}, share(3, Expr::index(2), Expr::index(1)));
+    const auto shares = [&](int axis) {
+      return map(x_, {count_, bins_[axis - 2], from_[axis]}, share(axis, Expr::index(1), Expr::index(2)));
+    };
+    const ValueId rows = shares(2), columns = shares(3);
+    const Expr row_share = Expr::input(0, n_.dtype(x_));
+    const ValueId own_rows = map(insert_axis(n_, rows, 2), {count_, bins_[0], from_[0], from_[2]},
+                                 select(equal(image(), Expr::index(2)), row_share, row_share.like(0)));
+    // Most shares are zero, and must not meet an infinity.
+    const ValueId finite =
+        n_.elementwise({x_}, [](Exprs e) { return select(abs(e[0]) < e[0].like(HUGE_VAL), e[0], e[0].like(0)); });
     const Dim all_rows = from_[0] * from_[2];
-    const ValueId strips = n_.matmul(n_.reshape(rows, {count_ * bins_[0], all_rows}),
-                                     n_.reshape(n_.transpose(x_, {0, 2, 1, 3}), {all_rows, from_[1] * from_[3]}));
-    const ValueId pooled = n_.matmul(n_.reshape(strips, {count_, bins_[0] * from_[1], from_[3]}), columns);
-    return n_.transpose(n_.reshape(pooled, {count_, bins_[0], from_[1], bins_[1]}), {0, 2, 1, 3});
+    const ValueId strips = n_.matmul(n_.reshape(own_rows, {count_ * bins_[0], all_rows}),
+                                     n_.reshape(n_.transpose(finite, {0, 2, 1, 3}), {all_rows, from_[1] * from_[3]}));
+    const ValueId pooled =
+        n_.matmul(n_.reshape(strips, {count_, bins_[0] * from_[1], from_[3]}), swap_last_axes(n_, columns));
+    const ValueId means = n_.transpose(n_.reshape(pooled, {count_, bins_[0], from_[1], bins_[1]}), {0, 2, 1, 3});
+    return restore_non_finite(means, rows, columns);
   }
 
   /// No weight is negative, so the maximum can be taken along one axis after the other.
@@ -207,7 +250,7 @@ void lower_max_roi_pool(Lowering& n) {
   require(bins.size() == 2 && bins[0] > 0 && bins[1] > 0, "pooled_shape must be two positive sizes");
   const ValueId table = maxima_of_runs(n, maxima_of_runs(n, x, 3), 3);
   const Cover rows = cover_of_bin(n, 2, bins[0]), columns = cover_of_bin(n, 3, bins[1]);
-  const Expr image = cast(Expr::fetch(1, n.dtype(regions), {Expr::index(0), Expr::integer(0)}), DType::kI64);
+  const Expr image = checked_index(Expr::fetch(1, n.dtype(regions), {Expr::index(0), Expr::integer(0)}), from[0]);
   const auto strip = [&](const Expr& row) {
     const auto read = [&](const Expr& column) {
       return Expr::fetch(0, n.dtype(x), {rows.level, columns.level, image, Expr::index(1), row, column});
@@ -224,9 +267,7 @@ void lower_max_roi_pool(Lowering& n) {
 Operators region_operators() {
   static constexpr Operator kRows[] = {
       {"MaxRoiPool", 1, lower_max_roi_pool, "Takes memory for log2(height) x log2(width) copies of the input."},
-      {"RoiAlign", 10, lower_roi_align,
-       "With `sampling_ratio` 0, each box costs as much as the whole input, and a NaN or infinity anywhere in a "
-       "channel spoils its averages."},
+      {"RoiAlign", 10, lower_roi_align, "With `sampling_ratio` 0, each box costs as much as the whole input."},
   };
   return kRows;
 }

@@ -3,7 +3,7 @@
 
 #include "onnx/operators/common.h"
 
-namespace tenon::onnx {
+namespace tenon::onnx::tensorrt {
 namespace {
 
 /// The plugin passes on no more than this.
@@ -96,4 +96,4 @@ Operators efficient_nms_operators() {
   return kRows;
 }
 
-}  // namespace tenon::onnx
+}  // namespace tenon::onnx::tensorrt
