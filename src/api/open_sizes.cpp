@@ -98,9 +98,7 @@ DimRange roomy_range(const SizeHistory& history, bool changes_alone) {
 
 std::vector<OpenInput> open_inputs(const SourceModel& model, const PortTypes& types) {
   std::vector<OpenInput> inputs;
-  const onnx::GraphDef graph = onnx::parse_model(model.onnx, model.name).graph;
-  for (const onnx::InputDef& declared : graph.inputs) {
-    if (graph.initializers.contains(declared.name)) continue;
+  for (const onnx::Declaration& declared : onnx::declared_inputs(model)) {
     const std::optional<DType> dtype = dtype_from_number(declared.element_type);
     if (!dtype)
       fail(ErrorCode::kUnsupported, "the input {} has an element type that Tenon lacks", quote(declared.name));
@@ -109,7 +107,7 @@ std::vector<OpenInput> open_inputs(const SourceModel& model, const PortTypes& ty
         OpenInput{declared.name, changed != types.end() && is_float(*dtype) ? changed->second : *dtype});
     if (!declared.shape) continue;
     input.axes.emplace();
-    for (const onnx::DeclaredDim& dim : *declared.shape)
+    for (const onnx::Extent& dim : *declared.shape)
       input.axes->push_back({dim.size, onnx::is_size_name(dim.name) ? dim.name : ""});
   }
   return inputs;

@@ -145,7 +145,7 @@ ImportedModel import_model(const onnx::Model& model, const ImportOptions& option
       notices.push_back(
           format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
   const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(
-      {.inputs = onnx::inputs_to_give(model, options)}, onnx::with_recorded_size(model, options, notices), notices);
+      onnx::inputs_to_give(model, options), onnx::with_recorded_size(model, options, notices), notices);
   ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized) {
     std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, sized, options.known_inputs);
     return onnx::lower_model(model, sized, options.known_inputs, batch ? &*batch : nullptr);

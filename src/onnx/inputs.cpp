@@ -25,7 +25,7 @@ std::string shape_flag(const std::string& input, const std::string& sizes) {
   return tenon::format("--shape '{}={}'", escaped, sizes);
 }
 
-std::string axis_name(const InputDef& input, size_t axis) {
+std::string axis_name(const Declaration& input, size_t axis) {
   const std::string name = input.shape ? (*input.shape)[axis].name : "";
   return is_size_name(name) ? name : tenon::format("{}[{}]", input.name, axis);
 }
@@ -37,14 +37,8 @@ Dim new_size(Builder& builder, const std::string& name, const DimRange& range, i
 
 class Settler {
  public:
-  Settler(const GraphDef& graph, const ImportOptions& options) : options_(options) {
-    std::set<std::string> seen;
-    for (const InputDef& input : graph.inputs) {
-      if (!seen.insert(input.name).second)
-        fail(ErrorCode::kInvalidFile, "the model has two inputs named {}. Export it again", quote(input.name));
-      if (!graph.initializers.contains(input.name) || options.known_inputs.contains(input.name))
-        inputs_.push_back(&input);
-    }
+  Settler(const std::vector<Declaration>& inputs, const ImportOptions& options) : options_(options) {
+    for (const Declaration& input : inputs) inputs_.push_back(&input);
     for (const auto& [name, ranges] : options.shapes)
       if (!names_a_size(name)) check_name(name);
     for (const auto& [name, tensor] : options.known_inputs) check_name(name);
@@ -53,21 +47,21 @@ class Settler {
   std::vector<SettledInput> settle(std::vector<std::string>& notices) {
     for (const auto& [name, ranges] : options_.shapes)
       if (names_a_size(name)) take_size(name, ranges);
-    for (const InputDef* input : inputs_)
+    for (const Declaration* input : inputs_)
       if (const auto found = options_.shapes.find(input->name); found != options_.shapes.end())
         take(*input, found->second, false);
-    for (const InputDef* input : inputs_) {
+    for (const Declaration* input : inputs_) {
       const auto found = options_.known_inputs.find(input->name);
       if (found == options_.known_inputs.end()) continue;
       std::vector<DimRange> ranges;
       for (const int64_t size : found->second.shape()) ranges.push_back({size, size, size});
       take(*input, ranges, true);
     }
-    for (const InputDef* input : inputs_) default_batch(*input, notices);
+    for (const Declaration* input : inputs_) default_batch(*input, notices);
     require_every_size();
     std::vector<SettledInput> settled;
     settled.reserve(inputs_.size());
-    for (const InputDef* input : inputs_) settled.push_back(finish(*input));
+    for (const Declaration* input : inputs_) settled.push_back(finish(*input));
     return settled;
   }
 
@@ -79,12 +73,12 @@ class Settler {
   };
 
   bool names_an_input(const std::string& name) const {
-    return std::ranges::any_of(inputs_, [&](const InputDef* input) { return input->name == name; });
+    return std::ranges::any_of(inputs_, [&](const Declaration* input) { return input->name == name; });
   }
 
   std::set<std::string> open_sizes() const {
     std::set<std::string> names;
-    for (const InputDef* input : inputs_)
+    for (const Declaration* input : inputs_)
       for (size_t axis = 0; input->shape && axis < input->shape->size(); ++axis)
         if (!(*input->shape)[axis].size) names.insert(axis_name(*input, axis));
     return names;
@@ -96,7 +90,7 @@ class Settler {
     if (names_an_input(name)) return;
     const std::set<std::string> sizes = open_sizes();
     fail(ErrorCode::kInvalidArgument, "the model has no input named {}. Its inputs are: {}{}", quote(name),
-         inputs_.empty() ? "none" : join(inputs_, ", ", [](const InputDef* input) { return quote(input->name); }),
+         inputs_.empty() ? "none" : join(inputs_, ", ", [](const Declaration* input) { return quote(input->name); }),
          sizes.empty() ? "" : ". The sizes that it leaves open are: " + join(sizes, ", ", quote));
   }
 
@@ -110,7 +104,7 @@ class Settler {
     record(name, {{ranges.front().min, ranges[ranges.size() / 2].typical, ranges.back().max}});
   }
 
-  void take(const InputDef& input, const std::vector<DimRange>& ranges, bool by_tensor) {
+  void take(const Declaration& input, const std::vector<DimRange>& ranges, bool by_tensor) {
     const std::string given = join(ranges, "x", to_flag);
     const size_t rank = ranks_.emplace(input.name, input.shape ? input.shape->size() : ranges.size()).first->second;
     if (ranges.size() != rank)
@@ -150,7 +144,7 @@ class Settler {
          quote(name), to_flag(range), origin(given_.at(name)), to_flag(next.range), origin(next));
   }
 
-  void default_batch(const InputDef& input, std::vector<std::string>& notices) {
+  void default_batch(const Declaration& input, std::vector<std::string>& notices) {
     if (!input.shape || input.shape->empty() || input.shape->front().size) return;
     if (!given_.emplace(axis_name(input, 0), Given{.input = input.name}).second) return;
     notices.push_back(tenon::format("input {} has a dynamic batch, taken as 1. For other sizes, give {}",
@@ -158,7 +152,7 @@ class Settler {
   }
 
   /// The input's sizes as a flag's value, with N for each one that is unknown.
-  std::string example(const InputDef& input, const std::string& batch = {}) const {
+  std::string example(const Declaration& input, const std::string& batch = {}) const {
     if (!input.shape) return "NxN...";
     std::vector<std::string> sizes;
     for (size_t axis = 0; axis < input.shape->size(); ++axis) {
@@ -172,7 +166,7 @@ class Settler {
 
   void require_every_size() const {
     std::vector<std::string> described, flags;
-    for (const InputDef* input : inputs_) {
+    for (const Declaration* input : inputs_) {
       if (input->element_type == 0 && !input->shape)
         fail(ErrorCode::kUnsupported, "input {} is not a tensor. Export the model with tensors as its inputs",
              quote(input->name));
@@ -187,7 +181,7 @@ class Settler {
            join(described, " and "), join(flags, " "));
   }
 
-  SettledInput finish(const InputDef& input) const {
+  SettledInput finish(const Declaration& input) const {
     SettledInput settled{input.name};
     try {
       settled.dtype = to_dtype(input.element_type);
@@ -210,7 +204,7 @@ class Settler {
   }
 
   const ImportOptions& options_;
-  std::vector<const InputDef*> inputs_;
+  std::vector<const Declaration*> inputs_;
   std::map<std::string, Given> given_;  ///< By the dimension's name.
   std::map<std::string, size_t> ranks_;
   std::set<std::string> widened_;
@@ -218,9 +212,9 @@ class Settler {
 
 }  // namespace
 
-std::vector<SettledInput> settle_inputs(const GraphDef& graph, const ImportOptions& options,
+std::vector<SettledInput> settle_inputs(const std::vector<Declaration>& inputs, const ImportOptions& options,
                                         std::vector<std::string>& notices) {
-  return Settler(graph, options).settle(notices);
+  return Settler(inputs, options).settle(notices);
 }
 
 void declare_inputs(Builder& builder, const std::vector<SettledInput>& inputs) {

@@ -20,9 +20,8 @@ struct SettledInput {
   std::vector<Axis> axes;
 };
 
-/// Reconciles what the model declares with what the options give. An initializer that is also listed as an input is a
-/// constant, unless the options give it a value.
-std::vector<SettledInput> settle_inputs(const GraphDef& graph, const ImportOptions& options,
+/// Reconciles what the model declares with what the options give.
+std::vector<SettledInput> settle_inputs(const std::vector<Declaration>& inputs, const ImportOptions& options,
                                         std::vector<std::string>& notices);
 
 /// Adds the inputs and their symbols to the graph.

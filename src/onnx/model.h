@@ -164,11 +164,4 @@ Model load_model(const Bytes& bytes, const std::string& name, const std::functio
 /// The inputs that are not initializers. It looks at no weights.
 std::vector<Declaration> declared_inputs(const SourceModel& source);
 
-using InputDef = Declaration;
-using DeclaredDim = Extent;
-using GraphDef = Body;
-inline Model parse_model(const Bytes& bytes, const std::string& name) {
-  return {.graph = {.inputs = declared_inputs({name, bytes})}};
-}
-
 }  // namespace tenon::onnx

@@ -213,7 +213,7 @@ class Search {
 /// Throws if a convolution's or a pool's input may be smaller than its window. The import takes that for an empty
 /// result, which ONNX Runtime allows only of a pool.
 void require_room_for_windows(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
+  for (const tenon::Node& node : graph.nodes) {
     const bool is_pool = node.as<Pool>() != nullptr;
     if (!is_pool && node.as<Conv>() == nullptr) continue;
     const Shape &from = graph[node.inputs.front()].shape, &to = graph[node.output()].shape;

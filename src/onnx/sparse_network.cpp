@@ -37,7 +37,7 @@ std::vector<onnx::SettledInput> settle(const onnx::Declaration& declared, Import
     notices.push_back(format("taking up to {} voxels, and tuning for {}. For other counts, give --shape {}=0..N..Mx4",
                              kDefaultVoxels.max, kDefaultVoxels.typical, kCoordinatesInput));
   }
-  return onnx::settle_inputs({.inputs = {features, coordinates}}, options, notices);
+  return onnx::settle_inputs({features, coordinates}, options, notices);
 }
 
 }  // namespace

@@ -79,24 +79,23 @@ void load_elements(Tensor& tensor, const std::string& name, const std::string& p
 }  // namespace
 
 std::map<std::string, Ranges> build_shapes(const SourceModel& source, const Options& options, const Log& log) {
-  onnx::GraphDef graph = onnx::parse_model(source.onnx, source.name).graph;
-  std::erase_if(graph.inputs, [&](const onnx::InputDef& input) { return graph.initializers.contains(input.name); });
-  std::vector<std::string> names(graph.inputs.size());
-  std::ranges::transform(graph.inputs, names.begin(), &onnx::InputDef::name);
+  const std::vector<onnx::Declaration> inputs = onnx::declared_inputs(source);
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &onnx::Declaration::name);
   check_names(options, names);
   if (options.profiles.size() > 1)
     log.warning("One engine covers all the profiles, and is tuned for the one that runs");
 
   std::map<std::string, Ranges> shapes;
   std::map<std::string, DimRange> by_name;
-  for (const onnx::InputDef& input : graph.inputs) {
+  for (const onnx::Declaration& input : inputs) {
     const std::optional<Ranges> ranges = given_ranges(options, input.name);
     if (!ranges) continue;
     shapes[input.name] = *ranges;
     for (size_t axis = 0; input.shape && axis < std::min(ranges->size(), input.shape->size()); ++axis)
       if (const std::string& name = (*input.shape)[axis].name; !name.empty()) by_name.emplace(name, (*ranges)[axis]);
   }
-  for (const onnx::InputDef& input : graph.inputs) {
+  for (const onnx::Declaration& input : inputs) {
     if (shapes.contains(input.name) || !input.shape) continue;
     Ranges ranges;
     bool is_guessed = false;
