@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/dim_steps.h"
-#include "compiler/check/taming.h"
+#include "onnx/draws.h"
 #include "compiler/check/trial_inputs.h"
 #include "ir/host_steps.h"
 #include "ir/plugin_kernel.h"
@@ -31,7 +31,7 @@ double work_at(const Graph& graph, const Node& node, const Values& values) {
   if (const auto* loop = node.as<Loop>()) return std::max(size(loop->limit), 0.0) * work_at(*loop->body, values);
   if (const auto* branch = node.as<If>())
     return std::max(work_at(*branch->if_true, values), work_at(*branch->if_false, values));
-  if (node.as<Reshape>() || is_fresh_seed(graph, node)) return 0;
+  if (node.as<Reshape>() || onnx::is_fresh_seed(node)) return 0;
   if (const auto* custom = node.as<Custom>(); custom != nullptr && !custom->kernel->composition) return INFINITY;
 
   const double results = elements(node.output());
