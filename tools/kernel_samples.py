@@ -105,6 +105,10 @@ SEPARABLE = written(
     => (float[?, ?, ?, ?] y) { wide = Conv(x, w) active = Relu(wide)
     filtered = Conv<group = 96, pads = [1, 1, 1, 1]>(active, wd) y = Conv(filtered, wp) }"""
 )
+RECURRENT = written(
+    """(float[20, 4, 64] x, float[1, 512, 64] w, float[1, 512, 128] wr) => (float[?, ?, ?, ?] y) {
+    y = LSTM<hidden_size = 128>(x, w, wr) }"""
+)
 ROWS = written(
     """(float[n, 768] x, float[768] w) => (float[?, ?] a, float[?, ?] b, float[?, ?] c) <int64[1] axes = {1}> {
     a = LayerNormalization(x, w) b = Softmax(x) c = ReduceMean(x, axes) }""",
@@ -157,7 +161,6 @@ SAMPLES = [
     Sample("grouped", convolution([2, 64, 20, 20], [64, 16, 3, 3]), "sm_86", "fp16", "halo_mma", "grouped"),
     Sample("depthwise", convolution([2, 64, 20, 20], [64, 1, 3, 3]), "sm_86", "fp16", "depthwise", "depthwise"),
     Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),
-    Sample("exact", CONV, "sm_86", "fp32", "gemm_mma"),
     Sample("separable", SEPARABLE, "sm_86", "fp16", "separable"),
     Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem"),
     Sample("projected", self_attention(128), "sm_90a", "fp16", "projected_attention"),
@@ -165,6 +168,9 @@ SAMPLES = [
     Sample("attention", self_attention(200), "sm_86", "fp16", "attention_mma"),
     Sample("attention", self_attention(200), "sm_75", "fp16", "attention_mma"),
     Sample("generic-attention", self_attention(200), "sm_86", "fp16", "attention", "generic"),
+    Sample("recurrent", RECURRENT, "sm_90a", "fp16", "recur_cluster", "cluster"),
+    Sample("recurrent", RECURRENT, "sm_86", "fp16", "recur_mma"),
+    Sample("generic-recurrent", RECURRENT, "sm_86", "fp16", "recur", "generic"),
     Sample("rows", ROWS, "sm_86", "fp16", "norm softmax reduce"),
     Sample("pointwise", POINTWISE, "sm_86", "fp32", "map transpose pool"),
     Sample("scans", SCANS, "sm_86", "fp32", "scan scan_tiles"),

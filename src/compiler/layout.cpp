@@ -31,7 +31,7 @@ std::optional<ValueId> leading_input(const Graph& graph, const Node& node) {
 Shape natural_strides(const Graph& graph, const Node& node, const std::vector<Shape>& strides) {
   const Shape& shape = graph[node.output()].shape;
   if (node.as<Conv>()) return dense_strides(shape, channels_last(static_cast<int>(shape.size())));
-  if (is_sparse_primitive(node.op)) return row_major_strides(shape);
+  if (is_sparse_primitive(node.op) || node.as<Recur>()) return row_major_strides(shape);
   if (node.as<Reshape>()) {
     const ValueId x = node.inputs[0];
     return reshaped_strides(graph[x].shape, strides[x], shape).value_or(row_major_strides(shape));

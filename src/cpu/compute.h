@@ -34,6 +34,7 @@ Tensor compute(const Softmax& op, const Call& call);
 Tensor compute(const Resample& op, const Call& call);
 Tensor compute(const Norm& op, const Call& call);
 Tensor compute(const Attention& op, const Call& call);
+Tensor compute(const Recur& op, const Call& call);
 Tensor compute(const Suppress& op, const Call& call);
 Tensor compute(const Custom& op, const Call& call);
 Tensor compute(const Unpack& op, const Call& call);

@@ -34,6 +34,8 @@ double estimated_seconds(const Graph& graph, const Node& node) {
     const Shape &queries = graph[node.inputs[0]].shape, &keys = graph[node.inputs[1]].shape;
     return (typical_count(queries) + typical_count(y.shape)) * typical_count({&keys[2], 1}) / kProductRate;
   }
+  if (node.as<Recur>())
+    return typical_count(graph[node.inputs[Recur::kSums]].shape) * typical_count({&y.shape[3], 1}) / kProductRate;
   const Conv* conv = node.as<Conv>();
   const bool is_quick =
       computed_type(y.dtype) == DType::kF32 && (conv == nullptr || y.shape[1].typical() / conv->groups >= kFewFilters);

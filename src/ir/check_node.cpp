@@ -261,6 +261,38 @@ class Checker {
     expect(x(3).shape[3] == 1 || x(3).shape[3] == keys[2], "a mask with a column per key");
   }
 
+  void check(const Recur& op) const {
+    const int states = static_cast<int>(node_.inputs.size()) - Recur::kFirstState;
+    expect(!op.phases.empty() && op.changing() > 0 && op.changing() <= states,
+           "a phase, and each state that it changes");
+    int gates = 0;
+    for (const Recur::Phase& phase : op.phases) {
+      gates += phase.gates;
+      expect(phase.gates > 0 && std::ssize(phase.next) == op.changing(), "gates and the same states in each phase");
+      for (const Expr& next : phase.next)
+        for (const TapeStep& step : to_tape(next)) {
+          const Expr::Kind kind = step.expr->kind;
+          expect(kind != Expr::Kind::kFetch && kind != Expr::Kind::kIndex && kind != Expr::Kind::kSize &&
+                     (kind != Expr::Kind::kInput || step.expr->index < states + 2 * phase.gates),
+                 "formulas of its states and gates alone");
+        }
+    }
+    const Shape &out = y().shape, &sums = x(Recur::kSums).shape, &lengths = x(Recur::kLengths).shape;
+    expect(y().rank() == 4 && (out[2] == 1 || out[2] == 2) && out[3].is_constant() && out[3].constant() > 0 &&
+               sums == Shape{out[0] - op.changing(), out[1], out[2], out[3] * gates} &&
+               x(Recur::kWeights).shape == Shape{out[2], sums[3], out[3]},
+           "the shapes ([D, G * H, H], [T, B, D, G * H]) -> [T + K, B, D, H]");
+    expect(is_integer(x(Recur::kLengths).dtype) && (lengths == Shape{1} || lengths == Shape{out[1]}),
+           "integer lengths");
+    for (int input = 0; input < std::ssize(node_.inputs); ++input) {
+      expect(input == Recur::kLengths || computed_type(x(input).dtype) == DType::kF32, "float32 or narrower floats");
+      const Shape& shape = x(input).shape;
+      expect(input < Recur::kFirstState || shape == Shape{1, out[2], out[3]} || shape == Shape{out[1], out[2], out[3]},
+             "states of the shape [B, D, H]");
+    }
+    expect(computed_type(y().dtype) == DType::kF32, "float32 or narrower floats");
+  }
+
   void expect_same_sizes_beside(int axis, const Shape& shape) const {
     expect_axis(axis);
     expect(std::ssize(shape) == y().rank(), "tensors of one rank");

@@ -156,6 +156,25 @@ struct Attention {
   bool zero_masked_rows = false;
 };
 
+/// weights[D, G * H, H], sums[T, B, D, G * H], lengths[B], then states[B, D, H]... -> y[T + K, B, D, H]: a recurrent
+/// layer of H units with G gates each, in one direction or two. The B of the lengths and of a state may be the constant
+/// 1. A step goes through the phases, which take the gates in order. A gate's *feedback* is its rows of the weights
+/// times the first state. y has the first state after each step, and then the last value of the K states that change.
+/// At the times from its length on, a row keeps its states and shows zeros.
+struct Recur {
+  struct Phase {
+    int gates = 1;
+    /// The first K states, from the inputs: each state, then the sum and the feedback of each of this phase's gates.
+    std::vector<Expr> next;
+  };
+  std::vector<Phase> phases;
+  bool reverse = false;  ///< The first direction goes from the last time to the first, as a second always does.
+  Multiply multiply = Multiply::kExact;
+
+  static constexpr int kWeights = 0, kSums = 1, kLengths = 2, kFirstState = 3;
+  int changing() const { return static_cast<int>(phases.front().next.size()); }
+};
+
 enum class BoxCoding : uint8_t {
   kCorners,   ///< Two opposite corners.
   kCenter,    ///< The centre, then the size.
@@ -282,8 +301,8 @@ template <class T>
 constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
 
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
-                        Attention, Scan, Sort, Scatter, Suppress, Custom, Unpack, MarkCells, ListCells, FindNeighbours,
-                        GroupPositions, SparseConv, SumRuns, Measure, If, Loop>;
+                        Attention, Recur, Scan, Sort, Scatter, Suppress, Custom, Unpack, MarkCells, ListCells,
+                        FindNeighbours, GroupPositions, SparseConv, SumRuns, Measure, If, Loop>;
 
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);

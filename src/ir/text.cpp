@@ -22,6 +22,7 @@ constexpr auto kOpNames = std::to_array<std::string_view>({"map",
                                                            "resample",
                                                            "norm",
                                                            "attention",
+                                                           "recur",
                                                            "scan",
                                                            "sort",
                                                            "scatter",
@@ -77,6 +78,13 @@ std::string settings(const Norm& op) {
 std::string settings(const Attention& op) {
   return format("scale={} multiply={}{}", op.scale, text_of(op.multiply),
                 op.zero_masked_rows ? " zero_masked_rows" : "");
+}
+std::string settings(const Recur& op) {
+  const auto phase_text = [](const Recur::Phase& phase) {
+    return format("gates={} [{}]", phase.gates, join(phase.next, "; ", [](const Expr& one) { return to_string(one); }));
+  };
+  return format("{} multiply={}{}", join(op.phases, " ", phase_text), text_of(op.multiply),
+                op.reverse ? " reverse" : "");
 }
 std::string settings(const Softmax& op) { return format("axis={}{}", op.axis, op.log ? " log" : ""); }
 std::string settings(const Scan& op) {

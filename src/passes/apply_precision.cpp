@@ -103,6 +103,7 @@ void apply_precision(Graph& graph, const Precisions& precisions) {
     if (auto* conv = node.as<Conv>()) conv->multiply = safe_multiply(graph, node, precisions, hazards);
     if (auto* matmul = node.as<MatMul>()) matmul->multiply = safe_multiply(graph, node, precisions, hazards);
     if (auto* sparse = node.as<SparseConv>()) sparse->multiply = safe_multiply(graph, node, precisions, hazards);
+    if (auto* recur = node.as<Recur>()) recur->multiply = safe_multiply(graph, node, precisions, hazards);
     if (auto* attention = node.as<Attention>())
       attention->multiply = multiply_for(graph, node, precisions.of(node.origins));
   }

@@ -157,6 +157,12 @@ class RowCutter {
     if (node.as<Conv>() || node.as<Pool>()) return alike(cut.axis == 0, 1);
     if (node.as<MatMul>()) return alike(cut.axis < std::ssize(to) - 1, cut.axis < std::ssize(to) - 2 ? 2 : 1);
     if (node.as<Attention>()) return alike(cut.axis < 2);
+    if (node.as<Recur>() && cut.axis == 1) {
+      Cuts cuts = {std::nullopt, cut};
+      for (const ValueId id : std::span(node.inputs).subspan(Recur::kLengths))
+        cuts.push_back(graph_[id].shape[0] == 1 ? std::nullopt : std::optional(Cut{0, cut.outer}));
+      return cuts;
+    }
     if (node.as<Suppress>()) return alike(cut.axis == 0, 3);
     return std::nullopt;
   }

@@ -102,7 +102,7 @@ Hazards of_node(const Graph& graph, const Node& node, const std::vector<Hazards>
     return {.huge = node.as<Softmax>() && node.as<Softmax>()->log && hazards[node.inputs[0]].huge};
   Hazards result;
   for (const ValueId id : node.inputs) result = result | hazards[id];
-  if (node.as<Conv>() || node.as<SparseConv>() || node.as<MatMul>())
+  if (node.as<Conv>() || node.as<SparseConv>() || node.as<MatMul>() || node.as<Recur>())
     return {.huge = result.huge, .position = transforms_positions(graph, node, hazards)};
   const auto* reduce = node.as<Reduce>();
   if (reduce != nullptr && (reduce->reduction == Reduction::kSum || reduce->reduction == Reduction::kProduct))
@@ -136,7 +136,7 @@ std::vector<bool> find_sources_of_integers(const Graph& graph) {
     const bool is_position = std::ranges::any_of(node->outputs, [&](ValueId id) { return positions[id]; });
     const bool is_layer = node->as<Conv>() || node->as<SparseConv>() ||
                           (node->as<MatMul>() && !is_thin_product(graph, *node)) || node->as<Norm>() ||
-                          node->as<Softmax>() || node->as<Attention>();
+                          node->as<Softmax>() || node->as<Attention>() || node->as<Recur>();
     if (node->as<Map>()) {
       mark_sources(*node, is_position, positions);
     } else if (node->as<Suppress>()) {

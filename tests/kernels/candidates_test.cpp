@@ -242,6 +242,13 @@ TEST(CandidatesCompile, SeparableChains) {
     expect_compiles(every_nth(separable_cases(), 2, turn++ % 2), target_for(arch, KernelSet::kBest), 1);
 }
 
+TEST(CandidatesCompile, RecurrentLayers) {
+  int turn = 0;
+  for (const char* arch : {"sm_75", "sm_86", "sm_90a"})
+    for (const DType dtype : {DType::kF16, DType::kF32})
+      expect_compiles(every_nth(recurrent_cases(dtype), 3, turn++ % 3), target_for(arch, KernelSet::kBest), 2);
+}
+
 TEST(CandidatesCompile, ScaledProducts) {
   size_t turn = 0;
   for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) {
@@ -352,6 +359,15 @@ TEST(CandidatesOnAnyGpu, SeparableChains) {
   TENON_SKIP_WITHOUT_GPU();
   expect_like_cpu(separable_cases(), native_arch(device_info(0)), KernelSet::kBest, 12);
   expect_like_cpu(separable_cases(), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, RecurrentLayers) {
+  TENON_SKIP_WITHOUT_GPU();
+  const std::string arch = native_arch(device_info(0));
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32})
+    expect_like_cpu(recurrent_cases(dtype), arch, KernelSet::kBest, 4);
+  expect_like_cpu(recurrent_cases(DType::kF32, Precision::kFp32), arch, KernelSet::kBest, 12);
+  expect_like_cpu(recurrent_cases(DType::kF16), "compute_75", KernelSet::kBest, 1);
 }
 
 TEST(CandidatesOnAnyGpu, ManyTilesForEachBlock) {

@@ -26,6 +26,8 @@ std::vector<Case> sparse_cases(DType dtype);
 std::vector<Case> joined_cases();
 /// Chains around a depthwise convolution, which one kernel can do on any GPU.
 std::vector<Case> separable_cases();
+/// Recurrent layers whose tensors have type `dtype`. They are not among the other cases.
+std::vector<Case> recurrent_cases(DType dtype, Precision precision = Precision::kTf32);
 /// Products with more tiles than a GPU has multiprocessors, and an odd number of them.
 std::vector<Case> large_cases();
 /// Scans, sorts and scatters. They are among the other cases.

@@ -264,9 +264,9 @@ TEST(Plugins, NodesThatDifferOnlyInAnAttributeSelectDifferentCounts) {
   EXPECT_NE(graph[graph.outputs[0].value].shape, graph[graph.outputs[1].value].shape);
 }
 
-TEST(Recurrent, OnlyAShortFixedSequenceIsUnrolled) {
+TEST(Recurrent, WeightsThatChangeAreUnrolledOnlyForAShortFixedSequence) {
   ModelWriter model;
-  model.input("x", {"t", "1", "1"}).constant("w", floats({1, 1, 1})).node("y", "RNN", {"x", "w", "w"});
+  model.input("x", {"t", "1", "1"}).input("w", {"1", "1", "1"}).node("y", "RNN", {"x", "w", "w"});
   const auto loops_at = [&](DimRange length) {
     const Graph graph =
         import_model({"m.onnx", Bytes::own(model.bytes())}, {.shapes = {{"x", {length, fixed(1), fixed(1)}}}}).graph;

@@ -76,7 +76,8 @@ Decisions::Decisions(const Graph& imported) : exposed_(imported) {
       most = std::max(most, rounding[id]);
       if (is_float(imported[id].dtype)) of_floats = std::max(of_floats, rounding[id]);
     }
-    const bool is_product = node.as<Conv>() || node.as<MatMul>() || node.as<SparseConv>() || !bodies_of(node).empty();
+    const bool is_product =
+        node.as<Conv>() || node.as<MatMul>() || node.as<SparseConv>() || node.as<Recur>() || !bodies_of(node).empty();
     const bool follows_lost = std::ranges::any_of(node.inputs, [&](ValueId id) { return is_lost[id]; });
     const bool hides = std::ranges::any_of(bodies_of(node), has_ordering);
     for (const ValueId id : node.outputs) {

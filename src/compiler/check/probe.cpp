@@ -48,6 +48,7 @@ Product product_of(const Node& node) {
   if (const auto* matmul = node.as<MatMul>()) return {matmul->multiply, 2};
   if (const auto* sparse = node.as<SparseConv>()) return {sparse->multiply, 2};
   if (const auto* attention = node.as<Attention>()) return {attention->multiply, 3};
+  if (const auto* recur = node.as<Recur>()) return {recur->multiply, 1};
   return {};
 }
 

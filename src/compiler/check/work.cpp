@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "base/dim_steps.h"
-#include "onnx/draws.h"
 #include "compiler/check/trial_inputs.h"
 #include "ir/host_steps.h"
 #include "ir/plugin_kernel.h"
+#include "onnx/draws.h"
 #include "passes/first_rows.h"
 
 namespace tenon {
@@ -40,6 +40,7 @@ double work_at(const Graph& graph, const Node& node, const Values& values) {
   if (node.as<Conv>()) sums = results * size(product(std::span(shape(1)).subspan(1)));
   if (node.as<MatMul>()) sums = results * size(shape(0).back());
   if (node.as<Attention>()) sums = (results + elements(node.inputs[0])) * size(shape(1)[2]);
+  if (node.as<Recur>()) sums = elements(node.inputs[Recur::kSums]) * size(shape(Recur::kWeights)[2]);
   if (const auto* sparse = node.as<SparseConv>())
     sums = static_cast<double>(sparse->typical_count) * elements(node.inputs[1]);
   return 2 * sums + kWorkPerElement * moved;

@@ -94,18 +94,14 @@ class TapeWriter {
       case Expr::Kind::kFetch: return fetch(step);
       case Expr::Kind::kIndex: return index_along(expr.index);
       case Expr::Kind::kSize: return writer_.size(expr.size);
-      case Expr::Kind::kConstant: return literal(expr.type, expr.real, expr.integer);
-      case Expr::Kind::kCast: return format("convert<{}>(v{})", type_name(expr.cast_to), step.operands[0]);
-      case Expr::Kind::kSelect: return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
       case Expr::Kind::kApply: break;
+      default: return arithmetic_code(tape, step, false);
     }
     if (expr.op == ScalarOp::kValidIndex || expr.op == ScalarOp::kReport)
       return format("{}.{}(v{}, real)", writer_.watch(), info_of(expr.op).function, join(step.operands, ", v"));
     if (exact_arithmetic_ && is_float(expr.type) && expr.op == ScalarOp::kMultiply)
       return format("rounded_product(v{})", join(step.operands, ", v"));
-    const bool may_approximate = expr.op == ScalarOp::kDivide ? !exact_arithmetic_ : approximates_;
-    if (std::optional<std::string> code = may_approximate ? approximation(tape, step) : std::nullopt) return *code;
-    return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
+    return arithmetic_code(tape, step, expr.op == ScalarOp::kDivide ? !exact_arithmetic_ : approximates_);
   }
 
   /// The output axis along which the lanes lie, unless they may carry into another.
@@ -175,6 +171,16 @@ std::string identity_of(Reduction reduction, DType type) {
 }
 
 }  // namespace
+
+std::string arithmetic_code(std::span<const TapeStep> tape, const TapeStep& step, bool approximates) {
+  const Expr::Data& expr = *step.expr;
+  if (expr.kind == Expr::Kind::kConstant) return literal(expr.type, expr.real, expr.integer);
+  if (expr.kind == Expr::Kind::kCast) return format("convert<{}>(v{})", type_name(expr.cast_to), step.operands[0]);
+  if (expr.kind == Expr::Kind::kSelect)
+    return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
+  if (std::optional<std::string> code = approximates ? approximation(tape, step) : std::nullopt) return *code;
+  return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
+}
 
 std::vector<int> elementwise_sides(const Task& task) {
   std::vector<int> sides;

@@ -23,6 +23,9 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
 /// unless they could overflow. `write_epilogue` does this for the output.
 void write_narrowing(KernelWriter& writer, std::string_view name, DType dtype, const Bounds& bounds);
 
+/// Code for a step of a tape that is a constant or reads only earlier steps, of which step i is named vi.
+std::string arithmetic_code(std::span<const TapeStep> tape, const TapeStep& step, bool approximates);
+
 /// The indices into `task.sides` of those read at the output's position, as opposed to fetched.
 std::vector<int> elementwise_sides(const Task& task);
 

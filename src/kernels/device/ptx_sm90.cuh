@@ -73,6 +73,14 @@ DEVICE void store_in_cluster(u32 address, const T* values) {
                : "memory");
 }
 
+/// Stores 16 bytes in the cluster's block `rank`, and counts them on its barrier. It waits for no earlier store.
+DEVICE void send_to_block(u32 rank, u32 address, const u32 (&words)[4], u32 barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+                   address_in_block(address, rank)),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(address_in_block(barrier, rank))
+               : "memory");
+}
+
 template <int kRegisters>
 DEVICE void give_up_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));

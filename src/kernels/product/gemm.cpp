@@ -54,6 +54,7 @@ Multiply multiply_of(const Op& op) {
   if (const auto* conv = std::get_if<Conv>(&op)) return conv->multiply;
   if (const auto* matmul = std::get_if<MatMul>(&op)) return matmul->multiply;
   if (const auto* lidar = std::get_if<SparseConv>(&op)) return lidar->multiply;
+  if (const auto* recur = std::get_if<Recur>(&op)) return recur->multiply;
   return Multiply::kExact;
 }
 

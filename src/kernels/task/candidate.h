@@ -56,7 +56,8 @@ struct Candidate {
   std::function<Launch()> generate;
   /// Always right, and its threads do not cooperate.
   bool generic = false;
-  /// Its time follows its data, of which noise says nothing. If the best estimate is such a one's, there is no trial.
+  /// Noise says nothing of it: its time follows its data, or rounding grows without limit. If the best estimate is such
+  /// a one's, there is no trial.
   bool follows_data = false;
 };
 using Candidates = std::vector<Candidate>;

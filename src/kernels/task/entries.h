@@ -24,6 +24,9 @@ OfferForTask add_attention, add_attention_wgmma, add_attention_mma;
 FormsOfTask attention_forms;
 CutIntoSubtasks attention_subtasks;
 
+// recurrent/
+OfferForTask add_recur;
+
 // rows/
 OfferForTask add_reduce, add_rows;
 CutIntoSubtasks norm_subtasks;

@@ -62,6 +62,8 @@ std::span<const Family> families() {
       {"attention_wgmma", {is_one_of<Attention>}, lone<add_attention_wgmma>, attention_forms},
       {"attention_mma", {is_one_of<Attention>}, lone<add_attention_mma>, attention_forms},
 
+      {"recur", {is_one_of<Recur>}, lone<add_recur>},
+
       {"reduce", {is_one_of<Reduce>}, lone<add_reduce>},
       {"softmax", {is_one_of<Softmax>}, lone<add_rows>},
       {"norm", {is_one_of<Norm>}, lone<add_rows>, nullptr, norm_subtasks},

@@ -122,6 +122,8 @@ StepInfo describe(const Task& task) {
   } else if (std::holds_alternative<Attention>(task.op)) {
     const double keys = static_cast<double>(task.inputs[1].shape[2].typical());
     info.flops = 2 * keys * (count_of(task.inputs[0]) + count_of(task.output));
+  } else if (std::holds_alternative<Recur>(task.op)) {
+    info.flops = 2 * count_of(task.inputs[Recur::kSums]) * static_cast<double>(shape[3].constant());
   } else if (const auto* plugin = std::get_if<Custom>(&task.op)) {
     info.name += " " + plugin->kernel->name;
   } else if (const auto* pool = std::get_if<Pool>(&task.op)) {

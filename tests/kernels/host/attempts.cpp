@@ -104,6 +104,7 @@ const std::deque<Choices>& all_choices() {
   };
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) add(product_cases(dtype), false);
   add(product_cases(DType::kF32, Precision::kFp32), false);
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) add(recurrent_cases(dtype), false);
   for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) add(scaled_cases(dtype), false);
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     add(sparse_cases(dtype), false);

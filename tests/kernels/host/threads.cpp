@@ -122,7 +122,8 @@ void run_block(unsigned order) {
   for (int idle_rounds = 0; any(Waits::kNothing);) {
     for (int i = 0; i < warps; ++i) run_warp((order % 2 == 1 ? warps - 1 - i : i) * kLanes, order / 2 % 2 == 1);
     if (any(Waits::kNothing)) {
-      if (++idle_rounds > kMostIdleRounds) fault("loops for ever, or waits for what neither its own block nor an earlier one writes");
+      if (++idle_rounds > kMostIdleRounds)
+        fault("loops for ever, or waits for what neither its own block nor an earlier one writes");
       continue;
     }
     if (any(Waits::kWarp)) {
