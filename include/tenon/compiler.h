@@ -25,7 +25,7 @@ struct CompileOptions {
 
   // For a classifier or a detector, and its pipeline.
   /// Such as {"mean", "0.5,0.5,0.5"}: resize, crop, interpolation, fit, antialias, fill, channel_order, scale, mean,
-  /// std, task, layout and keypoints.
+  /// std, softmax, task, layout and keypoints.
   std::map<std::string, std::string> image_settings;
   std::vector<std::string> preprocess_files;
   std::vector<std::string> labels;
@@ -37,7 +37,7 @@ struct CompileOptions {
   /// "cpu", "cuda:N", a UUID or a PCI address. By default the first GPU, or the CPU if there is none.
   std::string device;
   bool allow_cpu = true;      ///< Without it, a machine with no GPU throws kNoDevice.
-  bool allow_rebuild = true;  ///< Without it, an engine with no plan for the GPU throws kNoPlan.
+  bool allow_rebuild = true;  ///< Without it, no plan for the GPU throws kNoPlan, and an overflow kOverflow.
   /// For all of a session's contexts together; calls wait for one rather than pass it. A network that needs more for
   /// one context throws kOutOfMemory, when it is built or opened.
   std::optional<size_t> max_scratch_bytes;

@@ -27,7 +27,7 @@ std::string in_script_quotes(std::string_view text) {
 
 bool is_remote(const InputFile& input) { return input.kind == InputKind::kCamera || is_address(input.path); }
 
-VideoDecoder::Opening VideoDecoder::opening_of(const InputFile& input, bool paced, const Notice& notice) {
+VideoDecoder::Opening VideoDecoder::opening_of(const InputFile& input, bool paced) {
   Opening opening;
   std::vector<std::string>& arguments = opening.arguments;
   if (paced && input.kind == InputKind::kVideo) add_words(arguments, "-re");
@@ -45,11 +45,11 @@ VideoDecoder::Opening VideoDecoder::opening_of(const InputFile& input, bool pace
       } else if (address.url == without_secrets(address.url)) {
         opening.script.clear();
         arguments.insert(arguments.end(), {"-rtsp_transport", transport, "-i", address.url});
-      } else if (!address.prefers_udp && notice) {
-        notice(
-            format("this FFmpeg cannot be asked for TCP without showing the password of {}, so it tries UDP first. "
-                   "Install FFmpeg {} or newer.",
-                   quote(input.name()), kFirstReleaseWithScriptOptions));
+      } else if (!address.prefers_udp) {
+        fail(ErrorCode::kUnsupported,
+             "this FFmpeg cannot be asked for TCP without showing the password of {} to every user of the machine. "
+             "Install FFmpeg {} or newer, or write rtsp+udp:// for UDP, whose lost packets smear the picture",
+             quote(input.name()), kFirstReleaseWithScriptOptions);
       }
     }
     if (!opening.script.empty()) {
@@ -73,8 +73,8 @@ VideoDecoder::Opening VideoDecoder::opening_of(const InputFile& input, bool pace
   return opening;
 }
 
-VideoDecoder::VideoDecoder(const InputFile& input, bool paced, const std::atomic<bool>& stop, const Notice& notice)
-    : VideoDecoder(input, stop, opening_of(input, paced, notice)) {}
+VideoDecoder::VideoDecoder(const InputFile& input, bool paced, const std::atomic<bool>& stop)
+    : VideoDecoder(input, stop, opening_of(input, paced)) {}
 
 VideoDecoder::VideoDecoder(const InputFile& input, const std::atomic<bool>& stop, const Opening& opening)
     : input_(input),

@@ -17,8 +17,6 @@ struct VideoPicture {
   std::shared_ptr<const VideoLook> look;
 };
 
-using Notice = std::function<void(std::string_view)>;
-
 /// One run of FFmpeg over a video, or over one connection to a camera.
 class VideoDecoder {
  public:
@@ -29,7 +27,7 @@ class VideoDecoder {
   };
 
   /// With `paced`, a file plays at its own speed. The references must outlive the decoder.
-  VideoDecoder(const InputFile& input, bool paced, const std::atomic<bool>& stop, const Notice& notice);
+  VideoDecoder(const InputFile& input, bool paced, const std::atomic<bool>& stop);
 
   /// Reuses the picture's memory. False at the end, or once `stop` is set.
   bool read(VideoPicture& picture);
@@ -42,7 +40,7 @@ class VideoDecoder {
     std::string script;  ///< For its standard input.
   };
 
-  static Opening opening_of(const InputFile& input, bool paced, const Notice& notice);
+  static Opening opening_of(const InputFile& input, bool paced);
   VideoDecoder(const InputFile& input, const std::atomic<bool>& stop, const Opening& opening);
   size_t read_some(std::span<std::byte> bytes);
 

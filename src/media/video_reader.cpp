@@ -21,7 +21,7 @@ VideoReader::VideoReader(InputFile input, bool paced, const std::atomic<bool>& s
 
 bool VideoReader::read(VideoPicture& picture) {
   while (!stop_) {
-    if (!decoder_) decoder_.emplace(input_, paced_, stop_, frames_ == 0 ? notice_ : Notice());
+    if (!decoder_) decoder_.emplace(input_, paced_, stop_);
     if (decoder_->read(picture)) {
       if (!connected_ && frames_ > 0 && notice_) notice_(format("{} is back", quote(input_.name())));
       if (!connected_) connected_ = Clock::now();

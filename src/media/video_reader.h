@@ -4,6 +4,8 @@
 
 namespace tenon {
 
+using Notice = std::function<void(std::string_view)>;
+
 /// The frames of a video or a camera. A camera that has given frames and then drops is opened again, for as long as it
 /// takes, and `notice` hears of that.
 class VideoReader {

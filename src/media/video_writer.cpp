@@ -102,9 +102,9 @@ void VideoWriter::send(std::string_view bytes) {
   fail_to_write();
 }
 
-void VideoWriter::finish(const std::string& path) {
+void VideoWriter::finish(const std::string& path, bool can_be_redrawn) {
   if (!ffmpeg_->wait() || !ffmpeg_->log().errors().empty()) fail_to_write();
-  if (path_.ends_with(".mp4")) mark_mp4_as_drawn(temporary_);
+  if (can_be_redrawn && path_.ends_with(".mp4")) mark_mp4_as_drawn(temporary_);
   if (std::rename(temporary_.c_str(), path.c_str()) != 0) {
     fail(ErrorCode::kIo, "cannot write {}: {}", quote(path), std::generic_category().message(errno));
   }

@@ -12,7 +12,7 @@ namespace tenon {
 class Ffmpeg;
 
 /// Encodes a video with the FFmpeg program, in the format that the path's extension names. The file appears whole at
-/// `finish`, or not at all. An MP4 bears the mark of media/drawn_mark.h.
+/// `finish`, or not at all.
 class VideoWriter {
  public:
   /// Throws kUnsupported if FFmpeg is not installed. `frame_rate` is the usual one, and zero stands for 25.
@@ -26,8 +26,9 @@ class VideoWriter {
   /// The time is from any start. One that is not after the last counts as one usual step later. An image of another
   /// size is scaled to fit, between black bars.
   void write(const Image& image, double time_seconds);
-  /// Saves it under the first path, or under another in the same folder.
-  void finish(const std::string& path);
+  /// Saves it under the first path, or under another in the same folder. With `can_be_redrawn`, an MP4 bears the mark
+  /// of media/drawn_mark.h.
+  void finish(const std::string& path, bool can_be_redrawn);
 
  private:
   void send(std::string_view bytes);

@@ -1,7 +1,8 @@
 #include <numeric>
 
 #include "ir/host_steps.h"
-#include "passes/hazards.h"
+#include "passes/bodies.h"
+#include "passes/nested_hazards.h"
 #include "passes/passes.h"
 
 namespace tenon {
@@ -68,6 +69,11 @@ void choose_types(Graph& graph, const Precisions& precisions, const std::vector<
   }
   for (const auto* ports : {&graph.inputs, &graph.outputs})
     for (const NamedValue& port : *ports) types[classes.find(port.value)].reset();
+  // What a body takes and gives are its ports.
+  for (const Node& node : graph.nodes)
+    for (const auto* ids : {&node.inputs, &node.outputs})
+      for (const ValueId id : *ids)
+        if (is_host_step(node)) types[classes.find(id)].reset();
 
   for (Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) graph[id].dtype = types[classes.find(id)].value_or(graph[id].dtype);
@@ -93,13 +99,11 @@ Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& p
   return multiply == Multiply::kF16 && precision != Precision::kTf32 && overflows ? Multiply::kTf32 : multiply;
 }
 
-}  // namespace
-
-void apply_precision(Graph& graph, const Precisions& precisions) {
-  if (has_host_steps(graph))
-    return for_each_stretch(graph, [&](Graph& stretch) { apply_precision(stretch, precisions); });
-  const std::vector<Hazards> hazards = find_hazards(graph);
+void apply_within(Graph& graph, const Precisions& precisions, const NestedHazards& nested) {
+  const std::vector<Hazards>& hazards = nested.of_value;
+  auto next_body = nested.of_body.begin();
   for (Node& node : graph.nodes) {
+    change_bodies(node, [&](Graph& body) { apply_within(body, precisions, *next_body++); });
     if (auto* conv = node.as<Conv>()) conv->multiply = safe_multiply(graph, node, precisions, hazards);
     if (auto* matmul = node.as<MatMul>()) matmul->multiply = safe_multiply(graph, node, precisions, hazards);
     if (auto* sparse = node.as<SparseConv>()) sparse->multiply = safe_multiply(graph, node, precisions, hazards);
@@ -108,6 +112,12 @@ void apply_precision(Graph& graph, const Precisions& precisions) {
       attention->multiply = multiply_for(graph, node, precisions.of(node.origins));
   }
   choose_types(graph, precisions, hazards);
+}
+
+}  // namespace
+
+void apply_precision(Graph& graph, const Precisions& precisions) {
+  apply_within(graph, precisions, find_nested_hazards(graph));
 }
 
 }  // namespace tenon

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/host_steps.h"
+#include "passes/bodies.h"
 #include "passes/passes.h"
 
 namespace tenon {
@@ -33,9 +34,9 @@ std::vector<ValueId> splice(Extract part, Graph& graph) {
 void rewrite_bodies(const Graph& graph, Node& node, const std::function<void(Graph&)>& pass) {
   const std::vector<ValueId> given = node.inputs;
   size_t next = 0;
-  const auto rewrite_body = [&](std::shared_ptr<const Graph>& shared, size_t carried) {
+  const size_t carried = node.as<Loop>() ? node.as<Loop>()->carried : 0;
+  change_bodies(node, [&](Graph& body) {
     if (next == 0) node.inputs.clear();
-    Graph body = *shared;
     for (NamedValue& input : std::exchange(body.inputs, {})) {
       const ValueId id = given[next];
       if (next++ >= carried && graph[id].constant) {
@@ -46,13 +47,7 @@ void rewrite_bodies(const Graph& graph, Node& node, const std::function<void(Gra
       }
     }
     for_each_stretch(body, pass);
-    shared = std::make_shared<const Graph>(std::move(body));
-  };
-  if (Loop* loop = node.as<Loop>()) rewrite_body(loop->body, loop->carried);
-  if (If* branch = node.as<If>()) {
-    rewrite_body(branch->if_true, 0);
-    rewrite_body(branch->if_false, 0);
-  }
+  });
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ struct Hazards {
   }
 };
 
-/// By value.
+/// By value, for a graph with no host steps.
 std::vector<Hazards> find_hazards(const Graph& graph);
 
 /// Whether the node is a matrix product as small as a change of coordinates, with positions as an operand.

@@ -33,11 +33,7 @@ Preprocessing preprocessing_for(Graphs& graphs, const ImageInput& input, const S
   if (add_stages_if_detector(graphs, detector, nullptr))
     return load_preprocessing(graphs.settings.at(std::string(kPreprocessingTopic)));
   ImageChoices choices = gather_choices(options.images, {}, input);
-  try {
-    choices.fill_from(choices_from_metadata(graphs.metadata));
-  } catch (const Error& error) {
-    if (options.notice) options.notice(format("not using the model's metadata: {}", error.what()));
-  }
+  choices.fill_from(choices_from_metadata(graphs.metadata, choices, options.notice));
   if (!choices.fit && claims_to_detect(graphs.metadata)) choices.fit = Fit::kLetterbox;
   return resolve(choices, input);
 }

@@ -81,6 +81,18 @@ def test_rtsp_goes_over_udp_when_asked(classify):
     assert ["RTP/AVP/UDP" in request for request in camera.requests if request.startswith("SETUP")] == [True]
 
 
+def test_an_old_ffmpeg_neither_shows_a_password_nor_turns_to_udp(tenon):
+    Path("old").mkdir()
+    Path("old/ffmpeg").write_text('#!/bin/sh\necho "$@" >>calls\necho "ffmpeg"\necho "libavformat    58. 76.100"\n')
+    Path("old/ffmpeg").chmod(0o755)
+    Path("cameras.txt").write_text(f"rtsp://admin:{PASSWORD}@127.0.0.1/live\n")
+    result = tenon(
+        "classify", "m.onnx", "cameras.txt", "--device=cpu", env={"PATH": Path("old").resolve()}, check=False
+    )
+    assert_refused(result, "Install FFmpeg 5 or newer")
+    assert_hidden(result.stderr + Path("calls").read_text())
+
+
 def test_no_message_about_a_wrong_address_holds_its_password(classify):
     with Camera(1, login="admin:other") as camera:
         forms = ["http://{}@{}/a", "rtsp://{}@{}/a", "http://{}@{}/a.mp4", "rtps://{}@{}/a", "rtsp:/{}@{}/a"]

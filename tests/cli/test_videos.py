@@ -117,7 +117,7 @@ def test_only_a_drawn_video_is_replaced(detect):
     assert (sorted(os.listdir("out")), Path("out/a.mp4").read_bytes()) == (["a-2.mp4", "a.mp4"], edited)
 
 
-def test_every_way_of_stopping_keeps_the_recording_and_those_before(program):
+def test_every_way_of_stopping_keeps_the_recording_and_those_before(program, detect):
     endings = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, None]
     with Camera(1_000_000) as camera:
         for number, ending in enumerate(endings):
@@ -135,3 +135,7 @@ def test_every_way_of_stopping_keeps_the_recording_and_those_before(program):
                     assert run.returncode == -ending, run.messages
             assert len(probe(f"out/door-{number + 1}.mp4" if number else "out/door.mp4")["times"]) >= 20
     assert len(os.listdir("out")) == len(endings)
+    recording = Path("out/door.mp4").read_bytes()
+    shutil.copy("out/door-2.mp4", "door.mp4")
+    detect("door.mp4", "--draw", "out")
+    assert (Path("out/door.mp4").read_bytes(), len(os.listdir("out"))) == (recording, len(endings) + 1)

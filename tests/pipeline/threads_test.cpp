@@ -210,7 +210,7 @@ TEST_F(Threads, CamerasOutrunASlowReceiver) {
     }
     for (int i = 0; i < kFrames; ++i)
       writer->write({17, 16, std::vector<uint8_t>(size_t{3} * 17 * 16, 4 * i)}, i / 200.0);
-    writer->finish(writer->path());
+    writer->finish(writer->path(), true);
   }
   Pipeline pipeline = start();
   std::map<std::string, int64_t> last;

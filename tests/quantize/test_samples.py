@@ -51,6 +51,15 @@ def test_a_classifiers_images_are_cropped_and_normalised(quantize):
     assert scales(from_images) == pytest.approx(scales(quantize(*QUICK)), rel=1e-3)
 
 
+def test_unreadable_metadata_never_becomes_the_default_preprocessing(attempt, quantize):
+    net = Net([1, 3, 32, 32])
+    net.conv("y", net.add("Relu", "relu", net.conv("stem", "x", 3, 16)), 16, 8)
+    net.save("model.onnx", {"y": ("f4", 4)}, {"mean": "half", "std": "0.25"})
+    save_photos()
+    assert_refused(attempt(*QUICK, source=("--calibration", "photos")), "mean")
+    quantize(*QUICK, "--mean", "0.5", source=("--calibration", "photos"))
+
+
 def test_a_detectors_images_are_letterboxed(quantize):
     net = Net([1, 3, 32, 32])
     x = net.conv("head", net.add("Relu", "relu", net.conv("stem", "x", 3, 16)), 16, 6, stride=2)

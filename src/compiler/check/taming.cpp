@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/draws.h"
+#include "passes/bodies.h"
 
 namespace tenon {
 namespace {
@@ -11,18 +12,8 @@ constexpr int64_t kLongestLoop = 4096, kTurnsOfEndlessLoop = 32;
 
 bool change_nodes(Graph& graph, bool (*change)(const Graph&, Node&)) {
   bool changed = false;
-  const auto change_body = [&](std::shared_ptr<const Graph>& shared) {
-    Graph body = *shared;
-    if (!change_nodes(body, change)) return;
-    shared = std::make_shared<const Graph>(std::move(body));
-    changed = true;
-  };
   for (Node& node : graph.nodes) {
-    if (auto* branch = node.as<If>()) {
-      change_body(branch->if_true);
-      change_body(branch->if_false);
-    }
-    if (auto* loop = node.as<Loop>()) change_body(loop->body);
+    change_bodies(node, [&](Graph& body) { changed |= change_nodes(body, change); });
     changed |= change(graph, node);
   }
   return changed;

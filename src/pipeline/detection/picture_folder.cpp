@@ -61,9 +61,9 @@ std::string PictureFolder::new_path(const std::string& source, std::string_view 
       continue;
     }
     if (!in_the_way.empty() && notice_) {
-      std::exchange(notice_,
-                    nullptr)(format("{} is kept, like any file that Tenon {}; drawing {} instead", quote(in_the_way),
-                                    may_replace ? "did not draw" : "cannot draw again", quote(path)));
+      std::exchange(notice_, nullptr)(
+          format("{} is kept, like any file that Tenon did not draw or cannot draw again; drawing {} instead",
+                 quote(in_the_way), quote(path)));
     }
     return path;
   }
@@ -91,8 +91,9 @@ void PictureFolder::add(const Frame& frame, const Image& image) {
 void PictureFolder::finish(const std::string& source, const Video& video) {
   // A file may have come there while the video was written.
   const std::string& path = video.writer->path();
-  video.writer->finish(is_free_for_drawing(path, video.may_replace) ? path
-                                                                    : new_path(source, ".mp4", video.may_replace));
+  video.writer->finish(
+      is_free_for_drawing(path, video.may_replace) ? path : new_path(source, ".mp4", video.may_replace),
+      video.may_replace);
 }
 
 void PictureFolder::finish(bool only_cameras) {
