@@ -104,7 +104,7 @@ def compare(options: argparse.Namespace) -> None:
         ms = timing["preprocess_ms"]
         rate = timing["preprocess_bytes"] / ms / 1e6
         share = f"{rate / copy:.0%}" if copy else ""
-        print(f"| {name} | {ms:.3f} | {rate:.0f} | {share} | {peer_ms:.1f} | {peer_ms / ms:.1f}x |")
+        print(f"| {name} | {ms:.3f} | {rate:.0f} | {share} | {peer_ms:.3f} | {peer_ms / ms:.1f}x |")
 
 
 def main() -> None:

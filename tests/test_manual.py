@@ -89,7 +89,7 @@ def test_the_manual_shows_only_flags_that_exist():
 
 
 def test_the_source_writes_every_json_key_of_the_reference():
-    source = "".join(path.read_text() for folder in ("cli", "src") for path in (ROOT / folder).rglob("*.cpp"))
+    source = "".join(path.read_text() for folder in ("cli", "src") for path in (ROOT / folder).rglob("*.[ch]*"))
     names = {key.rpartition(".")[2] for keys in json_keys.KEYS.values() for key in keys}
     assert names - set(re.findall(r'"(\w+)"', source)) == {"*"}
 

@@ -126,6 +126,7 @@ void bind_options(nb::module_& module) {
       .def("__init__",
            [](EngineOptions* place) { new (place) EngineOptions{.environment = {.progress = check_signals}}; })
       .def("set", set_option)
+      .def_ro("device", &EngineOptions::device)
       .def("shapes", given_shapes)
       .def("log", [](const EngineOptions& options, std::string_view message) { options.environment.notice(message); });
   nb::list saved;

@@ -10,8 +10,10 @@ namespace {
 // The GPU's own clocks need nothing of the host, so they also change when a graph is replayed, be it ours or one that
 // the caller captured. The timer ticks about once in a microsecond and the cycle counter fills the gaps. The address
 // tells apart contexts that run at one moment.
-constexpr std::string_view kReadClocks = R"(unsigned long long nanoseconds;
+constexpr std::string_view kReadClocks = R"(unsigned long long nanoseconds = 0;
+#ifdef __CUDA_ARCH__
 asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+#endif
 *seed = (nanoseconds * 0x9e3779b97f4a7c15ULL + clock64()) * 0xbf58476d1ce4e5b9ULL + (unsigned long long)seed;)";
 
 Tensor seed_from_system() {

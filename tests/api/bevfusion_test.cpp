@@ -248,10 +248,11 @@ TEST_F(BevFusionTest, DefaultsAreAnnounced) {
   const CompileOptions options = {.device = "cpu", .log = [&](std::string_view message) { log += message; }};
   error_of(ErrorCode::kInvalidArgument, [&] { open_bevfusion(models(), {}, options); });
   EXPECT_THAT(log, HasSubstr("has no bevfusion.json"));
-  EXPECT_THAT(log, HasSubstr("voxel_size [0.075, 0.075, 0.2]"));
+  EXPECT_THAT(log, HasSubstr("voxel_size [0.075,0.075,0.2]"));
 
   std::string text = format_bev_settings(small_bev_settings());
-  text.insert(text.find("\"confidence\""), "// ");
+  const size_t setting = text.find("\"confidence\"");
+  text.insert(text.find(',', setting) + 1, "\n").insert(setting, "// ");
   std::ofstream(models() + "bevfusion.json") << "\xEF\xBB\xBF" << text;
   log.clear();
   EXPECT_EQ(open_bevfusion(models(), {}, options).settings(), small_bev_settings());

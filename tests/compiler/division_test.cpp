@@ -50,7 +50,8 @@ TEST(HostSteps, PassesReachIntoBodies) {
   apply_precision(graph, Precision::kFp16);
   verify(graph);
   const Graph& body = *graph.nodes.back().as<Loop>()->body;
-  EXPECT_EQ(body.nodes[0].as<MatMul>()->multiply, Multiply::kF16);
+  // From the second turn on, its operand holds a square from outside the loop.
+  EXPECT_EQ(body.nodes[0].as<MatMul>()->multiply, Multiply::kTf32);
   EXPECT_TRUE(body[body.nodes[0].inputs[1]].constant) << to_string(graph);
   EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { cpu::run(graph, inputs_with(10)); }),
               HasSubstr("'limit' reaches 10"));

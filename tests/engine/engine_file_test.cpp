@@ -214,8 +214,8 @@ TEST(EngineFile, SkipsUnknownSectionsAndRefusesANewerFormat) {
   std::vector<Section> sections = sections_with(encode(sample_plan()));
   sections.push_back({static_cast<SectionKind>(99), 0, text("from the future")});  // NOLINT: out of range on purpose.
   EXPECT_EQ(read_all(file_of(sections)).plans.size(), 1U);
-  EXPECT_THAT(error_of(ErrorCode::kUnsupported, [&] { read_all(file_of(sections, 2)); }),
-              AllOf(HasSubstr("format 2"), HasSubstr("Upgrade Tenon")));
+  EXPECT_THAT(error_of(ErrorCode::kUnsupported, [&] { read_all(file_of(sections, kEngineFormat + 1)); }),
+              AllOf(HasSubstr(format("format {}", kEngineFormat + 1)), HasSubstr("Upgrade Tenon")));
   sections[2] = sections[3];
   EXPECT_THAT(refusal(file_of(sections)), HasSubstr("twice"));
   sections.pop_back();

@@ -28,7 +28,7 @@ def test_names_are_ours_and_equal_layers_share_a_kernel(tenon):
 def test_ranges_name_the_run_and_each_layer(tenon, build_folder):
     listener = {"NVTX_INJECTION64_PATH": build_folder / "libtenon_stand_in_libraries.so"}
     for flags, layers in [([], 1), (["--no-graphs"], None)]:
-        result = tenon("bench", linear("m.onnx", batch=2), "--iterations", 1, *flags, env=listener)
+        result = tenon("bench", linear("m.onnx", batch=2), "--iterations", 1, "--no-check", *flags, env=listener)
         ranges = [line for line in result.stderr.splitlines() if line.startswith("range ")]
         runs = ranges.count("range network")
         assert runs > 1

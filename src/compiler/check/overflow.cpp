@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compiler/check/name_patterns.h"
+#include "compiler/check/probe.h"
 #include "compiler/check/work.h"
+#include "ir/host_steps.h"
 
 namespace tenon {
 namespace {
@@ -13,6 +15,20 @@ constexpr double kMostWorkAfterOverflow = 10 * kMostWork;
 /// Widened nodes may be fused otherwise, and so store other tensors.
 constexpr int kMostScans = 4;
 
+/// The layers that read what these nodes give, and would be the next to overflow.
+NodeNames readers_of(const Graph& graph, const NodeNames& nodes) {
+  NodeNames readers;
+  std::vector<bool> is_large(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const Graph* body : bodies_of(node)) readers.merge(readers_of(*body, nodes));
+    const bool reads = std::ranges::any_of(node.inputs, [&](ValueId id) { return is_large[id]; });
+    if (reads) readers.insert(node.origins.begin(), node.origins.end());
+    const bool gives = std::ranges::any_of(node.origins, [&](const std::string& name) { return nodes.contains(name); });
+    for (const ValueId id : node.outputs) is_large[id] = gives || (reads && only_moves(node));
+  }
+  return readers;
+}
+
 }  // namespace
 
 std::optional<NodeNames> widened_after_overflow(const Graph& imported, BuildOptions options,
@@ -21,6 +37,10 @@ std::optional<NodeNames> widened_after_overflow(const Graph& imported, BuildOpti
   options.widened.insert(reported.begin(), reported.end());
   Graph network = prepared(imported, options);
   const bool scans = !inputs.empty() && work_of(network, inputs) <= kMostWorkAfterOverflow;
+  if (!scans) {
+    options.widened.merge(readers_of(imported, {reported.begin(), reported.end()}));
+    network = prepared(imported, options);
+  }
   for (int scan = 0; scans && scan < kMostScans; ++scan) {
     const size_t count = options.widened.size();
     bool still_overflows = false;

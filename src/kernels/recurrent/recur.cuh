@@ -26,12 +26,14 @@ DEVICE void recur(const P& problem) {
   if (row >= problem.rows()) return;
 
   float states[P::kUnits][P::kStates], operand[P::kUnits];
+#pragma unroll 1
   for (int unit = 0; unit < P::kUnits; ++unit) problem.start(states[unit], row, direction, unit);
   for (Index step = 0; step < problem.times(); ++step) {
     const Index time = time_at(problem, direction, step);
     const bool is_running = time < problem.length(row);
 #pragma unroll
     for (int phase = 0; phase < P::kPhases; ++phase) {
+#pragma unroll 1
       for (int unit = 0; unit < P::kUnits; ++unit) operand[unit] = states[unit][0];
 #pragma unroll 1
       for (int unit = 0; unit < P::kUnits && is_running; ++unit) {
@@ -47,9 +49,11 @@ DEVICE void recur(const P& problem) {
         problem.advance(phase, states[unit], sums, feedback);
       }
     }
+#pragma unroll 1
     for (int unit = 0; unit < P::kUnits; ++unit)
       show(problem, is_running ? states[unit][0] : 0, time, row, direction, unit);
   }
+#pragma unroll 1
   for (int i = 0; i < P::kUnits * P::kChanging; ++i)
     show(problem, states[i / P::kChanging][i % P::kChanging], problem.times() + i % P::kChanging, row, direction,
          i / P::kChanging);

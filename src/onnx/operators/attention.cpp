@@ -200,11 +200,13 @@ void lower_linear_attention(Lowering& n) {
 void lower_causal_conv(Lowering& n) {
   const ValueId x = n.input(0), w = n.input(1);
   const Shape shape = shape_of_rank(n, x, 3, 3);
-  const WindowAxis window{.size = shape_of_rank(n, w, 3, 3)[2].constant(), .dilation = n.integer("dilation", 1)};
+  WindowAxis window{.size = shape_of_rank(n, w, 3, 3)[2].constant(), .dilation = n.integer("dilation", 1)};
   const Shape history = {shape[0], shape[1], Dim(window.size - 1) * window.dilation};
   const ValueId past = n.has_input(3) ? n.broadcast_to(n.input(3), history) : filled(n, n.dtype(x), history, 0);
   const ValueId all = n.concat({past, x}, 2);
-  const ValueId y = n.conv(all, w, n.optional_input(2), {{window}, shape[1].constant()});
+  // A step of padding gives even an empty input one window.
+  window.pad_after = shape[2].min() == 0 ? 1 : 0;
+  const ValueId y = n.slice(n.conv(all, w, n.optional_input(2), {{window}, shape[1].constant()}), 2, 0, shape[2]);
   const auto silu = [](Exprs e) { return e[0] * apply(ScalarOp::kSigmoid, e[0]); };
   n.set_output(n.choice("activation", {"none", "silu", "swish"}) == "none" ? y : n.elementwise({y}, silu));
   n.set_output(1, n.slice(all, 2, shape[2], history[2]));

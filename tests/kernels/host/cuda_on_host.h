@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <ctime>
 #include <utility>
 
 #define __device__
@@ -19,6 +20,7 @@ T atomicAdd(T* place, T amount) {
   return std::exchange(*place, *place + amount);
 }
 
+inline long long clock64() { return std::clock(); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
