@@ -33,7 +33,9 @@ struct Contest {
 
 /// A lone task's generic candidate stays, in case the others fail, but is not preferred to them.
 void keep_family(Candidates& candidates, const std::string& name) {
-  const auto is_asked = [&](const Candidate& one) { return one.family == name || one.method == name; };
+  const auto is_asked = [&](const Candidate& one) {
+    return one.family == name || (one.variant + " ").starts_with(name + " ");
+  };
   if (name != "generic" && std::ranges::none_of(candidates, is_asked)) return;
   std::erase_if(candidates, [&](const Candidate& one) { return !one.generic && !is_asked(one); });
   for (Candidate& candidate : candidates)
