@@ -22,7 +22,9 @@ constexpr double kSeededWork = 20 * kGigaOperations, kGivenWork = 80 * kGigaOper
 /// For all the runs that leave out layers which are not needed.
 constexpr double kPruningWork = 2000 * kGigaOperations;
 constexpr int kFewestPrunings = 8, kMostPrunings = 200, kPruningsOnGpu = 16;
-constexpr int kMostOverflows = 8;
+constexpr int kMostOverflows = 8, kMostSmoothings = 2;
+/// Of the tolerance. Plain rounding through a deep network stays below it.
+constexpr double kTellingShare = 0.4;
 
 bool has_nan(const TensorMap& tensors) {
   return std::ranges::any_of(tensors, [](const auto& entry) {
@@ -123,14 +125,18 @@ double Checker::check_seeded() {
     exam = set_exam(graph, probe);
     if (has_nan(exam.reference)) cannot_check("seeded inputs give NaN even in fp32");
   }
-  const size_t widened_before = options_.widened.size();
-  const double error = pass(exam, exam.probe.inputs);
-  if (options_.widened.size() == widened_before || error > tolerance_) return error;
-
-  // A model that magnifies rounding does so in other layers on other data, so noise alone would widen too few.
-  probe.inputs = smoothed(probe.inputs);
-  exam = set_exam(graph, probe);
-  return has_nan(exam.reference) ? error : std::max(error, pass(exam, exam.probe.inputs));
+  double worst = 0;
+  for (int smoothings = 0;; ++smoothings) {
+    const size_t widened_before = options_.widened.size();
+    const double error = pass(exam, exam.probe.inputs);
+    worst = std::max(worst, error);
+    // A model that magnifies rounding does so more, and in other layers, on data that is unlike noise.
+    const bool magnifies = options_.widened.size() > widened_before || error > tolerance_ * kTellingShare;
+    if (!magnifies || error > tolerance_ || smoothings == kMostSmoothings) return worst;
+    probe.inputs = smoothed(probe.inputs);
+    exam = set_exam(graph, probe);
+    if (has_nan(exam.reference)) return worst;
+  }
 }
 
 Checker::Exam Checker::set_exam(const Graph& graph, Probe probe) {
