@@ -247,8 +247,11 @@ class Checker {
   }
 
   void check(const Attention&) const {
-    expect(node_.inputs.size() == 3 || node_.inputs.size() == 4, "queries, keys, values and at most a mask");
-    expect_same_computed_type();
+    expect(node_.inputs.size() >= 3 && node_.inputs.size() <= 5,
+           "queries, keys, values, and at most a mask and its spans");
+    for (size_t input = 0; input < node_.inputs.size(); ++input)
+      expect(computed_type(x(input).dtype) == (input == Attention::kSpans ? DType::kI32 : computed_type(y().dtype)),
+             "floats of one type, and int32 spans");
     expect(computed_type(y().dtype) == DType::kF32, "float32 or narrower floats");
     expect(y().rank() == 4, "4 axes");
     for (const ValueId id : node_.inputs) expect_same_rank(graph_[id]);
@@ -259,6 +262,9 @@ class Checker {
     if (node_.inputs.size() == 3) return;
     expect_broadcast(x(3), 3);
     expect(x(3).shape[3] == 1 || x(3).shape[3] == keys[2], "a mask with a column per key");
+    if (node_.inputs.size() <= Attention::kSpans) return;
+    expect_broadcast(x(Attention::kSpans), 3);
+    expect(x(Attention::kSpans).shape[3] == 3, "spans of 3 columns");
   }
 
   void check(const Recur& op) const {

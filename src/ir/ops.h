@@ -150,10 +150,15 @@ struct Norm {
 /// the mask may hold any float32, -infinity and the lowest finite one included. With T = 0, y is zero.
 /// A row whose scores are all -infinity gives NaN, as Softmax does, or zero with `zero_masked_rows`.
 /// `multiply` also says how the softmax's weights may be rounded.
+///
+/// After the mask may come its *spans*, which only save work: int32, in its shape but with 3 columns. They are a row's
+/// first key that can have a weight, the end of such keys, and whether the mask is zero all the way between.
 struct Attention {
   double scale = 1;
   Multiply multiply = Multiply::kExact;
   bool zero_masked_rows = false;
+
+  static constexpr int kSpans = 4;
 };
 
 /// weights[D, G * H, H], sums[T, B, D, G * H], lengths[B], then states[B, D, H]... -> y[T + K, B, D, H]: a recurrent

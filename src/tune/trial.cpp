@@ -64,6 +64,12 @@ double absolute_tolerance(const Group& group, size_t member) {
   return (is_float(task.output.dtype) ? 0x1p-9 : 1) + (attention ? own * gain_of(*steps) : 0);
 }
 
+/// Noise would not be true of the mask, so the spans leave out no key.
+void make_up_spans(Task& task) {
+  const std::array<int64_t, 3> whole = {0, task.inputs[1].shape[2].typical(), 0};
+  task.inputs[*task.spans] = view_of_constant(tensor_from_integers(DType::kI32, {1, 1, 1, 3}, whole));
+}
+
 double median_of(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
@@ -96,10 +102,12 @@ void Trial::give_buffers(Group& group) {
   for (size_t member = 0; member < group.tasks.size(); ++member) {
     Task& task = group.tasks[member];
     if (std::holds_alternative<SparseConv>(task.op)) make_up_neighbour_map(task);
+    if (task.spans && !(task.inputs[*task.spans].constant && task.inputs[*task.mask].constant)) make_up_spans(task);
     for (std::vector<View>* views : {&task.inputs, &task.sides})
       for (View& view : *views) {
         if (view.constant) {
-          if (views == &task.inputs && !is_integer(task.inputs[0].dtype))
+          const bool has_spans = task.spans && &view == &task.inputs[*task.mask];
+          if (views == &task.inputs && !is_integer(task.inputs[0].dtype) && !has_spans)
             view.constant = made_up_weights(*view.constant);
         } else if (inner.contains(view.buffer)) {
           view.buffer = inner[view.buffer], view.offset = view.offset + kGuardElements;

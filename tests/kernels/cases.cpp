@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "kernels/sketch.h"
+#include "passes/mask_spans.h"
 
 namespace tenon::testing {
 namespace {
@@ -199,7 +200,28 @@ void add_norms(Cases& cases, DType t) {
   });
 }
 
+ValueId attend_within_spans(Sketch& s, ValueId q, ValueId k, ValueId mask, bool zero_masked_rows) {
+  return s.add(Attention{.scale = 0.125, .zero_masked_rows = zero_masked_rows},
+               {q, k, k, mask, add_mask_spans(s, mask)}, s.dtype, s.shape_of(q));
+}
+
 void add_attentions(Cases& cases, DType t) {
+  cases.add("attention within a causal window", t, [](Sketch& s) {
+    const Expr behind = Expr::index(2) + Expr::integer(150) - Expr::index(3), shown = Expr::constant(DType::kF32, 0);
+    const Expr is_seen = (Expr::integer(0) <= behind) & (behind < Expr::integer(270));
+    const Dim keys = s.symbol("keys", 1, 449, 600);
+    const ValueId mask = s.add(Map{select(is_seen, shown, shown.like(-HUGE_VAL))}, {}, DType::kF32, {1, 1, 299, keys});
+    s.out(attend_within_spans(s, s.in({1, 2, 299, 16}), s.in({1, 2, keys, 16}), mask, true));
+  });
+  cases.add("attention past padding, with a gap, a bias and no keys", t, [](Sketch& s) {
+    const Expr row = Expr::index(0), key = Expr::index(3), shown = Expr::constant(DType::kF32, 0);
+    const auto is = [](const Expr& x, int value) { return apply(ScalarOp::kEqual, x, Expr::integer(value)); };
+    const Expr is_hidden =
+        (key < row * Expr::integer(33)) | (Expr::integer(257) <= key) | is(row, 4) | (is(row, 2) & is(key, 130));
+    const Expr element = select(is_hidden, shown.like(-3e38), select(is(row, 3) & is(key, 140), shown.like(2), shown));
+    const ValueId mask = s.add(Map{element}, {}, DType::kF32, {6, 1, 1, 300});
+    s.out(attend_within_spans(s, s.in({6, 3, 17, 16}), s.in({6, 3, 300, 16}), mask, false));
+  });
   cases.add("attention on slices of one tensor", t, [](Sketch& s) {
     const ValueId all = s.transpose(s.in({2, 197, 9, 64}), {0, 2, 1, 3});
     const auto part = [&](int i) { return s.slice(all, 1, 3 * i, 3); };

@@ -85,6 +85,23 @@ TEST_F(Attentions, ABroadcastMaskStaysSmall) {
   EXPECT_EQ(mask_shape(), (Shape{batch, 1, 1, length}));
 }
 
+TEST_F(Attentions, ALongConstantMaskGetsItsSpans) {
+  k = heads("long k", 300), v = heads("long v", 300);
+  const ValueId hidden = b.elementwise({scores()}, [](Operands a) {
+    return select(Expr::index(3) <= Expr::index(2) * Expr::integer(60), a[0], a[0].like(-HUGE_VAL));
+  });
+  EXPECT_EQ(kernels_after(prepare_for_fp16, weigh(hidden)), "attention");
+  const std::optional<Tensor>& spans = graph[first<Attention>().inputs.at(Attention::kSpans)].constant;
+  ASSERT_TRUE(spans);
+  EXPECT_EQ(to_integers(*spans), (std::vector<int64_t>{0, 1, 1, 0, 61, 1, 0, 121, 1, 0, 181, 1, 0, 241, 1}));
+}
+
+TEST_F(Attentions, AMaskThatIsReadFewTimesGetsNoSpans) {
+  k = heads("long k", 600), v = heads("long v", 600);
+  after(prepare_for_fp16, weigh(binary(kAdd, scores(), b.input("mask", kF32, {batch, 1, 5, 600}))));
+  EXPECT_EQ(first<Attention>().inputs.size(), size_t{Attention::kSpans});
+}
+
 TEST_F(Attentions, AMaskOfRangesAndGathersIsOneRowFromOneMap) {
   const auto range = [&](const Dim& count, const Shape& shape) {
     return b.reshape(b.add(Map{Expr::integer(0) + Expr::index(0)}, {}, DType::kI64, {count}), shape);

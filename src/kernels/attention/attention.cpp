@@ -100,7 +100,12 @@ void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys
   writer.constant("kKeys", tile_keys);
   writer.constant("kDepth", task.inputs[0].shape[3].constant());
   writer.constant("kColumns", task.inputs[2].shape[3].constant());
-  writer.size_method("queries", task.output.shape[2]);
+  const Shape& shape = task.output.shape;
+  writer.size_method("queries", shape[2]);
+  writer.constant("kSpans", task.spans.has_value());
+  if (task.spans)
+    write_element_loader(writer, "load_span", broadcast(task.inputs[*task.spans], {shape[0], shape[1], shape[2], 3}),
+                         1);
 }
 
 std::vector<OperandForm> attention_forms(const Task& task, const Target& target) {

@@ -6,6 +6,7 @@
 // kStages stages. Lines in shared memory are padded by 16 bytes, which puts eight of them in different banks.
 #pragma once
 
+#include "kernels/attention/key_tiles.cuh"
 #include "kernels/attention/running_softmax.cuh"
 #include "kernels/device/copy_ring.cuh"
 
@@ -48,20 +49,20 @@ DEVICE void attention_mma(const P& problem) {
   release_dependents();
   const u32 q_tile = shared_address(shared);
   const int lane = threadIdx.x % 32, warp_query = threadIdx.x / 32 * kBands * 16;
-  const Index blocks_per_head = divide_up(problem.queries(), kQueries);
-  const Index block = block_in_order(problem);
-  const Index head = block / blocks_per_head, first_query = block % blocks_per_head * kQueries;
+  const QueryBlock<P, kQueries> block(problem);
+  const Index head = block.head, first_query = block.first_query;
   const bool has_queries = first_query + warp_query < problem.queries();
-  const CopyRing<P::kStages, kStageBytes> ring{q_tile + QTile::kBytes, int(divide_up(problem.keys(), P::kKeys))};
+  wait_for_dependencies();
+  QTile::copy(q_tile, problem.q(head) + first_query * problem.q_stride(), problem.q_stride(),
+              problem.queries() - first_query);
+  const KeyTiles<P> tiles(problem, block);
+  const CopyRing<P::kStages, kStageBytes> ring{q_tile + QTile::kBytes, tiles.count};
   const auto fetch = [&](u32 stage, int tile) {
-    const Index key = tile * P::kKeys;
+    const Index key = tiles.key_of(tile);
     KTile::copy(stage, problem.k(head) + key * problem.k_stride(), problem.k_stride(), problem.keys() - key);
     VTile::copy(stage + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(),
                 problem.keys() - key);
   };
-  wait_for_dependencies();
-  QTile::copy(q_tile, problem.q(head) + first_query * problem.q_stride(), problem.q_stride(),
-              problem.queries() - first_query);
   ring.start(fetch);
 
   u32 q[kBands][QTile::kSlices][4];
@@ -76,7 +77,7 @@ DEVICE void attention_mma(const P& problem) {
         load_matrices(q[i % kBands][i / kBands], q_tile + (warp_query + i % kBands * 16 + lane % 16) * QTile::kPitch +
                                                      i / kBands * 32 + lane / 16 * 16);
     const u32 v_tile = k_tile + KTile::kBytes;
-    const Index first_key = tile * P::kKeys;
+    const Index first_key = tiles.key_of(tile);
     const int keys = kIsLast ? problem.keys() - first_key : P::kKeys;
 
     float scores[kBands][P::kKeys / 2] = {};
@@ -94,7 +95,8 @@ DEVICE void attention_mma(const P& problem) {
 
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      Softmax::template mask<kIsLast>(problem, head, first_query + warp_query + 16 * band, first_key, scores[band]);
+      Softmax::template mask<kIsLast>(problem, head, first_query + warp_query + 16 * band, first_key, scores[band],
+                                      tiles.is_plain(tile));
       softmax[band].update(scores[band], sums[band]);
     }
 

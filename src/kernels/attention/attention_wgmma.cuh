@@ -4,6 +4,7 @@
 // ring of kStages stages. Lines lie in slabs of 64 elements, which TMA fills with zeros past a line's or a head's end.
 #pragma once
 
+#include "kernels/attention/key_tiles.cuh"
 #include "kernels/attention/weighted_values.cuh"
 #include "kernels/device/ptx_sm90.cuh"
 
@@ -25,10 +26,18 @@ DEVICE void attention_wgmma(const P& problem) {
   release_dependents();
   const u32 base = shared_address(shared);
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-  const Index blocks_per_head = divide_up(problem.queries(), kQueries), block = block_in_order(problem);
-  const Index head = block / blocks_per_head, first_query = block % blocks_per_head * kQueries;
+  const QueryBlock<P, kQueries> block(problem);
+  const Index head = block.head, first_query = block.first_query;
   const bool has_queries = first_query + warp / 4 * 64 < problem.queries();
-  const int tiles = divide_up(problem.keys(), P::kKeys);
+  if (threadIdx.x == 0) {
+    problem.prefetch_maps();
+    for (int i = 0; i < 2 * P::kStages; ++i) barrier_init(base + kArrived + 8 * i, 1);
+    publish_barriers();
+  }
+  __syncthreads();  // The barriers exist.
+  wait_for_dependencies();
+  const KeyTiles<P> keys(problem, block);
+  const int tiles = keys.count;
   // A stage has one barrier for its keys, which the first time also brings the queries, and one for its values.
   const auto fetch = [&](int tile) {
     const u32 stage = base + kRing + tile % P::kStages * kStageBytes,
@@ -37,20 +46,13 @@ DEVICE void attention_wgmma(const P& problem) {
 #pragma unroll
     for (int i = 0; i < kDepthSlabs; ++i) {
       if (tile == 0) problem.load_q(base + i * kQSlabBytes, arrived, head, first_query, 64 * i);
-      problem.load_k(stage + i * kSlabBytes, arrived, head, tile * P::kKeys, 64 * i);
+      problem.load_k(stage + i * kSlabBytes, arrived, head, keys.key_of(tile), 64 * i);
     }
     barrier_expect(arrived + 8, kValueSlabs * kSlabBytes);
 #pragma unroll
     for (int i = 0; i < kValueSlabs; ++i)
-      problem.load_v(stage + (kDepthSlabs + i) * kSlabBytes, arrived + 8, head, tile * P::kKeys, 64 * i);
+      problem.load_v(stage + (kDepthSlabs + i) * kSlabBytes, arrived + 8, head, keys.key_of(tile), 64 * i);
   };
-  if (threadIdx.x == 0) {
-    problem.prefetch_maps();
-    for (int i = 0; i < 2 * P::kStages; ++i) barrier_init(base + kArrived + 8 * i, 1);
-    publish_barriers();
-  }
-  __syncthreads();  // The barriers exist.
-  wait_for_dependencies();
   if (warp == 0 && elect_one())
     for (int tile = 0; tile < lesser(tiles, P::kStages); ++tile) fetch(tile);
   __syncwarp();
@@ -72,7 +74,8 @@ DEVICE void attention_wgmma(const P& problem) {
     wgmma_wait<0>();
     pin(scores);
 
-    Softmax::template mask<decltype(is_last)::kValue>(problem, head, first_query + 16 * warp, tile * P::kKeys, scores);
+    Softmax::template mask<decltype(is_last)::kValue>(problem, head, first_query + 16 * warp, keys.key_of(tile), scores,
+                                                      keys.is_plain(tile));
     softmax.update(scores, sums);
     barrier_wait(arrived + 8, tile / P::kStages % 2);
     add_weighted_values<P>(sums, scores, stage + kDepthSlabs * kSlabBytes, kSlabBytes);

@@ -18,9 +18,15 @@ struct RunningSoftmax {
   static DEVICE float lowest() { return -__uint_as_float(0x7F800000); }
   static DEVICE int row_of(int half) { return threadIdx.x % 32 / 4 + 8 * half; }
 
-  /// Only the last tile can be short, so the others are free of its tests.
+  /// Only the last tile can be short, so the others are free of its tests. A plain tile is whole, and its mask zero.
   template <bool kIsLast>
-  static DEVICE void mask(const P& problem, Index head, Index first_query, Index first_key, Scores& scores) {
+  static DEVICE void mask(const P& problem, Index head, Index first_query, Index first_key, Scores& scores,
+                          bool is_plain = false) {
+    if (is_plain) {
+#pragma unroll
+      for (float& score : scores) score *= P::scale();
+      return;
+    }
     const int keys = problem.keys() - first_key;
 #pragma unroll
     for (int i = 0; i < P::kKeys / 2; i += P::kMaskLanes) {

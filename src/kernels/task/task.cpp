@@ -54,6 +54,7 @@ Task task_of(Op op, std::vector<View> inputs, DType result) {
   if (std::holds_alternative<SparseConv>(task.op)) task.bias = kSparseBias, task.scale = if_given(kSparseScale);
   if (std::holds_alternative<Attention>(task.op)) task.mask = if_given(3);
   if (std::holds_alternative<Scatter>(task.op)) task.updates = if_given(2);
+  if (task.mask && task.inputs.size() > Attention::kSpans) task.spans = Attention::kSpans;
   return task;
 }
 

@@ -30,6 +30,7 @@ struct Task {
   std::optional<int> bias;
   std::optional<int> scale;    ///< Of a *scaled* product, which has 8-bit operands and always a bias.
   std::optional<int> mask;     ///< Of an Attention.
+  std::optional<int> spans;    ///< Of that mask.
   std::optional<int> updates;  ///< Of a Scatter. Without them, each index brings its own position.
   std::optional<int> center;   ///< Of a Reduce, which then takes the squares of the distances from it.
   std::optional<int> pairs;    ///< Of a Sort: see ordering/ordering.h.
