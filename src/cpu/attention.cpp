@@ -36,7 +36,7 @@ Tensor compute(const Attention& op, const Call& call) {
   if (keys == 0) return y;
 
   const auto wide = [&](size_t input) { return convert(call.inputs[input], DType::kF32); };
-  const Tensor q = wide(0), v = wide(2), mask = call.inputs.size() > 3 ? wide(3) : Tensor(DType::kF32, {1, 1, 1, 1});
+  const Tensor q = wide(0), v = wide(2), mask = call.mask ? wide(kMaskInput) : Tensor(DType::kF32, {1, 1, 1, 1});
   const Tensor k = depth == 0 ? wide(1) : StridedView::transposed(wide(1), std::array{0, 1, 3, 2}).to_tensor();
   std::vector<int64_t> mask_strides = row_major_strides(mask.shape());
   for (int axis = 0; axis < 4; ++axis)

@@ -15,6 +15,10 @@ struct Call {
   DType dtype = DType::kF32;   ///< The output's.
   std::vector<int64_t> shape;  ///< The output's.
   std::span<const int64_t> symbol_values;
+  // Those among the inputs, or null.
+  const Tensor* bias = nullptr;
+  const Tensor* scale = nullptr;
+  const Tensor* mask = nullptr;
 };
 
 /// Each may give its result in a wider type than `call.dtype`; the caller converts it.

@@ -95,7 +95,7 @@ Tensor compute(const Conv& op, const Call& call) {
   const DType type = computed_type(call.dtype);
   Tensor y = Tensor::uninitialized(type, call.shape);
   const Tensor x = convert(call.inputs[0], type), weights = convert(call.inputs[1], type);
-  const Tensor bias = call.inputs.size() > 2 ? convert(call.inputs[2], type) : Tensor(type, {call.shape[1]});
+  const Tensor bias = call.bias ? convert(*call.bias, type) : Tensor(type, {call.shape[1]});
   if (type == DType::kF32) {
     Convolution<float>(op, call, x, weights, bias, y).run();
   } else {

@@ -46,7 +46,7 @@ Tensor compute(const MatMul&, const Call& call) {
   const DType type = working_type(call.dtype);
   Tensor y = Tensor::uninitialized(type, call.shape);
   const Tensor a = convert(call.inputs[0], type), b = convert(call.inputs[1], type);
-  const Tensor bias = call.inputs.size() > 2 ? convert(call.inputs[2], type) : Tensor(type, {call.shape.back()});
+  const Tensor bias = call.bias ? convert(*call.bias, type) : Tensor(type, {call.shape.back()});
   visit_working_type(type, [&]<class T>(T) { matmul<T>(a, b, bias, y); });
   return y;
 }

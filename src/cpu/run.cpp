@@ -14,7 +14,7 @@ Tensor scale_sums(const Node& node, const Call& call) {
   const Call product = {call.inputs.first(2), DType::kF32, call.shape, call.symbol_values};
   const Conv* const conv = node.as<Conv>();
   Tensor y = conv != nullptr ? compute(*conv, product) : compute(*node.as<MatMul>(), product);
-  const auto bias = call.inputs[2].elements<float>(), scale = call.inputs[3].elements<float>();
+  const auto bias = call.bias->elements<float>(), scale = call.scale->elements<float>();
   const int64_t inner = conv != nullptr ? element_count(std::span(call.shape).subspan(2)) : 1;
   float* sum = y.elements<float>().data();
   for (int64_t line = 0; line < y.count() / inner; ++line) {
@@ -34,7 +34,15 @@ std::vector<Tensor> run_node(const Graph& graph, const Node& node, std::span<con
     TENON_ASSERT(inputs[i].dtype() == declared.dtype && inputs[i].shape() == evaluate(declared.shape, symbol_values));
   }
   const Value& output = graph[node.output()];
-  const Call call{inputs, output.dtype, evaluate(output.shape, symbol_values), symbol_values};
+  const InputRoles roles = input_roles(node.op, inputs.size());
+  const auto at = [&](std::optional<int> place) { return place ? &inputs[*place] : nullptr; };
+  const Call call{.inputs = inputs,
+                  .dtype = output.dtype,
+                  .shape = evaluate(output.shape, symbol_values),
+                  .symbol_values = symbol_values,
+                  .bias = at(roles.bias),
+                  .scale = at(roles.scale),
+                  .mask = at(roles.mask)};
   if (element_count(call.shape) == 0) return {Tensor(call.dtype, call.shape)};
   if (node.is_scaled_product()) return {convert(scale_sums(node, call), call.dtype)};
   const auto run_primitive = [&]<class T>(const T& op) -> Tensor {

@@ -32,8 +32,7 @@ Tensor compute(const SparseConv&, const Call& call) {
   const int64_t count = std::clamp<int64_t>(call.inputs[kSparseCount].elements<int32_t>()[0], 0, call.shape[0]);
   const std::vector<float> weights = filters_last(call.inputs[kSparseWeights]);
   const std::vector<double> bias = to_doubles(call.inputs[kSparseBias]);
-  const std::vector<double> scale =
-      call.inputs.size() > kSparseScale ? to_doubles(call.inputs[kSparseScale]) : std::vector<double>(filters, 1);
+  const std::vector<double> scale = call.scale ? to_doubles(*call.scale) : std::vector<double>(filters, 1);
   const auto neighbours = map.elements<int32_t>();
 
   Tensor y(call.dtype, call.shape);

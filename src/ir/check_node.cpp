@@ -90,8 +90,9 @@ class Checker {
     if (node_.is_scaled_product()) {
       expect(is_8_bit_number(x(0).dtype) && x(1).dtype == (is_float(x(0).dtype) ? x(0).dtype : DType::kI8),
              "8-bit operands of one kind, with signed weights");
-      expect(computed_type(y().dtype) == DType::kF32 && x(2).dtype == DType::kF32 && x(3).dtype == DType::kF32 &&
-                 x(3).shape == x(2).shape,
+      const Value &bias = x(kBiasInput), &scale = x(kScaleInput);
+      expect(computed_type(y().dtype) == DType::kF32 && bias.dtype == DType::kF32 && scale.dtype == DType::kF32 &&
+                 scale.shape == bias.shape,
              "a float32 bias and scale of one shape, and a float output");
     } else {
       expect_same_computed_type();
@@ -101,7 +102,7 @@ class Checker {
   }
 
   void expect_bias(const Dim& count) const {
-    expect(node_.inputs.size() < 3 || x(2).shape == Shape{count}, "a bias of the shape [{}]", count.to_string());
+    expect(!node_.bias() || x(kBiasInput).shape == Shape{count}, "a bias of the shape [{}]", count.to_string());
   }
 
   void expect_window(const Window& window) const {
@@ -259,9 +260,10 @@ class Checker {
     expect(x(0).shape == Shape{out[0], out[1], out[2], keys[3]} && keys[0] == out[0] && keys[1] == out[1] &&
                x(2).shape == Shape{out[0], out[1], keys[2], out[3]},
            "the shapes ([B, H, S, D], [B, H, T, D], [B, H, T, E]) -> [B, H, S, E]");
-    if (node_.inputs.size() == 3) return;
-    expect_broadcast(x(3), 3);
-    expect(x(3).shape[3] == 1 || x(3).shape[3] == keys[2], "a mask with a column per key");
+    if (!node_.mask()) return;
+    const Value& mask = x(kMaskInput);
+    expect_broadcast(mask, 3);
+    expect(mask.shape[3] == 1 || mask.shape[3] == keys[2], "a mask with a column per key");
     if (node_.inputs.size() <= Attention::kSpans) return;
     expect_broadcast(x(Attention::kSpans), 3);
     expect(x(Attention::kSpans).shape[3] == 3, "spans of 3 columns");

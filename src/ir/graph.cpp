@@ -1,6 +1,33 @@
 #include "ir/graph.h"
 
+#include <utility>
+
+#include "ir/sites.h"
+
 namespace tenon {
+namespace {
+
+std::optional<ValueId> input_as(const Node& node, std::optional<int> InputRoles::* role) {
+  const std::optional<int> place = input_roles(node.op, node.inputs.size()).*role;
+  return place ? std::optional(node.inputs[*place]) : std::nullopt;
+}
+
+}  // namespace
+
+InputRoles input_roles(const Op& op, size_t input_count) {
+  const auto if_given = [&](int place) {
+    return std::cmp_less(place, input_count) ? std::optional(place) : std::nullopt;
+  };
+  if (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op))
+    return {.bias = if_given(kBiasInput), .scale = if_given(kScaleInput)};
+  if (std::holds_alternative<SparseConv>(op)) return {.bias = if_given(kSparseBias), .scale = if_given(kSparseScale)};
+  if (std::holds_alternative<Attention>(op)) return {.mask = if_given(kMaskInput)};
+  return {};
+}
+
+std::optional<ValueId> Node::bias() const { return input_as(*this, &InputRoles::bias); }
+std::optional<ValueId> Node::scale() const { return input_as(*this, &InputRoles::scale); }
+std::optional<ValueId> Node::mask() const { return input_as(*this, &InputRoles::mask); }
 
 ValueId Graph::add_value(DType dtype, Shape shape, std::string name) {
   values.push_back({dtype, std::move(shape), std::move(name), std::nullopt});

@@ -32,7 +32,11 @@ struct Node {
   std::vector<std::string> origins;  ///< The model's nodes that this one stands for.
 
   ValueId output() const { return outputs.front(); }
-  bool is_scaled_product() const { return (as<Conv>() != nullptr || as<MatMul>() != nullptr) && inputs.size() == 4; }
+  // The inputs that ops.h calls so, if the primitive takes one and this node has it.
+  std::optional<ValueId> bias() const;
+  std::optional<ValueId> scale() const;
+  std::optional<ValueId> mask() const;
+  bool is_scaled_product() const { return (as<Conv>() != nullptr || as<MatMul>() != nullptr) && scale(); }
   template <class T>
   const T* as() const {
     return std::get_if<T>(&op);

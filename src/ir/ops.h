@@ -309,6 +309,17 @@ using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Co
                         Attention, Recur, Scan, Sort, Scatter, Suppress, Custom, Unpack, MarkCells, ListCells,
                         FindNeighbours, GroupPositions, SparseConv, SumRuns, Measure, If, Loop>;
 
+/// The places of a Conv's or a MatMul's bias and scale, and of an Attention's mask.
+constexpr int kBiasInput = 2, kScaleInput = 3, kMaskInput = 3;
+
+/// The places of a primitive's bias, scale and mask, for those that are among its inputs.
+struct InputRoles {
+  std::optional<int> bias;
+  std::optional<int> scale;
+  std::optional<int> mask;
+};
+InputRoles input_roles(const Op& op, size_t input_count);
+
 /// "map", "conv" and so on.
 std::string_view name_of(const Op& op);
 /// Such as "axis=1". It leaves out bodies.

@@ -84,9 +84,9 @@ std::optional<std::vector<Tensor>> inputs_at_bias(const Graph& graph, const Node
   for (const ValueId id : map.inputs) {
     std::optional<Tensor> input = graph[id].constant;
     if (id == product.output()) {
-      if (product.inputs.size() == 2) {
+      if (!product.bias()) {
         input = Tensor(graph[id].dtype, per_channel);
-      } else if (const std::optional<Tensor>& bias = graph[product.inputs[2]].constant) {
+      } else if (const std::optional<Tensor>& bias = graph[*product.bias()].constant) {
         input = bias->reshaped(per_channel);
       }
     }
@@ -103,7 +103,7 @@ bool absorb(Graph& graph, Node& product, const Node& map, bool may_copy_weights)
   const Dim& channels = result.shape[channel_axis];
   if (!is_float(result.dtype) || !channels.is_constant() || graph[map.output()].shape != result.shape) return false;
   if (channels.constant() > kMostChannels || is_8_bit_number(graph[map.output()].dtype)) return false;
-  if (product.is_scaled_product() && !graph[product.inputs[3]].constant) return false;
+  if (product.is_scaled_product() && !graph[*product.scale()].constant) return false;
   const std::optional<Expr> slope = slope_of(map, product.output());
   if (!slope) return false;
   const std::vector<int64_t> per_channel = along_axis(rank, channel_axis, channels.constant());
@@ -117,9 +117,9 @@ bool absorb(Graph& graph, Node& product, const Node& map, bool may_copy_weights)
   if (product.is_scaled_product()) {
     const std::vector<int64_t> flat = {channels.constant()};
     const Tensor scaled = evaluate_map(Expr::input(0, DType::kF32) * Expr::input(1, DType::kF32),
-                                       {*graph[product.inputs[3]].constant, scale.reshaped(flat)}, flat);
-    product.inputs[2] = graph.add_constant(bias.reshaped(flat));
-    product.inputs[3] = graph.add_constant(scaled);
+                                       {*graph[*product.scale()].constant, scale.reshaped(flat)}, flat);
+    product.inputs[kBiasInput] = graph.add_constant(bias.reshaped(flat));
+    product.inputs[kScaleInput] = graph.add_constant(scaled);
     return true;
   }
   if (!all_elements(scale, [](double element) { return element == 1; })) {
@@ -130,7 +130,7 @@ bool absorb(Graph& graph, Node& product, const Node& map, bool may_copy_weights)
                                        {*weights.constant, factors}, weights.constant->shape());
     product.inputs[1] = graph.add_constant(scaled, weights.name);
   }
-  product.inputs.resize(2);
+  product.inputs.resize(kBiasInput);
   if (!all_elements(bias, [](double element) { return element == 0; }))
     product.inputs.push_back(graph.add_constant(bias.reshaped({channels.constant()})));
   return true;

@@ -55,8 +55,8 @@ std::optional<ValueId> fold_scales(Rewriter& r, const Node& node, const Precisio
   inputs[0] = affine->x, inputs[1] = r.reshape(scaled, shape);
   if (affine->shift) {
     std::vector<ValueId> operands = {wide(*affine->shift, {1, depth}), weights};
-    if (inputs.size() > 2) operands.push_back(wide(inputs[2], {columns}));
-    inputs.resize(2);
+    if (node.bias()) operands.push_back(wide(*node.bias(), {columns}));
+    inputs.resize(kBiasInput);
     inputs.push_back(r.reshape(r.add(MatMul{}, operands, DType::kF32, {1, columns}), {columns}));
   }
   return r.add(node.op, inputs, r.dtype(node.output()), r.shape(node.output()));

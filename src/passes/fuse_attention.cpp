@@ -35,7 +35,7 @@ class AttentionMatcher {
 
   std::optional<ValueId> match(const Node& second) {
     Path after, before;
-    if (second.inputs.size() != 2 || !find_path<Softmax>(second.inputs[0], after)) return std::nullopt;
+    if (second.bias() || !find_path<Softmax>(second.inputs[0], after)) return std::nullopt;
     const Node& softmax = *after.front();
     if (!find_path<MatMul>(softmax.inputs[0], before)) return std::nullopt;
     const Node& first = *before.front();
@@ -82,10 +82,10 @@ class AttentionMatcher {
   std::optional<Scores> follow_scores(const Path& path) {
     std::optional<Scores> scores = Scores{};
     // A mask with just one row has been folded into the product as its bias.
-    if (const Node& first = *path.front(); first.inputs.size() > 2) {
+    if (const Node& first = *path.front(); first.bias()) {
       Shape row(r_.rank(first.output()), 1);
       row.back() = r_[first.output()].shape.back();
-      scores->mask = r_.reshape(first.inputs[2], row);
+      scores->mask = r_.reshape(*first.bias(), row);
     }
     for (size_t i = 1; i < path.size() && scores; ++i) {
       const ValueId x = path[i - 1]->output();

@@ -172,17 +172,18 @@ class Inliner {
 };
 
 std::optional<ValueId> shrink_mask(Rewriter& r, const Node& node) {
-  if (!node.as<Attention>() || node.inputs.size() < 4) return std::nullopt;
+  if (!node.mask()) return std::nullopt;
   std::vector<ValueId> inputs = node.inputs;
-  const Node* map = r.made_by<Map>(inputs[3]);
-  const std::optional<Expr> formula = map != nullptr ? map->as<Map>()->expr : sole_element(r[inputs[3]]);
+  ValueId& mask = inputs[kMaskInput];
+  const Node* map = r.made_by<Map>(mask);
+  const std::optional<Expr> formula = map != nullptr ? map->as<Map>()->expr : sole_element(r[mask]);
   if (formula && (*formula)->kind == Kind::kConstant && (*formula)->real == 0) {
     inputs.pop_back();
   } else {
     if (map == nullptr) return std::nullopt;
-    inputs[3] = smallest_map(r, *formula, map->inputs, r.shape(inputs[3]));
-    if (r[inputs[3]].shape == r[node.inputs[3]].shape) return std::nullopt;
-    if (!r.graph().nodes.empty() && r.graph().nodes.back().output() == inputs[3])
+    mask = smallest_map(r, *formula, map->inputs, r.shape(mask));
+    if (r[mask].shape == r[*node.mask()].shape) return std::nullopt;
+    if (!r.graph().nodes.empty() && r.graph().nodes.back().output() == mask)
       r.graph().nodes.back().origins = map->origins;
   }
   return r.add(node.op, inputs, r.dtype(node.output()), r.shape(node.output()));

@@ -54,7 +54,7 @@ ValueId join(Rewriter& r, const Node& first, const Node& second) {
       x = r.slice(x, axis, 0, shape[axis], conv->as<Conv>()->window[axis - 2].stride);
     inputs.push_back(x);
     weights.push_back(r.cast(conv->inputs[1], wide));
-    if (conv->inputs.size() > 2) biases.push_back(r.cast(conv->inputs[2], wide));
+    if (conv->bias()) biases.push_back(r.cast(*conv->bias(), wide));
     r.absorb(*conv);
   }
   if (biases.size() == 2) biases = {r.elementwise(biases, [](std::span<const Expr> b) { return b[0] + b[1]; })};

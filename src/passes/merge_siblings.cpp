@@ -154,14 +154,14 @@ class SiblingMerger {
       const Dim channels = r[product->output()].shape[axis];
       shape[axis] = shape[axis] + channels;
       weights.push_back(product->inputs[1]);
-      biases.push_back(product->inputs.size() > 2 ? product->inputs[2]
-                                                  : r.constant(Tensor(r.dtype(first.output()), {channels.constant()})));
-      if (product->is_scaled_product()) scales.push_back(product->inputs[3]);
+      biases.push_back(product->bias() ? *product->bias()
+                                       : r.constant(Tensor(r.dtype(first.output()), {channels.constant()})));
+      if (product->is_scaled_product()) scales.push_back(*product->scale());
       r.absorb(*product);
       if (activation != nullptr) r.absorb(*activation);
     }
     std::vector<ValueId> inputs = {first.inputs[0], join_constants(r, weights, first.as<Conv>() ? 0 : axis)};
-    if (std::ranges::any_of(members, [](const Sibling& member) { return member.product->inputs.size() > 2; }))
+    if (std::ranges::any_of(members, [](const Sibling& member) { return member.product->bias().has_value(); }))
       inputs.push_back(join_constants(r, biases, 0));
     if (!scales.empty()) inputs.push_back(r.concat(scales, 0));
     const ValueId whole = r.add(first.op, inputs, r.dtype(first.output()), shape);

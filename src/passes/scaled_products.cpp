@@ -179,7 +179,7 @@ std::variant<ValueId, std::string> scaled_product(Builder& builder, const Node& 
                                                   const QuantizedOperands& operands) {
   const Graph& graph = builder.graph();
   if (std::optional<std::string> reason = why_slower(graph, node)) return *reason;
-  if (node.inputs.size() > 2 && !graph[node.inputs[2]].constant) return "its bias is not a constant";
+  if (node.bias() && !graph[*node.bias()].constant) return "its bias is not a constant";
   std::variant<Weights, std::string> read = read_weights(graph, node, operands);
   if (const auto* reason = std::get_if<std::string>(&read)) return *reason;
   const Weights& weights = std::get<Weights>(read);
@@ -196,7 +196,7 @@ std::variant<ValueId, std::string> scaled_product(Builder& builder, const Node& 
     for (int64_t i = 0; i < std::ssize(steps); ++i) sums[weights.channel_of(i)] += steps[i];
   }
   const std::vector<double> given =
-      node.inputs.size() > 2 ? to_doubles(*graph[node.inputs[2]].constant) : std::vector<double>(channels);
+      node.bias() ? to_doubles(*graph[*node.bias()].constant) : std::vector<double>(channels);
   Tensor bias(DType::kF32, {channels}), scale(DType::kF32, {channels});
   std::vector<double> factors(channels);
   for (int64_t i = 0; i < channels; ++i) {

@@ -100,7 +100,7 @@ std::optional<ValueId> fold_output_scale(Rewriter& r, const Node& node) {
   if (products.size() != 1 || factor <= 0 || mentions(*steps, Kind::kFetch)) return std::nullopt;
   const int input = products[0];
   const Node& product = *r.producer(node.inputs[input]);
-  if (!product.is_scaled_product() || !r[product.inputs[2]].constant || !r[product.inputs[3]].constant)
+  if (!product.is_scaled_product() || !r[*product.bias()].constant || !r[*product.scale()].constant)
     return std::nullopt;
 
   const std::vector<TapeStep> tape = to_tape(*steps);
@@ -116,7 +116,7 @@ std::optional<ValueId> fold_output_scale(Rewriter& r, const Node& node) {
     scaled = Expr(scaled->operands[0]);
 
   std::vector<ValueId> operands = product.inputs, inputs = node.inputs;
-  for (const int term : {2, 3}) operands[term] = multiplied(r, operands[term], factor);
+  for (const int term : {kBiasInput, kScaleInput}) operands[term] = multiplied(r, operands[term], factor);
   inputs[input] = r.add(product.op, operands, r.dtype(product.output()), r.shape(product.output()));
   r.graph().nodes.back().origins = product.origins;
   return r.add(Map{nearest(scaled, dtype)}, inputs, r.dtype(node.output()), r.shape(node.output()));

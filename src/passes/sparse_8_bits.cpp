@@ -22,7 +22,7 @@ class Quantizer {
   void run(std::map<std::string, std::string>& remarks) {
     for (Node& node : std::exchange(graph_.nodes, {})) {
       builder_.set_origins(node.origins);
-      if (node.as<SparseConv>() && node.inputs.size() == kSparseScale) {
+      if (node.as<SparseConv>() && !node.scale()) {
         const std::string_view obstacle = obstacle_to(node);
         if (obstacle.empty())
           scale_product(node);

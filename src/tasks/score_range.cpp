@@ -82,7 +82,7 @@ class BoundsFinder {
       return either(within(*branch->if_true), within(*branch->if_false));
     }
     // Probabilities times a constant matrix, which gathers classes into groups, lie among its entries.
-    if (node.as<MatMul>() != nullptr && node.inputs.size() == 2 && graph_[node.inputs[1]].constant) {
+    if (node.as<MatMul>() != nullptr && !node.bias() && graph_[node.inputs[1]].constant) {
       const Node* first = producer(before_reshapes(node.inputs[0]));
       if (first != nullptr && first->as<Softmax>() != nullptr && !first->as<Softmax>()->log)
         return of(node.inputs[1], depth);

@@ -46,14 +46,9 @@ Task task_of(Op op, std::vector<View> inputs, DType result) {
                .inputs = std::move(inputs),
                .epilogue = Expr::input(0, result),
                .result = computed_type(result)};
-  const auto if_given = [&](int place) {
-    return place < std::ssize(task.inputs) ? std::optional(place) : std::nullopt;
-  };
-  if (std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op))
-    task.bias = if_given(2), task.scale = if_given(3);
-  if (std::holds_alternative<SparseConv>(task.op)) task.bias = kSparseBias, task.scale = if_given(kSparseScale);
-  if (std::holds_alternative<Attention>(task.op)) task.mask = if_given(3);
-  if (std::holds_alternative<Scatter>(task.op)) task.updates = if_given(2);
+  const InputRoles roles = input_roles(task.op, task.inputs.size());
+  task.bias = roles.bias, task.scale = roles.scale, task.mask = roles.mask;
+  if (std::holds_alternative<Scatter>(task.op) && task.inputs.size() > 2) task.updates = 2;
   if (task.mask && task.inputs.size() > Attention::kSpans) task.spans = Attention::kSpans;
   return task;
 }

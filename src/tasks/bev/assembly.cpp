@@ -18,8 +18,7 @@ std::string label_of(DType stored) { return stored == DType::kF32 ? "fp32" : sto
 /// The type of the operands of the graph's scaled products, if it has any.
 std::optional<DType> eight_bit_type(const Graph& graph) {
   for (const Node& node : graph.nodes)
-    if (node.is_scaled_product() || (node.as<SparseConv>() && node.inputs.size() > kSparseScale))
-      return graph[node.inputs[0]].dtype;
+    if (node.scale()) return graph[node.inputs[0]].dtype;
   return std::nullopt;
 }
 
