@@ -5,7 +5,6 @@
 #include "api/scales.h"
 #include "driver/device.h"
 #include "edit/files.h"
-#include "pipeline/bev/network.h"
 #include "pipeline/output_paths.h"
 #include "plugin/files.h"
 #include "runtime/engine.h"
@@ -14,12 +13,11 @@
 namespace tenon {
 namespace {
 
-/// One of its inputs holds addresses, which no tensor from elsewhere may stand in for.
-void refuse_bevfusion(const ModelFile& file) {
-  if (file.engine && file.engine->settings().contains(std::string(kBevTopic)))
-    fail(ErrorCode::kInvalidArgument,
-         "{} is a whole BEVFusion network. Run it with `tenon bevfusion`, or with the class BevFusion.",
-         quote(file.name()));
+void refuse_if_it_has_own_runner(const ModelFile& file) {
+  if (!file.engine) return;
+  const Settings& settings = file.engine->settings();
+  if (const auto found = settings.find(std::string(kOwnRunnerTopic)); found != settings.end())
+    fail(ErrorCode::kInvalidArgument, "{} is {}", quote(file.name()), printable(found->second));
 }
 
 void check_fallbacks(const ModelFile& file, const EngineOptions& options, const BuildEnvironment& environment) {
@@ -72,7 +70,7 @@ ModelFile with_plugins(ModelFile file, const EngineOptions& options) {
 }
 
 BuildJob job_to_build(ModelFile file, const EngineOptions& options) {
-  refuse_bevfusion(file);
+  refuse_if_it_has_own_runner(file);
   BuildRequest request = request_for(file, options);
   request.add_stages = [choices = options.stages, notice = request.environment.notice](Graphs& graphs) {
     add_usual_stages(graphs, choices, notice);
@@ -81,7 +79,7 @@ BuildJob job_to_build(ModelFile file, const EngineOptions& options) {
 }
 
 BuildJob job_to_time(ModelFile file, const EngineOptions& options) {
-  refuse_bevfusion(file);
+  refuse_if_it_has_own_runner(file);
   refuse_settled_options(file, options);
   BuildRequest request = request_for(file, options);
   check_fallbacks(file, options, request.environment);

@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "engine/codec.h"
+#include "engine/migration.h"
 #include "engine/validate.h"
 
 namespace tenon {
@@ -112,15 +113,20 @@ class Decoder {
   BufferInfo read(const stored::BufferInfo& buffer) { return {read(*buffer.start()), buffer.bytes()}; }
 
   StepInfo read(const stored::StepInfo& info) {
-    return {.name = read(*info.name()),
-            .variant = read(*info.variant()),
-            .origins = read_all(info.origins()),
-            .flops = info.flops(),
-            .bytes = info.bytes(),
-            .tuned_us = info.tuned_us(),
-            .precision = info.precision() != nullptr ? read(*info.precision()) : "",
-            .remarks = read_all(info.remarks()),
-            .tensors = read_all(info.tensors())};
+    StepInfo result = {.name = read(*info.name()),
+                       .variant = read(*info.variant()),
+                       .origins = read_all(info.origins()),
+                       .flops = info.flops(),
+                       .bytes = info.bytes(),
+                       .tuned_us = info.tuned_us(),
+                       .precision = info.precision() != nullptr ? read(*info.precision()) : "",
+                       .remarks = read_all(info.remarks()),
+                       .tensors = read_all(info.tensors()),
+                       .two_four = info.two_four()};
+    if (info.primitive() == nullptr || info.method() == nullptr) return migrated(std::move(result));
+    result.primitive = read(*info.primitive());
+    result.method = read(*info.method());
+    return result;
   }
 
   Step read(const stored::Step& step) {
@@ -199,7 +205,7 @@ class Decoder {
 
 }  // namespace
 
-Manifest decode_manifest(const Bytes& bytes) { return Decoder(bytes).finish<stored::Manifest>(); }
+Manifest decode_manifest(const Bytes& bytes) { return migrated(Decoder(bytes).finish<stored::Manifest>()); }
 Plan decode_plan(const Bytes& bytes) { return Decoder(bytes).finish<stored::Plan>(); }
 
 }  // namespace tenon

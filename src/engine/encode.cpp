@@ -113,8 +113,10 @@ class Encoder {
     const auto origins = write_all(info.origins);
     const auto precision = write(info.precision);
     const auto remarks = write_all(info.remarks);
+    const auto primitive = write(info.primitive);
+    const auto method = write(info.method);
     return stored::CreateStepInfo(builder_, name, variant, origins, info.flops, info.bytes, info.tuned_us, precision,
-                                  remarks, write_any(info.tensors));
+                                  remarks, write_any(info.tensors), primitive, method, info.two_four);
   }
 
   Offset<stored::Step> write(const Step& step) {

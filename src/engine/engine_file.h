@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file.h"
@@ -11,6 +12,10 @@
 #include "engine/plan.h"
 
 namespace tenon {
+
+/// The topic of an engine that only a runner of its own may feed, as when an input holds addresses. Its text ends the
+/// sentence "This engine is", and says how to run it.
+constexpr std::string_view kOwnRunnerTopic = "own_runner";
 
 /// Everything that an engine file holds.
 struct EngineContents {

@@ -86,6 +86,9 @@ struct StepInfo {
   std::string precision;             ///< What it multiplies in, or else stores, such as "fp16" or "int8".
   std::vector<std::string> remarks;  ///< Why it is not as quick as it might be.
   std::vector<TensorInfo> tensors;   ///< What it writes, then what it reads other than constants.
+  std::string primitive;             ///< That of its first task, or "copy". The name starts with it.
+  std::string method;                ///< How its kernel works, such as "wgmma". The variant starts with it.
+  bool two_four = false;             ///< It skips the zeros of 2:4 weights, at twice the dense rate.
 };
 
 /// One kernel launch.

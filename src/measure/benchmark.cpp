@@ -143,7 +143,9 @@ int64_t weight_bytes(const Graph& graph) {
 }
 
 StepInfo describe_node(const Graph& graph, const Node& node) {
-  return {.name = format("{} {}", name_of(node.op), to_string(graph[node.output()].shape)), .origins = node.origins};
+  return {.name = format("{} {}", name_of(node.op), to_string(graph[node.output()].shape)),
+          .origins = node.origins,
+          .primitive = std::string(name_of(node.op))};
 }
 
 }  // namespace tenon

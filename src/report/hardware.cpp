@@ -46,8 +46,7 @@ Peaks peaks_of(const std::string& arch, std::optional<int> device) {
 
 double roofline_us(const StepInfo& info, const Peaks& peaks) {
   const double dense = peaks.flops_per_us.at(peaks.flops_per_us.contains(info.precision) ? info.precision : "fp32");
-  const bool is_sparse = info.variant.find("sparse") != std::string::npos;
-  return std::max(info.flops / (is_sparse ? 2 * dense : dense), info.bytes / peaks.bytes_per_us);
+  return std::max(info.flops / (info.two_four ? 2 * dense : dense), info.bytes / peaks.bytes_per_us);
 }
 
 std::optional<double> occupancy_of(const Step& step, const Kernel& kernel, int capability) {

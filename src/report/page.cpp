@@ -56,6 +56,7 @@ ordered_json layer_json(const Survey& survey, const Step& step) {
   const Kernel& kernel = survey.plan.kernels[step.kernel];
   return {{"name", info.name},
           {"variant", info.variant},
+          {"method", info.method},
           {"precision", info.precision},
           {"nodes", info.origins},
           {"remarks", info.remarks},

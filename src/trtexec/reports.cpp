@@ -177,7 +177,7 @@ std::string layer_info_json(const Program& program) {
     const std::span<const TensorInfo> tensors = info.tensors;
     const size_t written = std::min<size_t>(tensors.size(), 1);
     layers.push_back({{"Name", names[layers.size()]},
-                      {"LayerType", info.name.substr(0, info.name.find(' '))},
+                      {"LayerType", info.primitive},
                       {"Inputs", list(tensors.subspan(written))},
                       {"Outputs", list(tensors.first(written))},
                       {"TacticName", info.variant},

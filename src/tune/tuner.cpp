@@ -150,7 +150,8 @@ Launch launch_of(const Group& group, const Candidates& candidates, const Winner&
   Launch launch = chosen->generate();
   launch.expected_us = winner.us > 0 ? winner.us : chosen->estimated_us;
   StepInfo& info = launch.step.info = describe(group);
-  info.variant = chosen->variant, info.tuned_us = winner.us;
+  info.variant = chosen->variant, info.method = chosen->method, info.two_four = chosen->two_four;
+  info.tuned_us = winner.us;
   return launch;
 }
 

@@ -292,3 +292,7 @@ def test_an_engine_holds_the_settings_and_needs_no_compiler(tenon, stand_in):
     timed = {stage["name"] for stage in times["stages"] if stage["median_ms"] > 0}
     assert timed == {layer["stage"] for layer in times["layers"]}
     assert tenon("bevfusion", "bev.engine", "frame", "--precision=fp32", check=False).returncode == 2
+    for command in (["bench"], ["build", "-o", "again.engine"]):
+        refused = tenon(*command, "bev.engine", env=machine, check=False)
+        assert refused.returncode == 1
+        assert "'bev.engine' is a whole BEVFusion network. Run it with `tenon bevfusion`" in refused.stderr

@@ -63,6 +63,7 @@ def test_without_a_gpu_all_but_the_times(tenon, branches, no_driver):
     assert layer_with(engine, "gate")["remarks"] == ["not fused with 'third': its result is an output"]
     for layer in engine["layers"]:
         assert layer["us"] is None
+        assert layer["method"] == layer["variant"].split()[0]
         assert layer["registers"] > 0
         assert 0 < layer["occupancy"] <= 1
         assert "struct Problem" in engine["kernels"][layer["kernel"]]["source"]

@@ -125,6 +125,7 @@ def test_an_engine_is_saved_loaded_and_profiled(tenon, trtexec, network):
     assert all(layer["timeMs"] == pytest.approx(10 * layer["averageMs"]) for layer in layers)
     info = read("l.json")
     assert info["Bindings"] == ["in:0", "y"]
+    assert "conv" in [layer["LayerType"] for layer in info["Layers"]]
     assert info["Layers"][0]["Inputs"][0]["Name"] == "in:0"
     assert info["Layers"][-1]["Outputs"][0]["Dimensions"] == [2, 64, 8, 8]
     assert_failed(trtexec("--loadEngine=e.plan", "--shapes=in:0:10x64x8x8", check=False), "1..9")

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/version.h"
 #include "engine/codec.h"
+#include "engine/migration.h"
 #include "engine/sections.h"
 #include "support/errors.h"
 #include "support/temporary_folder.h"
@@ -34,11 +35,12 @@ Plan sample_plan() {
                                   {-1},
                                   {-2}};
   const Step first = {.kernel = 1, .threads = 32, .arguments = {Address{Address::Space::kConstants, 0, 4}}};
-  const Step second = {0,    {ceil_div(n * 49, 128), 2, 3},
-                       n,    160,
-                       2,    70000,
-                       true, {recipe, Scalar{n * n + 1, 8}, Address{Address::Space::kOutput, 0, n * 4}},
-                       {0},  {"conv", "wgmma", {"a", "b"}, 1e9, 2e6, 3.5}};
+  Step second = {0,    {ceil_div(n * 49, 128), 2, 3},
+                 n,    160,
+                 2,    70000,
+                 true, {recipe, Scalar{n * n + 1, 8}, Address{Address::Space::kOutput, 0, n * 4}},
+                 {0},  {"conv", "wgmma", {"a", "b"}, 1e9, 2e6, 3.5}};
+  second.info.primitive = "conv", second.info.method = "wgmma";
   const Signature signature = {
       {batch}, {{"u", DType::kU8, {}}, {"x", DType::kF32, {n, 448}}}, {{"y", DType::kF16, {n * 2}}}};
   return {"sm_90a",
@@ -130,6 +132,22 @@ TEST(EngineFile, ReadsBackEveryField) {
 TEST(EngineFile, ReadsWhatTheFirstReleaseWrote) {
   EXPECT_EQ(serialize_engine(read_all(map_file(TENON_FORMAT_1_PATH, "engine"))).text(),
             serialize_engine(sample()).text());
+}
+
+TEST(EngineFile, AStepsFieldsAreNotTakenFromItsLabels) {
+  Plan plan = sample_plan();
+  plan.programs[0].steps[0].info = {.name = "a b", .variant = "c d", .primitive = "e", .method = "f", .two_four = true};
+  const StepInfo info = decode_plan(encode(plan)).programs.at(0).steps.at(0).info;
+  EXPECT_EQ(std::tie(info.primitive, info.method, info.two_four), std::tuple("e", "f", true));
+}
+
+TEST(EngineFile, WhatTheFirstReleaseImpliedIsStated) {
+  const StepInfo info = migrated(StepInfo{.name = "conv 3x3 64->64 [1, 64, 8, 8]", .variant = "sparse mma 128x64"});
+  EXPECT_EQ(std::tie(info.primitive, info.method, info.two_four), std::tuple("conv", "sparse", true));
+  EXPECT_FALSE(migrated(StepInfo{.name = "sparse_conv 27 taps 16->16", .variant = "implicit 64x16"}).two_four);
+
+  const EngineFile file(serialize_engine({.settings = {{"bevfusion", "{}"}}}), "a.engine");
+  EXPECT_THAT(file.settings().at(std::string(kOwnRunnerTopic)), HasSubstr("`tenon bevfusion`"));
 }
 
 TEST(EngineFile, AStrippedOneSaysSo) {

@@ -87,12 +87,14 @@ Candidate candidate_of(const Gemm& gemm, const SparsePlan& plan, const Target& t
                                  .loaded_bytes = steps * plan.stage_bytes(),
                                  .bytes_in_flight = (plan.stages - 1.0) * plan.stage_bytes(),
                                  .unhidden_cycles = (on_hopper ? 40 : 150) * steps + 200 + 0.07 * outputs});
-  return {"sparse",
-          format("{} {}x{} bands {} stages {}", on_hopper ? "wgmma" : "mma", plan.tile.rows, plan.columns,
-                 plan.tile.bands, plan.stages),
-          us, [gemm, plan, on_hopper] {
-            return on_hopper ? generate_sparse_wgmma(gemm, plan) : generate_sparse_mma(gemm, plan);
-          }};
+  Candidate candidate("sparse",
+                      format("{} {}x{} bands {} stages {}", on_hopper ? "wgmma" : "mma", plan.tile.rows, plan.columns,
+                             plan.tile.bands, plan.stages),
+                      us, [gemm, plan, on_hopper] {
+                        return on_hopper ? generate_sparse_wgmma(gemm, plan) : generate_sparse_mma(gemm, plan);
+                      });
+  candidate.two_four = true;
+  return candidate;
 }
 
 }  // namespace

@@ -59,6 +59,7 @@ struct Candidate {
   /// Noise says nothing of it: its time follows its data, or rounding grows without limit. If the best estimate is such
   /// a one's, there is no trial.
   bool follows_data = false;
+  bool two_four = false;  ///< As StepInfo has it.
 };
 using Candidates = std::vector<Candidate>;
 

@@ -89,7 +89,9 @@ Task explained_copy(const View& from, const View& to, std::string_view cause) {
 double typical_bytes(const View& view) { return count_of(view) * size_of(view.dtype); }
 
 StepInfo describe(const Task& task) {
-  StepInfo info{.name = std::string(name_of(task.op)), .origins = task.origins, .remarks = task.remarks};
+  const bool copies = std::holds_alternative<Map>(task.op) && task.epilogue->kind == Expr::Kind::kInput;
+  const std::string primitive(copies ? "copy" : name_of(task.op));
+  StepInfo info{.name = primitive, .origins = task.origins, .remarks = task.remarks, .primitive = primitive};
   const Shape& shape = task.output.shape;
   info.precision = precision_of(task);
   info.bytes = typical_bytes(task.output);
@@ -124,8 +126,6 @@ StepInfo describe(const Task& task) {
     info.name += " " + plugin->kernel->name;
   } else if (const auto* pool = std::get_if<Pool>(&task.op)) {
     info.name += " " + window_text(pool->window);
-  } else if (std::holds_alternative<Map>(task.op) && task.epilogue->kind == Expr::Kind::kInput) {
-    info.name = "copy";
   }
   info.name += " " + to_string(shape);
   return info;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/frame_descriptor.h"
 #include "base/sparse_status.h"
+#include "engine/engine_file.h"
 #include "io/text.h"
 #include "pipeline/bev/settings.h"
 #include "pipeline/preprocessing.h"
@@ -12,6 +13,8 @@
 namespace tenon {
 namespace {
 
+/// The topic of an engine's settings that holds its BevSettings.
+constexpr const char* kBevTopic = "bevfusion";
 /// Words: five sizes, then each stage's precision.
 constexpr const char* kNetworkTopic = "bevfusion_network";
 constexpr size_t kSizes = 5;
@@ -54,14 +57,17 @@ std::vector<Port> BevDescription::inputs() const {
 
 Settings save_bev_description(const BevDescription& description) {
   return {
-      {std::string(kBevTopic), format_bev_settings(description.settings)},
+      // Its frames are addresses, which no tensor from elsewhere may stand in for.
+      {std::string(kOwnRunnerTopic),
+       "a whole BEVFusion network. Run it with `tenon bevfusion`, or with the class BevFusion."},
+      {kBevTopic, format_bev_settings(description.settings)},
       {kNetworkTopic, format("{} {} {} {}", description.point_columns, join(description.view_size, " "),
                              join(description.feature_size, " "),
                              join(description.stages, " ", [](const BevStage& stage) { return stage.precision; }))}};
 }
 
 BevDescription load_bev_description(const Settings& saved, const Signature& signature) {
-  const auto settings = saved.find(std::string(kBevTopic)), network = saved.find(kNetworkTopic);
+  const auto settings = saved.find(kBevTopic), network = saved.find(kNetworkTopic);
   if (settings == saved.end() || network == saved.end())
     fail(ErrorCode::kInvalidArgument,
          "this engine is not a whole BEVFusion network. Build one from the folder of five models with `tenon "

@@ -6,9 +6,6 @@
 
 namespace tenon {
 
-/// The topic of an engine's settings that holds its BevSettings.
-constexpr std::string_view kBevTopic = "bevfusion";
-
 /// Each origin of the network's nodes is one of these, or starts with one and a slash.
 constexpr std::array<std::string_view, 10> kBevStageNames = {"voxelize", "lidar",      "preprocess", "depth", "camera",
                                                              "pool",     "vtransform", "fuser",      "head",  "decode"};

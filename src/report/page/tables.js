@@ -17,7 +17,7 @@ function layersView(engine, parent) {
     LAYER_COLUMN,
     ...(engine.runUs == null ? [] : times),
     { title: "Precision", of: (layer) => layer.precision },
-    { title: "Kernel", of: (layer) => layer.variant.split(" ")[0] },
+    { title: "Kernel", of: (layer) => layer.method },
     { title: "Tile", of: (layer) => layer.variant.match(/\d+(x\d+)+/)?.[0] },
     numberColumn("Registers", (layer) => layer.registers),
     numberColumn("Shared", (layer) => layer.sharedBytes, showBytes),
