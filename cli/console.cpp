@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "command.h"
+#include "io/text.h"
 
 namespace tenon::cli {
 namespace {
@@ -53,9 +54,7 @@ void report_lost_file(int) {
   _exit(kFailed);
 }
 
-size_t characters_in(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
+size_t characters_in(std::string_view text) { return character_boundaries(text).size() - 1; }
 
 }  // namespace
 

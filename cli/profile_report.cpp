@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "console.h"
+#include "io/text.h"
 #include "json.h"
 #include "trace/microseconds.h"
 
@@ -46,9 +47,8 @@ std::string short_name(const std::string& symbol) {
   std::string name = trace::demangled(symbol);
   if (name != symbol && name.starts_with("void ")) name.erase(0, name.find(' ') + 1);
   if (name.size() <= kLongest) return name;
-  size_t end = kLongest;
-  while (end > 0 && (name[end] & 0xC0) == 0x80) --end;
-  return name.substr(0, end) + "...";
+  const std::vector<size_t> cuts = character_boundaries(name);
+  return name.substr(0, *(std::ranges::upper_bound(cuts, kLongest) - 1)) + "...";
 }
 
 void print_totals(const trace::Summary& summary, Activity activity, std::string_view title, size_t top) {

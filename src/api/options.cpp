@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/architecture.h"
 #include "compiler/port_types.h"
 #include "driver/device.h"
-#include "engine/architecture.h"
 #include "io/text.h"
 
 namespace tenon {

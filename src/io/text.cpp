@@ -53,6 +53,17 @@ std::string read_text_file(const std::string& path, std::string_view what) {
 
 bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
 
+std::vector<size_t> character_boundaries(std::string_view text) {
+  std::vector<size_t> offsets = {0};
+  const char *at = text.data(), *const end = at + text.size();
+  while (at != end) {
+    for (const char* const invalid = utf8::find_invalid(at, end); at != invalid; offsets.push_back(at - text.data()))
+      utf8::unchecked::next(at);
+    if (at != end) offsets.push_back(++at - text.data());
+  }
+  return offsets;
+}
+
 bool is_lfs_pointer(std::string_view content) { return content.starts_with("version https://git-lfs."); }
 
 void refuse_lfs_pointer(std::string_view content, const std::string& name) {

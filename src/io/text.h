@@ -19,6 +19,8 @@ std::string read_text_or_blank(const std::string& path, std::string_view what, s
 std::string read_text_file(const std::string& path, std::string_view what);
 
 bool is_utf8(std::string_view text);
+/// The offset of each UTF-8 character, and then the text's size. A byte that is part of none counts as one.
+std::vector<size_t> character_boundaries(std::string_view text);
 bool is_lfs_pointer(std::string_view content);
 /// Throws kInvalidFile if it is one. `name` is the file's.
 void refuse_lfs_pointer(std::string_view content, const std::string& name);

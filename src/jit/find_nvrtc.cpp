@@ -4,6 +4,7 @@
 #include <charconv>
 #include <optional>
 
+#include "base/architecture.h"
 #include "base/cuda_version.h"
 #include "base/environment.h"
 #include "base/error.h"
@@ -50,13 +51,12 @@ void add_if_it_opens(const std::string& library, std::vector<NvrtcInstall>& inst
 }
 
 /// From NVIDIA's release notes, since asking an NVRTC means opening it. It errs towards yes: NVRTC has the last word.
-bool knows_gpu(int nvrtc_version, std::string_view arch) {
-  int capability = 0;
-  const std::string_view number = arch.substr(arch.find('_') + 1);
-  std::from_chars(number.data(), number.data() + number.size(), capability);
+bool knows_gpu(int nvrtc_version, std::string_view name) {
+  const Architecture arch = Architecture::parse(name).value_or(Architecture());
+  const int capability = arch.capability;
   if (capability == 101 && nvrtc_version >= 13000) return false;  // It became sm_110.
   if (capability == 88 || capability == 110) return nvrtc_version >= 13000;
-  if (capability == 103 || capability == 121 || arch.ends_with('f')) return nvrtc_version >= 12090;
+  if (capability == 103 || capability == 121 || arch.suffix == 'f') return nvrtc_version >= 12090;
   return capability < 100 || nvrtc_version >= 12080;
 }
 
@@ -93,7 +93,7 @@ std::vector<NvrtcInstall> nvrtc_installs_in(const std::string& folder) {
 
 int oldest_driver_for(int nvrtc_version, std::string_view arch) {
   // Machine code loads on any driver of the same major version; PTX needs one that knows its revision.
-  return arch.starts_with("compute_") ? nvrtc_version : nvrtc_version / 1000 * 1000;
+  return Architecture::parse(arch).value_or(Architecture()).ptx ? nvrtc_version : nvrtc_version / 1000 * 1000;
 }
 
 const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, const KernelConsumer& consumer) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "io/text.h"
 
 namespace tenon {
 
@@ -17,13 +18,12 @@ Color color_of(int class_index) {
 }
 
 std::string caption_of(int class_index, float score, std::span<const std::string> labels, const Font& font) {
-  constexpr int kMostCharacters = 32;
+  constexpr size_t kMostCharacters = 32;
   std::string name;
   if (class_index >= 0 && class_index < std::ssize(labels)) {
     const std::string& label = labels[class_index];
-    int characters = 0;
-    const auto starts_one_too_many = [&](char byte) { return (byte & 0xC0) != 0x80 && ++characters > kMostCharacters; };
-    name.assign(label.begin(), std::ranges::find_if(label, starts_one_too_many));
+    const std::vector<size_t> cuts = character_boundaries(label);
+    name = label.substr(0, cuts[std::min(kMostCharacters, cuts.size() - 1)]);
   }
   return format("{} {:.2f}", !name.empty() && font.has_all_of(name) ? name : format("#{}", class_index), score);
 }

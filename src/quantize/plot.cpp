@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "io/text.h"
+
 namespace tenon {
 namespace {
 
@@ -25,9 +27,8 @@ std::string xml_text(std::string_view text) {
 /// The end of a name tells layers apart.
 std::string shortened(const std::string& name) {
   if (name.size() <= kLongestName) return name;
-  size_t start = name.size() - kLongestName + 3;
-  while (start < name.size() && (name[start] & 0xC0) == 0x80) ++start;
-  return "..." + name.substr(start);
+  const std::vector<size_t> cuts = character_boundaries(name);
+  return "..." + name.substr(*std::ranges::lower_bound(cuts, name.size() - kLongestName + 3));
 }
 
 std::string text_at(double x, double y, std::string_view text, std::string_view attributes = "") {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/architecture.h"
 #include "base/cuda_version.h"
-#include "engine/architecture.h"
 #include "runtime/engine.h"
 
 namespace tenon {

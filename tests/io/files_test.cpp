@@ -92,6 +92,12 @@ TEST(Text, CaseFoldsInAnyScript) {
   EXPECT_EQ(fold_case("A\xE9"), "a\xE9");
 }
 
+TEST(Text, CharactersAreWholeAndAStrayByteIsOne) {
+  EXPECT_THAT(character_boundaries(""), ElementsAre(0));
+  EXPECT_THAT(character_boundaries("aé猫🐈"), ElementsAre(0, 1, 3, 6, 10));
+  EXPECT_THAT(character_boundaries("\x80é\xE7\x8C"), ElementsAre(0, 1, 3, 4, 5));
+}
+
 TEST(Text, NumbersAreWholeTextsAndFinite) {
   EXPECT_EQ(parse_number(" 1/255 "), 1.0 / 255);
   for (const char* text : {"", "1x", "nan", "inf", "1/0", "1e999", "1/2/3"}) EXPECT_FALSE(parse_number(text)) << text;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/architecture.h"
 #include "base/error.h"
-#include "engine/architecture.h"
 #include "kernels/gpus/gpus.h"
 
 namespace tenon {

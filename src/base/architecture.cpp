@@ -1,4 +1,4 @@
-#include "engine/architecture.h"
+#include "base/architecture.h"
 
 #include <charconv>
 
