@@ -15,9 +15,9 @@ namespace tenon {
 namespace pruning {
 namespace {
 
-/// A sparse tensor-core instruction has at least this many outputs. Narrower layers, such as the one that decodes
+/// A 2:4 tensor-core instruction has at least this many outputs. Narrower layers, such as the one that decodes
 /// YOLO's boxes, also tend to need every weight.
-constexpr int64_t kLeastSparseOutputs = 8;
+constexpr int64_t kLeastTwoFourOutputs = 8;
 /// Since then, the sizes of a split are an input.
 constexpr int64_t kChannelOpset = 13;
 
@@ -45,7 +45,7 @@ std::vector<bool> excluded_nodes(const edit::Body& graph, const std::vector<std:
 std::string why_dense(const edit::Node& node, const std::optional<Layer>& layer) {
   if (!layer) return format("this form of {} has no sparse version", node.type);
   if (layer->inputs % 4 != 0) return format("{} input channels are not a multiple of 4", layer->inputs);
-  return layer->outputs < kLeastSparseOutputs ? format("it has under {} output channels", kLeastSparseOutputs) : "";
+  return layer->outputs < kLeastTwoFourOutputs ? format("it has under {} output channels", kLeastTwoFourOutputs) : "";
 }
 
 /// One job, from the model with its constants folded to the result.
@@ -114,16 +114,16 @@ class Pruner {
       const std::optional<Layer> layer = layer_at(graph, i);
       const int64_t channels = output_channels(graph, node);
       add_layer(node, channels, channels, excluded_[i] ? "excluded" : why_dense(node, layer));
-      if (layer && result_.layers.back().kept_because.empty()) sparse_.push_back(*layer);
+      if (layer && result_.layers.back().kept_because.empty()) two_four_.push_back(*layer);
     }
     require_a_change();
     if (fitted_) {
       result_.samples_fitted =
-          refit(original_, result_.model, sparse_, Pattern::kTwoOfFour, {}, *fitted_, environment_);
+          refit(original_, result_.model, two_four_, Pattern::kTwoOfFour, {}, *fitted_, environment_);
       return;
     }
     ConstantSetter setter(graph);
-    for (const Layer& layer : sparse_) {
+    for (const Layer& layer : two_four_) {
       std::vector<Affine> groups = read_layer(graph, layer);
       for (Affine& group : groups) {
         keep_two_of_four(group.weights);
@@ -187,7 +187,7 @@ class Pruner {
     const edit::Types types = edit::infer_types(original_, sizes);
     result_.before = cost_of(original_.graph, types);
     result_.after = cost_of(result_.model.graph, edit::infer_types(result_.model, sizes));
-    for (const Layer& layer : sparse_) {
+    for (const Layer& layer : two_four_) {
       result_.after.parameters -= layer.groups * layer.outputs * layer.depth() / 2;
       if (result_.after.operations)
         *result_.after.operations -= operations_of(original_.graph.nodes[layer.node], types).value_or(0) / 2;
@@ -205,7 +205,7 @@ class Pruner {
   const BuildEnvironment& environment_;
   std::vector<bool> excluded_;
   std::optional<Samples> fitted_, trial_;
-  std::vector<Layer> sparse_;
+  std::vector<Layer> two_four_;
   std::vector<std::string> changed_;
   PrunedModel result_;
 };

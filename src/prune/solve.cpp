@@ -13,7 +13,7 @@ constexpr float kVarianceFloor = 0.05F;
 /// The pull towards the old weights, beside inputs of unit variance: a least value, and more where rows are few.
 constexpr float kRidge = 0.01F;
 constexpr float kRidgePerUnknown = 0.5F;
-/// The pull between the dense weights and their sparse copy.
+/// The pull between the dense weights and their 2:4 copy.
 constexpr float kCoupling = 0.5F;
 constexpr int kRoundsAtThree = 4, kRoundsOfChoice = 14, kRounds = 22;
 
@@ -79,22 +79,22 @@ void keep_largest(Matrix& weights, int kept) {
   }
 }
 
-/// The alternating direction method of multipliers: dense weights that fit the samples and a sparse copy are drawn
+/// The alternating direction method of multipliers: dense weights that fit the samples and a 2:4 copy are drawn
 /// together. The weights are scaled by their inputs' sizes, so the copy keeps those that add most to the output. It
 /// drops one of four at first, so that the others can make up for it before the second is chosen.
-void solve_sparse(Problem& problem) {
+void solve_two_four(Problem& problem) {
   for (int64_t i = 0; i < problem.curvature.rows; ++i) problem.curvature[i][i] += kCoupling;
   invert(problem.curvature);
   Matrix dense = problem.weights, gap(dense.rows, dense.columns), pull = problem.pull;
-  Matrix& sparse = problem.weights;
+  Matrix& thinned = problem.weights;
   for (int round = 0;; ++round) {
     for (size_t i = 0; i < dense.values.size(); ++i)
-      if (round < kRoundsOfChoice || sparse.values[i] != 0) sparse.values[i] = dense.values[i] + gap.values[i];
-    if (round < kRoundsOfChoice) keep_largest(sparse, round < kRoundsAtThree ? 3 : 2);
+      if (round < kRoundsOfChoice || thinned.values[i] != 0) thinned.values[i] = dense.values[i] + gap.values[i];
+    if (round < kRoundsOfChoice) keep_largest(thinned, round < kRoundsAtThree ? 3 : 2);
     if (round == kRounds) return;
     for (size_t i = 0; i < dense.values.size(); ++i) {
-      gap.values[i] += dense.values[i] - sparse.values[i];
-      pull.values[i] = problem.pull.values[i] + kCoupling * (sparse.values[i] - gap.values[i]);
+      gap.values[i] += dense.values[i] - thinned.values[i];
+      pull.values[i] = problem.pull.values[i] + kCoupling * (thinned.values[i] - gap.values[i]);
       dense.values[i] = 0;
     }
     add_product(problem.curvature, pull, dense);
@@ -115,7 +115,7 @@ void keep_two_of_four(Matrix& weights) { keep_largest(weights, 2); }
 void fit(Affine& layer, const Moments& moments, Pattern pattern) {
   if (moments.count == 0) return pattern == Pattern::kDense ? void() : keep_two_of_four(layer.weights);
   Problem problem = pose(layer, moments);
-  (pattern == Pattern::kDense ? solve_dense : solve_sparse)(problem);
+  (pattern == Pattern::kDense ? solve_dense : solve_two_four)(problem);
   const int64_t depth = layer.weights.rows;
   std::vector<double> left_over(moments.sums.begin() + depth, moments.sums.end());
   for (int64_t i = 0; i < depth; ++i) {

@@ -28,7 +28,7 @@ int64_t typical_extent(View view) {
   return max_extent(view);
 }
 
-/// Eighths from -1/4 to 1/4, which every float type holds exactly. Zeros stay, since sparse kernels count on them.
+/// Eighths from -1/4 to 1/4, which every float type holds exactly. Zeros stay, since 2:4 kernels count on them.
 Tensor made_up_weights(const Tensor& like) {
   if (!is_float(like.dtype())) return like;
   Tensor weights = convert(random_tensor(DType::kI8, like.shape(), like.count(), -2, 2), DType::kF32);

@@ -44,8 +44,8 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
     size_t most = 1;
     for (const Group& group : schedule.groups) {
       candidates.push_back(candidates_for(group, target));
-      if (cases[index].name.starts_with("sparse") && group.tasks[0].inputs.size() >= 2) {
-        std::erase_if(candidates.back(), [](const Candidate& one) { return one.method != "sparse"; });
+      if (cases[index].name.starts_with("2:4") && group.tasks[0].inputs.size() >= 2) {
+        std::erase_if(candidates.back(), [](const Candidate& one) { return !one.two_four; });
         TENON_ASSERT(!candidates.back().empty());
       }
       std::ranges::stable_sort(candidates.back(), {},
@@ -259,11 +259,11 @@ TEST(CandidatesCompile, ScaledProducts) {
   }
 }
 
-TEST(CandidatesCompile, SparseProducts) {
+TEST(CandidatesCompile, TwoFourProducts) {
   size_t turn = 0;
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     for (const char* arch : {"sm_90a", "sm_89"})
-      expect_compiles(every_nth(sparse_cases(dtype), 3, turn++ % 3), target_for(arch, KernelSet::kBest), 2);
+      expect_compiles(every_nth(two_four_cases(dtype), 3, turn++ % 3), target_for(arch, KernelSet::kBest), 2);
 }
 
 TEST(CandidatesCompile, ForOtherArchitectures) {
@@ -328,12 +328,12 @@ TEST_P(ScaledOnGpu, EveryLoop) {
 INSTANTIATE_TEST_SUITE_P(Products, ScaledOnGpu, ::testing::Values(DType::kI8, DType::kU8, DType::kF8E4M3),
                          [](const auto& type) { return std::string(name_of(type.param)); });
 
-TEST(CandidatesOnAnyGpu, SparseProducts) {
+TEST(CandidatesOnAnyGpu, TwoFourProducts) {
   TENON_SKIP_WITHOUT_GPU();
-  if (device_info(0).capability < 80) GTEST_SKIP() << "needs a GPU with sparse tensor cores";
+  if (device_info(0).capability < 80) GTEST_SKIP() << "needs a GPU with tensor cores for 2:4";
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
-      expect_like_cpu(sparse_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
+      expect_like_cpu(two_four_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
 }
 
 TEST(CandidatesOnAnyGpu, ExactProducts) {

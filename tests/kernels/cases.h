@@ -21,7 +21,7 @@ std::vector<Case> product_cases(DType dtype, Precision precision = Precision::kT
 /// Scaled products whose input has the 8-bit type `dtype`, and the kernels between them.
 std::vector<Case> scaled_cases(DType dtype);
 /// Products whose weights have two zeros in every four, with an input of 8 or 16 bits.
-std::vector<Case> sparse_cases(DType dtype);
+std::vector<Case> two_four_cases(DType dtype);
 /// Pairs of primitives that one of Hopper's kernels can do.
 std::vector<Case> joined_cases();
 /// Chains around a depthwise convolution, which one kernel can do on any GPU.

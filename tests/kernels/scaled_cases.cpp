@@ -72,19 +72,19 @@ std::vector<Case> scaled_cases(DType t) {
   return cases.take();
 }
 
-std::vector<Case> sparse_cases(DType t) {
+std::vector<Case> two_four_cases(DType t) {
   const bool is_scaled = is_8_bit_number(t);
   const auto conv = [&](Sketch& s, const Shape& shape, int64_t filters, int64_t size, int64_t stride) {
     const ValueId x = s.image(shape);
     return is_scaled ? convolve(s, x, filters, size, stride) : s.convolve(x, filters, square(size, stride));
   };
   Cases cases;
-  cases.add("sparse 3x3 with a residual", t, [&](Sketch& s) {
+  cases.add("2:4 3x3 with a residual", t, [&](Sketch& s) {
     const ValueId y = conv(s, {2, 72, 13, 11}, 200, 3, 1);
     s.image_out(is_scaled ? quantize(s, plus_residual(s, y, t), t) : s.plus(y, s.image(s.shape_of(y))));
   });
-  cases.add("sparse, odd channels", t, [&](Sketch& s) { s.out(conv(s, {2, 22, 9, 9}, 31, 3, 2)); });
-  cases.add("sparse linear layer over many tiles", t, [&](Sketch& s) {
+  cases.add("2:4, odd channels", t, [&](Sketch& s) { s.out(conv(s, {2, 22, 9, 9}, 31, 3, 2)); });
+  cases.add("2:4 linear layer over many tiles", t, [&](Sketch& s) {
     const ValueId x = s.in({14000, 136});
     s.out(is_scaled ? scaled(s, MatMul{}, x, {136, 512}, {14000, 512}) : s.matmul(x, s.weights({136, 512})));
   });

@@ -17,15 +17,15 @@ inline Tensor exact_values(DType dtype, const std::vector<int64_t>& shape, uint6
 
 /// Zeros all but a random two, or fewer, of each four along `axis`.
 inline Tensor two_of_four(const Tensor& dense, int axis) {
-  Tensor sparse = convert(convert(dense, DType::kF64), DType::kF32);
+  Tensor thinned = convert(convert(dense, DType::kF64), DType::kF32);
   const Tensor draws = random_tensor(DType::kU8, dense.shape(), 7, 0, 15);
   int64_t stride = 1;
   for (int inner = axis + 1; inner < dense.rank(); ++inner) stride *= dense.shape()[inner];
   for (int64_t i = 0; i < dense.count(); ++i) {
     const int64_t place = i / stride % dense.shape()[axis] % 4, draw = draws.elements<uint8_t>()[i - place * stride];
-    if (place != draw % 4 && place != draw / 4) sparse.elements<float>()[i] = 0;
+    if (place != draw % 4 && place != draw / 4) thinned.elements<float>()[i] = 0;
   }
-  return convert(sparse, dense.dtype());
+  return convert(thinned, dense.dtype());
 }
 
 /// A builder that names its ports and makes up its weights.

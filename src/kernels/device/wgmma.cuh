@@ -124,25 +124,25 @@ TENON_HELD(64, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38")
 TENON_HELD(120, "{%60, %61, %62, %63}, %64, %65, 1, 1, %66")
 TENON_HELD(128, "{%64, %65, %66, %67}, %68, %69, 1, 1, %70")
 
-#define TENON_SPARSE_FORM(n, constraint, operands, types, tail)                                        \
+#define TENON_TWO_FOUR_FORM(n, constraint, operands, types, tail)                                        \
   asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail \
                : TENON_SUMS##n(constraint) : "l"(a), "l"(b), "r"(places), "n"(kSelector))
-#define TENON_SPARSE(n, operands)                                                                                \
+#define TENON_TWO_FOUR(n, operands)                                                                                \
   template <class T, int kSelector>                                                                              \
-  DEVICE void wgmma_sparse(SumOf<T> (&sum)[(n) / 2], u64 a, u64 b, u32 places) {                                 \
-    if constexpr (kSame<T, f16>) TENON_SPARSE_FORM(n, "+f", operands, "k32.f32.f16.f16", ", 1, 1, 1, 0, 0;");    \
-    if constexpr (kSame<T, bf16>) TENON_SPARSE_FORM(n, "+f", operands, "k32.f32.bf16.bf16", ", 1, 1, 1, 0, 0;"); \
-    if constexpr (kSame<T, f8>) TENON_SPARSE_FORM(n, "+f", operands, "k64.f32.e4m3.e4m3", ", 1, 1, 1;");         \
-    if constexpr (kSame<T, i8>) TENON_SPARSE_FORM(n, "+r", operands, "k64.s32.s8.s8", ", 1;");                   \
-    if constexpr (kSame<T, u8>) TENON_SPARSE_FORM(n, "+r", operands, "k64.s32.s8.u8", ", 1;");                   \
+  DEVICE void wgmma_two_four(SumOf<T> (&sum)[(n) / 2], u64 a, u64 b, u32 places) {                                 \
+    if constexpr (kSame<T, f16>) TENON_TWO_FOUR_FORM(n, "+f", operands, "k32.f32.f16.f16", ", 1, 1, 1, 0, 0;");    \
+    if constexpr (kSame<T, bf16>) TENON_TWO_FOUR_FORM(n, "+f", operands, "k32.f32.bf16.bf16", ", 1, 1, 1, 0, 0;"); \
+    if constexpr (kSame<T, f8>) TENON_TWO_FOUR_FORM(n, "+f", operands, "k64.f32.e4m3.e4m3", ", 1, 1, 1;");         \
+    if constexpr (kSame<T, i8>) TENON_TWO_FOUR_FORM(n, "+r", operands, "k64.s32.s8.s8", ", 1;");                   \
+    if constexpr (kSame<T, u8>) TENON_TWO_FOUR_FORM(n, "+r", operands, "k64.s32.s8.u8", ", 1;");                   \
   }
 
 /// sum[64 x n] += a[64 x 64 bytes, of which half are stored] * b[n x 64 bytes], where T is b's type, and a is signed.
-TENON_SPARSE(32, "%16, %17, %18, %19")
-TENON_SPARSE(64, "%32, %33, %34, %35")
-TENON_SPARSE(128, "%64, %65, %66, %67")
-TENON_SPARSE(192, "%96, %97, %98, %99")
-TENON_SPARSE(256, "%128, %129, %130, %131")
+TENON_TWO_FOUR(32, "%16, %17, %18, %19")
+TENON_TWO_FOUR(64, "%32, %33, %34, %35")
+TENON_TWO_FOUR(128, "%64, %65, %66, %67")
+TENON_TWO_FOUR(192, "%96, %97, %98, %99")
+TENON_TWO_FOUR(256, "%128, %129, %130, %131")
 // clang-format on
 
 }  // namespace tenon::device

@@ -6,7 +6,7 @@ namespace tenon {
 namespace {
 
 constexpr int kPascal = kHasFp16 | kHasInt8;
-constexpr int kAmpere = kPascal | kHasBf16 | kHasTf32 | kHasAsyncCopies | kHasSparseMma;
+constexpr int kAmpere = kPascal | kHasBf16 | kHasTf32 | kHasAsyncCopies | kHasTwoFourMma;
 constexpr int kAda = kAmpere | kHasFp8;
 constexpr int kBlackwell = kAda | kHasDependentLaunch | kHasTma | kHasClusters;
 constexpr int kHopper = kBlackwell | kHasWgmma;

@@ -14,7 +14,7 @@ enum Feature : uint16_t {
   kHasTf32 = 1 << 3,
   kHasFp8 = 1 << 4,
   kHasAsyncCopies = 1 << 5,  ///< cp.async.
-  kHasSparseMma = 1 << 6,    ///< Tensor cores for 2:4 weights.
+  kHasTwoFourMma = 1 << 6,   ///< Tensor cores for 2:4 weights.
   kHasDependentLaunch = 1 << 7,
   kHasTma = 1 << 8,
   kHasClusters = 1 << 9,

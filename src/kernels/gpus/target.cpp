@@ -27,7 +27,7 @@ Target target_for(const std::string& arch, KernelSet kernels) {
   target.is_ptx = named.ptx;
   const Gpu& gpu = gpu_of(target.capability);
   target.has_bf16 = gpu.has(kHasBf16), target.has_tf32 = gpu.has(kHasTf32), target.has_fp8 = gpu.has(kHasFp8);
-  target.has_async_copies = gpu.has(kHasAsyncCopies), target.has_sparse_mma = gpu.has(kHasSparseMma);
+  target.has_async_copies = gpu.has(kHasAsyncCopies), target.has_two_four_mma = gpu.has(kHasTwoFourMma);
   target.has_dependent_launch = gpu.has(kHasDependentLaunch);
   if (kernels == KernelSet::kBest) {
     target.has_tma = gpu.has(kHasTma), target.has_clusters = gpu.has(kHasClusters);

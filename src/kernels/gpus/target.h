@@ -25,7 +25,7 @@ struct Target {
   bool has_tf32 = false;
   bool has_fp8 = false;
   bool has_async_copies = false;
-  bool has_sparse_mma = false;
+  bool has_two_four_mma = false;
   bool has_dependent_launch = false;
   bool has_tma = false;
   bool has_clusters = false;

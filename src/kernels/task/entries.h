@@ -13,7 +13,7 @@ using CutIntoSubtasks = std::vector<Task>(Task, const Target&, const Allocate&);
 
 // product/
 OfferForTask add_direct_product, add_depthwise, add_stem_mma, add_gemm_wgmma, add_gemm_mma, add_halo_mma, add_thin_mma,
-    add_sparse_products;
+    add_two_four_products;
 FormsOfTask gemm_forms;
 
 // chain/

@@ -51,7 +51,7 @@ std::span<const Family> families() {
        .yields_to = "gemm_wgmma"},
       {"halo_mma", {is_one_of<Conv>}, lone<add_halo_mma>, gemm_forms},
       {"thin_mma", {kProduct}, lone<add_thin_mma>, gemm_forms},
-      {"sparse_product", {kProduct}, lone<add_sparse_products>, gemm_forms},
+      {"two_four_product", {kProduct}, lone<add_two_four_products>, gemm_forms},
 
       {"pooled_stem", {is_one_of<Conv>, is_one_of<Pool>}, add_pooled_stem},
       {"separable", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_separable},

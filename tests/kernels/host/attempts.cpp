@@ -107,7 +107,7 @@ const std::deque<Choices>& all_choices() {
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) add(recurrent_cases(dtype), false);
   for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) add(scaled_cases(dtype), false);
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
-    add(sparse_cases(dtype), false);
+    add(two_four_cases(dtype), false);
   for (const auto& others : {other_cases, suppress_cases, neighbour_cases, run_cases, separable_cases})
     add(others(), true);
   add(resample_cases(true), true);

@@ -18,7 +18,7 @@ struct MatrixProduct {
   int depth = 0;
   DType a = DType::kF16;
   DType b = DType::kF16;
-  bool sparse = false;
+  bool two_four = false;
 };
 
 struct Instruction {
@@ -203,10 +203,10 @@ void unpack(DType dtype, uint32_t word, float* to) {
   }
 }
 
-/// Where in the depth the stored element `k` of a sparse row belongs. Each four places have four bits, in the words of
+/// Where in the depth the stored element `k` of a 2:4 row belongs. Each four places have four bits, in the words of
 /// the four lanes that hold the row. With 16-bit elements the selector picks two lanes, each with 16 places of the
 /// upper row and then of the lower; with bytes the lanes are the upper row's first 32 places, the lower's, and so on.
-int sparse_place(const Instruction& instruction, const WarpRegisters& warp, int row, int k) {
+int two_four_place(const Instruction& instruction, const WarpRegisters& warp, int row, int k) {
   const int last = static_cast<int>(instruction.operands.size()) - 1, four = k / 2;
   const uint32_t selector = Operands{instruction, warp[0]}.word(last);
   const bool of_bytes = instruction.product.depth == 64;
@@ -223,8 +223,8 @@ int sparse_place(const Instruction& instruction, const WarpRegisters& warp, int 
 /// next.
 void multiply_matrices(const Instruction& instruction, const WarpRegisters& warp) {
   expect_all_lanes(instruction, warp);
-  const auto& [rows, depth, a_type, b_type, sparse] = instruction.product;
-  const int per_word = 4 / static_cast<int>(size_of(a_type)), stored = sparse ? depth / 2 : depth, halves = rows / 8;
+  const auto& [rows, depth, a_type, b_type, two_four] = instruction.product;
+  const int per_word = 4 / static_cast<int>(size_of(a_type)), stored = two_four ? depth / 2 : depth, halves = rows / 8;
   const int first_a = 2 * halves, first_b = first_a + halves * stored / per_word / 4;
   const int first_c = first_b + depth / per_word / 4;
   float a[16][64], b[64][8], sums[16][8] = {};
@@ -241,7 +241,7 @@ void multiply_matrices(const Instruction& instruction, const WarpRegisters& warp
   // A float holds any such sum of bytes' products exactly.
   for (int row = 0; row < rows; ++row)
     for (int k = 0; k < stored; ++k) {
-      const float* const line = b[sparse ? sparse_place(instruction, warp, row, k) : k];
+      const float* const line = b[two_four ? two_four_place(instruction, warp, row, k) : k];
       for (int column = 0; column < 8; ++column) sums[row][column] += a[row][k] * line[column];
     }
   const bool is_real = is_float(a_type);

@@ -1,16 +1,16 @@
 // The product of gemm_mma.cuh, from sm_80, for weights that have two zeros in every four, laid out as
-// sparse_fragment.cuh says. A block makes one tile; its warps split the columns four ways and the rows kWarpsM ways.
+// two_four_fragment.cuh says. A block makes one tile; its warps split the columns four ways and the rows kWarpsM ways.
 #pragma once
 
 #include "kernels/device/copy_ring.cuh"
 #include "kernels/device/tile_copier.cuh"
-#include "kernels/product/sparse_fragment.cuh"
+#include "kernels/product/two_four_fragment.cuh"
 
 namespace tenon::device {
 
 /// sum[16x8] += a[16 x 64 bytes, of which half are given] * b[8 x 64 bytes], where T is b's type, and a is signed.
 template <class T, int kSelector>
-DEVICE void mma_sparse(SumOf<T>* sum, const u32 (&a)[4], const u32 (&b)[4], u32 places) {
+DEVICE void mma_two_four(SumOf<T>* sum, const u32 (&a)[4], const u32 (&b)[4], u32 places) {
 #define TENON_MMA(form, c)                                                                                   \
   asm("mma.sp::ordered_metadata.sync.aligned." form                                                          \
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13;"                 \
@@ -26,11 +26,11 @@ DEVICE void mma_sparse(SumOf<T>* sum, const u32 (&a)[4], const u32 (&b)[4], u32 
 }
 
 template <class P>
-DEVICE void sparse_mma(const P& problem) {
+DEVICE void two_four_mma(const P& problem) {
   constexpr int kWarpRows = P::kTileRows / P::kWarpsM;
   constexpr int kABytes = P::kTileRows * 128, kStageBytes = kABytes + P::kBBytes;
   static_assert(P::kRowBytes == 128 && P::kTileColumns == 64 * P::kBands && P::kThreads == 128 * P::kWarpsM);
-  using Sums = SparseFragment<P, kWarpRows>;
+  using Sums = TwoFourFragment<P, kWarpRows>;
 
   extern __shared__ __align__(128) char shared[];
   release_dependents();
@@ -73,8 +73,8 @@ DEVICE void sparse_mma(const P& problem) {
             load_matrices(eight, rows + chunk_offset<128>(warp_row + lane % 8, 4 * kHalf + lane / 8) + j * 1024);
 #pragma unroll
             for (int band = 0; band < P::kBands; ++band)
-              mma_sparse<typename P::Operand, kHalf * (2 - Sums::kWords)>(sums.sum[band] + 4 * j, weights[band], eight,
-                                                                          places[band].at[kHalf * (Sums::kWords - 1)]);
+              mma_two_four<typename P::Operand, kHalf * (2 - Sums::kWords)>(
+                  sums.sum[band] + 4 * j, weights[band], eight, places[band].at[kHalf * (Sums::kWords - 1)]);
           }
         };
         multiply(Flag<false>()), multiply(Flag<true>());

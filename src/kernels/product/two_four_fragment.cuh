@@ -1,6 +1,6 @@
 // Weights with two zeros in every four, and the sums that they leave.
 //
-// Only the tensor cores' left operand can be sparse, so the product is turned: the weights are on the left, and a
+// Only the tensor cores' left operand can be 2:4, so the product is turned: the weights are on the left, and a
 // thread's sums run down the output's rows. For each 128 bytes of depth, a tile's weights are one block of kBBytes:
 // kTileColumns lines of the 64 bytes that are kept, swizzled, then for each 16 lines the words that tell a warp's lanes
 // their places. The lines are ordered so that a thread holds 2 * kBands adjacent columns.
@@ -12,7 +12,7 @@ namespace tenon::device {
 
 /// One warp's share: 16 * kBands columns by kRows rows. Four warps in a row share 64 * kBands lines of weights.
 template <class P, int kRows>
-struct SparseFragment {
+struct TwoFourFragment {
   using Index = typename P::Index;
   using Sum = SumOf<typename P::Operand>;
   static constexpr int kRun = 2 * P::kBands;

@@ -1,4 +1,4 @@
-#include "kernels/product/sparse_weights.h"
+#include "kernels/product/two_four_weights.h"
 
 #include <algorithm>
 #include <array>
@@ -11,12 +11,12 @@
 namespace tenon {
 namespace {
 
-int64_t blocks_of(const Gemm& gemm, const SparseLayout& layout) {
+int64_t blocks_of(const Gemm& gemm, const TwoFourLayout& layout) {
   return ceil_div(gemm.taps * round_up(gemm.depth.constant() * size_of(gemm.operand), layout.tap_bytes), int64_t{128});
 }
 
 /// [column, tap, depth], in whole tiles and whole blocks.
-Tensor pack_dense(const Gemm& gemm, const SparseLayout& layout) {
+Tensor pack_dense(const Gemm& gemm, const TwoFourLayout& layout) {
   const View source = gemm.columns_by_depth();
   const int size = size_of(gemm.operand), column = gemm.conv ? 1 : source.rank() - 2;
   Shape padded = source.shape;
@@ -61,7 +61,7 @@ void compress_line(const std::byte* dense, DType dtype, int line, int tile_colum
 
 }  // namespace
 
-bool has_sparse_weights(const Gemm& gemm) {
+bool has_two_four_weights(const Gemm& gemm) {
   if (!gemm.constant_b || size_of(gemm.operand) > 2) return false;
   View weights = gemm.columns_by_depth();
   const int column = gemm.conv ? 1 : weights.rank() - 2;
@@ -83,13 +83,13 @@ bool has_sparse_weights(const Gemm& gemm) {
   return true;
 }
 
-int sparse_block_bytes(const Gemm& gemm, int tile_columns) {
+int two_four_block_bytes(const Gemm& gemm, int tile_columns) {
   return static_cast<int>(round_up(int64_t{tile_columns} * (64 + 16 / size_of(gemm.operand)), 1024));
 }
 
-Tensor pack_sparse(const Gemm& gemm, const SparseLayout& layout) {
+Tensor pack_two_four(const Gemm& gemm, const TwoFourLayout& layout) {
   const Tensor dense = pack_dense(gemm, layout);
-  const int64_t blocks = blocks_of(gemm, layout), bytes = sparse_block_bytes(gemm, layout.tile_columns);
+  const int64_t blocks = blocks_of(gemm, layout), bytes = two_four_block_bytes(gemm, layout.tile_columns);
   const int64_t tiles = ceil_div(gemm.columns.constant(), int64_t{layout.tile_columns});
   Tensor packed(DType::kU8, {tiles * blocks * bytes});
   parallel_for(tiles * blocks, [&](int64_t index) {
@@ -105,14 +105,14 @@ Tensor pack_sparse(const Gemm& gemm, const SparseLayout& layout) {
   return packed;
 }
 
-void write_sparse_weights(KernelWriter& writer, const Gemm& gemm, const SparseLayout& layout) {
-  const int64_t blocks = blocks_of(gemm, layout), bytes = sparse_block_bytes(gemm, layout.tile_columns);
+void write_two_four_weights(KernelWriter& writer, const Gemm& gemm, const TwoFourLayout& layout) {
+  const int64_t blocks = blocks_of(gemm, layout), bytes = two_four_block_bytes(gemm, layout.tile_columns);
   const int64_t count = ceil_div(gemm.columns.constant(), int64_t{layout.tile_columns}) * blocks * bytes;
   // The packing may outlive the task.
   const auto make = [task = gemm.task, operand = gemm.operand, layout] {
-    return pack_sparse(Gemm(task, operand), layout);
+    return pack_two_four(Gemm(task, operand), layout);
   };
-  const std::string key = format("sparse {} {} {}", layout.tile_columns, layout.bands, layout.tap_bytes);
+  const std::string key = format("2:4 {} {} {}", layout.tile_columns, layout.bands, layout.tap_bytes);
   writer.constant("kBands", layout.bands);
   writer.method("const u8* b(const At& tile, u32 block)",
                 format("return {} + u64(Unsigned(tile.column) / kTileColumns * {} + block) * {};",

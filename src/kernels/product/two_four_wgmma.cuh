@@ -1,17 +1,17 @@
-// The product of gemm_wgmma.cuh for weights that have two zeros in every four, laid out as sparse_fragment.cuh says.
+// The product of gemm_wgmma.cuh for weights that have two zeros in every four, laid out as two_four_fragment.cuh says.
 // Each of kConsumers warpgroups multiplies its own columns of the tile.
 #pragma once
 
 #include "kernels/device/tma_ring.cuh"
 #include "kernels/device/wgmma.cuh"
-#include "kernels/product/sparse_fragment.cuh"
+#include "kernels/product/two_four_fragment.cuh"
 
 namespace tenon::device {
 
 template <class P>
-DEVICE void sparse_wgmma(const P& problem) {
+DEVICE void two_four_wgmma(const P& problem) {
   using Ring = TmaRing<P, 0, 0, true>;
-  using Sums = SparseFragment<P, P::kTileRows>;
+  using Sums = TwoFourFragment<P, P::kTileRows>;
   static_assert(P::kRowBytes == 128 && P::kBlocksPerStep == 1 && P::kTileColumns == 64 * P::kBands * P::kConsumers);
   extern __shared__ __align__(1024) char shared[];
   const Ring feed{problem, shared};
@@ -36,11 +36,11 @@ DEVICE void sparse_wgmma(const P& problem) {
         wgmma_begin();
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band)
-          wgmma_sparse<typename P::Operand, 0>(sums.sum[band], lines + band * 256, rows, places[band].at[0]);
+          wgmma_two_four<typename P::Operand, 0>(sums.sum[band], lines + band * 256, rows, places[band].at[0]);
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band)
-          wgmma_sparse<typename P::Operand, 2 - Sums::kWords>(sums.sum[band], lines + band * 256 + 2, rows + 4,
-                                                              places[band].at[Sums::kWords - 1]);
+          wgmma_two_four<typename P::Operand, 2 - Sums::kWords>(sums.sum[band], lines + band * 256 + 2, rows + 4,
+                                                                places[band].at[Sums::kWords - 1]);
         wgmma_close_group();
         // The instructions read the places from registers as they run, so the next step's cannot be loaded sooner.
         wgmma_wait<0>();

@@ -3,26 +3,26 @@
 
 #include "base/arithmetic.h"
 #include "kernels/codegen/tma_ring.h"
-#include "kernels/product/sparse_weights.h"
+#include "kernels/product/two_four_weights.h"
 #include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
 
-struct SparseTile {
+struct TwoFourTile {
   int rows, bands;
   int groups;  ///< Of four warps: side by side along the columns with wgmma, and along the rows with mma.sync.
   int resident;
 };
 
-constexpr SparseTile kSparseWgmmaTiles[] = {{192, 2, 2, 1}, {128, 2, 2, 1}, {256, 1, 2, 1},
-                                            {128, 2, 1, 2}, {128, 1, 2, 2}, {64, 2, 1, 3},
-                                            {128, 1, 1, 3}, {64, 1, 1, 3},  {32, 1, 1, 3}};
-constexpr SparseTile kSparseMmaTiles[] = {{128, 4, 2, 1}, {128, 2, 2, 1}, {64, 4, 1, 1},
-                                          {64, 2, 1, 2},  {128, 1, 2, 2}, {32, 1, 1, 4}};
+constexpr TwoFourTile kTwoFourWgmmaTiles[] = {{192, 2, 2, 1}, {128, 2, 2, 1}, {256, 1, 2, 1},
+                                              {128, 2, 1, 2}, {128, 1, 2, 2}, {64, 2, 1, 3},
+                                              {128, 1, 1, 3}, {64, 1, 1, 3},  {32, 1, 1, 3}};
+constexpr TwoFourTile kTwoFourMmaTiles[] = {{128, 4, 2, 1}, {128, 2, 2, 1}, {64, 4, 1, 1},
+                                            {64, 2, 1, 2},  {128, 1, 2, 2}, {32, 1, 1, 4}};
 
-struct SparsePlan {
-  SparseTile tile;
+struct TwoFourPlan {
+  TwoFourTile tile;
   int columns = 0;
   int b_bytes = 0;
   int64_t steps = 0;
@@ -31,15 +31,15 @@ struct SparsePlan {
   int stage_bytes() const { return tile.rows * 128 + b_bytes; }
 };
 
-SparsePlan plan_for(const Gemm& gemm, const SparseTile& tile, int columns, int64_t steps, int room) {
-  SparsePlan plan = {tile, columns, sparse_block_bytes(gemm, columns), steps};
+TwoFourPlan plan_for(const Gemm& gemm, const TwoFourTile& tile, int columns, int64_t steps, int room) {
+  TwoFourPlan plan = {tile, columns, two_four_block_bytes(gemm, columns), steps};
   plan.stages = std::min(room / plan.stage_bytes(), 8);
   return plan;
 }
 
-Dim write_tile(KernelWriter& writer, const Gemm& gemm, const SparsePlan& plan, int tap_bytes) {
+Dim write_tile(KernelWriter& writer, const Gemm& gemm, const TwoFourPlan& plan, int tap_bytes) {
   gemm.write_output(writer, plan.columns, !gemm.rows.is_multiple_of(plan.tile.rows), 2 * plan.tile.bands);
-  write_sparse_weights(writer, gemm, {plan.columns, plan.tile.bands, tap_bytes});
+  write_two_four_weights(writer, gemm, {plan.columns, plan.tile.bands, tap_bytes});
   return gemm.write_tiles(writer, plan.tile.rows, plan.columns);
 }
 
@@ -49,11 +49,11 @@ Blocking whole_blocks(const Gemm& gemm) {
   return {128, elements, per_tap, 1, per_tap * gemm.taps};
 }
 
-Launch generate_sparse_wgmma(const Gemm& gemm, const SparsePlan& plan) {
-  const SparseTile& tile = plan.tile;
+Launch generate_two_four_wgmma(const Gemm& gemm, const TwoFourPlan& plan) {
+  const TwoFourTile& tile = plan.tile;
   const Blocking blocking = whole_blocks(gemm);
   const int shared_bytes = plan.stages * plan.stage_bytes() + kBarrierBytes;
-  KernelWriter writer("sparse_wgmma", gemm.task);
+  KernelWriter writer("two_four_wgmma", gemm.task);
   const Dim tiles = write_tile(writer, gemm, plan, 128);
   const bool hands_over = tile.rows * tile.bands >= 192;
   const int threads = write_ring(writer, blocking,
@@ -65,8 +65,8 @@ Launch generate_sparse_wgmma(const Gemm& gemm, const SparsePlan& plan) {
                        tile.resident);
 }
 
-Launch generate_sparse_mma(const Gemm& gemm, const SparsePlan& plan) {
-  KernelWriter writer("sparse_mma", gemm.task);
+Launch generate_two_four_mma(const Gemm& gemm, const TwoFourPlan& plan) {
+  KernelWriter writer("two_four_mma", gemm.task);
   const Dim tiles = write_tile(writer, gemm, plan, 16);
   gemm.write_row_copies(writer, 128);
   writer.constant("kBBytes", plan.b_bytes);
@@ -76,7 +76,7 @@ Launch generate_sparse_mma(const Gemm& gemm, const SparsePlan& plan) {
       {.grid = {tiles, 1, 1}, .threads = 128 * plan.tile.groups, .shared_bytes = plan.stages * plan.stage_bytes()}, 1);
 }
 
-Candidate candidate_of(const Gemm& gemm, const SparsePlan& plan, const Target& target, bool on_hopper) {
+Candidate candidate_of(const Gemm& gemm, const TwoFourPlan& plan, const Target& target, bool on_hopper) {
   const double steps = static_cast<double>(plan.steps), outputs = plan.tile.rows * plan.columns;
   const double cycles_per_step =
       on_hopper ? plan.columns / 32.0 * (16 + plan.tile.rows / 2.0) : 1.3 * outputs * 32 / target.products_per_cycle;
@@ -91,7 +91,7 @@ Candidate candidate_of(const Gemm& gemm, const SparsePlan& plan, const Target& t
                       format("{} {}x{} bands {} stages {}", on_hopper ? "wgmma" : "mma", plan.tile.rows, plan.columns,
                              plan.tile.bands, plan.stages),
                       us, [gemm, plan, on_hopper] {
-                        return on_hopper ? generate_sparse_wgmma(gemm, plan) : generate_sparse_mma(gemm, plan);
+                        return on_hopper ? generate_two_four_wgmma(gemm, plan) : generate_two_four_mma(gemm, plan);
                       });
   candidate.two_four = true;
   return candidate;
@@ -99,16 +99,16 @@ Candidate candidate_of(const Gemm& gemm, const SparsePlan& plan, const Target& t
 
 }  // namespace
 
-void add_sparse_products(const Task& task, const Target& target, Candidates& candidates) {
-  const std::optional<Gemm> gemm = target.has_sparse_mma ? Gemm::of(task, target) : std::nullopt;
-  if (!gemm || !has_sparse_weights(*gemm)) return;
+void add_two_four_products(const Task& task, const Target& target, Candidates& candidates) {
+  const std::optional<Gemm> gemm = target.has_two_four_mma ? Gemm::of(task, target) : std::nullopt;
+  if (!gemm || !has_two_four_weights(*gemm)) return;
   const bool on_hopper = target.has_wgmma && target.has_tma && a_is_mappable(*gemm);
-  for (const SparseTile& tile : on_hopper ? std::span<const SparseTile>(kSparseWgmmaTiles) : kSparseMmaTiles) {
-    SparsePlan plan = on_hopper
-                          ? plan_for(*gemm, tile, 64 * tile.bands * tile.groups, whole_blocks(*gemm).steps.constant(),
-                                     shared_bytes_for_one(tile.resident, target) - kBarrierBytes)
-                          : plan_for(*gemm, tile, 64 * tile.bands, ceil_div(gemm->chunks().constant(), int64_t{8}),
-                                     target.shared_bytes);
+  for (const TwoFourTile& tile : on_hopper ? std::span<const TwoFourTile>(kTwoFourWgmmaTiles) : kTwoFourMmaTiles) {
+    TwoFourPlan plan = on_hopper
+                           ? plan_for(*gemm, tile, 64 * tile.bands * tile.groups, whole_blocks(*gemm).steps.constant(),
+                                      shared_bytes_for_one(tile.resident, target) - kBarrierBytes)
+                           : plan_for(*gemm, tile, 64 * tile.bands, ceil_div(gemm->chunks().constant(), int64_t{8}),
+                                      target.shared_bytes);
     if (!on_hopper) plan.stages = std::min(plan.stages, 3);
     // An epilogue needs registers of its own for many side inputs, and for columns that it stores one by one.
     const size_t sides = elementwise_sides(task).size();
