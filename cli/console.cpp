@@ -105,16 +105,16 @@ void notice(std::string_view message) { write_message("tenon: ", message); }
 void print_error_line(std::string_view text) { write_message("", text); }
 void report_error(std::string_view message) { write_message("tenon: error: ", message); }
 
-void Progress::operator()(std::string_view stage, int done, int total) {
+void Progress::operator()(std::string_view title, int done, int total) {
   if (!can_redraw()) {
-    if (stage != stage_) notice(total > 1 ? format("{} ({})", stage, total) : std::string(stage));
-    stage_ = stage;
+    if (title != title_) notice(total > 1 ? format("{} ({})", title, total) : std::string(title));
+    title_ = title;
     return;
   }
   std::string line;
   if (done < total) {
     constexpr int64_t kBarWidth = 30;
-    line = format("{} [{:<{}}] {}/{}", stage, std::string(kBarWidth * std::max(done, 0) / std::max(total, 1), '#'),
+    line = format("{} [{:<{}}] {}/{}", title, std::string(kBarWidth * std::max(done, 0) / std::max(total, 1), '#'),
                   kBarWidth, done, total);
   }
   show_status(std::move(line));

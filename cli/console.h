@@ -37,13 +37,13 @@ void print_error_line(std::string_view text);
 bool can_redraw();
 void show_status(std::string line);
 
-/// A bar that is redrawn on a terminal, and a line for each stage elsewhere.
+/// A bar that is redrawn on a terminal, and a line for each title elsewhere.
 class Progress {
  public:
-  void operator()(std::string_view stage, int done, int total);
+  void operator()(std::string_view title, int done, int total);
 
  private:
-  std::string stage_;
+  std::string title_;
 };
 
 }  // namespace tenon::cli

@@ -54,10 +54,10 @@ class Meter {
     if (!can_redraw() || Clock::now() < next_) return;
     next_ = Clock::now() + kPeriod;
     const PipelineStats stats = pipeline_.stats();
-    const std::string stage =
+    const std::string title =
         format("{}, {:.0f} a second{}", number_of(stats.frames, "frame"), static_cast<double>(stats.frames) / seconds(),
                stats.dropped > 0 ? format(", {} dropped", stats.dropped) : "");
-    done < total ? Progress()(stage, static_cast<int>(done), static_cast<int>(total)) : show_status(stage);
+    done < total ? Progress()(title, static_cast<int>(done), static_cast<int>(total)) : show_status(title);
     is_shown_ = true;
   }
 

@@ -32,8 +32,8 @@ void run_words(const std::vector<std::string>& words) {
   if (options.has("help")) return print(trtexec::help_text());
   BuildEnvironment environment = {.notice = log.warning};
   if (options.has("verbose")) {
-    environment.progress = [](std::string_view stage, int done, int total) {
-      log_lines('V', format("{}: {} of {}", stage, done, total));
+    environment.progress = [](std::string_view title, int done, int total) {
+      log_lines('V', format("{}: {} of {}", title, done, total));
     };
   }
   trtexec::execute(options, std::move(environment), log);

@@ -38,7 +38,7 @@ class WithoutGil {
 using ReleasesGil = nb::call_guard<WithoutGil>;
 
 /// A progress callback that throws KeyboardInterrupt. For calls made without the lock.
-void check_signals(std::string_view stage, int done, int total);
+void check_signals(std::string_view title, int done, int total);
 
 /// Throws kInvalidArgument, listing the names, for one that is not NumPy's name of a DType.
 DType dtype_named(std::string_view name);

@@ -34,9 +34,9 @@ nb::tuple to_python(const Detection& found) {
 }
 
 /// A pipeline, and how to read its results.
-class ImageTask {
+class ImageModel {
  public:
-  static ImageTask classifier(const ModelFile& source, const EngineOptions& options, int top) {
+  static ImageModel classifier(const ModelFile& source, const EngineOptions& options, int top) {
     const ImageOptions& choices = options.stages.image;
     BuildJob job = job_to_run(source, options);
     BuildRequest& request = job.request;
@@ -48,14 +48,14 @@ class ImageTask {
     if (!settings) settings = classifier_settings(job.file, *executor, choices);
     if (const std::string defaults = describe_defaults(settings->preprocessing); !defaults.empty())
       request.environment.notice(defaults);
-    ImageTask task(executor, options, {}, settings->preprocessing, settings->labels);
-    task.scores_ = scores_output(executor->signature()).name;
-    task.top_ = top;
-    task.softmax_ = settings->softmax;
-    return task;
+    ImageModel model(executor, options, {}, settings->preprocessing, settings->labels);
+    model.scores_ = scores_output(executor->signature()).name;
+    model.top_ = top;
+    model.softmax_ = settings->softmax;
+    return model;
   }
 
-  static ImageTask detector(const ModelFile& source, const EngineOptions& options) {
+  static ImageModel detector(const ModelFile& source, const EngineOptions& options) {
     const DetectorChoices& choices = options.stages;
     BuildJob job = job_to_run(source, options);
     BuildRequest& request = job.request;
@@ -65,10 +65,10 @@ class ImageTask {
     };
     const std::shared_ptr<Executor> executor = with_widening(open_executor(job.file, request), job, options);
     if (!setup) setup = detector_setup(*executor, choices);
-    ImageTask task(executor, options, {.decode_inputs = decode_inputs(setup->settings)}, setup->preprocessing,
-                   setup->labels);
-    task.detector_ = setup->settings;
-    return task;
+    ImageModel model(executor, options, {.decode_inputs = decode_inputs(setup->settings)}, setup->preprocessing,
+                     setup->labels);
+    model.detector_ = setup->settings;
+    return model;
   }
 
   const std::vector<std::string>& labels() const { return labels_; }
@@ -123,8 +123,8 @@ class ImageTask {
   }
 
  private:
-  ImageTask(const std::shared_ptr<Executor>& executor, const EngineOptions& options, PipelineOptions choices,
-            const Preprocessing& preprocessing, std::vector<std::string> labels)
+  ImageModel(const std::shared_ptr<Executor>& executor, const EngineOptions& options, PipelineOptions choices,
+             const Preprocessing& preprocessing, std::vector<std::string> labels)
       : pipeline_(make_pipeline({executor}, within_limit(*executor, options, std::move(choices)), preprocessing)),
         labels_(std::move(labels)),
         gpu_(executor->engine() != nullptr ? std::optional(executor->engine()->device()) : std::nullopt) {}
@@ -203,13 +203,13 @@ Frame frame_of(const nb::ndarray<nb::ro>& array, bool is_bgr) {
 }
 
 void bind_images(nb::module_& module) {
-  nb::class_<ImageTask>(module, "ImageTask")
-      .def_static("classifier", &ImageTask::classifier, ReleasesGil())
-      .def_static("detector", &ImageTask::detector, ReleasesGil())
-      .def_prop_ro("labels", &ImageTask::labels)
-      .def_prop_ro("gpu", &ImageTask::gpu)
-      .def("run", &ImageTask::run)
-      .def("process", &ImageTask::process);
+  nb::class_<ImageModel>(module, "ImageModel")
+      .def_static("classifier", &ImageModel::classifier, ReleasesGil())
+      .def_static("detector", &ImageModel::detector, ReleasesGil())
+      .def_prop_ro("labels", &ImageModel::labels)
+      .def_prop_ro("gpu", &ImageModel::gpu)
+      .def("run", &ImageModel::run)
+      .def("process", &ImageModel::process);
   module.def(
       "wait_for_stream",
       [](int gpu, uintptr_t stream) {

@@ -65,7 +65,7 @@ class _Unreadable:
     error: Error
 
 
-def pixels_of(image: Any, bgr: bool, task_gpu: int | None) -> Any:
+def pixels_of(image: Any, bgr: bool, model_gpu: int | None) -> Any:
     """A Pillow image or an array as the native code takes it, with any work that writes it ended."""
     if hasattr(image, "getbands"):
         image = np.asarray(image.convert("RGB"))[..., :: -1 if bgr else 1]
@@ -73,7 +73,7 @@ def pixels_of(image: Any, bgr: bool, task_gpu: int | None) -> Any:
     shape, dtype = tuple(array.shape), _arrays.dtype_name(array.dtype)
     if dtype != "uint8" or len(shape) < 2 or shape[2:] not in ((), (3,)) or 0 in shape:
         raise ArgumentError(f"an image is uint8[height, width, 3] or uint8[height, width], not {dtype}{list(shape)}")
-    (array,) = _arrays.gathered([array], task_gpu)
+    (array,) = _arrays.gathered([array], model_gpu)
     library = _arrays.library_of(array)
     gpu = library.gpu_of(array)
     if gpu is not None:
@@ -81,10 +81,10 @@ def pixels_of(image: Any, bgr: bool, task_gpu: int | None) -> Any:
     return library.export(array)
 
 
-class _ImageTask(Generic[Result]):
+class _ImageModel(Generic[Result]):
     """Any number of threads may call it at once."""
 
-    def __init__(self, native: _native.ImageTask) -> None:
+    def __init__(self, native: _native.ImageModel) -> None:
         self._native = native
         self.labels: list[str] = native.labels
         """By class. Empty if the model has no names for them."""
@@ -161,7 +161,7 @@ class _ImageTask(Generic[Result]):
         raise NotImplementedError
 
 
-class Classifier(_ImageTask[Prediction]):
+class Classifier(_ImageModel[Prediction]):
     """Gives an image's `top` classes."""
 
     def __init__(self, source: Source, *, top: int = 5, **options: Unpack[Options]) -> None:
@@ -169,19 +169,19 @@ class Classifier(_ImageTask[Prediction]):
             raise ArgumentError(f"top is at least 1, not {top}")
         opened = open_source(source)
         with native_options(opened, options) as native:
-            super().__init__(_native.ImageTask.classifier(opened, native, top))
+            super().__init__(_native.ImageModel.classifier(opened, native, top))
 
     def _named(self, rows: list[Any]) -> list[Prediction]:
         return [Prediction(index, self._label(index), score) for index, score in rows]
 
 
-class Detector(_ImageTask[Detection]):
+class Detector(_ImageModel[Detection]):
     """Gives the objects in an image. A threshold that is None stays as the engine was built; `classes` picks some."""
 
     def __init__(self, source: Source, **options: Unpack[Options]) -> None:
         opened = open_source(source)
         with native_options(opened, options) as native:
-            super().__init__(_native.ImageTask.detector(opened, native))
+            super().__init__(_native.ImageModel.detector(opened, native))
 
     def _named(self, rows: list[Any]) -> list[Detection]:
         return [

@@ -1,4 +1,4 @@
-"""The keywords that loading, building and the image tasks share."""
+"""The keywords that loading, building and the image models share."""
 
 import logging
 import operator

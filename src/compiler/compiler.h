@@ -23,7 +23,7 @@ struct BuildEnvironment {
   std::string source_folder;
   bool read_only_cache = false;
   /// Both may be empty. They are called from any thread, one call at a time.
-  std::function<void(std::string_view stage, int done, int total)> progress;
+  std::function<void(std::string_view title, int done, int total)> progress;
   std::function<void(std::string_view message)> notice;
 };
 

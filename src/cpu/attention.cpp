@@ -43,8 +43,8 @@ Tensor compute(const Attention& op, const Call& call) {
     if (mask.shape()[axis] == 1) mask_strides[axis] = 0;
 
   const int64_t tiles = ceil_div(queries, kRowsInTile);
-  parallel_for(call.shape[0] * heads * tiles, [&](int64_t task) {
-    const int64_t matrix = task / tiles, first = task % tiles * kRowsInTile;
+  parallel_for(call.shape[0] * heads * tiles, [&](int64_t item) {
+    const int64_t matrix = item / tiles, first = item % tiles * kRowsInTile;
     const int64_t rows = std::min(kRowsInTile, queries - first);
     std::vector<float> scores(rows * keys);
     if (depth > 0)

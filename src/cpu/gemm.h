@@ -24,7 +24,7 @@ void multiply_add(const Gemm<T>& gemm);
 void multiply_add_portable(const Gemm<float>& gemm);
 void multiply_add_avx2(const Gemm<float>& gemm);
 
-/// How a product is cut into tiles, each a task for one thread.
+/// How a product is cut into tiles, each for one thread.
 struct Tiling {
   /// For one of `products` like products that run together, with at most `widest` columns in a tile.
   Tiling(int64_t products, int64_t rows, int64_t columns, int64_t widest);

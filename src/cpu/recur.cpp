@@ -103,9 +103,9 @@ Tensor compute(const Recur& op, const Call& call) {
   Tensor y(DType::kF32, call.shape);
   const Recurrence recurrence(op, call);
   const int64_t rows = call.shape[1], directions = call.shape[2];
-  parallel_for(ceil_div(rows, kRowsInStrand) * directions, [&](int64_t task) {
-    const int64_t first_row = task / directions * kRowsInStrand;
-    recurrence.run({task % directions, first_row, std::min(kRowsInStrand, rows - first_row)}, y);
+  parallel_for(ceil_div(rows, kRowsInStrand) * directions, [&](int64_t item) {
+    const int64_t first_row = item / directions * kRowsInStrand;
+    recurrence.run({item % directions, first_row, std::min(kRowsInStrand, rows - first_row)}, y);
   });
   return y;
 }

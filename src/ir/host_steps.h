@@ -1,4 +1,4 @@
-// What all stages need to know of Measure, If and Loop.
+// What the whole compiler needs to know of Measure, If and Loop.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// The formulas of quantisation, stated once so that the import can write them and later stages can know them again.
+// The formulas of quantisation, stated once so that the import can write them and the passes can know them again.
 #pragma once
 
 #include <optional>

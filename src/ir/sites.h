@@ -1,4 +1,4 @@
-// What the stages share about the primitives of sparse tensors.
+// What the whole compiler shares about the primitives of sparse tensors.
 #pragma once
 
 #include "ir/graph.h"

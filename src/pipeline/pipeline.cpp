@@ -16,7 +16,7 @@ struct __attribute__((visibility("hidden"))) Pipeline::State {
         pool(executors.front()->engine() != nullptr ? std::optional(executors.front()->engine()->device())
                                                     : std::nullopt),
         idle_runners(executors.size()),
-        scheduler(executors, recipe, pool) {}
+        batcher(executors, recipe, pool) {}
 
   /// The first that can read the frame.
   size_t executor_for(const Frame& frame) const {
@@ -47,7 +47,7 @@ struct __attribute__((visibility("hidden"))) Pipeline::State {
   PixelPool pool;
   std::mutex idle_mutex;
   std::vector<std::vector<std::unique_ptr<BatchRunner>>> idle_runners;  ///< For `run`, by executor.
-  Scheduler scheduler;
+  Batcher batcher;
 };
 
 struct PipelineAccess {
@@ -93,20 +93,20 @@ std::future<FrameResult> Pipeline::submit(Frame frame) {
     job.result.frame = completed(std::move(frame));
     state_->executor_for(job.result.frame);
   } catch (const Error&) {
-    state_->scheduler.add({.failed = 1});
+    state_->batcher.add({.failed = 1});
     job.error = std::current_exception();
     job.finish(job);
     return future;
   }
-  const auto admission = job.result.frame.live ? Scheduler::Admission::kDropOldest : Scheduler::Admission::kWaitForRoom;
-  state_->scheduler.submit(std::move(job), admission);
+  const auto admission = job.result.frame.live ? Batcher::Admission::kDropOldest : Batcher::Admission::kWaitForRoom;
+  state_->batcher.submit(std::move(job), admission);
   return future;
 }
 
 std::future<FrameResult> Pipeline::submit_file(std::string path) {
   Job job{.result = {.frame = {.source = std::move(path)}}};
   std::future<FrameResult> future = promise_result(job);
-  state_->scheduler.submit(std::move(job), Scheduler::Admission::kWaitForRoom);
+  state_->batcher.submit(std::move(job), Batcher::Admission::kWaitForRoom);
   return future;
 }
 
@@ -130,17 +130,17 @@ std::vector<FrameResult> Pipeline::run(std::span<const Frame> frames) {
   }
   state_->run_directly(executor.value_or(0), results);
   for (FrameResult& result : results) let_go_of_pixels(result.frame, state_->recipe.options);
-  state_->scheduler.add({.frames = std::ssize(results), .batches = 1});
+  state_->batcher.add({.frames = std::ssize(results), .batches = 1});
   return results;
 }
 
 void Pipeline::process(const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live) {
-  process_inputs(state_->scheduler, state_->pool, state_->recipe.options, inputs, receiver, play_live);
+  process_inputs(state_->batcher, state_->pool, state_->recipe.options, inputs, receiver, play_live);
 }
 
-void Pipeline::cancel() { state_->scheduler.cancel(); }
+void Pipeline::cancel() { state_->batcher.cancel(); }
 int Pipeline::max_batch() const { return state_->recipe.options.max_batch; }
-PipelineStats Pipeline::stats() const { return state_->scheduler.stats(); }
+PipelineStats Pipeline::stats() const { return state_->batcher.stats(); }
 
 std::shared_ptr<uint8_t> allocate_pinned(size_t bytes, int device) {
   const auto buffer = std::make_shared<PinnedBuffer>(device, bytes);

@@ -1,4 +1,4 @@
-// One thread feeds the files and videos to the scheduler, and one more feeds each camera. Each frame takes a slot in a
+// One thread feeds the files and videos to the batcher, and one more feeds each camera. Each frame takes a slot in a
 // queue as it is submitted, and the caller's thread delivers the slots in that order.
 #include "pipeline/process.h"
 
@@ -44,8 +44,8 @@ struct Board {
 
 class Run {
  public:
-  Run(Scheduler& scheduler, PixelPool& pool, const PipelineOptions& options, const FrameReceiver& receiver)
-      : scheduler_(scheduler),
+  Run(Batcher& batcher, PixelPool& pool, const PipelineOptions& options, const FrameReceiver& receiver)
+      : batcher_(batcher),
         pool_(pool),
         receiver_(receiver),
         // Results that keep their pixels are large, and whoever wants those is slow.
@@ -60,10 +60,10 @@ class Run {
       stopping_ = true;
     }
     has_room_.notify_all();
-    // The first lets go a feeder that waits for the scheduler, and the second takes back what it then submits.
-    scheduler_.cancel(this);
+    // The first lets go a feeder that waits for the batcher, and the second takes back what it then submits.
+    batcher_.cancel(this);
     for (std::thread& feeder : feeders_) feeder.join();
-    scheduler_.cancel(this);
+    batcher_.cancel(this);
   }
 
   void go(const std::vector<InputFile>& inputs, bool play_live) {
@@ -132,13 +132,13 @@ class Run {
     std::unique_lock lock(board_->mutex);
     const auto can_go_on = [&] { return stopping_ || (std::ssize(slots_) < most_slots_ && bytes_ < kMostVideoBytes); };
     // The oldest slot may be in a batch that could only fill once that slot has been delivered.
-    if (!can_go_on()) scheduler_.flush();
+    if (!can_go_on()) batcher_.flush();
     has_room_.wait(lock, can_go_on);
     if (stopping_) return;
     bytes_ += slot.bytes;
     Job job = add_slot(slot, std::move(frame));
     lock.unlock();
-    scheduler_.submit(std::move(job), Scheduler::Admission::kWaitForRoom);
+    batcher_.submit(std::move(job), Batcher::Admission::kWaitForRoom);
   }
 
   /// Gives the error that ended the video, if one did.
@@ -161,13 +161,13 @@ class Run {
         pool_.give_to(frame, std::move(picture.image));
         // A camera's time goes in waiting.
         if (!live) watch.lap(spent.read_seconds);
-        scheduler_.add(spent);
+        batcher_.add(spent);
         take(std::move(frame));
       }
     } catch (const Error& error) {
       // A lack of threads or memory is no fault of this video.
       if (error.code() == ErrorCode::kOutOfMemory) throw;
-      scheduler_.add({.failed = 1});
+      batcher_.add({.failed = 1});
       return std::current_exception();
     }
   }
@@ -183,7 +183,7 @@ class Run {
                                                   submit_in_turn(std::move(frame));
                                                 })});
     }
-    scheduler_.flush();
+    batcher_.flush();
   }
 
   void feed_camera(const InputFile& input, Camera& camera) {
@@ -191,7 +191,7 @@ class Run {
       const std::scoped_lock lock(board_->mutex);
       if (camera.waiting.size() == kCameraDepth) {
         camera.waiting.pop_front();
-        scheduler_.add({.dropped = 1});
+        batcher_.add({.dropped = 1});
       }
       camera.waiting.push_back(std::move(frame));
       admit(camera);
@@ -203,8 +203,7 @@ class Run {
   void admit(Camera& camera) {
     for (; camera.undelivered < kCameraDepth && !camera.waiting.empty(); camera.waiting.pop_front()) {
       ++camera.undelivered;
-      scheduler_.submit(add_slot({.camera = &camera}, std::move(camera.waiting.front())),
-                        Scheduler::Admission::kAtOnce);
+      batcher_.submit(add_slot({.camera = &camera}, std::move(camera.waiting.front())), Batcher::Admission::kAtOnce);
     }
   }
 
@@ -242,7 +241,7 @@ class Run {
     }
   }
 
-  Scheduler& scheduler_;
+  Batcher& batcher_;
   PixelPool& pool_;
   const FrameReceiver& receiver_;
   int most_slots_;
@@ -261,15 +260,15 @@ class Run {
 
 }  // namespace
 
-void process_inputs(Scheduler& scheduler, PixelPool& pool, const PipelineOptions& options,
+void process_inputs(Batcher& batcher, PixelPool& pool, const PipelineOptions& options,
                     const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live) {
   if (!receiver.result) fail(ErrorCode::kInvalidArgument, "the receiver has no function for results");
   const auto failure = [&](const Error& error) {
-    scheduler.add({.failed = 1});
+    batcher.add({.failed = 1});
     if (!receiver.failure) throw error;
     receiver.failure(error);
   };
-  Run(scheduler, pool, options, receiver).go(list_inputs(inputs, failure, receiver.notice), play_live);
+  Run(batcher, pool, options, receiver).go(list_inputs(inputs, failure, receiver.notice), play_live);
 }
 
 }  // namespace tenon

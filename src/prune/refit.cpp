@@ -4,7 +4,7 @@
 
 #include "base/parallel.h"
 #include "prune/moments.h"
-#include "prune/staged_run.h"
+#include "prune/resumable_run.h"
 #include "quantize/network.h"
 
 namespace tenon::pruning {
@@ -35,7 +35,7 @@ struct Side {
   Side(const edit::Model& model, const std::vector<std::string>& tensors, const ImportOptions& options)
       : network(import_network(model, tensors, options, Optimize::kNo)),
         uses(network.graph),
-        last_uses(StagedRun::last_uses(network.graph)) {}
+        last_uses(ResumableRun::last_uses(network.graph)) {}
 
   int producer(const std::string& name) const { return uses.producer[network.tensors.at(name)]; }
 
@@ -71,7 +71,7 @@ struct Side {
   Network network;
   Uses uses;
   std::vector<int> last_uses;
-  std::vector<StagedRun> runs;
+  std::vector<ResumableRun> runs;
 };
 
 /// The original's output in the channels that are left, plus what the shortcut has lost, which this layer can put back.
@@ -158,7 +158,7 @@ size_t refit(const edit::Model& original, edit::Model& pruned, const std::vector
     parallel_for(layer.groups, [&](int64_t group) { fit(groups[group], moments[group], pattern); });
     write_layer(pruned.graph, layer, groups, setter);
     is.network = import_network(pruned, tensors, samples.import, Optimize::kNo);
-    TENON_ASSERT(StagedRun::last_uses(is.network.graph) == is.last_uses);
+    TENON_ASSERT(ResumableRun::last_uses(is.network.graph) == is.last_uses);
   }
   if (environment.progress) environment.progress("refitting layers", total, total);
   return taken.size();

@@ -85,11 +85,11 @@ class Analyst {
         simulator_.corrections(result_.choice.grids, spread_of(samples_.fitted, kMostCorrectionSamples));
   }
 
-  void measure(const std::vector<int>& layers, std::string_view stage) {
+  void measure(const std::vector<int>& layers, std::string_view title) {
     std::vector<Choice> trials;
     trials.reserve(layers.size());
     for (const int layer : layers) trials.push_back(with_only({&layer, 1}));
-    const std::vector<double> errors = simulator_.errors(trials, probes_, stage);
+    const std::vector<double> errors = simulator_.errors(trials, probes_, title);
     for (size_t i = 0; i < layers.size(); ++i) result_.errors[layers[i]] = errors[i];
   }
 

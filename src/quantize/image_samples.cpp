@@ -1,4 +1,4 @@
-// Samples from images, through the program and the settings that the model's task would use.
+// Samples from images, through the program and the settings that a classifier or a detector would use.
 #include <algorithm>
 
 #include "onnx/model.h"

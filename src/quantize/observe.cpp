@@ -50,11 +50,11 @@ Runner open_runner(Graph graph, const BuildEnvironment& environment) {
   return [executor](const TensorMap& inputs) { return executor->run(inputs); };
 }
 
-void for_each_sample(std::span<const Sample> samples, std::string_view stage, const BuildEnvironment& environment,
+void for_each_sample(std::span<const Sample> samples, std::string_view title, const BuildEnvironment& environment,
                      const std::function<void(const Sample&)>& body) {
   const int total = static_cast<int>(samples.size());
   for (int done = 0; done <= total; ++done) {
-    if (environment.progress) environment.progress(stage, done, total);
+    if (environment.progress) environment.progress(title, done, total);
     if (done < total) body(samples[done]);
   }
 }
@@ -68,7 +68,7 @@ void observe(Graph network, std::span<const Sample> samples, const BuildEnvironm
   observer.add_outputs(builder);
   interleave(network, first_added);
   const Runner run = open_runner(std::move(network), environment);
-  for_each_sample(samples, observer.stage, environment,
+  for_each_sample(samples, observer.title, environment,
                   [&](const Sample& sample) { observer.receive(sample, run(sample.read())); });
 }
 

@@ -12,12 +12,12 @@ using Runner = std::function<TensorMap(const TensorMap& inputs)>;
 /// On the environment's GPU, in tf32 and untuned, or else on the CPU.
 Runner open_runner(Graph graph, const BuildEnvironment& environment);
 
-/// Calls `body` on each sample in turn, and shows the progress as `stage`.
-void for_each_sample(std::span<const Sample> samples, std::string_view stage, const BuildEnvironment& environment,
+/// Calls `body` on each sample in turn, and shows the progress as `title`.
+void for_each_sample(std::span<const Sample> samples, std::string_view title, const BuildEnvironment& environment,
                      const std::function<void(const Sample&)>& body);
 
 struct Observer {
-  std::string stage;  ///< What the progress bar calls it.
+  std::string title;  ///< What the progress bar calls it.
   /// Adds nodes that read any of the network's values, and outputs, which replace the network's own.
   std::function<void(Builder& builder)> add_outputs;
   std::function<void(const Sample& sample, const TensorMap& outputs)> receive;

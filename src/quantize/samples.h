@@ -30,7 +30,7 @@ struct SampleOptions {
 };
 
 /// `path` is a folder, searched with its subfolders, or one file. It holds either images, which are
-/// preprocessed as the model's task would, or .npz and .npy files, whose first axis may stack several samples. Throws
+/// preprocessed as the model's engine would, or .npz and .npy files, whose first axis may stack several samples. Throws
 /// kInvalidArgument, naming the file, if there is no sample, or an array has the wrong shape or is not finite.
 Samples open_samples(const std::string& path, const SourceModel& model, const SampleOptions& options);
 

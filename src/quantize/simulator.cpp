@@ -78,13 +78,13 @@ Simulator::Trial Simulator::start(const Sample& sample, const TensorMap& float_s
 }
 
 std::vector<double> Simulator::errors(const std::vector<Choice>& choices, std::span<const Sample> samples,
-                                      std::string_view stage) const {
+                                      std::string_view title) const {
   if (choices.empty()) return {};
   const std::vector<ValueId>& measured = network_.measured;
   const TensorMap float_settings = settings_for(network_, placement_, all_float(choices.front().grids));
   std::vector<Moments> spreads(measured.size());
   std::vector<std::vector<double>> distances(choices.size(), std::vector<double>(measured.size()));
-  for_each_sample(samples, stage, environment_, [&](const Sample& sample) {
+  for_each_sample(samples, title, environment_, [&](const Sample& sample) {
     const Trial trial = start(sample, float_settings);
     const std::vector<Tensor> expected = trial(float_settings, measured);
     for (size_t part = 0; part < measured.size(); ++part) {

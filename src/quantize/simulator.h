@@ -15,7 +15,7 @@ class Simulator {
   /// For each choice, the error of the worst of the `measured_values` over all the samples: the root mean square of its
   /// differences from the float network's, divided by the standard deviation of the float network's.
   std::vector<double> errors(const std::vector<Choice>& choices, std::span<const Sample> samples,
-                             std::string_view stage) const;
+                             std::string_view title) const;
 
   /// By layer: what undoes the shift in its channels' means that comes of rounding its operands to these grids.
   std::vector<std::vector<float>> corrections(const std::vector<Grid>& grids, std::span<const Sample> samples) const;

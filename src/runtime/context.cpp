@@ -9,7 +9,7 @@ namespace tenon {
 namespace {
 
 /// How many sets of shapes keep their graph. Building one again costs some microseconds a step.
-constexpr size_t kMostSchedules = 32;
+constexpr size_t kMostBindings = 32;
 
 Region region_of(const DeviceBuffer& buffer) {
   return {reinterpret_cast<CUdeviceptr>(buffer.data()), static_cast<int64_t>(buffer.size())};
@@ -120,26 +120,26 @@ void Context::State::bind(std::span<const void* const> inputs, std::span<void* c
   check_apart(memory, program.signature);
 }
 
-BoundProgram& Context::State::schedule() {
-  const auto found = std::find_if(schedules.begin(), schedules.end(),
-                                  [&](const BoundProgram& schedule) { return schedule.symbols() == symbols; });
-  if (found == schedules.end()) {
-    if (schedules.size() == kMostSchedules) schedules.pop_back();
+BoundProgram& Context::State::bound() {
+  const auto found = std::find_if(bindings.begin(), bindings.end(),
+                                  [&](const BoundProgram& bound) { return bound.symbols() == symbols; });
+  if (found == bindings.end()) {
+    if (bindings.size() == kMostBindings) bindings.pop_back();
     const Segment all = {0, static_cast<int>(program.steps.size())};
-    return schedules.emplace_front(RuntimeAccess::state(engine), program, needed_steps(program, all, symbols), symbols,
-                                   memory);
+    return bindings.emplace_front(RuntimeAccess::state(engine), program, needed_steps(program, all, symbols), symbols,
+                                  memory);
   }
   // Out of the list while it changes, so that a failure drops it.
   std::list<BoundProgram> changing;
-  changing.splice(changing.begin(), schedules, found);
+  changing.splice(changing.begin(), bindings, found);
   changing.front().rebind(memory);
-  schedules.splice(schedules.begin(), changing);
-  return schedules.front();
+  bindings.splice(bindings.begin(), changing);
+  return bindings.front();
 }
 
 void Context::State::start(CUstream queue) {
   const NamedRange range(program.name);
-  if (!script) return schedule().enqueue(queue);
+  if (!script) return bound().enqueue(queue);
   result_shapes.clear();
   const auto launch = [&](BoundProgram& segment) { segment.enqueue(queue); };
   try {

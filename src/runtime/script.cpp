@@ -11,12 +11,12 @@
 namespace tenon {
 namespace {
 
-constexpr size_t kMostSchedulesPerSegment = 8;
+constexpr size_t kMostBindingsPerSegment = 8;
 
 }  // namespace
 
 Script::Script(const Engine::State& engine, const Program& program)
-    : engine_(engine), program_(program), schedules_(program.script.size()), word_(engine.device, sizeof(int64_t)) {}
+    : engine_(engine), program_(program), bindings_(program.script.size()), word_(engine.device, sizeof(int64_t)) {}
 
 std::vector<int64_t> Script::run(std::vector<int64_t> symbols, const Memory& memory, CUstream stream,
                                  const Launcher& launch) {
@@ -30,7 +30,7 @@ std::vector<int64_t> Script::run(std::vector<int64_t> symbols, const Memory& mem
     const size_t at = next++;
     const HostStep& step = program_.script[at];
     if (std::holds_alternative<Segment>(step)) {
-      launch(schedule_for(at, symbols, memory));
+      launch(bound_for(at, symbols, memory));
     } else if (const auto* readback = std::get_if<Readback>(&step)) {
       set_symbol(ranges[readback->symbol], read(readback->from, symbols, memory, stream), symbols);
     } else if (const auto* assignment = std::get_if<Assignment>(&step)) {
@@ -46,13 +46,13 @@ std::vector<int64_t> Script::run(std::vector<int64_t> symbols, const Memory& mem
   return symbols;
 }
 
-BoundProgram& Script::schedule_for(size_t at, const std::vector<int64_t>& symbols, const Memory& memory) {
-  std::list<BoundProgram>& known = schedules_[at];
+BoundProgram& Script::bound_for(size_t at, const std::vector<int64_t>& symbols, const Memory& memory) {
+  std::list<BoundProgram>& known = bindings_[at];
   std::vector<int> steps = needed_steps(program_, std::get<Segment>(program_.script[at]), symbols);
   const auto found =
       std::ranges::find_if(known, [&](const BoundProgram& one) { return std::ranges::equal(one.steps(), steps); });
   if (found == known.end()) {
-    if (known.size() == kMostSchedulesPerSegment) known.pop_back();
+    if (known.size() == kMostBindingsPerSegment) known.pop_back();
     return known.emplace_front(engine_, program_, std::move(steps), symbols, memory);
   }
   // Out of the list while it changes, so that a failure drops it.

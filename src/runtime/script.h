@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "driver/resources.h"
-#include "runtime/schedule.h"
+#include "runtime/bound_program.h"
 
 namespace tenon {
 
@@ -22,13 +22,13 @@ class Script {
   std::vector<int64_t> run(std::vector<int64_t> symbols, const Memory& memory, CUstream stream, const Launcher& launch);
 
  private:
-  BoundProgram& schedule_for(size_t at, const std::vector<int64_t>& symbols, const Memory& memory);
+  BoundProgram& bound_for(size_t at, const std::vector<int64_t>& symbols, const Memory& memory);
   int64_t read(const Address& address, std::span<const int64_t> symbols, const Memory& memory, CUstream stream);
 
   const Engine::State& engine_;
   const Program& program_;
   /// By host step: one for each choice of steps that a segment skips, the most recently used first.
-  std::vector<std::list<BoundProgram>> schedules_;
+  std::vector<std::list<BoundProgram>> bindings_;
   PinnedBuffer word_;
 };
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "driver/resources.h"
+#include "runtime/bound_program.h"
 #include "runtime/engine.h"
 #include "runtime/faults.h"
-#include "runtime/schedule.h"
 #include "runtime/script.h"
 #include "runtime/timing.h"
 
@@ -35,9 +35,9 @@ struct __attribute__((visibility("hidden"))) Context::State {
   std::vector<std::vector<int64_t>> output_shapes;
   Memory memory;
 
-  std::list<BoundProgram> schedules;  ///< The most recently used first.
+  std::list<BoundProgram> bindings;  ///< The most recently used first.
 
-  // In place of `schedules`, for a program with host steps.
+  // In place of `bindings`, for a program with host steps.
   std::optional<Script> script;
   std::vector<std::vector<int64_t>> result_shapes;
 
@@ -52,7 +52,7 @@ struct __attribute__((visibility("hidden"))) Context::State {
 
   // These two need a DeviceScope.
   /// Of a program with no script, for the present shapes and buffers.
-  BoundProgram& schedule();
+  BoundProgram& bound();
   void start(CUstream queue);
 };
 

@@ -48,14 +48,14 @@ std::vector<double> time_in_turn(int device, const Stream& stream, int64_t warm_
   return milliseconds;
 }
 
-/// Runs a schedule's steps one at a time. The events are nodes of a graph, so that the host's pace plays no part.
+/// Runs a bound program's steps one at a time. The events are nodes of a graph, so that the host's pace plays no part.
 class StepTimer {
  public:
-  StepTimer(int device, BoundProgram& schedule)
-      : steps_(schedule.steps()), events_(make_events(device, steps_.size() + 1)), graph_(device) {
+  StepTimer(int device, BoundProgram& bound)
+      : steps_(bound.steps()), events_(make_events(device, steps_.size() + 1)), graph_(device) {
     CUgraphNode last = graph_.add_record(events_[0], {});
     for (size_t i = 0; i < steps_.size(); ++i) {
-      BoundStep& launch = schedule.launches()[i];
+      BoundStep& launch = bound.launches()[i];
       last = graph_.add_kernel(launch.shape(), launch.arguments(), {&last, 1}, false);
       last = graph_.add_record(events_[i + 1], {&last, 1});
     }
@@ -107,7 +107,7 @@ std::vector<double> time_runs(Context& context, PortBuffers& buffers, const Timi
     state.start(stream.handle());
     for (size_t i = 0; i < outputs.size(); ++i) buffers.outputs[i].download_async(outputs[i].span(), stream.handle());
   };
-  if (!state.script) state.schedule().prepare();
+  if (!state.script) state.bound().prepare();
   return time_in_turn(device, stream, options.warm_up, options.iterations, [&](int64_t) { run(); });
 }
 
@@ -123,7 +123,7 @@ std::vector<std::vector<double>> sample_groups(Context& context, const PortBuffe
   state.bind(buffers);
 
   // Any other order than the plan's might let one part write over what another has yet to read.
-  const std::span<const int> steps = state.schedule().steps();
+  const std::span<const int> steps = state.bound().steps();
   std::vector<BoundProgram> parts;
   for (auto first = steps.begin(); first != steps.end();) {
     const auto end =
@@ -153,7 +153,7 @@ std::vector<std::vector<double>> sample_steps(Context& context, const PortBuffer
   state.bind(buffers);
   const Stream stream(device);
   std::optional<StepTimer> whole;
-  if (!state.script) whole.emplace(device, state.schedule());
+  if (!state.script) whole.emplace(device, state.bound());
 
   std::vector<double> totals;
   std::vector<std::vector<double>> samples(state.program.steps.size());

@@ -4,7 +4,7 @@
 
 namespace tenon {
 
-/// What an engine gets when no task is named: a detector's stages, a classifier's, or none.
+/// What an engine gets when no command names its kind: a detector's stages, a classifier's, or none.
 void add_usual_stages(Graphs& graphs, const DetectorChoices& choices,
                       const std::function<void(std::string_view)>& notice);
 

@@ -12,7 +12,7 @@ namespace tenon::testing {
 
 using Memory = std::vector<std::vector<std::byte>>;
 
-/// A variant without its stage count, which follows from the problem.
+/// A variant without its count of slots, which follows from the problem.
 std::string form_of(std::string variant);
 /// Makes groups of the longest chains that have kernels, of which there must be one.
 void join_all(Schedule& schedule, const Target& target);

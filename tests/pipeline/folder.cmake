@@ -2,7 +2,7 @@ target_link_libraries(test_pipeline PRIVATE tenon_stand_in_driver)
 
 # The tests of the threads again, with them and the sources that threads share under ThreadSanitizer.
 if(NOT TENON_FUZZ AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  set(shared host_runner pinned_arena pipeline pixel_pool process scheduler)
+  set(shared host_runner pinned_arena pipeline pixel_pool process batcher)
   list(TRANSFORM shared REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/pipeline/\\0.cpp")
   # The linker can only leave out the library's own copies of these if they share an object file with nothing else.
   set_source_files_properties(${shared} TARGET_DIRECTORY tenon_pipeline PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -12,7 +12,7 @@ namespace tenon {
 namespace {
 
 struct AttentionTile {
-  int warps, bands, keys, stages;
+  int warps, bands, keys, slots;
 
   int queries() const { return 16 * warps * bands; }
 };
@@ -61,8 +61,8 @@ Launch generate_generic_attention(const Task& task) {
 int64_t line_bytes(const View& view) { return 2 * round_up(view.shape[3].constant(), 16) + 16; }
 
 int attention_shared_bytes(const Task& task, const AttentionTile& tile) {
-  return static_cast<int>((tile.queries() + tile.stages * tile.keys) * line_bytes(task.inputs[0]) +
-                          tile.stages * tile.keys * line_bytes(task.inputs[2]));
+  return static_cast<int>((tile.queries() + tile.slots * tile.keys) * line_bytes(task.inputs[0]) +
+                          tile.slots * tile.keys * line_bytes(task.inputs[2]));
 }
 
 Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
@@ -70,7 +70,7 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
   KernelWriter writer("attention_mma", task);
   write_flash_attention(writer, task, tile.keys);
   writer.direction();
-  writer.constant("kStages", tile.stages);
+  writer.constant("kSlots", tile.slots);
   writer.constant("kBands", tile.bands);
   writer.constant("kSharedBytes", attention_shared_bytes(task, tile));
   for (int i = 0; i < 3; ++i) {
@@ -142,10 +142,10 @@ void add_attention_mma(const Task& task, const Target& target, Candidates& candi
   const Dim& key_count = task.inputs[1].shape[2];
   const double keys = static_cast<double>(round_up(key_count.typical(), 16));
   for (AttentionTile tile : kAttentionTiles) {
-    tile.stages =
-        static_cast<int>(std::clamp<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}) + 1, 2, tile.stages));
+    tile.slots =
+        static_cast<int>(std::clamp<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}) + 1, 2, tile.slots));
     const int64_t registers = tile.bands * (depth / 4 + columns / 2 + tile.keys / 2) + (task.mask ? tile.keys / 4 : 0);
-    const std::string details = format("{}x{} warps {} stages {}", tile.queries(), tile.keys, tile.warps, tile.stages);
+    const std::string details = format("{}x{} warps {} stages {}", tile.queries(), tile.keys, tile.warps, tile.slots);
     if (registers > 176 || attention_shared_bytes(task, tile) > target.shared_bytes) continue;
     const double scores = keys * tile.queries(), line = static_cast<double>(depth + columns);
     const TileWork work = {
@@ -153,7 +153,7 @@ void add_attention_mma(const Task& task, const Target& target, Candidates& candi
         .resident = static_cast<int>(std::max<int64_t>(1, 2048 / (tile.warps * (registers + 64)))),
         .multiply_cycles = scores * (line / target.products_per_cycle + 0.08 / tile.bands),
         .loaded_bytes = 2 * keys * line,
-        .bytes_in_flight = 2 * line * tile.keys * (tile.stages - 1),
+        .bytes_in_flight = 2 * line * tile.keys * (tile.slots - 1),
         .unhidden_cycles = 1000 + keys * 8 * tile.bands};
     candidates.emplace_back("flash", details, estimate_us(task, target, work),
                             [&task, tile] { return generate_attention_mma(task, tile); });

@@ -3,7 +3,7 @@
 //
 // q, k and v are 16-bit, with their last axis innermost and every line starting on 16 bytes. A block takes kBands * 16
 // queries of one head for each of its warps. All its threads copy k and v, kKeys keys at a time, through a ring of
-// kStages stages. Lines in shared memory are padded by 16 bytes, which puts eight of them in different banks.
+// kSlots slots. Lines in shared memory are padded by 16 bytes, which puts eight of them in different banks.
 #pragma once
 
 #include "kernels/attention/key_tiles.cuh"
@@ -42,8 +42,8 @@ DEVICE void attention_mma(const P& problem) {
   using KTile = LineTile<P::kKeys, P::kDepth, P::kThreads>;
   using VTile = LineTile<P::kKeys, P::kColumns, P::kThreads>;
   using Softmax = RunningSoftmax<P>;
-  constexpr int kStageBytes = KTile::kBytes + VTile::kBytes;
-  static_assert(QTile::kBytes + P::kStages * kStageBytes <= P::kSharedBytes);
+  constexpr int kSlotBytes = KTile::kBytes + VTile::kBytes;
+  static_assert(QTile::kBytes + P::kSlots * kSlotBytes <= P::kSharedBytes);
 
   extern __shared__ __align__(128) char shared[];
   release_dependents();
@@ -56,11 +56,11 @@ DEVICE void attention_mma(const P& problem) {
   QTile::copy(q_tile, problem.q(head) + first_query * problem.q_stride(), problem.q_stride(),
               problem.queries() - first_query);
   const KeyTiles<P> tiles(problem, block);
-  const CopyRing<P::kStages, kStageBytes> ring{q_tile + QTile::kBytes, tiles.count};
-  const auto fetch = [&](u32 stage, int tile) {
+  const CopyRing<P::kSlots, kSlotBytes> ring{q_tile + QTile::kBytes, tiles.count};
+  const auto fetch = [&](u32 slot, int tile) {
     const Index key = tiles.key_of(tile);
-    KTile::copy(stage, problem.k(head) + key * problem.k_stride(), problem.k_stride(), problem.keys() - key);
-    VTile::copy(stage + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(),
+    KTile::copy(slot, problem.k(head) + key * problem.k_stride(), problem.k_stride(), problem.keys() - key);
+    VTile::copy(slot + KTile::kBytes, problem.v(head) + key * problem.v_stride(), problem.v_stride(),
                 problem.keys() - key);
   };
   ring.start(fetch);
@@ -118,7 +118,7 @@ DEVICE void attention_mma(const P& problem) {
   };
   const auto take_tile = [&](int tile, auto is_last) {
     ring.take(
-        tile, tile % P::kStages, fetch, [] {},
+        tile, tile % P::kSlots, fetch, [] {},
         [&](int offset, auto refill) {
           if constexpr (!decltype(is_last)::kValue) refill();  // Nothing follows the last.
           if (has_queries) attend(tile, ring.base + offset, is_last);

@@ -9,7 +9,7 @@ namespace tenon {
 namespace {
 
 struct HeadTile {
-  int groups, keys, stages;
+  int groups, keys, slots;
 
   int queries() const { return 64 * groups; }
 };
@@ -22,7 +22,7 @@ int slabs_of(const View& view) { return static_cast<int>(ceil_div(view.shape[3].
 
 int head_shared_bytes(const Task& task, const HeadTile& tile) {
   const int depth = slabs_of(task.inputs[0]), values = slabs_of(task.inputs[2]);
-  return 128 * (depth * tile.queries() + tile.stages * (depth + values) * tile.keys) + kBarrierBytes;
+  return 128 * (depth * tile.queries() + tile.slots * (depth + values) * tile.keys) + kBarrierBytes;
 }
 
 /// The blocks that a multiprocessor has registers and shared memory for.
@@ -38,7 +38,7 @@ Launch generate_attention_wgmma(const Task& task, const HeadTile& tile, int resi
   KernelWriter writer("attention_wgmma", task);
   write_flash_attention(writer, task, tile.keys);
   writer.direction();
-  writer.constant("kStages", tile.stages);
+  writer.constant("kSlots", tile.slots);
   writer.constant("kSharedBytes", head_shared_bytes(task, tile));
   std::vector<std::string> maps;
   for (int i = 0; i < 3; ++i) {
@@ -65,9 +65,9 @@ void add_attention_wgmma(const Task& task, const Target& target, Candidates& can
   const std::vector<int64_t> shape = typical(task.output.shape);
   const Dim& key_count = task.inputs[1].shape[2];
   for (HeadTile tile : kHeadTiles) {
-    tile.stages = static_cast<int>(std::min<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}), tile.stages));
+    tile.slots = static_cast<int>(std::min<int64_t>(ceil_div(key_count.max(), int64_t{tile.keys}), tile.slots));
     const int resident = resident_heads(task, tile, target);
-    const std::string details = format("{}x{} stages {}", tile.queries(), tile.keys, tile.stages);
+    const std::string details = format("{}x{} stages {}", tile.queries(), tile.keys, tile.slots);
     if (resident == 0) continue;
     const auto keys = static_cast<double>(round_up(key_count.typical(), tile.keys));
     const double line_bytes = 128.0 * (slabs_of(task.inputs[0]) + slabs_of(task.inputs[2]));
@@ -76,7 +76,7 @@ void add_attention_wgmma(const Task& task, const Target& target, Candidates& can
         .resident = resident,
         .multiply_cycles = keys * tile.groups * (2 + line_bytes / 64),
         .loaded_bytes = keys * line_bytes,
-        .bytes_in_flight = line_bytes * tile.keys * tile.stages,
+        .bytes_in_flight = line_bytes * tile.keys * tile.slots,
         .unhidden_cycles = 1000 + keys * (3 + 200.0 / tile.keys)};
     candidates.emplace_back("wgmma", details, estimate_us(task, target, work),
                             [&task, tile, resident] { return generate_attention_wgmma(task, tile, resident); });

@@ -148,26 +148,26 @@ void add_projected_attention(const Group& group, const Target& target, Candidate
 
   const int64_t steps = ceil_div(gemm->depth.constant(), int64_t{64});
   const Blocking blocking = {.elements = 64, .per_tap = steps, .steps = steps};
-  const int columns = 3 * projection->head_size, stage_bytes = (kProjectedRows + columns) * 128;
+  const int columns = 3 * projection->head_size, slot_bytes = (kProjectedRows + columns) * 128;
   const auto tiles = static_cast<double>(product(tile_counts(task, *projection)).typical());
   for (const bool takes_turns : {false, true}) {
     const int beside_ring = (takes_turns ? 4 : 2) * kProjectedRows * 128 + kBarrierBytes;
-    const int stages = std::min((target.shared_bytes - beside_ring) / stage_bytes, 6);
-    if (stages < 2 || (takes_turns && tiles <= target.multiprocessors)) continue;
+    const int slots = std::min((target.shared_bytes - beside_ring) / slot_bytes, 6);
+    if (slots < 2 || (takes_turns && tiles <= target.multiprocessors)) continue;
     const RingForm ring = {.consumers = 2,
                            .hands_over = true,
-                           .stages = stages,
+                           .slots = slots,
                            .b_bytes = columns * 128,
-                           .shared_bytes = beside_ring + stages * stage_bytes,
+                           .shared_bytes = beside_ring + slots * slot_bytes,
                            .takes_turns = takes_turns};
     const TileWork work = {.blocks = tiles,
                            .multiply_cycles = 4.0 * static_cast<double>(steps * columns) + 8 * projection->keys,
-                           .loaded_bytes = static_cast<double>(steps * stage_bytes),
-                           .bytes_in_flight = (stages - 1.4) * stage_bytes,
+                           .loaded_bytes = static_cast<double>(steps * slot_bytes),
+                           .bytes_in_flight = (slots - 1.4) * slot_bytes,
                            .unhidden_cycles = (takes_turns ? 2 : 1) * (1000 + 14.0 * projection->keys),
                            .takes_turns = takes_turns};
     candidates.emplace_back(
-        "projected", format("{}x{} stages {}{}", kProjectedRows, columns, stages, takes_turns ? " turns" : ""),
+        "projected", format("{}x{} stages {}{}", kProjectedRows, columns, slots, takes_turns ? " turns" : ""),
         estimate_us(group, target, work), [&group, gemm = *gemm, projection = *projection, blocking, ring] {
           return generate_projected_attention(group, gemm, projection, blocking, ring);
         });

@@ -91,7 +91,7 @@ struct ProjectedAttention {
   }
 
   DEVICE void consume(int group) const {
-    RingPosition<Projection::kStages> ring;
+    RingPosition<Projection::kSlots> ring;
     const Index first = Loop::first_tile(group);
     for (Index index = first; index < projection.tiles(); index += Loop::tile_stride()) {
       const auto at = projection.tile(index);

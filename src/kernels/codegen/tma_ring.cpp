@@ -25,7 +25,7 @@ int write_ring(KernelWriter& writer, const Blocking& blocking, const RingForm& r
   writer.constant("kRowBytes", blocking.row_bytes);
   writer.constant("kBlocksPerStep", blocking.per_step);
   writer.constant("kBBytes", ring.b_bytes);
-  writer.constant("kStages", ring.stages);
+  writer.constant("kSlots", ring.slots);
   writer.constant("kSplit", ring.split);
   writer.constant("kSharedBytes", ring.shared_bytes);
   writer.constant("kTakesTurns", ring.takes_turns);

@@ -22,7 +22,7 @@ struct RingForm {
   int consumers = 1;
   int resident = 1;
   bool hands_over = false;  ///< The producer is a whole warpgroup, so that it can give its registers to the consumers.
-  int stages = 2;
+  int slots = 2;
   int split = 1;
   int b_bytes = 0;  ///< Of one block.
   int shared_bytes = 0;

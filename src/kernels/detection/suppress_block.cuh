@@ -97,7 +97,7 @@ struct SuppressBlock {
     return shared.words[0][0];
   }
 
-  DEVICE void stage(int slot, Index position) const {
+  DEVICE void hold_box(int slot, Index position) const {
     shared.boxes[slot] = row.box_at(position);
     shared.groups[slot] = row.group_at(position);
   }
@@ -113,7 +113,7 @@ struct SuppressBlock {
     for (Index first = 0; first < end; first += kThreads) {
       start_counting();
       if (const Index i = first + thread; i < end && (P::kGreedy || row.key_at(i) < lower))
-        stage(atomicAdd(&shared.found, 1), P::kGreedy ? static_cast<Index>(row.kept(i)) : i);
+        hold_box(atomicAdd(&shared.found, 1), P::kGreedy ? static_cast<Index>(row.kept(i)) : i);
       __syncthreads();  // These boxes are staged.
       const int staged = shared.found;
       for (int slot = 0; slot < staged && alive; ++slot) alive = !hits(box, group, slot);

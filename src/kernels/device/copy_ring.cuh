@@ -1,7 +1,7 @@
-// The ring of stages that all of a block's threads fill by ChunkCopy, and that all its warps read. Step i of the depth
-// lies in stage i % kStages, and its copies begin kAhead steps before it is used.
+// The ring of slots that all of a block's threads fill by ChunkCopy, and that all its warps read. Step i of the depth
+// lies in slot i % kSlots, and its copies begin kAhead steps before it is used.
 //
-// In what follows, `begin(address, step)` begins a thread's copies of that step into the stage at that address, and
+// In what follows, `begin(address, step)` begins a thread's copies of that step into the slot at that address, and
 // `end()` ends them. All threads of the block make the same calls.
 #pragma once
 
@@ -12,9 +12,9 @@ namespace tenon::device {
 DEVICE void do_nothing() {}
 
 /// Each thread calls kPublish between the arrival of its copies and the barrier after which others read them.
-template <int kStages, int kStageBytes, int kAhead = kStages - 1, void (*kPublish)() = do_nothing>
+template <int kSlots, int kSlotBytes, int kAhead = kSlots - 1, void (*kPublish)() = do_nothing>
 struct CopyRing {
-  static_assert(kAhead >= 1 && kAhead < kStages);
+  static_assert(kAhead >= 1 && kAhead < kSlots);
 
   const u32 base;
   const int steps;
@@ -24,7 +24,7 @@ struct CopyRing {
   DEVICE void preload(Copy copy) const {
 #pragma unroll
     for (int step = 0; step < kAhead; ++step)
-      if (step < steps) copy(base + step * kStageBytes, step);
+      if (step < steps) copy(base + step * kSlotBytes, step);
   }
 
   /// `copy` both begins and ends a step's copies.
@@ -32,7 +32,7 @@ struct CopyRing {
   DEVICE void start(Copy copy) const {
 #pragma unroll
     for (int step = 0; step < kAhead; ++step) {
-      if (step < steps) copy(base + step * kStageBytes, step);
+      if (step < steps) copy(base + step * kSlotBytes, step);
       ChunkCopy::close_group();
     }
   }
@@ -40,15 +40,15 @@ struct CopyRing {
   /// Calls `use(offset, refill)` when the step has arrived at that offset in the ring. It must call `refill()` once, at
   /// the point where beginning the later step's copies hides best.
   template <class Begin, class End, class Use>
-  DEVICE void take(int step, int stage, Begin begin, End end, Use use) const {
-    constexpr int kBehind = kStages - kAhead;
+  DEVICE void take(int step, int slot, Begin begin, End end, Use use) const {
+    constexpr int kBehind = kSlots - kAhead;
     ChunkCopy::wait_for_groups<kAhead - 1>();
     kPublish();
-    __syncthreads();  // This stage has arrived, and every warp has finished with the one that is refilled.
-    const u32 spent = kBehind == 1 ? (stage == 0 ? kStages - 1 : stage - 1) : u32(step + kAhead) % kStages;
+    __syncthreads();  // This slot has arrived, and every warp has finished with the one that is refilled.
+    const u32 spent = kBehind == 1 ? (slot == 0 ? kSlots - 1 : slot - 1) : u32(step + kAhead) % kSlots;
     const int ahead = step + kAhead;
-    use(stage * kStageBytes, [&] {
-      if (ahead < steps) begin(base + spent * kStageBytes, ahead);
+    use(slot * kSlotBytes, [&] {
+      if (ahead < steps) begin(base + spent * kSlotBytes, ahead);
     });
     if (ahead < steps) end();
     ChunkCopy::close_group();
@@ -57,8 +57,8 @@ struct CopyRing {
   /// Takes every step, after `start`.
   template <class Begin, class End, class Use>
   DEVICE void run(Begin begin, End end, Use use) const {
-    for (int step = 0, stage = 0; step < steps; ++step, stage = stage + 1 == kStages ? 0 : stage + 1)
-      take(step, stage, begin, end, use);
+    for (int step = 0, slot = 0; step < steps; ++step, slot = slot + 1 == kSlots ? 0 : slot + 1)
+      take(step, slot, begin, end, use);
   }
 };
 

@@ -28,18 +28,18 @@ DEVICE void barrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
-/// A place in a ring of stages, with the parity of its barriers' current phase.
-template <int kStages>
+/// A place in a ring of slots, with the parity of its barriers' current phase.
+template <int kSlots>
 struct RingPosition {
-  u32 stage = 0;
+  u32 slot = 0;
   u32 parity = 0;
   DEVICE void advance() {
-    if (++stage == kStages) stage = 0, parity ^= 1;
+    if (++slot == kSlots) slot = 0, parity ^= 1;
   }
-  DEVICE void skip(u32 stages) {
-    stage += stages;
-    parity ^= stage / kStages % 2;
-    stage %= kStages;
+  DEVICE void skip(u32 slots) {
+    slot += slots;
+    parity ^= slot / kSlots % 2;
+    slot %= kSlots;
   }
 };
 

@@ -1,10 +1,10 @@
-// The ring of stages that feeds Hopper's matrix kernels. One thread of the last warpgroup fills it by TMA, and the
-// kConsumers warpgroups before it empty it. A stage is kBlocksPerStep blocks: kRowBytes of depth from each of the
+// The ring of slots that feeds Hopper's matrix kernels. One thread of the last warpgroup fills it by TMA, and the
+// kConsumers warpgroups before it empty it. A slot is kBlocksPerStep blocks: kRowBytes of depth from each of the
 // tile's rows, then kBBytes of the other operand. Blocks stride over the tiles, except with kSplit > 1, where a cluster
 // of that many blocks shares one tile's depth.
 //
-// With kTakesTurns each stage is for one warpgroup alone. With kPaired a cluster of two blocks has tiles of the same
-// columns; each block loads half of the other operand for both, so a stage is empty when both have finished with it.
+// With kTakesTurns each slot is for one warpgroup alone. With kPaired a cluster of two blocks has tiles of the same
+// columns; each block loads half of the other operand for both, so a slot is empty when both have finished with it.
 #pragma once
 
 #include "kernels/device/ptx_sm90.cuh"
@@ -12,13 +12,13 @@
 namespace tenon::device {
 
 /// The kernel keeps kBefore bytes of shared memory before the ring, and kAfter after it. With kLanesRead the consumers'
-/// threads load from a stage, and each releases it: racecheck lets no lane stand for its warp, even after __syncwarp.
+/// threads load from a slot, and each releases it: racecheck lets no lane stand for its warp, even after __syncwarp.
 template <class P, int kBefore, int kAfter, bool kLanesRead = false>
 struct TmaRing {
   using Index = typename P::Index;
   static constexpr int kABytes = P::kTileRows * P::kRowBytes;
   static constexpr int kBlockBytes = kABytes + P::kBBytes;
-  static constexpr int kStageBytes = P::kBlocksPerStep * kBlockBytes;
+  static constexpr int kSlotBytes = P::kBlocksPerStep * kBlockBytes;
 
   static constexpr bool kClustered = P::kSplit > 1 || P::kPaired;
   static constexpr int kReadingWarps = 4 * (P::kTakesTurns ? 1 : P::kConsumers) * (P::kPaired ? 2 : 1);
@@ -27,11 +27,11 @@ struct TmaRing {
 
   // Offsets in shared memory, the most aligned first.
   static constexpr int kRing = kBefore;
-  static constexpr int kRingEnd = kRing + P::kStages * kStageBytes;
+  static constexpr int kRingEnd = kRing + P::kSlots * kSlotBytes;
   static constexpr int kFull = kRingEnd + kAfter;
-  static constexpr int kEmpty = kFull + 8 * P::kStages;
-  static constexpr int kSideArrived = kEmpty + 8 * P::kStages;
-  static_assert(P::kStages >= 2 && kSideArrived + 8 * P::kConsumers <= P::kSharedBytes);
+  static constexpr int kEmpty = kFull + 8 * P::kSlots;
+  static constexpr int kSideArrived = kEmpty + 8 * P::kSlots;
+  static_assert(P::kSlots >= 2 && kSideArrived + 8 * P::kConsumers <= P::kSharedBytes);
 
   const P& problem;
   char* const shared;
@@ -41,12 +41,12 @@ struct TmaRing {
   const int end_step = (slice + 1) * problem.steps() / P::kSplit;
   const Index first_tile = blockIdx.x / P::kSplit;
 
-  DEVICE u32 block_at(int stage, int block) const { return base + kRing + stage * kStageBytes + block * kBlockBytes; }
+  DEVICE u32 block_at(int slot, int block) const { return base + kRing + slot * kSlotBytes + block * kBlockBytes; }
 
   DEVICE void set_up() const {
     if (threadIdx.x == P::kConsumers * 128) {
       problem.prefetch_maps();
-      for (int i = 0; i < P::kStages; ++i)
+      for (int i = 0; i < P::kSlots; ++i)
         barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, kReleases);
       for (int i = 0; i < P::kConsumers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
       publish_barriers();
@@ -58,30 +58,30 @@ struct TmaRing {
       __syncthreads();
   }
 
-  /// Each consumer's warp calls this when it has finished with a stage.
-  DEVICE void release(u32 stage) const {
+  /// Each consumer's warp calls this when it has finished with a slot.
+  DEVICE void release(u32 slot) const {
     const u32 lane = threadIdx.x % 32;
     if constexpr (P::kPaired) {
-      if (lane < 2) barrier_arrive_in_block(base + kEmpty + 8 * stage, lane);
+      if (lane < 2) barrier_arrive_in_block(base + kEmpty + 8 * slot, lane);
     } else {
-      if (kLanesRead || lane == 0) barrier_arrive(base + kEmpty + 8 * stage);
+      if (kLanesRead || lane == 0) barrier_arrive(base + kEmpty + 8 * slot);
     }
   }
 
-  DEVICE void start_stage(int stage, const typename P::At& tile, int step) const {
-    barrier_expect(base + kFull + 8 * stage, kStageBytes);
+  DEVICE void start_slot(int slot, const typename P::At& tile, int step) const {
+    barrier_expect(base + kFull + 8 * slot, kSlotBytes);
 #pragma unroll
     for (int i = 0; i < P::kBlocksPerStep; ++i)
-      problem.load_b(block_at(stage, i) + kABytes, base + kFull + 8 * stage, tile, step * P::kBlocksPerStep + i);
+      problem.load_b(block_at(slot, i) + kABytes, base + kFull + 8 * slot, tile, step * P::kBlocksPerStep + i);
   }
 
   DEVICE void produce() const {
-    // Weights do not depend on earlier kernels, so the first stages' are fetched while those still run.
-    int started = P::kConstantB ? lesser(end_step - first_step, P::kStages) : 0;
-    for (int i = 0; i < started; ++i) start_stage(i, problem.tile(first_tile), first_step + i);
+    // Weights do not depend on earlier kernels, so the first slots' are fetched while those still run.
+    int started = P::kConstantB ? lesser(end_step - first_step, P::kSlots) : 0;
+    for (int i = 0; i < started; ++i) start_slot(i, problem.tile(first_tile), first_step + i);
     prefetch_next_weights(problem);
     wait_for_dependencies();
-    RingPosition<P::kStages> ring;
+    RingPosition<P::kSlots> ring;
     for (Index index = first_tile; index < problem.tiles(); index += gridDim.x) {
       auto tile = problem.tile(index);
       if constexpr (P::kPaired) tile.row = lesser(tile.row, problem.rows() - 1);
@@ -90,12 +90,12 @@ struct TmaRing {
         if (started > 0) {
           --started;
         } else {
-          barrier_wait(base + kEmpty + 8 * ring.stage, ring.parity ^ 1);
-          start_stage(ring.stage, tile, step);
+          barrier_wait(base + kEmpty + 8 * ring.slot, ring.parity ^ 1);
+          start_slot(ring.slot, tile, step);
         }
 #pragma unroll
         for (int i = 0; i < P::kBlocksPerStep; ++i)
-          problem.load_a(block_at(ring.stage, i), base + kFull + 8 * ring.stage, origin, step * P::kBlocksPerStep + i);
+          problem.load_a(block_at(ring.slot, i), base + kFull + 8 * ring.slot, origin, step * P::kBlocksPerStep + i);
       }
       if constexpr (P::kSplit > 1) break;
     }

@@ -21,20 +21,20 @@ struct WgmmaLoop {
 
   /// Adds the products of tile `index` to `sums`, which has a `sum` for each band of 64 rows.
   template <class Ring, class Sums>
-  static DEVICE void multiply(const Ring& feed, Sums (&sums)[kBands], RingPosition<P::kStages>& ring, int group,
+  static DEVICE void multiply(const Ring& feed, Sums (&sums)[kBands], RingPosition<P::kSlots>& ring, int group,
                               Index index) {
     if (P::kTakesTurns && index != feed.first_tile) {
       ring.skip(feed.problem.steps());
-      wait_for_turn(group);  // The other group has seen all its stages arrive, so their phases cannot be mistaken.
+      wait_for_turn(group);  // The other group has seen all its slots arrive, so their phases cannot be mistaken.
     }
     u32 previous = 0;
 #pragma unroll
     for (Sums& band : sums) pin(band.sum);
 #pragma unroll 1
-    for (int step = feed.first_step; step < feed.end_step; ++step, previous = ring.stage, ring.advance()) {
-      barrier_wait(feed.base + Ring::kFull + 8 * ring.stage, ring.parity);
-      const u64 a = operand_at<P::kRowBytes>(feed.block_at(ring.stage, 0) + first_row(group) * P::kRowBytes);
-      const u32 b_tile = feed.block_at(ring.stage, 0) + Ring::kABytes;
+    for (int step = feed.first_step; step < feed.end_step; ++step, previous = ring.slot, ring.advance()) {
+      barrier_wait(feed.base + Ring::kFull + 8 * ring.slot, ring.parity);
+      const u64 a = operand_at<P::kRowBytes>(feed.block_at(ring.slot, 0) + first_row(group) * P::kRowBytes);
+      const u32 b_tile = feed.block_at(ring.slot, 0) + Ring::kABytes;
       const u64 b = P::kTurnedB ? turned_operand_at(b_tile, 64 * P::kRowBytes) : operand_at<P::kRowBytes>(b_tile);
       wgmma_begin();
 #pragma unroll

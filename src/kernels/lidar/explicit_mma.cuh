@@ -1,16 +1,16 @@
 // Sparse convolution as gather, matrix product and scatter on mma.sync, from sm_75 on. neighbour_tiles.cuh has the
 // layouts.
 //
-// For each tap, a block packs the (input, output) pairs of its own rows together. A stage gathers up to kTileRows of
+// For each tap, a block packs the (input, output) pairs of its own rows together. A slot gathers up to kTileRows of
 // one tap's inputs, so the tensor cores multiply hardly any zeros, and its products are added to the outputs' totals in
-// shared memory. A tap names an output at most once and a barrier parts the stages, so the order of a sum is fixed.
+// shared memory. A tap names an output at most once and a barrier parts the slots, so the order of a sum is fixed.
 #pragma once
 
 #include "kernels/lidar/neighbour_tiles.cuh"
 
 namespace tenon::device {
 
-/// Walks the stages: by tap, then by kTileRows of its pairs, then along the channels.
+/// Walks the slots: by tap, then by kTileRows of its pairs, then along the channels.
 template <class P>
 struct PairCursor {
   static constexpr int kSlices = divide_up(NeighbourTiles<P>::kChunksPerTap, NeighbourTiles<P>::kChunks);
@@ -19,7 +19,7 @@ struct PairCursor {
   int first = -P::kTileRows;
   int slice = kSlices - 1;
 
-  /// There must be another stage. Gives its number of pairs.
+  /// There must be another slot. Gives its number of pairs.
   DEVICE int advance() {
     if (++slice == kSlices) {
       slice = 0;
@@ -78,18 +78,18 @@ DEVICE void explicit_mma(const P& problem) {
 
     typename Tiles::Copier copier(problem, corner);
     PairCursor<P> ahead = {counts}, now = {counts};
-    const auto gather = [&](u32 stage) {
+    const auto gather = [&](u32 slot) {
       const int pairs = ahead.advance(), chunk = ahead.slice * Tiles::kChunks + threadIdx.x % Tiles::kChunks;
-      copier.begin(stage, ahead.tap, chunk, Tiles::neighbours_at(ahead.tap) + ahead.first,
+      copier.begin(slot, ahead.tap, chunk, Tiles::neighbours_at(ahead.tap) + ahead.first,
                    chunk < Tiles::kChunksPerTap ? pairs : 0);
     };
-    const auto multiply_and_scatter = [&](u32 stage) {
+    const auto multiply_and_scatter = [&](u32 slot) {
       const int pairs = now.advance();
       if (Tiles::warp_row() >= pairs) return;
       Sums sums[Tiles::kBands];
 #pragma unroll
       for (Sums& band : sums) band.clear();
-      Tiles::multiply(sums, stage);
+      Tiles::multiply(sums, slot);
 #pragma unroll
       for (int half = 0; half < 2 * Tiles::kBands; ++half) {
         const int pair = Tiles::warp_row() + half / 2 * 16 + Sums::row_of(half % 2);

@@ -1,7 +1,7 @@
 // Sparse convolution as an implicit matrix product on mma.sync, from sm_75 on. neighbour_tiles.cuh has the layouts.
 //
 // A tile takes its rows from the order, so they tend to lack the same taps. Its depth is the channels of the taps that
-// any of them has, end to end, so that a stage holds several taps if channels are few. A missing neighbour is a row of
+// any of them has, end to end, so that a slot holds several taps if channels are few. A missing neighbour is a row of
 // zeros, which costs no traffic. The sums stay in registers.
 #pragma once
 
@@ -30,7 +30,7 @@ struct Reordered {
   }
 };
 
-/// `multiply(copier, steps, fill, sums)` runs a tile's ring, in which `fill(stage)` begins the next stage's copies.
+/// `multiply(copier, steps, fill, sums)` runs a tile's ring, in which `fill(slot)` begins the next slot's copies.
 template <class P, class Multiply>
 DEVICE void implicit_product(const P& problem, Multiply multiply) {
   using Index = typename P::Index;
@@ -77,10 +77,9 @@ DEVICE void implicit_product(const P& problem, Multiply multiply) {
     const int chunks = taps[P::kTaps] * Tiles::kChunksPerTap;
     typename Tiles::Copier copier(problem, corner);
     u32 next = threadIdx.x % Tiles::kChunks;
-    const auto fill = [&](u32 stage) {
+    const auto fill = [&](u32 slot) {
       const int tap = next < chunks ? taps[next / Tiles::kChunksPerTap] : 0;
-      copier.begin(stage, tap, next % Tiles::kChunksPerTap, Tiles::neighbours_at(tap),
-                   next < chunks ? P::kTileRows : 0);
+      copier.begin(slot, tap, next % Tiles::kChunksPerTap, Tiles::neighbours_at(tap), next < chunks ? P::kTileRows : 0);
       next += Tiles::kChunks;
     };
     multiply(copier, divide_up(chunks, Tiles::kChunks), fill, sums);
@@ -95,7 +94,7 @@ template <class P>
 DEVICE void implicit_mma(const P& problem) {
   using Tiles = NeighbourTiles<P>;
   implicit_product(problem, [](const auto& copier, int steps, auto fill, auto& sums) {
-    Tiles::pipeline(copier, steps, fill, [&](u32 stage) { Tiles::multiply(sums, stage); });
+    Tiles::pipeline(copier, steps, fill, [&](u32 slot) { Tiles::multiply(sums, slot); });
   });
 }
 

@@ -18,14 +18,14 @@ struct NeighbourTile {
   int own_rows, rows, columns;
   int warps_m, warps_n;
   int row_bytes;
-  int stages;
+  int slots;
   bool by_wgmma = false;
 
   int threads() const { return 32 * warps_m * warps_n; }
-  int stage_bytes() const { return (rows + columns) * row_bytes; }
+  int slot_bytes() const { return (rows + columns) * row_bytes; }
   int shared_bytes(int taps) const {
     const int own = is_explicit ? 4 * own_rows * (columns + 8) + taps * (4 + own_rows) : 4 * (rows + 2 * taps + 1);
-    return stages * stage_bytes() + 4 * taps * (own_rows + 4) + own;
+    return slots * slot_bytes() + 4 * taps * (own_rows + 4) + own;
   }
 };
 
@@ -122,7 +122,7 @@ Launch generate_mma(const Task& task, DType operand, const NeighbourTile& tile) 
   writer.constant("kTileRows", tile.rows);
   writer.constant("kWarpsM", tile.warps_m);
   writer.constant("kWarpsN", tile.warps_n);
-  writer.constant("kStages", tile.stages);
+  writer.constant("kSlots", tile.slots);
   writer.constant("kRowBytes", tile.row_bytes);
   writer.constant("kSharedBytes", tile.shared_bytes(taps));
   writer.constant("kDepth", gemm.depth.constant());
@@ -168,7 +168,7 @@ double estimate_mma_us(const Task& task, DType operand, const NeighbourTile& til
                           (tile.by_wgmma ? 0.4 : 0.65) * tile.rows * tile.columns * bytes / target.products_per_cycle,
                           shared_cycles + scatter_cycles),
                       .loaded_bytes = bytes * (tile.rows / 2.0 + tile.columns),
-                      .bytes_in_flight = 1.0 * (tile.stages - 1) * tile.stage_bytes(),
+                      .bytes_in_flight = 1.0 * (tile.slots - 1) * tile.slot_bytes(),
                       .unhidden_cycles = 3000 + 150 * steps});
 }
 
@@ -197,12 +197,12 @@ void add_neighbour_product(const Task& task, const Target& target, Candidates& c
     if (tile.by_wgmma && (!target.has_wgmma || *operand == DType::kF32)) continue;
     while (tile.row_bytes / 2 >= std::max<int64_t>(tile.is_explicit ? tap_bytes : taps * tap_bytes, 32))
       tile.row_bytes /= 2;
-    // Without cp.async a stage passes through registers.
-    if (!target.has_async_copies) tile.stages = 2, tile.row_bytes = std::min(tile.row_bytes, 64);
+    // Without cp.async a slot passes through registers.
+    if (!target.has_async_copies) tile.slots = 2, tile.row_bytes = std::min(tile.row_bytes, 64);
     if (tile.shared_bytes(taps) > target.shared_bytes) continue;
     const std::string details =
         format("{}{}x{} warps {}x{} stages {}x{}{}", tile.is_explicit ? format("{} in ", tile.own_rows) : "", tile.rows,
-               tile.columns, tile.warps_m, tile.warps_n, tile.stages, tile.row_bytes, tile.by_wgmma ? " wgmma" : "");
+               tile.columns, tile.warps_m, tile.warps_n, tile.slots, tile.row_bytes, tile.by_wgmma ? " wgmma" : "");
     candidates.emplace_back(tile.is_explicit ? "explicit" : "implicit", details,
                             estimate_mma_us(task, *operand, tile, target),
                             [&task, operand = *operand, tile] { return generate_mma(task, operand, tile); });

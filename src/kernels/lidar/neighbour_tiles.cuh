@@ -2,7 +2,7 @@
 //
 // x has its channels innermost, with every row starting on 16 bytes, and the weights are [column, tap, channels] with
 // the channels padded to whole 16-byte chunks. A block makes kOwnRows by kTileColumns of y at a time, and strides over
-// the rows below the count. Its shared memory holds a ring of kStages stages, each kRowBytes deep, with kTileRows
+// the rows below the count. Its shared memory holds a ring of kSlots slots, each kRowBytes deep, with kTileRows
 // gathered rows and the weights; then the table of its rows' neighbours; then what the form itself needs.
 #pragma once
 
@@ -20,11 +20,11 @@ struct NeighbourTiles {
   static constexpr int kBands = kWarpRows / 16;
   static constexpr int kChunks = P::kRowBytes / 16, kPerChunk = 16 / sizeof(Operand);
   static constexpr int kChunksPerTap = divide_up(P::kDepth, kPerChunk);
-  static constexpr int kABytes = P::kTileRows * P::kRowBytes, kStageBytes = kABytes + P::kTileColumns * P::kRowBytes;
+  static constexpr int kABytes = P::kTileRows * P::kRowBytes, kSlotBytes = kABytes + P::kTileColumns * P::kRowBytes;
   /// The padding puts one row's taps in different banks.
   static constexpr int kTablePitch = P::kOwnRows + 4;
-  static constexpr int kTableStart = P::kStages * kStageBytes, kTableEnd = kTableStart + 4 * P::kTaps * kTablePitch;
-  static_assert(kWarpRows % 16 == 0 && kWarpColumns % 16 == 0 && kChunks >= 2 && P::kStages >= 2);
+  static constexpr int kTableStart = P::kSlots * kSlotBytes, kTableEnd = kTableStart + 4 * P::kTaps * kTablePitch;
+  static_assert(kWarpRows % 16 == 0 && kWarpColumns % 16 == 0 && kChunks >= 2 && P::kSlots >= 2);
   static_assert(P::kThreads == 32 * P::kWarpsM * P::kWarpsN && P::kOwnRows % 32 == 0);
   using Sums = Fragment<P, kWarpColumns>;
 
@@ -68,44 +68,44 @@ struct NeighbourTiles {
     }
   }
 
-  /// A thread's share of the copies into a stage.
+  /// A thread's share of the copies into a slot.
   struct Copier {
     TileCopier<P, P::kTileRows> a;
     ColumnCopier<P> b;
 
     DEVICE Copier(const P& problem, const typename P::At& corner) : b(problem, corner) {}
 
-    /// This thread's chunk of the stage is chunk `chunk` of `tap`, for the first `count` of `sources`; the other rows,
+    /// This thread's chunk of the slot is chunk `chunk` of `tap`, for the first `count` of `sources`; the other rows,
     /// and with no count the weights too, are zeros.
-    DEVICE void begin(u32 stage, int tap, int chunk, const i32* sources, int count) {
+    DEVICE void begin(u32 slot, int tap, int chunk, const i32* sources, int count) {
       const int bytes = P::kDepth % kPerChunk == 0 ? 16 : a.bytes_within(P::kDepth - chunk * kPerChunk);
 #pragma unroll
       for (int pass = 0; pass < a.kPasses; ++pass) {
         const i32 source = a.row_of(pass) < count ? sources[a.row_of(pass)] : -1;
         const Index offset = source >= 0 ? b.problem.row_offset(source) + chunk * kPerChunk : 0;
-        a.begin_pass(stage, pass, b.problem.a() + offset, source >= 0 ? bytes : 0);
+        a.begin_pass(slot, pass, b.problem.a() + offset, source >= 0 ? bytes : 0);
       }
       const Index k = count > 0 ? (tap * kChunksPerTap + chunk) * kPerChunk : 0;
 #pragma unroll
       for (int pass = 0; pass < b.kPasses; ++pass)
-        b.begin_pass(stage + kABytes, pass, b.problem.b() + b.offsets[pass] + k, count > 0 ? 16 : 0);
+        b.begin_pass(slot + kABytes, pass, b.problem.b() + b.offsets[pass] + k, count > 0 ? 16 : 0);
     }
     DEVICE void end() const { a.end(), b.end(); }
   };
 
-  /// Adds the warp's part of a stage's product to its sums.
-  static DEVICE void multiply(Sums (&sums)[kBands], u32 stage) {
+  /// Adds the warp's part of a slot's product to its sums.
+  static DEVICE void multiply(Sums (&sums)[kBands], u32 slot) {
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; chunk += 2)
-      WarpProduct<P, kBands, kWarpColumns>(stage, stage + kABytes, warp_row(), warp_column(), chunk).add_to(sums);
+      WarpProduct<P, kBands, kWarpColumns>(slot, slot + kABytes, warp_row(), warp_column(), chunk).add_to(sums);
   }
 
-  /// Runs the ring. `fill(stage)` begins the next stage's copies, and `use(stage)` takes one that has arrived.
+  /// Runs the ring. `fill(slot)` begins the next slot's copies, and `use(slot)` takes one that has arrived.
   template <class Fill, class Use>
   static DEVICE void pipeline(const Copier& copier, int steps, Fill fill, Use use) {
-    const CopyRing<P::kStages, kStageBytes> ring{shared_address(dynamic_shared()), steps};
-    ring.start([&](u32 stage, int) { fill(stage), copier.end(); });
-    ring.run([&](u32 stage, int) { fill(stage); }, [&] { copier.end(); },
+    const CopyRing<P::kSlots, kSlotBytes> ring{shared_address(dynamic_shared()), steps};
+    ring.start([&](u32 slot, int) { fill(slot), copier.end(); });
+    ring.run([&](u32 slot, int) { fill(slot); }, [&] { copier.end(); },
              [&](int offset, auto refill) { refill(), use(ring.base + offset); });
   }
 };

@@ -12,12 +12,12 @@ struct MmaTile {
   int rows, columns;
   int warps_m, warps_n, warps_k;
   int row_bytes;
-  int stages;
+  int slots;
 
   int threads() const { return 32 * warps_m * warps_n * warps_k; }
   int sums_per_thread() const { return rows * columns / (32 * warps_m * warps_n); }
-  int stage_bytes() const { return (rows + columns) * row_bytes; }
-  int shared_bytes() const { return std::max(stages * stage_bytes(), (warps_k - 1) * rows * columns * 4); }
+  int slot_bytes() const { return (rows + columns) * row_bytes; }
+  int shared_bytes() const { return std::max(slots * slot_bytes(), (warps_k - 1) * rows * columns * 4); }
 };
 
 constexpr MmaTile kMmaTiles[] = {
@@ -53,7 +53,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.constant("kWarpsM", tile.warps_m);
   writer.constant("kWarpsN", tile.warps_n);
   writer.constant("kWarpsK", tile.warps_k);
-  writer.constant("kStages", tile.stages);
+  writer.constant("kSlots", tile.slots);
   writer.constant("kExact", gemm.exact);
   writer.constant("kHalved", gemm.halved);
   writer.constant("kEarlySides",
@@ -86,8 +86,8 @@ double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& targ
                      {.blocks = gemm.typical_tiles(tile.rows, tile.columns),
                       .resident = resident_blocks(tile, target),
                       .multiply_cycles = std::max(tensor_cycles, shared_cycles),
-                      .loaded_bytes = steps * tile.stage_bytes(),
-                      .bytes_in_flight = 1.0 * (target.has_async_copies ? tile.stages - 1 : 1) * tile.stage_bytes(),
+                      .loaded_bytes = steps * tile.slot_bytes(),
+                      .bytes_in_flight = 1.0 * (target.has_async_copies ? tile.slots - 1 : 1) * tile.slot_bytes(),
                       .unhidden_cycles = 200 + 150 * steps + 3.2 * tile.sums_per_thread() * tile.warps_k});
 }
 
@@ -100,15 +100,15 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
   for (MmaTile tile : gemm->exact ? std::span<const MmaTile>(kExactTiles) : kMmaTiles) {
     while (tile.row_bytes / 2 >= std::max<int64_t>(depth_bytes, 32)) tile.row_bytes /= 2;
     tile.warps_k = std::min(tile.warps_k, tile.row_bytes / 32);
-    const int64_t useful_stages = target.has_async_copies ? ceil_div(depth_bytes, int64_t{tile.row_bytes}) + 1 : 2;
-    tile.stages = static_cast<int>(std::clamp<int64_t>(useful_stages, 2, tile.stages));
-    // Without cp.async a stage also passes through registers.
-    const int copy_registers = target.has_async_copies ? 0 : tile.stage_bytes() / tile.threads() / 4;
+    const int64_t useful_slots = target.has_async_copies ? ceil_div(depth_bytes, int64_t{tile.row_bytes}) + 1 : 2;
+    tile.slots = static_cast<int>(std::clamp<int64_t>(useful_slots, 2, tile.slots));
+    // Without cp.async a slot also passes through registers.
+    const int copy_registers = target.has_async_copies ? 0 : tile.slot_bytes() / tile.threads() / 4;
     if (tile.shared_bytes() > target.shared_bytes ||
         tile.sums_per_thread() + copy_registers > (gemm->halved ? 128 : 160))
       continue;
     const std::string details = format("{}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
-                                       tile.warps_n, tile.warps_k, tile.stages, tile.row_bytes);
+                                       tile.warps_n, tile.warps_k, tile.slots, tile.row_bytes);
     candidates.emplace_back(gemm->exact ? "fma" : "mma", details, estimate_mma_us(*gemm, tile, target),
                             [gemm = *gemm, tile, &target] { return generate_gemm_mma(gemm, tile, target); });
   }

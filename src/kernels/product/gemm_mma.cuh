@@ -3,8 +3,8 @@
 // takes the same path without the tensor cores. With kHalved it reaches Turing's as float16.
 //
 // Both operands have k innermost, with every run of k starting on 16 bytes; B pads each tap's run to whole 16-byte
-// chunks. A block makes one tile. All its threads copy chunks into a ring of kStages stages, each kRowBytes deep, and
-// its warps split the tile kWarpsM by kWarpsN ways and each stage's depth kWarpsK ways.
+// chunks. A block makes one tile. All its threads copy chunks into a ring of kSlots slots, each kRowBytes deep, and
+// its warps split the tile kWarpsM by kWarpsN ways and each slot's depth kWarpsK ways.
 #pragma once
 
 #include "kernels/device/copy_ring.cuh"
@@ -21,8 +21,8 @@ DEVICE void gemm_mma(const P& problem) {
   using Index = typename P::Index;
   constexpr int kWarpRows = P::kTileRows / P::kWarpsM, kWarpColumns = P::kTileColumns / P::kWarpsN;
   constexpr int kBands = kWarpRows / 16;
-  constexpr int kSlices = P::kRowBytes / 32 / P::kWarpsK;  // The 32-byte slices of a stage that one warp multiplies.
-  constexpr int kABytes = P::kTileRows * P::kRowBytes, kStageBytes = kABytes + P::kTileColumns * P::kRowBytes;
+  constexpr int kSlices = P::kRowBytes / 32 / P::kWarpsK;  // The 32-byte slices of a slot that one warp multiplies.
+  constexpr int kABytes = P::kTileRows * P::kRowBytes, kSlotBytes = kABytes + P::kTileColumns * P::kRowBytes;
   static_assert(kWarpRows % 16 == 0 && kWarpColumns % 16 == 0 && kSlices >= 1);
   static_assert(P::kThreads == 32 * P::kWarpsM * P::kWarpsN * P::kWarpsK);
   using Sums = Fragment<P, kWarpColumns>;
@@ -36,11 +36,11 @@ DEVICE void gemm_mma(const P& problem) {
   const auto corner = [&](int band) {
     return Corner<Index>{tile.batch, tile.row + warp_row + 16 * band, tile.column + warp_column, problem.rows()};
   };
-  const CopyRing<P::kStages, kStageBytes> ring{shared_address(shared), int(problem.steps())};
+  const CopyRing<P::kSlots, kSlotBytes> ring{shared_address(shared), int(problem.steps())};
 
   RowCopier<P> a_copier(problem, tile);
   ColumnCopier<P> b_copier(problem, tile);
-  const auto copy_b = [&](u32 stage, int step) { b_copier.begin(stage + kABytes, step), b_copier.end(); };
+  const auto copy_b = [&](u32 slot, int step) { b_copier.begin(slot + kABytes, step), b_copier.end(); };
   if constexpr (P::kConstantB) ring.preload(copy_b);
   const auto start = [&](Sums& band) {
     if (warp_k == 0)
@@ -56,11 +56,11 @@ DEVICE void gemm_mma(const P& problem) {
   if (warp_row == 0 && warp_k == 0) Sums::prefetch_scales(problem, tile.batch, tile.column + warp_column);
   wait_for_dependencies();
   if constexpr (!P::kConstantB) ring.preload(copy_b);
-  ring.start([&](u32 stage, int step) { a_copier.begin(stage, step), a_copier.end(); });
+  ring.start([&](u32 slot, int step) { a_copier.begin(slot, step), a_copier.end(); });
   ProductTail<Sums, kBands, P::kEarlySides> tail;
   if (warp_k == 0) tail.load_sides(problem, corner);
 
-  const auto begin = [&](u32 stage, int step) { a_copier.begin(stage, step), b_copier.begin(stage + kABytes, step); };
+  const auto begin = [&](u32 slot, int step) { a_copier.begin(slot, step), b_copier.begin(slot + kABytes, step); };
   const auto end = [&] { a_copier.end(), b_copier.end(); };
   ring.run(begin, end, [&](int offset, auto refill) {
     if constexpr (P::kExact) {

@@ -15,7 +15,7 @@ struct WgmmaTile {
   bool paired = false;
   int split = 1;
   bool staged = false;
-  int stages = 0;
+  int slots = 0;
 
   int group_rows() const { return takes_turns ? rows : rows / consumers; }
   int sums_per_thread() const { return group_rows() * columns / 128; }
@@ -64,7 +64,7 @@ bool operands_are_mappable(const Gemm& gemm) {
   return is_mappable(as_b(gemm, gemm.b(scratch, 16, 1, 2)));
 }
 
-bool can_stage_output(const Gemm& gemm) {
+bool output_can_be_staged(const Gemm& gemm) {
   const View& y = gemm.task.output;
   // The slabs take one side input; with several more to load, the threads' own path needs fewer registers.
   return (computed_type(y.dtype) == DType::kF32 || is_8_bit_number(y.dtype)) &&
@@ -73,7 +73,7 @@ bool can_stage_output(const Gemm& gemm) {
 }
 
 /// A side input that can share the output's slabs. It is read after the wait, like any activation.
-std::optional<int> side_to_stage(const Gemm& gemm) {
+std::optional<int> staged_side(const Gemm& gemm) {
   const View& y = gemm.task.output;
   for (const int side : elementwise_sides(gemm.task)) {
     const View& view = gemm.task.sides[side];
@@ -84,7 +84,7 @@ std::optional<int> side_to_stage(const Gemm& gemm) {
   return std::nullopt;
 }
 
-int stage_bytes(const WgmmaTile& tile, const Blocking& blocking) {
+int slot_bytes(const WgmmaTile& tile, const Blocking& blocking) {
   return (tile.rows + tile.columns) * blocking.row_bytes * blocking.per_step;
 }
 
@@ -134,15 +134,15 @@ Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocki
   // Through slabs, 32 bytes a thread keep two rows' vectors in different banks; to global memory, 16 fill sectors.
   const int direct_run = gemm.direct_run(tile.columns);
   const int run = !gemm.constant_b ? 2 : tile.staged ? 2 * direct_run : direct_run;
-  const std::optional<int> side = tile.staged ? side_to_stage(gemm) : std::nullopt;
-  const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.stages * stage_bytes(tile, blocking);
+  const std::optional<int> side = tile.staged ? staged_side(gemm) : std::nullopt;
+  const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.slots * slot_bytes(tile, blocking);
 
   KernelWriter writer("gemm_wgmma", gemm.task);
   gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
   const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
   const bool hands_over = tile.sums_per_thread() >= 96;
   const int threads = write_ring(writer, blocking,
-                                 {tile.consumers, tile.resident, hands_over, tile.stages, tile.split,
+                                 {tile.consumers, tile.resident, hands_over, tile.slots, tile.split,
                                   tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.paired});
   writer.constant("kStaged", tile.staged);
   writer.constant("kStagedSide", side.has_value());
@@ -173,8 +173,8 @@ double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking
                      {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
                       .resident = tile.resident,
                       .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
-                      .loaded_bytes = steps * stage_bytes(tile, blocking),
-                      .bytes_in_flight = (tile.stages - (steps > 4 ? 1.4 : 1.0)) * stage_bytes(tile, blocking),
+                      .loaded_bytes = steps * slot_bytes(tile, blocking),
+                      .bytes_in_flight = (tile.slots - (steps > 4 ? 1.4 : 1.0)) * slot_bytes(tile, blocking),
                       .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
                       .takes_turns = tile.takes_turns});
 }
@@ -206,13 +206,13 @@ std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, cons
   return forms;
 }
 
-int stages_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, const Target& target) {
+int slots_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, const Target& target) {
   const int room = shared_bytes_for_one(tile.resident, target) - bytes_beside_ring(gemm, tile);
   const double rounds =
       std::ceil(gemm.typical_tiles(tile.rows, tile.columns) / (target.multiprocessors * tile.resident));
   const double useful = std::clamp(rounds * std::ceil(static_cast<double>(blocking.steps.max()) / tile.split), 2.0,
                                    tile.is_lone() ? 12.0 : 8.0);
-  return std::min(room / stage_bytes(tile, blocking), static_cast<int>(useful));
+  return std::min(room / slot_bytes(tile, blocking), static_cast<int>(useful));
 }
 
 }  // namespace
@@ -222,21 +222,22 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
   if (!gemm || gemm->exact || !operands_are_mappable(*gemm)) return;
   const Blocking blocking = blocking_of(*gemm);
   if (blocking.elements == 0) return;
-  const bool stageable = can_stage_output(*gemm);
+  const bool may_be_staged = output_can_be_staged(*gemm);
 
   for (const WgmmaTile& shape : kWgmmaTiles) {
     if (!suits(*gemm, shape, target)) continue;
     for (WgmmaTile tile : clusters_of(*gemm, shape, blocking, target))
       for (const bool staged : {false, true}) {
-        if (staged && (!stageable || tile.split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0)) continue;
+        if (staged && (!may_be_staged || tile.split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0))
+          continue;
         tile.staged = staged;
-        tile.stages = stages_for(*gemm, tile, blocking, target);
-        if (tile.stages < 2) continue;
+        tile.slots = slots_for(*gemm, tile, blocking, target);
+        if (tile.slots < 2) continue;
         if (tile.is_lone() && (gemm->typical_tiles(tile.rows, tile.columns) * tile.split > target.multiprocessors ||
-                               tile.stages * stage_bytes(tile, blocking) <= shared_bytes_for_one(2, target)))
+                               tile.slots * slot_bytes(tile, blocking) <= shared_bytes_for_one(2, target)))
           continue;
         const std::string details =
-            format("{}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers, tile.stages,
+            format("{}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers, tile.slots,
                    tile.resident, tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
         candidates.emplace_back(tile.method(), details, estimate_wgmma_us(*gemm, tile, blocking, target),
                                 [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); });

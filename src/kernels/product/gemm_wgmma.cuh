@@ -96,7 +96,7 @@ struct WgmmaGemm {
   }
 
   DEVICE void consume(int group) const {
-    RingPosition<P::kStages> ring;
+    RingPosition<P::kSlots> ring;
     int round = 0;
     for (Index index = Loop::first_tile(group); index < problem.tiles(); index += Loop::tile_stride(), ++round) {
       auto at = problem.tile(index);

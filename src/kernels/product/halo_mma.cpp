@@ -17,7 +17,7 @@ constexpr int64_t kMostColumns = 160;
 struct HaloTile {
   int warps_m, bands, warps_n;
   int columns = 0;
-  int stages = 0;
+  int slots = 0;
   bool grouped = false;  ///< Each warp reads only the channels that it makes.
   int group_width = 0;   ///< Before the groups were merged.
 
@@ -45,7 +45,7 @@ int64_t halo_bytes(const Gemm& gemm, const HaloTile& tile) {
 }
 
 int64_t halo_shared_bytes(const Gemm& gemm, const HaloTile& tile) {
-  return tile.columns * (gemm.taps * depth_bytes(gemm) + 16) + tile.stages * halo_bytes(gemm, tile);
+  return tile.columns * (gemm.taps * depth_bytes(gemm) + 16) + tile.slots * halo_bytes(gemm, tile);
 }
 
 bool has_early_sides(const Gemm& gemm, const HaloTile& tile) {
@@ -75,7 +75,7 @@ Launch generate_halo(const Gemm& gemm, const HaloTile& tile) {
   writer.direction();
   writer.constant("kBands", tile.bands);
   writer.constant("kWarpsN", tile.warps_n);
-  writer.constant("kStages", tile.stages);
+  writer.constant("kSlots", tile.slots);
   writer.constant("kDepthBytes", depth_bytes(gemm));
   writer.constant("kGrouped", tile.grouped);
   if (tile.grouped) writer.constant("kGroupWidth", tile.group_width);
@@ -115,19 +115,19 @@ double estimate_halo_us(const Gemm& gemm, const HaloTile& tile, const Target& ta
                       .resident = resident,
                       .multiply_cycles = std::max(tensor_cycles, shared_cycles),
                       .loaded_bytes = halo + tile.columns * filter_bytes / in_turn / 2,
-                      .bytes_in_flight = halo * tile.stages,
-                      .unhidden_cycles = (tile.stages == 1 && in_turn > 1 ? 900 : 300) + 8.0 * tile.sums_per_thread()});
+                      .bytes_in_flight = halo * tile.slots,
+                      .unhidden_cycles = (tile.slots == 1 && in_turn > 1 ? 900 : 300) + 8.0 * tile.sums_per_thread()});
 }
 
 /// `owner` keeps the product's task alive, if the caller does not.
 void add_tile(const Gemm& gemm, HaloTile tile, const std::shared_ptr<const Task>& owner, const Target& target,
               Candidates& candidates) {
-  for (const int stages : {2, 1}) {
-    tile.stages = stages;
+  for (const int slots : {2, 1}) {
+    tile.slots = slots;
     if (halo_shared_bytes(gemm, tile) > target.shared_bytes || registers_of(gemm, tile) > 200) continue;
     candidates.emplace_back(
         tile.grouped ? "grouped" : "halo",
-        format("{}x16x{} warps {}x{} halos {}", tile.height(), tile.columns, tile.warps_m, tile.warps_n, stages),
+        format("{}x16x{} warps {}x{} halos {}", tile.height(), tile.columns, tile.warps_m, tile.warps_n, slots),
         estimate_halo_us(gemm, tile, target), [gemm, tile, owner] { return generate_halo(gemm, tile); });
   }
 }

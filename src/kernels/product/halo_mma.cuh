@@ -27,7 +27,7 @@ struct HaloConvolution {
   // A line of the halo is sorted by the remainder of x over the stride, so that one tap's pixels are neighbours.
   static constexpr int kPhaseWidth = divide_up(P::kHaloWidth, P::kStrideX);
   static constexpr int kLineBytes = P::kStrideX * kPhaseWidth * kPixelBytes, kHaloBytes = P::kHaloHeight * kLineBytes;
-  static_assert(P::kTileColumns * kFilterBytes + P::kStages * kHaloBytes <= P::kSharedBytes);
+  static_assert(P::kTileColumns * kFilterBytes + P::kSlots * kHaloBytes <= P::kSharedBytes);
   static_assert(P::kTileHeight * P::kWarpsN == P::kThreads / 32 * P::kBands && kWarpColumns % 16 == 0);
 
   struct Tile {
@@ -46,7 +46,7 @@ struct HaloConvolution {
   const Index tiles = problem.images() * tiles_down * tiles_across;
 
   static DEVICE u32 offset_in_line(u32 x) { return (x % P::kStrideX * kPhaseWidth + x / P::kStrideX) * kPixelBytes; }
-  DEVICE u32 halo_at(int stage) const { return weights + P::kTileColumns * kFilterBytes + stage * kHaloBytes; }
+  DEVICE u32 halo_at(int slot) const { return weights + P::kTileColumns * kFilterBytes + slot * kHaloBytes; }
   DEVICE Tile tile_at(typename P::Unsigned index) const {
     index = problem.in_order(index, tiles);
     return {Index(index / (tiles_down * tiles_across)), int(index / tiles_across % tiles_down * P::kTileHeight),
@@ -64,7 +64,7 @@ struct HaloConvolution {
   }
 
   /// A thread keeps one chunk of one column of the halo, and goes down it, so that only y changes.
-  DEVICE void fetch_halo(Index index, int stage) const {
+  DEVICE void fetch_halo(Index index, int slot) const {
     constexpr int kChunks = P::kSlabBytes / 16, kLineChunks = P::kHaloWidth * kChunks;
     constexpr int kLinesAtOnce = greater(P::kThreads / kLineChunks, 1);
     const Tile tile = tile_at(index);
@@ -76,7 +76,7 @@ struct HaloConvolution {
       if (first_line >= kLinesAtOnce) continue;
       const int byte = (P::kGrouped ? first_column * sizeof(Operand) : 0) + chunk * 16;
       const int bytes = u32(left + x) < u32(problem.width()) ? lesser(greater(P::kPixelDataBytes - byte, 0), 16) : 0;
-      const u32 to = halo_at(stage) + first_line * kLineBytes + offset_in_line(x) + chunk * 16;
+      const u32 to = halo_at(slot) + first_line * kLineBytes + offset_in_line(x) + chunk * 16;
       const Index from = problem.offset(tile.image, int(top + first_line), int(left + x)) + byte / int(sizeof(Operand));
 #pragma unroll
       for (int line = 0; line < P::kHaloHeight; line += kLinesAtOnce) {
@@ -90,9 +90,9 @@ struct HaloConvolution {
     }
   }
 
-  DEVICE void multiply(Sums (&sums)[P::kBands], int stage) const {
+  DEVICE void multiply(Sums (&sums)[P::kBands], int slot) const {
     constexpr int kLines = (P::kBands - 1) * P::kStrideY + (P::kFilterHeight - 1) * P::kDilationY + 1;
-    const u32 pixels = halo_at(stage) + warp_row * P::kStrideY * kLineBytes + lane % 16 * kPixelBytes + lane / 16 * 16 +
+    const u32 pixels = halo_at(slot) + warp_row * P::kStrideY * kLineBytes + lane % 16 * kPixelBytes + lane / 16 * 16 +
                        (P::kGrouped ? warp_column * sizeof(Operand) : 0);
     const u32 filters = weights + (warp_column + lane / 16 * 8 + lane % 8) * kFilterBytes + lane / 8 % 2 * 16;
 #pragma unroll(P::kDepthBytes* kPairs > 192 ? 1 : P::kFilterWidth)
@@ -159,7 +159,7 @@ struct HaloConvolution {
     }
   }
 
-  DEVICE void make_tile(Index index, int stage) const {
+  DEVICE void make_tile(Index index, int slot) const {
     const Tile tile = tile_at(index);
     const auto corner = [&](int band) {
       const Index y = lesser<Index>(tile.top + warp_row + band, problem.out_height() - 1);
@@ -171,7 +171,7 @@ struct HaloConvolution {
     for (Sums& band : sums) band.start(problem, 0, first_column + warp_column);
     ProductTail<Sums, P::kBands, P::kEarlySides> tail;
     tail.load_sides(problem, corner);
-    multiply(sums, stage);
+    multiply(sums, slot);
     if constexpr (P::kGrouped && kIsNarrowFloat<Operand>)
       if constexpr (P::kGroupWidth < kWarpColumns) keep_groups_apart(sums, tile);
     tail.store(problem, sums, corner, P::kRaggedHeight ? problem.out_height() - tile.top - warp_row : P::kBands);
@@ -187,15 +187,15 @@ DEVICE void halo_mma(const P& problem) {
   if (conv.warp_row == 0) HaloConvolution<P>::Sums::prefetch_scales(problem, 0, conv.first_column + conv.warp_column);
   wait_for_dependencies();
   conv.fetch_halo(blockIdx.x, 0);
-  int stage = 0;
-  for (typename P::Index tile = blockIdx.x; tile < conv.tiles; tile += gridDim.x, stage = P::kStages - 1 - stage) {
+  int slot = 0;
+  for (typename P::Index tile = blockIdx.x; tile < conv.tiles; tile += gridDim.x, slot = P::kSlots - 1 - slot) {
     const bool more = tile + gridDim.x < conv.tiles;
     ChunkCopy::close_group();
     ChunkCopy::wait_for_groups<0>();
     __syncthreads();  // This halo has arrived, and every warp has finished with the other.
-    if (P::kStages == 2 && more) conv.fetch_halo(tile + gridDim.x, 1 - stage);
-    conv.make_tile(tile, stage);
-    if (P::kStages == 1 && more) {
+    if (P::kSlots == 2 && more) conv.fetch_halo(tile + gridDim.x, 1 - slot);
+    conv.make_tile(tile, slot);
+    if (P::kSlots == 1 && more) {
       __syncthreads();  // Every warp has finished with the only halo.
       conv.fetch_halo(tile + gridDim.x, 0);
     }

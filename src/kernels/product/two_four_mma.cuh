@@ -28,7 +28,7 @@ DEVICE void mma_two_four(SumOf<T>* sum, const u32 (&a)[4], const u32 (&b)[4], u3
 template <class P>
 DEVICE void two_four_mma(const P& problem) {
   constexpr int kWarpRows = P::kTileRows / P::kWarpsM;
-  constexpr int kABytes = P::kTileRows * 128, kStageBytes = kABytes + P::kBBytes;
+  constexpr int kABytes = P::kTileRows * 128, kSlotBytes = kABytes + P::kBBytes;
   static_assert(P::kRowBytes == 128 && P::kTileColumns == 64 * P::kBands && P::kThreads == 128 * P::kWarpsM);
   using Sums = TwoFourFragment<P, kWarpRows>;
 
@@ -36,20 +36,20 @@ DEVICE void two_four_mma(const P& problem) {
   release_dependents();
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, warp_row = threadIdx.x / 128 * kWarpRows;
   auto tile = problem.tile(blockIdx.x);
-  const CopyRing<P::kStages, kStageBytes> ring{shared_address(shared), int(problem.steps())};
+  const CopyRing<P::kSlots, kSlotBytes> ring{shared_address(shared), int(problem.steps())};
   RowCopier<P> a_copier(problem, tile);
-  const auto copy_weights = [&](u32 stage, int step) {
+  const auto copy_weights = [&](u32 slot, int step) {
 #pragma unroll
     for (int pass = 0; pass < divide_up(P::kBBytes / 16, P::kThreads); ++pass)
       if (const int at = (pass * P::kThreads + threadIdx.x) * 16; at < P::kBBytes)
-        ChunkCopy().begin(stage + kABytes + at, problem.b(tile, step) + at, 16);
+        ChunkCopy().begin(slot + kABytes + at, problem.b(tile, step) + at, 16);
   };
   ring.preload(copy_weights);
   wait_for_dependencies();
-  ring.start([&](u32 stage, int step) { a_copier.begin(stage, step); });
+  ring.start([&](u32 slot, int step) { a_copier.begin(slot, step); });
 
   Sums sums;
-  const auto begin = [&](u32 stage, int step) { a_copier.begin(stage, step), copy_weights(stage, step); };
+  const auto begin = [&](u32 slot, int step) { a_copier.begin(slot, step), copy_weights(slot, step); };
   ring.run(
       begin, [] {},
       [&](int offset, auto refill) {

@@ -26,14 +26,14 @@ struct TwoFourPlan {
   int columns = 0;
   int b_bytes = 0;
   int64_t steps = 0;
-  int stages = 0;
+  int slots = 0;
 
-  int stage_bytes() const { return tile.rows * 128 + b_bytes; }
+  int slot_bytes() const { return tile.rows * 128 + b_bytes; }
 };
 
 TwoFourPlan plan_for(const Gemm& gemm, const TwoFourTile& tile, int columns, int64_t steps, int room) {
   TwoFourPlan plan = {tile, columns, two_four_block_bytes(gemm, columns), steps};
-  plan.stages = std::min(room / plan.stage_bytes(), 8);
+  plan.slots = std::min(room / plan.slot_bytes(), 8);
   return plan;
 }
 
@@ -52,12 +52,12 @@ Blocking whole_blocks(const Gemm& gemm) {
 Launch generate_two_four_wgmma(const Gemm& gemm, const TwoFourPlan& plan) {
   const TwoFourTile& tile = plan.tile;
   const Blocking blocking = whole_blocks(gemm);
-  const int shared_bytes = plan.stages * plan.stage_bytes() + kBarrierBytes;
+  const int shared_bytes = plan.slots * plan.slot_bytes() + kBarrierBytes;
   KernelWriter writer("two_four_wgmma", gemm.task);
   const Dim tiles = write_tile(writer, gemm, plan, 128);
   const bool hands_over = tile.rows * tile.bands >= 192;
-  const int threads = write_ring(writer, blocking,
-                                 {tile.groups, tile.resident, hands_over, plan.stages, 1, plan.b_bytes, shared_bytes});
+  const int threads =
+      write_ring(writer, blocking, {tile.groups, tile.resident, hands_over, plan.slots, 1, plan.b_bytes, shared_bytes});
   write_prefetch(writer, {write_a_loader(writer, gemm, tile.rows, blocking)});
   writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)",
                 "load_bytes(to, b(tile, block), barrier, kBBytes);");
@@ -71,9 +71,9 @@ Launch generate_two_four_mma(const Gemm& gemm, const TwoFourPlan& plan) {
   gemm.write_row_copies(writer, 128);
   writer.constant("kBBytes", plan.b_bytes);
   writer.constant("kWarpsM", plan.tile.groups);
-  writer.constant("kStages", plan.stages);
+  writer.constant("kSlots", plan.slots);
   return writer.finish(
-      {.grid = {tiles, 1, 1}, .threads = 128 * plan.tile.groups, .shared_bytes = plan.stages * plan.stage_bytes()}, 1);
+      {.grid = {tiles, 1, 1}, .threads = 128 * plan.tile.groups, .shared_bytes = plan.slots * plan.slot_bytes()}, 1);
 }
 
 Candidate candidate_of(const Gemm& gemm, const TwoFourPlan& plan, const Target& target, bool on_hopper) {
@@ -84,12 +84,12 @@ Candidate candidate_of(const Gemm& gemm, const TwoFourPlan& plan, const Target& 
                                 {.blocks = gemm.typical_tiles(plan.tile.rows, plan.columns),
                                  .resident = plan.tile.resident,
                                  .multiply_cycles = steps * cycles_per_step,
-                                 .loaded_bytes = steps * plan.stage_bytes(),
-                                 .bytes_in_flight = (plan.stages - 1.0) * plan.stage_bytes(),
+                                 .loaded_bytes = steps * plan.slot_bytes(),
+                                 .bytes_in_flight = (plan.slots - 1.0) * plan.slot_bytes(),
                                  .unhidden_cycles = (on_hopper ? 40 : 150) * steps + 200 + 0.07 * outputs});
   Candidate candidate("sparse",
                       format("{} {}x{} bands {} stages {}", on_hopper ? "wgmma" : "mma", plan.tile.rows, plan.columns,
-                             plan.tile.bands, plan.stages),
+                             plan.tile.bands, plan.slots),
                       us, [gemm, plan, on_hopper] {
                         return on_hopper ? generate_two_four_wgmma(gemm, plan) : generate_two_four_mma(gemm, plan);
                       });
@@ -109,12 +109,12 @@ void add_two_four_products(const Task& task, const Target& target, Candidates& c
                                       shared_bytes_for_one(tile.resident, target) - kBarrierBytes)
                            : plan_for(*gemm, tile, 64 * tile.bands, ceil_div(gemm->chunks().constant(), int64_t{8}),
                                       target.shared_bytes);
-    if (!on_hopper) plan.stages = std::min(plan.stages, 3);
+    if (!on_hopper) plan.slots = std::min(plan.slots, 3);
     // An epilogue needs registers of its own for many side inputs, and for columns that it stores one by one.
     const size_t sides = elementwise_sides(task).size();
     const bool crowded = ((sides > 2 || gemm->lanes(2 * tile.bands) == 1) && tile.rows * tile.bands > 64) ||
                          (sides > 0 && tile.bands == 4 && is_float(gemm->operand) && task.scale);
-    if (plan.stages >= 2 && !crowded && plan.columns < gemm->columns.constant() + 128)
+    if (plan.slots >= 2 && !crowded && plan.columns < gemm->columns.constant() + 128)
       candidates.push_back(candidate_of(*gemm, plan, target, on_hopper));
   }
 }

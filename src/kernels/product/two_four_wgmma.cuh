@@ -17,20 +17,20 @@ DEVICE void two_four_wgmma(const P& problem) {
   const Ring feed{problem, shared};
   feed.run([&](int group) {
     const int warp = group * 4 + threadIdx.x / 32 % 4;
-    RingPosition<P::kStages> ring;
+    RingPosition<P::kSlots> ring;
     wait_for_dependencies();
     for (typename P::Index index = feed.first_tile; index < problem.tiles(); index += gridDim.x) {
       Sums sums;
 #pragma unroll 1
       for (int step = 0; step < problem.steps(); ++step, ring.advance()) {
-        barrier_wait(feed.base + Ring::kFull + 8 * ring.stage, ring.parity);
-        const u32 block = feed.block_at(ring.stage, 0);
+        barrier_wait(feed.base + Ring::kFull + 8 * ring.slot, ring.parity);
+        const u32 block = feed.block_at(ring.slot, 0);
         const u64 rows = operand_at<128>(block),
                   lines = operand_at<64>(block + Ring::kABytes + group * P::kBands * 4096);
         typename Sums::Places places[P::kBands];
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band) {
-          places[band] = Sums::load_places(shared + ring.stage * Ring::kStageBytes + Ring::kABytes, warp, band);
+          places[band] = Sums::load_places(shared + ring.slot * Ring::kSlotBytes + Ring::kABytes, warp, band);
           pin(sums.sum[band]);
         }
         wgmma_begin();
@@ -46,7 +46,7 @@ DEVICE void two_four_wgmma(const P& problem) {
         wgmma_wait<0>();
 #pragma unroll
         for (int band = 0; band < P::kBands; ++band) pin(sums.sum[band]);
-        feed.release(ring.stage);
+        feed.release(ring.slot);
       }
       sums.store(problem, problem.tile(index), warp);
     }

@@ -94,24 +94,24 @@ void lower_attention(Lowering& n) {
   // Scaling the query first keeps 16-bit scores from overflowing.
   const ValueId scaled = n.elementwise(
       {query}, [&](Exprs e) { return e[0] * scale_for(e[0], n.attribute<double>("scale"), n.shape(query)[3]); });
-  std::vector<ValueId> stages = {grouped_product(n, scaled, swap_last_axes(n, key))};
+  std::vector<ValueId> by_mode = {grouped_product(n, scaled, swap_last_axes(n, key))};
   const DType dtype = n.dtype(query);
   const double cap = n.real("softcap", 0);
   const auto capped = [&](Exprs e) { return apply(ScalarOp::kTanh, e[0] / e[0].like(cap)) * e[0].like(cap); };
-  stages.push_back(cap > 0 ? n.elementwise({stages[0]}, capped) : stages[0]);
-  const std::optional<ValueId> bias = attention_bias(n, n.shape(stages[0]), dtype, n.shape(key)[2] - new_length);
-  stages.push_back(bias ? combine(n, ScalarOp::kAdd, stages[1], *bias) : stages[1]);
+  by_mode.push_back(cap > 0 ? n.elementwise({by_mode[0]}, capped) : by_mode[0]);
+  const std::optional<ValueId> bias = attention_bias(n, n.shape(by_mode[0]), dtype, n.shape(key)[2] - new_length);
+  by_mode.push_back(bias ? combine(n, ScalarOp::kAdd, by_mode[1], *bias) : by_mode[1]);
 
   const DType precision = to_dtype(n.integer("softmax_precision", static_cast<int64_t>(dtype)));
-  ValueId weights = n.cast(n.softmax(n.cast(stages[2], precision), 3), dtype);
+  ValueId weights = n.cast(n.softmax(n.cast(by_mode[2], precision), 3), dtype);
   // A query that may see no key gives zeros, where softmax gives NaN.
   if (bias)
     weights = n.elementwise({weights, n.reduce(*bias, Reduction::kMax, {3})},
                             [](Exprs e) { return select(equal(e[1], e[1].like(kMasked)), e[0].like(0), e[0]); });
-  stages.push_back(weights);
-  const int64_t stage = n.integer("qk_matmul_output_mode", 0);
-  require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode is {}, and must be from 0 to 3", stage);
-  n.set_output(3, stages[stage]);
+  by_mode.push_back(weights);
+  const int64_t mode = n.integer("qk_matmul_output_mode", 0);
+  require(mode >= 0 && mode < std::ssize(by_mode), "qk_matmul_output_mode is {}, and must be from 0 to 3", mode);
+  n.set_output(3, by_mode[mode]);
   const ValueId y = grouped_product(n, weights, value);
   n.set_output(packed ? merge_heads(n, y) : y);
 }

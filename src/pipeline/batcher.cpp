@@ -1,4 +1,4 @@
-#include "pipeline/scheduler.h"
+#include "pipeline/batcher.h"
 
 #include <algorithm>
 
@@ -55,7 +55,7 @@ void let_go_of_pixels(Frame& frame, const PipelineOptions& options) {
   frame.owner.reset();
 }
 
-Scheduler::Scheduler(const Executors& executors, const Recipe& recipe, PixelPool& pool)
+Batcher::Batcher(const Executors& executors, const Recipe& recipe, PixelPool& pool)
     : executors_(executors), recipe_(recipe), pool_(pool) {
   if (recipe.options.jpeg != JpegDecoding::kGpu) return;
   if (executors.front()->engine() == nullptr || recipe.options.keep_pixels) {
@@ -66,7 +66,7 @@ Scheduler::Scheduler(const Executors& executors, const Recipe& recipe, PixelPool
     jpeg_libraries_.push_back(open_jpeg_library(executor->engine()->device(), false));
 }
 
-Scheduler::~Scheduler() {
+Batcher::~Batcher() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -76,7 +76,7 @@ Scheduler::~Scheduler() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Scheduler::start_threads() {
+void Batcher::start_threads() {
   const size_t streams = recipe_.options.streams * executors_.size(), all = streams + recipe_.options.decode_threads;
   threads_.reserve(all);
   // After a failure the next job tries again, since with only some of the threads it could wait for ever.
@@ -86,7 +86,7 @@ void Scheduler::start_threads() {
   }
 }
 
-void Scheduler::submit(Job job, Admission admission) {
+void Batcher::submit(Job job, Admission admission) {
   std::vector<Job> dropped;
   std::unique_lock lock(mutex_);
   start_threads();
@@ -115,7 +115,7 @@ void Scheduler::submit(Job job, Admission admission) {
   finish(std::move(dropped));
 }
 
-void Scheduler::make_ready(Job job) {
+void Batcher::make_ready(Job job) {
   job.ready_time = std::chrono::steady_clock::now();
   ready_bytes_ += bytes_of(job);
   // Only these can start a stream's wait or end it.
@@ -126,7 +126,7 @@ void Scheduler::make_ready(Job job) {
   if (is_news) has_frames_.notify_all();
 }
 
-void Scheduler::cancel(const void* group) {
+void Batcher::cancel(const void* group) {
   const auto belongs = [&](const Job& job) { return group == nullptr || job.group == group; };
   std::vector<Job> jobs;
   {
@@ -141,13 +141,13 @@ void Scheduler::cancel(const void* group) {
   finish(std::move(jobs));
 }
 
-void Scheduler::flush() {
+void Batcher::flush() {
   const std::scoped_lock lock(mutex_);
   flushing_ = true;
   if (files_.empty() && reading_.empty()) has_frames_.notify_all();
 }
 
-void Scheduler::read_files() {
+void Batcher::read_files() {
   std::unique_lock lock(mutex_);
   while (true) {
     has_files_.wait(lock, [&] { return stopping_ || (!files_.empty() && ready_bytes_ < kMostReadyBytes); });
@@ -174,7 +174,7 @@ void Scheduler::read_files() {
   }
 }
 
-void Scheduler::read(Job& job) {
+void Batcher::read(Job& job) {
   Frame& frame = job.result.frame;
   const Bytes bytes = read_image_file(frame.source);
   const PipelineOptions& options = recipe_.options;
@@ -192,7 +192,7 @@ void Scheduler::read(Job& job) {
   pool_.give_to(frame, decode_image(bytes, frame.source, pool_.take()));
 }
 
-bool Scheduler::decodes_on_gpu() {
+bool Batcher::decodes_on_gpu() {
   if (recipe_.options.jpeg == JpegDecoding::kGpu) return true;
   std::call_once(jpeg_opened_, [&] {
     try {
@@ -206,7 +206,7 @@ bool Scheduler::decodes_on_gpu() {
   return !jpeg_libraries_.empty();
 }
 
-std::vector<Job> Scheduler::take_batch(std::optional<int> device) {
+std::vector<Job> Batcher::take_batch(std::optional<int> device) {
   const auto is_mine = [&](const Job& job) {
     return job.result.frame.memory != FrameMemory::kDevice || job.result.frame.device == device;
   };
@@ -238,7 +238,7 @@ std::vector<Job> Scheduler::take_batch(std::optional<int> device) {
   return batch;
 }
 
-void Scheduler::decode_jpegs(std::vector<Job>& batch, GpuJpegDecoder& decoder) {
+void Batcher::decode_jpegs(std::vector<Job>& batch, GpuJpegDecoder& decoder) {
   std::vector<Bytes> files;
   std::vector<Frame*> frames;
   for (Job& job : batch) {
@@ -257,7 +257,7 @@ void Scheduler::decode_jpegs(std::vector<Job>& batch, GpuJpegDecoder& decoder) {
   finish(std::move(failed));
 }
 
-void Scheduler::run_batches(size_t executor) {
+void Batcher::run_batches(size_t executor) {
   const Engine* engine = executors_[executor]->engine();
   std::unique_ptr<BatchRunner> runner;
   std::optional<GpuJpegDecoder> jpeg_decoder;
@@ -288,7 +288,7 @@ void Scheduler::run_batches(size_t executor) {
   }
 }
 
-void Scheduler::finish(std::vector<Job> jobs, PipelineStats spent) {
+void Batcher::finish(std::vector<Job> jobs, PipelineStats spent) {
   if (jobs.empty()) return;
   for (Job& job : jobs) {
     let_go_of_pixels(job.result.frame, recipe_.options);
@@ -306,7 +306,7 @@ void Scheduler::finish(std::vector<Job> jobs, PipelineStats spent) {
   for (Job& job : jobs) job.finish(job);
 }
 
-void Scheduler::add(const PipelineStats& more) {
+void Batcher::add(const PipelineStats& more) {
   using Stats = PipelineStats;
   const std::scoped_lock lock(mutex_);
   for (const auto count : {&Stats::frames, &Stats::failed, &Stats::dropped, &Stats::batches})
@@ -317,7 +317,7 @@ void Scheduler::add(const PipelineStats& more) {
   }
 }
 
-PipelineStats Scheduler::stats() const {
+PipelineStats Batcher::stats() const {
   const std::scoped_lock lock(mutex_);
   return stats_;
 }

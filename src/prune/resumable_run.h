@@ -5,9 +5,9 @@
 namespace tenon::pruning {
 
 /// A run of a graph on the CPU that stops where it is told, and holds only the tensors that later nodes read.
-class StagedRun {
+class ResumableRun {
  public:
-  StagedRun(const Graph& graph, const TensorMap& inputs);
+  ResumableRun(const Graph& graph, const TensorMap& inputs);
 
   /// By value: the last node that writes or reads it.
   static std::vector<int> last_uses(const Graph& graph);

@@ -26,7 +26,7 @@ class BoundProgram {
   std::span<const int> steps() const { return steps_; }
 
   /// Renews the arguments of just those launches that touch a buffer which moved. After a failure some are old and
-  /// some new, so the schedule must be dropped.
+  /// some new, so this must be dropped.
   void rebind(const Memory& memory);
   /// The same for other shapes too, at which the same steps must be needed. It keeps the graph.
   void resize(const std::vector<int64_t>& symbols, const Memory& memory);

@@ -17,7 +17,7 @@ namespace tenon {
 
 struct Job {
   FrameResult result;  ///< Starts with a completed frame, or with only the source of one that is a file.
-  /// Called once, on any thread, with none of the scheduler's locks held. It must not throw.
+  /// Called once, on any thread, with none of the batcher's locks held. It must not throw.
   std::function<void(Job& job)> finish;
   const void* group = nullptr;  ///< For cancelling some jobs and not others.
   bool is_one_of_few = false;   ///< Too few to be worth starting a hardware decoder for.
@@ -31,15 +31,15 @@ struct Job {
 };
 
 /// Any thread may call it. Its threads start with the first job.
-class Scheduler {
+class Batcher {
  public:
   enum class Admission : uint8_t { kWaitForRoom, kDropOldest, kAtOnce };
 
   /// The arguments must outlive it.
-  Scheduler(const Executors& executors, const Recipe& recipe, PixelPool& pool);
-  Scheduler(const Scheduler&) = delete;
-  Scheduler& operator=(const Scheduler&) = delete;
-  ~Scheduler();
+  Batcher(const Executors& executors, const Recipe& recipe, PixelPool& pool);
+  Batcher(const Batcher&) = delete;
+  Batcher& operator=(const Batcher&) = delete;
+  ~Batcher();
 
   /// Throws, and never finishes the job, if a thread cannot start.
   void submit(Job job, Admission admission);
@@ -57,7 +57,7 @@ class Scheduler {
   void read(Job& job);
   bool decodes_on_gpu();
   void run_batches(size_t executor);
-  /// Empty when the scheduler is stopping.
+  /// Empty when the batcher is stopping.
   std::vector<Job> take_batch(std::optional<int> device);
   void decode_jpegs(std::vector<Job>& batch, GpuJpegDecoder& decoder);
   void make_ready(Job job);

@@ -1,17 +1,17 @@
-#include "prune/staged_run.h"
+#include "prune/resumable_run.h"
 
 #include "cpu/binding.h"
 #include "cpu/cpu.h"
 
 namespace tenon::pruning {
 
-StagedRun::StagedRun(const Graph& graph, const TensorMap& inputs) {
+ResumableRun::ResumableRun(const Graph& graph, const TensorMap& inputs) {
   const cpu::Binding binding = cpu::bind_inputs(graph, inputs);
   for (size_t i = 0; i < graph.inputs.size(); ++i) tensors_[graph.inputs[i].value] = binding.inputs[i];
   symbol_values_ = binding.symbol_values;
 }
 
-std::vector<int> StagedRun::last_uses(const Graph& graph) {
+std::vector<int> ResumableRun::last_uses(const Graph& graph) {
   std::vector<int> last(graph.values.size(), -1);
   for (int node = 0; node < std::ssize(graph.nodes); ++node)
     for (const auto* values : {&graph.nodes[node].inputs, &graph.nodes[node].outputs})
@@ -19,7 +19,7 @@ std::vector<int> StagedRun::last_uses(const Graph& graph) {
   return last;
 }
 
-void StagedRun::run_to(int end, const Graph& graph, const std::vector<int>& last_uses) {
+void ResumableRun::run_to(int end, const Graph& graph, const std::vector<int>& last_uses) {
   for (; next_ < end; ++next_) {
     const Node& node = graph.nodes[next_];
     std::vector<Tensor> operands;
@@ -31,7 +31,7 @@ void StagedRun::run_to(int end, const Graph& graph, const std::vector<int>& last
   }
 }
 
-const Tensor* StagedRun::find(ValueId value) const {
+const Tensor* ResumableRun::find(ValueId value) const {
   const auto found = tensors_.find(value);
   return found == tensors_.end() ? nullptr : &found->second;
 }

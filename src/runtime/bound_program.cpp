@@ -1,4 +1,4 @@
-#include "runtime/schedule.h"
+#include "runtime/bound_program.h"
 
 #include "driver/device.h"
 #include "runtime/edges.h"
