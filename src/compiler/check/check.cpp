@@ -1,7 +1,6 @@
 #include "compiler/check/check.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/hash.h"
 #include "base/version.h"
@@ -9,6 +8,7 @@
 #include "compiler/check/checker.h"
 #include "compiler/check/given_probes.h"
 #include "compiler/check/overflow.h"
+#include "compiler/check/verdict.h"
 #include "driver/device.h"
 
 namespace tenon {
@@ -30,24 +30,6 @@ std::string verdict_key(const SourceModel& source, const BuildOptions& options, 
   add_tensors(options.import.known_inputs);
   std::ranges::for_each(probes, add_tensors);
   return content_key(text);
-}
-
-struct Verdict {
-  NodeNames widened;
-  CheckRecord record;
-};
-
-/// CBOR, since a node's name need not be UTF-8.
-std::string save_verdict(const Verdict& verdict) {
-  std::string bytes;
-  nlohmann::json::to_cbor({{"widened", verdict.widened}, {"record", save_check_record(verdict.record)}}, bytes);
-  return bytes;
-}
-
-std::optional<Verdict> cached_verdict(const Cache& cache, const std::string& key) {
-  const nlohmann::json saved = nlohmann::json::from_cbor(cache.get(key).value_or(""), true, false);
-  if (!saved.contains("widened") || !saved.contains("record")) return std::nullopt;
-  return Verdict{saved["widened"].get<NodeNames>(), read_check_record(saved["record"].get<std::string>())};
 }
 
 void announce_verdict(const Verdict& verdict, const Graph& imported, const BuildOptions& options,
@@ -89,7 +71,7 @@ CheckedPlans compile_and_check(const SourceModel& source, std::vector<NamedGraph
 
   const Cache cache = cache_named(environment, "checks");
   const std::string key = verdict_key(source, options, site_of_check(environment), check.probes);
-  if (const std::optional<Verdict> verdict = cached_verdict(cache, key)) {
+  if (const std::optional<Verdict> verdict = read_verdict(cache.get(key).value_or(""))) {
     announce_verdict(*verdict, graphs.front().graph, options, environment);
     return compiled(*verdict);
   }
