@@ -60,6 +60,33 @@ def build_options_seeds() -> Iterator[bytes]:
     shapes = {"x": "1..8..64x3", "y": ""}
     options = {"precision": "fp16", "kernels": "generic", "shapes": shapes, "layer_precisions": ["/a/*=fp32"]}
     yield json.dumps(options).encode()
+    checked = {"gpu": "L4", "arch": "sm_89", "seeded": True, "error": 0.003, "tolerance": 0.01}
+    for record in (checked, checked | {"error": None}, {"why_not": "fp32 needs no check"}):
+        yield json.dumps(record).encode()
+        yield json.dumps({"widened": [list(b"/a/Conv"), [255]], "record": json.dumps(record)}).encode()
+
+
+def tensor_file(array: np.ndarray) -> bytes:
+    """Of float32."""
+    return np.array([0x33FF1101, array.ndim, 3, *array.shape], "<i4").tobytes() + array.astype("<f4").tobytes()
+
+
+def bev_files_seeds() -> Iterator[bytes]:
+    """The first byte is a `Subject` of the target."""
+    settings = {"voxel_size": [0.1, 0.1, 0.2], "cameras": ["A", "B"], "image_size": [800, 450], "depth_step": 0.5}
+    points = np.array([[10, -2, 0.5, 40, 3], [-7, 30, 1, 255, 31]], "<f4")
+    sweep = {"points": "cloud.bin", "age": 0.05, "sweep2lidar": np.eye(4).tolist()}
+    by_subject = (
+        [json.dumps(settings | {"max_points": 1000, "pool_minimum": [-54, -54, -10]}).encode()],
+        [points.tobytes(), (points[:, :4] / 255).tobytes(), (points / 32).astype("<f2").tobytes(), tensor_file(points)],
+        [json.dumps([sweep, sweep]).encode()],
+        [tensor_file(np.eye(4).reshape(1, 1, 4, 4))],
+        [b"3e8750f331d7499e9b5123e9eb70f2e2\r\n"],
+        [tensor_file(np.eye(4))],
+    )
+    for subject, contents in enumerate(by_subject):
+        for content in contents:
+            yield bytes([subject]) + content
 
 
 def dim_seeds() -> Iterator[bytes]:
@@ -239,6 +266,7 @@ def log_options_seeds() -> Iterator[bytes]:
 
 MAKERS = {
     "address": address_seeds,
+    "bev_files": bev_files_seeds,
     "build_options": build_options_seeds,
     "calibration_cache": calibration_cache_seeds,
     "detection": detection_seeds,

@@ -1,7 +1,7 @@
 # Makes targets/NAME.cpp into the program fuzz_NAME: a libFuzzer with TENON_FUZZ, and otherwise one that replays files.
 add_library(tenon_fuzz_harness OBJECT harness.cpp)
 target_link_libraries(tenon_fuzz_harness PUBLIC tenon_base)
-target_include_directories(tenon_fuzz_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(tenon_fuzz_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
 if(TENON_FUZZ)
   target_link_options(tenon_fuzz_harness INTERFACE -fsanitize=fuzzer)
 else()
@@ -18,6 +18,7 @@ function(tenon_fuzzer name library)
 endfunction()
 
 tenon_fuzzer(address tenon_media)
+tenon_fuzzer(bev_files tenon_pipeline)
 tenon_fuzzer(build_options tenon_compiler)
 tenon_fuzzer(class_truth tenon_tasks)
 tenon_fuzzer(calibration_cache tenon_quantize)

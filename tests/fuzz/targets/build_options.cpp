@@ -1,6 +1,8 @@
-// The build options that an engine saves. Whatever is read must survive being saved again.
+// What a build saves: its options, the record of its check, and the verdict in the cache. Whatever is read must survive
+// being saved again.
 #include "compiler/build_options.h"
 
+#include "compiler/check/verdict.h"
 #include "harness.h"
 
 namespace tenon::fuzz {
@@ -17,6 +19,16 @@ std::string saved_again(std::string_view text) {
 void test_one(const Bytes& input) {
   std::string saved;
   if (accepts([&] { saved = saved_again(input.text()); })) TENON_ASSERT(saved_again(saved) == saved);
+
+  CheckRecord record;
+  if (accepts([&] { record = read_check_record(input.text()); })) {
+    TENON_ASSERT(read_check_record(save_check_record(record)).passed() == record.passed());
+    const std::string described = describe_check(record, "sm_80");
+    TENON_ASSERT(printable(described) == described);
+  }
+  // A damaged one is a miss, so not even a refusal may be thrown.
+  if (const std::optional<Verdict> verdict = read_verdict(input.text()))
+    TENON_ASSERT(read_verdict(save_verdict(*verdict)).value().widened == verdict->widened);
 }
 
 }  // namespace tenon::fuzz
