@@ -264,7 +264,7 @@ class Checker {
     const Value& mask = x(kMaskInput);
     expect_broadcast(mask, 3);
     expect(mask.shape[3] == 1 || mask.shape[3] == keys[2], "a mask with a column per key");
-    if (node_.inputs.size() <= Attention::kSpans) return;
+    if (!node_.spans()) return;
     expect_broadcast(x(Attention::kSpans), 3);
     expect(x(Attention::kSpans).shape[3] == 3, "spans of 3 columns");
   }

@@ -21,13 +21,15 @@ InputRoles input_roles(const Op& op, size_t input_count) {
   if (std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op))
     return {.bias = if_given(kBiasInput), .scale = if_given(kScaleInput)};
   if (std::holds_alternative<SparseConv>(op)) return {.bias = if_given(kSparseBias), .scale = if_given(kSparseScale)};
-  if (std::holds_alternative<Attention>(op)) return {.mask = if_given(kMaskInput)};
+  if (std::holds_alternative<Attention>(op))
+    return {.mask = if_given(kMaskInput), .spans = if_given(Attention::kSpans)};
   return {};
 }
 
 std::optional<ValueId> Node::bias() const { return input_as(*this, &InputRoles::bias); }
 std::optional<ValueId> Node::scale() const { return input_as(*this, &InputRoles::scale); }
 std::optional<ValueId> Node::mask() const { return input_as(*this, &InputRoles::mask); }
+std::optional<ValueId> Node::spans() const { return input_as(*this, &InputRoles::spans); }
 
 ValueId Graph::add_value(DType dtype, Shape shape, std::string name) {
   values.push_back({dtype, std::move(shape), std::move(name), std::nullopt});

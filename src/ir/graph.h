@@ -36,6 +36,7 @@ struct Node {
   std::optional<ValueId> bias() const;
   std::optional<ValueId> scale() const;
   std::optional<ValueId> mask() const;
+  std::optional<ValueId> spans() const;
   bool is_scaled_product() const { return (as<Conv>() != nullptr || as<MatMul>() != nullptr) && scale(); }
   template <class T>
   const T* as() const {

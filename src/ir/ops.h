@@ -312,11 +312,12 @@ using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Co
 /// The places of a Conv's or a MatMul's bias and scale, and of an Attention's mask.
 constexpr int kBiasInput = 2, kScaleInput = 3, kMaskInput = 3;
 
-/// The places of a primitive's bias, scale and mask, for those that are among its inputs.
+/// The places of a primitive's bias, scale, mask and spans, for those that are among its inputs.
 struct InputRoles {
   std::optional<int> bias;
   std::optional<int> scale;
   std::optional<int> mask;
+  std::optional<int> spans;
 };
 InputRoles input_roles(const Op& op, size_t input_count);
 

@@ -24,9 +24,9 @@ double typical_elements(const Shape& shape) { return static_cast<double>(product
 constexpr int64_t kFewestKeys = 256, kFewestKeysInRun = 512;
 
 std::optional<ValueId> mask_without_spans(const Graph& graph, const Node& node) {
-  if (!node.as<Attention>() || node.inputs.size() != Attention::kSpans) return std::nullopt;
-  const Dim& keys = graph[node.inputs.back()].shape[3];
-  return keys.typical() >= kFewestKeys && keys.max() < INT32_MAX ? std::optional(node.inputs.back()) : std::nullopt;
+  if (!node.mask() || node.spans()) return std::nullopt;
+  const Dim& keys = graph[*node.mask()].shape[3];
+  return keys.typical() >= kFewestKeys && keys.max() < INT32_MAX ? node.mask() : std::nullopt;
 }
 
 /// Those of a mask that is the same in every run, even if it is too large to be kept as a constant.

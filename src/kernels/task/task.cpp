@@ -47,9 +47,8 @@ Task task_of(Op op, std::vector<View> inputs, DType result) {
                .epilogue = Expr::input(0, result),
                .result = computed_type(result)};
   const InputRoles roles = input_roles(task.op, task.inputs.size());
-  task.bias = roles.bias, task.scale = roles.scale, task.mask = roles.mask;
+  task.bias = roles.bias, task.scale = roles.scale, task.mask = roles.mask, task.spans = roles.spans;
   if (std::holds_alternative<Scatter>(task.op) && task.inputs.size() > 2) task.updates = 2;
-  if (task.mask && task.inputs.size() > Attention::kSpans) task.spans = Attention::kSpans;
   return task;
 }
 
