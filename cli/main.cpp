@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <span>
 
 #include "base/version.h"
 #include "command.h"
