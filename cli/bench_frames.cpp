@@ -8,7 +8,7 @@
 #include "measure/benchmark.h"
 #include "measure/frame_benchmark.h"
 #include "options.h"
-#include "tasks/detection/stage.h"
+#include "perception/detection/stage.h"
 
 namespace tenon::cli {
 namespace {

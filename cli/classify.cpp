@@ -2,7 +2,7 @@
 
 #include "console.h"
 #include "frames.h"
-#include "tasks/class_truth.h"
+#include "perception/class_truth.h"
 
 namespace tenon::cli {
 namespace {

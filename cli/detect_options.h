@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "tasks/detection/stage.h"
+#include "perception/detection/stage.h"
 
 namespace tenon::cli {
 

@@ -8,8 +8,8 @@
 #include "io/numpy_file.h"
 #include "io/tensor_file.h"
 #include "io/text.h"
+#include "perception/labels.h"
 #include "pipeline/output_paths.h"
-#include "tasks/labels.h"
 #include "values.h"
 
 namespace tenon::cli {

@@ -3,7 +3,7 @@
 
 #include "api/job.h"
 #include "command.h"
-#include "tasks/classify.h"
+#include "perception/classify.h"
 #include "values.h"
 
 namespace tenon::cli {

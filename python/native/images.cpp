@@ -10,10 +10,10 @@
 #include "api/widening.h"
 #include "base/tensor.h"
 #include "driver/api.h"
+#include "perception/classify.h"
+#include "perception/labels.h"
 #include "pipeline/detection/rows.h"
 #include "pipeline/pipeline.h"
-#include "tasks/classify.h"
-#include "tasks/labels.h"
 
 namespace tenon::python {
 namespace {

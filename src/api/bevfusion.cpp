@@ -6,10 +6,10 @@
 #include "api/scales.h"
 #include "engine/scales.h"
 #include "io/text.h"
+#include "perception/bev/cpu_runner.h"
 #include "pipeline/bev/settings.h"
 #include "pipeline/output_paths.h"
 #include "runtime/engine.h"
-#include "tasks/bev/cpu_runner.h"
 
 namespace tenon {
 namespace {

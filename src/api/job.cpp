@@ -5,10 +5,10 @@
 #include "api/scales.h"
 #include "driver/device.h"
 #include "edit/files.h"
+#include "perception/usual_stages.h"
 #include "pipeline/output_paths.h"
 #include "plugin/files.h"
 #include "runtime/engine.h"
-#include "tasks/usual_stages.h"
 
 namespace tenon {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "api/option_error.h"
 #include "compiler/build.h"
+#include "perception/detection/stage.h"
 #include "quantize/options.h"
-#include "tasks/detection/stage.h"
 #include "tenon/compiler.h"
 #include "tenon/plugin.h"
 

@@ -7,10 +7,10 @@
 #include "base/tensor.h"
 #include "driver/device.h"
 #include "driver/launch.h"
+#include "perception/usual_stages.h"
 #include "pipeline/download.h"
 #include "pipeline/preprocessing.h"
 #include "runtime/engine.h"
-#include "tasks/usual_stages.h"
 
 namespace tenon {
 namespace {

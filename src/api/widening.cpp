@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "compiler/check/overflow.h"
+#include "perception/classify.h"
 #include "pipeline/preprocessing.h"
 #include "runtime/engine.h"
-#include "tasks/classify.h"
 
 namespace tenon {
 namespace {

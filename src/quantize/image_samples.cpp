@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "onnx/model.h"
+#include "perception/classify.h"
+#include "perception/detection/stage.h"
 #include "quantize/sample_kinds.h"
-#include "tasks/classify.h"
-#include "tasks/detection/stage.h"
 
 namespace tenon {
 namespace {

@@ -1,8 +1,8 @@
 // The data that a model is calibrated on, read one sample at a time.
 #pragma once
 
-#include "tasks/detection/head.h"
-#include "tasks/image_stage.h"
+#include "perception/detection/head.h"
+#include "perception/image_stage.h"
 
 namespace tenon {
 

@@ -5,11 +5,11 @@
 #include <numbers>
 
 #include "onnx/model_writer.h"
+#include "perception/bev/assembly.h"
 #include "support/bev_scene.h"
 #include "support/errors.h"
 #include "support/gpu.h"
 #include "support/temporary_folder.h"
-#include "tasks/bev/assembly.h"
 #include "tenon/compiler.h"
 
 namespace tenon::testing {

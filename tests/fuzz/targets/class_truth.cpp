@@ -1,5 +1,5 @@
 // The classes of images.
-#include "tasks/class_truth.h"
+#include "perception/class_truth.h"
 
 #include "harness.h"
 

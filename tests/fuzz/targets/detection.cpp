@@ -1,7 +1,7 @@
 // A detector's saved settings, its metadata, and the files that --truth reads.
 #include "harness.h"
+#include "perception/detection/head.h"
 #include "pipeline/detection/mean_precision.h"
-#include "tasks/detection/head.h"
 
 namespace tenon::fuzz {
 namespace {

@@ -1,7 +1,7 @@
 // The values of --shape, --layer-precision and the preprocessing options.
 #include "compiler/build_options.h"
 #include "harness.h"
-#include "tasks/image_stage.h"
+#include "perception/image_stage.h"
 
 namespace tenon::fuzz {
 

@@ -3,10 +3,10 @@
 
 #include "harness.h"
 #include "io/text.h"
-#include "tasks/image_config.h"
-#include "tasks/image_stage.h"
-#include "tasks/labels.h"
-#include "tasks/literals.h"
+#include "perception/image_config.h"
+#include "perception/image_stage.h"
+#include "perception/labels.h"
+#include "perception/literals.h"
 
 namespace tenon::fuzz {
 

@@ -1,2 +1,0 @@
-tenon_system_library(yaml yaml-cpp)
-target_link_libraries(tenon_tasks PRIVATE ${yaml})
