@@ -32,6 +32,8 @@ void join_summed_products(Graph& graph, const Precisions& precisions);
 void nest_concats(Graph& graph);
 /// Makes one map of a roll, or of rolls along several axes.
 void gather_rolls(Graph& graph);
+/// Makes a view of the halves, or the pairs, that rotary positions exchange.
+void swap_halves(Graph& graph);
 /// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.
 void shorten_requantization(Graph& graph);
 

@@ -14,6 +14,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   TENON_PASS(multiply_patches, graph, precisions);
   TENON_PASS(split_reductions, graph);
   TENON_PASS(gather_rolls, graph);
+  TENON_PASS(swap_halves, graph);
   optimize(graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(inline_indices, graph); ++round) TENON_PASS(fuse_maps, graph);
   TENON_PASS(shrink_masks, graph);

@@ -50,6 +50,29 @@ TEST_F(Passes, SlicesThatAreNoRollStay) {
   EXPECT_EQ(names_of_kernels(graph), "concat concat concat");
 }
 
+TEST_F(Passes, RotaryHalvesAreOneMap) {
+  const ValueId x = b.input("x", kF32, {b.symbol("tokens", 1, 5, 9), 3, 8}), angles = constant({1, 1, 8});
+  const ValueId turned = b.concat({unary(kNegate, b.slice(x, 2, 4, 4)), b.slice(x, 2, 0, 4)}, 2);
+  EXPECT_EQ(kernels_after(prepare_for_fp16, binary(kAdd, x, binary(kMultiply, turned, angles))), "map");
+}
+
+TEST_F(Passes, RotaryPairsAreOneMap) {
+  const ValueId x = b.input("x", kF32, {5, 8});
+  const auto column = [&](ValueId half) { return b.reshape(half, {5, 4, 1}); };
+  const ValueId turned = b.concat({column(unary(kNegate, b.slice(x, 1, 1, 4, 2))), column(b.slice(x, 1, 0, 4, 2))}, 2);
+  EXPECT_EQ(kernels_after(prepare_for_fp16, binary(kAdd, x, b.reshape(turned, {5, 8}))), "map");
+}
+
+TEST_F(Passes, HalvesThatAreNotExchangedStay) {
+  const ValueId x = b.input("x", kF32, {4, 8});
+  const auto negated = [&](int start, int step) { return unary(kNegate, b.slice(x, 1, start, 4, step)); };
+  b.output("in order", b.concat({negated(0, 1), b.slice(x, 1, 4, 4)}, 1));
+  b.output("overlapping", b.concat({negated(3, 1), b.slice(x, 1, 0, 4)}, 1));
+  b.output("other axis", b.concat({negated(4, 1), b.slice(x, 1, 0, 4)}, 0));
+  after(swap_halves, b.concat({negated(1, 2), b.slice(x, 1, 0, 4, 2)}, 1));
+  EXPECT_EQ(names_of_kernels(graph), "map concat map concat map concat map concat");
+}
+
 TEST_F(Passes, APoolOfOnePixelGoes) {
   const ValueId x = b.softmax(b.input("x", kF32, {1, 2, 4, 4}), 1);
   EXPECT_EQ(after(simplify_views, b.pool(b.pool(x, {Reduction::kMean, {{1}, {1}}}), {Reduction::kMax, {{1}, {1, 2}}})),

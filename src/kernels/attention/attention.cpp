@@ -79,9 +79,11 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
                   format("return {} + {};", writer.pointer(view), offset_code(writer, view, {{"head", {0, 1}}})));
     writer.size_method(format("{}_stride", "qkv"[i]), is_one(view.shape[2]) ? 0 : view.strides[2]);
   }
+  // Left to itself, ptxas spills for the sake of more resident blocks.
   return writer.finish({.grid = {shape[0] * shape[1] * ceil_div(shape[2], Dim(tile.queries())), 1, 1},
                         .threads = 32 * tile.warps,
-                        .shared_bytes = attention_shared_bytes(task, tile)});
+                        .shared_bytes = attention_shared_bytes(task, tile)},
+                       1);
 }
 
 }  // namespace

@@ -39,9 +39,9 @@ struct SeparableBlock {
   static constexpr int kBiasesAt = 32 * P::kDepthSteps, kTapsAt = kBiasesAt + 16,
                        kProjectionAt = kTapsAt + 8 * kTapWords;
   static constexpr int kSliceWords = P::kParts * (kProjectionAt + 2 * P::kColumns);
-  static constexpr int kHalos = lesser(P::kSlices, 2), kWeightStages = lesser(P::kSlices, 3);
+  static constexpr int kHalos = lesser(P::kSlices, 2), kWeightSlots = lesser(P::kSlices, 3);
   static_assert(P::kThreads == 32 * kWarpsM * P::kWarpsK && P::kParts % P::kWarpsK == 0 && P::kTileWidth <= 16);
-  static_assert(kHalos * kHaloBytes + kWeightStages * kSliceWords * 16 <= P::kSharedBytes);
+  static_assert(kHalos * kHaloBytes + kWeightSlots * kSliceWords * 16 <= P::kSharedBytes);
 
   /// A pixel of the depthwise filter's input or output, moved inside the image if it is not `real`.
   struct Pixel {
@@ -64,7 +64,7 @@ struct SeparableBlock {
 
   DEVICE char* halo_of(int slice) const { return shared + slice % kHalos * kHaloBytes; }
   DEVICE Words* weights_of(int slice) const {
-    return reinterpret_cast<Words*>(shared + kHalos * kHaloBytes) + slice % kWeightStages * kSliceWords;
+    return reinterpret_cast<Words*>(shared + kHalos * kHaloBytes) + slice % kWeightSlots * kSliceWords;
   }
   DEVICE const Words* weights_of(int slice, int part) const {
     return weights_of(slice) + part * (kSliceWords / P::kParts);

@@ -105,7 +105,7 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
     // Without cp.async a slot also passes through registers.
     const int copy_registers = target.has_async_copies ? 0 : tile.slot_bytes() / tile.threads() / 4;
     if (tile.shared_bytes() > target.shared_bytes ||
-        tile.sums_per_thread() + copy_registers > (gemm->halved ? 128 : 160))
+        tile.sums_per_thread() + copy_registers > (gemm->halved || gemm->exact ? 128 : 160))
       continue;
     const std::string details = format("{}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
                                        tile.warps_n, tile.warps_k, tile.slots, tile.row_bytes);

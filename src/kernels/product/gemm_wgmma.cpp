@@ -230,6 +230,10 @@ void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidat
       for (const bool staged : {false, true}) {
         if (staged && (!may_be_staged || tile.split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0))
           continue;
+        // Four warpgroups of 64 sums have no registers left to tell the columns past the edge from those that overflow.
+        if (staged && tile.consumers * tile.resident >= 4 && tile.sums_per_thread() >= 64 &&
+            !gemm->columns.is_multiple_of(tile.columns))
+          continue;
         tile.staged = staged;
         tile.slots = slots_for(*gemm, tile, blocking, target);
         if (tile.slots < 2) continue;

@@ -54,7 +54,7 @@ std::span<const Family> families() {
       {"two_four_product", {kProduct}, lone<add_two_four_products>, gemm_forms},
 
       {"pooled_stem", {is_one_of<Conv>, is_one_of<Pool>}, add_pooled_stem},
-      {"separable", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_separable},
+      {"inverted_residual", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_separable},
       {"separable", {is_one_of<Conv>, is_one_of<Conv>}, add_separable},
       {"projected_attention", {is_one_of<MatMul>, is_one_of<Attention>}, add_projected_attention},
 
