@@ -1,6 +1,7 @@
 // BEVFusion's settings, and the files of a frame folder. The first byte says which of them the rest is.
 #include "tenon/bev_files.h"
 
+#include <filesystem>
 #include <fstream>
 
 #include "base/tensor.h"
@@ -14,7 +15,11 @@ namespace {
 /// tools/fuzz_seeds.py has them in the same order.
 enum class Subject : uint8_t { kSettings, kPoints, kSweeps, kCamera, kToken, kPose, kCount };
 
-void write(const std::string& path, std::string_view content) { std::ofstream(path, std::ios::binary) << content; }
+void write(const std::string& path, std::string_view content) {
+  // ext4 waits for the disk when a file is truncated and written again.
+  std::filesystem::remove(path);
+  std::ofstream(path, std::ios::binary) << content;
+}
 
 /// A sound frame of one camera.
 class FrameFolder : public testing::TemporaryFolder {
