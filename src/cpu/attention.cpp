@@ -42,20 +42,21 @@ Tensor compute(const Attention& op, const Call& call) {
   for (int axis = 0; axis < 4; ++axis)
     if (mask.shape()[axis] == 1) mask_strides[axis] = 0;
 
-  const int64_t tiles = ceil_div(queries, kRowsInTile);
+  const int64_t tiles = ceil_div(queries, kRowsInTile), sharers = heads / call.inputs[1].shape()[1];
   parallel_for(call.shape[0] * heads * tiles, [&](int64_t item) {
     const int64_t matrix = item / tiles, first = item % tiles * kRowsInTile;
     const int64_t rows = std::min(kRowsInTile, queries - first);
     std::vector<float> scores(rows * keys);
     if (depth > 0)
       multiply_add<float>({rows, keys, depth, q.elements<float>().data() + (matrix * queries + first) * depth, depth,
-                           k.elements<float>().data() + matrix * depth * keys, keys, scores.data(), keys});
+                           k.elements<float>().data() + matrix / sharers * depth * keys, keys, scores.data(), keys});
     const float* added =
         mask.elements<float>().data() + matrix / heads * mask_strides[0] + matrix % heads * mask_strides[1];
     for (int64_t row = 0; row < rows; ++row)
       weigh(op, std::span(scores).subspan(row * keys, keys), added + (first + row) * mask_strides[2], mask_strides[3]);
-    multiply_add<float>({rows, width, keys, scores.data(), keys, v.elements<float>().data() + matrix * keys * width,
-                         width, y.elements<float>().data() + (matrix * queries + first) * width, width});
+    multiply_add<float>({rows, width, keys, scores.data(), keys,
+                         v.elements<float>().data() + matrix / sharers * keys * width, width,
+                         y.elements<float>().data() + (matrix * queries + first) * width, width});
   });
   return y;
 }

@@ -257,9 +257,11 @@ class Checker {
     expect(y().rank() == 4, "4 axes");
     for (const ValueId id : node_.inputs) expect_same_rank(graph_[id]);
     const Shape &out = y().shape, &keys = x(1).shape;
-    expect(x(0).shape == Shape{out[0], out[1], out[2], keys[3]} && keys[0] == out[0] && keys[1] == out[1] &&
-               x(2).shape == Shape{out[0], out[1], keys[2], out[3]},
-           "the shapes ([B, H, S, D], [B, H, T, D], [B, H, T, E]) -> [B, H, S, E]");
+    const bool shares_heads = keys[1] == out[1] || (out[1].is_constant() && keys[1].is_constant() &&
+                                                    keys[1].min() > 0 && out[1].is_multiple_of(keys[1].constant()));
+    expect(x(0).shape == Shape{out[0], out[1], out[2], keys[3]} && keys[0] == out[0] && shares_heads &&
+               x(2).shape == Shape{out[0], keys[1], keys[2], out[3]},
+           "the shapes ([B, H, S, D], [B, H / G, T, D], [B, H / G, T, E]) -> [B, H, S, E]");
     if (!node_.mask()) return;
     const Value& mask = x(kMaskInput);
     expect_broadcast(mask, 3);

@@ -151,6 +151,7 @@ struct Norm {
 /// A row whose scores are all -infinity gives NaN, as Softmax does, or zero with `zero_masked_rows`.
 /// `multiply` also says how the softmax's weights may be rounded.
 ///
+/// k and v may have a G-th as many heads, of which each then serves G adjacent ones of q.
 /// After the mask may come its *spans*, which only save work: int32, in its shape but with 3 columns. They are a row's
 /// first key that can have a weight, the end of such keys, and whether the mask is zero all the way between.
 struct Attention {

@@ -156,7 +156,8 @@ class RowCutter {
     if (node.as<Reduce>()) return alike(true);
     if (node.as<Conv>() || node.as<Pool>()) return alike(cut.axis == 0, 1);
     if (node.as<MatMul>()) return alike(cut.axis < std::ssize(to) - 1, cut.axis < std::ssize(to) - 2 ? 2 : 1);
-    if (node.as<Attention>()) return alike(cut.axis < 2);
+    if (node.as<Attention>())
+      return alike(cut.axis == 0 || (cut.axis == 1 && graph_[node.inputs[1]].shape[1] == to[1]));
     if (node.as<Recur>() && cut.axis == 1) {
       Cuts cuts = {std::nullopt, cut};
       for (const ValueId id : std::span(node.inputs).subspan(Recur::kLengths))

@@ -11,6 +11,8 @@ void fuse_attention(Graph& graph, const Precisions& precisions);
 bool inline_indices(Graph& graph);
 /// Makes each Attention's mask as small as it can be.
 void shrink_masks(Graph& graph);
+/// Has an Attention address the heads that several queries share, where they were repeated.
+void share_key_heads(Graph& graph);
 /// Gives spans to each long Attention whose mask is fixed, or serves enough heads and layers to repay reading it.
 void find_mask_spans(Graph& graph);
 /// Turns a convolution over large patches of an image into a matrix product.

@@ -18,6 +18,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   optimize(graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(inline_indices, graph); ++round) TENON_PASS(fuse_maps, graph);
   TENON_PASS(shrink_masks, graph);
+  TENON_PASS(share_key_heads, graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(move_views, graph); ++round) TENON_PASS(simplify_views, graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(hoist_maps, graph); ++round) optimize(graph);
   TENON_PASS(merge_duplicates, graph);

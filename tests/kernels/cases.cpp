@@ -220,7 +220,7 @@ void add_attentions(Cases& cases, DType t) {
         (key < row * Expr::integer(33)) | (Expr::integer(257) <= key) | is(row, 4) | (is(row, 2) & is(key, 130));
     const Expr element = select(is_hidden, shown.like(-3e38), select(is(row, 3) & is(key, 140), shown.like(2), shown));
     const ValueId mask = s.add(Map{element}, {}, DType::kF32, {6, 1, 1, 300});
-    s.out(attend_within_spans(s, s.in({6, 3, 17, 16}), s.in({6, 3, 300, 16}), mask, false));
+    s.out(attend_within_spans(s, s.in({6, 3, 17, 16}), s.in({6, 1, 300, 16}), mask, false));
   });
   cases.add("attention on slices of one tensor", t, [](Sketch& s) {
     const ValueId all = s.transpose(s.in({2, 197, 9, 64}), {0, 2, 1, 3});
@@ -234,6 +234,10 @@ void add_attentions(Cases& cases, DType t) {
                                           Expr::constant(DType::kF32, -3.4e38), Expr::input(0, s.dtype))},
                                {s.in({2, 1, 1, keys})}, DType::kF32, {2, 1, 1, keys});
     s.out(s.attention(q, k, v, mask, {0.25}));
+  });
+  cases.add("attention with shared heads", t, [](Sketch& s) {
+    const ValueId q = s.in({2, 6, 9, 32}), k = s.transpose(s.in({2, 70, 2, 32}), {0, 2, 1, 3}), v = s.in({2, 2, 70, 8});
+    s.out(s.attention(q, k, v, std::nullopt, {0.25}));
   });
   cases.add("attention in pieces of its keys", t, [](Sketch& s) {
     const ValueId q = s.in({1, 2, 3, 16}), k = s.in({1, 2, 4099, 16}), v = s.in({1, 2, 4099, 8});

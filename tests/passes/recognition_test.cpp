@@ -85,6 +85,20 @@ TEST_F(Attentions, ABroadcastMaskStaysSmall) {
   EXPECT_EQ(mask_shape(), (Shape{batch, 1, 1, length}));
 }
 
+TEST_F(Attentions, RepeatedHeadsAreShared) {
+  const auto repeated = [&](const std::string& name) {
+    const ValueId own = b.reshape(heads(name, length), {batch, 3, 1, length, 8});
+    return b.reshape(b.broadcast_to(own, {batch, 3, 2, length, 8}), {batch, 6, length, 8});
+  };
+  q = b.input("wide q", kF32, {batch, 6, 5, 8}), k = repeated("shared k"), v = repeated("shared v");
+  EXPECT_EQ(kernels_after(prepare_for_fp16, weigh(scores())), "attention");
+}
+
+TEST_F(Attentions, OneHeadServesAll) {
+  k = b.input("one k", kF32, {batch, 1, length, 8}), v = b.input("one v", kF32, {batch, 1, length, 8});
+  EXPECT_EQ(kernels_after(prepare_for_fp16, weigh(scores())), "attention");
+}
+
 TEST_F(Attentions, ALongConstantMaskGetsItsSpans) {
   k = heads("long k", 300), v = heads("long v", 300);
   const ValueId hidden = b.elementwise({scores()}, [](Operands a) {

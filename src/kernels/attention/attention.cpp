@@ -25,8 +25,9 @@ AxisGroups by_head(const std::string& head, const std::string& row, const std::s
   return {{head, {0, 1}}, {row, {2}}, {column, {3}}};
 }
 
-void write_element_loader(KernelWriter& writer, std::string_view name, const View& view, int lanes) {
-  const LoadCode load = load_code(writer, view, by_head("head", "row", "column"), lanes);
+void write_element_loader(KernelWriter& writer, std::string_view name, const View& view, int lanes,
+                          const std::string& head = "head") {
+  const LoadCode load = load_code(writer, view, by_head(head, "row", "column"), lanes);
   writer.method(format("{} {}(Index head, Index row, Index column)", load.type, name),
                 format("return {};", load.value));
 }
@@ -53,8 +54,8 @@ Launch generate_generic_attention(const Task& task) {
   write_attention(writer, task, lanes, 1);
   writer.size_method("depth", task.inputs[0].shape[3]);
   write_element_loader(writer, "load_q", task.inputs[0], 1);
-  write_element_loader(writer, "load_k", task.inputs[1], 1);
-  write_element_loader(writer, "load_v", task.inputs[2], lanes);
+  write_element_loader(writer, "load_k", task.inputs[1], 1, head_of_input(task, 1));
+  write_element_loader(writer, "load_v", task.inputs[2], lanes, head_of_input(task, 2));
   return writer.finish(write_thread_positions(writer, shape[0] * shape[1], shape[2], shape[3], lanes, false));
 }
 
@@ -75,8 +76,9 @@ Launch generate_attention_mma(const Task& task, const AttentionTile& tile) {
   writer.constant("kSharedBytes", attention_shared_bytes(task, tile));
   for (int i = 0; i < 3; ++i) {
     const View& view = task.inputs[i];
-    writer.method(format("const Operand* {}(Index head)", "qkv"[i]),
-                  format("return {} + {};", writer.pointer(view), offset_code(writer, view, {{"head", {0, 1}}})));
+    writer.method(
+        format("const Operand* {}(Index head)", "qkv"[i]),
+        format("return {} + {};", writer.pointer(view), offset_code(writer, view, {{head_of_input(task, i), {0, 1}}})));
     writer.size_method(format("{}_stride", "qkv"[i]), is_one(view.shape[2]) ? 0 : view.strides[2]);
   }
   // Left to itself, ptxas spills for the sake of more resident blocks.
@@ -92,6 +94,11 @@ Shape shape_without_log_sums(const Task& task) {
   Shape shape = task.output.shape;
   if (task.gives_log_sums) shape[3] = shape[3] - kLogSumColumns;
   return shape;
+}
+
+std::string head_of_input(const Task& task, int input) {
+  const Dim &own = task.inputs[input].shape[1], &all = task.output.shape[1];
+  return own == all ? "head" : format("Index(Unsigned(head) / {})", all.constant() / own.constant());
 }
 
 void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys) {

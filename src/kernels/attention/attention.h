@@ -12,6 +12,9 @@ constexpr int kLogSumColumns = 4;
 /// The output's shape, less those columns.
 Shape shape_without_log_sums(const Task& task);
 
+/// Code for the head of the input 0, 1 or 2 that serves the output's `head`, where both count through the batch too.
+std::string head_of_input(const Task& task, int input);
+
 /// Adds what running_softmax.cuh needs, for tiles of so many keys.
 void write_flash_attention(KernelWriter& writer, const Task& task, int tile_keys);
 

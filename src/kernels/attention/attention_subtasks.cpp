@@ -16,8 +16,8 @@ constexpr int64_t kLeastKeys = 4096, kLeastKeysInPiece = 512, kMostPieces = 32, 
 int64_t count_pieces(const Task& task, const Target& target) {
   const Shape& shape = task.output.shape;
   const Dim& keys = task.inputs[1].shape[2];
-  if (task.mask || !keys.is_constant() || keys.constant() < kLeastKeys || !shape[3].is_multiple_of(8) ||
-      std::get<Attention>(task.op).zero_masked_rows)
+  if (task.mask || task.inputs[1].shape[1] != shape[1] || !keys.is_constant() || keys.constant() < kLeastKeys ||
+      !shape[3].is_multiple_of(8) || std::get<Attention>(task.op).zero_masked_rows)
     return 0;
   const int64_t blocks = (shape[0] * shape[1]).typical() * ceil_div(shape[2].typical(), kQueriesInBlock);
   if (blocks == 0 || 2 * blocks > target.multiprocessors) return 0;

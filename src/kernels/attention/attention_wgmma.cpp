@@ -46,7 +46,7 @@ Launch generate_attention_wgmma(const Task& task, const HeadTile& tile, int resi
     maps.push_back(writer.tensor_map(lines.view, tiled_map(lines, i == 0 ? tile.queries() : tile.keys, 128)));
     writer.method(format("void load_{}(u32 to, u32 barrier, Index head, Index row, int column)", "qkv"[i]),
                   format("load_box(to, {}, barrier, {});", maps.back(),
-                         tiled_coordinates(writer, lines, "head", "row", "column")));
+                         tiled_coordinates(writer, lines, head_of_input(task, i), "row", "column")));
   }
   write_prefetch(writer, maps);
   return writer.finish({.grid = {shape[0] * shape[1] * ceil_div(shape[2], Dim(tile.queries())), 1, 1},
