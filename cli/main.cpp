@@ -1,11 +1,11 @@
 #include <CLI/CLI.hpp>
 #include <span>
 
+#include "base/address.h"
 #include "base/version.h"
 #include "command.h"
 #include "console.h"
 #include "interruption.h"
-#include "media/address.h"
 #include "trace_library.h"
 
 namespace tenon::cli {

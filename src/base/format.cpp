@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <utf8.h>
 
+#include "base/address.h"
+
 namespace tenon {
 namespace {
 
@@ -34,7 +36,9 @@ std::string printable(std::string_view text) {
 
 std::string quote(std::string_view text) {
   constexpr size_t kLongest = 400;
-  return "'" + printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "...'" : "'");
+  // A camera's address may be given in any wrong place, and every message about it comes through here.
+  const std::string shown = with_address_cut(text);
+  return "'" + printable(shown.substr(0, kLongest)) + (shown.size() > kLongest ? "...'" : "'");
 }
 
 std::string format_bytes(double bytes) {

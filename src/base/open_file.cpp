@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
@@ -42,7 +43,8 @@ void fail_io(std::string_view action, const std::string& path, int error) {
   if (error == ENOENT || error == ENOTDIR || error == EISDIR) cure = ". Check the path";
   if (error == EACCES || error == EPERM || error == EROFS) cure = ". Check the permissions, or choose another place";
   if (error == ENOSPC || error == EDQUOT || error == EFBIG) cure = ". Free some space, or choose another disk";
-  fail(ErrorCode::kIo, "cannot {} {}: {}{}", action, quote(path), std::generic_category().message(error), cure);
+  fail(ErrorCode::kIo, "cannot {} {}: {}{}", action, quote(without_secrets(path)),
+       std::generic_category().message(error), cure);
 }
 
 OpenFile::OpenFile(std::string path, std::string_view what)

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hash.h"
@@ -29,6 +30,7 @@ std::string SourceFiles::add(const std::string& source) const {
 }
 
 std::string SourceFiles::save(const std::string& name, std::string_view text) const {
+  refuse_address_as_folder(folder_);
   const std::string path = folder_ + name;
   std::error_code error;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), error);

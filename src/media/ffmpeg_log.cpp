@@ -94,10 +94,14 @@ void FfmpegLog::add_line(std::string_view line) {
     (at == std::string_view::npos ? level : speaker) = tag.substr(0, at);
   }
   has_spoken_ |= !level.empty();
+  // The size that FFmpeg expects of an answer that gave none.
+  if (text.starts_with("Stream ends prematurely") && text.ends_with(" 18446744073709551615")) has_size_ = false;
   const bool is_corrupt = level == "warning" && text.find("corrupt decoded frame") != std::string_view::npos;
   // What comes before FFmpeg's first word is from the loader, or from a script that stands in for it.
   if (level == "error" || level == "fatal" || level == "panic" || is_corrupt || (!has_spoken_ && !text.empty())) {
     add_error({std::string(speaker), std::string(text)});
+  } else if (level == "trace" && speaker.starts_with("http")) {
+    add_header(lower_case(text));
   } else if (text.starts_with("n:") && !word_after(text, " pts:").empty()) {
     add_frame(text);
   } else if (frames_ == 1 && text.starts_with("color_range:")) {
@@ -123,6 +127,16 @@ void FfmpegLog::add_frame(std::string_view line) {
   const Size size = {side(0), side(1)};
   if (!sizes_.empty() && sizes_.back().size == size) return;
   sizes_.push_back({parse_integer(word_after(line, " pts:")).value_or(std::numeric_limits<int64_t>::min()), size});
+}
+
+/// Such as "http_code=200", "header='content-length: 12'", and "header=''" after the last.
+void FfmpegLog::add_header(std::string_view line) {
+  if (line.starts_with("http_code=")) {
+    is_good_answer_ = line.starts_with("http_code=2");
+    saw_size_ = false;
+  }
+  saw_size_ |= line.starts_with("header='content-length:");
+  if (line == "header=''" && is_good_answer_ && !has_size_.has_value()) has_size_ = saw_size_;
 }
 
 bool FfmpegLog::is_about_sound(const Complaint& complaint) const {

@@ -33,6 +33,9 @@ class FfmpegLog {
   const VideoLook& look() const { return look_; }
   /// Of a source that was opened through a script. Zero for a live one.
   double length_seconds() const { return length_seconds_; }
+  /// Whether the web server's answer gave its size, as a file's does and a camera's cannot. Nothing until that is
+  /// known: when a connection with no size has closed, or at the level "trace" once the headers have come.
+  std::optional<bool> has_size() const { return has_size_; }
 
   /// Its last errors, on one line.
   std::string errors() const;
@@ -51,6 +54,7 @@ class FfmpegLog {
 
   void add_line(std::string_view line);
   void add_frame(std::string_view line);
+  void add_header(std::string_view line);
   void add_error(Complaint complaint);
   bool is_about_sound(const Complaint& complaint) const;
 
@@ -60,6 +64,9 @@ class FfmpegLog {
   std::deque<Resize> sizes_;  ///< The present one first.
   VideoLook look_;
   double length_seconds_ = 0;
+  std::optional<bool> has_size_;
+  bool is_good_answer_ = false;  ///< Of the headers being read: they are no redirection's or refusal's.
+  bool saw_size_ = false;
   std::set<std::string> sound_codecs_;
   std::deque<Complaint> errors_, damage_;
 };

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/open_file.h"
 #include "io/text.h"
-#include "media/address.h"
 #include "media/image_formats.h"
 
 namespace tenon {

@@ -4,9 +4,9 @@
 
 #include <map>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "io/text.h"
-#include "media/address.h"
 #include "media/folder.h"
 
 namespace tenon {
@@ -116,13 +116,14 @@ std::vector<InputFile> list_inputs(std::span<const std::string> names, const std
 InputKind kind_of_input(std::string_view name) {
   if (name.starts_with("/dev/video") || name.starts_with("/dev/v4l/")) return InputKind::kCamera;
   if (!is_address(name)) return has_extension(name, kVideoExtensions) ? InputKind::kVideo : InputKind::kImage;
-  const std::string shown = lower_case(without_secrets(name));
-  const std::string_view path = std::string_view(shown).substr(0, shown.find_first_of("?#"));
+  const std::string_view path = path_in_address(name);
   // Cameras serve Motion JPEG and raw H.264 over HTTP.
   const bool is_file =
-      path.starts_with("http") && has_extension(path, kVideoExtensions) && !has_extension(path, " mjpeg mjpg 264 265 ");
+      is_http(name) && has_extension(path, kVideoExtensions) && !has_extension(path, " mjpeg mjpg 264 265 ");
   return is_file ? InputKind::kVideo : InputKind::kCamera;
 }
+
+bool is_http(std::string_view name) { return is_address(name) && lower_case(name).starts_with("http"); }
 
 bool names_readable_image(std::string_view name) { return has_extension(name, kImageExtensions); }
 

@@ -30,6 +30,7 @@ std::vector<InputFile> list_inputs(std::span<const std::string> names, const std
 
 // By the name alone.
 InputKind kind_of_input(std::string_view name);
+bool is_http(std::string_view name);
 /// Whether it is in a format that `decode_image` takes.
 bool names_readable_image(std::string_view name);
 

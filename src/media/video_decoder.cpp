@@ -1,9 +1,11 @@
 #include "media/video_decoder.h"
 
+#include <array>
+
+#include "base/address.h"
 #include "base/error.h"
 #include "base/open_file.h"
 #include "io/text.h"
-#include "media/address.h"
 #include "media/image_formats.h"
 
 namespace tenon {
@@ -121,11 +123,27 @@ VideoDecoder::Outcome VideoDecoder::finish() {
   std::string fault = succeeded && has_frames ? log.damage() : log.errors();
   if (fault.empty() && !(succeeded && has_frames))
     fault = succeeded ? "it has no frames" : "FFmpeg ended without a word";
-  if (is_address(input_.path)) return {scrubbed(fault, input_.path), log.length_seconds()};
+  if (is_address(input_.path))
+    return {scrubbed(fault, input_.path), log.length_seconds(), !log.has_size().value_or(true)};
   const std::string given = "file:" + input_.path;
   for (size_t at = 0; (at = fault.find(given, at)) != std::string::npos; at += input_.path.size())
     fault.replace(at, given.size(), input_.path);
   return {fault};
+}
+
+bool VideoDecoder::states_size(const InputFile& input, const std::atomic<bool>& stop) {
+  // FFmpeg tells of the headers only at a level at which it also tells of every packet.
+  Opening opening = opening_of(input, false);
+  opening.arguments.insert(opening.arguments.begin(), {"-loglevel", "repeat+level+trace"});
+  VideoDecoder asker(input, stop, opening);
+  const auto deadline = std::chrono::steady_clock::now() + kLongestSilence;
+  std::array<std::byte, 4096> ignored{};
+  while (!asker.ffmpeg_.log().has_size().has_value() && !stop && std::chrono::steady_clock::now() < deadline) {
+    if (asker.ffmpeg_.read_some(ignored) != 0U) continue;
+    asker.ffmpeg_.wait();
+    break;
+  }
+  return asker.ffmpeg_.log().has_size().value_or(false);
 }
 
 }  // namespace tenon

@@ -24,6 +24,7 @@ class VideoDecoder {
     /// Why it failed, or what was damaged, with no secret of the address. Empty if all was well.
     std::string fault;
     double length_seconds = 0;  ///< What an address said of itself. Zero for a live one.
+    bool lacked_size = false;   ///< A web server closed the connection, and had not said when it would.
   };
 
   /// With `paced`, a file plays at its own speed. The references must outlive the decoder.
@@ -33,6 +34,9 @@ class VideoDecoder {
   bool read(VideoPicture& picture);
   /// Once `read` has reached the end.
   Outcome finish();
+
+  /// Asks an HTTP address, over a connection of its own, whether it states its size in bytes. False with no answer.
+  static bool states_size(const InputFile& input, const std::atomic<bool>& stop);
 
  private:
   struct Opening {

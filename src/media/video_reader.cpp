@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
+#include "base/address.h"
 #include "base/error.h"
 
 namespace tenon {
@@ -27,16 +29,17 @@ bool VideoReader::read(VideoPicture& picture) {
       if (!connected_) connected_ = Clock::now();
       ++frames_;
       last_seconds_ = picture.time_seconds;
+      picture.time_seconds += earlier_seconds_;
       return true;
     }
     if (stop_) break;
     const VideoDecoder::Outcome outcome = decoder_->finish();
     decoder_.reset();
-    if (input_.kind != InputKind::kCamera || frames_ == 0 || has_reached_its_end(outcome)) {
+    if (!is_remote(input_) || frames_ == 0 || has_reached_its_end(outcome)) {
       if (!outcome.fault.empty()) fail_to_read(outcome.fault);
       break;
     }
-    wait_to_reopen(outcome.fault);
+    if (!stop_) wait_to_reopen(outcome.fault);
   }
   return false;
 }
@@ -44,8 +47,16 @@ bool VideoReader::read(VideoPicture& picture) {
 /// An address does not tell a recording or a photograph from a camera, and opening those again would repeat them.
 bool VideoReader::has_reached_its_end(const VideoDecoder::Outcome& outcome) const {
   if (!connected_) return false;
-  if (outcome.length_seconds > 0) return last_seconds_ + kSlackAtTheEndSeconds >= outcome.length_seconds;
-  return frames_ == 1 && names_readable_image(input_.name().substr(0, input_.name().find_first_of("?#")));
+  const double length = outcome.length_seconds;
+  if (input_.kind == InputKind::kCamera) {
+    if (length <= 0) return frames_ == 1 && names_readable_image(path_in_address(input_.path));
+    if (last_seconds_ + kSlackAtTheEndSeconds < length) return false;
+  }
+  if (!is_http(input_.path)) return true;
+  if (outcome.lacked_size) return false;
+  // Fragmented MP4 gives the length of its first fragments, and MPEG-TS or raw H.264 gives none even in a file.
+  const bool kept_to_length = length > 0 && last_seconds_ <= length + kSlackAtTheEndSeconds;
+  return kept_to_length || VideoDecoder::states_size(input_, stop_);
 }
 
 void VideoReader::fail_to_read(const std::string& fault) const {
@@ -65,6 +76,7 @@ void VideoReader::wait_to_reopen(const std::string& fault) {
                    connected_ ? "dropped" : "is still down", fault.empty() ? "" : format(" ({})", printable(fault)),
                    std::chrono::duration<double>(wait_).count()));
   }
+  earlier_seconds_ += std::exchange(last_seconds_, 0) + std::chrono::duration<double>(wait_).count();
   connected_.reset();
   for (const auto until = Clock::now() + wait_; !stop_ && Clock::now() < until;) std::this_thread::sleep_for(kWaitStep);
 }

@@ -7,7 +7,7 @@ namespace tenon {
 using Notice = std::function<void(std::string_view)>;
 
 /// The frames of a video or a camera. A camera that has given frames and then drops is opened again, for as long as it
-/// takes, and `notice` hears of that.
+/// takes, and `notice` hears of that. So is an address that is named like a video, but gives neither length nor size.
 class VideoReader {
  public:
   /// With `paced`, a file plays at its own speed. `stop` must outlive the reader.
@@ -30,7 +30,8 @@ class VideoReader {
   Notice notice_;
   std::optional<VideoDecoder> decoder_;
   int64_t frames_ = 0;
-  double last_seconds_ = 0;
+  double last_seconds_ = 0;                     ///< Within this connection.
+  double earlier_seconds_ = 0;                  ///< Of the connections and waits before it.
   std::optional<Clock::time_point> connected_;  ///< When this connection gave its first frame.
   std::chrono::milliseconds wait_{0};           ///< The last before reopening.
 };

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "base/address.h"
 #include "base/error.h"
 
 namespace tenon {
@@ -40,6 +41,7 @@ void check_not_among(const std::string& output, std::span<const std::string> inp
 }
 
 void make_output_folder(const std::string& path) {
+  refuse_address_as_folder(path);
   std::error_code error;
   if (std::filesystem::create_directories(path, error); error)
     fail(ErrorCode::kIo, "cannot make the folder {}: {}. Choose another.", quote(path), error.message());

@@ -20,7 +20,7 @@ bool is_same_place(const std::string& a, const std::string& b);
 /// Throws kInvalidArgument if writing `output` would replace one of `inputs`.
 void check_not_among(const std::string& output, std::span<const std::string> inputs);
 
-/// With its parents, unless it is there. Throws kIo.
+/// With its parents, unless it is there. Throws kIo, or kInvalidArgument for a camera's address.
 void make_output_folder(const std::string& path);
 
 }  // namespace tenon

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from cameras import DIRECT, Camera, Watcher
+from detectors import columns, fixed_detector, metadata_of
 from small_models import assert_refused, colour_classifier, json_lines
 
 pytestmark = pytest.mark.skipif(shutil.which("ffmpeg") is None, reason="needs FFmpeg")
@@ -18,6 +19,7 @@ PASSWORD = "Zebra@7/Yak#X:Wolf?V 'Quail"
 @pytest.fixture(autouse=True)
 def files(in_own_folder):
     colour_classifier("m.onnx")
+    fixed_detector("d.onnx", columns([[30, 37, 40, 18, 0, 0.9, 0]]), metadata=metadata_of(names=["a", "b", "c"]))
 
 
 @pytest.fixture
@@ -58,6 +60,42 @@ def test_a_recording_behind_an_address_is_not_played_again(classify):
     with Camera(1, body=red_video(3, "-f", "mp4", "-movflags", "faststart")) as camera:
         result = classify(f"http://{camera.host}/download?id=3")
     assert (result.returncode, json_lines(result)[-1]["frame"], len(camera.times)) == (0, 2, 1), result.stderr
+
+
+FRAGMENTED = ["-g", "5", "-f", "mp4", "-movflags", "frag_keyframe+empty_moov"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "ending"),
+    [
+        ("live.flv", ["-f", "flv"], "chunks"),
+        ("live.ts", ["-f", "mpegts"], "closing"),
+        ("live.mp4", FRAGMENTED, "closing"),
+        ("live", FRAGMENTED, "closing"),
+    ],
+)
+def test_a_stream_with_no_size_is_a_camera_whatever_its_name(watch, name, options, ending):
+    with Camera(1, body=red_video(10, *options), ending=ending) as camera, watch(f"http://{camera.host}/{name}") as run:
+        run.read_until(lambda: "is back" in run.messages and run.lines[-1]["frame"] >= 10)
+    assert "dropped" in run.messages
+    times = [line["time"] for line in run.lines]
+    assert times == sorted(set(times))
+
+
+@pytest.mark.parametrize(("name", "container"), [("clip.ts", "mpegts"), ("clip.h264", "h264")])
+def test_a_file_with_a_size_and_no_length_is_read_once(classify, name, container):
+    with Camera(1, body=red_video(10, "-f", container)) as camera:
+        result = classify(f"http://{camera.host}/{name}")
+    assert (result.returncode, [line["frame"] for line in json_lines(result)]) == (0, list(range(10))), result.stderr
+
+
+def test_what_was_drawn_from_an_address_is_never_replaced(tenon):
+    direct = dict.fromkeys(set(os.environ) - set(DIRECT))
+    with Camera(1, body=red_video(3, "-f", "mp4", "-movflags", "faststart")) as camera:
+        address = f"http://{camera.host}/live.mp4"
+        for source in (address, address, shutil.copy("video", "live.mp4")):
+            tenon("detect", "d.onnx", source, "--draw", "out", "--device", "cpu", env=direct)
+    assert sorted(os.listdir("out")) == ["live-2.mp4", "live-3.mp4", "live.mp4"]
 
 
 @pytest.mark.parametrize("scheme", ["http", "RTSP"])
@@ -105,8 +143,19 @@ def test_no_message_about_a_wrong_address_holds_its_password(classify):
     assert_hidden(result.stderr)
 
 
-@pytest.mark.parametrize("words", [["{}"], ["classify", "{}", "a.png"], ["inspect", "m.onnx", "{}"]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["{}"],
+        ["classify", "{}", "a.png"],
+        ["inspect", "m.onnx", "{}"],
+        ["run", "m.onnx", "--input", "x={}", "--device=cpu"],
+        ["classify", "m.onnx", "a.png", "--truth", "cameras.txt", "--device=cpu"],
+        ["detect", "d.onnx", "a.png", "--draw", "{}", "--device=cpu"],
+    ],
+)
 def test_an_address_in_the_wrong_place_is_not_repeated(tenon, words):
+    Path("cameras.txt").write_text(f"rtsp://admin:{PASSWORD}@127.0.0.1/a\n")
     result = tenon(*(word.format(f"rtsp://admin:{PASSWORD}@127.0.0.1/a") for word in words), check=False)
     assert result.returncode != 0 and "rtsp://127.0.0.1/a" in result.stderr
-    assert_hidden(result.stderr)
+    assert_hidden(result.stderr + str(list(Path().rglob("*"))))

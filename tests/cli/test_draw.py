@@ -49,6 +49,13 @@ def test_only_what_tenon_drew_is_replaced(detect):
     assert Image.open("out/f.jpg").getpixel((0, 0)) == (255, 255, 255)
 
 
+def test_an_input_is_found_in_a_folder_whose_path_is_yet_to_be_made(detect):
+    detect(save("a.jpg"), "--draw", "out")
+    drawn = Path("out/a.jpg").read_bytes()
+    assert_refused(detect("out/a.jpg", "--draw", "out/new/..", check=False), "could overwrite the input")
+    assert Path("out/a.jpg").read_bytes() == drawn
+
+
 def test_shared_names_count_on_past_those_that_are_taken(detect):
     detect(save("a-3.png"), *[save("a.png")] * 4, "--draw", "out")
     assert sorted(os.listdir("out")) == ["a-2.jpg", "a-3.jpg", "a-4.jpg", "a-5.jpg", "a.jpg"]

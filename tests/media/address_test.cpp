@@ -1,7 +1,9 @@
-#include "media/address.h"
+#include "base/address.h"
 
 #include <random>
 
+#include "base/format.h"
+#include "base/open_file.h"
 #include "media/inputs.h"
 #include "support/errors.h"
 
@@ -31,8 +33,30 @@ TEST(Address, OnlyWhatPicksThePictureIsShown) {
       {"# rtsp://admin:pw@cam/a", "# rtsp://cam/a"},
       {"rtsp://cam/a admin pw", "rtsp://cam/a"},
       {"rtsp://admin:pw10.0.0.1/a", "rtsp://***"},
+      {"http://cam/user/me/password/pw", "http://cam/user/me/"},
+      {"http://cam/a/admin:p/w", "http://cam/a/"},
+      {"http://cam/v%3Fuser%3Dme%26pwd%3Dpw%26channel%3D2", "http://cam/v?channel=2"},
+      {"rtsp://cam/a,admin,pw", "rtsp://cam/a"},
+      {"rtsp://me:pw@10.0.0.1/a,rtsp://me:pw@10.0.0.2/a", "rtsp://10.0.0.1/a"},
+      {"cam:9?pwd=pw", "cam:9"},
+      {"//cam/v?pwd=pw", "//cam/v"},
+      {"rtsp:admin:pw%40cam/a", "***"},
+      {"rtsp：//admin：pw@cam/a", "cam/a"},
+      {"rtsp://admin：pw＠cam/a", "rtsp://***"},
+      {"rtsp://admin:48151/cam/a", "rtsp://***"},
+      {"rtsp://me:48151/10.0.0.1/a", "rtsp://***"},
+      {"http://cam/pass_01.mp4", "http://cam/pass_01.mp4"},
+      {"/data/passes/split=train/a.jpg", "/data/passes/split=train/a.jpg"},
       {"photos/split=train/a@2x.jpg", "photos/split=train/a@2x.jpg"}};
   for (const auto& [typed, shown] : cases) EXPECT_EQ(without_secrets(typed), shown) << typed;
+}
+
+TEST(Address, WhatIsQuotedLosesItsSecretsAndNothingElse) {
+  EXPECT_EQ(quote("x=rtsp://admin:pw@cam/a?pwd=pw"), "'x=rtsp://cam/a'");
+  EXPECT_EQ(quote("/here/RTSP:/admin:pw@cam/a"), "'/here/RTSP:/cam/a'");
+  for (const std::string kept : {"http://cam/a?channel=2#2", "rtsp://***", "onnx::Conv:0@1", "C:/data/a@2x.jpg"})
+    EXPECT_EQ(quote(kept), "'" + kept + "'");
+  EXPECT_THAT(error_of(ErrorCode::kIo, [] { read_file("admin:QQ@cam/a", "model"); }), Not(HasSubstr("Q")));
 }
 
 TEST(Address, NoPieceOfAnyPasswordIsShown) {

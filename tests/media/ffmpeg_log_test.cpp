@@ -12,6 +12,18 @@ std::string frame_line(int tick, std::string_view size) {
                 size);
 }
 
+TEST(FfmpegLog, OnlyTheLastAnswerTellsTheSize) {
+  for (const bool has_size : {false, true}) {
+    FfmpegLog log;
+    const auto say = [&](std::string_view text) { log.add(format("[http @ 0x1] [trace] {}\n", text)); };
+    for (const char* text : {"http_code=302", "header='Content-Length: 0'", "header=''", "http_code=200"}) say(text);
+    say(has_size ? "header='content-length: 12'" : "header='Transfer-Encoding: chunked'");
+    EXPECT_EQ(log.has_size(), std::nullopt);
+    say("header=''");
+    EXPECT_EQ(log.has_size(), has_size);
+  }
+}
+
 TEST(FfmpegLog, ATurnIsToldByItsTimeAndAnotherSizeByItsPixels) {
   FfmpegLog log;
   for (const char letter : frame_line(0, "4x2") + frame_line(9000, "2x4") + frame_line(18000, "3x3"))

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "base/address.h"
 #include "base/error.h"
-#include "media/address.h"
 #include "media/drawn_mark.h"
 #include "media/inputs.h"
 #include "media/jpeg_writer.h"
@@ -37,6 +37,8 @@ bool is_free_for_drawing(const std::string& path, bool may_replace) {
 PictureFolder::PictureFolder(std::string path, std::span<const std::string> inputs,
                              std::function<void(std::string_view)> notice)
     : path_(std::move(path)), notice_(std::move(notice)) {
+  // A path such as "out/new/.." leads nowhere until it is made.
+  make_output_folder(path_);
   std::error_code error;
   for (const std::string& input : inputs) {
     if (resembles_address(input)) continue;
@@ -46,7 +48,6 @@ PictureFolder::PictureFolder(std::string path, std::span<const std::string> inpu
            quote(path_), quote(input));
     }
   }
-  make_output_folder(path_);
 }
 
 std::string PictureFolder::new_path(const std::string& source, std::string_view extension, bool may_replace) {
@@ -80,7 +81,8 @@ void PictureFolder::add(const Frame& frame, const Image& image) {
   }
   if (!frame.index) return write_jpeg(new_path(frame.source, ".jpg", true), image);
   if (!videos_.contains(frame.source)) {
-    const bool may_replace = kind_of_input(frame.source) != InputKind::kCamera;
+    // Whatever its name, an address may be a camera's.
+    const bool may_replace = !is_address(frame.source) && kind_of_input(frame.source) != InputKind::kCamera;
     auto writer = std::make_unique<VideoWriter>(new_path(frame.source, ".mp4", may_replace), image.width, image.height,
                                                 frame.frame_rate, frame.look ? *frame.look : VideoLook());
     videos_[frame.source] = {std::move(writer), frame.live, may_replace};

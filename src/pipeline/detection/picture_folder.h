@@ -10,7 +10,8 @@ namespace tenon {
 
 /// Saves each still image as NAME.jpg, and the frames of each video or camera as NAME.mp4, where NAME is the source's
 /// own without its extension. Where that is taken, it is NAME-2, NAME-3 and so on. Each file appears whole. It replaces
-/// only what Tenon drew in an earlier run, and a camera's recording, which cannot be drawn again, replaces nothing.
+/// only what Tenon drew in an earlier run, and what came from a camera or any address, which may not come again,
+/// neither replaces nor is replaced.
 class PictureFolder {
  public:
   /// Makes the folder. Throws if one of the files `inputs` is in it, since the next run would take our pictures for

@@ -1,5 +1,5 @@
 // The names of inputs, and the text of a label that is drawn.
-#include "media/address.h"
+#include "base/address.h"
 
 #include "harness.h"
 #include "media/font.h"

@@ -1,4 +1,4 @@
-#include "media/address.h"
+#include "base/address.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "io/text.h"
 
 namespace tenon {
 namespace {
@@ -20,6 +19,15 @@ constexpr std::string_view kHarmlessParameters[] = {"action", "cam",     "camera
                                                     "cmd",    "codec",   "format",     "fps",  "height",     "id",
                                                     "listen", "profile", "quality",    "rate", "resolution", "size",
                                                     "stream", "subtype", "videocodec", "width"};
+/// In a path, the secret follows one of these.
+constexpr std::string_view kSecretSegments[] = {"apikey", "auth", "key", "pass", "passphrase", "pw", "secret", "token"};
+/// With a port, one of these is a user whose password is a number and whose "@" was mistyped.
+constexpr std::string_view kUsualUsers[] = {"admin", "administrator", "guest", "operator", "root", "user", "viewer"};
+/// An address's punctuation as East Asian keyboards type it, and as it is once it has been escaped as a whole.
+using Disguise = std::pair<std::string_view, char>;
+constexpr Disguise kDisguises[] = {{"：", ':'},  {"＠", '@'},  {"／", '/'}, {"？", '?'},  {"＝", '='},
+                                   {"＆", '&'},  {"，", ','},  {"；", ';'}, {"%3a", ':'}, {"%40", '@'},
+                                   {"%3f", '?'}, {"%3d", '='}, {"%26", '&'}};
 constexpr size_t kLongestAddress = 4000;
 
 bool is_decimal(char c) { return c >= '0' && c <= '9'; }
@@ -27,6 +35,43 @@ bool is_latin(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 bool is_in_word(char c) { return is_decimal(c) || is_latin(c) || (c & 0x80) != 0; }
 bool is_in_host(char c) { return is_in_word(c) || c == '.' || c == '-' || c == '_'; }
 bool is_control(char c) { return static_cast<unsigned char>(c) < ' '; }
+
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = is_latin(c) ? static_cast<char>(c | 0x20) : c;
+  return lower;
+}
+
+std::string undisguised(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    const std::string next = text[0] == '%' || text[0] == '\xEF' ? in_lower_case(text.substr(0, 3)) : "";
+    const auto* found = next.empty() ? std::end(kDisguises) : std::ranges::find(kDisguises, next, &Disguise::first);
+    const bool is_disguised = found != std::end(kDisguises);
+    plain += is_disguised ? found->second : text[0];
+    text.remove_prefix(is_disguised ? next.size() : 1);
+  }
+  return plain;
+}
+
+/// Where a stream's scheme first stands as a word, with one of `marks` after it.
+size_t find_scheme(std::string_view text, std::initializer_list<std::string_view> marks) {
+  const std::string lower = in_lower_case(text);
+  size_t first = kNowhere;
+  for (const std::string_view scheme : kSchemes) {
+    for (size_t at = lower.find(scheme); at < first; at = lower.find(scheme, at + 1)) {
+      const std::string_view after = text.substr(at + scheme.size());
+      const auto follows = [&](std::string_view mark) { return after.starts_with(mark); };
+      if ((at == 0 || !is_latin(text[at - 1])) && std::ranges::any_of(marks, follows)) first = at;
+    }
+  }
+  return first;
+}
+
+/// One slash is enough, since libraries of paths join two into one.
+size_t find_address(std::string_view text) {
+  return text.find(":/") == kNowhere ? kNowhere : find_scheme(text, {":/"});
+}
 
 /// Whether `first` occurs, and `second` after it.
 bool has_in_turn(std::string_view text, std::string_view first, char second) {
@@ -44,7 +89,8 @@ Likeness likeness_of(std::string_view place) {
       (port[0] != ':' || port.size() < 2 || port.size() > 6 || !std::ranges::all_of(port.substr(1), is_decimal)))
     return kNoHost;
   if (is_ipv6) return std::ranges::count(host, ':') >= 2 ? kNumericHost : kNoHost;
-  if (place.empty() || !std::ranges::all_of(host, is_in_host)) return kNoHost;
+  if (place.empty() || !std::ranges::all_of(host, is_in_host) || undisguised(host) != host) return kNoHost;
+  if (!port.empty() && std::ranges::count(kUsualUsers, in_lower_case(host)) > 0) return kNoHost;
   const auto dots = std::ranges::count(host, '.');
   if (host == "localhost" || (dots == 3 && host.find_first_not_of("0123456789.") == kNowhere)) return kNumericHost;
   return dots > 0 ? kDottedName : kBareName;
@@ -92,23 +138,41 @@ AddressParts parts_of(std::string_view name) {
     }
     start = text.find('@', start) + 1;
   } while (start != 0);
+  // In "me:1234/10.0.0.1/a", the slash stands for an "@".
+  if (best == kBareName && parts.user.empty() && parts.place.find(':') != kNowhere && parts.rest.starts_with('/'))
+    is_clear &= likeness_of(parts.rest.substr(1, parts.rest.find('/', 1) - 1)) != kNumericHost;
   return is_clear ? parts : AddressParts{.lead = lead};
 }
 
 bool is_harmless_parameter(std::string_view parameter) {
   const size_t equals = parameter.find('=');
-  return equals != kNowhere && std::ranges::count(kHarmlessParameters, lower_case(parameter.substr(0, equals))) > 0 &&
+  return equals != kNowhere &&
+         std::ranges::count(kHarmlessParameters, in_lower_case(parameter.substr(0, equals))) > 0 &&
          std::ranges::all_of(parameter.substr(equals + 1), is_in_host);
 }
 
-/// Some cameras take their parameters in the path, as in "/user=admin&password=secret&channel=1".
-std::string harmless_part(std::string_view rest) {
-  rest = rest.substr(0, rest.find_first_of(" \t"));
+bool leads_to_secret(std::string_view segment) {
+  const std::string lower = in_lower_case(segment);
+  return lower.find(':') != kNowhere || lower.find("passw") != kNowhere || lower.find("pwd") != kNowhere ||
+         std::ranges::count(kSecretSegments, lower) > 0;
+}
+
+/// Some cameras take their parameters in the path, as in "/user=admin&password=secret&channel=1" or
+/// "/user/admin/password/secret". A list's line may go on with other columns.
+std::string harmless_part(std::string_view typed) {
+  const std::string plain = undisguised(typed);
+  const std::string_view rest = std::string_view(plain).substr(0, plain.find_first_of(" \t,|"));
   size_t end = std::min(rest.find_first_of("?#&;"), rest.size());
   if (const size_t equals = rest.find('='); equals < end) end = rest.rfind('/', equals) + 1;
+  for (size_t start = 0, stop = 0; start < end; start = stop + 1) {
+    stop = std::min(rest.find_first_of("/\\", start), end);
+    if (leads_to_secret(rest.substr(start, stop - start))) return std::string(rest.substr(0, start));
+  }
   std::string shown(rest.substr(0, end));
   const char* separator = shown.ends_with('/') && !rest.substr(end).starts_with('?') ? "" : "?";
-  for (const std::string_view parameter : split(rest.substr(end), "?&;")) {
+  for (size_t start = end, stop = 0; start < rest.size(); start = stop + 1) {
+    stop = std::min(rest.find_first_of("?&;", start), rest.size());
+    const std::string_view parameter = rest.substr(start, stop - start);
     if (!is_harmless_parameter(parameter)) continue;
     shown += separator + std::string(parameter);
     separator = "&";
@@ -150,23 +214,49 @@ std::vector<std::string_view> runs_of(std::string_view text, Belongs belongs) {
 
 bool is_address(std::string_view name) {
   const size_t end = name.find("://");
-  return end != kNowhere && std::ranges::count(kSchemes, lower_case(name.substr(0, end))) > 0;
+  return end != kNowhere && std::ranges::count(kSchemes, in_lower_case(name.substr(0, end))) > 0;
 }
 
 bool resembles_address(std::string_view name) {
-  if (name.find_first_of(":=") == kNowhere) return false;
+  const std::string plain = in_lower_case(undisguised(name));
+  if (plain.find_first_of(":=") == kNowhere) return false;
   if (is_address(name)) return true;
-  const size_t slash = name.find('/');
-  const std::string path = slash == kNowhere || !is_in_word(name[0]) ? "" : lower_case(name.substr(slash));
+  // A path from the root or from "." has no host before it.
+  const size_t host = plain.starts_with("//") ? 2 : plain.find_first_not_of(" <\"'");
+  const size_t after_host = host < plain.size() && is_in_word(plain[host]) ? plain.find_first_of("/?", host) : kNowhere;
+  const std::string_view path = after_host == kNowhere ? "" : std::string_view(plain).substr(after_host);
   const bool has_parameters =
       has_in_turn(path, "?", '=') || has_in_turn(path, "pass", '=') || has_in_turn(path, "pwd", '=');
-  if (name.find("://") == kNowhere && !has_in_turn(name, ":", '@') && !has_parameters) return false;
+  const bool has_scheme = plain.find("://") != kNowhere || find_scheme(plain, {":", ";/", "//"}) == host;
+  if (!has_scheme && !has_in_turn(plain, ":", '@') && !has_parameters) return false;
   std::error_code ignored;
   return !std::filesystem::exists(name, ignored);
 }
 
 std::string without_secrets(std::string_view name) {
   return resembles_address(name) ? shown_form(name) : std::string(name);
+}
+
+std::string with_address_cut(std::string_view text) {
+  const size_t start = find_address(text);
+  if (start == kNowhere) return std::string(text);
+  const std::string_view address = text.substr(start);
+  const std::string shown = shown_form(address);
+  // Cameras that would be shown alike are numbered, as in "#2".
+  const std::string_view number = address.starts_with(shown + "#") ? address.substr(shown.size() + 1) : "";
+  const bool is_numbered = !number.empty() && number.size() <= 3 && std::ranges::all_of(number, is_decimal);
+  return is_numbered ? std::string(text) : std::string(text.substr(0, start)) + shown;
+}
+
+void refuse_address_as_folder(std::string_view path) {
+  if (find_address(path) == kNowhere) return;
+  fail(ErrorCode::kInvalidArgument, "{} is an address, where a folder is wanted. Check the order of the arguments.",
+       quote(path));
+}
+
+std::string_view path_in_address(std::string_view address) {
+  const std::string_view rest = parts_of(address).rest;
+  return rest.substr(0, rest.find_first_of("?#"));
 }
 
 std::string scrubbed(std::string_view message, std::string_view address) {
@@ -198,7 +288,7 @@ StreamAddress parse_address(std::string_view name) {
          "{} characters, with %40 for any other @.",
          quote(format("{}***", parts.lead)), parts.lead, kLongestAddress);
   }
-  StreamAddress address = {.scheme = lower_case(name.substr(0, name.find("://")))};
+  StreamAddress address = {.scheme = in_lower_case(name.substr(0, name.find("://")))};
   address.prefers_udp = address.scheme == kRtspOverUdp;
   if (address.prefers_udp) address.scheme = "rtsp";
   address.url = url_of(address.scheme, parts);

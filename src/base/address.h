@@ -14,6 +14,12 @@ bool resembles_address(std::string_view name);
 /// What may be shown of a name. If it resembles an address, that is without the user, the password, and all parameters
 /// but those known to pick a picture, such as "channel=2".
 std::string without_secrets(std::string_view name);
+/// The same for a text in which an address starts anywhere, and which may be no name of a file. `quote` does this.
+std::string with_address_cut(std::string_view text);
+/// Throws kInvalidArgument if it holds an address, whose password would be in the name of the folder.
+void refuse_address_as_folder(std::string_view path);
+/// What lies between the host and the query. It may hold secrets.
+std::string_view path_in_address(std::string_view address);
 /// Another program's message about `address`, with nothing of its secrets or those of any other address.
 std::string scrubbed(std::string_view message, std::string_view address);
 
