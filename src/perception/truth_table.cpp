@@ -81,9 +81,55 @@ bool mentions(std::string_view heading, std::initializer_list<std::string_view> 
       words, [lower = lower_case(heading)](std::string_view word) { return lower.find(word) != std::string::npos; });
 }
 
-bool heads_classes(std::string_view heading) {
-  return (mentions(heading, {"label", "class", "categor", "target", "truth"}) || lower_case(heading) == "y") &&
-         !mentions(heading, {"pred"});
+bool mentions_classes(std::string_view heading) {
+  return mentions(heading, {"label", "class", "categor", "target", "truth"}) || lower_case(heading) == "y";
+}
+
+/// In lower case: "true_label", "True label" and "trueLabel" have the same two.
+std::vector<std::string> words_of_heading(std::string_view heading) {
+  std::string spaced;
+  for (const char c : heading) {
+    if (c >= 'A' && c <= 'Z' && !spaced.empty() && spaced.back() >= 'a' && spaced.back() <= 'z') spaced += ' ';
+    spaced += c;
+  }
+  std::vector<std::string> words;
+  for (const std::string_view word : split(spaced, " _-./:()[]#"))
+    if (!word.empty()) words.push_back(lower_case(word));
+  return words;
+}
+
+bool heads_predictions(std::string_view heading) {
+  return mentions(heading, {"predict", "ypred"}) ||
+         std::ranges::any_of(words_of_heading(heading), [](const auto& word) { return word.starts_with("pred"); });
+}
+
+/// Whether it is "label", "class_id", "Ground truth" or the like, and no more.
+bool spells_class(std::span<const std::string> words) {
+  constexpr std::string_view kTrue[] = {"", "true", "actual", "gt", "groundtruth"};
+  constexpr std::string_view kClass[] = {"",       "label", "class", "classlabel", "category",
+                                         "target", "truth", "y",     "ytrue"};
+  constexpr std::string_view kForm[] = {"", "s", "es", "id", "idx", "index", "name", "no", "num", "number", "text"};
+  const std::string whole = join(words, "");
+  for (const std::string_view truth : kTrue)
+    for (const std::string_view noun : kClass)
+      for (const std::string_view form : kForm)
+        if (!(truth.empty() && noun.empty()) && whole == format("{}{}{}", truth, noun, form)) return true;
+  return false;
+}
+
+enum class ClassHeading : uint8_t { kNo, kInPart, kExactly };
+
+/// "fine_label" heads classes in part. "superclass", "is_labeled", "has_label" and "label_source" do not.
+ClassHeading heads_classes(std::string_view heading) {
+  constexpr std::string_view kOtherMatters[] = {"has", "is", "n", "num", "parent", "super"};
+  const std::vector<std::string> words = words_of_heading(heading);
+  if (words.empty() || std::ranges::count(kOtherMatters, words.front()) > 0) return ClassHeading::kNo;
+  for (size_t first = 0; first < words.size(); ++first) {
+    // As an ending, "y" is a coordinate.
+    if (spells_class(std::span(words).subspan(first)) && (first == 0 || words[first] != "y"))
+      return first == 0 ? ClassHeading::kExactly : ClassHeading::kInPart;
+  }
+  return ClassHeading::kNo;
 }
 
 class TruthTable {
@@ -105,6 +151,10 @@ class TruthTable {
 
   std::vector<TruthEntry> entries() const {
     const size_t images = image_column();
+    if (std::ranges::any_of(heading_.cells, heads_predictions) && has_only_predictions(images)) {
+      fail(ErrorCode::kInvalidFile, "{} has predictions, and no truth. If a column is the truth, head it \"label\".",
+           what_);
+    }
     const std::optional<TruthEntry> first = as_pair(rows_.front());
     const bool has_pairs = images == 0 && heading_.cells.size() <= 2 &&
                            (rows_.front().cells.size() <= 2 || (first && first->image == rows_.front().cell(0)));
@@ -177,7 +227,7 @@ class TruthTable {
     if (names_image(*longest)) return longest - cells.begin();
     for (const std::string_view word : {"path", "file", "image", "img", "name", "id"})
       for (size_t column = 0; column < heading_.cells.size(); ++column)
-        if (!is_index(column) && !heads_classes(heading_.cell(column)) && mentions(heading_.cell(column), {word}))
+        if (!is_index(column) && !mentions_classes(heading_.cell(column)) && mentions(heading_.cell(column), {word}))
           return column;
     return is_index(0) && cells.size() > 2 ? 1 : 0;
   }
@@ -193,20 +243,25 @@ class TruthTable {
     const auto is_split = [&](std::string_view cell) { return std::ranges::count(kSplits, lower_case(cell)) > 0; };
     std::vector<size_t> columns;
     for (size_t column = 0; column < std::max(heading_.cells.size(), rows_.front().cells.size()); ++column)
-      if (column != images) columns.push_back(column);
+      if (column != images && !heads_predictions(heading_.cell(column))) columns.push_back(column);
     const auto keep_if_any = [&](auto test) {
       if (std::ranges::any_of(columns, test)) std::erase_if(columns, std::not_fn(test));
     };
-    keep_if_any([&](size_t column) { return heads_classes(heading_.cell(column)); });
+    for (const ClassHeading kind : {ClassHeading::kExactly, ClassHeading::kInPart})
+      keep_if_any([&](size_t column) { return heads_classes(heading_.cell(column)) == kind; });
     keep_if_any([&](size_t column) { return !is_index(column) && !all_cells(column, is_split); });
     // Names are surer than numbers. Where only some fit, the rest are reported.
     keep_if_any([&](size_t column) {
       return !all_cells(column, [&](std::string_view cell) { return !names_.find(cell) || class_number(cell); });
     });
-    if (!columns.empty() && heads_classes(heading_.cell(columns.front())))
+    if (!columns.empty() && heads_classes(heading_.cell(columns.front())) != ClassHeading::kNo)
       keep_if_any(
           [&](size_t column) { return all_cells(column, [&](std::string_view cell) { return is_class(cell); }); });
     return columns;
+  }
+
+  bool has_only_predictions(size_t images) const {
+    return std::ranges::all_of(candidate_columns(images), [&](size_t column) { return is_index(column); });
   }
 
   size_t class_column(size_t images) const {

@@ -19,13 +19,25 @@ std::vector<int64_t> classes_in(ClassTruth truth, std::initializer_list<std::str
 
 TEST(ClassTruth, EveryFormOfTableReadsAlike) {
   for (const char* text :
-       {"a 1.png 0\nb.png 2", "0 a 1.png\n2 b.png", "a 1.png,n01 cat, tabby\nb.png,ÉLÉPHANT", "A 1.PNG\tCat\nB\t2",
-        ",image,label\n0,a 1.png,0\n1,b.png,2", ",0,1\n0,a 1.png,0\n1,b.png,2",
-        "Unnamed: 0,id,breed\n5,a 1,n01\n6,b,éléphant", "label,id\n0,a 1\n2,b",
-        "image,top1,split\na 1.png,0.0,val\nb.png,2.0,val", "a 1.png,0,val\nb.png,2,val",
+       {"a 1.png 0\nb.png 2",
+        "0 a 1.png\n2 b.png",
+        "a 1.png,n01 cat, tabby\nb.png,ÉLÉPHANT",
+        "A 1.PNG\tCat\nB\t2",
+        ",image,label\n0,a 1.png,0\n1,b.png,2",
+        ",0,1\n0,a 1.png,0\n1,b.png,2",
+        "Unnamed: 0,id,breed\n5,a 1,n01\n6,b,éléphant",
+        "label,id\n0,a 1\n2,b",
+        "image,top1,split\na 1.png,0.0,val\nb.png,2.0,val",
+        "a 1.png,0,val\nb.png,2,val",
         "sep=;\r\nMy pets;;\r\n;;\r\nfile;class;size\r\nval\\a 1.png;0,0;1,5\r\nval\\b.png;2,0;2\r\n",
         "path,class_id,class_name\nC:\\data\\val\\a 1.png,7,cat\nC:\\data\\val\\b.png,9,éléphant",
         "image,label,predicted_label,note\n\"a 1.png\",\"cat, tabby\",1,\"a\n\"\"b\"\"\"\nb.png,2,1,",
+        "image,label,superclass\na 1.png,0,cat\nb.png,2,cat",
+        "image,actual,prediction\na 1.png,0,cat\nb.png,2,cat",
+        "image,coarse_label,Label\na 1.png,cat,0\nb.png,cat,2",
+        "image,fineLabel,fold\na 1.png,0,1\nb.png,2,1",
+        "image,species,y_pred\na 1.png,0,cat\nb.png,2,cat",
+        "a 1.png 0.000000000000000000e+00\nb.png 2.000000000000000000e+00",
         "image,label\na 1.png,1\nimage,label\nb.png,3"}) {
     EXPECT_THAT(classes_in(ClassTruth::parse(text, "it", kPets, 3), {"val/a 1.png", "val/b.png"}), ElementsAre(0, 2))
         << text;
@@ -40,6 +52,11 @@ TEST(ClassTruth, WhatFitsInPartOrInTwoWaysIsRefused) {
                                     {"image,species,fold\na.png,dog,0\nb.png,cow,1", "'species', 'fold'"},
                                     {"image,label,fold\na.png,dog,0", "line 2"},
                                     {"image,label,label_id\na.png,cat,0\nb.png,dog,1", "line 3"},
+                                    {"image,species,is_labeled\na.png,0,1", "'species', 'is_labeled'"},
+                                    {"image,species,has_label\na.png,0,1", "'species', 'has_label'"},
+                                    {"image,species,label_count\na.png,0,1", "'species', 'label_count'"},
+                                    {"image,prediction\na.png,0", "no truth"},
+                                    {"a.png,1.5e+00", "line 1"},
                                     {"a.png,0,1", "columns 2, 3"}}) {
     EXPECT_THAT(error_of(ErrorCode::kInvalidFile, [text = text] { ClassTruth::parse(text, "it", kPets, 3); }),
                 HasSubstr(words));

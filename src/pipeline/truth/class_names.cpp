@@ -1,6 +1,7 @@
 #include "pipeline/truth/class_names.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "io/fold_case.h"
 #include "io/text.h"
@@ -18,6 +19,14 @@ std::string loose_name(std::string_view name) {
 }  // namespace
 
 std::optional<int64_t> class_number(std::string_view text) {
+  // As NumPy's savetxt writes it: 2.000000000000000000e+00.
+  if (const size_t sign = text.find_first_of("+-", 1);
+      sign != std::string_view::npos && (text[sign - 1] == 'e' || text[sign - 1] == 'E')) {
+    constexpr double kLargestExact = 0x1p53;
+    const std::optional<double> number = parse_number(text);
+    if (!number || *number != std::floor(*number) || std::abs(*number) > kLargestExact) return std::nullopt;
+    return static_cast<int64_t>(*number);
+  }
   const size_t point = text.find_first_of(".,");
   if (point != std::string_view::npos && text.find_first_not_of('0', point + 1) != std::string_view::npos)
     return std::nullopt;
