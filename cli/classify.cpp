@@ -23,8 +23,11 @@ void print_classes_json(const Frame& frame, const std::vector<Prediction>& top,
 
 void print_classes(const Frame& frame, const std::vector<Prediction>& top, const std::vector<std::string>& labels) {
   std::string text = describe_source(frame);
+  // Scores that are no fractions, such as a model's own percentages, are printed as they are.
+  const bool are_fractions = top.empty() || top.front().score <= 1.01;
   for (const Prediction& prediction : top) {
-    text += format("\n  {:5.1f}%  {}", 100 * prediction.score,
+    text += format("\n  {}  {}",
+                   are_fractions ? format("{:5.1f}%", 100 * prediction.score) : format("{:6.2f}", prediction.score),
                    labels.empty() ? format("class {}", prediction.index)
                                   : format("{} ({})", printable(labels[prediction.index]), prediction.index));
   }

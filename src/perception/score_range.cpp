@@ -2,6 +2,7 @@
 #include "perception/score_range.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -13,9 +14,15 @@ namespace {
 struct Bounds {
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
+  bool is_rescaled = false;  ///< Probabilities times one number, as percentages are.
 };
 
 constexpr Bounds kProbability = {0, 1};
+
+bool bounds_probabilities(Bounds bounds) {
+  constexpr double kSlack = 0.01;  // A step of 8 bits is less.
+  return bounds.is_rescaled || (bounds.low >= -kSlack && bounds.high <= 1 + kSlack);
+}
 
 /// The least that hold all of `values`. NaN, as from opposite infinities, could be anything.
 Bounds bounds_around(const std::vector<double>& values) {
@@ -23,11 +30,19 @@ Bounds bounds_around(const std::vector<double>& values) {
   return {std::ranges::min(values), std::ranges::max(values)};
 }
 
-Bounds either(Bounds a, Bounds b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+Bounds either(Bounds a, Bounds b) {
+  return {std::min(a.low, b.low), std::max(a.high, b.high), a.is_rescaled && b.is_rescaled};
+}
 
 Bounds product_bounds(Bounds a, Bounds b) {
   const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
-  return bounds_around({times(a.low, b.low), times(a.low, b.high), times(a.high, b.low), times(a.high, b.high)});
+  const auto rescales = [](Bounds factor, Bounds other) {
+    return factor.low == factor.high && factor.low > 0 && bounds_probabilities(other);
+  };
+  Bounds bounds =
+      bounds_around({times(a.low, b.low), times(a.low, b.high), times(a.high, b.low), times(a.high, b.high)});
+  bounds.is_rescaled = rescales(a, b) || rescales(b, a);
+  return bounds;
 }
 
 Bounds applied_bounds(ScalarOp op, Bounds a, Bounds b) {
@@ -104,13 +119,101 @@ class BoundsFinder {
     return bounds;
   }
 
-  /// x / sum(x), which is how a softmax is written out.
-  bool is_share_of_sum(const Node& node, const Expr& quotient) const {
-    const Expr &part = quotient->operands[0], &whole = quotient->operands[1];
-    if (part->kind != Expr::Kind::kInput || whole->kind != Expr::Kind::kInput) return false;
-    const Node* sum = producer(before_reshapes(node.inputs[whole->index]));
-    return sum != nullptr && sum->as<Reduce>() != nullptr && sum->as<Reduce>()->reduction == Reduction::kSum &&
-           before_reshapes(sum->inputs[0]) == before_reshapes(node.inputs[part->index]);
+  /// A part of a Map's expression or, with no `expr`, a value that no Map makes.
+  struct Term {
+    const Node* map = nullptr;
+    const Expr::Data* expr = nullptr;
+    ValueId value = -1;
+
+    bool applies(ScalarOp op) const { return expr != nullptr && expr->kind == Expr::Kind::kApply && expr->op == op; }
+  };
+
+  Term term_of(ValueId id) const {
+    const Node* node = producer(id = before_reshapes(id));
+    return node != nullptr && node->as<Map>() != nullptr ? term_of(*node, node->as<Map>()->expr) : Term{.value = id};
+  }
+
+  /// Looks through what changes no number: reshapes, broadcasts, and casts to floats.
+  Term term_of(const Node& map, const Expr& expr) const {
+    Term term = {&map, &*expr};
+    while (true) {
+      const Expr::Data& part = *term.expr;
+      if (part.kind == Expr::Kind::kCast && is_float(part.cast_to)) {
+        term.expr = &*part.operands[0];
+        continue;
+      }
+      if (part.kind != Expr::Kind::kInput) return term;
+      const ValueId id = before_reshapes(term.map->inputs[part.index]);
+      if (producer(id) == nullptr || producer(id)->as<Map>() == nullptr) return {.value = id};
+      term = {producer(id), &*producer(id)->as<Map>()->expr};
+    }
+  }
+
+  Term operand_of(const Term& term, size_t place) const { return term_of(*term.map, term.expr->operands[place]); }
+
+  /// Two nodes may spell out the same, as Exp(x) above and below the line.
+  bool is_same(const Term& a, const Term& b, int levels = 4) const {
+    if (a.map == b.map && a.expr == b.expr && a.value == b.value) return true;
+    if (levels == 0 || a.expr == nullptr || !a.applies(a.expr->op) || !b.applies(a.expr->op)) return false;
+    for (size_t place = 0; place < a.expr->operands.size(); ++place)
+      if (!is_same(operand_of(a, place), operand_of(b, place), levels - 1)) return false;
+    return true;
+  }
+
+  /// What is summed, if the term is a sum.
+  std::optional<Term> summand_of(const Term& term) const {
+    const Node* sum = term.expr == nullptr ? producer(term.value) : nullptr;
+    if (sum == nullptr || sum->as<Reduce>() == nullptr || sum->as<Reduce>()->reduction != Reduction::kSum) return {};
+    return term_of(sum->inputs[0]);
+  }
+
+  bool is_at_least_zero(const Term& term) const {
+    if (term.expr != nullptr) return term.expr->kind == Expr::Kind::kConstant && term.expr->real >= 0;
+    return graph_[term.value].constant && bounds_around(to_doubles(*graph_[term.value].constant)).low >= 0;
+  }
+
+  /// sum(part) or sum(|part|), perhaps kept from zero by an epsilon. That is how a softmax is written out.
+  bool is_sum_of(const Term& whole, const Term& part, int levels = 2) const {
+    if (levels > 0 && (whole.applies(ScalarOp::kAdd) || whole.applies(ScalarOp::kMax))) {
+      const Term a = operand_of(whole, 0), b = operand_of(whole, 1);
+      return (is_sum_of(a, part, levels - 1) && is_at_least_zero(b)) ||
+             (is_sum_of(b, part, levels - 1) && is_at_least_zero(a));
+    }
+    const std::optional<Term> each = summand_of(whole);
+    return each && (is_same(*each, part) || (each->applies(ScalarOp::kAbs) && is_same(operand_of(*each, 0), part)));
+  }
+
+  /// The x of log(sum(exp(x))).
+  std::optional<Term> exponent_in_log_sum(const Term& term) const {
+    const std::optional<Term> each = term.applies(ScalarOp::kLog) ? summand_of(operand_of(term, 0)) : std::nullopt;
+    return each && each->applies(ScalarOp::kExp) ? std::optional(operand_of(*each, 0)) : std::nullopt;
+  }
+
+  /// log(sum(exp(x))), or log(sum(exp(x - shift))) + shift.
+  bool is_log_sum_of(const Term& whole, const Term& x) const {
+    if (const std::optional<Term> exponent = exponent_in_log_sum(whole)) return is_same(*exponent, x);
+    return whole.applies(ScalarOp::kAdd) && std::ranges::any_of(std::array<size_t, 2>{0, 1}, [&](size_t place) {
+             const std::optional<Term> exponent = exponent_in_log_sum(operand_of(whole, place));
+             return exponent && exponent->applies(ScalarOp::kSubtract) && is_same(operand_of(*exponent, 0), x) &&
+                    is_same(operand_of(*exponent, 1), operand_of(whole, 1 - place));
+           });
+  }
+
+  /// Intervals alone do not see that both operands come of the same numbers.
+  Bounds of_applied(const Term& term, Bounds a, Bounds b) const {
+    if (term.applies(ScalarOp::kDivide) && a.low >= 0 && is_sum_of(operand_of(term, 1), operand_of(term, 0)))
+      return kProbability;
+    if (term.applies(ScalarOp::kSubtract) && is_log_sum_of(operand_of(term, 1), operand_of(term, 0)))
+      return {-HUGE_VAL, 0};
+    return applied_bounds(term.expr->op, a, b);
+  }
+
+  /// x == 0 ? x : y, which guards a division.
+  bool selects_zero(const Term& select) const {
+    const Term test = operand_of(select, 0);
+    if (!test.applies(ScalarOp::kEqual) || !is_same(operand_of(test, 0), operand_of(select, 1))) return false;
+    const Expr& zero = test.expr->operands[1];
+    return zero->kind == Expr::Kind::kConstant && is_float(zero->type) && zero->real == 0;
   }
 
   Bounds of_map(const Node& node, const Expr& expr, int depth) {
@@ -126,11 +229,9 @@ class BoundsFinder {
       if (part.kind == Expr::Kind::kConstant)
         bounds = bounds_around({is_float(part.type) ? part.real : static_cast<double>(part.integer)});
       if (part.kind == Expr::Kind::kCast) bounds = operand(0);
-      if (part.kind == Expr::Kind::kSelect) bounds = either(operand(1), operand(2));
-      if (part.kind == Expr::Kind::kApply) {
-        const bool is_share = part.op == ScalarOp::kDivide && operand(0).low >= 0 && is_share_of_sum(node, step.expr);
-        bounds = is_share ? kProbability : applied_bounds(part.op, operand(0), operand(1));
-      }
+      if (part.kind == Expr::Kind::kSelect)
+        bounds = either(selects_zero({&node, &part}) ? Bounds{0, 0} : operand(1), operand(2));
+      if (part.kind == Expr::Kind::kApply) bounds = of_applied({&node, &part}, operand(0), operand(1));
       steps.push_back(bounds);
     }
     return steps.back();
@@ -144,9 +245,7 @@ class BoundsFinder {
 }  // namespace
 
 bool gives_probabilities(const Graph& graph, ValueId scores) {
-  constexpr double kSlack = 0.01;  // A step of 8 bits is less.
-  const Bounds bounds = BoundsFinder(graph).of(scores);
-  return bounds.low >= -kSlack && bounds.high <= 1 + kSlack;
+  return bounds_probabilities(BoundsFinder(graph).of(scores));
 }
 
 }  // namespace tenon

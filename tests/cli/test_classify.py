@@ -46,7 +46,8 @@ def test_scores_pass_through_one_softmax(classify, softmax):
 
 def with_tail(*tail):
     """The means of the channels, as "t0", and then nodes of the form (operator, inputs...) that give "t1" and so on."""
-    constants = {"half": 0.5, "one": 1, "step": 1 / 256, "groups": np.eye(3)[::-1]}
+    attributes = {"LpNormalization": {"p": 1}}
+    constants = {"half": 0.5, "one": 1, "hundred": 100, "step": 1 / 256, "groups": np.eye(3)[::-1]}
     nodes = [
         *(
             helper.make_node("Constant", [], [k], value=numpy_helper.from_array(np.array(v, "f4")))
@@ -54,7 +55,10 @@ def with_tail(*tail):
         ),
         helper.make_node("GlobalAveragePool", ["x"], ["means"]),
         helper.make_node("Flatten", ["means"], ["t0"]),
-        *(helper.make_node(name, inputs, [f"t{i + 1}"]) for i, (name, *inputs) in enumerate(tail)),
+        *(
+            helper.make_node(name, inputs, [f"t{i + 1}"], **attributes.get(name, {}))
+            for i, (name, *inputs) in enumerate(tail)
+        ),
     ]
     return save_model("m.onnx", nodes, {"x": ("f4", [1, 3, 32, 32])}, {f"t{len(tail)}": ("f4", [1, 3])})
 
@@ -75,6 +79,13 @@ SOFTMAX, SIGMOID = np.e / (np.e + 2), 1 / (1 + np.exp(-1))
         ([("LogSoftmax", "t0"), ("Exp", "t1")], SOFTMAX),
         ([("Exp", "t0"), ("ReduceSum", "t1"), ("Div", "t1", "t2")], SOFTMAX),
         ([("Softmax", "t0"), ("Sigmoid", "t0"), ("Add", "t1", "t2"), ("Mul", "t3", "half")], (SOFTMAX + SIGMOID) / 2),
+        ([("ReduceLogSumExp", "t0"), ("Sub", "t0", "t1"), ("Exp", "t2")], SOFTMAX),
+        ([("Exp", "t0"), ("ReduceSum", "t1"), ("Log", "t2"), ("Sub", "t0", "t3"), ("Exp", "t4")], SOFTMAX),
+        ([("ReduceLogSumExp", "t0"), ("Sub", "t0", "t1")], SOFTMAX),
+        ([("Exp", "t0"), ("LpNormalization", "t1")], SOFTMAX),
+        ([("LpNormalization", "t0")], SOFTMAX),
+        ([("Exp", "t0"), ("ReduceL1", "t1"), ("Max", "t2", "step"), ("Div", "t1", "t3")], SOFTMAX),
+        ([("Softmax", "t0"), ("Mul", "t1", "hundred")], 100 * SOFTMAX),
         ([("Softmax", "t0"), ("MatMul", "t1", "groups")], SOFTMAX),
         ([("Softmax", "t0"), ("QuantizeLinear", "t1", "step"), ("DequantizeLinear", "t2", "step")], 147 / 256),
     ],
@@ -83,6 +94,11 @@ def test_the_graph_decides_on_the_softmax(classify, tail, best):
     """The means are 1, 0 and 0, which would pass for probabilities."""
     result = classify(with_tail(*tail), "red.png", "--json", "--mean", 0, "--std", 1)
     assert json_lines(result)[0]["top"][0]["score"] == pytest.approx(best, abs=1e-5)
+
+
+def test_a_models_own_percentages_are_printed_as_they_are(classify):
+    result = classify(with_tail(("Softmax", "t0"), ("Mul", "t1", "hundred")), "red.png", "--mean", 0, "--std", 1)
+    assert " 57.61  class 0" in result.stdout
 
 
 def test_the_softmax_can_be_overridden_and_an_engine_keeps_that(tenon, classify):
