@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_models import make_model, node, random_floats
+from onnx_models import make_model, node, random_floats, run_model
 
 TABLE = np.float32([[1, 2], [3, 4], [5, 6]])
 
@@ -118,6 +118,27 @@ def test_an_index_out_of_range_is_an_error(tenon, run_stripped, tmp_path, name):
     for bad in (3, -4, 2**32):
         for error in both(0, bad):
             assert "'pick'" in error and f"index {bad}, which is out of range for a size of 3" in error
+
+
+@pytest.mark.parametrize(
+    ("operator", "attributes"),
+    [("GatherElements", {"axis": 1}), ("GatherND", {"batch_dims": 1}), ("ScatterElements", {"axis": 1})],
+)
+def test_indices_that_outnumber_the_data_on_another_axis_are_an_error(tenon, tmp_path, operator, attributes):
+    def result(rows, *flags, shapes=None):
+        inputs = {"table": TABLE, "ids": np.zeros((rows, 1), np.int64)}
+        if operator == "ScatterElements":
+            inputs["updates"] = np.zeros((rows, 1), np.float32)
+        model = make_model([node(operator, list(inputs), ["y"], **attributes)], inputs, shapes=shapes)
+        return run_model(tenon, "cpu", tmp_path, model, inputs, *flags)["y"]
+
+    expected = [0, 2, 0, 4, 0, 6] if operator == "ScatterElements" else [1, 3, 5]
+    with pytest.raises(RuntimeError, match=r"do not fit|out of range"):
+        result(4)
+    ranged = {"ids": ["n", 1], "updates": ["n", 1]}
+    assert result(3, "--shape", "n=1..3..8", shapes=ranged).ravel().tolist() == expected
+    with pytest.raises(RuntimeError, match="index 3, which is out of range"):
+        result(4, "--shape", "n=1..3..8", shapes=ranged)
 
 
 def test_no_product_is_fused_with_the_sum_ahead_of_a_floor(run_stripped):

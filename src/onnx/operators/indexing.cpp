@@ -19,6 +19,14 @@ Expr picked_place(Lowering& n, ValueId picks, const Expr& pick, const Dim& size)
   return always_valid ? from_start(pick, size) : checked_index(pick, size);
 }
 
+/// The position along an axis that the indices share with the data, and that may be longer in them.
+Expr shared_place(int axis, const Shape& picks, const Shape& data) {
+  require(picks[axis].min() <= data[axis].max(), "the indices {} do not fit the data {}", to_string(picks),
+          to_string(data));
+  const bool always_fits = (data[axis] - picks[axis]).min() >= 0;
+  return always_fits ? Expr::index(axis) : checked_index(Expr::index(axis), data[axis]);
+}
+
 void lower_gather(Lowering& n) {
   const ValueId x = n.input(0), picks = index_input(n, 1);
   const Shape from = n.shape(x);
@@ -40,6 +48,8 @@ void lower_gather_elements(Lowering& n) {
   const int axis = to_axis(n.integer("axis", 0), n.rank(x));
   const Shape shape = shape_of_rank(n, picks, n.rank(x), n.rank(x));
   Position position = indices(0, n.rank(x));
+  for (int other = 0; other < n.rank(x); ++other)
+    if (other != axis) position[other] = shared_place(other, shape, n.shape(x));
   position[axis] = picked_place(n, picks, Expr::input(1, n.dtype(picks)), n.shape(x)[axis]);
   n.set_output(n.map({x, picks}, n.dtype(x), shape, Expr::fetch(0, n.dtype(x), position)));
 }
@@ -53,6 +63,7 @@ void lower_gather_nd(Lowering& n) {
           to_string(tuples), to_string(from));
   const Shape shape = joined(sub_shape(tuples, 0, outer), sub_shape(from, batch + depth));
   Position position = indices(0, batch);
+  for (int axis = 0; axis < batch; ++axis) position[axis] = shared_place(axis, tuples, from);
   for (int64_t i = 0; i < depth; ++i) {
     Position tuple = indices(0, outer);
     tuple.push_back(Expr::integer(i));
