@@ -92,7 +92,7 @@ Multiply safe_multiply(const Graph& graph, const Node& node, const Precisions& p
   const Precision precision = precisions.of(node.origins);
   const Multiply multiply = multiply_for(graph, node, precision);
   if (precisions.asked_of(node.origins)) return multiply;
-  const bool makes_angles = node.as<MatMul>() && hazards[node.output()].only_angle;
+  const bool makes_angles = (node.as<MatMul>() || node.as<Conv>()) && hazards[node.output()].only_angle;
   if (makes_angles || transforms_positions(graph, node, hazards) || precisions.is_island_product(node.origins))
     return Multiply::kExact;
   const bool overflows = (hazards[node.inputs[0]] | hazards[node.inputs[1]]).exceeds_float16();

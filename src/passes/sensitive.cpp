@@ -47,8 +47,8 @@ std::vector<AngleUse> find_angles(const Graph& graph) {
     const Ends own = ends[node->output()];
     const bool is_layer = node->as<Conv>() || node->as<SparseConv>() || node->as<MatMul>() || node->as<Norm>() ||
                           node->as<Softmax>() || node->as<Attention>() || node->as<Recur>();
-    // A matrix product that makes nothing but angles needs its operands whole, but the search ends with them.
-    const bool makes_angles = node->as<MatMul>() && own.angle && !own.other;
+    // A product that makes nothing but angles needs its operands whole, but the search ends with them.
+    const bool makes_angles = (node->as<MatMul>() || node->as<Conv>()) && own.angle && !own.other;
     for (const ValueId id : node->inputs) ends[id].add(is_layer ? Ends{.angle = makes_angles, .other = true} : own);
   }
   std::vector<AngleUse> uses(ends.size());

@@ -92,6 +92,20 @@ TEST_F(Fp16, AProductIsExactIfItMakesNothingButAngles) {
   EXPECT_EQ(graph.nodes[3].as<MatMul>()->multiply, Multiply::kF16);
 }
 
+TEST_F(Fp16, AConvolutionIsExactIfItMakesNothingButAngles) {
+  const auto mixed = [&](ValueId from) { return b.conv(from, constant({4, 4, 1}), std::nullopt, {{{1}}}); };
+  const ValueId features = unary(kTanh, b.input("signal", kF32, {1, 4, 8})), sines = unary(kSin, mixed(features));
+  const ValueId stream = mixed(sines), wave = unary(kSin, stream);
+  // Snake's x + sin(x)^2.
+  apply_and_compare(mixed(binary(kAdd, stream, binary(kMultiply, wave, wave))));
+  std::vector<Multiply> multiplies;
+  for (const Node& node : graph.nodes)
+    if (const auto* conv = node.as<Conv>()) multiplies.push_back(conv->multiply);
+  EXPECT_EQ(multiplies, (std::vector{Multiply::kExact, Multiply::kF16, Multiply::kF16}));
+  EXPECT_EQ(graph[features].dtype, kF32);
+  EXPECT_EQ(graph[sines].dtype, kF16);
+}
+
 TEST_F(Fp16, ScoresStayWideWhereAttentionIsNotOneKernel) {
   for (const DType dtype : {kF32, kF16}) {
     graph = {};
