@@ -173,6 +173,15 @@ def test_a_model_that_refuses_seeded_inputs_still_builds(built):
     assert check["why_not"] in check["said"]
 
 
+def test_inputs_that_give_only_nan_check_nothing(built):
+    nodes = [node("MatMul", ["x", "w"], "y", "a")]
+    model = save_model("model.onnx", nodes, {"x": MATRIX}, {"y": MATRIX}, {"w": np.eye(WIDTH, dtype="f4")})
+    np.savez("nan.npz", x=np.full(MATRIX[1], np.nan, "f4"))
+    check = built(model, *FP16, "--inputs", "nan.npz")
+    assert not check["checked"]
+    assert "no finite result" in check["why_not"]
+
+
 def test_a_loop_that_seeded_inputs_never_end_is_cut_short(built):
     def ports(**described):
         return [helper.make_tensor_value_info(name, kind, shape) for name, (kind, shape) in described.items()]

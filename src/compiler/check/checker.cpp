@@ -33,6 +33,17 @@ bool has_nan(const TensorMap& tensors) {
   });
 }
 
+/// Whether it has floats and none of them is finite, so that any engine would agree with it.
+bool proves_nothing(const TensorMap& reference) {
+  bool has_floats = false;
+  for (const auto& [name, tensor] : reference) {
+    if (!is_float(tensor.dtype()) || tensor.count() == 0) continue;
+    if (std::ranges::any_of(to_doubles(tensor), [](double value) { return std::isfinite(value); })) return false;
+    has_floats = true;
+  }
+  return has_floats;
+}
+
 [[noreturn]] void cannot_check(std::string_view why) { fail(ErrorCode::kUnsupported, "{}", why); }
 
 }  // namespace
@@ -99,15 +110,19 @@ CheckRecord Checker::check(const std::vector<TensorMap>& probes) {
   Graph tamed = imported_;
   const Graph& graph = fix_seeds(tamed) ? tamed : imported_;
   double work = 0;
+  bool is_judged = probes.empty();
   for (const TensorMap& inputs : probes) {
     if (work <= kGivenWork / 2) {
       const Exam exam = set_exam(graph, probe_within(graph, inputs, kGivenWork));
+      if (proves_nothing(exam.reference)) continue;
+      is_judged = true;
       record.error = std::max(record.error, pass(exam, inputs));
       work += exam.probe.work;
     } else if (site_.device) {
       run_plan(inputs);  // Past the budget for references, an overflow is still found.
     }
   }
+  if (!is_judged) cannot_check("the given inputs give no finite result even in fp32");
   return record;
 }
 
