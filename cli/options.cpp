@@ -188,7 +188,7 @@ TensorMap read_inputs(const Arguments& arguments) {
 }
 
 ImageOptions image_options_from(const Arguments& arguments) {
-  ImageOptions options{image_flags(arguments), arguments.all("--preprocess")};
+  ImageOptions options{image_flags(arguments), read_image_configs(arguments.all("--preprocess"))};
   if (const auto path = arguments.get("--labels")) options.flags.labels = read_labels(*path);
   return options;
 }

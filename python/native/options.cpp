@@ -58,7 +58,9 @@ void set_plugins(EngineOptions& options, nb::handle plugins) {
 }
 
 void set_preprocess(EngineOptions& options, nb::handle paths) {
-  for (const nb::handle path : paths) options.stages.image.config_paths.push_back(path_of(path));
+  std::vector<std::string> names;
+  for (const nb::handle path : paths) names.push_back(path_of(path));
+  options.stages.image.configs = read_image_configs(names);
 }
 
 void set_image_settings(EngineOptions& options, nb::handle settings) {

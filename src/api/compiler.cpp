@@ -1,6 +1,7 @@
 // tenon/compiler.h.
 #include "api/session.h"
 #include "edit/files.h"
+#include "onnx/notes.h"
 #include "pipeline/output_paths.h"
 #include "runtime/ports.h"
 
@@ -49,7 +50,9 @@ void Session::save(const std::string& engine_path) const {
   AtomicFile output(engine_path);
   const State::Network network = state_->latest();
   if (network->engine_bytes.empty()) {
-    write_engine(network->contents, output);
+    EngineContents contents = network->contents;
+    if (contents.source) contents.source = onnx::without_notes(*contents.source);
+    write_engine(contents, output);
   } else {
     output.write(network->engine_bytes.span());
   }

@@ -5,6 +5,7 @@
 #include "api/scales.h"
 #include "driver/device.h"
 #include "edit/files.h"
+#include "onnx/notes.h"
 #include "perception/usual_stages.h"
 #include "pipeline/output_paths.h"
 #include "plugin/files.h"
@@ -125,7 +126,7 @@ void require_target(const EngineOptions& options) {
 std::vector<std::string> files_to_keep(const ModelFile& file, const EngineOptions& options) {
   std::vector<std::string> paths = file.model ? files_of(*file.model) : std::vector<std::string>();
   paths.insert(paths.end(), {options.scales.calibration, options.scales.calibration_cache});
-  std::ranges::copy(options.stages.image.config_paths, std::back_inserter(paths));
+  std::ranges::transform(options.stages.image.configs, std::back_inserter(paths), &ImageConfigFile::path);
   std::ranges::transform(options.plugin_files, std::back_inserter(paths), plugin_path);
   return paths;
 }
@@ -139,7 +140,7 @@ EngineContents build_contents(const BuildJob& job, const EngineOptions& options)
   };
   EngineContents contents = build_engine(job.file, request);
   for (const Plan& plan : contents.plans) check_scratch(plan.programs.front().arena_bytes, options);
-  if (!options.strip) contents.source = job.file.source();
+  if (!options.strip) contents.source = onnx::without_notes(job.file.source());
   return contents;
 }
 

@@ -81,7 +81,7 @@ EngineOptions engine_options(const CompileOptions& given) {
   EngineOptions options = {.build = given_build_options(given),
                            .plugin_files = given.plugins,
                            .scales = {given.calibration, given.calibration_cache, given.timing_only, given.samples},
-                           .stages = {.image = {.config_paths = given.preprocess_files},
+                           .stages = {.image = {.configs = read_image_configs(given.preprocess_files)},
                                       .options = given.detection,
                                       .classes = given.classes},
                            .strip = given.strip,

@@ -86,12 +86,16 @@ ImageSize ImageInput::typical_size() const {
   return {static_cast<int>(height().typical()), static_cast<int>(width().typical())};
 }
 
+std::vector<ImageConfigFile> read_image_configs(std::span<const std::string> paths) {
+  std::vector<ImageConfigFile> configs;
+  for (const std::string& path : paths) configs.push_back({path, read_text_file(path, "configuration file")});
+  return configs;
+}
+
 ImageChoices gather_choices(const ImageOptions& options, const Settings& saved, const ImageInput& input) {
   ImageChoices choices = options.flags;
-  for (const std::string& path : options.config_paths) {
-    choices.fill_from(
-        parse_image_config(read_text_file(path, "configuration file"), quote(path), input.typical_size()));
-  }
+  for (const auto& [path, text] : options.configs)
+    choices.fill_from(parse_image_config(text, quote(path), input.typical_size()));
   choices.fill_from(choices_from_settings(saved));
   return choices;
 }

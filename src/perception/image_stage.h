@@ -21,12 +21,20 @@ struct ImageInput {
   ImageSize typical_size() const;
 };
 
+/// A file of preprocessing, as it was when it was named, so that a later build sees the same.
+struct ImageConfigFile {
+  std::string path;
+  std::string text;
+};
+
+std::vector<ImageConfigFile> read_image_configs(std::span<const std::string> paths);
+
 /// What the user asked for. Flags come before files, files before what an engine saved, and that before metadata.
 struct ImageOptions {
   ImageChoices flags;
-  std::vector<std::string> config_paths;  ///< The first comes first.
+  std::vector<ImageConfigFile> configs;  ///< The first comes first.
 
-  bool empty() const { return flags == ImageChoices() && config_paths.empty(); }
+  bool empty() const { return flags == ImageChoices() && configs.empty(); }
 };
 
 /// The flags, over the files, over what an engine saved.

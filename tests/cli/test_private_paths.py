@@ -60,3 +60,33 @@ def test_external_data_samples_and_settings(tenon, home):
     tenon(*build, "--calibration-cache", home / "cache", "--device", "cpu", "-o", home / "b.engine")
     tenon("explore", home / "m.onnx", "-o", home / "p.html", *CROSS)
     assert with_the_folder("q.onnx", "cache", "a.engine", "b.engine", "p.html") == []
+
+
+def test_an_exporters_stack_traces(tenon, home):
+    def model_with(note):
+        def noted(*parts):
+            for part in parts if note else ():
+                part.doc_string = note
+                part.metadata_props.add(key="pkg.torch.onnx.stack_trace", value=note)
+            return parts[0]
+
+        def port(name):
+            return noted(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [8]))
+
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("own", 1)]
+        function = helper.make_function(
+            "own", "F", ["a"], ["b"], [noted(helper.make_node("Neg", ["a"], ["b"]))], opsets
+        )
+        call = noted(helper.make_node("F", ["x"], ["z"], domain="own"))
+        branch = noted(helper.make_graph([call], "branch", [], [port("z")]))
+        choice = noted(helper.make_node("If", ["yes"], ["y"], then_branch=branch, else_branch=branch))
+        yes = noted(numpy_helper.from_array(np.array(True), "yes"))
+        graph = noted(helper.make_graph([choice], "g", [port("x")], [port("y")], [yes]))
+        model = helper.make_model(graph, opset_imports=opsets, functions=[noted(function)], ir_version=10)
+        helper.set_model_props(model, {"licence": "kept"})
+        return model.SerializeToString()
+
+    Path("m.onnx").write_bytes(model_with(f"{home}/model.py(12): forward\n" * 9))
+    tenon("build", "m.onnx", "-o", "m.engine", *CROSS)
+    assert with_the_folder("m.onnx", "m.engine") == ["m.onnx"]
+    assert model_with("") in Path("m.engine").read_bytes()

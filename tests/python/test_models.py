@@ -1,6 +1,7 @@
 """The builder, graph surgery and quantising."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -107,3 +108,18 @@ def test_a_builder_copies_its_arrays():
 def test_a_wrong_shape_is_named(shape):
     with pytest.raises(tenon.ArgumentError, match="a name for each open size"):
         tenon.NetworkBuilder().input("x", "float32", shape)
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_an_address_in_place_of_a_model_is_not_repeated(kind):
+    with pytest.raises(tenon.Error, match=r"127\.0\.0\.1/a") as caught:
+        tenon.load(kind("rtsp://admin:Zebra@127.0.0.1/a"), device="cpu")
+    assert "Zebra" not in str(caught.value)
+
+
+def test_a_saved_engine_loses_an_exporters_stack_traces(device):
+    model = onnx.load(linear("m.onnx", batch=1))
+    model.graph.node[0].doc_string = "/home/someone/model.py(12): forward"
+    onnx.save(model, "m.onnx")
+    tenon.load("m.onnx", device=device).save("m.engine")
+    assert b"someone" not in Path("m.engine").read_bytes()

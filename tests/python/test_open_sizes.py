@@ -51,6 +51,13 @@ def test_smaller_batches_need_one_more_build(load, builds):
     assert engine.inputs[0].typical_shape == (30, 4)
 
 
+def test_a_size_that_changes_the_rank_is_built_apart_and_once(load, builds):
+    engine = load(model_of([node("Squeeze", ["x"], ["y"])], {"x": ["n", 1, 4]}))
+    for rows in (3, 1, 2, 1, 9, 4, 5, 1, 7):
+        assert engine(np.ones((rows, 1, 4))).shape == np.ones((rows, 1, 4)).squeeze().shape
+    assert [build.split("float32[")[1].split(",")[0] for build in builds] == ["3", "1", "2..8", "2..32"]
+
+
 def test_a_growing_length_runs_up_to_the_models_limit(load, builds):
     engine = load(positions(448))
     for length in range(1, 449):

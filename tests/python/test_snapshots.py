@@ -1,10 +1,14 @@
 """What was loaded stays as it was, whatever becomes of its files."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
-from small_models import linear
+import tenon as library
+from small_models import colour_classifier, linear
 
 PROGRAM = """if True:
     import sys, numpy as np, tenon
@@ -34,3 +38,17 @@ def test_a_file_may_change_after_loading(device, kind, external, change):
     command = [sys.executable, "-c", PROGRAM, kind, change, device]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_file_of_preprocessing_may_change_between_builds(tenon, device):
+    def write(mean):
+        Path("p.json").write_text(json.dumps({"size": 32, "image_mean": [mean] * 3, "image_std": [0.5] * 3}))
+
+    write(0.5)
+    engine = library.load(colour_classifier("m.onnx"), device=device, preprocess="p.json")
+    write(0.1)
+    engine(np.ones((1, 3, 32, 32), np.float32))
+    Path("p.json").unlink()
+    engine(np.ones((4, 3, 32, 32), np.float32))
+    engine.save("m.engine")
+    assert json.loads(tenon("inspect", "m.engine", "--json").stdout)["preprocessing"]["mean"] == [0.5] * 3
