@@ -68,7 +68,7 @@ FRAGMENTED = ["-g", "5", "-f", "mp4", "-movflags", "frag_keyframe+empty_moov"]
 @pytest.mark.parametrize(
     ("name", "options", "ending"),
     [
-        ("live.flv", ["-f", "flv"], "chunks"),
+        ("live.flv", ["-f", "flv", "-flvflags", "no_duration_filesize"], "chunks"),
         ("live.ts", ["-f", "mpegts"], "closing"),
         ("live.mp4", FRAGMENTED, "closing"),
         ("live", FRAGMENTED, "closing"),
