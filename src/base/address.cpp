@@ -241,11 +241,11 @@ std::string with_address_cut(std::string_view text) {
   const size_t start = find_address(text);
   if (start == kNowhere) return std::string(text);
   const std::string_view address = text.substr(start);
-  const std::string shown = shown_form(address);
   // Cameras that would be shown alike are numbered, as in "#2".
-  const std::string_view number = address.starts_with(shown + "#") ? address.substr(shown.size() + 1) : "";
-  const bool is_numbered = !number.empty() && number.size() <= 3 && std::ranges::all_of(number, is_decimal);
-  return is_numbered ? std::string(text) : std::string(text.substr(0, start)) + shown;
+  const std::string_view unnumbered = address.substr(0, address.find_last_not_of("0123456789"));
+  const std::string_view number = address.substr(unnumbered.size());
+  if (number.starts_with('#') && number.size() <= 4 && shown_form(unnumbered) == unnumbered) return std::string(text);
+  return std::string(text.substr(0, start)) + shown_form(address);
 }
 
 void refuse_address_as_folder(std::string_view path) {
