@@ -51,6 +51,8 @@ std::vector<BuildFlag> build_flags() {
       {{"--no-check", "", "Do not check the precision against fp32, nor widen the layers that fail"},
        [](O o, Text) { set_check(o, false); }},
       {shape_option()},
+      {{"--max-size", "[NODE=]N", "The bound of sizes that come from data, where the model sets none", true},
+       [](O o, Text text) { add_max_size(o.build.give(&ImportOptions::max_sizes), text); }},
       {plugin_option(), [](O o, Text text) { o.plugin_files.push_back(text); }},
       {{"--input-type", "[NAME=]TYPE", "Take uint8, fp16, bf16 or fp32 for one float input, or for all", true},
        [](O o, Text text) { add_port_type(o.build.give(&BuildOptions::input_types), text); }},

@@ -106,6 +106,7 @@ KEYS: dict[str, Keys] = {
         "options.kernels": "As `--kernels`",
         "options.layer_precisions": "Each `--layer-precision`",
         **nested("options.shapes", "As `--shape`", {"*": "An input's range"}),
+        **nested("options.max_sizes", "As `--max-size`", {"*": "A node's bound; under the empty name, all others'"}),
         **nested("options.input_types", "As `--input-type`", {"*": "An input's type"}),
         **nested("options.output_types", "As `--output-type`", {"*": "An output's type"}),
         "options.widened": "As `check.widened`, if there are any",

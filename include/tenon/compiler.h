@@ -67,6 +67,10 @@ struct CompileOptions {
   /// A build runs probes beside exact fp32, and keeps the layers that would spoil them in fp32.
   bool check = true;
   TensorMap check_inputs;  ///< The probes. By default they are calibration samples, or else seeded.
+
+  /// The bounds of sizes that come from data, where the model sets none: by node, or under "" for all others. A session
+  /// of a model needs none, and grows those that it was not given.
+  std::map<std::string, int64_t> max_sizes;
 };
 
 /// Does what `tenon build` does. The source is an ONNX model or an engine. The file is written whole or not at all.

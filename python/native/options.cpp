@@ -32,6 +32,11 @@ void set_shapes(EngineOptions& options, nb::handle shapes) {
   }
 }
 
+void set_max_sizes(EngineOptions& options, nb::handle sizes) {
+  for (const auto& [node, size] : value_as<MaxSizes>(sizes))
+    options.build.give(&ImportOptions::max_sizes)[node] = checked_max_size(size);
+}
+
 void set_layer_precisions(EngineOptions& options, nb::handle pairs) {
   for (const auto& [pattern, precision] : value_as<std::vector<std::pair<std::string, std::string>>>(pairs))
     options.build.give(&BuildOptions::layer_precisions).push_back(layer_precision(pattern, precision));
@@ -80,6 +85,7 @@ void set_option(EngineOptions& options, std::string_view name, nb::handle value)
       {"precision", [](O o, V v) { o.build.give(&BuildOptions::precision) = parse_precision(text_of(v)); }},
       {"layer_precisions", set_layer_precisions},
       {"shapes", set_shapes},
+      {"max_sizes", set_max_sizes},
       {"input_types", set_port_types<&BuildOptions::input_types>},
       {"output_types", set_port_types<&BuildOptions::output_types>},
       {"kernels", [](O o, V v) { o.build.give(&BuildOptions::kernels) = parse_kernel_set(text_of(v)); }},

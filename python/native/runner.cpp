@@ -40,7 +40,15 @@ class Runner {
       views.push_back(std::move(*view));
     }
     if (views.empty() || views.front().on_host) return run_from_host(caller->library, views);
-    return enqueue(*caller, arrays[0], views, memory);
+    while (true) {
+      const auto [network, sizes] = network_for(views);
+      try {
+        return enqueue(*caller, arrays[0], views, network, *sizes, memory);
+      } catch (const BoundPassed& passed) {
+        const WithoutGil unlocked;
+        if (!state_.grow(network, passed)) throw;
+      }
+    }
   }
 
  private:
@@ -116,8 +124,7 @@ class Runner {
 
   /// On the library's current stream, into arrays of its own allocator, so that the run is ordered as one of its
   /// own operations is.
-  nb::object enqueue(Caller& caller, nb::handle like, const Views& views, std::pmr::memory_resource& memory) {
-    const auto [network, sizes] = network_for(views);
+  nb::object enqueue(Caller& caller, nb::handle like, const Views& views, const Session::State::Network& network, const Sizes& sizes, std::pmr::memory_resource& memory) {
     const std::vector<Port>& ports = network->signature.outputs;
     if (caller.output_types.empty()) {
       std::vector<nb::object> types(ports.size());
@@ -128,8 +135,8 @@ class Runner {
     std::pmr::vector<void*> outputs(&memory);
     for (const ArrayView& view : views) inputs.push_back(view.data);
     nb::list results;
-    for (size_t i = 0; i < sizes->outputs.size(); ++i) {
-      const nb::object result = caller.library.empty(like, sizes->outputs[i], caller.output_types[i]);
+    for (size_t i = 0; i < sizes.outputs.size(); ++i) {
+      const nb::object result = caller.library.empty(like, sizes.outputs[i], caller.output_types[i]);
       const std::optional<ArrayView> view = caller.library.view(result);
       if (!view || view->gpu != views.front().gpu || !view->is_dense) {
         fail(ErrorCode::kUnsupported, "the inputs' library gave no GPU array of {} for the output {}",
@@ -142,7 +149,7 @@ class Runner {
     std::optional<Shapes> smaller;
     {
       const WithoutGil unlocked;
-      smaller = state_.enqueue(network, sizes->inputs, inputs, outputs, stream);
+      smaller = state_.enqueue(network, sizes.inputs, inputs, outputs, stream);
     }
     if (!smaller) return named(results, ports);
     const nb::object trim = nb::module_::import_("tenon._arrays").attr("trimmed");

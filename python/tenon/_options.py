@@ -27,6 +27,7 @@ class CommonOptions(TypedDict, total=False):
     precision: str | None
     layer_precisions: Mapping[str, str] | None
     shapes: Mapping[str, Shape] | None
+    max_sizes: int | Mapping[str, int] | None
     input_types: Any
     output_types: Any
     kernels: str | None
@@ -133,6 +134,7 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "device": _device_text,
     "layer_precisions": lambda precisions: list(precisions.items()),
     "shapes": lambda shapes: {name: _ranges(shape) for name, shape in shapes.items()},
+    "max_sizes": lambda sizes: dict(sizes) if isinstance(sizes, Mapping) else {"": sizes},
     "check_inputs": lambda arrays: dict(arrays.items()),
     "input_types": _port_types,
     "output_types": _port_types,

@@ -33,6 +33,16 @@ void check_fallbacks(const ModelFile& file, const EngineOptions& options, const 
   if (options.device.empty()) environment.notice(format("running on the CPU: {}", why_no_gpu()));
 }
 
+/// An engine cannot grow a bound once it is deployed, so it is not left with a guess.
+void require_bounds(const std::set<std::string>& unbounded) {
+  if (unbounded.empty()) return;
+  fail(ErrorCode::kInvalidArgument,
+       "{} {} a size from data, and nothing in the model bounds it. Give --max-size N for all such sizes, or "
+       "--max-size NODE=N for one node's",
+       join(unbounded, " and ", [](const std::string& node) { return "node " + quote(node); }),
+       unbounded.size() == 1 ? "takes" : "each take");
+}
+
 BuildJob with_model_changes(ModelFile file, BuildRequest request, const EngineOptions& options) {
   std::vector<std::string> kept = files_to_keep(file, options);
   ModelFile changed = with_scales(with_plugins(std::move(file), options), options, request, &request.check);
@@ -134,6 +144,7 @@ std::vector<std::string> files_to_keep(const ModelFile& file, const EngineOption
 EngineContents build_contents(const BuildJob& job, const EngineOptions& options) {
   BuildRequest request = job.request;
   request.add_stages = [&](Graphs& graphs) {
+    if (job.file.model) require_bounds(graphs.unbounded);
     // Checked only now, so that a fault in the model is found on any machine.
     require_target(options);
     if (job.request.add_stages) job.request.add_stages(graphs);

@@ -31,6 +31,7 @@ GivenBuildOptions given_build_options(const CompileOptions& given) {
   for (const auto& [pattern, precision] : given.layer_precisions)
     build.give(&BuildOptions::layer_precisions).push_back(layer_precision(pattern, precision));
   for (const auto& [name, shape] : given.shapes) build.give(&ImportOptions::shapes)[name] = parse_shape_range(shape);
+  for (const auto& [node, size] : given.max_sizes) build.give(&ImportOptions::max_sizes)[node] = checked_max_size(size);
   for (const auto& [name, dtype] : given.input_types)
     build.give(&BuildOptions::input_types)[name] = checked_port_type(dtype);
   for (const auto& [name, dtype] : given.output_types)

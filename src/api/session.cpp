@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "api/widening.h"
 #include "base/sparse_status.h"
@@ -173,6 +174,8 @@ TensorMap Session::State::run(const TensorMap& inputs) {
       return network->run(inputs);
     } catch (const Overflow& overflow) {
       if (!cure(network, overflow, inputs)) throw;
+    } catch (const BoundPassed& passed) {
+      if (!grow(network, passed)) throw;
     }
   }
 }
@@ -196,6 +199,17 @@ bool Session::State::cure(const Network& failed, const Overflow& overflow, const
   const std::optional<OverflowCure> found = cure_overflow(job_, failed->options, overflow, inputs);
   if (found) rebuild(failed, found->why, [&](BuildOptions& options) { options = found->options; });
   return found.has_value();
+}
+
+bool Session::State::grow(const Network& failed, const BoundPassed& passed) {
+  const MaxSizes& given = job_.request.options.import.max_sizes;
+  if (!job_.file.model || !can_rebuild() || given.contains("") || given.contains(passed.node) ||
+      passed.size > kLargestMaxSize)
+    return false;
+  const auto bound = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(passed.size)));
+  rebuild(failed, format("node {} needs a size of {}, and its bound grows to {}", quote(passed.node), passed.size, bound),
+          [&](BuildOptions& options) { options.import.max_sizes[passed.node] = bound; });
+  return true;
 }
 
 bool Session::State::can_rebuild() const { return tenon::can_rebuild(job_, options_); }

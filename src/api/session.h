@@ -6,6 +6,7 @@
 #include "api/context_pool.h"
 #include "api/job.h"
 #include "api/open_sizes.h"
+#include "base/size_faults.h"
 #include "runtime/faults.h"
 
 namespace tenon {
@@ -69,6 +70,8 @@ struct __attribute__((visibility("hidden"))) Session::State {
   /// result in the place of `from`. Calls go on with the networks there are meanwhile, and those stay if it throws. It
   /// does nothing if another thread has already replaced `from`: either way, run again.
   void rebuild(const Network& from, std::string_view why, const Change& change);
+  /// Rebuilds `failed` with room for that size. False if it may not, or if the user chose the bound.
+  bool grow(const Network& failed, const BoundPassed& passed);
 
  private:
   /// Rebuilds `failed`, which overflowed on `inputs`. False if it may not, or that is no cure.

@@ -4,6 +4,7 @@
 
 #include "base/dim_steps.h"
 #include "base/error.h"
+#include "base/size_faults.h"
 #include "base/tensor.h"
 
 namespace tenon {
@@ -66,17 +67,17 @@ std::vector<int64_t> bind_symbols(const Signature& signature, std::span<const st
 }
 
 void set_symbol(const Symbol& symbol, int64_t value, std::span<int64_t> symbol_values) {
-  if (value < symbol.min || value > symbol.max)
-    fail(ErrorCode::kInvalidArgument,
-         "with these inputs, {} reaches {}, outside its range of {}..{}. docs/models.md says what sets that range",
-         quote(symbol.name), value, symbol.min, symbol.max);
+  if (value < symbol.min || value > symbol.max) fail_out_of_range(symbol, value);
   symbol_values[symbol.index] = value;
 }
 
 void assign(std::span<const Symbol> symbols, const Assignment& assignment, std::span<int64_t> symbol_values) {
   std::vector<int64_t> values;
   values.reserve(assignment.size());
-  for (const SymbolValue& one : assignment) values.push_back(one.value.evaluate(symbol_values));
+  for (const SymbolValue& one : assignment) {
+    check_sizes(symbols[one.symbol], one.value, symbols, symbol_values);
+    values.push_back(one.value.evaluate(symbol_values));
+  }
   for (size_t i = 0; i < values.size(); ++i) set_symbol(symbols[assignment[i].symbol], values[i], symbol_values);
 }
 

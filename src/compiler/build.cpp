@@ -91,7 +91,8 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
     for (const std::string& notice : imported.notices) announce(request, notice);
   }
   Graphs graphs{.settings = file.engine ? file.engine->settings() : Settings(),
-                .metadata = std::move(imported.metadata)};
+                .metadata = std::move(imported.metadata),
+.unbounded = std::move(imported.unbounded)};
   graphs.programs.push_back({std::string(kNetworkProgram), std::move(imported.graph)});
   for (const auto& [layer, reason] : record.float_layers)
     graphs.programs.front().remarks[layer] = "not in 8 bits: " + reason;

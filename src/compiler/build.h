@@ -29,6 +29,7 @@ struct Graphs {
   std::vector<NamedGraph> programs;  ///< The network first.
   Settings settings;                 ///< Starts as the engine's, if the model came from one.
   std::map<std::string, std::string> metadata;
+  std::set<std::string> unbounded;  ///< As the import gives them.
 };
 
 struct BuildRequest {

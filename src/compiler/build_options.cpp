@@ -133,6 +133,20 @@ std::vector<DimRange> parse_shape_range(std::string_view text) {
   return shape;
 }
 
+int64_t checked_max_size(int64_t size) {
+  if (size < 1 || size > kLargestMaxSize)
+    fail(ErrorCode::kInvalidArgument, "the bound of a size is from 1 to {}, not {}", kLargestMaxSize, size);
+  return size;
+}
+
+void add_max_size(MaxSizes& sizes, std::string_view text) {
+  const size_t equals = text.rfind('=');
+  const bool has_node = equals != std::string_view::npos;
+  const std::optional<int64_t> size = parse_integer(has_node ? text.substr(equals + 1) : text);
+  if (!size) fail(ErrorCode::kInvalidArgument, "the bound of a size is N or NODE=N, not {}", quote(text));
+  sizes[std::string(has_node ? text.substr(0, equals) : "")] = checked_max_size(*size);
+}
+
 std::string format_shape_range(const std::vector<DimRange>& shape) {
   return join(shape, "x", [](const DimRange& range) {
     return range.min == range.max ? format("{}", range.min) : format("{}..{}..{}", range.min, range.typical, range.max);

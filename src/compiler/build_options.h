@@ -34,6 +34,7 @@ void for_each_option(Visit visit, Options&... options) {
   visit("precision", options.precision...);
   visit("kernels", options.kernels...);
   visit("shapes", options.import.shapes...);
+  visit("max_sizes", options.import.max_sizes...);
   visit("layer_precisions", options.layer_precisions...);
   visit("input_types", options.input_types...);
   visit("output_types", options.output_types...);
@@ -90,6 +91,10 @@ KernelSet parse_kernel_set(std::string_view name);
 LayerPrecision layer_precision(std::string_view pattern, std::string_view precision);
 /// Reads "PATTERN=TYPE".
 LayerPrecision parse_layer_precision(std::string_view text);
+/// `size`, if it can be a bound.
+int64_t checked_max_size(int64_t size);
+/// Reads "N" or "NODE=N".
+void add_max_size(MaxSizes& sizes, std::string_view text);
 
 std::string format_shape_range(const std::vector<DimRange>& shape);
 

@@ -88,6 +88,9 @@ class Divider {
       if (const Measure* measure = node.as<Measure>()) {
         places_[node.output()] = end_part(node.inputs, {})[0];
         writer_.add(Readback{*places_[node.output()], measure->symbol});
+      } else if (const Derive* derive = node.as<Derive>()) {
+        end_part({}, {});
+        writer_.add(Assignment{{derive->symbol, derive->value}});
       } else if (node.as<If>()) {
         add_if(node);
       } else if (node.as<Loop>()) {

@@ -1,4 +1,4 @@
-// Measure, If and Loop.
+// Measure, Derive, If and Loop.
 #include "ir/host_steps.h"
 
 #include <algorithm>
@@ -54,6 +54,10 @@ std::vector<Tensor> run_step(const Graph& graph, const Node& node, std::span<con
                              std::span<int64_t> symbol_values) {
   if (node.as<If>()) return run_if(graph, node, inputs, symbol_values);
   if (node.as<Loop>()) return run_loop(graph, node, inputs, symbol_values);
+  if (const Derive* derive = node.as<Derive>()) {
+    assign(graph.symbols, {{derive->symbol, derive->value}}, symbol_values);
+    return {Tensor(DType::kI64, {})};
+  }
   const Measure* measure = node.as<Measure>();
   if (!measure) return run_node(graph, node, inputs, symbol_values);
   set_symbol(graph.symbols[measure->symbol], inputs[0].elements<int64_t>()[0], symbol_values);

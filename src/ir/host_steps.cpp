@@ -79,6 +79,16 @@ Assignment handover_into_loop(const Graph& graph, const Node& loop) {
   return assignment;
 }
 
+void hoist_derivations(std::vector<Node>& nodes) {
+  const auto is_derive = [](const Node& node) { return node.as<Derive>() != nullptr; };
+  for (auto first = nodes.begin(); first != nodes.end();) {
+    const auto end =
+        std::find_if(first, nodes.end(), [&](const Node& node) { return is_host_step(node) && !is_derive(node); });
+    std::stable_partition(first, end, is_derive);
+    first = end == nodes.end() ? end : end + 1;
+  }
+}
+
 Extract extract(const Graph& graph, std::span<const Node> nodes, std::span<const ValueId> inputs,
                 std::span<const ValueId> outputs) {
   std::unordered_set<ValueId> needed(outputs.begin(), outputs.end());
@@ -122,6 +132,12 @@ void check_host_step(const Graph& graph, const Node& node) {
     expect(node.inputs.size() == 1 && node.outputs.size() == 1 && is_alike(graph[node.inputs[0]], {DType::kI64}) &&
                is_alike(graph[node.output()], {DType::kI64}),
            node, "one int64 scalar in, and one out");
+    return;
+  }
+  if (const Derive* derive = node.as<Derive>()) {
+    expect(is_symbol(graph, derive->symbol), node, "a symbol");
+    expect(node.inputs.empty() && node.outputs.size() == 1 && is_alike(graph[node.output()], {DType::kI64}), node,
+           "no input, and one int64 scalar out");
     return;
   }
   const Loop* loop = node.as<Loop>();

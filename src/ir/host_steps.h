@@ -1,4 +1,4 @@
-// What the whole compiler needs to know of Measure, If and Loop.
+// What the whole compiler needs to know of Measure, Derive, If and Loop.
 #pragma once
 
 #include <span>
@@ -20,6 +20,9 @@ std::vector<const Graph*> bodies_of(const Node& node);
 Assignment handover_from(const Graph& body, const Graph& graph, const Node& node, size_t count);
 /// What has to be set for a loop's first inputs to stand as the values that it carries.
 Assignment handover_into_loop(const Graph& graph, const Node& loop);
+
+/// Moves each Derive up to the host step before it, or to the start, where it keeps no kernels apart.
+void hoist_derivations(std::vector<Node>& nodes);
 
 /// A graph made of some nodes of another.
 struct Extract {

@@ -269,7 +269,7 @@ struct SparseConv {
 /// together.
 struct SumRuns {};
 
-// The next three are host steps: they set symbols that stand in no input's shape, each within its range or the run
+// The next four are host steps: they set symbols that stand in no input's shape, each within its range or the run
 // fails. Later nodes may use those symbols without reading any output, so a host step is never dropped, and no node
 // moves up past one. A body has a prefix of its graph's symbols; those that it sets mean nothing outside it.
 //
@@ -280,6 +280,13 @@ struct Graph;
 /// Sets `symbol` to an int64 scalar, which it also gives.
 struct Measure {
   int symbol = 0;
+};
+
+/// Sets `symbol` to `value`. It has no input, so the host waits for nothing, and no node may read its int64 scalar.
+/// With a symbol whose range is 0..0, it checks sizes (base/size_faults.h).
+struct Derive {
+  int symbol = 0;
+  Dim value;
 };
 
 /// Runs one body, by whether `condition` is other than zero, and hands its outputs over as the node's. The node's
@@ -304,11 +311,11 @@ struct Loop {
 };
 
 template <class T>
-constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
+constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, Derive> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
 
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
                         Attention, Recur, Scan, Sort, Scatter, Suppress, Custom, Unpack, MarkCells, ListCells,
-                        FindNeighbours, GroupPositions, SparseConv, SumRuns, Measure, If, Loop>;
+                        FindNeighbours, GroupPositions, SparseConv, SumRuns, Measure, Derive, If, Loop>;
 
 /// The places of a Conv's or a MatMul's bias and scale, and of an Attention's mask.
 constexpr int kBiasInput = 2, kScaleInput = 3, kMaskInput = 3;

@@ -35,7 +35,7 @@ constexpr auto kOpNames = std::to_array<std::string_view>({"map",
                                                            "group_positions",
                                                            "sparse_conv",
                                                            "sum_runs",
-                                                           "measure",
+                                                           "measure", "derive",
                                                            "if",
                                                            "loop"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);
@@ -117,6 +117,7 @@ std::string settings(const GroupPositions&) { return {}; }
 std::string settings(const SumRuns&) { return {}; }
 std::string settings(const SparseConv& op) { return format("multiply={}", text_of(op.multiply)); }
 std::string settings(const Measure& op) { return format("symbol={}", op.symbol); }
+std::string settings(const Derive& op) { return format("symbol={} {}", op.symbol, op.value.to_string()); }
 std::string settings(const If& op) { return op.condition.to_string(); }
 std::string settings(const Loop& op) {
   return format("carried={} limit={} again={}", op.carried, op.limit.to_string(), op.again.to_string());

@@ -58,6 +58,10 @@ void verify_host_step(const Graph& graph, const Node& node, std::vector<bool>& i
     is_set[symbol] = true;
   };
   if (const Measure* measure = node.as<Measure>()) return set(measure->symbol);
+  if (const Derive* derive = node.as<Derive>()) {
+    expect_set({derive->value}, is_set);
+    return set(derive->symbol);
+  }
   expect(depth < kMaxNesting, "is nested too deep", std::string(name_of(node.op)));
   const Loop* loop = node.as<Loop>();
   expect_set({loop ? loop->limit : node.as<If>()->condition}, is_set);

@@ -148,6 +148,11 @@ bool Folder::is_constant(ValueId value) {
   return known_[value].source == Source::kConstants;
 }
 
+bool Folder::waits_for_data(ValueId value) {
+  catch_up();
+  return known_[value].source == Source::kRun;
+}
+
 std::optional<Tensor> Folder::tensor(ValueId value) {
   catch_up();
   evaluate(value);
@@ -188,6 +193,7 @@ void Folder::finish() {
     if (!is_dropped(*node))
       for (const ValueId input : node->inputs) needed[input] = true;
   std::erase_if(graph_.nodes, is_dropped);
+  hoist_derivations(graph_.nodes);
   for (size_t value = 0; value < needed.size(); ++value)
     if (!needed[value]) graph_.values[value].constant.reset();
 }

@@ -31,6 +31,8 @@ class Folder {
   void catch_up();
   /// Whether `value` is the same in every run.
   bool is_constant(ValueId value);
+  /// Whether it needs more than constants, sizes and assumptions.
+  bool waits_for_data(ValueId value);
   std::optional<Tensor> tensor(ValueId value);
   /// The elements of a tensor of whole numbers, which may depend on symbols.
   std::optional<Shape> dims(ValueId value);

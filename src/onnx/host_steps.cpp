@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/host_steps.h"
+#include "onnx/data_sizes.h"
 #include "onnx/importer.h"
 #include "onnx/operators/common.h"
 
@@ -16,14 +17,18 @@ constexpr size_t kMostSymbols = 2048;
 /// For a loop with no limit whose memory grows with each iteration, since that memory is set aside beforehand.
 constexpr int64_t kMostGrowingIterations = 4096;
 
-/// Gives the symbol's index, which also keeps its name apart from all others.
-int add_symbol(Lowering& n, std::string_view role, int64_t min, int64_t typical, int64_t max) {
+int add_named_symbol(Lowering& n, std::string name, int64_t min, int64_t typical, int64_t max) {
   const size_t index = n.graph().symbols.size();
   if (index >= kMostSymbols)
     fail(ErrorCode::kUnsupported, "the model has over {} sizes that are found during the run", kMostSymbols);
   min = std::max<int64_t>(min, 0);
-  n.symbol(tenon::format("{}.{}#{}", n.origin(), role, index), min, std::clamp(typical, min, max), max);
+  n.symbol(std::move(name), min, std::clamp(typical, min, max), max);
   return static_cast<int>(index);
+}
+
+/// Gives the symbol's index, which also keeps its name apart from all others.
+int add_symbol(Lowering& n, std::string_view role, int64_t min, int64_t typical, int64_t max) {
+  return add_named_symbol(n, tenon::format("{}.{}#{}", n.origin(), role, n.graph().symbols.size()), min, typical, max);
 }
 
 Dim dim_of(Lowering& n, int symbol) { return Dim(n.graph().symbols[symbol]); }
@@ -77,7 +82,9 @@ class BodyScope {
 
   Extract cut(std::span<const ValueId> inputs, std::span<const ValueId> outputs) {
     n_.importer().folder().catch_up();
-    return extract(n_.graph(), std::span(n_.graph().nodes).subspan(first_node_), inputs, outputs);
+    Extract body = extract(n_.graph(), std::span(n_.graph().nodes).subspan(first_node_), inputs, outputs);
+    hoist_derivations(body.graph.nodes);
+    return body;
   }
 
  private:
@@ -87,11 +94,13 @@ class BodyScope {
 };
 
 void require_one_kind(const Value& a, const Value& b, std::string_view what) {
-  if (a.dtype != b.dtype || a.rank() != b.rank())
-    fail(ErrorCode::kUnsupported,
-         "{} {}{} and {}{}, but only sizes may differ during a run. Give --shape fixed sizes, or export it with one "
-         "type and rank",
-         what, name_of(a.dtype), to_string(a.shape), name_of(b.dtype), to_string(b.shape));
+  if (a.dtype == b.dtype && a.rank() == b.rank()) return;
+  const std::string message = tenon::format(
+      "{} {}{} and {}{}, but only sizes may differ during a run. Give --shape fixed sizes, or export it with one "
+      "type and rank",
+      what, name_of(a.dtype), to_string(a.shape), name_of(b.dtype), to_string(b.shape));
+  if (a.dtype == b.dtype) throw RanksDiffer(message);
+  throw Error(ErrorCode::kUnsupported, message);
 }
 
 std::vector<ValueId> add_host_step(Lowering& n, Op op, std::vector<ValueId> inputs, const std::vector<Value>& outputs) {
@@ -218,17 +227,34 @@ Dim measure(Lowering& n, ValueId x, const Dim& bound) {
     return min(max(cast(e[0], DType::kI64), Expr::integer(0)), Expr::size(bound));
   });
   if (const std::optional<Shape> settled = n.importer().folder().settled_dims(number)) return settled->front();
+  return min(measure_within(n, number, "size", {0, bound.typical(), bound.max()}), bound);
+}
+
+Dim measure_within(Lowering& n, ValueId number, std::string_view role, const DimRange& range) {
   std::optional<int> symbol = earlier_measure(n, number);
   if (!symbol) {
-    symbol = add_symbol(n, "size", 0, bound.typical(), bound.max());
+    symbol = add_symbol(n, role, range.min, range.typical, range.max);
     n.add(Measure{*symbol}, {number}, DType::kI64, {});
   }
-  return min(dim_of(n, *symbol), bound);
+  return dim_of(n, *symbol);
+}
+
+Dim derive(Lowering& n, const Dim& value, const DimRange& range) {
+  for (const tenon::Node& node : n.graph().nodes)
+    if (const Derive* step = node.as<Derive>(); step && step->value == value) return dim_of(n, step->symbol);
+  const int symbol = add_symbol(n, "size", range.min, range.typical, range.max);
+  n.add(Derive{symbol, value}, {}, DType::kI64, {});
+  return dim_of(n, symbol);
+}
+
+void add_check(Lowering& n, const Dim& zero, std::string name) {
+  n.add(Derive{add_named_symbol(n, std::move(name), 0, 0, 0), zero}, {}, DType::kI64, {});
 }
 
 Dim known_or_measured(Lowering& n, ValueId list, int64_t index, int64_t low, const Dim& high) {
   const ValueId element = n.slice(flattened(n, list), 0, index, 1);
   if (const std::optional<Shape> known = n.importer().folder().dims(element)) return known->front();
+  if (const std::optional<Dim> known = known_size(n, list, index)) return *known;
   const ValueId above_low = n.elementwise({element}, [&](Exprs e) {
     return min(max(cast(e[0], DType::kI64), Expr::integer(low)), Expr::size(high)) - Expr::integer(low);
   });
@@ -243,7 +269,7 @@ bool lower_on_trial(Lowering& n, const std::function<bool()>& lower) {
   };
   try {
     if (lower()) return true;
-  } catch (const Error&) {
+  } catch (...) {
     take_back();
     throw;
   }

@@ -1,9 +1,10 @@
-// Builds Measure, If and Loop nodes, for what cannot be settled before the run.
+// Builds Measure, Derive, If and Loop nodes, for what cannot be settled before the run.
 #pragma once
 
 #include <functional>
 #include <vector>
 
+#include "onnx/import.h"
 #include "onnx/lowering.h"
 
 namespace tenon::onnx {
@@ -17,8 +18,21 @@ Dim measure(Lowering& n, ValueId x, const Dim& bound);
 /// Element `index` of a list of integers: as `Lowering::known_dims` gives it, or else measured within low..high.
 Dim known_or_measured(Lowering& n, ValueId list, int64_t index, int64_t low, const Dim& high);
 
+/// The int64 scalar `number` as a size that the host waits for. A run fails if it is outside the range.
+Dim measure_within(Lowering& n, ValueId number, std::string_view role, const DimRange& range);
+/// `value` as a symbol of its own, whose range may be tighter than its formula shows.
+Dim derive(Lowering& n, const Dim& value, const DimRange& range);
+/// Fails a run in which `zero` is not 0. The name is as base/size_faults.h says.
+void add_check(Lowering& n, const Dim& zero, std::string name);
+
 /// Runs `lower`, and takes back what it added to the graph if it throws or says false.
 bool lower_on_trial(Lowering& n, const std::function<bool()>& lower);
+
+/// The error for two branches that give different ranks.
+class RanksDiffer : public Error {
+ public:
+  explicit RanksDiffer(const std::string& message) : Error(ErrorCode::kUnsupported, message) {}
+};
 
 /// The results of `branch(condition != 0)`, which is called for both cases.
 std::vector<ValueId> host_branch(Lowering& n, const Dim& condition,

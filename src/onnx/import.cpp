@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/size_faults.h"
 #include "onnx/batch_check.h"
 #include "onnx/importer.h"
 #include "onnx/inputs.h"
@@ -23,13 +24,13 @@ bool fits(const Tensor& tensor, const SettledInput& input) {
 }
 
 ImportedModel lower_model(const Model& model, const std::vector<SettledInput>& inputs, const TensorMap& known_inputs,
-                          WidenedBatch* batch) {
+                          WidenedBatch* batch, const SizeRules* rules) {
   ImportedModel imported{.metadata = model.metadata};
   Graph& graph = imported.graph;
   Builder builder(graph);
   declare_inputs(builder, inputs);
 
-  Importer importer(model, graph, batch);
+  Importer importer(model, graph, batch, rules);
   Scope scope{.graph = model.graph, .opset = model.opset()};
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [name, value] = graph.inputs[i];
@@ -56,6 +57,10 @@ ImportedModel lower_model(const Model& model, const std::vector<SettledInput>& i
   for (const ValueId input : importer.folder().assumptions_used())
     imported.notices.push_back(tenon::format(
         "the value of input {} shapes the network, so it is fixed at the one given", quote(graph[input].name)));
+  for (const Symbol& symbol : graph.symbols)
+    if (const std::optional<std::string> node = limited_node(symbol);
+        node && rules && !rules->max_sizes.contains(*node) && !rules->max_sizes.contains(""))
+      imported.unbounded.insert(*node);
   importer.folder().finish();
   verify(graph);
   return imported;
@@ -63,7 +68,7 @@ ImportedModel lower_model(const Model& model, const std::vector<SettledInput>& i
 
 /// Empty unless the options widen a batch. Throws unless doing so keeps each sample's result.
 std::optional<WidenedBatch> try_widened_batch(const Model& model, const std::vector<SettledInput>& inputs,
-                                              const TensorMap& known_inputs) {
+                                              const TensorMap& known_inputs, const SizeRules& rules) {
   std::vector<SettledInput> symbolic = inputs;
   std::optional<WidenedBatch> batch;
   for (SettledInput& input : symbolic) {
@@ -73,13 +78,13 @@ std::optional<WidenedBatch> try_widened_batch(const Model& model, const std::vec
   }
   if (!batch) return batch;
   try {
-    const ImportedModel trial = lower_model(model, symbolic, known_inputs, &*batch);
+    const ImportedModel trial = lower_model(model, symbolic, known_inputs, &*batch, nullptr);
     check_samples_are_independent(trial.graph, batch->size);
   } catch (const Error& error) {
     // A model that fails at its own batch too has a fault that the user should hear of first.
     for (SettledInput& input : symbolic)
       if (!input.axes.empty() && input.axes[0].widened_batch) input.axes[0] = {};
-    lower_model(model, symbolic, known_inputs, nullptr);
+    lower_model(model, symbolic, known_inputs, nullptr, &rules);
     fail(ErrorCode::kInvalidArgument,
          "the model fixes its batch at 1, and that cannot be changed safely: {}. Export it with a dynamic batch, or "
          "keep the batch at 1",
@@ -146,9 +151,10 @@ ImportedModel import_model(const onnx::Model& model, const ImportOptions& option
           format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
   const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(
       onnx::inputs_to_give(model, options), onnx::with_recorded_size(model, options, notices), notices);
-  ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized) {
-    std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, sized, options.known_inputs);
-    return onnx::lower_model(model, sized, options.known_inputs, batch ? &*batch : nullptr);
+  ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized, bool is_last_resort) {
+    const onnx::SizeRules rules = {options.max_sizes, is_last_resort};
+    std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, sized, options.known_inputs, rules);
+    return onnx::lower_model(model, sized, options.known_inputs, batch ? &*batch : nullptr, &rules);
   });
   imported.notices.insert(imported.notices.begin(), notices.begin(), notices.end());
   return imported;

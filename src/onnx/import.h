@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,12 +19,20 @@ struct DimRange {
   friend bool operator==(const DimRange&, const DimRange&) = default;
 };
 
+/// The most that a size from data may be where the graph sets no bound, by the name of the node that needs the size.
+/// The empty name stands for all other nodes.
+using MaxSizes = std::map<std::string, int64_t>;
+/// The bound of such a size if none is given.
+constexpr int64_t kGuessedMaxSize = 1024;
+constexpr int64_t kLargestMaxSize = int64_t{1} << 30;
+
 struct ImportOptions {
   /// By input name. Dimensions that the model gives one name share a symbol.
   std::map<std::string, std::vector<DimRange>> shapes;
   /// Inputs known ahead of the run. They give their shapes where `shapes` is silent, and their values where a value
   /// sets a shape (axes, pads, a target shape); such an input stays an input of the graph.
   TensorMap known_inputs;
+  MaxSizes max_sizes;
 };
 
 namespace onnx {
@@ -35,6 +44,7 @@ struct ImportedModel {
   std::map<std::string, std::string> metadata;
   /// For the user, such as that a dynamic batch with no range given was taken as 1.
   std::vector<std::string> notices;
+  std::set<std::string> unbounded;  ///< The nodes that got kGuessedMaxSize.
 };
 
 /// Maps a model and the external data it names, which must lie inside the model's folder. A file of another kind (a

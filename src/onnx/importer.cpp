@@ -1,7 +1,10 @@
 #include "onnx/importer.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "onnx/forks.h"
+#include "onnx/host_steps.h"
 #include "onnx/links.h"
 #include "onnx/operators.h"
 #include "onnx/plugins.h"
@@ -50,19 +53,39 @@ std::vector<Operand> Importer::lower_graph(Scope& scope) {
     fail(ErrorCode::kUnsupported, "subgraphs and functions nest more than {} deep, or a function calls itself",
          kMaxDepth);
   count_steps(1 + std::ssize(scope.graph.nodes));
-  for (const Node* node : needed_nodes(scope.graph)) {
-    try {
-      lower_node(scope, *node);
-    } catch (const Error& error) {
-      // Past a few levels, the callers' names would only bury the cause.
-      if (depth_ > 4 && std::string_view(error.what()).starts_with("node ")) throw;
-      fail(error.code(), "node {} ({}): {}", quote(node->label()), printable(node->type), error.what());
-    }
+  std::set<std::string> wanted;
+  for (const Declaration& output : scope.graph.outputs) wanted.insert(output.name);
+  try {
+    lower_nodes(scope, needed_nodes(scope.graph), wanted);
+  } catch (const RanksDiffer& error) {
+    // No fork around this graph could mend it.
+    throw Error(error.code(), error.what());
   }
   std::vector<Operand> outputs;
   outputs.reserve(scope.graph.outputs.size());
   for (const Declaration& output : scope.graph.outputs) outputs.push_back(look_up(scope, output.name));
   return outputs;
+}
+
+void Importer::lower_nodes(Scope& scope, std::vector<const Node*> nodes, const std::set<std::string>& wanted) {
+  for (size_t next = 0; next < nodes.size();) {
+    try {
+      lower_named(scope, *nodes[next]);
+      ++next;
+    } catch (const Undecided& undecided) {
+      nodes = lower_fork(*this, scope, std::span(nodes).subspan(std::exchange(next, 0)), wanted, undecided.condition);
+    }
+  }
+}
+
+void Importer::lower_named(Scope& scope, const Node& node) {
+  try {
+    lower_node(scope, node);
+  } catch (const Error& error) {
+    // Past a few levels, the callers' names would only bury the cause.
+    if (depth_ > 4 && std::string_view(error.what()).starts_with("node ")) throw;
+    fail(error.code(), "node {} ({}): {}", quote(node.label()), printable(node.type), error.what());
+  }
 }
 
 Operand Importer::add_constant(const Constant& constant, const std::string& name) {

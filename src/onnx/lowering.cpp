@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/agreement.h"
 #include "onnx/importer.h"
 #include "onnx/operators/common.h"
 
@@ -54,6 +55,10 @@ std::vector<ValueId> Lowering::inputs(int first) {
 }
 
 Sequence Lowering::sequence(int index) {
+  if (std::holds_alternative<PackedList>(operand(index)))
+    fail(ErrorCode::kUnsupported,
+         "input {} is a sequence whose length only the run knows, and this needs a fixed one. Give --shape fixed sizes",
+         index);
   const Sequence* items = std::get_if<Sequence>(&operand(index));
   if (!items) fail(ErrorCode::kInvalidFile, "input {} is not a sequence", index);
   return *items;
@@ -184,6 +189,38 @@ int64_t Lowering::reserve_steps(const Dim& count) {
 bool Lowering::is_fixed(ValueId value) { return importer_.folder().is_constant(value); }
 
 std::optional<Dim> Lowering::widened_batch(ValueId x) { return importer_.widened_batch(x); }
+
+ValueId Lowering::elementwise(std::vector<ValueId> inputs, const Formula& formula) {
+  Shape whole;
+  for (const ValueId input : inputs) whole = broadcast_in_run(*this, whole, shape(input));
+  for (ValueId& input : inputs) input = stretched(*this, input, whole);
+  return Builder::elementwise(std::move(inputs), formula);
+}
+
+ValueId Lowering::concat(std::vector<ValueId> parts, int axis) {
+  const auto fits = [&](ValueId part) { return rank(part) == rank(parts[0]) && axis >= 0 && axis < rank(part); };
+  if (parts.empty() || !std::ranges::all_of(parts, fits)) return Builder::concat(std::move(parts), axis);
+  Shape common = shape(parts[0]);
+  for (const ValueId part : parts) std::ranges::transform(common, graph()[part].shape, common.begin(), tighter);
+  for (ValueId& part : parts) {
+    common[axis] = shape(part)[axis];
+    part = conformed(*this, part, common);
+  }
+  return Builder::concat(std::move(parts), axis);
+}
+
+ValueId Lowering::matmul(ValueId a, ValueId b, std::optional<ValueId> bias) {
+  if (rank(a) == 0 || rank(b) == 0) return Builder::matmul(a, b, bias);
+  const int across = rank(a) - 1, down = std::max(rank(b) - 2, 0);
+  const Dim depth = tighter(shape(a)[across], shape(b)[down]);
+  a = conformed(*this, a, across, depth);
+  b = conformed(*this, b, down, depth);
+  if (rank(a) > 2 && rank(b) > 2) {
+    const Shape batch = broadcast_in_run(*this, sub_shape(shape(a), 0, across - 1), sub_shape(shape(b), 0, down));
+    for (ValueId* x : {&a, &b}) *x = stretched(*this, *x, joined(batch, sub_shape(shape(*x), rank(*x) - 2)));
+  }
+  return Builder::matmul(a, b, bias);
+}
 
 ValueId Lowering::map(std::vector<ValueId> inputs, DType dtype, Shape shape, const Expr& expr) {
   return add(Map{expr}, std::move(inputs), dtype, std::move(shape));

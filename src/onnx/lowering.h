@@ -10,10 +10,19 @@
 
 namespace tenon::onnx {
 
+using Sequence = std::vector<ValueId>;
+
+/// A sequence in one tensor, for when only the run knows its length.
+struct PackedList {
+  /// The items along a new first axis or, if they differ in size, side by side along `axis`.
+  ValueId items = 0;
+  std::optional<ValueId> ends;  ///< In the second case, int64[count]: where each item ends.
+  int axis = 0;
+};
+
 /// What a name in the model stands for: nothing (an input left out, an empty optional), a tensor, a sequence, or a
 /// tensor of fewer than 8 bits.
-using Sequence = std::vector<ValueId>;
-using Operand = std::variant<std::monostate, ValueId, Sequence, Codes>;
+using Operand = std::variant<std::monostate, ValueId, Sequence, PackedList, Codes>;
 
 class Importer;
 struct Scope;
@@ -103,6 +112,10 @@ class Lowering : public Builder {
   /// The batch, if this node reshapes `x` to a batch of 1 that the user has widened.
   std::optional<Dim> widened_batch(ValueId x);
 
+  /// As Builder's, but sizes that cannot be proved to agree are left to the run (agreement.h).
+  ValueId elementwise(std::vector<ValueId> inputs, const Formula& formula);
+  ValueId concat(std::vector<ValueId> parts, int axis);
+  ValueId matmul(ValueId a, ValueId b, std::optional<ValueId> bias = std::nullopt);
   /// A Map that is written out in full: nothing is broadcast or aligned.
   ValueId map(std::vector<ValueId> inputs, DType dtype, Shape shape, const Expr& expr);
   /// `count`, for an operator about to unroll that many steps. Throws if it is dynamic or the model grows too large.

@@ -9,6 +9,7 @@ namespace {
 using Axis = SettledInput::Axis;
 using Inputs = std::vector<SettledInput>;
 using Names = std::set<std::string>;
+using ImportWith = std::function<ImportedModel(const Inputs&)>;
 
 constexpr int64_t kLargestStep = 512;
 /// A step of 32 takes about twenty trials for each axis, most of which fail early, and a limit about as many.
@@ -274,19 +275,20 @@ std::optional<ImportedModel> import_in_part(Inputs inputs, const ImportWith& imp
 
 }  // namespace
 
-ImportedModel import_within_ranges(const Inputs& inputs, const ImportWith& import) {
+ImportedModel import_within_ranges(const Inputs& inputs, const ImportByRules& import) {
   const ImportWith strictly = [&](const Inputs& sized) {
-    ImportedModel imported = import(sized);
+    ImportedModel imported = import(sized, false);
     require_room_for_windows(imported.graph);
     return imported;
   };
   std::optional<ImportedModel> whole;
   try {
-    whole = import(inputs);
+    whole = import(inputs, false);
     require_room_for_windows(whole->graph);
   } catch (const Error&) {
     if (ranged_names(inputs).empty()) throw;
     if (std::optional<ImportedModel> part = import_in_part(inputs, strictly)) whole = std::move(part);
+    if (!whole) whole = try_import([&](const Inputs& sized) { return import(sized, true); }, inputs);
     if (!whole) throw;
   }
   return std::move(*whole);

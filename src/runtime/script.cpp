@@ -13,6 +13,11 @@ namespace {
 
 constexpr size_t kMostBindingsPerSegment = 8;
 
+/// Whether it does the same in every run with the same input shapes, so that a captured graph may stand for it.
+bool follows_from_shapes(const HostStep& step) {
+  return std::holds_alternative<Segment>(step) || std::holds_alternative<Assignment>(step);
+}
+
 }  // namespace
 
 Script::Script(const Engine::State& engine, const Program& program)
@@ -20,7 +25,7 @@ Script::Script(const Engine::State& engine, const Program& program)
 
 std::vector<int64_t> Script::run(std::vector<int64_t> symbols, const Memory& memory, CUstream stream,
                                  const Launcher& launch) {
-  if (is_capturing(stream))
+  if (is_capturing(stream) && !std::ranges::all_of(program_.script, follows_from_shapes))
     fail(ErrorCode::kInvalidArgument,
          "the program {} has branches, loops or sizes that depend on its data, so the host takes part in each run and "
          "it cannot be captured in a CUDA graph. Enqueue it on a stream that is not being captured",

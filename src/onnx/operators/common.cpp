@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/quantization.h"
+#include "onnx/agreement.h"
 
 namespace tenon::onnx {
 
@@ -191,6 +192,7 @@ void require_same_type(Lowering& n, const std::vector<ValueId>& values) {
 std::vector<ValueId> split(Lowering& n, ValueId x, int axis, const Shape& sizes) {
   Dim total = 0;
   for (const Dim& size : sizes) total = total + size;
+  x = conformed(n, x, axis, total);
   if (total != n.shape(x)[axis])
     fail(ErrorCode::kInvalidFile, "parts of the sizes {} do not make up axis {} of {}", to_string(sizes), axis,
          to_string(n.shape(x)));

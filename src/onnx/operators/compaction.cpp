@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "onnx/agreement.h"
 #include "onnx/host_steps.h"
 #include "onnx/importer.h"
 #include "onnx/operators/common.h"
@@ -135,14 +136,15 @@ void lower_unique(Lowering& n) {
 void lower_non_max_suppression(Lowering& n) {
   const Shape shape = shape_of_rank(n, n.input(1), 3, 3);
   const Dim rows = shape[0] * shape[1], &length = shape[2];
-  require(n.shape(n.input(0)) == Shape{shape[0], length, 4}, "the boxes {} do not fit the scores {}",
+  const ValueId given = conformed(n, n.input(0), {shape[0], length, 4});
+  require(n.shape(given) == Shape{shape[0], length, 4}, "the boxes {} do not fit the scores {}",
           to_string(n.shape(n.input(0))), to_string(shape));
   const auto setting = [&](int input, DType dtype) {
     return n.has_input(input) ? to_scalar(n, n.input(input)) : filled(n, dtype, {}, 0);
   };
   // Each class of each image is a row of its own.
   const ValueId scores = n.reshape(n.input(1), {rows, length});
-  const ValueId boxes = n.broadcast_to(insert_axis(n, n.input(0), 1), joined(shape, {4}));
+  const ValueId boxes = n.broadcast_to(insert_axis(n, given, 1), joined(shape, {4}));
   const ValueId candidates = !n.has_input(4) ? filled(n, DType::kI32, {rows, length}, 0)
                                              : n.elementwise({scores, to_scalar(n, n.input(4))}, [](Exprs e) {
                                                  return cast(e[1] < e[0], DType::kI32) - Expr::integer(1, DType::kI32);

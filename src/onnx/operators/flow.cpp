@@ -1,9 +1,12 @@
 // If, Loop and Scan. What is settled before the run and short becomes plain nodes; the rest becomes host steps.
 #include <algorithm>
 
+#include "base/size_faults.h"
+#include "onnx/agreement.h"
+#include "onnx/forks.h"
 #include "onnx/host_steps.h"
 #include "onnx/links.h"
-#include "onnx/operators/common.h"
+#include "onnx/operators/packed_lists.h"
 
 namespace tenon::onnx {
 namespace {
@@ -68,12 +71,27 @@ void lower_if(Lowering& n) {
   const ValueId condition = to_scalar(n, n.input(0));
   const auto fold = [&] { return branch(n, n.known_integers(condition)[0] != 0); };
   if (n.is_fixed(condition)) return set_outputs(n, fold());
+  bool ranks_differ = false;
   const auto in_run = [&] {
-    if (lower_on_trial(n, [&] { return select_between_branches(n, condition); })) return Operands();
-    return as_operands(
-        host_branch(n, measure(n, condition, 1), [&](bool taken) { return tensors_in(branch(n, taken)); }));
+    try {
+      if (lower_on_trial(n, [&] { return select_between_branches(n, condition); })) return Operands();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a branch may be valid only where it is taken.
+    }
+    const Dim holds = measure(n, condition, 1);
+    if (const std::optional<bool> known = known_answer(n, holds)) return branch(n, *known);
+    try {
+      return as_operands(host_branch(n, holds, [&](bool taken) { return tensors_in(branch(n, taken)); }));
+    } catch (const RanksDiffer&) {
+      ranks_differ = true;
+      throw;
+    }
   };
-  set_outputs(n, either(n, in_run, fold, true));
+  try {
+    set_outputs(n, either(n, in_run, fold, true));
+  } catch (const Error&) {
+    if (!ranks_differ || !n.importer().size_rules()) throw;
+    throw Undecided(measure(n, condition, 1));
+  }
 }
 
 /// Output `index` of every step, along a new axis. `sample` gives the type and shape if there were no steps.
@@ -106,15 +124,103 @@ Operands unrolled_loop(Lowering& n, Operands carried) {
   return carried;
 }
 
+/// What a loop carries, as tensors: a list is one or two of them. Its form is found by trying the body.
+class CarriedOperands {
+ public:
+  /// Thrown to lower the loop again, now that a list's form is known to be wider.
+  struct FormChanged : std::exception {};
+
+  CarriedOperands(Lowering& n, const Operands& initial)
+      : n_(n), initial_(initial), forms_(initial.size()), first_symbol_(std::ssize(n.graph().symbols)) {
+    for (size_t i = 0; i < initial.size(); ++i)
+      if (is_list(initial[i]) && !is_empty(initial[i])) forms_[i] = form_of(n, packed(n, initial[i]));
+  }
+
+  std::vector<ValueId> to_tensors(std::span<const Operand> operands) {
+    std::vector<ValueId> values;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (i >= initial_.size() || !is_list(initial_[i])) {
+        values.push_back(tensor_in(operands[i]));
+        continue;
+      }
+      require(is_list(operands[i]), "it carries a sequence in, and something else out");
+      if (!is_empty(operands[i])) widen_form(forms_[i], form_of(n_, packed(n_, operands[i])));
+      const std::optional<ListForm>& form = forms_[i];
+      if (!form) continue;
+      const PackedList list = packed_as(n_, operands[i], *form);
+      values.push_back(list.items);
+      if (list.ends) values.push_back(*list.ends);
+    }
+    return values;
+  }
+
+  Operands to_operands(const std::vector<ValueId>& values) const {
+    Operands operands;
+    auto next = values.begin();
+    for (size_t i = 0; i < initial_.size(); ++i) {
+      if (const std::optional<ListForm>& form = forms_[i]) {
+        PackedList list = {.items = *next++, .axis = form->uneven.value_or(0)};
+        if (form->uneven) list.ends = *next++;
+        operands.emplace_back(list);
+      } else {
+        operands.push_back(is_list(initial_[i]) ? initial_[i] : Operand(*next++));
+      }
+    }
+    operands.insert(operands.end(), next, values.end());
+    return operands;
+  }
+
+ private:
+  static bool is_empty(const Operand& list) {
+    const Sequence* items = std::get_if<Sequence>(&list);
+    return items && items->empty();
+  }
+
+  /// A form widens twice at most: from none, and to uneven items.
+  void widen_form(std::optional<ListForm>& known, ListForm met) const {
+    if (known && known->item.size() != met.item.size())
+      fail(ErrorCode::kUnsupported, "it carries a sequence whose items differ in rank");
+    std::set<int> uneven;
+    if (known && known->uneven) uneven.insert(*known->uneven);
+    if (met.uneven) uneven.insert(*met.uneven);
+    for (int axis = 0; axis < std::ssize(met.item); ++axis) {
+      const std::vector<int> symbols = symbols_in(met.item[axis]);
+      if (known ? known->item[axis] != met.item[axis] : !symbols.empty() && symbols.back() >= first_symbol_)
+        uneven.insert(axis);
+    }
+    if (uneven.size() > 1)
+      fail(ErrorCode::kUnsupported, "it carries a sequence whose items may differ in size along the axes {}, and only one may. Pad them",
+           join(uneven, " and "));
+    for (const int axis : uneven) met.uneven = axis, met.item[axis] = 0;
+    if (known && known->uneven == met.uneven) return;
+    known = std::move(met);
+    throw FormChanged();
+  }
+
+  Lowering& n_;
+  const Operands& initial_;
+  std::vector<std::optional<ListForm>> forms_;  ///< Of the lists that are known to have items.
+  int64_t first_symbol_;
+};
+
 Operands loop_on_host(Lowering& n, const Operands& initial) {
   Dim limit = n.has_input(0) ? measure(n, n.input(0), kNoLimit) : kNoLimit;
   if (n.has_input(1)) limit = limit * measure(n, n.input(1), 1);
+  CarriedOperands packing(n, initial);
   const auto body = [&](const Dim& iteration, const std::vector<ValueId>& carried) {
     const ValueId holds = filled(n, DType::kBool, n.has_input(1) ? n.shape(n.input(1)) : Shape(), 1);
-    const std::vector<ValueId> results = tensors_in(loop_body(n, iteration, holds, as_operands(carried)));
-    return LoopStep{{results.begin() + 1, results.end()}, n.has_input(1) ? measure(n, results[0], 1) : 1};
+    const Operands results = loop_body(n, iteration, holds, packing.to_operands(carried));
+    return LoopStep{packing.to_tensors(std::span(results).subspan(1)),
+                    n.has_input(1) ? measure(n, tensor_in(results[0]), 1) : 1};
   };
-  return as_operands(host_loop(n, limit, tensors_in(initial), n.output_count() > std::ssize(initial), body));
+  const bool stacks = n.output_count() > std::ssize(initial);
+  while (true) {
+    try {
+      return packing.to_operands(host_loop(n, limit, packing.to_tensors(initial), stacks, body));
+    } catch (const CarriedOperands::FormChanged&) {
+      continue;
+    }
+  }
 }
 
 void lower_loop(Lowering& n) {
@@ -162,7 +268,7 @@ Operands scan(Lowering& n, const std::vector<ValueId>& given, std::string_view d
   const auto body = [&](const Dim& t, std::vector<ValueId> inputs) {
     for (int64_t i = 0; i < scanned; ++i) {
       const ValueId x = given[carried + i];
-      require(n.shape(x)[axis_of(i)] == length, "the inputs that it scans differ in length");
+      require(take_as_equal(n, n.shape(x)[axis_of(i)], length), "the inputs that it scans differ in length");
       inputs.push_back(take_at(n, x, axis_of(i), backwards[i] ? length - 1 - t : t));
     }
     return LoopStep{tensors_in(run_body(n, "body", as_operands(inputs), n.output_count()))};
@@ -200,8 +306,8 @@ void lower_scan(Lowering& n) {
 
 Operators flow_operators() {
   static constexpr Operator kRows[] = {
-      {"If", 1, lower_if, "Unless the condition is known before the run, the branches must agree in type and rank."},
-      {"Loop", 1, lower_loop, "To carry a sequence, its trip count and conditions must be known before the run."},
+      {"If", 1, lower_if, "Unless the condition is known before the run, the branches must give tensors of one type."},
+      {"Loop", 1, lower_loop, "Unless it is unrolled, the items of a sequence that it carries may differ along one axis only."},
       {"Scan", 8, lower_scan},
   };
   return kRows;

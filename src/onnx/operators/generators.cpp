@@ -1,4 +1,5 @@
 // Operators that make a tensor from a few numbers.
+#include "onnx/data_sizes.h"
 #include "onnx/importer.h"
 #include "onnx/operators/common.h"
 
@@ -25,20 +26,24 @@ void lower_constant_of_shape(Lowering& n) {
   const DType dtype = value.dtype();
   const Expr element =
       is_float(dtype) ? Expr::constant(dtype, to_doubles(value)[0]) : Expr::integer(to_integers(value)[0], dtype);
-  n.set_output(n.map({}, dtype, n.known_dims(n.input(0)), element));
+  n.set_output(n.map({}, dtype, sizes_in(n, n.input(0)), element));
 }
 
 Dim range_length(Lowering& n, ValueId start, ValueId limit, ValueId delta) {
-  const auto number = [&](ValueId value) { return to_doubles(n.known_tensor(value))[0]; };
-  require(number(delta) != 0, "its delta is 0");
-  if (is_float(n.dtype(start))) {
-    const ValueId length = n.elementwise({widen(n, start), limit, delta}, [](Exprs x) {
-      return cast(apply(ScalarOp::kCeil, (x[1] - x[0]) / x[2]), DType::kI64);
-    });
-    return max(n.known_dim(length), 0);
+  const std::optional<Tensor> step = n.importer().folder().tensor(delta);
+  require(!step || to_doubles(*step)[0] != 0, "its delta is 0");
+  const bool is_real = is_float(n.dtype(start));
+  if (step && !is_real) {
+    const std::optional<Dim> first = known_size(n, start, 0), end = known_size(n, limit, 0);
+    const int64_t stride = to_integers(*step)[0];
+    if (first && end) return max(stride > 0 ? ceil_div(*end - *first, stride) : ceil_div(*first - *end, 0 - Dim(stride)), 0);
   }
-  const Dim span = n.known_dim(limit) - n.known_dim(start), step = n.known_dim(delta);
-  return max(step.min() > 0 ? ceil_div(span, step) : ceil_div(0 - span, 0 - step), 0);
+  const ValueId length = n.elementwise({start, limit, delta}, [&](Exprs x) {
+    const DType type = is_real ? x[0].type() : DType::kF64;
+    const Expr count = apply(ScalarOp::kCeil, (cast(x[1], type) - cast(x[0], type)) / cast(x[2], type));
+    return max(cast(count, DType::kI64), Expr::integer(0));
+  });
+  return size_at(n, length);
 }
 
 void lower_range(Lowering& n) {

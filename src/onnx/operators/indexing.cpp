@@ -1,5 +1,7 @@
 // Operators that pick each output element from a computed position. An index that is out of range fails the run, and
 // a constant one is refused here.
+#include "onnx/agreement.h"
+#include "onnx/data_sizes.h"
 #include "onnx/operators/common.h"
 
 namespace tenon::onnx {
@@ -75,7 +77,7 @@ void lower_gather_nd(Lowering& n) {
 
 void lower_tile(Lowering& n) {
   const ValueId x = n.input(0);
-  const Shape repeats = n.known_dims(n.input(1));
+  const Shape repeats = sizes_in(n, n.input(1));
   Shape shape = n.shape(x);
   require(repeats.size() == shape.size(), "it has {} repeats for {} axes", repeats.size(), shape.size());
   Position position = indices(0, n.rank(x));
@@ -92,7 +94,7 @@ ValueId pad(Lowering& n, ValueId x, Shape before, Shape after, const std::string
   // The other modes repeat only what cropping leaves.
   for (int axis = 0; mode != "constant" && axis < n.rank(x); ++axis) {
     const Dim start = max(0 - before[axis], 0);
-    x = n.slice(x, axis, start, n.shape(x)[axis] - start + min(after[axis], 0));
+    x = n.slice(x, axis, start, non_negative(n, n.shape(x)[axis] - start + min(after[axis], 0)));
     before[axis] = max(before[axis], 0);
     after[axis] = max(after[axis], 0);
   }
@@ -102,7 +104,7 @@ ValueId pad(Lowering& n, ValueId x, Shape before, Shape after, const std::string
   for (int axis = 0; axis < n.rank(x); ++axis) {
     const Dim size = shape[axis], shift = before[axis];
     if (shift == 0 && after[axis] == 0) continue;
-    shape[axis] = shift + size + after[axis];
+    shape[axis] = non_negative(n, shift + size + after[axis]);
     Expr& at = position[axis];
     at = at - Expr::size(shift);
     inside = inside ? *inside & is_inside(at, size) : is_inside(at, size);
@@ -117,10 +119,19 @@ ValueId pad(Lowering& n, ValueId x, Shape before, Shape after, const std::string
                select(*inside, element, Expr::input(1, n.dtype(fill))));
 }
 
+Shape pads_in(Lowering& n, ValueId list) {
+  if (const std::optional<Shape> known = known_sizes(n, list)) return *known;
+  int64_t longest = 0;
+  for (const Dim& size : n.shape(n.input(0))) longest = std::max(longest, size.max());
+  Shape pads;
+  for (int64_t i = 0; i < count_of_sizes(n, list); ++i) pads.push_back(signed_size_at(n, list, i, -longest));
+  return pads;
+}
+
 void lower_pad(Lowering& n) {
   const ValueId x = n.input(0);
   const bool old = n.opset() < 11;
-  const Shape pads = old ? to_shape(n.required<Integers>("pads")) : n.known_dims(n.input(1));
+  const Shape pads = old ? to_shape(n.required<Integers>("pads")) : pads_in(n, n.input(1));
   const std::vector<int> axes =
       axes_or_all(n.opset() >= 18 ? n.integers_moved("axes", 18, 3) : std::nullopt, n.rank(x));
   require(pads.size() == 2 * axes.size(), "it has {} pads for {} axes", pads.size(), axes.size());
@@ -136,7 +147,7 @@ void lower_pad(Lowering& n) {
 
 void lower_center_crop_pad(Lowering& n) {
   const ValueId x = n.input(0);
-  const Shape sizes = n.known_dims(n.input(1));
+  const Shape sizes = sizes_in(n, n.input(1));
   const std::vector<int> axes = axes_or_all(n.integers("axes"), n.rank(x));
   require(sizes.size() == axes.size(), "it has {} sizes for {} axes", sizes.size(), axes.size());
   Shape before(n.rank(x), 0), after = before;
@@ -152,7 +163,7 @@ void lower_one_hot(Lowering& n) {
   const ValueId values = n.input(2);
   require(n.shape(values) == Shape{2}, "its values should be [off, on], but have the shape {}",
           to_string(n.shape(values)));
-  const Dim depth = n.known_dim(n.input(1));
+  const Dim depth = size_at(n, to_scalar(n, n.input(1)));
   const int axis = to_axis(n.integer("axis", -1), n.rank(n.input(0)) + 1);
   const ValueId picks = insert_axis(n, n.input(0), axis);
   Shape shape = n.shape(picks);

@@ -1,5 +1,7 @@
 // Operators that write updates into a copy of a tensor. An index that is out of range fails the run, and a
 // constant one is refused here.
+#include "onnx/agreement.h"
+#include "onnx/data_sizes.h"
 #include "onnx/operators/windows.h"
 
 namespace tenon::onnx {
@@ -46,7 +48,7 @@ Expr flat_place(const std::vector<Expr>& position, const Shape& sizes) {
 }
 
 void lower_scatter_elements(Lowering& n) {
-  const ValueId data = n.input(0), picks = index_input(n, 1), updates = n.input(2);
+  const ValueId data = n.input(0), picks = index_input(n, 1), updates = conformed(n, n.input(2), n.shape(picks));
   const int rank = n.rank(data), axis = to_axis(n.integer("axis", 0), rank);
   const Shape shape = n.shape(data), given = shape_of_rank(n, picks, rank, rank);
   require(n.shape(updates) == given, "its indices and its updates differ in shape");
@@ -63,10 +65,12 @@ void lower_scatter_elements(Lowering& n) {
 }
 
 void lower_scatter_nd(Lowering& n) {
-  const ValueId data = n.input(0), picks = index_input(n, 1), updates = n.input(2);
+  const ValueId data = n.input(0), picks = index_input(n, 1);
   const Shape shape = n.shape(data), tuples = shape_of_rank(n, picks, 1),
               outer = sub_shape(tuples, 0, tuples.size() - 1);
   const int64_t depth = tuples.back().constant();
+  ValueId updates = n.input(2);
+  if (depth <= n.rank(data)) updates = conformed(n, updates, joined(outer, sub_shape(shape, depth)));
   require(depth <= n.rank(data) && n.shape(updates) == joined(outer, sub_shape(shape, depth)),
           "the indices {} and the updates {} do not fit the data {}", to_string(tuples), to_string(n.shape(updates)),
           to_string(shape));
@@ -90,7 +94,7 @@ void lower_max_unpool(Lowering& n) {
   for (size_t i = 0; i < window.size(); ++i)
     shape[i + 2] =
         (shape[i + 2] - 1) * window[i].stride + extent_of(window[i]) - window[i].pad_before - window[i].pad_after;
-  if (n.has_input(2)) shape = n.known_dims(n.input(2));
+  if (n.has_input(2)) shape = sizes_in(n, n.input(2));
   const ValueId zeros = filled(n, n.dtype(x), {product(shape)}, 0), places = flattened(n, picks);
   n.set_output(n.reshape(scatter(n, zeros, places, flattened(n, x), 0, "none"), shape));
 }

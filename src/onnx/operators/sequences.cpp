@@ -1,7 +1,10 @@
-// Sequences and optionals. All are resolved at import: the graph that results has none.
+// Sequences and optionals. All are resolved at import or packed into tensors: the graph that results has none.
 #include <algorithm>
 
-#include "onnx/operators/common.h"
+#include "onnx/agreement.h"
+#include "onnx/data_sizes.h"
+#include "onnx/host_steps.h"
+#include "onnx/operators/packed_lists.h"
 
 namespace tenon::onnx {
 namespace {
@@ -14,7 +17,7 @@ void lower_sequence_map(Lowering& n) {
     for (int i = 0; i < n.input_count(); ++i) {
       const Sequence* items = std::get_if<Sequence>(&n.operand(i));
       require(!items || items->size() == length, "its sequences differ in length");
-      inputs[i] = items ? (*items)[at] : n.input(i);
+      inputs[i] = is_list(n.operand(i)) ? n.sequence(i)[at] : n.input(i);
     }
     const Operands results = run_body(n, "body", inputs, outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i].push_back(tensor_in(results[i]));
@@ -37,14 +40,26 @@ void lower_sequence_empty(Lowering& n) {
 }
 
 void lower_sequence_construct(Lowering& n) { n.set_output(n.inputs()); }
-void lower_sequence_length(Lowering& n) { n.set_output(integer_scalar(n, DType::kI64, std::ssize(n.sequence(0)))); }
+
+void lower_sequence_length(Lowering& n) {
+  const PackedList* list = std::get_if<PackedList>(&n.operand(0));
+  n.set_output(n.map({}, DType::kI64, {}, Expr::size(list ? length_of(n, *list) : std::ssize(n.sequence(0)))));
+}
 
 void lower_sequence_at(Lowering& n) {
+  const std::optional<Shape> position = known_sizes(n, n.input(1));
+  if (std::holds_alternative<PackedList>(n.operand(0)) || !position || !is_constant(*position))
+    return n.set_output(item_at(n, packed(n, n.operand(0)), to_scalar(n, index_input(n, 1))));
   const Sequence items = n.sequence(0);
   n.set_output(items[position_in(n, items, 1, std::ssize(items) - 1)]);
 }
 
 void lower_sequence_insert(Lowering& n) {
+  if (const PackedList* list = std::get_if<PackedList>(&n.operand(0))) {
+    if (n.has_input(2) && n.known_dim(n.input(2)) != length_of(n, *list))
+      fail(ErrorCode::kUnsupported, "a sequence whose length only the run knows can grow only at its end. Leave the position out");
+    return n.set_output(appended(n, *list, n.input(1)));
+  }
   Sequence items = n.sequence(0);
   items.insert(items.begin() + position_in(n, items, 2, std::ssize(items)), n.input(1));
   n.set_output(items);
@@ -57,11 +72,24 @@ void lower_sequence_erase(Lowering& n) {
 }
 
 void lower_concat_from_sequence(Lowering& n) {
+  if (const PackedList* list = std::get_if<PackedList>(&n.operand(0)))
+    return n.set_output(concatenated(n, *list, n.required<int64_t>("axis"), n.flag("new_axis")));
   const Sequence items = n.sequence(0);
   require(!items.empty(), "its sequence is empty");
   const bool new_axis = n.flag("new_axis");
   const int axis = to_axis(n.required<int64_t>("axis"), n.rank(items[0]) + (new_axis ? 1 : 0));
   n.set_output(new_axis ? stack(n, items, axis, n.dtype(items[0]), {}) : n.concat(items, axis));
+}
+
+/// `x` in parts whose sizes are in a list of dynamic length.
+PackedList split_by_list(Lowering& n, ValueId x, int axis, ValueId sizes) {
+  const Dim whole = n.shape(x)[axis];
+  const ValueId wide = n.cast(flattened(n, sizes), DType::kI64);
+  // A negative size counts as too large a one.
+  const ValueId counted = n.elementwise({wide}, [&](Exprs e) { return select(e[0] < e[0].like(0), Expr::size(whole + 1), e[0]); });
+  const Dim total = measure(n, n.reduce(counted, Reduction::kSum, {0}), whole.max() + 1);
+  check_in_run(n, total - whole, tenon::format("parts that add up to {}", whole.to_string()));
+  return {x, n.scan(wide, {}), axis};
 }
 
 void lower_split_to_sequence(Lowering& n) {
@@ -70,11 +98,18 @@ void lower_split_to_sequence(Lowering& n) {
   const bool drop = !n.flag("keepdims", true) && !n.has_input(1);
   Shape sizes;
   if (n.has_input(1) && n.rank(n.input(1)) > 0) {
-    sizes = n.known_dims(n.input(1));
+    if (!is_constant(n.shape(n.input(1)))) return n.set_output(split_by_list(n, x, axis, n.input(1)));
+    sizes = sizes_in(n, n.input(1), n.shape(x)[axis].max());
   } else {
     const Dim whole = n.shape(x)[axis], part = n.has_input(1) ? n.known_dim(n.input(1)) : 1;
     require(part.min() > 0, "the size of a part must be positive");
-    sizes.assign(n.reserve_steps(ceil_div(whole, part)), part);
+    const Dim count = ceil_div(whole, part);
+    if (!count.is_constant() && part == 1) return n.set_output(unstacked(n, x, axis, !drop));
+    if (!count.is_constant()) {
+      const Expr end = min((Expr::index(0) + Expr::integer(1)) * Expr::size(part), Expr::size(whole));
+      return n.set_output(PackedList{x, n.map({}, DType::kI64, {count}, end), axis});
+    }
+    sizes.assign(n.reserve_steps(count), part);
     if (!sizes.empty()) sizes.back() = whole - part * (std::ssize(sizes) - 1);
   }
   Sequence parts = split(n, x, axis, sizes);
@@ -109,11 +144,11 @@ Operators sequence_operators() {
       {"SequenceAt", 11, lower_sequence_at},
       {"SequenceConstruct", 11, lower_sequence_construct},
       {"SequenceEmpty", 11, lower_sequence_empty},
-      {"SequenceErase", 11, lower_sequence_erase},
-      {"SequenceInsert", 11, lower_sequence_insert},
+      {"SequenceErase", 11, lower_sequence_erase, "The sequence's length must be fixed."},
+      {"SequenceInsert", 11, lower_sequence_insert, "Only at the end, unless the sequence's length is fixed."},
       {"SequenceLength", 11, lower_sequence_length},
-      {"SequenceMap", 17, lower_sequence_map},
-      {"SplitToSequence", 11, lower_split_to_sequence, "The count of parts must be fixed."},
+      {"SequenceMap", 17, lower_sequence_map, "The sequence's length must be fixed."},
+      {"SplitToSequence", 11, lower_split_to_sequence},
   };
   return kRows;
 }

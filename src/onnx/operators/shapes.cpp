@@ -1,6 +1,9 @@
 // Operators that read a shape, or move whole blocks of elements without looking at them.
 #include <algorithm>
 
+#include "onnx/agreement.h"
+#include "onnx/data_sizes.h"
+#include "onnx/forks.h"
 #include "onnx/host_steps.h"
 #include "onnx/operators/common.h"
 #include "onnx/symbolic.h"
@@ -23,12 +26,45 @@ void lower_shape(Lowering& n) {
 
 void lower_size(Lowering& n) { n.set_output(sizes_as_tensor(n, {product(n.shape(n.input(0)))}, {})); }
 
+/// A target that comes in part from data. The run works out what a 0 or a -1 there stands for.
+Shape measured_target(Lowering& n, ValueId x, ValueId target, bool zero_copies) {
+  const Shape from = n.shape(x);
+  std::vector<std::optional<Dim>> known;
+  std::vector<ValueId> sizes;
+  for (int64_t axis = 0; axis < count_of_sizes(n, target); ++axis) {
+    known.push_back(known_size(n, target, axis));
+    const bool copies = zero_copies && axis < std::ssize(from);
+    sizes.push_back(n.elementwise({element_alone(n, target, axis)}, [&](Exprs e) {
+      const Expr size = cast(e[0], DType::kI64);
+      return copies ? select(equal(size, size.like(0)), Expr::size(from[axis]), size) : size;
+    }));
+  }
+  const auto is_open = [](const Expr& size) { return equal(size, size.like(-1)); };
+  const ValueId left_over = n.elementwise(sizes, [&](Exprs e) {
+    Expr rest = Expr::size(product(from));
+    for (const Expr& size : e) rest = select(is_open(size), rest, rest / size);
+    return rest;
+  });
+  // Each of several could be as large as the tensor, and memory is set aside for their product.
+  const bool is_alone = std::ranges::count(known, std::optional<Dim>()) == 1;
+  const std::optional<int64_t> most = is_alone || product(from).max() <= kGuessedMaxSize ? std::optional(std::max<int64_t>(product(from).max(), 1)) : std::nullopt;
+  Shape shape;
+  for (size_t axis = 0; axis < known.size(); ++axis) {
+    ValueId size = sizes[axis];
+    if (!known[axis] && may_be_negative(n, size, 0))
+      size = n.elementwise({size, left_over}, [&](Exprs e) { return select(is_open(e[0]), e[1], e[0]); });
+    shape.push_back(known[axis] ? *known[axis] : size_at(n, size, 0, most));
+  }
+  return shape;
+}
+
 void lower_reshape(Lowering& n) {
   const ValueId x = n.input(0);
   const Shape from = n.shape(x);
-  Shape shape = n.known_dims(n.input(1));
-  if (!shape.empty() && shape[0] == 1) shape[0] = n.widened_batch(x).value_or(1);
   const bool zero_copies = !n.flag("allowzero");
+  const std::optional<Shape> known = known_sizes(n, n.input(1));
+  Shape shape = known ? *known : measured_target(n, x, n.input(1), zero_copies);
+  if (!shape.empty() && shape[0] == 1) shape[0] = n.widened_batch(x).value_or(1);
   std::optional<size_t> inferred;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && zero_copies) {
@@ -42,9 +78,12 @@ void lower_reshape(Lowering& n) {
   }
   if (inferred) {
     require(product(shape) != 0, "the size -1 has no one meaning beside a size of 0");
-    shape[*inferred] = floor_div(product(from), product(shape));
+    const Dim others = product(shape), quotient = floor_div(product(from), others);
+    shape[*inferred] = quotient * others == product(from) ? quotient : floor_div(product(from), max(others, 1));
   }
-  n.set_output(n.reshape(x, shape));
+  for (Dim& size : shape) size = non_negative(n, size);
+  const bool is_checked = product(from) != product(shape) && take_as_equal(n, product(from), product(shape));
+  n.set_output(n.reshape(is_checked ? restated(n, flattened(n, x), {product(shape)}) : x, shape));
 }
 
 void lower_flatten(Lowering& n) {
@@ -56,18 +95,19 @@ void lower_flatten(Lowering& n) {
 
 void lower_squeeze(Lowering& n) {
   const ValueId x = n.input(0);
-  if (const std::optional<Integers> axes = n.integers_moved("axes", 13, 1); axes && !axes->empty())
-    return n.set_output(drop_axes(n, x, to_axes(*axes, n.rank(x))));
-  Shape shape;
-  for (const Dim& size : n.shape(x)) {
-    if (!size.is_constant() && size.min() <= 1)
-      fail(ErrorCode::kUnsupported,
-           "with no axes given, the rank of its output depends on whether {} is 1. Name the axes in the model, or give "
-           "--shape a fixed size",
-           size.to_string());
-    if (size != 1) shape.push_back(size);
+  Shape shape = n.shape(x);
+  std::vector<int> axes = to_axes(n.integers_moved("axes", 13, 1).value_or(Integers()), n.rank(x));
+  if (axes.empty()) {
+    for (int axis = 0; axis < n.rank(x); ++axis)
+      if (answer(n, is_one(shape[axis]))) axes.push_back(axis);
   }
-  n.set_output(n.reshape(x, shape));
+  for (const int axis : axes) {
+    Dim& size = shape[axis];
+    if (is_one(size).is_constant() || (!may_check(n, size, 1) && !n.importer().is_last_resort())) continue;
+    check_in_run(n, size - 1, tenon::format("the size {} to be 1", size.to_string()));
+    size = 1;
+  }
+  n.set_output(drop_axes(n, restated(n, x, shape), axes));
 }
 
 void lower_unsqueeze(Lowering& n) {
@@ -105,7 +145,7 @@ void lower_split(Lowering& n) {
   if (n.opset() < 13) {
     sizes = to_shape(n.integers("split").value_or(Integers()));
   } else if (n.has_input(1)) {
-    sizes = n.known_dims(n.input(1));
+    sizes = sizes_in(n, n.input(1), n.shape(x)[axis].max());
   }
   if (sizes.empty()) {
     const Dim whole = n.shape(x)[axis], part = ceil_div(whole, count);
@@ -170,7 +210,19 @@ void lower_slice(Lowering& n) {
 
 void lower_expand(Lowering& n) {
   const ValueId x = n.input(0);
-  n.set_output(n.broadcast_to(x, broadcast_shapes(n.shape(x), n.known_dims(n.input(1)))));
+  const ValueId target = n.input(1);
+  Shape sizes;
+  if (known_sizes(n, target)) {
+    sizes = sizes_in(n, target);
+  } else {
+    const int64_t count = count_of_sizes(n, target);
+    for (int64_t i = 0; i < count; ++i) {
+      const Dim own = i + n.rank(x) < count ? 1 : n.shape(x)[i + n.rank(x) - count];
+      sizes.push_back(size_at(n, target, i, own.min() > 1 ? std::optional(own.max()) : std::nullopt));
+    }
+  }
+  const Shape shape = broadcast_in_run(n, n.shape(x), sizes);
+  n.set_output(n.broadcast_to(stretched(n, x, shape), shape));
 }
 
 int64_t block_size(Lowering& n) {
@@ -214,7 +266,7 @@ Operators shape_operators() {
       {"Slice", 1, lower_slice},
       {"SpaceToDepth", 1, lower_space_to_depth},
       {"Split", 2, lower_split},
-      {"Squeeze", 1, lower_squeeze, "Needs its axes if a dynamic size can be 1."},
+      {"Squeeze", 1, lower_squeeze, "Without axes, the ranks of the model's outputs must not depend on a dynamic size."},
       {"Transpose", 1, lower_transpose},
       {"Unsqueeze", 1, lower_unsqueeze},
   };

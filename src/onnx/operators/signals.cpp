@@ -1,6 +1,7 @@
 // Windows, Fourier transforms and mel filters. Tables are worked out in float64 and rounded once.
 #include <numbers>
 
+#include "onnx/data_sizes.h"
 #include "onnx/operators/common.h"
 
 namespace tenon::onnx {
@@ -17,7 +18,7 @@ ValueId table(Lowering& n, std::vector<ValueId> inputs, Shape shape, const Expr&
 
 /// a - b * cos(x) + c * cos(2x), over one period.
 void cosine_window(Lowering& n, double a, double b, double c) {
-  const Dim size = n.known_dim(n.input(0)), period = n.flag("periodic", true) ? size : size - 1;
+  const Dim size = size_at(n, to_scalar(n, n.input(0))), period = n.flag("periodic", true) ? size : size - 1;
   const Expr x = full_turns(real(Expr::index(0)) / real(Expr::size(period)));
   const Expr curve = real(a) - real(b) * apply(ScalarOp::kCos, x) + real(c) * apply(ScalarOp::kCos, x + x);
   n.set_output(table(n, {}, {size}, curve));
