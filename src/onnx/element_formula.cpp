@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "base/arithmetic.h"
 #include "cpu/cpu.h"
 #include "ir/expr_match.h"
 

@@ -89,3 +89,20 @@ def foreign_model(op, domain, operands, given=1, outputs=1, version=18, **attrib
     if domain:
         model.opset_import.append(helper.make_opsetid(domain, 1))
     return model, inputs
+
+
+def text_model(text, opset=18, **constants):
+    """From ONNX's text form. Keywords become initialisers, with Python's floats as float32."""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]>\n{text}')
+    for name, value in constants.items():
+        array = np.asarray(value)
+        if array.dtype == np.float64:
+            array = array.astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(array, name))
+    return model
+
+
+def run_engine(engine, model, inputs):
+    """The outputs by name of an engine from the Python package."""
+    results = engine(inputs)
+    return results if isinstance(results, dict) else {model.graph.output[0].name: results}
