@@ -66,6 +66,9 @@ Graphs import_to_show(const ModelFile& file, const ShapeRanges& shapes) {
 
 Summary summarize_model(const ModelFile& file, const ShapeRanges& shapes) {
   Graphs graphs = import_to_show(file, shapes);
+  for (const std::string& node : graphs.unbounded)
+    notice(format("node {} takes a size from data, shown as at most {}. `tenon build` needs --max-size for it",
+                  quote(node), kGuessedMaxSize));
   const Graph& graph = graphs.programs.front().graph;
   Summary summary{
       .signature = signature_of(graph), .weight_bytes = weight_bytes(graph), .metadata = std::move(graphs.metadata)};

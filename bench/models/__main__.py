@@ -70,7 +70,7 @@ def parse_options() -> argparse.Namespace:
 
 def start_exports(options: argparse.Namespace, folder: Path, pool: ThreadPoolExecutor) -> dict[Future[None], str]:
     missing = [name for name in options.models if not Export(folder, name).origin.exists()]
-    repositories = [hub for name in missing if (hub := MODELS[name].hub)]
+    repositories = [hub for name in missing if (hub := MODELS[name].hub) and not MODELS[name].hub_file]
     env = {"OMP_NUM_THREADS": str(max(2, CORES // options.jobs))}
     if repositories and not hub_answers(repositories[0]):
         print("The hub is out of reach, so weights come from its cache or --weights, or are random", file=sys.stderr)
@@ -123,6 +123,7 @@ def check_all(options: argparse.Namespace, folder: Path) -> list[Row]:
             builders.submit(check_row, exported, exports[exported], precision)
             for exported in as_completed(exports)
             for precision in options.precisions
+            if precision == "fp32" or not MODELS[exports[exported]].makes_choices
         ]
         for checked in checks:
             checked.result().result()

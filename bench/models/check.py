@@ -28,6 +28,8 @@ def check(tenon: Path, export: Export, device: str, precision: str, timeout: flo
     """The figures for one row. An error is null where the output is not finite or has the wrong shape."""
     options = [f"--shape={name}={shape}" for name, shape in MODELS[export.name].ranges().items()]
     options += [f"--precision={precision}"]
+    if max_size := MODELS[export.name].max_size:
+        options += [f"--max-size={max_size}"]
     on_device = f"--device={device}"
     figures: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.models.catalog import MODELS
+from bench.models.sized_networks import SIZED
 from bench.programs import BenchError
 
 UNET_WIDTHS = (16, 32, 64, 128, 256)
@@ -34,6 +35,9 @@ TRANSFORMERS = {
     "vit_b16": Architecture("ViTForImageClassification", {"num_labels": 1000}, ("pixel_values",), ("logits",)),
     "whisper_tiny": Architecture("WhisperModel", WHISPER_TINY, ("input_features",), ("last_hidden_state",)),
     "distilbert": Architecture("DistilBertModel", {}, *TEXT_CALL),
+    "dinov2": Architecture(
+        "Dinov2Model", {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518}, ("pixel_values",), ("last_hidden_state",)
+    ),
     "minilm": Architecture(
         "BertModel", {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}, *TEXT_CALL
     ),
@@ -143,6 +147,8 @@ def enliven(model: nn.Module, example: list[Tensor]) -> None:
 
 
 def output_names(name: str) -> list[str]:
+    if name in SIZED:
+        return list(SIZED[name].outputs)
     return list(TRANSFORMERS[name].outputs) if name in TRANSFORMERS else ["logits"]
 
 
@@ -153,6 +159,8 @@ def make(name: str, checkpoint: Path | None, example: list[Tensor]) -> nn.Module
         import timm
 
         model = timm.create_model(TIMM[name][0], **TIMM[name][1])
+    elif name in SIZED:
+        model = SIZED[name]()
     else:
         model = from_transformers(name, checkpoint) if name in TRANSFORMERS else UNet()
     model.eval()

@@ -11,6 +11,10 @@ from bench.programs import Arrays
 WORD_IDS = (1000, 29000)  # Whole words and word pieces in BERT's vocabulary.
 WORDS = ("Tenon", "builds", "one", "engine", "for", "every", "shape", "2048", "mortise", "joint")
 LINE_PIXELS = 48
+PHONEME_IDS = (1, 100)
+ORIGINAL_SIZES = ((150, 225), (333, 97), (480, 641))
+# No noise, and the usual pace.
+SPEECH_SETTINGS = {"scales": (0, 1, 0), "speed": (1,)}
 
 
 def padding_mask(shape: tuple[int, ...]) -> NDArray[np.int64]:
@@ -45,6 +49,18 @@ def sample_inputs(model: Model, run: int) -> Arrays:
             return padding_mask(shape)
         if name == "tokens":
             return generator.integers(*WORD_IDS, shape, np.int64)
+        if name in ("input", "input_ids"):
+            return generator.integers(*PHONEME_IDS, shape, np.int64)
+        if name == "input_lengths":
+            return np.full(shape, model.shapes(run)["input"][1], np.int64)
+        if name in SPEECH_SETTINGS:
+            return np.array(SPEECH_SETTINGS[name], np.float32)
+        if name == "style":
+            return generator.uniform(-0.2, 0.2, shape).astype(np.float32)
+        if name == "original_size":
+            return np.array(ORIGINAL_SIZES[run], np.float32)
+        if name == "image":
+            return generator.random(shape, np.float32)
         # A tint for each item and channel, because an average over plain noise is the same for every item.
         tint = generator.standard_normal(shape[:2] + (1,) * (len(shape) - 2), np.float32)
         return generator.standard_normal(shape, np.float32) + tint / 2

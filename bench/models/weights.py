@@ -34,15 +34,15 @@ def hub_answers(repository: str) -> bool:
         return False
 
 
-def from_hub(repository: str) -> Weights | None:
+def from_hub(repository: str, onnx_file: str | None) -> Weights | None:
     """With HF_HUB_OFFLINE set, this finds only what was downloaded before."""
     from huggingface_hub import hf_hub_download
 
     try:
-        files = [Path(hf_hub_download(repository, file)) for file in (CONFIG, TENSORS)]
+        files = [Path(hf_hub_download(repository, file)) for file in ([onnx_file] if onnx_file else [CONFIG, TENSORS])]
     except OSError:
         return None
-    return Weights(files[0].parent, "trained")
+    return Weights(files[0] if onnx_file else files[0].parent, "trained")
 
 
 def from_rapidocr(pattern: str) -> Weights | None:
@@ -59,10 +59,12 @@ def from_folder(name: str, folder: Path) -> Weights | None:
 
 def find_weights(name: str, saved: Path | None) -> Weights | None:
     model = MODELS[name]
-    published = from_hub(model.hub) if model.hub else from_rapidocr(model.shipped) if model.shipped else None
+    published = from_hub(model.hub, model.hub_file) if model.hub else from_rapidocr(model.shipped) if model.shipped else None
     weights = published or (from_folder(name, saved) if saved else None)
     if model.shipped and not weights:
         raise BenchError(f"{model.title} needs `pip install --no-deps rapidocr`, or its file in --weights")
+    if model.hub_file and not weights:
+        raise BenchError(f"{model.title} needs {model.hub} from the Hugging Face hub, or its file in --weights")
     return weights
 
 

@@ -124,7 +124,8 @@ class Runner {
 
   /// On the library's current stream, into arrays of its own allocator, so that the run is ordered as one of its
   /// own operations is.
-  nb::object enqueue(Caller& caller, nb::handle like, const Views& views, const Session::State::Network& network, const Sizes& sizes, std::pmr::memory_resource& memory) {
+  nb::object enqueue(Caller& caller, nb::handle like, const Views& views, const Session::State::Network& network,
+                     const Sizes& sizes, std::pmr::memory_resource& memory) {
     const std::vector<Port>& ports = network->signature.outputs;
     if (caller.output_types.empty()) {
       std::vector<nb::object> types(ports.size());

@@ -207,7 +207,8 @@ bool Session::State::grow(const Network& failed, const BoundPassed& passed) {
       passed.size > kLargestMaxSize)
     return false;
   const auto bound = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(passed.size)));
-  rebuild(failed, format("node {} needs a size of {}, and its bound grows to {}", quote(passed.node), passed.size, bound),
+  rebuild(failed,
+          format("node {} needs a size of {}, and its bound grows to {}", quote(passed.node), passed.size, bound),
           [&](BuildOptions& options) { options.import.max_sizes[passed.node] = bound; });
   return true;
 }

@@ -16,7 +16,9 @@ std::optional<std::string> limited_node(const Symbol& symbol) {
 void fail_out_of_range(const Symbol& symbol, int64_t value) {
   if (const std::optional<std::string> node = limited_node(symbol); node && value > symbol.max)
     throw BoundPassed(format("with these inputs, node {} needs a size of {}, and its bound is {}. Build with a "
-                             "--max-size of at least {}", quote(*node), value, symbol.max, value), *node, value);
+                             "--max-size of at least {}",
+                             quote(*node), value, symbol.max, value),
+                      *node, value);
   fail(ErrorCode::kInvalidArgument,
        "with these inputs, {} reaches {}, outside its range of {}..{}. docs/models.md says what sets that range",
        quote(symbol.name), value, symbol.min, symbol.max);

@@ -92,7 +92,7 @@ Graphs import_graphs(const ModelFile& file, const BuildRequest& request) {
   }
   Graphs graphs{.settings = file.engine ? file.engine->settings() : Settings(),
                 .metadata = std::move(imported.metadata),
-.unbounded = std::move(imported.unbounded)};
+                .unbounded = std::move(imported.unbounded)};
   graphs.programs.push_back({std::string(kNetworkProgram), std::move(imported.graph)});
   for (const auto& [layer, reason] : record.float_layers)
     graphs.programs.front().remarks[layer] = "not in 8 bits: " + reason;

@@ -311,7 +311,8 @@ struct Loop {
 };
 
 template <class T>
-constexpr bool kIsHostStep = std::is_same_v<T, Measure> || std::is_same_v<T, Derive> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
+constexpr bool kIsHostStep =
+    std::is_same_v<T, Measure> || std::is_same_v<T, Derive> || std::is_same_v<T, If> || std::is_same_v<T, Loop>;
 
 using Op = std::variant<Map, Reshape, Transpose, Slice, Concat, Reduce, Pool, Conv, MatMul, Softmax, Resample, Norm,
                         Attention, Recur, Scan, Sort, Scatter, Suppress, Custom, Unpack, MarkCells, ListCells,

@@ -35,7 +35,8 @@ constexpr auto kOpNames = std::to_array<std::string_view>({"map",
                                                            "group_positions",
                                                            "sparse_conv",
                                                            "sum_runs",
-                                                           "measure", "derive",
+                                                           "measure",
+                                                           "derive",
                                                            "if",
                                                            "loop"});
 static_assert(kOpNames.size() == std::variant_size_v<Op>);

@@ -18,7 +18,8 @@ bool is_found_in_run(Lowering& n, const Dim& size) {
 
 std::set<std::pair<int64_t, int64_t>> ranges_in(Lowering& n, const Dim& size) {
   std::set<std::pair<int64_t, int64_t>> ranges;
-  for (const int symbol : symbols_in(size)) ranges.emplace(n.graph().symbols[symbol].min, n.graph().symbols[symbol].max);
+  for (const int symbol : symbols_in(size))
+    ranges.emplace(n.graph().symbols[symbol].min, n.graph().symbols[symbol].max);
   return ranges;
 }
 
@@ -28,7 +29,8 @@ bool can_be_one(const Dim& size) { return can_be_equal(size, 1); }
 /// Such as a cache's length plus the new tokens', which a mask is meant to match and not to stretch.
 bool sums_input_sizes(Lowering& n, const Dim& size, const Dim& other) {
   return symbols_in(size).size() > 1 && other.symbol() && !is_found_in_run(n, size) && !is_found_in_run(n, other) &&
-         std::ranges::all_of(size.to_postfix(), [](const DimInstruction& step) { return step.op <= DimInstruction::Op::kAdd; });
+         std::ranges::all_of(size.to_postfix(),
+                             [](const DimInstruction& step) { return step.op <= DimInstruction::Op::kAdd; });
 }
 
 std::optional<Dim> broadcast_size(Lowering& n, const Dim& a, const Dim& b) {
@@ -41,7 +43,8 @@ std::optional<Dim> broadcast_size(Lowering& n, const Dim& a, const Dim& b) {
   if (!may_check(n, a, b) && !n.importer().is_last_resort()) return std::nullopt;
 
   const Dim neither_is_one = min(a_stretches ? 1 - is_one(a) : 1, b_stretches ? 1 - is_one(b) : 1);
-  check_in_run(n, (a - b) * neither_is_one, tenon::format("the sizes {} and {} to broadcast", a.to_string(), b.to_string()));
+  check_in_run(n, (a - b) * neither_is_one,
+               tenon::format("the sizes {} and {} to broadcast", a.to_string(), b.to_string()));
   if (a_stretches != b_stretches) return a_stretches ? b : a;
   if (a.min() > 0 && b.min() > 0) return max(a, b);
   return derive(n, a + is_one(a) * (b - a), {0, std::max(a.typical(), b.typical()), std::max(a.max(), b.max())});

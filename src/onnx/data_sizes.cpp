@@ -19,12 +19,13 @@ constexpr double kLargestUsefulBound = 1 << 24;
 
 /// One element of a list, as an int64 scalar, and what is known of it before the run.
 struct SizeSource {
-  ValueId number = 0;
+  ValueId number = 0;  ///< Unless it is known.
   std::optional<Dim> known;
   std::optional<SizeTable> table;
 };
 
 SizeSource source_of(Lowering& n, ValueId list, int64_t index) {
+  if (const std::optional<Shape> all = known_sizes(n, list)) return {.known = all->at(index)};
   const ElementFormula formula = formula_of(n.graph(), n.importer().folder(), list, index);
   const Expr integer = cast(formula.expr, DType::kI64);
   SizeSource source = {n.map(formula.inputs, DType::kI64, {}, integer)};
@@ -38,6 +39,7 @@ SizeSource source_of(Lowering& n, ValueId list, int64_t index) {
 }
 
 Interval interval_of_source(Lowering& n, const SizeSource& source) {
+  if (source.known) return {static_cast<double>(source.known->min()), static_cast<double>(source.known->max())};
   if (!source.table) return interval_of(n.graph(), n.importer().folder(), source.number);
   return {static_cast<double>(source.table->least), static_cast<double>(source.table->most)};
 }
@@ -55,7 +57,8 @@ Dim measured_size(Lowering& n, const SizeSource& source, std::optional<int64_t> 
   const bool is_limited = !most || limit < *most;
   const int64_t high = is_limited ? limit : *most;
   // A range of one value would make a constant of a size that another bound lets vary.
-  const auto low = static_cast<int64_t>(std::clamp(interval.low, 0.0, static_cast<double>(is_limited ? high - 1 : high)));
+  const auto low =
+      static_cast<int64_t>(std::clamp(interval.low, 0.0, static_cast<double>(is_limited ? high - 1 : high)));
   const int64_t typical = source.table ? source.table->typical : low + (high - low + 1) / 2;
   return measure_within(n, source.number, is_limited ? kLimitedRole : "size", {low, typical, high});
 }
@@ -73,7 +76,8 @@ int64_t count_of_sizes(Lowering& n, ValueId list) {
 
 std::optional<Shape> known_sizes(Lowering& n, ValueId list) {
   constexpr int64_t kMostKnown = 1 << 20;
-  require(product(n.shape(list)).max() <= kMostKnown, "{} is too long for a list of sizes", quote(n.graph()[list].name));
+  require(product(n.shape(list)).max() <= kMostKnown, "{} is too long for a list of sizes",
+          quote(n.graph()[list].name));
   return n.importer().folder().dims(list);
 }
 
@@ -108,7 +112,8 @@ Dim signed_size_at(Lowering& n, ValueId list, int64_t index, int64_t least) {
   if (source.known) return *source.known;
   if (interval_of_source(n, source).low >= 0) return measured_size(n, source, std::nullopt);
   const auto part = [&](bool positive) {
-    return SizeSource{n.elementwise({source.number}, [&](Exprs e) { return max(positive ? e[0] : -e[0], e[0].like(0)); })};
+    return SizeSource{
+        n.elementwise({source.number}, [&](Exprs e) { return max(positive ? e[0] : -e[0], e[0].like(0)); })};
   };
   const Dim above = measured_size(n, part(true), std::nullopt);
   return above - measured_size(n, part(false), -least);

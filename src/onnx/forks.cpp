@@ -32,8 +32,9 @@ class Fork {
         return {rest_.begin(), rest_.end()};
       } catch (const RanksDiffer& error) {
         if (rest_.empty())
-          throw RanksDiffer(tenon::format("node {} ({}) gives a rank that only the run knows, and it reaches an output: {}",
-                                          quote(first_.label()), printable(first_.type), error.what()));
+          throw RanksDiffer(
+              tenon::format("node {} ({}) gives a rank that only the run knows, and it reaches an output: {}",
+                            quote(first_.label()), printable(first_.type), error.what()));
       } catch (const Error& error) {
         if (!open_branch_ || error.code() == ErrorCode::kUnsupported || !may_check(n_, condition_, 0)) throw;
         // The model itself fails with that answer, so only such runs are refused.
@@ -83,7 +84,8 @@ class Fork {
   std::vector<ValueId> branch(bool taken, const std::set<std::string>& results) {
     importer_.count_steps(std::ssize(inside_));
     importer_.answers().emplace_back(condition_, taken);
-    const std::unique_ptr<Importer, void (*)(Importer*)> leave(&importer_, [](Importer* x) { x->answers().pop_back(); });
+    const std::unique_ptr<Importer, void (*)(Importer*)> leave(&importer_,
+                                                               [](Importer* x) { x->answers().pop_back(); });
     const Body nothing_stored;
     Scope inner{.graph = nothing_stored, .parent = &scope_, .opset = scope_.opset, .prefix = scope_.prefix};
     open_branch_ = taken;

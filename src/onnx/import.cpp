@@ -151,11 +151,12 @@ ImportedModel import_model(const onnx::Model& model, const ImportOptions& option
           format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
   const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(
       onnx::inputs_to_give(model, options), onnx::with_recorded_size(model, options, notices), notices);
-  ImportedModel imported = onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized, bool is_last_resort) {
-    const onnx::SizeRules rules = {options.max_sizes, is_last_resort};
-    std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, sized, options.known_inputs, rules);
-    return onnx::lower_model(model, sized, options.known_inputs, batch ? &*batch : nullptr, &rules);
-  });
+  ImportedModel imported =
+      onnx::import_within_ranges(inputs, [&](const std::vector<onnx::SettledInput>& sized, bool is_last_resort) {
+        const onnx::SizeRules rules = {options.max_sizes, is_last_resort};
+        std::optional<onnx::WidenedBatch> batch = onnx::try_widened_batch(model, sized, options.known_inputs, rules);
+        return onnx::lower_model(model, sized, options.known_inputs, batch ? &*batch : nullptr, &rules);
+      });
   imported.notices.insert(imported.notices.begin(), notices.begin(), notices.end());
   return imported;
 }

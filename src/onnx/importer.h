@@ -47,7 +47,12 @@ class Importer {
  public:
   /// The graph has its inputs' symbols. Without `rules`, no size comes from a value, and all are proved to agree.
   Importer(const Model& model, Graph& graph, WidenedBatch* batch, const SizeRules* rules = nullptr)
-      : model_(model), graph_(graph), folder_(graph), batch_(batch), rules_(rules), input_symbols_(static_cast<int>(graph.symbols.size())) {}
+      : model_(model),
+        graph_(graph),
+        folder_(graph),
+        batch_(batch),
+        rules_(rules),
+        input_symbols_(static_cast<int>(graph.symbols.size())) {}
 
   /// The outputs of the scope's graph, whose inputs must be in the scope already.
   std::vector<Operand> lower_graph(Scope& scope);

@@ -8,11 +8,14 @@ namespace tenon::onnx {
 namespace {
 
 Interval hull(const Interval& a, const Interval& b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
-Interval interval_of_size(const Dim& size) { return {static_cast<double>(size.min()), static_cast<double>(size.max())}; }
+Interval interval_of_size(const Dim& size) {
+  return {static_cast<double>(size.min()), static_cast<double>(size.max())};
+}
 
 Interval times(const Interval& a, const Interval& b) {
   const auto one = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
-  const auto [low, high] = std::minmax({one(a.low, b.low), one(a.low, b.high), one(a.high, b.low), one(a.high, b.high)});
+  const auto [low, high] =
+      std::minmax({one(a.low, b.low), one(a.low, b.high), one(a.high, b.low), one(a.high, b.high)});
   return {low, high};
 }
 
@@ -31,7 +34,7 @@ Interval as_type(Interval x, DType type) {
   if (type == DType::kF32) return {static_cast<float>(x.low), static_cast<float>(x.high)};
   if (is_float(type)) return hull(x, times(x, {0.875, 1.125}));
   x = {std::trunc(x.low), std::trunc(x.high)};
-  const Interval all = size_of(type) > 1 ? (is_unsigned(type) ? Interval{.low = 0} : Interval())
+  const Interval all = size_of(type) > 1   ? (is_unsigned(type) ? Interval{.low = 0} : Interval())
                        : is_unsigned(type) ? Interval{0, 255}
                                            : Interval{-128, 127};
   return x.low < all.low || x.high > all.high ? all : x;
@@ -138,7 +141,8 @@ class IntervalFinder {
         case Expr::Kind::kIndex:
           return hull({0, 0}, interval_of_size(max(graph_[node.output()].shape[part.index] - 1, 0)));
         case Expr::Kind::kSize: return interval_of_size(part.size);
-        case Expr::Kind::kConstant: return is_float(part.type) ? Interval{part.real, part.real} : interval_of_size(part.integer);
+        case Expr::Kind::kConstant:
+          return is_float(part.type) ? Interval{part.real, part.real} : interval_of_size(part.integer);
         case Expr::Kind::kCast: return as_type(known[step.operands[0]], part.cast_to);
         case Expr::Kind::kSelect: return hull(known[step.operands[1]], known[step.operands[2]]);
         case Expr::Kind::kApply:
@@ -146,7 +150,8 @@ class IntervalFinder {
       }
       return {};
     };
-    for (const TapeStep& step : to_tape(node.as<Map>()->expr)) known.push_back(as_type(of_step(step), step.expr.type()));
+    for (const TapeStep& step : to_tape(node.as<Map>()->expr))
+      known.push_back(as_type(of_step(step), step.expr.type()));
     return known.back();
   }
 
@@ -158,6 +163,8 @@ class IntervalFinder {
 
 }  // namespace
 
-Interval interval_of(const Graph& graph, Folder& folder, ValueId value) { return IntervalFinder(graph, folder).of(value); }
+Interval interval_of(const Graph& graph, Folder& folder, ValueId value) {
+  return IntervalFinder(graph, folder).of(value);
+}
 
 }  // namespace tenon::onnx

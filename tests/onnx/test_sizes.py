@@ -54,9 +54,8 @@ def given(**values):
     ],
 )
 def test_sizes_that_an_input_gives(check, node, lists):
-    kind = "int64" if "Range" in node else "float"
-    rank = {"Range": "?"}.get("Range" * ("Range" in node), "?,?")
-    model = model_of(f"g (float[2,6] x, int64[2] s) => ({kind}[{rank}] y) {{ {node} }}", pair=[0.0, 1.0])
+    result = "int64[?]" if "Range" in node else "float[?,?]"
+    model = model_of(f"g (float[2,6] x, int64[2] s) => ({result} y) {{ {node} }}", pair=[0.0, 1.0])
     check(model, *(given(x=floats(2, 6), s=sizes) for sizes in lists))
 
 
@@ -92,10 +91,13 @@ def test_a_range_to_a_sum_of_durations(check, durations):
     check(frames(durations), *({"x": floats(length, 4)} for length in (1, 7, 32)), shapes={"T": (1, 32)})
 
 
-def test_the_graph_bounds_what_it_can(tenon, tmp_path):
-    onnx.save(frames("Sigmoid"), tmp_path / "m.onnx")
-    report = json.loads(tenon("inspect", tmp_path / "m.onnx", "--shape=T=1..32", "--max-size=5", "--json").stdout)
+def test_the_graph_bounds_what_it_can(check, tenon, tmp_path):
+    check(frames("Sigmoid"), {"x": floats(32, 4)}, shapes={"T": (1, 32)}, max_sizes=5)
+    for durations in ("Sigmoid", "Exp"):
+        onnx.save(frames(durations), tmp_path / f"{durations}.onnx")
+    report = json.loads(tenon("inspect", tmp_path / "Sigmoid.onnx", "--shape=T=1..32", "--json").stdout)
     assert 4 * 32 <= report["outputs"][0]["max_shape"][0] <= 4 * 32 + 1
+    assert "node 'count' takes a size from data" in tenon("inspect", tmp_path / "Exp.onnx", "--shape=T=1..32").stderr
 
 
 def test_a_session_grows_a_bound_and_says_so(load):

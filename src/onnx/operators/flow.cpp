@@ -189,7 +189,8 @@ class CarriedOperands {
         uneven.insert(axis);
     }
     if (uneven.size() > 1)
-      fail(ErrorCode::kUnsupported, "it carries a sequence whose items may differ in size along the axes {}, and only one may. Pad them",
+      fail(ErrorCode::kUnsupported,
+           "it carries a sequence whose items may differ in size along the axes {}, and only one may. Pad them",
            join(uneven, " and "));
     for (const int axis : uneven) met.uneven = axis, met.item[axis] = 0;
     if (known && known->uneven == met.uneven) return;
@@ -307,7 +308,8 @@ void lower_scan(Lowering& n) {
 Operators flow_operators() {
   static constexpr Operator kRows[] = {
       {"If", 1, lower_if, "Unless the condition is known before the run, the branches must give tensors of one type."},
-      {"Loop", 1, lower_loop, "Unless it is unrolled, the items of a sequence that it carries may differ along one axis only."},
+      {"Loop", 1, lower_loop,
+       "Unless it is unrolled, the items of a sequence that it carries may differ along one axis only."},
       {"Scan", 8, lower_scan},
   };
   return kRows;

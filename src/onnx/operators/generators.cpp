@@ -36,7 +36,8 @@ Dim range_length(Lowering& n, ValueId start, ValueId limit, ValueId delta) {
   if (step && !is_real) {
     const std::optional<Dim> first = known_size(n, start, 0), end = known_size(n, limit, 0);
     const int64_t stride = to_integers(*step)[0];
-    if (first && end) return max(stride > 0 ? ceil_div(*end - *first, stride) : ceil_div(*first - *end, 0 - Dim(stride)), 0);
+    if (first && end)
+      return max(stride > 0 ? ceil_div(*end - *first, stride) : ceil_div(*first - *end, 0 - Dim(stride)), 0);
   }
   const ValueId length = n.elementwise({start, limit, delta}, [&](Exprs x) {
     const DType type = is_real ? x[0].type() : DType::kF64;

@@ -96,7 +96,8 @@ ValueId concatenated(Lowering& n, const PackedList& list, int64_t axis, bool new
   const int along = to_axis(axis, static_cast<int>(form_of(n, list).item.size()) + (new_axis ? 1 : 0));
   if (!list.ends) return new_axis ? with_first_axis_at(n, list.items, along) : side_by_side(n, list, along).items;
   if (new_axis || along != list.axis)
-    fail(ErrorCode::kUnsupported, "its items may differ in size along axis {}, so they can be joined only along that one. Pad them to one shape",
+    fail(ErrorCode::kUnsupported,
+         "its items may differ in size along axis {}, so they can be joined only along that one. Pad them to one shape",
          list.axis);
   return list.items;
 }

@@ -8,7 +8,7 @@ namespace tenon::onnx {
 /// What a packed list's items have in common.
 struct ListForm {
   DType dtype = DType::kF32;
-  Shape item;                ///< With 0 on the next axis.
+  Shape item;                 ///< With 0 on the next axis.
   std::optional<int> uneven;  ///< The axis along which they may differ.
 
   friend bool operator==(const ListForm&, const ListForm&) = default;

@@ -40,7 +40,8 @@ struct ResizedAxis {
 
 /// The factors of one axis as expressions of the type of `like`. Those that vary are added to a map's `inputs`.
 struct AxisTerms {
-  AxisTerms(Lowering& n, const ResizedAxis& axis, const Expr& like, std::vector<ValueId>& inputs) : roi_start(like), roi_span(like) {
+  AxisTerms(Lowering& n, const ResizedAxis& axis, const Expr& like, std::vector<ValueId>& inputs)
+      : roi_start(like), roi_span(like) {
     const auto read = [&](const ResizeFactor& factor) {
       if (!factor.varying) return like.like(factor.fixed);
       inputs.push_back(*factor.varying);
@@ -96,8 +97,10 @@ Expr nearest_index(const Expr& at, const std::string& rounding) {
 /// The filter, stretched by as much as the axis shrinks.
 Taps antialiased_taps(const Method& method, const ResizedAxis& axis, const AxisTerms& terms, const Expr& at) {
   constexpr double kMaxReach = 256;
-  const double least_scale = axis.scale && !axis.scale->varying ? axis.scale->fixed : static_cast<double>(std::max<int64_t>(axis.to.min(), 1)) /
-                                                 static_cast<double>(std::max<int64_t>(axis.from.max(), 1));
+  const double least_scale = axis.scale && !axis.scale->varying
+                                 ? axis.scale->fixed
+                                 : static_cast<double>(std::max<int64_t>(axis.to.min(), 1)) /
+                                       static_cast<double>(std::max<int64_t>(axis.from.max(), 1));
   const double reach = std::ceil((method.mode == "cubic" ? 2 : 1) / std::min(least_scale, 1.0));
   if (reach > kMaxReach)
     fail(ErrorCode::kUnsupported, "antialiasing would read over {} elements for each one. Shrink in two steps",
@@ -113,7 +116,8 @@ Taps antialiased_taps(const Method& method, const ResizedAxis& axis, const AxisT
   return taps;
 }
 
-Taps taps_for(const Method& method, const ResizedAxis& axis, const AxisTerms& terms, const Expr& index, const Expr& at) {
+Taps taps_for(const Method& method, const ResizedAxis& axis, const AxisTerms& terms, const Expr& index,
+              const Expr& at) {
   if (const std::optional<int64_t> count = repeat_count(method, axis)) return {{index / Expr::integer(*count)}};
   if (method.mode == "nearest" && method.rounding == kByScale && terms.scale)
     return {{select(*terms.scale < at.like(1), nearest_index(at, "ceil"), nearest_index(at, "floor"))}};
@@ -148,7 +152,8 @@ ValueId resize(Lowering& n, ValueId x, const Method& method, const std::vector<R
     const Expr at = source_position(method, axes[axis], terms, index);
     Taps along = taps_for(method, axes[axis], terms, Expr::index(axis), at);
     if (reads * along.size() > kMaxReads) {
-      inputs[0] = x = n.map(inputs, real, shape, interpolate(n.dtype(x), std::exchange(taps, own_position(0, n.rank(x)))));
+      inputs[0] = x =
+          n.map(inputs, real, shape, interpolate(n.dtype(x), std::exchange(taps, own_position(0, n.rank(x)))));
       reads = 0;
     }
     reads = std::max<size_t>(reads, 1) * along.size();
@@ -183,7 +188,8 @@ Dim scaled_size(Lowering& n, const Dim& size, const ResizeFactor& scale) {
   constexpr double kLargest = 1e15;
   constexpr int64_t kDenominator = 1024, kExactInFloats = int64_t{1} << 24;
   if (!scale.varying) {
-    require(scale.fixed > 0 && scale.fixed * static_cast<double>(std::max<int64_t>(size.max(), 1)) < kLargest, "the scale {} is out of range", scale.fixed);
+    require(scale.fixed > 0 && scale.fixed * static_cast<double>(std::max<int64_t>(size.max(), 1)) < kLargest,
+            "the scale {} is out of range", scale.fixed);
     if (size.is_constant())
       return static_cast<int64_t>(static_cast<float>(size.constant()) * static_cast<float>(scale.fixed));
     const auto numerator = static_cast<int64_t>(scale.fixed * kDenominator);
@@ -208,7 +214,8 @@ void require_kept(Lowering& n, ValueId list, int axis, const Dim& wanted) {
   const ValueId differs = n.elementwise({element_alone(n, list, axis)}, [&](Exprs e) {
     return cast(!equal(e[0], real_size(wanted, e[0])), DType::kI64);
   });
-  check_in_run(n, size_at(n, differs), tenon::format("axis {} to keep its size, as data gives those of all axes", axis));
+  check_in_run(n, size_at(n, differs),
+               tenon::format("axis {} to keep its size, as data gives those of all axes", axis));
 }
 
 std::vector<ResizeFactor> scales_in(Lowering& n, ValueId list, int rank) {
@@ -264,7 +271,8 @@ void apply_sizes(Lowering& n, std::vector<ResizedAxis>& axes, const std::vector<
   for (const int axis : chosen) {
     ResizedAxis& one = axes[axis];
     one.scale = factors_in(n, scale).front();
-    const ValueId rounded = n.elementwise({scale}, [&](Exprs e) { return cast(e[0] * real_size(one.from, half) + half, DType::kI64); });
+    const ValueId rounded =
+        n.elementwise({scale}, [&](Exprs e) { return cast(e[0] * real_size(one.from, half) + half, DType::kI64); });
     one.to = size_at(n, rounded, 0, fits_inside ? std::optional(one.to.max()) : std::nullopt);
   }
 }
@@ -285,7 +293,10 @@ void lower_upsample(Lowering& n) {
   for (const std::string_view rounding : {"ceil", "floor", kByScale}) {
     std::vector<ResizedAxis> some = unchanged_axes(n.shape(y));
     for (size_t axis = 0; axis < axes.size(); ++axis)
-      if (rounding == (!nearest ? "floor" : scales[axis].varying ? kByScale : scales[axis].fixed < 1 ? "ceil" : "floor"))
+      if (rounding == (!nearest                 ? "floor"
+                       : scales[axis].varying   ? kByScale
+                       : scales[axis].fixed < 1 ? "ceil"
+                                                : "floor"))
         some[axis] = axes[axis];
     y = resize(n, y, {nearest ? "nearest" : "linear", "asymmetric", std::string(rounding)}, some);
   }
@@ -334,7 +345,8 @@ void lower_resize(Lowering& n) {
 Operators resize_operators() {
   static constexpr Operator kRows[] = {
       {"Resize", 10, lower_resize, "If data gives every axis its size or scale, the first two must stay as they are."},
-      {"Upsample", 7, lower_upsample, "If data gives every axis its size or scale, the first two must stay as they are."},
+      {"Upsample", 7, lower_upsample,
+       "If data gives every axis its size or scale, the first two must stay as they are."},
   };
   return kRows;
 }

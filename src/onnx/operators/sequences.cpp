@@ -57,7 +57,8 @@ void lower_sequence_at(Lowering& n) {
 void lower_sequence_insert(Lowering& n) {
   if (const PackedList* list = std::get_if<PackedList>(&n.operand(0))) {
     if (n.has_input(2) && n.known_dim(n.input(2)) != length_of(n, *list))
-      fail(ErrorCode::kUnsupported, "a sequence whose length only the run knows can grow only at its end. Leave the position out");
+      fail(ErrorCode::kUnsupported,
+           "a sequence whose length only the run knows can grow only at its end. Leave the position out");
     return n.set_output(appended(n, *list, n.input(1)));
   }
   Sequence items = n.sequence(0);
@@ -86,7 +87,8 @@ PackedList split_by_list(Lowering& n, ValueId x, int axis, ValueId sizes) {
   const Dim whole = n.shape(x)[axis];
   const ValueId wide = n.cast(flattened(n, sizes), DType::kI64);
   // A negative size counts as too large a one.
-  const ValueId counted = n.elementwise({wide}, [&](Exprs e) { return select(e[0] < e[0].like(0), Expr::size(whole + 1), e[0]); });
+  const ValueId counted =
+      n.elementwise({wide}, [&](Exprs e) { return select(e[0] < e[0].like(0), Expr::size(whole + 1), e[0]); });
   const Dim total = measure(n, n.reduce(counted, Reduction::kSum, {0}), whole.max() + 1);
   check_in_run(n, total - whole, tenon::format("parts that add up to {}", whole.to_string()));
   return {x, n.scan(wide, {}), axis};

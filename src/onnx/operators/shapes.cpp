@@ -47,7 +47,9 @@ Shape measured_target(Lowering& n, ValueId x, ValueId target, bool zero_copies) 
   });
   // Each of several could be as large as the tensor, and memory is set aside for their product.
   const bool is_alone = std::ranges::count(known, std::optional<Dim>()) == 1;
-  const std::optional<int64_t> most = is_alone || product(from).max() <= kGuessedMaxSize ? std::optional(std::max<int64_t>(product(from).max(), 1)) : std::nullopt;
+  const std::optional<int64_t> most = is_alone || product(from).max() <= kGuessedMaxSize
+                                          ? std::optional(std::max<int64_t>(product(from).max(), 1))
+                                          : std::nullopt;
   Shape shape;
   for (size_t axis = 0; axis < known.size(); ++axis) {
     ValueId size = sizes[axis];
@@ -266,7 +268,8 @@ Operators shape_operators() {
       {"Slice", 1, lower_slice},
       {"SpaceToDepth", 1, lower_space_to_depth},
       {"Split", 2, lower_split},
-      {"Squeeze", 1, lower_squeeze, "Without axes, the ranks of the model's outputs must not depend on a dynamic size."},
+      {"Squeeze", 1, lower_squeeze,
+       "Without axes, the ranks of the model's outputs must not depend on a dynamic size."},
       {"Transpose", 1, lower_transpose},
       {"Unsqueeze", 1, lower_unsqueeze},
   };
