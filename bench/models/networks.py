@@ -36,7 +36,10 @@ TRANSFORMERS = {
     "whisper_tiny": Architecture("WhisperModel", WHISPER_TINY, ("input_features",), ("last_hidden_state",)),
     "distilbert": Architecture("DistilBertModel", {}, *TEXT_CALL),
     "dinov2": Architecture(
-        "Dinov2Model", {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518}, ("pixel_values",), ("last_hidden_state",)
+        "Dinov2Model",
+        {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518},
+        ("pixel_values",),
+        ("last_hidden_state",),
     ),
     "minilm": Architecture(
         "BertModel", {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}, *TEXT_CALL

@@ -36,7 +36,9 @@ def export_from_pytorch(export: Export, checkpoint: Path | None) -> None:
 def cut(path: Path, tensors: tuple[str, ...]) -> None:
     model = onnx.load(path)
     del model.graph.output[:]
-    model.graph.output.extend(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in tensors)
+    model.graph.output.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in tensors
+    )
     onnx.save(model, path)
 
 

@@ -51,7 +51,9 @@ class SamDecoder(nn.Module):
         masks, quality = self.decoder(features, features.flip(-1), points, torch.zeros_like(features), True)[:2]
         padded = nn.functional.interpolate(masks[0], (SAM_SIDE, SAM_SIDE), mode="bilinear")
         used, size = torch.floor(SAM_SIDE / original_size.max() * original_size + 0.5).long(), original_size.long()
-        return nn.functional.interpolate(padded[..., : used[0], : used[1]], (size[0], size[1]), mode="bilinear"), quality
+        return nn.functional.interpolate(
+            padded[..., : used[0], : used[1]], (size[0], size[1]), mode="bilinear"
+        ), quality
 
 
 SIZED: dict[str, type[MaskRcnn] | type[SamDecoder]] = {

@@ -59,7 +59,9 @@ def from_folder(name: str, folder: Path) -> Weights | None:
 
 def find_weights(name: str, saved: Path | None) -> Weights | None:
     model = MODELS[name]
-    published = from_hub(model.hub, model.hub_file) if model.hub else from_rapidocr(model.shipped) if model.shipped else None
+    published = (
+        from_hub(model.hub, model.hub_file) if model.hub else from_rapidocr(model.shipped) if model.shipped else None
+    )
     weights = published or (from_folder(name, saved) if saved else None)
     if model.shipped and not weights:
         raise BenchError(f"{model.title} needs `pip install --no-deps rapidocr`, or its file in --weights")

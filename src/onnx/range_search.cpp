@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/size_faults.h"
+
 namespace tenon::onnx {
 namespace {
 
@@ -212,14 +214,19 @@ class Search {
 };
 
 /// Throws if a convolution's or a pool's input may be smaller than its window. The import takes that for an empty
-/// result, which ONNX Runtime allows only of a pool.
+/// result, which ONNX Runtime allows only of a pool. No range would keep a size from data large enough.
 void require_room_for_windows(const Graph& graph) {
+  std::set<int> of_inputs;
+  for (const NamedValue& input : graph.inputs)
+    for (const Dim& size : graph[input.value].shape)
+      for (const int symbol : symbols_in(size)) of_inputs.insert(symbol);
   for (const tenon::Node& node : graph.nodes) {
     const bool is_pool = node.as<Pool>() != nullptr;
     if (!is_pool && node.as<Conv>() == nullptr) continue;
     const Shape &from = graph[node.inputs.front()].shape, &to = graph[node.output()].shape;
     for (size_t axis = 2; axis < to.size(); ++axis) {
       if (from[axis].min() < 1 || to[axis].min() > 0 || (is_pool && to[axis].is_constant())) continue;
+      if (!std::ranges::includes(of_inputs, symbols_in(from[axis]))) continue;
       fail(ErrorCode::kInvalidArgument, "the input of {} is {}, which is too small for its window. Give larger inputs",
            node.origins.empty() ? "a convolution" : quote(node.origins.front()), to_string(from));
     }

@@ -88,7 +88,10 @@ TEST(Inputs, WrongNamesRanksAndSizesAreRefused) {
 TEST(Inputs, AValueThatSetsAShapeComesFromTheTensorGiven) {
   ModelWriter model;
   model.input("x", {"6"}).input("to", {"2"}, DType::kI64).node("y", "Reshape", {"x", "to"});
-  EXPECT_THAT(refusal(kUnsupported, model), HasSubstr("depends on the input 'to'"));
+  EXPECT_THAT(model.import().unbounded, IsEmpty());
+  ModelWriter by_axes;
+  by_axes.input("x", {"6"}).input("to", {"2"}, DType::kI64).node("y", "Unsqueeze", {"x", "to"});
+  EXPECT_THAT(refusal(kUnsupported, by_axes), HasSubstr("depends on the input 'to'"));
   const ImportedModel imported =
       model.import({.known_inputs = {{"to", tensor_from_integers(DType::kI64, {2}, Integers{-1, 2})}}});
   EXPECT_EQ(output_shape(imported), "[3, 2]");

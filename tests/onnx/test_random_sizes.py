@@ -30,7 +30,8 @@ STEPS = [
     "  @s = ReduceSum({a}, first)  {y} = Add(@c, @s)",
     # Two counts that are equal, though nothing shows it.
     "@p = Compress<axis=0>({a}, @ok)  @c = Unsqueeze(@ok, second)  @s = Shape({a})  @x = Expand(@c, @s)"
-    "  @f = Reshape({a}, line)  @g = Reshape(@x, line)  @h = Compress(@f, @g)  @q = Reshape(@h, rows)  {y} = Add(@p, @q)",
+    "  @f = Reshape({a}, line)  @g = Reshape(@x, line)  @h = Compress(@f, @g)  @q = Reshape(@h, rows)"
+    "  {y} = Add(@p, @q)",
     "@p = Compress<axis=0>({a}, @ok)  @q = Neg(@p)  @f = Cast<to=1>(@ok)  @z = NonZero(@f)  @i = Transpose(@z)"
     "  {y} = ScatterND({a}, @i, @q)",
     # Two that may be equal, or 1, or neither, in which case both sides must refuse.
@@ -41,7 +42,8 @@ STEPS = [
     "@s = Shape<end=1>({a})  @c = Less(@s, five)  {y} = If(@c) <"
     "then_branch = t () => (@p) {{ @l = Sub(five, @s)  @k = Concat<axis=0>(@l, three)  @z = ConstantOfShape(@k)"
     "  @p = Concat<axis=0>({a}, @z) }}, else_branch = e () => (@q) {{ @q = Slice({a}, second, five) }}>",
-    "@e = Squeeze(@n)  @l = SequenceConstruct({a})  @r = Loop(@e, yes, @l) <body = b (int64 @i, bool @c, seq(float[]) @s)"
+    "@e = Squeeze(@n)  @l = SequenceConstruct({a})  @r = Loop(@e, yes, @l)"
+    " <body = b (int64 @i, bool @c, seq(float[]) @s)"
     " => (bool @g, seq(float[]) @z) {{ @g = Identity(@c)  @j = Unsqueeze(@i, first)  @k = Min(@j, three)"
     "  @p = Slice({b}, first, @k)  @z = SequenceInsert(@s, @p) }}>  @h = ConcatFromSequence<axis=0>(@r)"
     "  {y} = Slice(@h, first, @most)",

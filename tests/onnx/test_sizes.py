@@ -77,7 +77,8 @@ def table():
     return model_of(
         """g (float[N,2] x, int64[N] ids) => (float[?,2] y) {
           top = ReduceMax(ids)  rows = Add(top, second)  shape = Concat<axis=0>(rows, two)
-          table = ConstantOfShape(shape)  at = Unsqueeze(ids, second)  y = ScatterND<reduction="add">(table, at, x) }""",
+          table = ConstantOfShape(shape)  at = Unsqueeze(ids, second)
+          y = ScatterND<reduction="add">(table, at, x) }""",
         two=[2],
     )
 
@@ -133,6 +134,16 @@ def test_an_engine_needs_a_bound_and_keeps_it(tenon, gpu, tmp_path):
     call("run", "m.engine", "--inputs=fits.npz", "--outputs=out.npz")
     assert_same(dict(np.load(tmp_path / "out.npz")), run_onnxruntime(table(), ids_up_to(19)), 1e-6, 0)
     assert "its bound is 20" in call("run", "m.engine", "--inputs=passes.npz", check=False).stderr
+
+
+def test_a_window_over_a_length_from_data(check):
+    model = model_of(
+        """g (float[1,2,1] x, int64[1] n) => (float[1,2,?] y) {
+          length = Max(n, second)  shape = Concat<axis=0>(second, second, length)  e = Tile(x, shape)
+          y = Conv(e, w) }""",
+        w=floats(2, 2, 3),
+    )
+    check(model, *(given(x=floats(1, 2, 1), n=[length]) for length in (3, 50)))
 
 
 def test_a_negative_size_fails_the_run(load):
@@ -224,7 +235,8 @@ def test_tokens_as_a_square(check):
 def test_assignment_through_a_mask(check):
     model = model_of(
         """g (float[N,4] x, float[N] s) => (float[N,4] y) {
-          ok = Greater(s, origin)  picked = Compress<axis=0>(x, ok)  h = MatMul(picked, w)  column = Unsqueeze(ok, second)
+          ok = Greater(s, origin)  picked = Compress<axis=0>(x, ok)  h = MatMul(picked, w)
+          column = Unsqueeze(ok, second)
           shape = Shape(x)  wide = Expand(column, shape)  found = NonZero(wide)  at = Transpose(found)
           flat = Reshape(h, line)  y = ScatterND(x, at, flat) }""",
         w=floats(4, 4),
@@ -324,7 +336,8 @@ def test_branches_of_different_ranks(check):
     model = model_of(
         """g (float[B,3] x) => (float[B,3] y) {
           d = Shape<end=1>(x)  alone = Equal(d, second)
-          s = If(alone) <then_branch = t () => (a) { a = Squeeze(x, first) }, else_branch = e () => (b) { b = Identity(x) }>
+          s = If(alone) <then_branch = t () => (a) { a = Squeeze(x, first) },
+            else_branch = e () => (b) { b = Identity(x) }>
           p = Softmax<axis=0>(s)  y = Reshape(p, rows) }""",
         rows=[-1, 3],
     )
@@ -339,7 +352,12 @@ ROWS = [{"x": floats(length, 4)} for length in (1, 2, 7, 20)]
     [
         ("SequenceEmpty()", "r = Gather(x, i)", "axis=1, new_axis=1", "?,?"),
         ("SequenceEmpty()", "r = Gather(x, i)", "axis=0", "?"),
-        ("SequenceConstruct(h)", "a = SequenceAt(s, last)  b = Gather(x, i)  r = Add(a, b)", "axis=0, new_axis=1", "?,?"),
+        (
+            "SequenceConstruct(h)",
+            "a = SequenceAt(s, last)  b = Gather(x, i)  r = Add(a, b)",
+            "axis=0, new_axis=1",
+            "?,?",
+        ),
         ("SequenceEmpty()", "a = Gather(x, i)  ok = Greater(a, origin)  r = Compress(a, ok)", "axis=0", "?"),
         ("SequenceConstruct(x)", "end = Unsqueeze(i, first)  r = Slice(x, first, end)", "axis=0", "?,?"),
     ],

@@ -1,5 +1,6 @@
 // Operators that read a shape, or move whole blocks of elements without looking at them.
 #include <algorithm>
+#include <cmath>
 
 #include "onnx/agreement.h"
 #include "onnx/data_sizes.h"
@@ -46,10 +47,11 @@ Shape measured_target(Lowering& n, ValueId x, ValueId target, bool zero_copies) 
     return rest;
   });
   // Each of several could be as large as the tensor, and memory is set aside for their product.
-  const bool is_alone = std::ranges::count(known, std::optional<Dim>()) == 1;
-  const std::optional<int64_t> most = is_alone || product(from).max() <= kGuessedMaxSize
-                                          ? std::optional(std::max<int64_t>(product(from).max(), 1))
-                                          : std::nullopt;
+  constexpr double kLargestProduct = 1 << 24;
+  const int64_t count = std::max<int64_t>(product(from).max(), 1);
+  const int64_t measured = std::ranges::count(known, std::optional<Dim>());
+  const bool is_bounded = measured == 1 || std::pow(count, measured) <= kLargestProduct;
+  const std::optional<int64_t> most = is_bounded ? std::optional(count) : std::nullopt;
   Shape shape;
   for (size_t axis = 0; axis < known.size(); ++axis) {
     ValueId size = sizes[axis];
