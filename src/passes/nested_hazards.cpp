@@ -70,7 +70,7 @@ class Flattener {
         node.inputs[i] = first[i] = carried;
       }
       second = add_graph(*loop->body, node.inputs, bodies[0]);
-    } else if (node.as<Measure>()) {
+    } else if (is_host_step(node)) {
       return link(node.inputs, node.output());
     } else {
       return flat_.nodes.push_back(std::move(node));
