@@ -29,9 +29,8 @@ class Model:
     shipped: str | None = None
     # Its images show text rather than noise.
     reads_text: bool = False
-    # An ONNX file in the hub's repository, used in place of a checkpoint, and the tensors at which it is cut.
+    # An ONNX file in the hub's repository, used in place of a checkpoint.
     hub_file: str | None = None
-    cut_at: tuple[str, ...] = ()
     # For `--max-size`.
     max_size: int | None = None
     # Which rows it gives turns on a threshold, so a narrower type may rightly give others. It is checked in fp32 alone.
@@ -71,7 +70,7 @@ SQUARE = (BATCH, 3, 224, 224)
 PHOTOS = images((64, 224, 251), (96, 224, 317))
 SCENES = images((96, 256, 333), (128, 320, 427))
 TEXT = (Axis("batch", (1, 4, 5)), Axis("sequence", (3, 128, 203)))
-SCENE = {"image": (3, Axis("height", (64, 120, 161)), Axis("width", (97, 150, 175)))}
+SCENE: dict[str, Shape] = {"image": (3, Axis("height", (64, 120, 161)), Axis("width", (97, 150, 175)))}
 
 MODELS = {
     "detr": Model("DETR (ResNet-50)", {"pixels": SCENES, "mask": (BATCH, *SCENES[2:])}, "facebook/detr-resnet-50"),
@@ -105,16 +104,6 @@ MODELS = {
         "rhasspy/piper-voices",
         hub_file="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
         max_size=1024,
-        makes_choices=True,
-    ),
-    # Its vocoder sums the pitch into a phase, which multiplies any rounding several hundred times.
-    "kokoro": Model(
-        "Kokoro, up to its vocoder",
-        {"input_ids": (1, Axis("phonemes", (4, 17, 41))), "style": (1, 256), "speed": (1,)},
-        "onnx-community/Kokoro-82M-v1.0-ONNX",
-        hub_file="onnx/model.onnx",
-        cut_at=("/encoder/F0_proj/Conv_output_0", "/encoder/N_proj/Conv_output_0"),
-        max_size=512,
         makes_choices=True,
     ),
 }

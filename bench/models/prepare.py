@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -31,15 +30,6 @@ def export_from_pytorch(export: Export, checkpoint: Path | None) -> None:
     example = {name: torch.from_numpy(values) for name, values in sample_inputs(model, TYPICAL_RUN).items()}
     network = networks.make(export.name, checkpoint, list(example.values()))
     write_onnx(network, example, networks.output_names(export.name), model.dynamic_axes(), export.onnx)
-
-
-def cut(path: Path, tensors: tuple[str, ...]) -> None:
-    model = onnx.load(path)
-    del model.graph.output[:]
-    model.graph.output.extend(
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in tensors
-    )
-    onnx.save(model, path)
 
 
 def is_telling(values: NDArray[Any]) -> bool:
@@ -72,8 +62,6 @@ def prepare(export: Export, saved_weights: Path | None) -> None:
         shutil.copyfile(weights.path, export.onnx)
     else:
         export_from_pytorch(export, weights.path if weights else None)
-    if tensors := MODELS[export.name].cut_at:
-        cut(export.onnx, tensors)
     write_references(export)
     export.origin.write_text(weights.origin if weights else "random")
 

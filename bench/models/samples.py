@@ -11,10 +11,11 @@ from bench.programs import Arrays
 WORD_IDS = (1000, 29000)  # Whole words and word pieces in BERT's vocabulary.
 WORDS = ("Tenon", "builds", "one", "engine", "for", "every", "shape", "2048", "mortise", "joint")
 LINE_PIXELS = 48
+RADIANS_PER_PIXEL = 0.15
 PHONEME_IDS = (1, 100)
 ORIGINAL_SIZES = ((150, 225), (333, 97), (480, 641))
 # No noise, and the usual pace.
-SPEECH_SETTINGS = {"scales": (0, 1, 0), "speed": (1,)}
+PIPER_SCALES = (0, 1, 0)
 
 
 def padding_mask(shape: tuple[int, ...]) -> NDArray[np.int64]:
@@ -39,6 +40,13 @@ def printed_pages(shape: tuple[int, ...], generator: np.random.Generator) -> NDA
     return np.ascontiguousarray(pages)
 
 
+def smooth_image(shape: tuple[int, ...], generator: np.random.Generator) -> NDArray[np.float32]:
+    """Waves in [0, 1], for a model that resizes its input. In noise, the last bit of a position would show."""
+    waves = generator.uniform(-1, 1, (3, 12, shape[0], 1, 1))
+    rows, columns = np.indices(shape[1:]) * RADIANS_PER_PIXEL
+    return np.asarray(np.sin(waves[0] * rows + waves[1] * columns + waves[2] * np.pi).mean(0) / 2 + 0.5, np.float32)
+
+
 def sample_inputs(model: Model, run: int) -> Arrays:
     generator = np.random.default_rng(run)
 
@@ -49,18 +57,16 @@ def sample_inputs(model: Model, run: int) -> Arrays:
             return padding_mask(shape)
         if name == "tokens":
             return generator.integers(*WORD_IDS, shape, np.int64)
-        if name in ("input", "input_ids"):
+        if name == "input":
             return generator.integers(*PHONEME_IDS, shape, np.int64)
         if name == "input_lengths":
             return np.full(shape, model.shapes(run)["input"][1], np.int64)
-        if name in SPEECH_SETTINGS:
-            return np.array(SPEECH_SETTINGS[name], np.float32)
-        if name == "style":
-            return generator.uniform(-0.2, 0.2, shape).astype(np.float32)
+        if name == "scales":
+            return np.array(PIPER_SCALES, np.float32)
         if name == "original_size":
             return np.array(ORIGINAL_SIZES[run], np.float32)
         if name == "image":
-            return generator.random(shape, np.float32)
+            return smooth_image(shape, generator)
         # A tint for each item and channel, because an average over plain noise is the same for every item.
         tint = generator.standard_normal(shape[:2] + (1,) * (len(shape) - 2), np.float32)
         return generator.standard_normal(shape, np.float32) + tint / 2
