@@ -123,10 +123,10 @@ def test_a_model_that_noise_shows_to_be_sensitive_is_also_tried_on_smooth_inputs
     assert widened(model) == ["of_far", "of_near"]
 
 
-def test_a_model_that_noise_passes_narrowly_is_also_tried_on_smooth_inputs(widened):
-    length = 1 << 12
+@pytest.mark.parametrize(("length", "offset"), [(1000, 20), (1 << 14, 0.5)], ids=["narrow pass", "waveform"])
+def test_a_model_that_passes_on_noise_may_also_be_tried_on_smooth_inputs(widened, length, offset):
     nodes = [node("Add", ["x", "offset"], "far", "shift"), node("Conv", ["far", "edge"], "y", "difference")]
-    weights = {"offset": np.float32(20), "edge": np.float32([[[1, -1]]])}
+    weights = {"offset": np.float32(offset), "edge": np.float32([[[1, -1]]])}
     model = save_model("model.onnx", nodes, {"x": ("f4", [1, 1, length])}, {"y": ("f4", [1, 1, length - 1])}, weights)
     np.savez("noise.npz", x=np.random.default_rng(0).uniform(-1, 1, (1, 1, length)).astype("f4"))
     assert (widened(model, "--inputs", "noise.npz"), widened(model)) == ([], ["difference"])

@@ -44,6 +44,18 @@ bool proves_nothing(const TensorMap& reference) {
   return has_floats;
 }
 
+/// Such as sound, whose spectrum falls by orders of magnitude where that of noise is flat.
+bool has_waveform(const TensorMap& inputs) {
+  constexpr int64_t kFewestSamples = 2048;
+  return std::ranges::any_of(inputs, [](const auto& entry) {
+    const std::vector<int64_t>& shape = entry.second.shape();
+    const auto is_large = [](int64_t size) { return size > 8; };
+    const auto lines = std::span(shape).subspan(shape.size() > 1 ? 1 : 0);
+    return is_float(entry.second.dtype()) && std::ranges::count_if(lines, is_large) == 1 &&
+           std::ranges::max(lines) >= kFewestSamples;
+  });
+}
+
 [[noreturn]] void cannot_check(std::string_view why) { fail(ErrorCode::kUnsupported, "{}", why); }
 
 }  // namespace
@@ -147,7 +159,7 @@ double Checker::check_seeded() {
     worst = std::max(worst, error);
     // A model that magnifies rounding does so more, and in other layers, on data that is unlike noise.
     const bool magnifies = options_.widened.size() > widened_before || error > tolerance_ * kTellingShare;
-    if (!magnifies || error > tolerance_ || smoothings == kMostSmoothings) return worst;
+    if (!(magnifies || has_waveform(probe.inputs)) || error > tolerance_ || smoothings == kMostSmoothings) return worst;
     probe.inputs = smoothed(probe.inputs);
     exam = set_exam(graph, probe);
     if (has_nan(exam.reference)) return worst;
