@@ -12,7 +12,7 @@ Expr Codes::at(int input, std::vector<Expr> position) const {
     for (size_t axis = 0; axis < shape.size(); ++axis) flat = flat * Expr::size(shape[axis]) + position[axis];
     position = {flat};
   }
-  const Expr code = packed_code(input, std::move(position), bits);
+  Expr code = packed_code(input, std::move(position), bits);
   if (is_unsigned(dtype)) return code;
   const Expr sign = Expr::integer(1 << (bits - 1), dtype);
   return apply(ScalarOp::kXor, cast(code, dtype), sign) - sign;

@@ -1,8 +1,8 @@
 """An engine of the first release, which every later one must run. It is never built again.
 
 It is `colour_classifier()`, built with --arch sm_80,sm_90a --precision fp16 --shape x=1..2..4x3x32x32 --resize 40
---interpolation bicubic --channel-order bgr --scale 1/255 --mean 0.5 --std 1, and the labels blue, lime and red. The other is
-the same with --strip.
+--interpolation bicubic --channel-order bgr --scale 1/255 --mean 0.5 --std 1, and the labels blue, lime and red. The
+other is the same with --strip.
 """
 
 import json

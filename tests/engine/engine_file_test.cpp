@@ -233,7 +233,7 @@ TEST(EngineFile, SkipsUnknownSectionsAndRefusesANewerFormat) {
   sections.push_back({static_cast<SectionKind>(99), 0, text("from the future")});  // NOLINT: out of range on purpose.
   EXPECT_EQ(read_all(file_of(sections)).plans.size(), 1U);
   EXPECT_THAT(error_of(ErrorCode::kUnsupported, [&] { read_all(file_of(sections, kEngineFormat + 1)); }),
-              AllOf(HasSubstr(format("format {}", kEngineFormat + 1)), HasSubstr("Upgrade Tenon")));
+              AllOf(HasSubstr("format " + std::to_string(kEngineFormat + 1)), HasSubstr("Upgrade Tenon")));
   sections[2] = sections[3];
   EXPECT_THAT(refusal(file_of(sections)), HasSubstr("twice"));
   sections.pop_back();

@@ -18,7 +18,8 @@ def parse(text, weights=()):
 
 def branches(then_nodes):
     return (
-        f"{HEAD} {{ a = Neg(x)  yes = Constant<value = bool {{1}}>()  y = If(yes) <then_branch = t () => (y) {{ {then_nodes} }},"
+        f"{HEAD} {{ a = Neg(x)  yes = Constant<value = bool {{1}}>()"
+        f"  y = If(yes) <then_branch = t () => (y) {{ {then_nodes} }},"
         " else_branch = e () => (y) { y = Abs(x) }> }"
     )
 

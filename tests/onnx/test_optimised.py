@@ -12,8 +12,8 @@ from onnxruntime import quantization
 WIDE = 32
 ENCODER = """g (int64[batch, length] ids, int64[batch, length] mask) => (float[batch, length, 32] y) {
     words = Gather(table, ids)
-    sizes = Shape(ids)  length = Gather(sizes, one)  places = Range(zero, length, one)  where = Gather(positions, places)
-    sum = Add(words, where)  e = LayerNormalization<axis = -1>(sum, gain, shift)
+    sizes = Shape(ids)  length = Gather(sizes, one)  places = Range(zero, length, one)
+    where = Gather(positions, places)  sum = Add(words, where)  e = LayerNormalization<axis = -1>(sum, gain, shift)
     m1 = Unsqueeze(mask, first)  m2 = Unsqueeze(m1, second)  shown = Cast<to = 1>(m2)  hidden = Sub(unit, shown)
     penalty = Mul(hidden, low)
     q0 = MatMul(e, wq)  q1 = Add(q0, bq)  q2 = Reshape(q1, split)  q = Transpose<perm = [0, 2, 1, 3]>(q2)
@@ -22,7 +22,8 @@ ENCODER = """g (int64[batch, length] ids, int64[batch, length] mask) => (float[b
     s0 = MatMul(q, k)  s1 = Div(s0, root)  s = Add(s1, penalty)  p = Softmax<axis = 3>(s)
     a0 = MatMul(p, v)  a1 = Transpose<perm = [0, 2, 1, 3]>(a0)  a = Reshape(a1, merge)
     o0 = MatMul(a, wo)  o = Add(o0, bo)  r = Add(o, e)  n = LayerNormalization<axis = -1>(r, gain, shift)
-    h0 = MatMul(n, w1)  h = Add(h0, b1)  g0 = Div(h, sqrt2)  g1 = Erf(g0)  g2 = Add(g1, unit)  g3 = Mul(h, g2)  g = Mul(g3, half)
+    h0 = MatMul(n, w1)  h = Add(h0, b1)  g0 = Div(h, sqrt2)  g1 = Erf(g0)  g2 = Add(g1, unit)  g3 = Mul(h, g2)
+    g = Mul(g3, half)
     f0 = MatMul(g, w2)  f = Add(f0, b2)  t = Add(f, n)  y = LayerNormalization<axis = -1>(t, gain, shift) }"""
 CONVOLUTIONS = """g (float[batch, 3, 8, 8] x) => (float[batch, 5] y) {
     c0 = Conv<pads = [1, 1, 1, 1]>(x, w0, b0)  a = LeakyRelu<alpha = 0.1>(c0)
@@ -71,7 +72,8 @@ def convolutions():
 
 
 def recurrent():
-    text = 'g (float[4, batch, 8] x) => (float[4, 2, batch, 6] y) { y = LSTM<hidden_size = 6, direction = "bidirectional">(x, w, r) }'
+    text = """g (float[4, batch, 8] x) => (float[4, 2, batch, 6] y) {
+        y = LSTM<hidden_size = 6, direction = "bidirectional">(x, w, r) }"""
     return parse(text, w=floats(2, 24, 8), r=floats(2, 24, 6)), {"x": floats(4, 2, 8)}, "x=4x1..2..4x8"
 
 

@@ -66,7 +66,7 @@ double recurrent_us(const Task& task, const Target& target, const Team& team) {
   // In cycles. What a multiprocessor reads from shared memory and from the L2 cache in one, and the waits of a round.
   constexpr double kSharedRate = 128, kCacheRate = 48, kActivations = 250, kBlockSync = 60, kClusterSync = 450;
   const double phases = static_cast<double>(std::get<Recur>(task.op).phases.size());
-  const double weights = team.slices * team.slice_bytes() / size_of(team.operand);
+  const double weights = 1.0 * team.slices * team.slice_bytes() / size_of(team.operand);
   const double products = team.exact ? weights * team.rows / target.fp32_products_per_cycle
                                      : weights * 4 * size_of(team.operand) / target.products_per_cycle;
   const int streamed_slices = team.slices - team.held_slices - team.shared_slices;

@@ -63,13 +63,13 @@ struct CellParts {
     return activations[which](clip ? min(max(x, x.like(-*clip)), x.like(*clip)) : x);
   }
 };
-using Phases = std::vector<Recur::Phase>;
+using CellPhases = std::vector<Recur::Phase>;
 
-Phases rnn_phases(const CellParts& cell) { return {{1, {cell.activate(0, cell.both(0))}}}; }
+CellPhases rnn_phases(const CellParts& cell) { return {{1, {cell.activate(0, cell.both(0))}}}; }
 
 /// The gates are update, reset and candidate. If the reset comes after the product, the second state is that product's
 /// bias. If it comes before, the states are the product's operand, the hidden state and the update gate.
-Phases gru_phases(const CellParts& cell) {
+CellPhases gru_phases(const CellParts& cell) {
   const auto mixed = [](const Expr& share, const Expr& old, const Expr& fresh) {
     return (share.like(1) - share) * fresh + share * old;
   };
@@ -83,7 +83,7 @@ Phases gru_phases(const CellParts& cell) {
 }
 
 /// The gates are input, output, forget and cell. The states are the hidden one, the memory and any peepholes.
-Phases lstm_phases(const CellParts& cell) {
+CellPhases lstm_phases(const CellParts& cell) {
   const auto gate = [&](int which, const Expr& memory) {
     return cell.activate(0, cell.states > 2 ? cell.both(which) + cell.state(2 + which) * memory : cell.both(which));
   };
@@ -195,7 +195,7 @@ ValueId run_layer(Lowering& n, const std::vector<Recur>& ops, const Layer& layer
 
 enum class CellKind : uint8_t { kRnn, kGru, kLstm };
 
-void lower_recurrent(Lowering& n, CellKind kind, int gates, Phases (*phases_of)(const CellParts&),
+void lower_recurrent(Lowering& n, CellKind kind, int gates, CellPhases (*phases_of)(const CellParts&),
                      const std::vector<std::string>& defaults) {
   const bool batch_first = n.flag("layout");
   const auto in_layout = [&](ValueId x) { return batch_first ? n.transpose(x, {1, 0, 2}) : x; };

@@ -40,7 +40,8 @@ std::vector<std::string> split_outside(std::string_view& text, char separator) {
     const char letter = text.front();
     text.remove_prefix(1);
     quoted ^= letter == '"';
-    if (!quoted && (depth += (letter == '(') - (letter == ')')) < 0) break;
+    if (!quoted) depth += (letter == '(') - (letter == ')');
+    if (depth < 0) break;
     if (!quoted && depth == 0 && letter == separator)
       parts.emplace_back();
     else
