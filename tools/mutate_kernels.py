@@ -12,7 +12,8 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent / "src"
 CALL = re.compile(
-    r"(__sync(threads|warp)|wait_for_dependencies|ChunkCopy::(close_group|wait_for_groups<[^>]*>))\(\)(?=;)"
+    r"(__sync(threads|warp)|wait_for_dependencies|ChunkCopy::(close_group|wait_for_groups<[^>]*>))\(\)"
+    r"(?=;(?! *// Only for speed))"
 )
 TIMEOUT_SECONDS = 900
 

@@ -20,18 +20,27 @@ const Node* repeater_of(const Rewriter& r, ValueId repeated) {
   return repeats ? map : nullptr;
 }
 
+/// The operand with each head once.
+std::optional<ValueId> without_repeats(Rewriter& r, ValueId repeated) {
+  const Node* turn = r.made_by<Transpose>(repeated);
+  if (turn != nullptr && turn->as<Transpose>()->perm == std::vector{0, 1, 3, 2}) {
+    const std::optional<ValueId> turned = without_repeats(r, turn->inputs[0]);
+    return turned ? std::optional(r.transpose(*turned, {0, 1, 3, 2})) : std::nullopt;
+  }
+  const Node* map = repeater_of(r, repeated);
+  if (map == nullptr) return std::nullopt;
+  r.absorb(*map);
+  Shape shape = r.shape(repeated);
+  shape[1] = r[map->inputs[0]].shape[1];
+  return r.reshape(map->inputs[0], shape);
+}
+
 std::optional<ValueId> share_heads_of(Rewriter& r, const Node& node) {
   if (!node.as<Attention>()) return std::nullopt;
-  const Node *keys = repeater_of(r, node.inputs[1]), *values = repeater_of(r, node.inputs[2]);
-  if (keys == nullptr || values == nullptr || r[keys->inputs[0]].shape[1] != r[values->inputs[0]].shape[1])
-    return std::nullopt;
+  const std::optional<ValueId> keys = without_repeats(r, node.inputs[1]), values = without_repeats(r, node.inputs[2]);
+  if (!keys || !values || r[*keys].shape[1] != r[*values].shape[1]) return std::nullopt;
   std::vector<ValueId> inputs = node.inputs;
-  for (const auto& [input, map] : {std::pair(1, keys), std::pair(2, values)}) {
-    Shape shape = r.shape(inputs[input]);
-    shape[1] = r[map->inputs[0]].shape[1];
-    inputs[input] = r.reshape(map->inputs[0], shape);
-    r.absorb(*map);
-  }
+  inputs[1] = *keys, inputs[2] = *values;
   return r.add(node.op, inputs, r.dtype(node.output()), r.shape(node.output()));
 }
 

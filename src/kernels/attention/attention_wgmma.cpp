@@ -27,7 +27,8 @@ int head_shared_bytes(const Task& task, const HeadTile& tile) {
 
 /// The blocks that a multiprocessor has registers and shared memory for.
 int resident_heads(const Task& task, const HeadTile& tile, const Target& target) {
-  const int registers = 32 * slabs_of(task.inputs[2]) + tile.keys * 3 / 4 + (task.gives_log_sums ? 46 : 38);
+  const int registers =
+      32 * slabs_of(task.inputs[2]) + tile.keys * 3 / 4 + (task.gives_log_sums || task.spans ? 46 : 38);
   int resident = 65536 / (128 * tile.groups * static_cast<int>(round_up(registers, 8)));
   while (resident > 0 && head_shared_bytes(task, tile) > shared_bytes_for_one(resident, target)) --resident;
   return registers > 232 ? 0 : resident;

@@ -72,7 +72,7 @@ struct TileTree {
     for (int level = 0;; ++level) {
       if (threadIdx.x % 32 < kWords)
         own_slot(level)[threadIdx.x % 32] = 1ULL << 32 | static_cast<u32>(u64{to_bits(total)} >> threadIdx.x % 32 * 32);
-      __syncwarp();  // The store is on its way before any lane starts to wait.
+      __syncwarp();  // Only for speed: the store is on its way before any lane starts to wait.
       if (level + 1 == P::kLevels || digit(level) != 31) return;
       total = P::combine(total_before(level), total);
     }
