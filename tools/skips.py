@@ -28,7 +28,8 @@ def skipped_tests(folder: Path) -> Iterator[tuple[str, str]]:
     for path in sorted(folder.glob("*.xml")):
         for case in ElementTree.parse(path).iter("testcase"):
             name = ".".join(filter(None, (case.get("classname"), case.get("name"))))
-            if (skipped := case.find("skipped")) is not None:
+            # A test that is known to fail has run.
+            if (skipped := case.find("skipped")) is not None and skipped.get("type") != "pytest.xfail":
                 yield name, reason_of(skipped)
             elif case.get("status") == "notrun":
                 yield name, "disabled"

@@ -37,6 +37,7 @@ def test_pytest(tmp_path, capsys):
         "b": "pytest.skip('needs a GPU', allow_module_level=True)",
         "c": "pytest.importorskip('not_installed')",
         "d": "@pytest.mark.skipif(True, reason='needs FFmpeg')\ndef test_it(): pass",
+        "e": "@pytest.mark.xfail(reason='known')\ndef test_it(): assert 1 == 2",
     }
     for name, text in modules.items():
         (tmp_path / f"test_{name}.py").write_text(f"import pytest\n{text}\n")
