@@ -149,9 +149,11 @@ void add_recur(const Task& task, const Target& target, Candidates& candidates) {
   const double terms =
       static_cast<double>((product(task.inputs[Recur::kWeights].shape) * task.output.shape[0]).typical());
   candidates.push_back(generic_candidate(1e3 + terms / 100, [&task] { return generate_plain_recur(task); }));
+  // Only on Hopper, where they have been run: the emulator cannot vouch for them elsewhere.
+  const bool takes_clusters = target.has_clusters && target.has_wgmma;
   for (const int blocks : {1, 2, 4, 8}) {
     if (!task.inputs[Recur::kWeights].is_packable()) break;
-    if (blocks > 1 && (!target.has_clusters || task.output.shape[3].constant() < 32 * blocks - 31)) break;
+    if (blocks > 1 && (!takes_clusters || task.output.shape[3].constant() < 32 * blocks - 31)) break;
     for (const int rows : {8, 4, 2}) {
       const Team team = team_of(task, target, blocks, rows);
       if (team.shared_slices < 0 || (rows < 8 && !team.exact)) continue;
