@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, table
-from bench.cases import BOTH_SETS, LIBRARIES, MAIN, SUITES, Case, cases_of, model_named
+from bench.cases import BOTH_SETS, LIBRARIES, NAMED, SUITES, Case, cases_of, model_named
 from bench.engine import measure_dynamic_engine, measure_engine
 from bench.programs import (
     CORES,
@@ -39,8 +39,8 @@ def batch_sizes(text: str) -> list[int]:
 def model_names(text: str) -> list[str]:
     names = list(dict.fromkeys(name.strip() for name in text.split(",")))
     for name in names:
-        if name not in MAIN and not (name.startswith(LIBRARIES) and re.fullmatch(r"[\w.]+", name)):
-            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(MAIN)}, torchvision.NAME, timm.NAME")
+        if name not in NAMED and not (name.startswith(LIBRARIES) and re.fullmatch(r"[\w.]+", name)):
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(NAMED)}, torchvision.NAME, timm.NAME")
     return names
 
 
@@ -48,7 +48,7 @@ def parse_options() -> argparse.Namespace:
     parser = new_parser("bench", __doc__)
     add = parser.add_argument
     add("--suite", choices=SUITES, default="main", help="which table to measure")
-    add("--models", type=model_names, help=f"instead of a suite: from {','.join(MAIN)}, torchvision.NAME, timm.NAME")
+    add("--models", type=model_names, help=f"instead of a suite: from {','.join(NAMED)}, torchvision.NAME, timm.NAME")
     add("--batches", type=batch_sizes, help="such as 1,64; by default each model has its own")
     add("--kernels", type=list_of(BOTH_SETS), help="best, portable or best,portable")
     add("--dynamic", action="store_true", help="also time an engine with ranges, at its typical shape")

@@ -14,6 +14,7 @@ class Model:
     kernel_sets: tuple[str, ...] = ("best",)
     # For a model of text, the longest that it takes.
     max_tokens: int | None = None
+    precision: str = "fp16"
 
 
 BOTH_SETS = ("best", "portable")
@@ -38,7 +39,26 @@ OTHERS = {
     "torchvision.convnext_small": Model("ConvNeXt-S"),
     "timm.deit_small_patch16_224": Model("DeiT-S"),
 }
-SUITES = {"main": MAIN, "others": OTHERS}
+# A name that ends so is the model before it at the default precision.
+TF32 = "_tf32"
+# Speech, text and today's vision models. `size` counts tokens, frames or steps where the input is no image.
+TRANSFORMERS = {
+    "lstm": Model("BiLSTM", 80, (16,), ("eager",)),  # torch.compile does not take an LSTM.
+    "eva02": Model("EVA-02 S", 336, (8,)),
+    "prefill": Model("Decoder, a prompt", 2048, (1,)),
+    "decode": Model("Decoder, one token", 1024, (1,)),
+    "deberta": Model("DeBERTa-v3 S", 256, (8,), max_tokens=512),
+    "dinov2": Model("DINOv2 B", 518, (4,)),
+    "whisper_encoder": Model("Whisper-base's encoder", 3000, (4,)),
+    "minilm": Model("MiniLM", 256, (32,), max_tokens=512),
+    "latent_decoder": Model("Latent decoder", 64, (1,)),
+    "segformer": Model("SegFormer B0", 512, (4,)),
+    "vit_b16": MAIN["vit_b16"],
+    "vit_b16" + TF32: Model("ViT-B/16 in tf32", 224, (8,), precision="tf32"),
+    "minilm" + TF32: Model("MiniLM in tf32", 256, (32,), max_tokens=512, precision="tf32"),
+}
+SUITES = {"main": MAIN, "others": OTHERS, "transformers": TRANSFORMERS}
+NAMED = MAIN | TRANSFORMERS
 LIBRARIES = ("torchvision.", "timm.")
 # The batch and the image's side of the one further case that a library's model has.
 ODD_CASE = (8, 233)
@@ -48,7 +68,7 @@ DYNAMIC_BATCH = 64
 
 def model_named(name: str) -> Model:
     """One of the suites', or any of a library's. Raises KeyError for others."""
-    return OTHERS.get(name, Model(name)) if name.startswith(LIBRARIES) else MAIN[name]
+    return OTHERS.get(name, Model(name)) if name.startswith(LIBRARIES) else NAMED[name]
 
 
 @dataclass(frozen=True)
@@ -68,6 +88,14 @@ class Case:
     @property
     def size(self) -> int:
         return self.odd_size or model_named(self.model).size
+
+    @property
+    def architecture(self) -> str:
+        return self.model.removesuffix(TF32)
+
+    @property
+    def precision(self) -> str:
+        return model_named(self.model).precision
 
     @property
     def is_text(self) -> bool:

@@ -25,14 +25,14 @@ def check_and_time(tenon: Path, engine: Path, case: Case, folder: Path, timeout:
     return {**{key: timing.get(key) for key in BENCH_KEYS}, "relative_error": error}
 
 
-def build_options(kernel_set: str, scratch: str) -> list[str]:
-    return ["--precision", "fp16", "--kernels", kernel_set, "--cache-dir", f"{scratch}/cache"]
+def build_options(case: Case, kernel_set: str, scratch: str) -> list[str]:
+    return ["--precision", case.precision, "--kernels", kernel_set, "--cache-dir", f"{scratch}/cache"]
 
 
 def measure_engine(tenon: Path, case: Case, kernel_set: str, folder: Path, timeout: float) -> dict[str, Any]:
     """The figures for one row of the results. The engine stays in `folder`."""
     with tempfile.TemporaryDirectory() as scratch:
-        engine, options = case.engine(folder, kernel_set), build_options(kernel_set, scratch)
+        engine, options = case.engine(folder, kernel_set), build_options(case, kernel_set, scratch)
         figures = {}
         for key in ("cold_build_s", "warm_build_s"):
             began = time.monotonic()
@@ -44,7 +44,7 @@ def measure_engine(tenon: Path, case: Case, kernel_set: str, folder: Path, timeo
 def measure_dynamic_engine(tenon: Path, case: Case, kernel_set: str, folder: Path, timeout: float) -> dict[str, Any]:
     """The figures of an engine with ranges, at its typical shape, which is the case's."""
     with tempfile.TemporaryDirectory() as scratch:
-        engine, options = Path(scratch, "model.engine"), build_options(kernel_set, scratch)
+        engine, options = Path(scratch, "model.engine"), build_options(case, kernel_set, scratch)
         options += [f"--shape={name}={case.shape_range()}" for name in load_arrays(case.inputs(folder))]
         output_of(tenon, "build", case.dynamic_onnx(folder), "-o", engine, *options, timeout=timeout)
         return check_and_time(tenon, engine, case, folder, timeout)

@@ -1,8 +1,8 @@
 """Times one case in PyTorch on the GPU and prints JSON: python -m bench.peer CASE MODE LOCK_FILE
 
-The model is fp16 and channels last, with batch norm folded and cuDNN autotuned, and is replayed as a CUDA graph. MODE
-is `compile` (torch.compile with freezing) or `cudnn` (a ResNet as cuDNN's fused convolutions). Cases compile side by
-side; the lock lets one at a time tune and time on the GPU.
+The model is fp16 or tf32 and channels last, with batch norm folded and cuDNN autotuned, and is replayed as a CUDA
+graph. MODE is `compile` (torch.compile with freezing), `eager` or `cudnn` (a ResNet as cuDNN's fused convolutions).
+Cases compile side by side; the lock lets one at a time tune and time on the GPU.
 """
 
 import fcntl
@@ -18,7 +18,7 @@ from torch._inductor import config
 from torch._inductor.compile_fx import compile_fx
 from torch.fx.experimental.optimization import fuse
 
-from bench import zoo
+from bench import field, zoo
 from bench.cases import Case
 
 Forward = Callable[..., Tensor]
@@ -83,22 +83,27 @@ def median_ms(forward: Forward, inputs: list[Tensor]) -> float:
     return statistics.median(samples)
 
 
-def on_gpu(x: Tensor) -> Tensor:
-    return x.cuda().half().contiguous(memory_format=torch.channels_last) if x.is_floating_point() else x.cuda()
+def on_gpu(x: Tensor, dtype: torch.dtype) -> Tensor:
+    if not x.is_floating_point():
+        return x.cuda()
+    return x.to("cuda", dtype, memory_format=torch.channels_last if x.dim() == 4 else torch.contiguous_format)
 
 
 def measure(case: Case, mode: str, take_gpu: Callable[[], None]) -> float:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
+    torch.set_float32_matmul_precision("high")
+    dtype = torch.float16 if case.precision == "fp16" else torch.float32
     model = zoo.make(case)
-    if any(type(layer) is nn.BatchNorm2d for layer in model.modules()):
+    # The folding traces with torch.fx, which cannot follow transformers' models. Freezing folds theirs.
+    if case.architecture not in field.MODELS and any(type(layer) is nn.BatchNorm2d for layer in model.modules()):
         model = fuse(model)
-    model = model.cuda().half().to(memory_format=torch.channels_last)
-    inputs = [on_gpu(x) for x in zoo.inputs(case).values()]
+    model = model.to("cuda", dtype).to(memory_format=torch.channels_last)
+    inputs = [on_gpu(x, dtype) for x in zoo.inputs(case).values()]
     if mode == "compile":
         return median_ms(compiled(model, take_gpu), inputs)
     take_gpu()
-    return median_ms(fused_resnet(model), inputs)
+    return median_ms(fused_resnet(model) if mode == "cudnn" else model, inputs)
 
 
 def main() -> None:

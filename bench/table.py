@@ -90,7 +90,7 @@ def row_line(row: Row) -> str:
 
 def markdown(results: dict[str, Any]) -> str:
     peer = f", PyTorch {results['pytorch']}" if results.get("pytorch") else ""
-    caption = f"{results['gpu']}, {results['cpu_cores']} CPU cores, fp16; {results['tenon']}{peer}."
+    caption = f"{results['gpu']}, {results['cpu_cores']} CPU cores, fp16 unless named; {results['tenon']}{peer}."
     dynamic = any("dynamic" in row for row in results["rows"])
     return "\n".join([caption, "", header(dynamic), *(row_line(row) for row in results["rows"])])
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from bench import field
 from bench.cases import Case
 
 LIBRARY_NAMES = {
@@ -161,10 +162,13 @@ def images(batch: int, size: int) -> Tensor:
 def inputs(case: Case) -> dict[str, Tensor]:
     """Random inputs by name, in the order that the module takes them. Each text ends in padding, up to half of it."""
     batch, size = case.batch, case.size
+    if case.architecture in field.SHAPES:
+        return {name: torch.randn(shape) for name, shape in field.SHAPES[case.architecture](batch, size).items()}
     if not case.is_text:
         return {"x": images(batch, size)}
     lengths = torch.randint(size // 2, size, (batch, 1))
-    return {"tokens": torch.randint(BERT_VOCABULARY, (batch, size)), "mask": (torch.arange(size) < lengths).long()}
+    words = field.TEXT_VOCABULARY if case.architecture in field.MODELS else BERT_VOCABULARY
+    return {"tokens": torch.randint(words, (batch, size)), "mask": (torch.arange(size) < lengths).long()}
 
 
 def make(case: Case) -> nn.Module:
@@ -173,6 +177,8 @@ def make(case: Case) -> nn.Module:
     with torch.no_grad():
         if case.model in YOLO_WIDTHS:
             return yolo(case).eval()
+        if case.architecture in field.MODELS:
+            return field.MODELS[case.architecture](case).eval()
         if case.is_text:
             return Bert().eval()
-        return with_live_layers(library_model(case.model, case.size), case.size).eval()
+        return with_live_layers(library_model(case.architecture, case.size), case.size).eval()
