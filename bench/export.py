@@ -3,6 +3,7 @@
 CASE is such as resnet50-64. KIND is `static` (the model, its inputs and its expected output) or `dynamic` (the model).
 """
 
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,8 @@ def write_onnx(
 
 
 def export_static(case: Case, folder: Path) -> None:
+    if case.architecture == "eva02":
+        os.environ["TIMM_FUSED_ATTN"] = "0"  # The tracer fails on its call of PyTorch's fused attention.
     model, inputs = zoo.make(case), zoo.inputs(case)
     # The exporter runs the model to trace it, and that run's output is the reference.
     outputs = []

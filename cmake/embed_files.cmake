@@ -2,7 +2,7 @@
 set(rows "")
 foreach(name IN LISTS FILES)
   file(READ ${ROOT}/${name} text)
-  string(APPEND rows "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  string(APPEND rows "{\"${name}\", R\"embedded(${text})embedded\"sv},\n")
 endforeach()
 file(WRITE ${OUTPUT} "#include <span>
 #include <string_view>
@@ -10,6 +10,7 @@ file(WRITE ${OUTPUT} "#include <span>
 
 namespace tenon {
 std::span<const std::pair<std::string_view, std::string_view>> ${FUNCTION}() {
+  using namespace std::string_view_literals;  // Counting the characters would pass a compiler's limit on steps.
   static constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
 ${rows}};
   return kFiles;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
+#include <utility>
 
 #include "compiler/grouping.h"
 #include "compiler/program.h"
@@ -58,11 +60,16 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
            reason);
 
   // All programs' groups are tuned together, which keeps every core busy.
-  std::vector<ProgramSchedule> schedules;
+  std::deque<ProgramSchedule> schedules;
   std::vector<Schedule*> parts;
-  schedules.reserve(graphs.size());
-  for (const NamedGraph& named : graphs)
-    for (Schedule& part : schedules.emplace_back(schedule_program(named.graph, target)).parts) parts.push_back(&part);
+  const auto schedule = [&](Graph graph) {
+    if (!target.has_tf32) TENON_PASS(split_tf32_attention, graph);
+    for (Schedule& part : schedules.emplace_back(schedule_program(graph, target)).parts) parts.push_back(&part);
+  };
+  for (const NamedGraph& named : graphs) {
+    schedule(named.graph);
+    if (named.one_token) schedule(named.one_token->graph);
+  }
   KernelStore kernels(jit, target.arch);
   const std::vector<Launch> launches = choose_groups(parts, target, [&](std::span<const Group> groups) {
     return choose_kernels(groups, target, kernels, tune_options(environment, tuned));
@@ -72,14 +79,17 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
   Linker linker(target);
   std::vector<Program> programs;
   std::span<const Launch> rest = launches;
-  for (size_t i = 0; i < graphs.size(); ++i) {
+  auto next = schedules.begin();
+  const auto link_next = [&](const std::string& name) {
     size_t count = 0;
-    for (const Schedule& part : schedules[i].parts) count += part.groups.size();
-    programs.push_back(link_program(
-        graphs[i].name, schedules[i], rest.first(count), [&](const Launch& launch) { return kernels[launch].image; },
-        linker));
-    for (Step& step : programs.back().steps) add_remarks(step.info, graphs[i].remarks);
-    rest = rest.subspan(count);
+    for (const Schedule& part : next->parts) count += part.groups.size();
+    const std::span<const Launch> own = std::exchange(rest, rest.subspan(count)).first(count);
+    return link_program(name, *next++, own, [&](const Launch& launch) { return kernels[launch].image; }, linker);
+  };
+  for (const NamedGraph& named : graphs) {
+    Program& program = programs.emplace_back(link_next(named.name));
+    if (named.one_token) add_one_token_steps(program, link_next(named.name), named.one_token->tokens);
+    for (Step& step : program.steps) add_remarks(step.info, named.remarks);
   }
   Plan plan = std::move(linker).finish(std::move(programs));
   for (Kernel& kernel : plan.kernels) {
@@ -116,15 +126,22 @@ std::vector<std::string> architectures_of(const BuildEnvironment& environment) {
 std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options) {
   const Precisions precisions(network, options.precision, options.layer_precisions, options.widened);
   std::map<std::string, std::string> remarks = TENON_PASS(use_8_bits, network, precisions);
+  TENON_PASS(scale_integer_products, network);
   optimize(network);
   optimize_for_gpu(network, precisions);
   TENON_PASS(apply_precision, network, precisions);
   return remarks;
 }
 
+void prepare_program(NamedGraph& network, const BuildOptions& options) {
+  network.one_token = split_off_one_token(network.graph);
+  if (network.one_token) prepare_network(network.one_token->graph, options);
+  network.remarks.merge(prepare_network(network.graph, options));
+}
+
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
                           const BuildEnvironment& environment) {
-  graphs.front().remarks.merge(prepare_network(graphs.front().graph, options));
+  prepare_program(graphs.front(), options);
   for (NamedGraph& stage : std::span(graphs).subspan(1)) optimize(stage.graph);
   return compile_prepared(graphs, options, environment);
 }

@@ -9,6 +9,7 @@
 
 #include "base/cache.h"
 #include "compiler/build_options.h"
+#include "compiler/one_token.h"
 
 namespace tenon {
 
@@ -38,6 +39,7 @@ struct NamedGraph {
   Graph graph;
   /// For people, by the name of a model's node: why its kernel is not as quick as it might be.
   std::map<std::string, std::string> remarks;
+  std::optional<OneToken> one_token;
 };
 
 /// Optimises and compiles the graphs, the network first, into one plan per architecture. `options.precision` applies
@@ -45,9 +47,12 @@ struct NamedGraph {
 std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& options,
                           const BuildEnvironment& environment);
 
-/// The two halves of `compile`. The first takes an imported network and settles its nodes and their types, and gives
-/// its remarks; the second takes graphs as they are.
+/// Takes an imported network and settles its nodes and their types, and gives its remarks.
 std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options);
+
+/// The two halves of `compile`. The first does that for a network that will be a program; the second takes graphs as
+/// they are.
+void prepare_program(NamedGraph& network, const BuildOptions& options);
 std::vector<Plan> compile_prepared(const std::vector<NamedGraph>& graphs, const BuildOptions& options,
                                    const BuildEnvironment& environment);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/partners.h"
 #include "passes/editing.h"
 
 namespace tenon {
@@ -18,6 +19,14 @@ bool is_fetched(const Node& map, ValueId value) {
   });
 }
 
+/// A kernel can lay partners side by side only if it packs the weights.
+bool mixes_columns(const Graph& graph, const Node& host, const Node& map) {
+  return host.as<MatMul>() && !host.is_scaled_product() && computed_type(graph[host.output()].dtype) == DType::kF32 &&
+         std::all_of(host.inputs.begin() + 1, host.inputs.end(),
+                     [&](ValueId id) { return graph[id].constant.has_value(); }) &&
+         partners_in(graph, map, host.output());
+}
+
 }  // namespace
 
 std::vector<int> find_epilogue_hosts(const Graph& graph) {
@@ -32,7 +41,8 @@ std::vector<int> find_epilogue_hosts(const Graph& graph) {
     for (const ValueId input : node.inputs) {
       const int producer = uses.producer[input];
       if (producer < 0 || depth[input] <= deepest || !has_epilogue(graph.nodes[producer])) continue;
-      if (!uses.sole_consumer(input) || graph[input].shape != graph[node.output()].shape || is_fetched(node, input))
+      const bool is_elementwise = graph[input].shape == graph[node.output()].shape && !is_fetched(node, input);
+      if (!uses.sole_consumer(input) || !(is_elementwise || mixes_columns(graph, graph.nodes[producer], node)))
         continue;
       hosts[i] = producer, deepest = depth[input];
     }

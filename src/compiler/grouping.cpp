@@ -32,18 +32,20 @@ class ChainFinder {
  private:
   const Task& task_at(size_t place) const { return schedule_.groups[place].tasks.front(); }
 
-  /// The earlier task that alone writes the buffer of this one's first input.
-  std::optional<size_t> feeder_of(size_t place) const {
+  /// The earlier task that alone writes the buffer of one of this one's inputs.
+  std::optional<size_t> feeder_of(size_t place, size_t input) const {
     const std::vector<View>& inputs = task_at(place).inputs;
-    if (inputs.empty() || inputs.front().constant) return std::nullopt;
-    const std::vector<size_t>& writers = writers_[inputs.front().buffer];
+    if (input >= inputs.size() || inputs[input].constant) return std::nullopt;
+    const std::vector<size_t>& writers = writers_[inputs[input].buffer];
     return writers.size() == 1 && writers.front() < place ? std::optional(writers.front()) : std::nullopt;
   }
 
   std::optional<std::vector<size_t>> places_up_to(size_t last, const Family& family) const {
     std::vector<size_t> places;
-    std::optional<size_t> place = last;
-    for (size_t member = family.members.size(); member-- > 0; place = feeder_of(*place)) {
+    for (size_t member = family.members.size(); member-- > 0;) {
+      const std::optional<size_t> place = places.empty()         ? last
+                                          : family.feeds.empty() ? feeder_of(places.front(), 0)
+                                                                 : feeder_of(last, family.feeds[member]);
       if (!place || !family.members[member](task_at(*place).op)) return std::nullopt;
       places.insert(places.begin(), *place);
     }

@@ -1,12 +1,15 @@
 #include "compiler/locality.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tenon {
 namespace {
 
 /// Between their fetch and their use, weights must outlast the traffic of a step or two.
 constexpr double kMostBytesOfTwoSteps = 20e6;
+/// A product of a few rows has nothing else in the cache to lose.
+constexpr double kMostBytesOfTwoThinSteps = 28e6;
 
 }  // namespace
 
@@ -29,7 +32,10 @@ void look_ahead(std::span<const Launch> launches, std::span<const int64_t> const
     const std::optional<int>& argument = launches[i].hints.lookahead;
     if (!argument) continue;
     Step& step = program.steps[i];
-    if (next && step.info.bytes + program.steps[*next].info.bytes < kMostBytesOfTwoSteps) {
+    const auto weights = static_cast<double>(next ? constant_starts[*next + 1] - constant_starts[*next] : 0);
+    const double both = next ? step.info.bytes + program.steps[*next].info.bytes : HUGE_VAL;
+    const bool only_streams = next && weights > 0.9 * program.steps[*next].info.bytes;
+    if (both < (only_streams ? kMostBytesOfTwoThinSteps : kMostBytesOfTwoSteps)) {
       step.arguments[*argument] = Address{Address::Space::kConstants, 0, constant_starts[*next]};
       step.arguments[*argument + 1] = Scalar{constant_starts[*next + 1] - constant_starts[*next]};
     }

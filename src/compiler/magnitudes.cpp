@@ -49,9 +49,10 @@ double largest_result(const Task& task) {
   const auto among = [&](int input) { return bounds_of(task.inputs[input]).magnitude(); };
   const auto picks_or_averages = [](Reduction how) { return how != Reduction::kSum && how != Reduction::kProduct; };
   if (std::holds_alternative<Conv>(task.op) || std::holds_alternative<MatMul>(task.op)) return largest_product(task);
-  if (std::holds_alternative<Attention>(task.op) && !task.gives_log_sums) return kRoundingRoom * among(2);
+  if (std::holds_alternative<Attention>(task.op) && !task.gives_log_sums)
+    return kRoundingRoom * std::max(among(2), among(task.past ? *task.past + 1 : 2));
   if (const auto* pool = std::get_if<Pool>(&task.op); pool && picks_or_averages(pool->reduction)) return among(0);
-  if (const auto* all = std::get_if<Reduce>(&task.op); all && !task.center && picks_or_averages(all->reduction))
+  if (const auto* all = std::get_if<Reduce>(&task.op); all && !task.gives_moments && picks_or_averages(all->reduction))
     return among(0);
   if (const auto* softmax = std::get_if<Softmax>(&task.op); softmax && !softmax->log) return 1;
   if (const auto* norm = std::get_if<Norm>(&task.op); norm && norm->epsilon > 0)

@@ -8,6 +8,8 @@
 #include "compiler/fusion.h"
 #include "compiler/layout.h"
 #include "compiler/magnitudes.h"
+#include "compiler/tied_weights.h"
+#include "ir/few_queries.h"
 #include "kernels/codegen/packing.h"
 #include "kernels/task/families.h"
 
@@ -40,6 +42,7 @@ class Scheduler {
   Schedule run() && {
     for (size_t value = 0; value < graph_.values.size(); ++value)
       if (const auto& constant = graph_.values[value].constant) views_[value] = view_of_constant(*constant);
+    for (auto& [value, view] : find_tied_weights(graph_)) views_[value] = std::move(view);
     for (size_t i = 0; i < graph_.inputs.size(); ++i)
       views_[graph_.inputs[i].value] = port_view(Address::Space::kInput, i, graph_.inputs[i].value);
     std::vector<View> outputs;
@@ -47,10 +50,13 @@ class Scheduler {
       outputs.push_back(port_view(Address::Space::kOutput, i, graph_.outputs[i].value));
       place(graph_.outputs[i].value, outputs.back());
     }
-    for (size_t i = graph_.nodes.size(); i-- > 0;) place_inputs(graph_.nodes[i]);
+    std::vector<bool> deferred(graph_.nodes.size());
+    for (size_t i = graph_.nodes.size(); i-- > 0;) {
+      deferred[i] = is_only_read_in_parts(graph_.nodes[i].output());
+      if (!deferred[i]) place_inputs(graph_.nodes[i]);
+    }
 
     const std::vector<int> hosts = find_epilogue_hosts(graph_);
-    std::vector<bool> deferred(graph_.nodes.size());
     for (const int host : hosts)
       if (host >= 0) deferred[host] = true;
     for (size_t i = 0; i < graph_.nodes.size(); ++i)
@@ -168,12 +174,42 @@ class Scheduler {
     return formed;
   }
 
+  /// The past part and the new part, if the value joins two along an attention's keys.
+  const std::vector<ValueId>* past_and_new(ValueId value) const {
+    const Node* node = uses_.producer[value] < 0 ? nullptr : &graph_.nodes[uses_.producer[value]];
+    return node && node->as<Concat>() && node->as<Concat>()->axis == 2 && node->inputs.size() == 2 ? &node->inputs
+                                                                                                   : nullptr;
+  }
+
+  /// A step of decoding reads its cache where that lies, and so need not wait for a copy of it.
+  bool reads_in_parts(const Node& node) const {
+    if (!node.as<Attention>() || !has_few_queries(graph_[node.inputs[0]].shape)) return false;
+    const std::vector<ValueId>*keys = past_and_new(node.inputs[1]), *values = past_and_new(node.inputs[2]);
+    return keys && values && graph_[keys->front()].shape[2] == graph_[values->front()].shape[2];
+  }
+
+  bool is_only_read_in_parts(ValueId value) const {
+    const auto needs_only_parts = [&](int reader) {
+      const Node& node = graph_.nodes[reader];
+      return reads_in_parts(node) && node.inputs[0] != value && node.mask() != value;
+    };
+    return past_and_new(value) && !uses_.is_output[value] &&
+           std::ranges::all_of(uses_.consumers[value], needs_only_parts);
+  }
+
   /// A task whose epilogue only adds a bias that cannot be packed.
   Task primitive_task(const Node& node) {
     const Value& y = graph_[node.output()];
-    std::vector<View> inputs(node.inputs.size());
-    std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId input) { return *views_[input]; });
+    const bool in_parts = reads_in_parts(node);
+    std::vector<View> inputs;
+    inputs.reserve(node.inputs.size());
+    for (size_t i = 0; i < node.inputs.size(); ++i)
+      inputs.push_back(*views_[in_parts && (i == 1 || i == 2) ? past_and_new(node.inputs[i])->back() : node.inputs[i]]);
     Task task = task_of(node.op, std::move(inputs), y.dtype);
+    if (in_parts) {
+      task.past = task.add_input(*views_[past_and_new(node.inputs[1])->front()]);
+      task.add_input(*views_[past_and_new(node.inputs[2])->front()]);
+    }
     if (const auto* reduce = node.as<Reduce>();
         reduce && reduce->reduction == Reduction::kMean && is_integer(y.dtype)) {
       task.result = is_unsigned(y.dtype) ? DType::kU64 : DType::kI64;  // The sum may not fit where the mean does.
@@ -198,9 +234,10 @@ class Scheduler {
       if (input != result) task.sides.push_back(*views_[input]);
       numbers.push_back(input == result ? 0 : static_cast<int>(task.sides.size()));
     }
+    if (result) task.partners = partners_in(graph_, map, *result);
     task.epilogue = rewrite(map.as<Map>()->expr, [&](const Expr& part) {
       if (part->kind != Expr::Kind::kInput && part->kind != Expr::Kind::kFetch) return part;
-      if (numbers[part->index] == 0) return task.epilogue;
+      if (numbers[part->index] == 0) return is_partner_column(part) ? Expr::fetch(0, task.result, {}) : task.epilogue;
       Expr::Data renumbered = *part;
       renumbered.index = numbers[part->index];
       return Expr(std::move(renumbered));

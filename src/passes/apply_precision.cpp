@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
 #include <numeric>
 
+#include "ir/expr_match.h"
 #include "ir/host_steps.h"
 #include "passes/bodies.h"
 #include "passes/nested_hazards.h"
@@ -60,7 +64,9 @@ void choose_types(Graph& graph, const Precisions& precisions, const std::vector<
     const bool follows = keeps_element_type(node) && !is_asked && types[classes.find(node.output())].has_value();
     for (const ValueId id : node.outputs) {
       if (!is_retypable(graph[id].dtype) || (follows && !(node.as<Concat>() && hazards[id].huge))) continue;
-      const DType wanted = !is_asked && precisions.is_in_island(node.origins)
+      // A lone number, such as the product of two scales, gains nothing in 16 bits and may be too small for them.
+      const bool is_number = node.as<Map>() && graph[id].dtype == DType::kF32 && product(graph[id].shape) == 1;
+      const DType wanted = !is_asked && (is_number || precisions.is_in_island(node.origins))
                                ? DType::kF32
                                : wanted_type(graph[id], hazards[id], precisions.of(node.origins), is_asked);
       std::optional<DType>& type = types[classes.find(id)];
@@ -82,6 +88,37 @@ void choose_types(Graph& graph, const Precisions& precisions, const std::vector<
     for (ValueId& id : node.inputs)
       if (graph[id].constant && graph[id].dtype != dtype)
         id = graph.add_constant(convert(*graph[id].constant, dtype), graph[id].name);
+  }
+}
+
+/// Whether the map only picks elements, and adds or scales them, as an embedding does.
+bool only_looks_up(const Map& map) {
+  return std::ranges::all_of(to_tape(map.expr), [](const TapeStep& step) {
+    return !is_float(step.expr.type())
+               ? std::ranges::none_of(step.expr->operands, [](const Expr& x) { return is_float(x.type()); })
+               : step.expr->kind != Expr::Kind::kApply || step.expr->op == ScalarOp::kAdd ||
+                     (step.expr->op == ScalarOp::kMultiply && is_literal(step.expr->operands[1]) &&
+                      std::abs(step.expr->operands[1]->real) <= 256);
+  });
+}
+
+/// A large table whose rows go straight into 16 bits is kept in those.
+void narrow_tables(Graph& graph, const std::vector<Hazards>& hazards) {
+  constexpr int64_t kFewestElements = int64_t{1} << 16;
+  std::map<std::pair<ValueId, DType>, ValueId> narrowed;
+  for (Node& node : graph.nodes) {
+    const DType dtype = graph[node.output()].dtype;
+    if (!node.as<Map>() || (dtype != DType::kF16 && dtype != DType::kBF16) || !only_looks_up(*node.as<Map>())) continue;
+    for (const TapeStep& step : to_tape(node.as<Map>()->expr)) {
+      if (step.expr->kind != Expr::Kind::kFetch) continue;
+      ValueId& id = node.inputs[step.expr->index];
+      if (!graph[id].constant || graph[id].dtype != DType::kF32 || graph[id].constant->count() < kFewestElements ||
+          id >= std::ssize(hazards) || hazards[id].huge)
+        continue;
+      const auto [known, is_new] = narrowed.try_emplace({id, dtype});
+      if (is_new) known->second = graph.add_constant(convert(*graph[id].constant, dtype), graph[id].name);
+      id = known->second;
+    }
   }
 }
 
@@ -112,6 +149,7 @@ void apply_within(Graph& graph, const Precisions& precisions, const NestedHazard
       attention->multiply = multiply_for(graph, node, precisions.of(node.origins));
   }
   choose_types(graph, precisions, hazards);
+  narrow_tables(graph, hazards);
 }
 
 }  // namespace

@@ -36,6 +36,13 @@ std::optional<Affine> as_affine_of_norm(const Rewriter& r, const Node& map) {
   return Affine{*x, scale.value(), shift};
 }
 
+/// Weights that give a score for each word may be the table of embeddings, which is stored once while they stay so.
+bool may_be_tied(const Graph& graph, const Dim& depth, const Dim& columns) {
+  const Shape table = {columns, depth};
+  return columns.min() > 8 * depth.max() &&
+         std::ranges::any_of(graph.values, [&](const Value& value) { return value.constant && value.shape == table; });
+}
+
 std::optional<ValueId> fold_scales(Rewriter& r, const Node& node, const Precisions& precisions) {
   const Node* const map = node.as<MatMul>() && !node.is_scaled_product() ? r.made_by<Map>(node.inputs[0]) : nullptr;
   const auto is_known = [&](ValueId id) { return r[id].constant.has_value(); };
@@ -46,7 +53,9 @@ std::optional<ValueId> fold_scales(Rewriter& r, const Node& node, const Precisio
   const std::optional<Affine> affine = as_affine_of_norm(r, *map);
   const Shape shape = r.shape(node.inputs[1]);
   const Dim &depth = shape[shape.size() - 2], &columns = shape.back();
-  if (!affine || product(shape) != depth * columns || r.dtype(affine->x) != r.dtype(map->output())) return std::nullopt;
+  if (!affine || product(shape) != depth * columns || r.dtype(affine->x) != r.dtype(map->output()) ||
+      may_be_tied(r.graph(), depth, columns))
+    return std::nullopt;
 
   const auto wide = [&](ValueId id, const Shape& to) { return r.reshape(r.cast(id, DType::kF32), to); };
   const ValueId weights = wide(node.inputs[1], {depth, columns});

@@ -1,12 +1,14 @@
 // matmul(softmax(masks and scales of matmul(q, k^T)), v) -> attention(q, k, v, mask)
 //
-// Reshapes may stand between the steps, and literal factors on q and k join the scale.
+// Reshapes may stand between the steps, and literal factors on q and k join the scale. The second product may be
+// turned, as matmul(v^T, weights^T).
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "base/tensor.h"
 #include "ir/expr_match.h"
+#include "ir/few_queries.h"
 #include "passes/gpu_passes.h"
 #include "passes/regrouping.h"
 #include "passes/scores.h"
@@ -19,8 +21,14 @@ using Path = std::vector<const Node*>;
 
 constexpr size_t kLongestPath = 8;
 
-bool is_head_size(const Dim& size) {
-  return size.is_constant() && size.constant() > 0 && size.constant() <= 128 && size.constant() % 8 == 0;
+bool is_head_size(const Dim& size) { return size.is_constant() && size.constant() > 0 && size.constant() <= 512; }
+
+/// One kernel is quicker for a step of decoding, and on the tensor cores up to some size of head. Elsewhere three are,
+/// but not at the price of a large tensor of scores.
+bool is_worth_fusing(const Shape& scores, int64_t head_size, Multiply multiply) {
+  if (has_few_queries({1, 1, scores[scores.size() - 2]})) return true;
+  if (multiply == Multiply::kExact) return are_too_many_scores(scores);
+  return head_size <= (multiply == Multiply::kTf32 ? 128 : 256) || are_too_many_scores(scores);
 }
 
 Expr without_rounding(const Expr& expr) {
@@ -51,7 +59,8 @@ class AttentionMatcher {
     r_.absorb(second);
     const Precision precision = precisions_.of(r_.origins());
     const Multiply multiply = multiply_for(r_.graph(), first, precision);
-    if ((multiply != Multiply::kF16 && multiply != Multiply::kBF16) ||
+    const int64_t head_size = std::max(result.back().constant(), r_[first.inputs[0]].shape.back().constant());
+    if (computed_type(r_.dtype(second.output())) != DType::kF32 || !is_worth_fusing(shape, head_size, multiply) ||
         multiply != multiply_for(r_.graph(), second, precision))
       return std::nullopt;
 
@@ -205,9 +214,25 @@ class AttentionMatcher {
   size_t visits_ = 0;
 };
 
+/// matmul(a, transpose(softmax)) -> transpose(matmul(softmax, transpose(a)))
+std::optional<ValueId> put_weights_first(Rewriter& r, const Node& node) {
+  const Node* turn = node.as<MatMul>() && !node.bias() ? r.made_by<Transpose>(node.inputs[1]) : nullptr;
+  if (turn == nullptr || !r.made_by<Softmax>(turn->inputs[0])) return std::nullopt;
+  std::vector<int> swap(r.rank(node.output()));
+  std::iota(swap.begin(), swap.end(), 0);
+  std::swap(swap.back(), swap.end()[-2]);
+  if (turn->as<Transpose>()->perm != swap) return std::nullopt;
+  Shape shape = r.shape(node.output());
+  std::swap(shape.back(), shape.end()[-2]);
+  r.absorb(*turn);
+  const std::vector<ValueId> operands = {turn->inputs[0], r.transpose(node.inputs[0], swap)};
+  return r.transpose(r.add(node.op, operands, r.dtype(node.output()), shape), swap);
+}
+
 }  // namespace
 
 void fuse_attention(Graph& graph, const Precisions& precisions) {
+  Rewriter::apply(graph, put_weights_first);
   Rewriter::apply(graph, [&](Rewriter& r, const Node& node) {
     return node.as<MatMul>() ? AttentionMatcher(r, precisions).match(node) : std::nullopt;
   });

@@ -5,7 +5,7 @@
 
 namespace tenon {
 
-/// Finds Attention where it would multiply in 16 bits and its head sizes are multiples of 8, up to 128.
+/// Finds Attention with heads of up to 512, where one kernel is quicker than three or saves much memory.
 void fuse_attention(Graph& graph, const Precisions& precisions);
 /// Merges maps of indices and flags into the maps of no floats that read them. Returns whether it merged any.
 bool inline_indices(Graph& graph);
@@ -36,6 +36,20 @@ void nest_concats(Graph& graph);
 void gather_rolls(Graph& graph);
 /// Makes a view of the halves, or the pairs, that rotary positions exchange.
 void swap_halves(Graph& graph);
+/// Makes one product of the two halves of a gated MLP, with the gate as its epilogue.
+void join_gates(Graph& graph, const Precisions& precisions);
+/// Makes rotary positions the epilogue of the product that gives the queries and the keys. Returns whether it made any.
+bool rotate_in_products(Graph& graph, const Precisions& precisions);
+/// Has a map do the copy from such a product to a cache, so that the product need not take the cache's type. `optimize`
+/// would drop that map.
+void copy_rotated_parts(Graph& graph);
+/// Makes one map of all that goes into a mask with an element for each score. `optimize` would merge equal ones again.
+void inline_masks(Graph& graph);
+/// Gives the weights of 4 or 8 bits of a product of few rows the form that its kernel decodes. `optimize` would undo
+/// it.
+void respell_packed_weights(Graph& graph, const Precisions& precisions);
+/// Has a large 3x3 convolution read the image from before a nearest upsampling.
+void fold_upsampling(Graph& graph);
 /// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.
 void shorten_requantization(Graph& graph);
 

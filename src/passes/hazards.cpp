@@ -96,12 +96,18 @@ bool is_thin_product(const Graph& graph, const Node& node) {
   return node.as<MatMul>() && graph[node.inputs[0]].shape.back().max() <= kMostCoordinates;
 }
 
+bool gives_whole_sums(const Graph& graph, const Node& product) {
+  const auto scales = graph[*product.scale()].constant->elements<float>();
+  return std::ranges::count(scales, 1.0F) == std::ssize(scales);
+}
+
 Hazards of_node(const Graph& graph, const Node& node, const std::vector<Hazards>& hazards) {
   if (node.as<Map>()) return of_map(node, hazards);
   if (node.as<Softmax>() || node.as<Norm>() || node.as<Attention>())
     return {.huge = node.as<Softmax>() && node.as<Softmax>()->log && hazards[node.inputs[0]].huge};
   Hazards result;
   for (const ValueId id : node.inputs) result = result | hazards[id];
+  if (node.is_scaled_product() && gives_whole_sums(graph, node)) return {.extreme = true};
   if (node.as<Conv>() || node.as<SparseConv>() || node.as<MatMul>() || node.as<Recur>())
     return {.huge = result.huge, .position = transforms_positions(graph, node, hazards)};
   const auto* reduce = node.as<Reduce>();

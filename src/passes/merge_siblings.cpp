@@ -2,6 +2,7 @@
 //
 // The same for convolutions with one window. The activation f may be absent. A product stays apart if a slice would
 // cost it a kernel: if its map has other inputs, or if it writes straight into an output or a concatenation.
+// That of a few rows costs more than the copy does.
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -58,7 +59,8 @@ std::optional<Sibling> as_sibling(const Rewriter& r, const Node& node) {
   if (is_8_bit_number(r.dtype(sibling.output())) &&
       !y.shape[channel_axis(r, node)].is_multiple_of(2 * kChannelMultiple))
     return std::nullopt;
-  return has_fixed_place(r, sibling.output()) ? std::nullopt : std::optional(sibling);
+  const bool is_cheap_to_copy = node.as<MatMul>() && has_few_rows(y.shape) && !r.is_output(sibling.output());
+  return has_fixed_place(r, sibling.output()) && !is_cheap_to_copy ? std::nullopt : std::optional(sibling);
 }
 
 bool is_same_axis(const WindowAxis& a, const WindowAxis& b) {

@@ -4,6 +4,7 @@
 // reshape(transpose(x)) that splits -> reshape(transpose(reshape(x))), where the outer reshape only merges
 // reshape(matmul(x, w)) that splits rows -> matmul(reshape(x), w)
 // matmul(transpose(x) of rows, w) -> transpose(matmul(x, w))
+// matmul(reshape(x) that merges batches, w) -> reshape(matmul(x, reshape(w))), for a constant w of each batch
 // norm(reshape(x)) that merges -> reshape(norm(reshape(x) that only splits)), for group norm
 #include <algorithm>
 #include <numeric>
@@ -68,6 +69,22 @@ std::optional<ValueId> transpose_after_product(Rewriter& r, const Node& matmul) 
   return r.transpose(multiply_rows(r, matmul, transpose->inputs[0]), perm);
 }
 
+std::optional<ValueId> merge_after_product(Rewriter& r, const Node& matmul) {
+  const Node* reshape = r.made_by<Reshape>(matmul.inputs[0]);
+  if (reshape == nullptr || !r.made_by<Transpose>(reshape->inputs[0]) || !r[matmul.inputs[1]].constant)
+    return std::nullopt;
+  const Shape merged = r.shape(matmul.inputs[0]), split = r.shape(reshape->inputs[0]),
+              result = r.shape(matmul.output());
+  Shape matrices = r.shape(matmul.inputs[1]);
+  if (merged.size() != 3 || split.size() != 4 || split[2] != merged[1] || split[3] != merged[2] ||
+      matrices[0] != merged[0] || !split[0].is_constant() || !split[1].is_constant() || has_one_matrix(r, matmul))
+    return std::nullopt;
+  std::vector<ValueId> inputs = matmul.inputs;
+  inputs[0] = reshape->inputs[0], inputs[1] = r.reshape(inputs[1], {split[0], split[1], matrices[1], matrices[2]});
+  return r.reshape(r.add(matmul.op, inputs, r.dtype(matmul.output()), {split[0], split[1], result[1], result[2]}),
+                   result);
+}
+
 std::optional<ValueId> merge_after_norm(Rewriter& r, const Node& node) {
   const Node* reshape = r.made_by<Reshape>(node.inputs[0]);
   if (reshape == nullptr) return std::nullopt;
@@ -85,7 +102,8 @@ std::optional<ValueId> merge_after_norm(Rewriter& r, const Node& node) {
 
 bool move_views(Graph& graph) {
   return Rewriter::apply(graph, [](Rewriter& r, const Node& node) -> std::optional<ValueId> {
-    if (node.as<MatMul>()) return transpose_after_product(r, node);
+    if (node.as<MatMul>())
+      return r.made_by<Reshape>(node.inputs[0]) ? merge_after_product(r, node) : transpose_after_product(r, node);
     if (node.as<Norm>()) return merge_after_norm(r, node);
     if (!node.as<Reshape>()) return std::nullopt;
     return r.made_by<MatMul>(node.inputs[0]) ? split_before_product(r, node) : split_before_transpose(r, node);

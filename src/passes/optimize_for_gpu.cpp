@@ -14,6 +14,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   TENON_PASS(multiply_patches, graph, precisions);
   TENON_PASS(split_reductions, graph);
   TENON_PASS(gather_rolls, graph);
+  TENON_PASS(fold_upsampling, graph);
   TENON_PASS(swap_halves, graph);
   optimize(graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(inline_indices, graph); ++round) TENON_PASS(fuse_maps, graph);
@@ -24,10 +25,15 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   TENON_PASS(merge_duplicates, graph);
   TENON_PASS(find_mask_spans, graph);
   TENON_PASS(join_summed_products, graph, precisions);
+  TENON_PASS(join_gates, graph, precisions);
   TENON_PASS(merge_siblings, graph, precisions);
   optimize(graph);
+  if (TENON_PASS(rotate_in_products, graph, precisions)) optimize(graph);
   if (TENON_PASS(fold_norm_scales, graph, precisions)) optimize(graph);
   TENON_PASS(nest_concats, graph);
+  TENON_PASS(copy_rotated_parts, graph);
+  TENON_PASS(inline_masks, graph);
+  TENON_PASS(respell_packed_weights, graph, precisions);
   TENON_PASS(shorten_requantization, graph);
 }
 

@@ -46,9 +46,17 @@ std::map<std::string, std::string> use_8_bits(Graph& graph, const Precisions& pr
 /// better kernels. gpu_passes.h has the steps.
 void optimize_for_gpu(Graph& graph, const Precisions& precisions);
 
+/// After `apply_precision`, for a GPU with no tf32: turns Attention in tf32 back into two products and a softmax,
+/// unless their scores would be very large.
+void split_tf32_attention(Graph& graph);
+
+/// Before `optimize`: makes scaled products of integer ones whose weights are constants, as in a dynamically quantised
+/// model.
+void scale_integer_products(Graph& graph);
+
 /// After `optimize`: sets each product's `multiply`, and the stored type of every inner float32, float16 or bfloat16
-/// tensor; those that hazards.h finds stay float32. Inputs and outputs keep their types. Constants keep theirs: kernels
-/// pack them as they need.
+/// tensor; those that hazards.h finds stay float32. Inputs and outputs keep their types. So do constants, which kernels
+/// pack as they need, but for large tables of embeddings.
 void apply_precision(Graph& graph, const Precisions& precisions);
 
 }  // namespace tenon

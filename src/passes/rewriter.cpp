@@ -64,6 +64,19 @@ void Rewriter::absorb(const Node& node) { merge_origins(origins_, node.origins);
 
 bool is_view(const Node& node) { return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>(); }
 
+bool has_one_fixed_matrix(const Rewriter& r, const Node& matmul) {
+  const Shape& shape = r[matmul.inputs[1]].shape;
+  return !matmul.is_scaled_product() && computed_type(r.dtype(matmul.output())) == DType::kF32 &&
+         std::all_of(matmul.inputs.begin() + 1, matmul.inputs.end(),
+                     [&](ValueId id) { return r[id].constant.has_value(); }) &&
+         product(std::span(shape).first(shape.size() - 2)) == 1 && product(shape) != 0;
+}
+
+bool has_few_rows(const Shape& result) {
+  constexpr int64_t kMostRows = 8;
+  return product(std::span(result).first(result.size() - 1)).max() <= kMostRows;
+}
+
 bool mentions(const Expr& expr, Expr::Kind kind) {
   return std::ranges::any_of(to_tape(expr), [&](const TapeStep& step) { return step.expr->kind == kind; });
 }

@@ -51,6 +51,10 @@ class Rewriter : public Builder {
 
 /// Whether the node is a Reshape, a Transpose or a Slice.
 bool is_view(const Node& node);
+/// Whether a MatMul of floats has constant weights and bias, with one matrix for the whole batch.
+bool has_one_fixed_matrix(const Rewriter& r, const Node& matmul);
+/// Whether a product with this result never has more rows than a step of decoding does, so that launches are its cost.
+bool has_few_rows(const Shape& result);
 /// Whether the expression has a part of this kind.
 bool mentions(const Expr& expr, Expr::Kind kind);
 

@@ -1,6 +1,4 @@
 // conv((x - zero) * s, w * t, b) -> conv(x, w) * (s * t) + (b - zero * s * t * sum(w)), and the same for matmul
-//
-// Padding is a real zero, not the step 0, so an output near the edge gets back what its missing taps were charged.
 #include "passes/scaled_products.h"
 
 #include <algorithm>
@@ -9,13 +7,13 @@
 #include "base/arithmetic.h"
 #include "cpu/cpu.h"
 #include "ir/quantization.h"
+#include "passes/edge_terms.h"
 
 namespace tenon {
 namespace {
 
 /// So that no int32 sum of products of 255 by 128 overflows.
 constexpr int64_t kMostDepth = 65536;
-constexpr int64_t kMostEdgeTerms = int64_t{1} << 22;
 
 Expr operand(const Graph& graph, const Node& node, int index) {
   return Expr::input(index, graph[node.inputs[index]].dtype);
@@ -76,75 +74,6 @@ std::variant<Weights, std::string> read_weights(const Graph& graph, const Node& 
   if (!std::ranges::equal(kept.elements<float>(), steps.elements<float>()))
     return "its weights, less their zero point, do not fit 8 signed bits. Quantise them symmetrically";
   return weights;
-}
-
-/// How many of a window's first and last taps can fall outside the input along one axis.
-struct Overhang {
-  int64_t before, after;
-
-  Overhang(const WindowAxis& axis)
-      : before(std::clamp<int64_t>(ceil_div(axis.pad_before.max(), axis.dilation), 0, axis.size)),
-        after(std::clamp<int64_t>(ceil_div(axis.pad_after.max(), axis.dilation), 0, axis.size)) {}
-  int64_t kinds() const { return (before + 1) * (after + 1); }
-};
-
-/// [kind of edge along each axis..., channel]: the sum of the weights whose taps are missing, times `factors`.
-Tensor edge_terms(const Window& window, const Weights& weights, const std::vector<double>& factors) {
-  std::vector<int64_t> shape;
-  int64_t taps = 1;
-  for (const WindowAxis& axis : window) shape.push_back(Overhang(axis).kinds()), taps *= axis.size;
-  const int64_t kinds = element_count(shape), channels = std::ssize(factors);
-  std::vector<int64_t> by_tap(channels * taps);
-  const auto steps = weights.steps.elements<int8_t>();
-  for (int64_t i = 0; i < std::ssize(steps); ++i) by_tap[i / weights.inner * taps + i % taps] += steps[i];
-
-  const auto is_missing = [&](int64_t kind, int64_t tap) {
-    for (size_t i = window.size(); i-- > 0; kind /= shape[i], tap /= window[i].size) {
-      const int64_t afters = Overhang(window[i]).after + 1, own = kind % shape[i], along = tap % window[i].size;
-      if (along < own / afters || along >= window[i].size - own % afters) return true;
-    }
-    return false;
-  };
-  Tensor terms(DType::kF32, {kinds, channels});
-  for (int64_t kind = 0; kind < kinds; ++kind) {
-    std::vector<int64_t> sums(channels);
-    for (int64_t tap = 0; tap < taps; ++tap)
-      if (is_missing(kind, tap))
-        for (int64_t channel = 0; channel < channels; ++channel) sums[channel] += by_tap[channel * taps + tap];
-    for (int64_t channel = 0; channel < channels; ++channel)
-      terms.elements<float>()[kind * channels + channel] =
-          static_cast<float>(static_cast<double>(sums[channel]) * factors[channel]);
-  }
-  shape.push_back(channels);
-  return terms.reshaped(shape);
-}
-
-/// Where an output's term lies in `edge_terms`.
-std::vector<Expr> edge_position(const Window& window, const Shape& input_shape) {
-  const auto number = [](const Dim& value) { return cast(Expr::size(value), DType::kI32); };
-  std::vector<Expr> position;
-  for (int i = 0; i < std::ssize(window); ++i) {
-    const WindowAxis& axis = window[i];
-    const Overhang overhang(axis);
-    const auto taps = [&](const Expr& distance, int64_t most) {
-      return min(max(distance + number(axis.dilation - 1), number(0)) / number(axis.dilation), number(most));
-    };
-    const Expr first = cast(Expr::index(i + 2), DType::kI32) * number(axis.stride) - number(axis.pad_before);
-    const Expr beyond = first + number(Dim((axis.size - 1) * axis.dilation + 1) - input_shape[i + 2]);
-    const Expr kind = taps(-first, overhang.before) * number(overhang.after + 1) + taps(beyond, overhang.after);
-    position.push_back(cast(kind, DType::kI64));
-  }
-  position.push_back(Expr::index(1));
-  return position;
-}
-
-/// The kinds of edge that a convolution's outputs can be at, or more than the limit.
-int64_t edge_kinds(const Node& product) {
-  int64_t kinds = 1;
-  if (const Conv* conv = product.as<Conv>())
-    for (const WindowAxis& axis : conv->window)
-      kinds = std::min(kinds * std::min(Overhang(axis).kinds(), kMostEdgeTerms), kMostEdgeTerms + 1);
-  return kinds;
 }
 
 std::optional<std::string> why_slower(const Graph& graph, const Node& product) {
@@ -213,7 +142,7 @@ std::variant<ValueId, std::string> scaled_product(Builder& builder, const Node& 
   if (kinds == 1) return inner;
   const Window& window = node.as<Conv>()->window;
   const Expr sum = Expr::input(0, y.dtype) + Expr::fetch(1, DType::kF32, edge_position(window, input_shape));
-  return builder.add(Map{sum}, {inner, builder.constant(edge_terms(window, weights, factors))}, y.dtype, y.shape);
+  return builder.add(Map{sum}, {inner, builder.constant(edge_terms(window, weights.steps, factors))}, y.dtype, y.shape);
 }
 
 }  // namespace tenon

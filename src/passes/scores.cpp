@@ -73,6 +73,12 @@ std::optional<Linear> through_step(const Expr::Data& step, Linear x, int side) {
 
 }  // namespace
 
+bool are_too_many_scores(const Shape& shape) {
+  double count = 1;
+  for (const Dim& size : shape) count *= static_cast<double>(size.max());
+  return count > 0x1p28;
+}
+
 std::optional<Scores> scores_after(Rewriter& r, const Node& map, ValueId x, const Scores& scores) {
   // The mask so far takes the place of x among the inputs.
   std::vector<std::optional<Linear>> forms;

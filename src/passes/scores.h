@@ -11,6 +11,9 @@ struct Scores {
   bool is_final = false;        ///< The mask stands for a fill in a way that holds only if nothing more is added.
 };
 
+/// Whether scores of this shape may take over a gigabyte, which no gain in speed is worth.
+bool are_too_many_scores(const Shape& shape);
+
 /// What the map makes of its input `x`, which holds `scores`; nothing if that is not of the same form.
 std::optional<Scores> scores_after(Rewriter& r, const Node& map, ValueId x, const Scores& scores);
 

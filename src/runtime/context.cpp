@@ -121,18 +121,23 @@ void Context::State::bind(std::span<const void* const> inputs, std::span<void* c
 }
 
 BoundProgram& Context::State::bound() {
-  const auto found = std::find_if(bindings.begin(), bindings.end(),
-                                  [&](const BoundProgram& bound) { return bound.symbols() == symbols; });
+  auto found = std::ranges::find(bindings, symbols, &BoundProgram::symbols);
   if (found == bindings.end()) {
-    if (bindings.size() == kMostBindings) bindings.pop_back();
-    const Segment all = {0, static_cast<int>(program.steps.size())};
-    return bindings.emplace_front(RuntimeAccess::state(engine), program, needed_steps(program, all, symbols), symbols,
-                                  memory);
+    std::vector<int> steps = needed_steps(program, {0, static_cast<int>(program.steps.size())}, symbols);
+    // Shapes that come back get a graph of their own. Others, such as each length of a growing cache, borrow the last.
+    if (bindings.empty() || !std::ranges::equal(bindings.front().steps(), steps) ||
+        std::ranges::count(displaced_symbols, symbols) > 0) {
+      if (bindings.size() == kMostBindings) bindings.pop_back();
+      return bindings.emplace_front(RuntimeAccess::state(engine), program, std::move(steps), symbols, memory);
+    }
+    found = bindings.begin();
+    if (displaced_symbols.size() == kMostBindings) displaced_symbols.pop_back();
+    displaced_symbols.push_front(found->symbols());
   }
   // Out of the list while it changes, so that a failure drops it.
   std::list<BoundProgram> changing;
   changing.splice(changing.begin(), bindings, found);
-  changing.front().rebind(memory);
+  changing.front().resize(symbols, memory);
   bindings.splice(bindings.begin(), changing);
   return bindings.front();
 }

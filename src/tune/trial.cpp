@@ -53,10 +53,10 @@ double absolute_tolerance(const Group& group, size_t member) {
   const auto* attention = std::get_if<Attention>(&task.op);
   double own = !attention ? 1e-5 : attention->multiply == Multiply::kBF16 ? 0x1p-7 : 0x1p-10;
   // Values that are sums of made-up products stay below the root of their count.
-  if (attention && member > 0)
+  if (attention && member > 0 && group.is_inner(task.inputs[0]))
     own *= std::sqrt(static_cast<double>(group.tasks[member - 1].inputs[0].shape.back().typical()));
   // After a smooth activation sums are not exact, and another order can round a few inner results the other way.
-  if (member > 0 && std::holds_alternative<Conv>(task.op)) own = 0x1p-7;
+  if (member > 0 && !attention && !std::holds_alternative<Pool>(task.op)) own = 0x1p-7;
   std::optional<Expr> steps;
   for (size_t i = member + 1; i-- > 0 && !steps;) steps = before_nearest(group.tasks[i].epilogue);
   if (!steps) return own;
@@ -64,10 +64,23 @@ double absolute_tolerance(const Group& group, size_t member) {
   return (is_float(task.output.dtype) ? 0x1p-9 : 1) + (attention ? own * gain_of(*steps) : 0);
 }
 
-/// Noise would not be true of the mask, so the spans leave out no key.
-void make_up_spans(Task& task) {
-  const std::array<int64_t, 3> whole = {0, task.inputs[1].shape[2].typical(), 0};
-  task.inputs[*task.spans] = view_of_constant(tensor_from_integers(DType::kI32, {1, 1, 1, 3}, whole));
+/// Noise would not be true of the spans. Those of a fixed mask get a mask to match, and others leave out no key.
+void make_up_mask(Task& task) {
+  View &spans = task.inputs[*task.spans], &mask = task.inputs[*task.mask];
+  if (!spans.constant || !is_constant(mask.shape)) {
+    const std::array<int64_t, 3> whole = {0, key_count(task).typical(), 0};
+    spans = view_of_constant(tensor_from_integers(DType::kI32, {1, 1, 1, 3}, whole));
+    return;
+  }
+  if (mask.constant) return;
+  Tensor made(DType::kF32, typical(mask.shape));
+  const int64_t keys = made.shape().back();
+  const int32_t* span = spans.constant->elements<int32_t>().data();
+  for (float *row = made.elements<float>().data(), *end = row + made.count(); row != end; row += keys, span += 3) {
+    std::fill(row, row + keys, -INFINITY);
+    std::fill(row + span[0], row + span[1], 0);
+  }
+  mask = view_of_constant(convert(made, mask.dtype));
 }
 
 double median_of(std::vector<double> values) {
@@ -102,7 +115,7 @@ void Trial::give_buffers(Group& group) {
   for (size_t member = 0; member < group.tasks.size(); ++member) {
     Task& task = group.tasks[member];
     if (std::holds_alternative<SparseConv>(task.op)) make_up_neighbour_map(task);
-    if (task.spans && !(task.inputs[*task.spans].constant && task.inputs[*task.mask].constant)) make_up_spans(task);
+    if (task.spans) make_up_mask(task);
     for (std::vector<View>* views : {&task.inputs, &task.sides})
       for (View& view : *views) {
         if (view.constant) {

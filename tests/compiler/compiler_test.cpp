@@ -118,7 +118,7 @@ TEST(CompileOnGpu, RandomGraphsMatchTheCpu) {
     graphs.push_back({seed == 0 ? std::string(kNetworkProgram) : std::to_string(seed), random_graph(seed)});
   const Engine engine =
       engine_from_plan(compile(graphs, {.precision = Precision::kFp32}, {.device = 0, .notice = notice})[0], 0);
-  for (const auto& [name, graph, remarks] : graphs) {
+  for (const auto& [name, graph, remarks, one_token] : graphs) {
     Context context(engine, name);
     for (int draw = 0; draw < 3; ++draw) {
       const TensorMap inputs = random_inputs(graph, draw), actual = context.run(inputs);

@@ -123,7 +123,7 @@ TEST(Schedule, OnlyANormOfFewLongRowsIsCutIntoSubtasks) {
     b.output("y", b.norm(b.input("x", DType::kF16, shape), {{2, 3}, 1e-5}));
     return schedule_in_fp16(graph).groups.size();
   };
-  EXPECT_EQ(tasks_for({1, 32, 256, 256}), 5);
+  EXPECT_EQ(tasks_for({1, 32, 256, 256}), 3);
   EXPECT_EQ(tasks_for({1, 32, 32, 32}), 1);
   EXPECT_EQ(tasks_for({16, 32, 256, 256}), 1);
 }

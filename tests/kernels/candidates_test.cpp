@@ -242,6 +242,13 @@ TEST(CandidatesCompile, SeparableChains) {
     expect_compiles(every_nth(separable_cases(), 2, turn++ % 2), target_for(arch, KernelSet::kBest), 1);
 }
 
+TEST(CandidatesCompile, Transformers) {
+  expect_compiles(transformer_cases(DType::kF16), target_for("sm_90a", KernelSet::kBest), 3);
+  expect_compiles(normed_cases(), target_for("sm_90a", KernelSet::kBest), 2);
+  expect_compiles(every_nth(transformer_cases(DType::kF16), 2, 0), target_for("sm_75", KernelSet::kBest), 1);
+  expect_compiles(every_nth(transformer_cases(DType::kF32), 2, 1), target_for("sm_86", KernelSet::kBest), 1);
+}
+
 TEST(CandidatesCompile, RecurrentLayers) {
   int turn = 0;
   for (const char* arch : {"sm_75", "sm_86", "sm_90a"})
@@ -347,6 +354,23 @@ TEST(CandidatesOnAnyGpu, Attention) {
   std::vector<Case> cases = product_cases(DType::kF16);
   std::erase_if(cases, [](const Case& one) { return !one.name.starts_with("attention"); });
   expect_like_cpu(cases, native_arch(device_info(0)), KernelSet::kBest, 24);
+}
+
+TEST(CandidatesOnAnyGpu, Transformers) {
+  TENON_SKIP_WITHOUT_GPU();
+  const std::string arch = native_arch(device_info(0));
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) {
+    if (dtype != DType::kF16 && device_info(0).capability < 80) break;
+    expect_like_cpu(transformer_cases(dtype), arch, KernelSet::kBest, dtype == DType::kF16 ? 14 : 3);
+    expect_like_cpu(transformer_cases(dtype), arch, KernelSet::kPortable, dtype == DType::kF16 ? 4 : 1);
+  }
+  expect_like_cpu(transformer_cases(DType::kF16), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, NormedProducts) {
+  TENON_SKIP_WITHOUT_GPU();
+  if (device_info(0).capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
+  expect_like_cpu(normed_cases(), "sm_90a", KernelSet::kBest, 10);
 }
 
 TEST(CandidatesOnAnyGpu, JoinedTasks) {

@@ -182,6 +182,12 @@ void add_norms(Cases& cases, DType t) {
     s.image_out(s.relu(s.norm(x, {{2, 3}, 1e-5})));
     s.out(s.norm(s.reshape(x, {2, 3, 8, 9, 11}), {{2, 3, 4}, 1e-5}));
   });
+  cases.add("scales for each channel, and rows of a table, over a large image", t, [](Sketch& s) {
+    const ValueId x = s.image({2, 64, 45, 47});
+    s.image_out(s.elementwise({x, s.in({2, 64, 1, 1})}, [](auto v) { return v[0] * v[1]; }));
+    const Expr row = Expr::fetch(0, s.dtype, {Expr::index(0) / Expr::integer(3), Expr::index(1)});
+    s.out(s.add(Map{row}, {s.in({1300, 64})}, s.dtype, {4099, 64}));
+  });
   cases.add("norms of a large image", t, [](Sketch& s) {
     const ValueId x = s.image({1, 16, s.symbol("h", 1, 91, 100), 93});
     s.image_out(s.plus(s.norm(x, {{2, 3}, 1e-5}), x));

@@ -24,6 +24,10 @@ std::vector<Case> scaled_cases(DType dtype);
 std::vector<Case> two_four_cases(DType dtype);
 /// Pairs of primitives that one of Hopper's kernels can do.
 std::vector<Case> joined_cases();
+/// Gates, rotary positions, heads of any size, and steps of decoding, whose tensors have type `dtype`.
+std::vector<Case> transformer_cases(DType dtype);
+/// Products and the norms after them, which one of Hopper's kernels can do.
+std::vector<Case> normed_cases();
 /// Chains around a depthwise convolution, which one kernel can do on any GPU.
 std::vector<Case> separable_cases();
 /// Recurrent layers whose tensors have type `dtype`. They are not among the other cases.

@@ -20,7 +20,7 @@ void join_all(Schedule& schedule, const Target& target) {
   std::vector<Chain> chains = possible_chains(schedule, target);
   std::vector<Launch> launches(before + chains.size(), {.expected_us = 1});
   take_quicker_chains(schedule, chains, launches);
-  EXPECT_LT(schedule.groups.size(), before);
+  EXPECT_LT(schedule.groups.size(), before) << describe(schedule.groups.back()).name << " on " << target.arch;
 }
 
 Memory starting_memory(const Graph& graph, const Schedule& schedule, const TensorMap& inputs) {
@@ -50,10 +50,13 @@ void expect_outputs(const Graph& graph, const Schedule& schedule, const Memory& 
     // The CPU backend also rounds the tensor that an epilogue keeps in registers. A float32 sum of a thousand inexact
     // terms, as in a softmax, is good to about the square root of that many roundings.
     const DType dtype = wanted.dtype();
-    const double unit = dtype == DType::kF16    ? 0x1p-10
-                        : dtype == DType::kBF16 ? 0x1p-7
-                        : dtype == DType::kF32  ? 0x1p-18
-                                                : 0x1p-47;
+    const auto rounds_weights_to_tf32 = [](const Node& node) {
+      return node.as<Attention>() && node.as<Attention>()->multiply == Multiply::kTf32;
+    };
+    const double unit = dtype == DType::kF16 || std::ranges::any_of(graph.nodes, rounds_weights_to_tf32) ? 0x1p-10
+                        : dtype == DType::kBF16                                                          ? 0x1p-7
+                        : dtype == DType::kF32                                                           ? 0x1p-18
+                                                                                                         : 0x1p-47;
     const std::vector<double> a = to_doubles(actual), b = to_doubles(wanted);
     double largest = 0;
     for (const double value : b) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;

@@ -74,10 +74,12 @@ class Cases {
   explicit Cases(Precision precision = Precision::kTf32) : precision_(precision) {}
 
   void add(const std::string& name, DType dtype, const std::function<void(Sketch&)>& draw) {
+    add_as_drawn(name, dtype, [&](Sketch& sketch) { draw(sketch), optimize(sketch.graph()); });
+  }
+  void add_as_drawn(const std::string& name, DType dtype, const std::function<void(Sketch&)>& draw) {
     Case& added = cases_.emplace_back(Case{format("{} ({})", name, name_of(dtype))});
     Sketch sketch(added.graph, dtype);
     draw(sketch);
-    optimize(added.graph);
     apply_precision(added.graph, precision_);
   }
   std::vector<Case> take() { return std::move(cases_); }

@@ -179,14 +179,31 @@ TEST_F(Attentions, WeightsThatAreAnOutputStayApart) {
   EXPECT_EQ(kernels_after(prepare_for_fp16, b.matmul(weights, v)), "matmul softmax matmul");
 }
 
-TEST_F(Attentions, AnOddHeadSizeStaysApart) {
+TEST_F(Attentions, AnOddHeadSizeIsFused) {
   v = heads("odd", length, 12);
+  EXPECT_EQ(kernels_after(prepare_for_fp16, weigh(scores())), "attention");
+}
+
+TEST_F(Attentions, ALargeHeadStaysApartWhileItsScoresAreFew) {
+  v = heads("large", length, 264);
   EXPECT_EQ(kernels_after(prepare_for_fp16, weigh(scores())), "matmul softmax matmul");
 }
 
-TEST_F(Attentions, WiderMultiplyingStaysApart) {
+TEST_F(Attentions, Tf32IsFused) {
   const auto in_tf32 = [](Graph& graph) { optimize_for_gpu(graph, Precision::kTf32); };
-  EXPECT_EQ(kernels_after(in_tf32, weigh(scores())), "matmul softmax matmul");
+  EXPECT_EQ(kernels_after(in_tf32, weigh(scores())), "attention");
+}
+
+TEST_F(Attentions, ExactMultiplyingStaysApart) {
+  const auto exactly = [](Graph& graph) { optimize_for_gpu(graph, Precision::kFp32); };
+  EXPECT_EQ(kernels_after(exactly, weigh(scores())), "matmul softmax matmul");
+}
+
+TEST_F(Attentions, ExactMultiplyingIsFusedWhereItsScoresWouldFillTheGpu) {
+  q = k = v = heads("long", 8192);
+  b.output("y", weigh(scores()));
+  optimize_for_gpu(graph, Precision::kFp32);
+  EXPECT_EQ(names_of_kernels(graph), "attention");
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ void Checker::prepare() {
   NamedGraph& network = programs_.front();
   network.graph = imported_;
   network.remarks = imported_remarks_;
-  network.remarks.merge(prepare_network(network.graph, options_));
+  prepare_program(network, options_);
   plans_.clear();
 }
 

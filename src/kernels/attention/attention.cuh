@@ -20,21 +20,30 @@ DEVICE void attention(const P& problem) {
   const T nothing = -__uint_as_float(0x7F800000);
   T top = nothing, total = 0;
   Vec<T, P::kLanes> sum = {};
-  for (Index key = 0; key < problem.keys(); ++key) {
-    T score = 0;
+  const auto attend = [&](Index first, Index end, auto load_k, auto load_v) {
+    for (Index key = first; key < end; ++key) {
+      T score = 0;
 #pragma unroll 4
-    for (Index i = 0; i < problem.depth(); ++i)
-      score += problem.load_q(at.batch, at.row, i).get(0) * problem.load_k(at.batch, key, i).get(0);
-    score *= P::scale();
-    if constexpr (P::kMask) score += problem.load_mask(at.batch, at.row, key).get(0);
-    if (score == nothing) continue;
-    const T new_top = scalar::max(top, score), shrink = scalar::exp(top - new_top),
-            weight = scalar::exp(score - new_top);
-    const auto v = problem.load_v(at.batch, key, is_log_sum ? 0 : at.column);
+      for (Index i = 0; i < problem.depth(); ++i)
+        score += problem.load_q(at.batch, at.row, i).get(0) * load_k(key - first, i).get(0);
+      score *= P::scale();
+      if constexpr (P::kMask) score += problem.load_mask(at.batch, at.row, key).get(0);
+      if (score == nothing) continue;
+      const T new_top = scalar::max(top, score), shrink = scalar::exp(top - new_top),
+              weight = scalar::exp(score - new_top);
+      const auto v = load_v(key - first, is_log_sum ? 0 : at.column);
 #pragma unroll
-    for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = sum.at[lane] * shrink + weight * v.get(lane);
-    total = total * shrink + weight, top = new_top;
-  }
+      for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = sum.at[lane] * shrink + weight * v.get(lane);
+      total = total * shrink + weight, top = new_top;
+    }
+  };
+  if constexpr (P::kPast)
+    attend(
+        0, problem.past_keys(), [&](Index key, Index i) { return problem.load_past_k(at.batch, key, i); },
+        [&](Index key, Index i) { return problem.load_past_v(at.batch, key, i); });
+  attend(
+      problem.past_keys(), problem.keys(), [&](Index key, Index i) { return problem.load_k(at.batch, key, i); },
+      [&](Index key, Index i) { return problem.load_v(at.batch, key, i); });
   const bool zero = total == 0 && (P::kZeroMaskedRows || problem.keys() == 0);
 #pragma unroll
   for (T& value : sum.at) value = is_log_sum ? top + scalar::log(total) : zero ? 0 : value / total;

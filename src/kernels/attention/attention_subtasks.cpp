@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "ir/few_queries.h"
 #include "kernels/attention/attention.h"
 #include "kernels/task/entries.h"
 
@@ -17,7 +18,7 @@ int64_t count_pieces(const Task& task, const Target& target) {
   const Shape& shape = task.output.shape;
   const Dim& keys = task.inputs[1].shape[2];
   if (task.mask || task.inputs[1].shape[1] != shape[1] || !keys.is_constant() || keys.constant() < kLeastKeys ||
-      !shape[3].is_multiple_of(8) || std::get<Attention>(task.op).zero_masked_rows)
+      !shape[3].is_multiple_of(8) || !has_fixed_heads(task, 128) || std::get<Attention>(task.op).zero_masked_rows)
     return 0;
   const int64_t blocks = (shape[0] * shape[1]).typical() * ceil_div(shape[2].typical(), kQueriesInBlock);
   if (blocks == 0 || 2 * blocks > target.multiprocessors) return 0;
@@ -58,6 +59,7 @@ Expr weighted_mean(int input, const Shape& shape, int64_t pieces) {
 }  // namespace
 
 std::vector<Task> attention_subtasks(Task task, const Target& target, const Allocate& allocate) {
+  if (has_few_queries(task.inputs[0].shape)) return few_query_subtasks(std::move(task), target, allocate);
   const int64_t pieces = count_pieces(task, target);
   if (pieces == 0) return {task};
   const Shape shape = task.output.shape;

@@ -26,7 +26,7 @@ DEVICE void attention_wgmma(const P& problem) {
   release_dependents();
   const u32 base = shared_address(shared);
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-  const QueryBlock<P, kQueries> block(problem);
+  const QueryBlock<P, kQueries> block(problem, blockIdx.x, gridDim.x);
   const Index head = block.head, first_query = block.first_query;
   const bool has_queries = first_query + warp / 4 * 64 < problem.queries();
   if (threadIdx.x == 0) {
@@ -72,9 +72,9 @@ DEVICE void attention_wgmma(const P& problem) {
     wgmma_wait<0>();
     pin(scores);
 
-    Softmax::template mask<decltype(is_last)::kValue>(problem, head, first_query + 16 * warp, keys.key_of(tile), scores,
-                                                      keys.is_plain(tile));
-    softmax.update(scores, sums);
+    const float factor = Softmax::template mask<decltype(is_last)::kValue>(
+        problem, head, first_query + 16 * warp, keys.key_of(tile), scores, keys.is_plain(tile));
+    softmax.update(scores, factor, sums);
     barrier_wait(arrived + 8, tile / P::kSlots % 2);
     add_weighted_values<P>(sums, scores, slot + kDepthSlabs * kSlabBytes, kSlabBytes);
   };

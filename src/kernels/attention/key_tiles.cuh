@@ -10,18 +10,19 @@ struct QueryBlock {
   using Index = typename P::Index;
   Index head, first_query;
 
-  DEVICE explicit QueryBlock(const P& problem) {
+  /// The one numbered `index`, of `count`.
+  DEVICE QueryBlock(const P& problem, Index index, Index count) {
     const Index per_head = divide_up(problem.queries(), kQueries);
     if constexpr (P::kSpans) {
       // Under a causal mask the last queries take longest, so they start first, for as many heads as share the L2
       // cache.
       constexpr int kHeadsTogether = 16;
-      const Index first_head = Index(blockIdx.x) / per_head / kHeadsTogether * kHeadsTogether;
-      const Index heads = lesser<Index>(kHeadsTogether, Index(gridDim.x) / per_head - first_head);
-      const Index place = blockIdx.x - first_head * per_head;
+      const Index first_head = index / per_head / kHeadsTogether * kHeadsTogether;
+      const Index heads = lesser<Index>(kHeadsTogether, count / per_head - first_head);
+      const Index place = index - first_head * per_head;
       head = first_head + place % heads, first_query = (per_head - 1 - place / heads) * kQueries;
     } else {
-      const Index block = block_in_order(problem);
+      const Index block = problem.in_order(index, count);
       head = block / per_head, first_query = block % per_head * kQueries;
     }
   }

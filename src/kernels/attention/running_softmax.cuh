@@ -19,14 +19,11 @@ struct RunningSoftmax {
   static DEVICE int row_of(int half) { return threadIdx.x % 32 / 4 + 8 * half; }
 
   /// Only the last tile can be short, so the others are free of its tests. A plain tile is whole, and its mask zero.
+  /// Gives what the scores must still be multiplied by.
   template <bool kIsLast>
-  static DEVICE void mask(const P& problem, Index head, Index first_query, Index first_key, Scores& scores,
-                          bool is_plain = false) {
-    if (is_plain) {
-#pragma unroll
-      for (float& score : scores) score *= P::scale();
-      return;
-    }
+  static DEVICE float mask(const P& problem, Index head, Index first_query, Index first_key, Scores& scores,
+                           bool is_plain = false) {
+    if (is_plain) return P::scale();
     const int keys = problem.keys() - first_key;
 #pragma unroll
     for (int i = 0; i < P::kKeys / 2; i += P::kMaskLanes) {
@@ -42,36 +39,53 @@ struct RunningSoftmax {
       for (int j = 0; j < P::kMaskLanes; ++j)
         if (kIsLast && key + j >= keys) scores[i + j] = lowest();
     }
+    return P::kMask ? 1 : P::scale();
   }
 
-  /// Turns masked scores into powers of their distance from the maximum, and rescales `sums` to the new maximum.
-  template <int kSums>
-  DEVICE void update(Scores& scores, float (&sums)[kSums]) {
-    const float rate = P::kMask ? quick::kLog2E : P::scale() * quick::kLog2E;
+  /// Turns `factor` times the masked scores into powers of their distance from `top`, and gives what each row's earlier
+  /// sums must be multiplied by. `top` follows the maximum only when that is well above it, so mostly by 1.
+  DEVICE Vec<float, 2> weigh(Scores& scores, float factor) {
+    constexpr float kSlack = 8 / quick::kLog2E;  // Weights stay within 256.
+    Vec<float, 2> shrinks;
+    float offsets[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float new_top = top[half];
+      float largest = lowest();
 #pragma unroll
-      for (int i = 0; i < P::kKeys / 4; ++i) new_top = ::fmaxf(new_top, scores[i / 2 * 4 + 2 * half + i % 2]);
-      new_top = ::fmaxf(new_top, __shfl_xor_sync(~0U, new_top, 1));
-      new_top = ::fmaxf(new_top, __shfl_xor_sync(~0U, new_top, 2));
-      const float base = new_top == lowest() ? 0 : new_top;
-      const float shrink = quick::exp2((top[half] - base) * rate);
-      // The fused form below keeps the rounding error of base * rate, which past 2^24 could overflow the weights. Such
-      // scores are themselves further apart than the rate matters, so there a power of two stands in for it.
-      const float own_rate =
-          ::fabsf(base * rate) < 0x1p24F ? rate : __uint_as_float(__float_as_uint(rate) & 0xFF800000);
-      top[half] = new_top, total[half] *= shrink;
-#pragma unroll
-      for (int i = 0; i < P::kKeys / 4; ++i) {
-        float& score = scores[i / 2 * 4 + 2 * half + i % 2];
-        // A mask may hold the lowest float, which must be subtracted before it is scaled.
-        score = quick::exp2(P::kMask ? (score - base) * rate : score * own_rate - base * own_rate);
-        total[half] += score;
-      }
-#pragma unroll
-      for (int i = 0; i < kSums / 2; ++i) sums[i / 2 * 4 + 2 * half + i % 2] *= shrink;
+      for (int i = 0; i < P::kKeys / 4; ++i) largest = ::fmaxf(largest, scores[i / 2 * 4 + 2 * half + i % 2]);
+      largest = ::fmaxf(largest, __shfl_xor_sync(~0U, largest, 1));
+      largest = rounded_product(::fmaxf(largest, __shfl_xor_sync(~0U, largest, 2)), factor);
+      const bool rises = largest > top[half] + kSlack;
+      shrinks.at[half] = rises ? quick::exp2((top[half] - largest) * quick::kLog2E) : 1;
+      top[half] = rises ? largest : top[half], total[half] *= shrinks.at[half];
+      offsets[half] = top[half] == lowest() ? 0 : top[half];
     }
+    // One multiply-add for each score would keep the rounding error of the offset, which for a huge one, such as a
+    // mask's lowest float, could overflow the weights.
+    if (::fmaxf(::fabsf(offsets[0]), ::fabsf(offsets[1])) > 0x1p12F) {
+#pragma unroll
+      for (int i = 0; i < P::kKeys / 2; ++i) scores[i] = rounded_product(scores[i], factor) - offsets[i / 2 % 2];
+      factor = 1, offsets[0] = offsets[1] = 0;
+    }
+#pragma unroll
+    for (int i = 0; i < P::kKeys / 2; ++i) {
+      const int half = i / 2 % 2;
+      scores[i] = quick::exp2(::fmaf(scores[i], factor * quick::kLog2E, offsets[half] * -quick::kLog2E));
+      total[half] += scores[i];
+    }
+    return shrinks;
+  }
+
+  template <int kSums>
+  static DEVICE void rescale(float (&sums)[kSums], const Vec<float, 2>& shrinks) {
+    if (!__any_sync(~0U, shrinks.at[0] != 1 || shrinks.at[1] != 1)) return;
+#pragma unroll
+    for (int i = 0; i < divide_up(P::kColumns, 16) * 8; ++i) sums[i] *= shrinks.at[i / 2 % 2];
+  }
+
+  template <int kSums>
+  DEVICE void update(Scores& scores, float factor, float (&sums)[kSums]) {
+    rescale(sums, weigh(scores, factor));
   }
 
   /// Sixteen keys' weights as the tensor cores' left operand.
@@ -82,7 +96,8 @@ struct RunningSoftmax {
   }
 
   template <int kSums>
-  DEVICE void store(const P& problem, Index head, Index first_query, const float (&sums)[kSums]) const {
+  DEVICE void store(const P& problem, Index head, Index first_query, const float (&sums)[kSums],
+                    int first_column = 0) const {
     const int quad = threadIdx.x % 4;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -101,12 +116,18 @@ struct RunningSoftmax {
           const float other = __shfl_xor_sync(~0U, quad % 2 == 0 ? high : low, 1);
           values.at[i] = quad % 2 == 0 ? low : other, values.at[i + 2] = quad % 2 == 0 ? other : high;
         }
-        const int column = 16 * slice + quad % 2 * 8 + quad / 2 * 4;
-        if (query < problem.queries() && column < P::kColumns) finish_and_store(problem, {head, query, column}, values);
+#pragma unroll
+        for (int first = 0; first < 4; first += P::kLanes) {
+          Vec<float, P::kLanes> piece;
+#pragma unroll
+          for (int lane = 0; lane < P::kLanes; ++lane) piece.at[lane] = values.at[first + lane];
+          const int column = first_column + 16 * slice + quad % 2 * 8 + quad / 2 * 4 + first;
+          if (query < problem.queries() && column < problem.columns())
+            finish_and_store(problem, {head, query, column}, piece);
+        }
       }
       if constexpr (P::kLogSums) {
-        static_assert(!P::kMask);  // Without one, `top` has not been scaled.
-        const float log_sum = top[half] * P::scale() + scalar::log(all);
+        const float log_sum = top[half] + scalar::log(all);
         if (quad == 0 && query < problem.queries())
           finish_and_store(problem, {head, query, P::kColumns}, Vec<float, 4>{{log_sum, log_sum, log_sum, log_sum}});
       }

@@ -129,7 +129,7 @@ Launch generate_projected_attention(const Group& group, const Gemm& gemm, const 
     write_projection(writer, gemm, projection, counts);
   });
   writer.member("Attention", [&] {
-    write_flash_attention(writer, task, projection.keys);
+    write_flash_attention(writer, {{task}}, projection.keys, projection.head_size);
     writer.size_method("sequences", task.output.shape[0]);
   });
   return writer.finish(
@@ -140,7 +140,9 @@ Launch generate_projected_attention(const Group& group, const Gemm& gemm, const 
 
 void add_projected_attention(const Group& group, const Target& target, Candidates& candidates) {
   const Task& task = group.tasks[1];
-  if (!target.has_wgmma || !target.has_tma || task.gives_log_sums || !suits_flash_attention(task, target)) return;
+  if (!target.has_wgmma || !target.has_tma || task.gives_log_sums || size_of(task.inputs[0].dtype) != 2 ||
+      !suits_flash_attention({{task}}, target))
+    return;
   const std::optional<Gemm> gemm = Gemm::of(group.tasks[0], target);
   if (!gemm || !is_plain_projection(*gemm, task)) return;
   const std::optional<Projection> projection = projection_of(group, *gemm);

@@ -84,8 +84,8 @@ struct ProjectedAttention {
 
     float sums[32] = {};  // Those past kColumns are made of whatever the slab held, and are dropped.
     Softmax softmax;
-    Softmax::template mask<true>(attention, head, first_query, 0, scores);
-    softmax.update(scores, sums);
+    const float factor = Softmax::template mask<true>(attention, head, first_query, 0, scores);
+    softmax.update(scores, factor, sums);
     add_weighted_values<Attention>(sums, scores, keys + kSlabBytes, kSlabBytes);
     softmax.store(attention, head, first_query, sums);
   }

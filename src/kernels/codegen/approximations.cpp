@@ -49,10 +49,15 @@ std::optional<int> gelu_operand(std::span<const TapeStep> tape, const TapeStep& 
 
 }  // namespace
 
+std::optional<std::string> gelu_approximation(std::span<const TapeStep> tape, const TapeStep& step) {
+  const std::optional<int> x = step.expr.type() == DType::kF32 ? gelu_operand(tape, step) : std::nullopt;
+  return x ? std::optional(format("quick::gelu(v{})", *x)) : std::nullopt;
+}
+
 std::optional<std::string> approximation(std::span<const TapeStep> tape, const TapeStep& step) {
   const Expr::Data& expr = *step.expr;
   if (expr.type != DType::kF32) return std::nullopt;
-  if (const std::optional<int> x = gelu_operand(tape, step)) return format("quick::gelu(v{})", *x);
+  if (std::optional<std::string> code = gelu_approximation(tape, step)) return code;
   if (expr.op == ScalarOp::kSigmoid || expr.op == ScalarOp::kTanh || expr.op == ScalarOp::kErf)
     return format("quick::{}(v{})", info_of(expr.op).function, step.operands[0]);
   if (expr.op == ScalarOp::kDivide && is_literal(expr.operands[1]) &&

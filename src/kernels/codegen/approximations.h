@@ -10,5 +10,7 @@ namespace tenon {
 
 /// Cheaper code for a float32 operation of the tape (see device/quick_math.cuh), or nothing. Step i is named vi.
 std::optional<std::string> approximation(std::span<const TapeStep> tape, const TapeStep& step);
+/// The same, only for a step that ends a GELU.
+std::optional<std::string> gelu_approximation(std::span<const TapeStep> tape, const TapeStep& step);
 
 }  // namespace tenon

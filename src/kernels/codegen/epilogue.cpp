@@ -7,12 +7,29 @@
 #include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/codegen/approximations.h"
+#include "kernels/codegen/ranges.h"
+#include "kernels/product/gemm.h"
 
 namespace tenon {
 namespace {
 
 std::string member_of_side(const EpilogueForm& form, int side) {
   return form.staged == side ? "staged" : format("side{}", side);
+}
+
+/// The table that a read repeats along the output's last axis, with that axis split into the repeats and the period.
+std::optional<View> repeated_table(const Task& task, const Expr& read) {
+  const std::optional<int64_t> period = period_of(read);
+  Shape shape = task.output.shape;
+  if (!period || read->operands.size() != shape.size() || !shape.back().is_multiple_of(*period)) return std::nullopt;
+  View table = task.sides[read->index - 1];
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis)
+    if (!is_one(table.shape[axis]) && table.shape[axis] != shape[axis]) return std::nullopt;
+  if (table.shape.back() != *period) return std::nullopt;
+  table.shape.insert(table.shape.end() - 1, 1), table.strides.insert(table.strides.end() - 1, 0);
+  shape.back() = floor_div(shape.back(), *period);
+  shape.emplace_back(*period);
+  return broadcast(table, shape);
 }
 
 /// What the epilogue computes before it rounds to its 8-bit output, if it ends so.
@@ -43,8 +60,8 @@ std::string packing_code(const Task& task) {
   return before_rounding(task) ? "pack_nearest<Out>(values)" : "Packed<Out, kLanes>::from(values)";
 }
 
-/// Whether the result is rounded to 16 bits or fewer, and no step before that could turn a tiny error into a jump.
-bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tape) {
+/// Whether a step could turn a tiny error into a jump.
+bool has_jumps(const std::vector<TapeStep>& tape) {
   const auto jumps = [](const TapeStep& step) {
     const Expr::Data& expr = *step.expr;
     if (expr.operands.empty() || !is_float(expr.operands[0].type())) return false;
@@ -53,8 +70,11 @@ bool tolerates_approximations(const Task& task, const std::vector<TapeStep>& tap
             (expr.op == ScalarOp::kFloor || expr.op == ScalarOp::kCeil || expr.op == ScalarOp::kRound ||
              expr.op == ScalarOp::kRemainder || expr.op == ScalarOp::kModulo));
   };
-  return (computed_type(task.output.dtype) != task.output.dtype || before_rounding(task)) &&
-         std::ranges::none_of(tape, jumps);
+  return std::ranges::any_of(tape, jumps);
+}
+
+bool is_rounded_coarsely(const Task& task, const EpilogueForm& form) {
+  return form.is_rough || computed_type(task.output.dtype) != task.output.dtype || before_rounding(task);
 }
 
 class TapeWriter {
@@ -65,12 +85,18 @@ class TapeWriter {
   /// Statements that leave the result for `lane` in `values`, and for float16 what could overflow in `watched`.
   std::string statements() {
     const std::vector<TapeStep> tape = to_tape(before_packing(task_));
-    approximates_ = tolerates_approximations(task_, tape);
+    ranges_ = ranges_of(task_, tape);
+    approximates_ = is_rounded_coarsely(task_, form_) && !has_jumps(tape);
     // With no sum of products ahead of it, rounding to 8 bits can give the very steps that the CPU gives.
     exact_arithmetic_ = !approximates_ || (std::holds_alternative<Map>(task_.op) && before_rounding(task_));
     std::string code;
-    for (size_t i = 0; i < tape.size(); ++i)
-      code += format("      const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape, tape[i]));
+    const bool fetches =
+        std::ranges::any_of(tape, [](const TapeStep& step) { return step.expr->kind == Expr::Kind::kFetch; });
+    for (size_t i = 0; i < tape.size(); ++i) {
+      varies_.push_back(!fetches || varies_by_lane(tape[i]));
+      const std::string line = format("const {} v{} = {};\n", type_name(tape[i].expr.type()), i, value_of(tape, i));
+      (varies_.back() ? code += "      " : before_lanes_ += "    ") += line;
+    }
     if (task_.output.dtype == DType::kF16) {
       // The instruction that rounds can apply a ReLU for nothing, but only if nothing else reads that ReLU.
       const TapeStep& last = tape.back();
@@ -79,9 +105,22 @@ class TapeWriter {
     return code + format("      values.at[lane] = v{};\n", tape.size() - 1);
   }
 
+  /// Statements that come first. Left in the loop over the lanes, a fetch under a condition would become one load for
+  /// each, behind a branch, with its position worked out again.
+  const std::string& before_lanes() const { return before_lanes_; }
+
  private:
-  std::string value_of(const std::vector<TapeStep>& tape, const TapeStep& step) {
+  bool varies_by_lane(const TapeStep& step) const {
     const Expr::Data& expr = *step.expr;
+    if (expr.kind == Expr::Kind::kIndex) return lane_axis().value_or(expr.index) == expr.index;
+    return expr.kind == Expr::Kind::kInput || (expr.kind == Expr::Kind::kFetch && expr.index == 0) ||
+           std::ranges::any_of(step.operands, [&](int operand) -> bool { return varies_[operand]; });
+  }
+
+  std::string value_of(const std::vector<TapeStep>& tape, size_t place) {
+    const TapeStep& step = tape[place];
+    const Expr::Data& expr = *step.expr;
+    if (expr.type == DType::kBool && ranges_[place]->greatest == 0) return "false";
     if (const std::optional<Expr> unrounded = is_integer(expr.type) ? before_nearest(step.expr) : std::nullopt) {
       int source = step.operands[0];
       while (tape[source].expr->depth > (*unrounded)->depth) source = tape[source].operands[0];
@@ -91,7 +130,9 @@ class TapeWriter {
       case Expr::Kind::kInput:
         return expr.index == 0 ? "result.at[lane]"
                                : format("sides.{}.get(lane)", member_of_side(form_, expr.index - 1));
-      case Expr::Kind::kFetch: return fetch(step);
+      case Expr::Kind::kFetch:
+        if (expr.index == 0) return "partner.at[lane]";
+        return repeated_table(task_, step.expr) ? format("sides.table{}.get(lane)", expr.index - 1) : fetch(step);
       case Expr::Kind::kIndex: return index_along(expr.index);
       case Expr::Kind::kSize: return writer_.size(expr.size);
       case Expr::Kind::kApply: break;
@@ -99,8 +140,17 @@ class TapeWriter {
     }
     if (expr.op == ScalarOp::kValidIndex || expr.op == ScalarOp::kReport)
       return format("{}.{}(v{}, real)", writer_.watch(), info_of(expr.op).function, join(step.operands, ", v"));
+    if (expr.type == DType::kI64 && ranges_[place]) {
+      const bool is_natural =
+          ranges_[place]->least >= 0 && ranges_[step.operands[0]]->least >= 0 && ranges_[step.operands[1]]->least >= 0;
+      return format("i32(scalar::{0}({1}(v{2}), {1}(v{3})))", info_of(expr.op).function, is_natural ? "u32" : "i32",
+                    step.operands[0], step.operands[1]);
+    }
     if (exact_arithmetic_ && is_float(expr.type) && expr.op == ScalarOp::kMultiply)
       return format("rounded_product(v{})", join(step.operands, ", v"));
+    // This is off by 1e-6, which is far less than tf32 has cost its operand.
+    if (multiply_of(task_.op) == Multiply::kTf32 && !has_jumps(tape))
+      if (const std::optional<std::string> code = gelu_approximation(tape, step)) return *code;
     return arithmetic_code(tape, step, expr.op == ScalarOp::kDivide ? !exact_arithmetic_ : approximates_);
   }
 
@@ -128,6 +178,13 @@ class TapeWriter {
            has_aligned_lines(view, axis, std::min(16, form_.lanes * size_of(view.dtype)));
   }
 
+  std::string clamped(int position, const Dim& size) {
+    const std::optional<IntegerRange>& range = ranges_[position];
+    if (range && range->least >= 0 && range->greatest < size.min()) return format("Index(v{})", position);
+    return format("Index(lesser<{0}>(greater<{0}>(v{1}, 0), {2} - 1))", range ? "Index" : "i64", position,
+                  writer_.size(size));
+  }
+
   std::string fetch(const TapeStep& step) {
     const int side = step.expr->index - 1;
     const View& view = task_.sides[side];
@@ -135,17 +192,22 @@ class TapeWriter {
     if (count.max() == 0) return "0";
     if (pointers_[side].empty()) pointers_[side] = writer_.pointer(view);
     std::string offset = "0";
-    bool packed = false;
+    bool packed = false, is_one_load = count.min() > 0;
     for (int axis = 0; axis < view.rank(); ++axis) {
       if (!packed && follows_lanes(view, axis, step.expr->operands[axis])) {
         packed = true;
         offset += " + " + coordinate_code(writer_, task_.output.shape, form_.groups, *lane_axis());
       } else if (!is_one(view.shape[axis])) {
-        offset += format(" + Index(lesser<i64>(greater<i64>(v{}, 0), {} - 1)) * {}", step.operands[axis],
-                         writer_.size(view.shape[axis]), writer_.size(view.strides[axis]));
+        is_one_load &= !varies_[step.operands[axis]];
+        offset +=
+            format(" + {} * {}", clamped(step.operands[axis], view.shape[axis]), writer_.size(view.strides[axis]));
       }
     }
-    // Every lane names the same load, and the compiler keeps one.
+    if (packed && is_one_load) {
+      before_lanes_ += format("    const auto line{} = load_packed<kLanes>({} + ({}));\n", varies_.size() - 1,
+                              pointers_[side], offset);
+      return format("line{}.get(lane)", varies_.size() - 1);
+    }
     const std::string value = packed ? format("load_packed<kLanes>({} + ({})).get(lane)", pointers_[side], offset)
                                      : format("widen({}[{}])", pointers_[side], offset);
     return count.min() > 0 ? value : format("{} > 0 ? {} : 0", writer_.size(count), value);
@@ -155,6 +217,9 @@ class TapeWriter {
   const Task& task_;
   const EpilogueForm& form_;
   std::vector<std::string> pointers_;
+  std::vector<std::optional<IntegerRange>> ranges_;
+  std::vector<bool> varies_;  ///< By step, so far: whether it lies in the loop over the lanes.
+  std::string before_lanes_;
   bool approximates_ = false;
   bool exact_arithmetic_ = false;  ///< Each product and quotient is rounded as the CPU rounds it.
 };
@@ -215,20 +280,33 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
     members += format(" {} side{};", load.type, side);
     loads += format("    sides.side{} = {};\n", side, load.value);
   }
+  for (const TapeStep& step : to_tape(task.epilogue)) {
+    const std::optional<View> table = repeated_table(task, step.expr);
+    if (!table) continue;
+    AxisGroups groups = form.groups;
+    for (AxisGroup& group : groups)
+      if (const auto last = std::ranges::find(group.axes, task.output.rank() - 1); last != group.axes.end())
+        group.axes.insert(last + 1, task.output.rank());
+    const LoadCode load = load_code(writer, *table, groups, form.lanes);
+    members += format(" {} table{};", load.type, step.expr->index - 1);
+    loads += format("    sides.table{} = {};\n", step.expr->index - 1, load.value);
+  }
   writer.line(format("struct Sides {{{} }};", members));
   writer.method("Sides load_sides(const At& at)", format("\n    Sides sides = {{}};\n{}    return sides;\n ", loads));
   const bool rounds = before_rounding(task).has_value();
   const bool narrows = task.output.dtype == DType::kF16;
   if (narrows) write_narrowing(writer, "narrowing", task.output.dtype, bounds_of(task));
+  TapeWriter tape(writer, task, form);
+  const std::string in_lanes = tape.statements();
   writer.method(
-      "Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result, bool real = "
-      "true)",
-      format("\n    Vec<{}, kLanes> values{};\n#pragma unroll\n"
+      format("Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result,{} "
+             "bool real = true)",
+             task.partners ? " const Vec<Result, kLanes>& partner," : ""),
+      format("\n    Vec<{}, kLanes> values{};\n{}#pragma unroll\n"
              "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
              "    return {};\n ",
-             rounds ? "float" : "Computed<Out>", narrows ? ", watched" : "",
-             TapeWriter(writer, task, form).statements(), narrows ? "    narrowing(watched, real);\n" : "",
-             packing_code(task)));
+             rounds ? "float" : "Computed<Out>", narrows ? ", watched" : "", tape.before_lanes(), in_lanes,
+             narrows ? "    narrowing(watched, real);\n" : "", packing_code(task)));
   if (!writer.is_in_memory(task.output)) return;
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
                 store_code(writer, task.output, form.groups, form.lanes, "values"));

@@ -14,9 +14,11 @@ struct EpilogueForm {
   /// A side input that the kernel puts in `Sides::staged` itself.
   std::optional<int> staged;
   std::string staged_type = "Packed<Out, kLanes>";
+  bool is_rough = false;  ///< The result goes into a product of 16 bits, so it is as if it were stored in those.
 };
 
-/// Adds Out, Result, kLanes, Sides, load_sides and finish; and store, unless the result stays on the chip.
+/// Adds Out, Result, kLanes, Sides, load_sides and finish; and store, unless the result stays on the chip. For a task
+/// with partners, `finish` takes their results too.
 void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form);
 
 /// Adds `name`(values, real), which a kernel calls before it rounds values within `bounds` to `dtype`. It does nothing

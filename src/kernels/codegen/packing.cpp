@@ -78,6 +78,23 @@ Tensor shuffle_rows(const Tensor& rows, int64_t row_length, int run) {
   return shuffled;
 }
 
+Tensor interleave_partners(const Tensor& rows, int64_t matrices, int64_t row_length, const ColumnOrder& order) {
+  if (order.piece == 0) return rows;
+  Tensor ordered = Tensor::uninitialized(rows.dtype(), rows.shape());
+  std::memcpy(ordered.data(), rows.data(), rows.size_bytes());
+  const int64_t row_bytes = row_length * size_of(rows.dtype()), piece = order.piece;
+  for (int64_t matrix = 0; matrix < matrices; ++matrix) {
+    const int64_t start = matrix * static_cast<int64_t>(rows.size_bytes()) / matrices;
+    for (int64_t row = 0; row < order.columns; row += piece) {
+      const int64_t first = row / (2 * piece) * piece;
+      const int64_t column = (first / order.distance * 2 + row / piece % 2) * order.distance + first % order.distance;
+      std::memcpy(ordered.data() + start + row * row_bytes, rows.data() + start + column * row_bytes,
+                  piece * row_bytes);
+    }
+  }
+  return ordered;
+}
+
 void halve_rows(Tensor& rows, int64_t row_length) {
   std::vector<uint32_t> units;
   for (int64_t first = 0; first < rows.count(); first += row_length) {

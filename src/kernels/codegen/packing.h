@@ -15,6 +15,16 @@ int64_t shuffled_column(int64_t row, int run);
 /// There must be a multiple of 4 * `run` rows.
 Tensor shuffle_rows(const Tensor& rows, int64_t row_length, int run);
 
+/// The order of a product's columns in its kernel: `piece` columns, then their partners, and so on. With no piece, as
+/// they are.
+struct ColumnOrder {
+  int64_t columns = 0;
+  int64_t distance = 0;
+  int piece = 0;
+};
+/// Puts in that order the first rows, of `row_length` elements, of each of so many matrices.
+Tensor interleave_partners(const Tensor& rows, int64_t matrices, int64_t row_length, const ColumnOrder& order);
+
 /// Turns float32 rows of `row_length`, in place, into the words that device/halved_product.cuh reads.
 void halve_rows(Tensor& rows, int64_t row_length);
 

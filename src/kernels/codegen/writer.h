@@ -57,7 +57,7 @@ class KernelWriter {
 
   /// Adds in_order(index, count), which counts either up or down. See CacheHints.
   void direction();
-  /// Adds what `prefetch_next_weights` of device/ptx_sm90.cuh needs.
+  /// Adds what `prefetch_next_weights` of device/ptx_sm75.cuh needs.
   void lookahead();
 
   /// Completes `step`, which gives the grid and the threads. With `resident_blocks`, the compiler keeps to the

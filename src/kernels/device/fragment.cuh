@@ -5,7 +5,7 @@
 // it can load and store as vectors. A run of 2 is the hardware's own order.
 #pragma once
 
-#include "kernels/device/common.cuh"
+#include "kernels/device/partners.cuh"
 
 namespace tenon::device {
 
@@ -140,7 +140,7 @@ struct Fragment {
   /// No load may pass a store that could alias it, so several pieces' loads are issued together.
   template <class Output>
   DEVICE void store(const Output& problem, const Corner<Index>& corner) const {
-    constexpr int kTogether = kPieces % 2 == 0 ? 4 : 2;
+    constexpr int kTogether = kPieces % 2 == 0 && sizeof(typename P::Sides) <= 64 ? 4 : 2;
 #pragma unroll
     for (int first = 0; first < 2 * kPieces; first += kTogether) {
       typename P::Sides sides[kTogether];

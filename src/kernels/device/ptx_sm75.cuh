@@ -21,6 +21,36 @@ DEVICE Packed<u32, 4> load_once(const Packed<u32, 4>* from) {
   return words;
 }
 
+/// Brings this block's share of a later kernel's weights into the L2 cache. One thread of each block calls it, on
+/// Hopper.
+template <class P>
+DEVICE void prefetch_next_weights(const P& problem) {
+  const u32 share = divide_up(problem.next_weight_bytes() / 256, gridDim.x) * 256, start = blockIdx.x * share;
+  if (start >= problem.next_weight_bytes()) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(problem.next_weights() + start),
+               "r"(lesser(share, problem.next_weight_bytes() - start)));
+}
+
+/// (bits & mask) | rest, in one instruction.
+DEVICE u32 masked_into(u32 bits, u32 mask, u32 rest) {
+  asm("lop3.b32 %0, %1, %2, %3, 234;" : "=r"(bits) : "r"(bits), "r"(mask), "r"(rest));
+  return bits;
+}
+
+// Of two pairs of float16.
+DEVICE u32 subtract_halves(u32 a, u32 b) {
+  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+}
+DEVICE u32 multiply_add_halves(u32 a, u32 b, u32 c) {
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(a) : "r"(a), "r"(b), "r"(c));
+  return a;
+}
+DEVICE u32 multiply_halves(u32 a, u32 b) {
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+}
+
 /// Four 8x16-byte matrices; each group of eight lanes gives one matrix's row addresses.
 DEVICE void load_matrices(u32 (&to)[4], u32 address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

@@ -65,6 +65,9 @@ DEVICE u32 address_in_block(u32 address, u32 rank) {
 DEVICE void barrier_arrive_in_block(u32 barrier, u32 rank) {
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(barrier, rank)) : "memory");
 }
+DEVICE void store_in_cluster(u32 address, float value) {
+  asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+}
 template <class T>
 DEVICE void store_in_cluster(u32 address, const T* values) {
   const auto word = [&](int i) { return __builtin_bit_cast(u32, values[i]); };
@@ -91,15 +94,6 @@ DEVICE void take_registers() {
 }
 
 DEVICE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
-
-/// Brings this block's share of a later kernel's weights into the L2 cache. One thread of each block calls it.
-template <class P>
-DEVICE void prefetch_next_weights(const P& problem) {
-  const u32 share = divide_up(problem.next_weight_bytes() / 256, gridDim.x) * 256, start = blockIdx.x * share;
-  if (start >= problem.next_weight_bytes()) return;
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(problem.next_weights() + start),
-               "r"(lesser(share, problem.next_weight_bytes() - start)));
-}
 
 /// Adjacent bytes, a multiple of 16.
 DEVICE void load_bytes(u32 to, const void* from, u32 barrier, int bytes) {

@@ -82,10 +82,12 @@ DEVICE void pin(Word (&words)[kCount]) {
                : TENON_SUMS##n(constraint) : "l"(a), "l"(b))
 #define TENON_NARROW(n, operands, types)                                                              \
   if constexpr (kTurnedB) TENON_FORM(n, "+f", operands, types, ", 1, 1, 1, 0, 1;");                   \
+  else if constexpr (!kAdds) TENON_FORM(n, "+f", operands, types, ", 0, 1, 1, 0, 0;");                \
   else TENON_FORM(n, "+f", operands, types, ", 1, 1, 1, 0, 0;")
 #define TENON_WGMMA(n, operands)                                                                      \
-  template <class T, bool kTurnedB>                                                                   \
+  template <class T, bool kTurnedB, bool kAdds = true>                                                \
   DEVICE void wgmma(SumOf<T> (&sum)[(n) / 2], u64 a, u64 b) {                                         \
+    static_assert(kAdds || (kIsNarrowFloat<T> && !kTurnedB));                                         \
     if constexpr (kSame<T, f16>) { TENON_NARROW(n, operands, "k16.f32.f16.f16"); }                    \
     if constexpr (kSame<T, bf16>) { TENON_NARROW(n, operands, "k16.f32.bf16.bf16"); }                 \
     if constexpr (kSame<T, f32>) TENON_FORM(n, "+f", operands, "k8.f32.tf32.tf32", ", 1, 1, 1;");     \
@@ -94,7 +96,8 @@ DEVICE void pin(Word (&words)[kCount]) {
     if constexpr (kSame<T, u8>) TENON_FORM(n, "+r", operands, "k32.s32.u8.s8", ", 1;");               \
   }
 
-/// sum[64 x n] += a[64 x 32 bytes] * b[n x 32 bytes], where T is a's type, and b is signed.
+/// sum[64 x n] += a[64 x 32 bytes] * b[n x 32 bytes], where T is a's type, and b is signed. Without kAdds the sums start
+/// from zero.
 TENON_WGMMA(32, "%16, %17")
 TENON_WGMMA(48, "%24, %25")
 TENON_WGMMA(64, "%32, %33")

@@ -73,6 +73,7 @@ Launch generate_direct_product(const Task& task, int lanes) {
   const bool conv = std::holds_alternative<Conv>(task.op);
   const Step step = conv ? write_convolution(writer, task, lanes) : write_matmul(writer, task, lanes);
   writer.constant("kBias", task.bias.has_value());
+  writer.constant("kDistance", task.partners ? task.partners->distance : 0);
   writer.constant("kScaled", task.scale.has_value());
   writer.type("Sum", task.scale && is_integer(task.inputs[0].dtype) ? DType::kI32 : task.result);
   for (const auto& [name, input] : {std::pair{"bias", task.bias}, {"scale", task.scale}}) {
@@ -93,7 +94,9 @@ void add_direct_product(const Task& task, const Target& target, Candidates& cand
   const double outputs = static_cast<double>(product(task.output.shape).typical());
   const double depth = describe(task).flops / 2 / std::max(outputs, 1.0);
   // A few outputs with long sums need all the threads they can get.
-  const int lanes = outputs < 16384 && depth > 64 ? 1 : vector_lanes(columns, weight_type(task));
+  const int lanes = outputs < 16384 && depth > 64
+                        ? 1
+                        : vector_lanes(task.partners ? task.partners->distance : columns, weight_type(task));
   const double arithmetic_us = outputs * depth / (16.0 * target.multiprocessors * kCyclesPerUs);
   const double us = kLaunchUs + traffic_us(task, target) + arithmetic_us + depth * 0.05;
   candidates.push_back(generic_candidate(us, [&task, lanes] { return generate_direct_product(task, lanes); }));

@@ -124,7 +124,7 @@ Gemm::Gemm(const Task& task, DType operand)
       row_axes = {column_axis - 1};
     }
     batches = size_along(shape, batch_axes);
-    columns = shape.back();
+    columns = b_shape.back();
     depth = task.inputs[0].shape.back();
   }
   rows = size_along(shape, row_axes);
@@ -163,7 +163,8 @@ View Gemm::columns_by_depth() const {
   return w;
 }
 
-View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run) const {
+View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run,
+             std::optional<int> output_run) const {
   const View source = columns_by_depth();
   if (!constant_b) return over_batches(source, task.output.shape);
 
@@ -174,16 +175,19 @@ View Gemm::b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multip
   const Shape strides = row_major_strides(padded);
   const DType dtype = weight_type();
   const bool rounds = dtype == DType::kF32 && !exact && !halved, halves = halved;
+  const ColumnOrder order = column_order(output_run.value_or(run));
+  const int64_t matrices = product(std::span(padded).first(column)).constant();
   const auto make = [=] {
     Tensor packed = pack(source, dtype, typical(strides), product(padded).constant());
+    packed = interleave_partners(packed, matrices, strides[column].constant(), order);
     if (rounds) round_to_tf32(packed);
     if (halves) halve_rows(packed, strides[column].constant());
     return shuffle_rows(packed, strides[column].constant(), run);
   };
   Shape shape(padded.begin(), padded.begin() + column + 1);
   shape.push_back(strides[column]);
-  const View packed =
-      writer.packed({format("{} run {}", to_string(padded), run), make}, dtype, shape, row_major_strides(shape));
+  const View packed = writer.packed({format("{} run {} piece {}", to_string(padded), run, order.piece), make}, dtype,
+                                    shape, row_major_strides(shape));
   return conv ? packed : over_batches(packed, task.output.shape);
 }
 
@@ -202,11 +206,38 @@ void Gemm::write_row_copies(KernelWriter& writer, int row_bytes) const {
   writer.method("const Operand* a()", format("return {};", writer.pointer(a())));
 }
 
-int Gemm::direct_run(int fragment_columns) const {
-  return std::max(2, lanes_within(fragment_columns / 4, 16 / size_of(task.output.dtype)));
+bool Gemm::interleaves() const { return task.partners && (task.partners->merges || task.partners->distance > 1); }
+
+int Gemm::most_lanes() const {
+  const int in_vector = 16 / size_of(task.output.dtype);
+  return interleaves() ? 2 * lanes_within(task.partners->distance, std::min(in_vector, 8)) : in_vector;
 }
 
-int Gemm::lanes(int run) const { return lanes_within(columns, std::min(run, 16 / size_of(task.output.dtype))); }
+ColumnOrder Gemm::column_order(int run) const {
+  return interleaves() ? ColumnOrder{columns.constant(), task.partners->distance, lanes(run) / 2} : ColumnOrder();
+}
+
+int Gemm::direct_run(int fragment_columns) const {
+  return std::max(2, lanes_within(fragment_columns / 4, most_lanes()));
+}
+
+int Gemm::lanes(int run) const { return lanes_within(columns, std::min(run, most_lanes())); }
+
+void Gemm::write_partner_epilogue(KernelWriter& writer, EpilogueForm form) const {
+  if (interleaves()) form.lanes /= 2;
+  writer.member("Epilogue", [&] { write_epilogue(writer, task, form); });
+  writer.line(
+      format("using Partners = PartnerColumns<Epilogue, {}, {}>;", task.partners->distance, task.partners->merges));
+  writer.line("using Out = Epilogue::Out;");
+  writer.line("using Sides = Partners::Sides;");
+  writer.constant("kLanes", interleaves() ? 2 * form.lanes : form.lanes);
+  writer.method("Sides load_sides(const At& at)", "return Partners::load_sides(epilogue(), at);");
+  writer.method(
+      "Partners::Finished finish(const At& at, const Sides& sides, const Vec<float, kLanes>& result, bool real = true)",
+      "return Partners::finish(epilogue(), at, sides, result, real);");
+  writer.method("void store(const At& at, const Partners::Finished& values)",
+                "Partners::store(epilogue(), at, values);");
+}
 
 void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
                         std::optional<int> staged) const {
@@ -214,7 +245,10 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
   const std::string column = grouped ? format("(at.batch * {} + at.column)", writer.size(columns)) : "at.column";
   EpilogueForm form = {{{"at.batch", batch_axes}, {"at.row", row_axes}, {column, {column_axis}}}, lanes(run), staged};
   if (staged) form.staged_type = format("Packed<{}, kLanes>", type_name(task.sides[*staged].dtype));
-  write_epilogue(writer, task, form);
+  if (task.partners)
+    write_partner_epilogue(writer, form);
+  else
+    write_epilogue(writer, task, form);
   writer.type("Operand", operand);
   writer.constant("kConstantB", constant_b);
   writer.constant("kTileColumns", tile_columns);
@@ -232,15 +266,17 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
   const int64_t groups = grouped ? conv->groups : 1, per_group = terms[0].shape[0].constant() / groups;
   const int64_t step = std::ssize(terms), pitch = step * round_up(per_group, 4);
   const int64_t count = groups * pitch + step * kBiasOverhang;
+  const ColumnOrder order = column_order(run);
   const auto make = [=] {
     Tensor packed(DType::kF32, {count});
     for (int64_t term = 0; term < step; ++term) {
       const Tensor one = pack(*reshaped(terms[term], {groups, per_group}), DType::kF32, {pitch, step}, count);
       for (int64_t i = 0; i < count; i += step) packed.elements<float>()[i + term] = one.elements<float>()[i];
     }
-    return packed;
+    return interleave_partners(packed, 1, step, order);
   };
-  const std::string pointer = writer.pointer(writer.packed({"padded bias", make}, DType::kF32, {count}, {1}));
+  const std::string key = format("padded bias, piece {}", order.piece);
+  const std::string pointer = writer.pointer(writer.packed({key, make}, DType::kF32, {count}, {1}));
   writer.method("const float* bias(Index batch)", format("return {} + batch * {};", pointer, grouped ? pitch : 0));
 }
 
@@ -261,6 +297,8 @@ Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, boo
 
 int Gemm::side_registers(int outputs) const {
   int bytes = 0;
+  for (const TapeStep& step : to_tape(task.epilogue))
+    if (period_of(step.expr)) bytes += outputs * size_of(task.sides[step.expr->index - 1].dtype);
   for (const int side : elementwise_sides(task))
     bytes += outputs * std::max(size_of(task.output.dtype) == 1 ? 1 : 2, size_of(task.sides[side].dtype));
   return bytes / 4;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernels/codegen/epilogue.h"
+#include "kernels/codegen/packing.h"
 
 namespace tenon {
 
@@ -51,8 +52,12 @@ struct Gemm {
   /// B as given: [group, column, taps..., depth] or [batch..., column, depth].
   View columns_by_depth() const;
   /// [batch..., column, tap * depth]. A constant is packed with each tap's depth padded to `depth_multiple`, its
-  /// columns padded to `column_multiple` and shuffled into runs of `run`.
-  View b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run) const;
+  /// columns padded to `column_multiple` and shuffled into runs of `run`. A kernel that shuffles them as it loads
+  /// gives its `output_run` too.
+  View b(KernelWriter& writer, int64_t depth_multiple, int64_t column_multiple, int run,
+         std::optional<int> output_run = {}) const;
+  /// Whether the weights' columns are reordered, so that a thread's piece has some columns and then their partners.
+  bool interleaves() const;
 
   /// Adds what device/fragment.cuh needs: the epilogue, the bias and the sizes. `run` is as there.
   void write_output(KernelWriter& writer, int tile_columns, bool ragged_rows, int run,
@@ -71,6 +76,10 @@ struct Gemm {
   /// The registers that a thread needs to hold all side inputs of `outputs` outputs.
   int side_registers(int outputs) const;
   double typical_tiles(int tile_rows, int tile_columns) const;
+
+  int most_lanes() const;
+  ColumnOrder column_order(int run) const;
+  void write_partner_epilogue(KernelWriter& writer, EpilogueForm form) const;
 };
 
 }  // namespace tenon

@@ -59,7 +59,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.constant("kEarlySides",
                   !gemm.exact && gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
   gemm.write_row_copies(writer, tile.row_bytes);
-  const View b = gemm.b(writer, 16 / size_of(gemm.operand), 1, 2);
+  const View b = gemm.b(writer, 16 / size_of(gemm.operand), 1, 2, run);
   writer.method("const auto* b()", format("return {};", writer.pointer(b)));
   writer.size_method("b_depth", b.shape.back());
   const AxisGroups b_groups = {{"batch", axis_range(0, b.rank() - 2)}, {"column", {b.rank() - 2}}};

@@ -1,29 +1,13 @@
+#include "kernels/product/gemm_wgmma.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "kernels/codegen/tma_ring.h"
 #include "kernels/task/entries.h"
 
 namespace tenon {
 namespace {
-
-struct WgmmaTile {
-  int rows, columns, consumers;
-  int resident;  ///< The blocks that a multiprocessor should have room for; the ring gets what that leaves.
-  bool takes_turns = false;
-  bool paired = false;
-  int split = 1;
-  bool staged = false;
-  int slots = 0;
-
-  int group_rows() const { return takes_turns ? rows : rows / consumers; }
-  int sums_per_thread() const { return group_rows() * columns / 128; }
-  /// A small tile with a deep ring, for a product of one wave. No two of its blocks can land on one multiprocessor, as
-  /// they otherwise do when the kernel before still holds the others.
-  bool is_lone() const { return resident == 1 && !takes_turns && rows * columns <= 128 * 64; }
-  std::string_view method() const { return paired ? "paired" : takes_turns ? "turns" : "wgmma"; }
-};
 
 constexpr WgmmaTile kWgmmaTiles[] = {
     {128, 256, 2, 1},      {256, 128, 2, 1},      {128, 192, 2, 1},      {128, 128, 2, 1},       {128, 128, 2, 2},
@@ -67,7 +51,7 @@ bool operands_are_mappable(const Gemm& gemm) {
 bool output_can_be_staged(const Gemm& gemm) {
   const View& y = gemm.task.output;
   // The slabs take one side input; with several more to load, the threads' own path needs fewer registers.
-  return (computed_type(y.dtype) == DType::kF32 || is_8_bit_number(y.dtype)) &&
+  return !gemm.interleaves() && (computed_type(y.dtype) == DType::kF32 || is_8_bit_number(y.dtype)) &&
          elementwise_sides(gemm.task).size() <= 2 && !(gemm.conv && gemm.conv->groups > 1) &&
          gemm.columns.is_multiple_of(16 / size_of(y.dtype)) && is_mappable(like_output(gemm, y));
 }
@@ -75,6 +59,7 @@ bool output_can_be_staged(const Gemm& gemm) {
 /// A side input that can share the output's slabs. It is read after the wait, like any activation.
 std::optional<int> staged_side(const Gemm& gemm) {
   const View& y = gemm.task.output;
+  if (gemm.task.partners) return std::nullopt;
   for (const int side : elementwise_sides(gemm.task)) {
     const View& view = gemm.task.sides[side];
     if (size_of(view.dtype) == size_of(y.dtype) && view.dtype != DType::kBool && view.shape == y.shape &&
@@ -90,7 +75,7 @@ int slot_bytes(const WgmmaTile& tile, const Blocking& blocking) {
 
 int bytes_beside_ring(const Gemm& gemm, const WgmmaTile& tile) {
   const int per_output = (tile.staged ? size_of(gemm.task.output.dtype) : 0) + (tile.split - 1) * 4;
-  return tile.consumers * tile.group_rows() * tile.columns * per_output + kBarrierBytes;
+  return tile.consumers * tile.group_rows() * tile.columns * per_output + kBarrierBytes + tile.own_bytes;
 }
 
 std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
@@ -122,61 +107,14 @@ void write_slab_copies(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& 
     maps.push_back(writer.tensor_map(view, tiled_map(matrix, tile.group_rows(), 128)));
     return tiled_coordinates(writer, matrix, "at.batch", "at.row", "at.column");
   };
-  std::string box = box_of(gemm.task.output);
-  writer.method("void store_slab(u32 from, const At& at)", format("store_box({}, from, {});", maps.back(), box));
+  if (writer.is_in_memory(gemm.task.output)) {
+    const std::string box = box_of(gemm.task.output);
+    writer.method("void store_slab(u32 from, const At& at)", format("store_box({}, from, {});", maps.back(), box));
+  }
   if (!side) return;
-  box = box_of(gemm.task.sides[*side]);
+  const std::string box = box_of(gemm.task.sides[*side]);
   writer.method("void load_side(u32 to, u32 barrier, const At& at)",
                 format("load_box(to, {}, barrier, {});", maps.back(), box));
-}
-
-Launch generate_gemm_wgmma(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking) {
-  // Through slabs, 32 bytes a thread keep two rows' vectors in different banks; to global memory, 16 fill sectors.
-  const int direct_run = gemm.direct_run(tile.columns);
-  const int run = !gemm.constant_b ? 2 : tile.staged ? 2 * direct_run : direct_run;
-  const std::optional<int> side = tile.staged ? staged_side(gemm) : std::nullopt;
-  const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.slots * slot_bytes(tile, blocking);
-
-  KernelWriter writer("gemm_wgmma", gemm.task);
-  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
-  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
-  const bool hands_over = tile.sums_per_thread() >= 96;
-  const int threads = write_ring(writer, blocking,
-                                 {tile.consumers, tile.resident, hands_over, tile.slots, tile.split,
-                                  tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.paired});
-  writer.constant("kStaged", tile.staged);
-  writer.constant("kStagedSide", side.has_value());
-  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <=
-                                                     (tile.consumers * tile.resident > 2 ? 16 : 32));
-  std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
-                                   write_a_loader(writer, gemm, tile.rows, blocking)};
-  if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
-  write_prefetch(writer, maps);
-  return writer.finish({.grid = {tiles * tile.split, 1, 1},
-                        .threads = threads,
-                        .cluster = tile.paired ? 2 : tile.split,
-                        .shared_bytes = shared_bytes,
-                        .persistent = tile.split == 1},
-                       tile.resident);
-}
-
-double estimate_wgmma_us(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking, const Target& target) {
-  const double steps = std::ceil(static_cast<double>(blocking.steps.typical()) / tile.split);
-  const double slices = steps * blocking.per_step * blocking.row_bytes / 32;
-  // An instruction reads 64 rows of A and all of B from shared memory, 128 bytes a cycle.
-  const double instruction_cycles = std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0);
-  const double outputs = tile.rows * tile.columns;
-  const double epilogue_cycles =
-      tile.staged ? 210 + 0.035 * outputs : 60 + (gemm.task.sides.empty() ? 0.02 : 0.065) * outputs;
-  const double gather_cycles = tile.split == 1 ? 0 : 1600 + 0.2 * (tile.split - 1) * outputs;
-  return estimate_us(gemm.task, target,
-                     {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
-                      .resident = tile.resident,
-                      .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
-                      .loaded_bytes = steps * slot_bytes(tile, blocking),
-                      .bytes_in_flight = (tile.slots - (steps > 4 ? 1.4 : 1.0)) * slot_bytes(tile, blocking),
-                      .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
-                      .takes_turns = tile.takes_turns});
 }
 
 bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
@@ -184,6 +122,8 @@ bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
   // Tiles that are no multiple of 32 wide have short runs, and pay only where they fit exactly.
   if (tile.columns % 32 != 0 && (!gemm.columns.is_multiple_of(tile.columns) || gemm.columns.is_multiple_of(64)))
     return false;
+  // Tables of angles take registers that only a block with the multiprocessor to itself, or with few sums, has.
+  if (gemm.task.partners && !gemm.task.sides.empty() && tile.consumers * tile.resident > 2) return false;
   // An epilogue with many side inputs needs registers of its own.
   if (elementwise_sides(gemm.task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
     return false;
@@ -217,36 +157,104 @@ int slots_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
 
 }  // namespace
 
-void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates) {
-  const std::optional<Gemm> gemm = target.has_wgmma && target.has_tma ? Gemm::of(task, target) : std::nullopt;
-  if (!gemm || gemm->exact || !operands_are_mappable(*gemm)) return;
-  const Blocking blocking = blocking_of(*gemm);
-  if (blocking.elements == 0) return;
-  const bool may_be_staged = output_can_be_staged(*gemm);
+std::string WgmmaTile::details() const {
+  return format("{}x{} consumers {} stages {} resident {}{}{}", rows, columns, consumers, slots, resident,
+                split > 1 ? format(" split {}", split) : "", staged ? " staged" : "");
+}
 
+int wgmma_run(const Gemm& gemm, const WgmmaTile& tile) {
+  // Through slabs, 32 bytes a thread keep two rows' vectors in different banks; to global memory, 16 fill sectors.
+  const int direct_run = gemm.direct_run(tile.columns);
+  return !gemm.constant_b ? 2 : tile.staged ? 2 * direct_run : direct_run;
+}
+
+Step write_gemm_wgmma(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile) {
+  const Blocking blocking = blocking_of(gemm);
+  const int run = wgmma_run(gemm, tile);
+  const std::optional<int> side = tile.staged ? staged_side(gemm) : std::nullopt;
+  const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.slots * slot_bytes(tile, blocking);
+
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
+  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
+  const bool hands_over = tile.sums_per_thread() >= 96;
+  const int threads = write_ring(writer, blocking,
+                                 {tile.consumers, tile.resident, hands_over, tile.slots, tile.split,
+                                  tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.paired});
+  writer.constant("kStores", writer.is_in_memory(gemm.task.output));
+  writer.constant("kStaged", tile.staged);
+  writer.constant("kStagedSide", side.has_value());
+  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <=
+                                                     (tile.consumers * tile.resident > 2 ? 16 : 32));
+  std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
+                                   write_a_loader(writer, gemm, tile.rows, blocking)};
+  if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
+  write_prefetch(writer, maps);
+  return {.grid = {tiles * tile.split, 1, 1},
+          .threads = threads,
+          .cluster = tile.paired ? 2 : tile.split,
+          .shared_bytes = shared_bytes,
+          .persistent = tile.split == 1};
+}
+
+TileWork wgmma_work(const Gemm& gemm, const WgmmaTile& tile) {
+  const Blocking blocking = blocking_of(gemm);
+  const double steps = std::ceil(static_cast<double>(blocking.steps.typical()) / tile.split);
+  const double slices = steps * blocking.per_step * blocking.row_bytes / 32;
+  // An instruction reads 64 rows of A and all of B from shared memory, 128 bytes a cycle.
+  const double instruction_cycles = std::max(tile.columns / 2.0, (64 + tile.columns) / 4.0);
+  const double outputs = tile.rows * tile.columns;
+  const double epilogue_cycles =
+      tile.staged ? 210 + 0.035 * outputs : 60 + (gemm.task.sides.empty() ? 0.02 : 0.065) * outputs;
+  const double gather_cycles = tile.split == 1 ? 0 : 1600 + 0.2 * (tile.split - 1) * outputs;
+  return {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
+          .resident = tile.resident,
+          .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
+          .loaded_bytes = steps * slot_bytes(tile, blocking),
+          .bytes_in_flight = (tile.slots - (steps > 4 ? 1.4 : 1.0)) * slot_bytes(tile, blocking),
+          .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
+          .takes_turns = tile.takes_turns};
+}
+
+std::vector<WgmmaTile> wgmma_tiles(const Gemm& gemm, const Target& target,
+                                   const std::function<int(const WgmmaTile&)>& own_bytes) {
+  if (!target.has_wgmma || !target.has_tma || gemm.exact || !operands_are_mappable(gemm)) return {};
+  const Blocking blocking = blocking_of(gemm);
+  if (blocking.elements == 0) return {};
+  const bool may_be_staged = output_can_be_staged(gemm);
+
+  std::vector<WgmmaTile> tiles;
   for (const WgmmaTile& shape : kWgmmaTiles) {
-    if (!suits(*gemm, shape, target)) continue;
-    for (WgmmaTile tile : clusters_of(*gemm, shape, blocking, target))
+    if (!suits(gemm, shape, target)) continue;
+    for (WgmmaTile tile : clusters_of(gemm, shape, blocking, target))
       for (const bool staged : {false, true}) {
-        if (staged && (!may_be_staged || tile.split > 1 || tile.columns * size_of(task.output.dtype) % 128 != 0))
+        if (staged && (!may_be_staged || tile.split > 1 || tile.columns * size_of(gemm.task.output.dtype) % 128 != 0))
           continue;
         // Four warpgroups of 64 sums have no registers left to tell the columns past the edge from those that overflow.
         if (staged && tile.consumers * tile.resident >= 4 && tile.sums_per_thread() >= 64 &&
-            !gemm->columns.is_multiple_of(tile.columns))
+            !gemm.columns.is_multiple_of(tile.columns))
           continue;
         tile.staged = staged;
-        tile.slots = slots_for(*gemm, tile, blocking, target);
+        tile.own_bytes = own_bytes(tile);
+        tile.slots = slots_for(gemm, tile, blocking, target);
         if (tile.slots < 2) continue;
-        if (tile.is_lone() && (gemm->typical_tiles(tile.rows, tile.columns) * tile.split > target.multiprocessors ||
+        if (tile.is_lone() && (gemm.typical_tiles(tile.rows, tile.columns) * tile.split > target.multiprocessors ||
                                tile.slots * slot_bytes(tile, blocking) <= shared_bytes_for_one(2, target)))
           continue;
-        const std::string details =
-            format("{}x{} consumers {} stages {} resident {}{}{}", tile.rows, tile.columns, tile.consumers, tile.slots,
-                   tile.resident, tile.split > 1 ? format(" split {}", tile.split) : "", staged ? " staged" : "");
-        candidates.emplace_back(tile.method(), details, estimate_wgmma_us(*gemm, tile, blocking, target),
-                                [gemm = *gemm, tile, blocking] { return generate_gemm_wgmma(gemm, tile, blocking); });
+        tiles.push_back(tile);
       }
   }
+  return tiles;
+}
+
+void add_gemm_wgmma(const Task& task, const Target& target, Candidates& candidates) {
+  const std::optional<Gemm> gemm = Gemm::of(task, target);
+  if (!gemm) return;
+  for (const WgmmaTile& tile : wgmma_tiles(*gemm, target, [](const WgmmaTile&) { return 0; }))
+    candidates.emplace_back(tile.method(), tile.details(), estimate_us(task, target, wgmma_work(*gemm, tile)),
+                            [gemm = *gemm, tile] {
+                              KernelWriter writer("gemm_wgmma", gemm.task);
+                              return writer.finish(write_gemm_wgmma(writer, gemm, tile), tile.resident);
+                            });
 }
 
 }  // namespace tenon

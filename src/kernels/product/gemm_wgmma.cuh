@@ -62,7 +62,10 @@ struct WgmmaGemm {
                         {at.batch, at.row, at.column + i * kSlabColumns});
   }
 
-  DEVICE void store_staged(const Sums (&sums)[kBands], const typename P::At& at, int group, int round) const {
+  /// Calls `keep(band, half, piece, values)` with each finished piece.
+  template <class Keep>
+  DEVICE void store_staged(const Sums (&sums)[kBands], const typename P::At& at, int group, int round,
+                           Keep keep) const {
     const bool leader = threadIdx.x % 128 == 0;
     if constexpr (P::kStagedSide) {
       barrier_wait(base + Ring::kSideArrived + 8 * group, round & 1);
@@ -82,12 +85,15 @@ struct WgmmaGemm {
         const auto position = Sums::position(problem, corner(at, band), half, piece);
         auto sides = problem.load_sides(position);
         if constexpr (P::kStagedSide) sides.staged = reinterpret_cast<const decltype(sides.staged)&>(cell);
-        cell = problem.finish(position, sides, sums[band].result(half, piece),
-                              Sums::is_inside(problem, corner(at, band), half, piece));
+        const auto values = problem.finish(position, sides, sums[band].result(half, piece),
+                                           Sums::is_inside(problem, corner(at, band), half, piece));
+        if constexpr (P::kStores) cell = values;
+        keep(band, half, piece, values);
       }
     publish_shared_writes();
-    warpgroup_sync(group);  // The slabs are written.
-    if (leader) {
+    warpgroup_sync(group);  // The slabs are written, and their side input is read.
+    if constexpr (P::kStores) {
+      if (!leader) return;
 #pragma unroll
       for (int i = 0; i < kSlabs; ++i)
         problem.store_slab(base + (group * kSlabs + i) * kSlabBytes, {at.batch, at.row, at.column + i * kSlabColumns});
@@ -95,7 +101,9 @@ struct WgmmaGemm {
     }
   }
 
-  DEVICE void consume(int group) const {
+  /// `end_tile(sums, tail, at, round)` takes each tile's sums through the epilogue.
+  template <class EndTile>
+  DEVICE void consume(int group, EndTile end_tile) const {
     RingPosition<P::kSlots> ring;
     int round = 0;
     for (Index index = Loop::first_tile(group); index < problem.tiles(); index += Loop::tile_stride(), ++round) {
@@ -124,12 +132,7 @@ struct WgmmaGemm {
         gather_slices(sums);
         if (slice > 0) return;
       }
-      if constexpr (P::kStaged) {
-        Sums::scale(sums, problem, at.batch, at.column);
-        store_staged(sums, at, group, round);
-      } else {
-        tail.store(problem, sums, corner_of);
-      }
+      end_tile(sums, tail, at, round);
       if constexpr (P::kSplit > 1) break;
     }
     if (P::kStaged && threadIdx.x % 128 == 0) wait_for_store_reads();
@@ -140,7 +143,16 @@ template <class P>
 DEVICE void gemm_wgmma(const P& problem) {
   extern __shared__ __align__(1024) char shared[];
   const WgmmaGemm<P> gemm{problem, shared};
-  gemm.feed.run([&](int group) { gemm.consume(group); });
+  gemm.feed.run([&](int group) {
+    gemm.consume(group, [&](auto& sums, const auto& tail, const typename P::At& at, int round) {
+      if constexpr (P::kStaged) {
+        WgmmaGemm<P>::Sums::scale(sums, problem, at.batch, at.column);
+        gemm.store_staged(sums, at, group, round, [](auto...) {});
+      } else {
+        tail.store(problem, sums, [&](int band) { return gemm.corner(at, band); });
+      }
+    });
+  });
 }
 
 }  // namespace tenon::device

@@ -1,70 +1,79 @@
-// A matrix product of so few rows that its time goes into reading the weights, as in a classifier's last layers.
+// A matrix product of so few rows that its time goes into reading the weights, as in a classifier or a step of
+// decoding.
 //
 // A block makes 16 rows by kTileColumns, and its warps share out the depth. Both operands go straight to registers, 16
 // adjacent bytes a thread: the tensor cores do not mind the order of the depth as long as it is the same in both. The
-// weights are [column, depth] with shuffled columns, and the first of them load while earlier kernels still run.
+// weights have shuffled columns, and are fetched while earlier kernels still run. With kNormed every block first works
+// out the norm that gives the rows, into shared memory.
 #pragma once
 
 #include "kernels/device/product_tail.cuh"
-#include "kernels/device/ptx_sm75.cuh"
 #include "kernels/device/split_depth.cuh"
+#include "kernels/product/thin_weights.cuh"
+#include "kernels/rows/norm.cuh"
 
 namespace tenon::device {
 
 template <class P>
 DEVICE void thin_mma(const P& problem) {
-  using Chunk = Packed<u32, 4>;
   using Sums = Fragment<P, P::kTileColumns>;
+  using Weights = ThinWeights<P>;
   // A step is one chunk for each of a row's four threads, and a round is kAhead steps for each warp.
   constexpr int kWarps = P::kThreads / 32, kEights = P::kTileColumns / 8, kRoundChunks = kWarps * P::kAhead * 4;
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, own_chunk = warp * P::kAhead * 4 + lane % 4;
+  constexpr int kRounds = divide_up(P::kChunks, kRoundChunks), kSpread = Weights::kSpread;
+  const int warp = threadIdx.x / 32, own_chunk = warp * P::kAhead * 4 + threadIdx.x % 4;
 
   release_dependents();
   const auto at = problem.tile(blockIdx.x);
-  const Chunk* const weights = reinterpret_cast<const Chunk*>(problem.b()) + (at.column + lane / 4) * P::kChunks;
-  Chunk b[P::kAhead][kEights];
-  const auto load_weights = [&](int first) {
+  Weights weights;
 #pragma unroll
-    for (int i = 0; i < P::kAhead * kEights; ++i) {
-      const int chunk = first + i / kEights * 4;
-      b[i / kEights][i % kEights] =
-          chunk < P::kChunks ? load_once(weights + i % kEights * 8 * P::kChunks + chunk) : Chunk{};
-    }
-  };
-  load_weights(own_chunk);
+  for (int step = 0; step < P::kAhead; ++step) weights.load(problem, at.column, step, own_chunk + 4 * step);
+  if constexpr (P::kLooksAhead)
+    if (threadIdx.x == 0) prefetch_next_weights(problem);
   Sums sums[1];
   if (warp == 0)
     sums[0].start(problem, 0, at.column);
   else
     sums[0].clear();
   wait_for_dependencies();
+  const auto corner = [&](int) { return Corner<typename P::Index>{0, at.row, at.column, problem.rows()}; };
+  ProductTail<Sums, 1, sizeof(typename Sums::AllSides) <= 64> tail;
+  if (warp == 0) tail.load_sides(problem, corner);
+  if constexpr (P::kNormed) {
+    norm(problem.norm());
+    __syncthreads();  // The rows are written.
+  }
 
 #pragma unroll 1
-  for (int round = 0; round < divide_up(P::kChunks, kRoundChunks); ++round) {
+  for (int round = 0; round < kRounds; ++round) {
     const int first = own_chunk + round * kRoundChunks;
-    if (round > 0) load_weights(first);
-    Chunk a[P::kAhead][2];
+    Chunk a[P::kAhead * kSpread][2] = {};
 #pragma unroll
-    for (int i = 0; i < 2 * P::kAhead; ++i) {
-      const int chunk = first + i / 2 * 4;
-      const auto row = at.row + Sums::row_of(i % 2);
-      a[i / 2][i % 2] = {};
+    for (int i = 0; i < P::kAhead * kSpread * P::kHalves; ++i) {
+      const int place = i / P::kHalves, chunk = first + place / kSpread * 4;
+      const auto row = at.row + Sums::row_of(i % P::kHalves);
       if (chunk < P::kChunks && row < problem.rows())
-        a[i / 2][i % 2] = reinterpret_cast<const Chunk*>(problem.a(row))[chunk];
+        a[place][i % P::kHalves] = reinterpret_cast<const Chunk*>(problem.a(row))[chunk * kSpread + place % kSpread];
     }
 #pragma unroll
-    for (int i = 0; i < 2 * P::kAhead; ++i) {
-      const int step = i / 2, word = i % 2 * 2;
-      const u32 rows[4] = {a[step][0].at[word], a[step][1].at[word], a[step][0].at[word + 1], a[step][1].at[word + 1]};
+    for (int place = 0; place < P::kAhead * kSpread; ++place) {
+      const int step = place / kSpread;
+      const Chunk(&two)[2] = a[place];
+      u32 rows[2][4] = {{two[0].at[0], two[1].at[0], two[0].at[1], two[1].at[1]},
+                        {two[0].at[2], two[1].at[2], two[0].at[3], two[1].at[3]}};
+      if constexpr (kSame<typename P::Operand, f32>) round_to_tf32(rows[0]), round_to_tf32(rows[1]);
 #pragma unroll
-      for (int j = 0; j < kEights; ++j)
-        mma<typename P::Operand>(sums[0].sum + 4 * j, rows, b[step][j].at[word], b[step][j].at[word + 1]);
+      for (int j = 0; j < kEights; ++j) {
+        const Chunk b = weights.get(step, j, place % kSpread);
+        mma<typename P::Operand>(sums[0].sum + 4 * j, rows[0], b.at[0], b.at[1]);
+        mma<typename P::Operand>(sums[0].sum + 4 * j, rows[1], b.at[2], b.at[3]);
+      }
+      if (kRounds > 1 && place % kSpread == kSpread - 1)
+        weights.load(problem, at.column, step, first + kRoundChunks + 4 * step);
     }
   }
 
-  if (!SplitDepth<Sums, 1, kWarps, 32>::gather(sums, warp, dynamic_shared())) return;
-  ProductTail<Sums, 1>().store(problem, sums,
-                               [&](int) { return Corner<typename P::Index>{0, at.row, at.column, problem.rows()}; });
+  if (SplitDepth<Sums, 1, kWarps, 32>::gather(sums, warp, dynamic_shared())) tail.store(problem, sums, corner);
 }
 
 }  // namespace tenon::device

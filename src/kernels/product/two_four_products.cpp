@@ -100,7 +100,7 @@ Candidate candidate_of(const Gemm& gemm, const TwoFourPlan& plan, const Target& 
 }  // namespace
 
 void add_two_four_products(const Task& task, const Target& target, Candidates& candidates) {
-  const std::optional<Gemm> gemm = target.has_two_four_mma ? Gemm::of(task, target) : std::nullopt;
+  const std::optional<Gemm> gemm = target.has_two_four_mma && !task.partners ? Gemm::of(task, target) : std::nullopt;
   if (!gemm || !has_two_four_weights(*gemm)) return;
   const bool on_hopper = target.has_wgmma && target.has_tma && a_is_mappable(*gemm);
   for (const TwoFourTile& tile : on_hopper ? std::span<const TwoFourTile>(kTwoFourWgmmaTiles) : kTwoFourMmaTiles) {

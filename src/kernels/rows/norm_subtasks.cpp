@@ -1,5 +1,5 @@
 // A norm of a few long rows, such as the planes or groups of one large image, would keep only a few blocks busy. Its
-// statistics are therefore gathered line by line and then over the lines, and a map applies them.
+// statistics are therefore gathered line by line and then over the lines, and a map applies them. That reads it twice.
 #include <algorithm>
 
 #include "kernels/rows/reduced_axes.h"
@@ -8,7 +8,7 @@
 namespace tenon {
 namespace {
 
-// A block takes about as long over this many elements as the four further kernels do.
+// A block takes about as long over this many elements as the two further kernels do.
 constexpr int64_t kMostElementsPerBlock = 65536;
 constexpr int64_t kLeastLines = 8;
 
@@ -21,6 +21,27 @@ bool starves(const View& x, const ReducedAxes& axes, const Target& target) {
          2 * axes.count.typical() < rows_per_block * target.multiprocessors;
 }
 
+View with_first_axis(View view) {
+  view.shape.insert(view.shape.begin(), 1), view.strides.insert(view.strides.begin(), 0);
+  return view;
+}
+
+/// The means, or the variances, of what `gives_moments`.
+View moment_of(View both, int which) {
+  both.offset = both.offset + both.strides[0] * which;
+  both.shape.erase(both.shape.begin()), both.strides.erase(both.strides.begin());
+  return both;
+}
+
+/// The axes of a line. Where a group's channels lie between those of other groups, each channel has lines of its own,
+/// so that neighbouring threads read neighbouring bytes.
+std::vector<int> axes_of_line(const View& x, const ReducedAxes& axes) {
+  std::vector<int> line(axes.reduced.begin() + 1, axes.reduced.end());
+  const std::vector<Run> runs = runs_of(x, line);
+  if (axes.depth_is_inner && runs.size() > 1 && runs.front().size.max() * size_of(x.dtype) < 128) line.pop_back();
+  return line;
+}
+
 }  // namespace
 
 std::vector<Task> norm_subtasks(Task task, const Target& target, const Allocate& allocate) {
@@ -28,35 +49,37 @@ std::vector<Task> norm_subtasks(Task task, const Target& target, const Allocate&
   const View x = task.inputs[0];
   ReducedAxes axes(x, norm.axes);
   std::erase_if(axes.reduced, [&](int axis) { return is_one(x.shape[axis]); });
-  if (!norm.center || !starves(x, axes, target)) return {task};
+  if (!norm.center || axes.depth.min() == 0 || !starves(x, axes, target)) return {task};
 
-  const int across = axes.reduced.front();
-  std::vector<int> along = norm.axes;
-  std::erase(along, across);
   const Expr result = Expr::input(0, task.result);
-  std::vector<Task> subtasks;
-  const auto mean = [&](const View& input, const std::vector<int>& over, const Expr& epilogue,
-                        const View* about = nullptr) {
-    Shape shape = input.shape;
-    for (const int axis : over) shape[axis] = 1;
-    Task reduce = {.op = Reduce{Reduction::kMean, over},
-                   .inputs = {input},
-                   .epilogue = epilogue,
-                   .result = task.result,
-                   .output = allocate(task.result, shape, dense_strides(shape, memory_order(x.shape, x.strides)))};
-    if (about) reduce.center = reduce.add_input(*about);
-    return subtasks.emplace_back(std::move(reduce)).output;
+  const auto moments_of = [&](const View& input, std::vector<int> over, const Expr& epilogue) {
+    const View lifted = with_first_axis(input);
+    Shape shape = lifted.shape;
+    for (int& axis : over) shape[++axis] = 1;
+    std::ranges::sort(over);
+    std::vector<int> order = memory_order(lifted.shape, lifted.strides);
+    std::erase(order, 0);
+    order.insert(order.begin(), 0);
+    shape[0] = 2;
+    return Task{.op = Reduce{Reduction::kMean, over},
+                .inputs = {lifted},
+                .epilogue = epilogue,
+                .result = task.result,
+                .output = allocate(task.result, shape, dense_strides(shape, order)),
+                .gives_moments = true};
   };
-  const View center = mean(mean(x, along, result), {across}, result);
-  const View factor = mean(mean(x, along, result, &center), {across},
-                           result.like(1) / apply(ScalarOp::kSqrt, result + result.like(norm.epsilon)));
+  const Task lines = moments_of(x, axes_of_line(x, axes), result);
+  const Expr inverse_root = result.like(1) / apply(ScalarOp::kSqrt, result + result.like(norm.epsilon));
+  Task whole = moments_of(moment_of(lines.output, 0), norm.axes,
+                          select(Expr::index(0) < Expr::integer(1), result, inverse_root));
+  whole.variances = whole.add_input(with_first_axis(moment_of(lines.output, 1)));
+  const View center = moment_of(whole.output, 0), factor = moment_of(whole.output, 1);
 
   const int first = static_cast<int>(task.sides.size()) + 1;
   task.sides.insert(task.sides.end(), {x, center, factor});
   const Expr normal = (cast(Expr::input(first, x.dtype), task.result) - Expr::input(first + 1, task.result)) *
                       Expr::input(first + 2, task.result);
-  subtasks.push_back(as_map(std::move(task), normal));
-  return subtasks;
+  return {lines, whole, as_map(std::move(task), normal)};
 }
 
 }  // namespace tenon

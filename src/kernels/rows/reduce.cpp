@@ -14,18 +14,13 @@ Launch generate_reduce(const Task& task, const ReducedAxes& axes, int team) {
   write_reduction(writer, std::get<Reduce>(task.op).reduction, task.result);
   writer.constant("kDepthLanes", axes.depth_is_inner ? axes.lanes : 1);
   writer.constant("kTogether", static_cast<int>(std::clamp(std::ceil(axes.typical_loads() / team), 1.0, 8.0)));
-  writer.constant("kAboutCenter", task.center.has_value());
-  if (task.center) {
-    const View center = broadcast(task.inputs[*task.center], task.output.shape);
-    const LoadCode load = load_code(writer, center, {{"kept", axes.kept}}, axes.depth_is_inner ? 1 : axes.lanes);
-    writer.method(format("{} load_center(Index kept)", load.type), format("return {};", load.value));
-  }
   return writer.finish(axes.write(writer, task.inputs[0], team));
 }
 
 }  // namespace
 
 void add_reduce(const Task& task, const Target& target, Candidates& candidates) {
+  if (task.gives_moments) return;
   const ReducedAxes axes(task.inputs[0], std::get<Reduce>(task.op).axes);
   const double loads = axes.typical_loads();
   for (const int team : {1, 4, 8, 16, 32, 64, 128, 512}) {

@@ -1,6 +1,5 @@
 // y[column] = epilogue(combine over i of x[column, i]), in any layout. A team of kTeam threads makes kLanes outputs.
 // Where the reduced axes are the ones that lie together in memory, a load takes kDepthLanes elements along them.
-// With kAboutCenter the terms are (x[column, i] - center[column])^2.
 #pragma once
 
 #include "kernels/device/team.cuh"
@@ -24,12 +23,6 @@ DEVICE void reduce(const P& problem) {
   wait_for_dependencies();
 
   if (active) {
-    Vec<T, P::kLanes> center = {};
-    if constexpr (P::kAboutCenter) {
-      const auto loaded = problem.load_center(column);
-#pragma unroll
-      for (int lane = 0; lane < P::kLanes; ++lane) center.at[lane] = loaded.get(lane);
-    }
     // The last loads are issued together too, where an unrolled loop would wait for each of its remainder.
 #pragma unroll 1
     for (Index i = Threads::member() * P::kDepthLanes; i < problem.depth(); i += P::kTogether * kStride) {
@@ -40,12 +33,8 @@ DEVICE void reduce(const P& problem) {
 #pragma unroll
       for (int j = 0; j < P::kTogether; ++j)
 #pragma unroll
-        for (int lane = 0; lane < kWidth; ++lane) {
-          T term = x[j].get(lane);
-          if constexpr (P::kAboutCenter)
-            term = (term - center.at[lane % P::kLanes]) * (term - center.at[lane % P::kLanes]);
-          if (j * kStride < problem.depth() - i) partial.at[lane] = P::combine(partial.at[lane], term);
-        }
+        for (int lane = 0; lane < kWidth; ++lane)
+          if (j * kStride < problem.depth() - i) partial.at[lane] = P::combine(partial.at[lane], x[j].get(lane));
     }
   }
   Vec<T, P::kLanes> total;

@@ -12,15 +12,17 @@ using FormsOfTask = std::vector<OperandForm>(const Task&, const Target&);
 using CutIntoSubtasks = std::vector<Task>(Task, const Target&, const Allocate&);
 
 // product/
-OfferForTask add_direct_product, add_depthwise, add_stem_mma, add_gemm_wgmma, add_gemm_mma, add_halo_mma, add_thin_mma,
+OfferForTask add_direct_product, add_depthwise, add_stem_mma, add_gemm_wgmma, add_gemm_mma, add_halo_mma,
     add_two_four_products;
+OfferForGroup add_thin_mma;
 FormsOfTask gemm_forms;
 
 // chain/
-OfferForGroup add_pooled_stem, add_projected_attention, add_separable;
+OfferForGroup add_normed_product, add_pooled_stem, add_projected_attention, add_separable;
 
 // attention/
-OfferForTask add_attention, add_attention_wgmma, add_attention_mma;
+OfferForTask add_attention, add_attention_few;
+OfferForGroup add_attention_ring, add_attention_wgmma, add_attention_mma;
 FormsOfTask attention_forms;
 CutIntoSubtasks attention_subtasks;
 
@@ -28,7 +30,7 @@ CutIntoSubtasks attention_subtasks;
 OfferForTask add_recur;
 
 // rows/
-OfferForTask add_reduce, add_rows;
+OfferForTask add_moments, add_reduce, add_rows;
 CutIntoSubtasks norm_subtasks;
 
 // ordering/
@@ -36,7 +38,7 @@ OfferForTask add_scan, add_sort, add_scatter;
 CutIntoSubtasks scan_subtasks, sort_subtasks, scatter_subtasks;
 
 // pointwise/
-OfferForTask add_map, add_transpose, add_pool, add_resample;
+OfferForTask add_map, add_map_turns, add_transpose, add_pool, add_resample;
 
 // lidar/
 OfferForTask add_sites, add_neighbour_product, add_sum_runs;

@@ -29,15 +29,25 @@ bool has_branches(const Group& group) {
   return !group.also_stored.empty();
 }
 
+bool is_fed_as(const Family& family, const Group& group) {
+  const std::vector<View>& inputs = group.tasks.back().inputs;
+  for (size_t member = 0; member < family.feeds.size(); ++member) {
+    const size_t input = family.feeds[member];
+    if (input >= inputs.size() || inputs[input].buffer != group.tasks[member].output.buffer) return false;
+  }
+  return true;
+}
+
 bool matches(const Family& family, const Group& group) {
   return std::ranges::equal(family.members, group.tasks, [](auto test, const Task& task) { return test(task.op); }) &&
-         (family.branches || !has_branches(group));
+         is_fed_as(family, group) && (family.branches || !has_branches(group));
 }
 
 }  // namespace
 
 std::span<const Family> families() {
   constexpr auto kProduct = is_one_of<Conv, MatMul>;
+  static const std::vector<bool (*)(const Op&)> kMasked = {is_one_of<Map>, is_one_of<Attention>};
   // Of equal estimates, the earlier row's wins.
   static const std::vector<Family> kFamilies = {
       {"direct_product", {kProduct}, lone<add_direct_product>},
@@ -50,21 +60,34 @@ std::span<const Family> families() {
        .forms = gemm_forms,
        .yields_to = "gemm_wgmma"},
       {"halo_mma", {is_one_of<Conv>}, lone<add_halo_mma>, gemm_forms},
-      {"thin_mma", {kProduct}, lone<add_thin_mma>, gemm_forms},
+      {"thin_mma", {kProduct}, add_thin_mma, gemm_forms},
       {"two_four_product", {kProduct}, lone<add_two_four_products>, gemm_forms},
 
       {"pooled_stem", {is_one_of<Conv>, is_one_of<Pool>}, add_pooled_stem},
       {"inverted_residual", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_separable},
       {"separable", {is_one_of<Conv>, is_one_of<Conv>}, add_separable},
       {"projected_attention", {is_one_of<MatMul>, is_one_of<Attention>}, add_projected_attention},
+      {.name = "normed_product", .members = {kProduct, is_one_of<Norm>}, .offer = add_normed_product, .branches = true},
+      {"thin_mma", {is_one_of<Norm>, is_one_of<MatMul>}, add_thin_mma},
+      {.name = "thin_mma", .members = {is_one_of<Map>, is_one_of<MatMul>}, .offer = add_thin_mma, .feeds = {1}},
+      {.name = "thin_mma",
+       .members = {is_one_of<Map>, is_one_of<Norm>, is_one_of<MatMul>},
+       .offer = add_thin_mma,
+       .feeds = {1, 0}},
 
       {"attention", {is_one_of<Attention>}, lone<add_attention>, nullptr, attention_subtasks},
-      {"attention_wgmma", {is_one_of<Attention>}, lone<add_attention_wgmma>, attention_forms},
-      {"attention_mma", {is_one_of<Attention>}, lone<add_attention_mma>, attention_forms},
+      {"attention_few", {is_one_of<Attention>}, lone<add_attention_few>},
+      {"attention_wgmma", {is_one_of<Attention>}, add_attention_wgmma, attention_forms},
+      {"attention_ring", {is_one_of<Attention>}, add_attention_ring, attention_forms},
+      {"attention_mma", {is_one_of<Attention>}, add_attention_mma, attention_forms},
+      {.name = "attention_wgmma", .members = kMasked, .offer = add_attention_wgmma, .feeds = {kMaskInput}},
+      {.name = "attention_ring", .members = kMasked, .offer = add_attention_ring, .feeds = {kMaskInput}},
+      {.name = "attention_mma", .members = kMasked, .offer = add_attention_mma, .feeds = {kMaskInput}},
 
       {"recur", {is_one_of<Recur>}, lone<add_recur>},
 
       {"reduce", {is_one_of<Reduce>}, lone<add_reduce>},
+      {"moments", {is_one_of<Reduce>}, lone<add_moments>},
       {"softmax", {is_one_of<Softmax>}, lone<add_rows>},
       {"norm", {is_one_of<Norm>}, lone<add_rows>, nullptr, norm_subtasks},
 
@@ -73,6 +96,7 @@ std::span<const Family> families() {
       {"scatter", {is_one_of<Scatter>}, lone<add_scatter>, nullptr, scatter_subtasks},
 
       {"map", {is_one_of<Map>}, lone<add_map>},
+      {"map_turns", {is_one_of<Map>}, lone<add_map_turns>},
       {"transpose", {is_one_of<Map>}, lone<add_transpose>},
       {"pool", {is_one_of<Pool>}, lone<add_pool>},
       {"resample", {is_one_of<Resample>}, lone<add_resample>},

@@ -26,6 +26,8 @@ struct Family {
   std::string_view yields_to;
   /// Its kernels can also store an inner result, and have one as a side input, as a residual is.
   bool branches = false;
+  /// If the members are no chain: for each but the last, the input of the last that it makes.
+  std::vector<int> feeds;
 };
 
 std::span<const Family> families();

@@ -29,6 +29,11 @@ std::vector<const View*> Group::outputs() const {
 
 StepInfo describe(const Group& group) {
   StepInfo info = describe(group.tasks.front());
+  // A group is known by its first layer that multiplies.
+  if (info.flops == 0 && !group.is_lone()) {
+    const StepInfo last = describe(group.tasks.back());
+    info.primitive = last.primitive, info.precision = last.precision, info.remarks = last.remarks;
+  }
   for (size_t i = 1; i < group.tasks.size(); ++i) {
     const StepInfo next = describe(group.tasks[i]);
     info.name = info.name.substr(0, info.name.rfind(" [")) + " + " + next.name;

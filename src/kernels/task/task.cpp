@@ -52,6 +52,8 @@ Task task_of(Op op, std::vector<View> inputs, DType result) {
   return task;
 }
 
+Dim key_count(const Task& task) { return task.inputs[1].shape[2] + (task.past ? task.inputs[*task.past].shape[2] : 0); }
+
 std::vector<const View*> views_read_by(const Task& task) {
   std::vector<const View*> views;
   for (const std::vector<View>* some : {&task.inputs, &task.sides})
@@ -107,8 +109,9 @@ StepInfo describe(const Task& task) {
     info.flops = 2 * count_of(task.output) * static_cast<double>(product(std::span(weights).subspan(1)).typical());
   } else if (std::holds_alternative<MatMul>(task.op)) {
     const Dim& depth = task.inputs[0].shape.back();
-    info.name += format(" {}->{}", depth.to_string(), shape.back().to_string());
-    info.flops = 2 * count_of(task.output) * static_cast<double>(depth.typical());
+    const int merged = task.partners && task.partners->merges ? 2 : 1;
+    info.name += format(" {}->{}", depth.to_string(), (shape.back() * merged).to_string());
+    info.flops = 2 * merged * count_of(task.output) * static_cast<double>(depth.typical());
   } else if (const auto* lidar = std::get_if<SparseConv>(&task.op)) {
     // At the typical count, and as if every tap had a neighbour.
     const Shape& weights = task.inputs[kSparseWeights].shape;
@@ -117,7 +120,7 @@ StepInfo describe(const Task& task) {
     info.flops = 2 * rows * count_of(task.inputs[kSparseWeights]);
     info.bytes *= rows / static_cast<double>(std::max<int64_t>(shape[0].typical(), 1));
   } else if (std::holds_alternative<Attention>(task.op)) {
-    const double keys = static_cast<double>(task.inputs[1].shape[2].typical());
+    const double keys = static_cast<double>(key_count(task).typical());
     info.flops = 2 * keys * (count_of(task.inputs[0]) + count_of(task.output));
   } else if (std::holds_alternative<Recur>(task.op)) {
     info.flops = 2 * count_of(task.inputs[Recur::kSums]) * static_cast<double>(shape[3].constant());

@@ -7,6 +7,7 @@
 
 #include "engine/plan.h"
 #include "ir/ops.h"
+#include "ir/partners.h"
 #include "kernels/task/view.h"
 
 namespace tenon {
@@ -25,15 +26,20 @@ struct Task {
   View output;
   std::vector<std::string> origins;
   std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.
+  /// Of a MatMul with constant weights, whose epilogue also gets the partner column's result, as a Fetch of input 0.
+  std::optional<Partners> partners;
 
   // The places among `inputs` of those that a primitive may lack.
   std::optional<int> bias;
-  std::optional<int> scale;    ///< Of a *scaled* product, which has 8-bit operands and always a bias.
-  std::optional<int> mask;     ///< Of an Attention.
-  std::optional<int> spans;    ///< Of that mask.
+  std::optional<int> scale;  ///< Of a *scaled* product, which has 8-bit operands and always a bias.
+  std::optional<int> mask;   ///< Of an Attention.
+  std::optional<int> spans;  ///< Of that mask.
+  /// Of an Attention: the keys that come before those of input 1, and in the next place their values.
+  std::optional<int> past;
   std::optional<int> updates;  ///< Of a Scatter. Without them, each index brings its own position.
-  std::optional<int> center;   ///< Of a Reduce, which then takes the squares of the distances from it.
-  std::optional<int> pairs;    ///< Of a Sort: see ordering/ordering.h.
+  /// Of a Reduce that `gives_moments`, if each element of its input is the mean of a part: those parts' variances.
+  std::optional<int> variances;
+  std::optional<int> pairs;  ///< Of a Sort: see ordering/ordering.h.
   /// An earlier task fills it with zeros, and no other reads it. The kernel may write over it.
   std::optional<int> scratch;
 
@@ -41,6 +47,8 @@ struct Task {
   int64_t sort_span = 0;
   bool gives_pairs = false;
   bool gives_log_sums = false;
+  /// Of a mean whose input has 1 along the first axis. Its output has 2 there: the means, then the variances.
+  bool gives_moments = false;
 
   /// Appends an input, and gives its place.
   int add_input(View view);
@@ -51,6 +59,9 @@ using Allocate = std::function<View(DType dtype, const Shape& shape, const Shape
 
 /// A primitive on the inputs that ir/ops.h lists for it, with no epilogue and no output yet.
 Task task_of(Op op, std::vector<View> inputs, DType result);
+
+/// Of an Attention, the past ones included.
+Dim key_count(const Task& task);
 
 /// The inputs, then the side inputs.
 std::vector<const View*> views_read_by(const Task& task);

@@ -8,7 +8,7 @@
 namespace tenon {
 
 bool View::is_packable() const {
-  return constant && is_constant(shape) && is_constant(strides) && offset.is_constant();
+  return constant && !is_shared && is_constant(shape) && is_constant(strides) && offset.is_constant();
 }
 
 bool is_one(const Dim& size) { return size == Dim(1); }

@@ -20,6 +20,7 @@ struct View {
   Dim offset;
   int buffer = -1;                 ///< A number that the compiler gives, unless this is a view of `constant`.
   std::optional<Tensor> constant;  ///< Dense, and of any shape.
+  bool is_shared = false;          ///< A constant that other kernels read as it lies, so that none may pack a copy.
   double largest = HUGE_VAL;       ///< No finite element is larger in magnitude. See compiler/magnitudes.h.
 
   int rank() const { return static_cast<int>(shape.size()); }

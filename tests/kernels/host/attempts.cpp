@@ -75,7 +75,9 @@ void add_choices(std::deque<Choices>& all, const Case& one, const std::string& s
     Choices& choices = all.emplace_back(Choices{{&one, target_for(arch, KernelSet::kBest)}, subject});
     Lowered& lowered = choices.lowered;
     lowered.schedule = make_schedule(one.graph, lowered.target);
-    if (one.name.starts_with("joined")) join_all(lowered.schedule, lowered.target);
+    // Turing has no tensor cores for the other types.
+    if (one.name.starts_with("joined") && (lowered.target.has_bf16 || one.name.ends_with("(float16)")))
+      join_all(lowered.schedule, lowered.target);
     for (const Group& group : lowered.schedule.groups) {
       GroupChoices& of_group = choices.of_group.emplace_back(GroupChoices{describe(group)});
       for (Candidate& candidate : candidates_for(group, lowered.target)) {
@@ -104,6 +106,7 @@ const std::deque<Choices>& all_choices() {
   };
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) add(product_cases(dtype), false);
   add(product_cases(DType::kF32, Precision::kFp32), false);
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) add(transformer_cases(dtype), false);
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) add(recurrent_cases(dtype), false);
   for (const DType dtype : {DType::kI8, DType::kU8, DType::kF8E4M3}) add(scaled_cases(dtype), false);
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})

@@ -97,6 +97,35 @@ void least_halves_or_nan(Operands o) {
   o.set(0, half(16) << 16 | half(0));
 }
 
+template <class Combine>
+void combine_halves(Operands o) {
+  const auto half = [&](int shift) {
+    const double a = widened<Half>(o.word(1) >> shift & 0xFFFF), b = widened<Half>(o.word(2) >> shift & 0xFFFF);
+    return uint32_t{Half(static_cast<float>(Combine()(a, b))).bits};
+  };
+  o.set(0, half(16) << 16 | half(0));
+}
+
+void multiply_add_halves(Operands o) {
+  const auto half = [&](int shift) {
+    const auto operand = [&](int i) -> double { return widened<Half>(o.word(i) >> shift & 0xFFFF); };
+    return uint32_t{Half(static_cast<float>(operand(1) * operand(2) + operand(3))).bits};
+  };
+  o.set(0, half(16) << 16 | half(0));
+}
+
+/// The last operand is a table of the results for the eight ways that three bits can be.
+void three_way_logic(Operands o) {
+  uint32_t result = 0;
+  for (int way = 0; way < 8; ++way) {
+    const auto as_in_way = [&](int operand) {
+      return (way >> (3 - operand) & 1) != 0 ? o.word(operand) : ~o.word(operand);
+    };
+    if ((o.word(4) >> way & 1) != 0) result |= as_in_way(1) & as_in_way(2) & as_in_way(3);
+  }
+  o.set(0, result);
+}
+
 void round_to_integer(Operands o) {
   const double nearest = std::isnan(o.real(1)) ? 0 : std::rint(o.real(1));
   o.set(0, static_cast<uint32_t>(static_cast<int32_t>(std::clamp<double>(nearest, INT32_MIN, INT32_MAX))));
@@ -313,15 +342,19 @@ const std::pair<const char*, void (*)(const Instruction&, Register*)> kInstructi
     {"max.NaN.f32", alone<extreme_or_nan<true>>},
     {"max.s16x2", alone<greatest_halves<int16_t>>},
     {"max.u16x2", alone<greatest_halves<uint16_t>>},
+    {"fma.rn.f16x2", alone<multiply_add_halves>},
+    {"lop3.b32", alone<three_way_logic>},
     {"min.NaN.f16x2", alone<least_halves_or_nan>},
     {"min.NaN.f32", alone<extreme_or_nan<false>>},
     {"mma(.sp::ordered_metadata)?.sync.aligned.*", together<multiply_matrices>},
+    {"mul.rn.f16x2", alone<combine_halves<std::multiplies<>>>},
     {"nanosleep.u32", TENON_DOES(sleep())},
     {"prefetch.global.*", TENON_DOES()},
     {"prmt.b32", alone<permute>},
     {"rcp.approx.ftz.f32", TENON_DOES(o.set_real(0, flushed(1 / flushed(o.real(1)))))},
     {"shfl.sync.(idx|bfly|up|down)", together<shuffle>},
     {"st.shared.*[buf]32", alone<store_shared>},
+    {"sub.rn.f16x2", alone<combine_halves<std::minus<>>>},
     {"vote.sync.ballot.b32", together<ballot>},
 };
 #undef TENON_DOES

@@ -1,0 +1,81 @@
+#include <algorithm>
+
+#include "kernels/product/gemm_wgmma.h"
+#include "kernels/task/entries.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kMostTilesAcross = 8;
+
+/// The norm's axes as the product's rows and columns, if it reads the product's result row by row and nothing else
+/// does.
+std::optional<AxisGroups> norm_groups(const Group& group, const Gemm& gemm) {
+  const Task& task = group.tasks[1];
+  const View &x = task.inputs[0], &made = gemm.task.output;
+  const std::vector<int>& axes = std::get<Norm>(task.op).axes;
+  if (axes.size() != 1 || task.result != DType::kF32 || size_of(task.output.dtype) < 2 || x.offset != made.offset ||
+      x.shape[axes[0]] != gemm.columns || x.strides[axes[0]] != made.strides[gemm.column_axis] ||
+      elementwise_sides(task).size() > 2 ||
+      std::ranges::any_of(task.sides, [&](const View& side) { return group.is_inner(side); }))
+    return std::nullopt;
+  std::vector<int> rows = axis_range(0, x.rank());
+  std::erase(rows, axes[0]);
+  const auto is_same_run = [](const Run& a, const Run& b) { return a.size == b.size && a.stride == b.stride; };
+  if (!std::ranges::equal(runs_of(x, rows), runs_of(made, gemm.row_axes), is_same_run)) return std::nullopt;
+  return AxisGroups{{"at.row", rows}, {"at.column", axes}};
+}
+
+int tiles_across(const Gemm& gemm, const WgmmaTile& tile) {
+  return static_cast<int>(gemm.columns.constant() / tile.columns);
+}
+
+Launch generate_normed_product(const Group& group, const Gemm& gemm, const WgmmaTile& tile, const AxisGroups& groups) {
+  const Task& task = group.tasks[1];
+  const Norm& norm = std::get<Norm>(task.op);
+  const int run = wgmma_run(gemm, tile);
+  KernelWriter writer("normed_product", group);
+  Step step = write_gemm_wgmma(writer, gemm, tile);
+  step.cluster = tiles_across(gemm, tile);
+  writer.constant("kAcross", step.cluster);
+  writer.member("Norm", [&] {
+    write_epilogue(writer, task, {groups, std::min(run, 16 / size_of(task.output.dtype))});
+    writer.type("Operand", gemm.operand);
+    writer.constant("kRun", run);
+    writer.constant("kRaggedRows", !gemm.rows.is_multiple_of(tile.rows));
+    writer.constant("kRaggedColumns", false);
+    writer.size_method("columns", gemm.columns);
+    writer.constant("kCenter", norm.center);
+    writer.line(format("static DEVICE Result epsilon() {{ return {}; }}", literal(task.result, norm.epsilon, 0)));
+  });
+  return writer.finish(std::move(step), tile.resident);
+}
+
+}  // namespace
+
+void add_normed_product(const Group& group, const Target& target, Candidates& candidates) {
+  const Task& task = group.tasks[0];
+  const std::optional<Gemm> gemm = target.has_clusters ? Gemm::of(task, target) : std::nullopt;
+  if (!gemm || !gemm->constant_b || !is_one(gemm->batches) || task.scale || task.partners ||
+      computed_type(task.output.dtype) != DType::kF32 || elementwise_sides(task).size() > 2)
+    return;
+  const std::optional<AxisGroups> groups = norm_groups(group, *gemm);
+  if (!groups) return;
+  const auto exchange_bytes = [&](const WgmmaTile& tile) {
+    return tiles_across(*gemm, tile) > 1 ? 16 + 16 * tiles_across(*gemm, tile) * tile.rows : 0;
+  };
+  for (const WgmmaTile& tile : wgmma_tiles(*gemm, target, exchange_bytes)) {
+    // The sums of a crowded multiprocessor leave no registers for a second epilogue.
+    if (tile.split > 1 || tile.takes_turns || !gemm->columns.is_multiple_of(tile.columns) ||
+        tiles_across(*gemm, tile) > kMostTilesAcross || tile.sums_per_thread() * tile.consumers * tile.resident > 256 ||
+        (tile.consumers * tile.resident > 2 && tile.sums_per_thread() > 32))
+      continue;
+    TileWork work = wgmma_work(*gemm, tile);
+    work.unhidden_cycles += (tiles_across(*gemm, tile) > 1 ? 600 : 200) + 0.05 * tile.rows * tile.columns;
+    candidates.emplace_back(
+        "normed", tile.details(), estimate_us(group, target, work),
+        [&group, gemm = *gemm, tile, groups = *groups] { return generate_normed_product(group, gemm, tile, groups); });
+  }
+}
+
+}  // namespace tenon
