@@ -76,7 +76,8 @@ class TENON_API Context {
   const std::vector<std::vector<int64_t>>& result_shapes() const;
 
   /// Starts a run on `stream` and returns without waiting. The buffers are the caller's: dense row-major GPU memory,
-  /// aligned to 16 bytes, in the order of the ports. No output may overlap another buffer. If `stream` is being
+  /// aligned to 16 bytes, in the order of the ports. No output may overlap another buffer, but one that
+  /// only adds to an input, as a decoder's cache does, may be that very buffer, and is then updated in place. If `stream` is being
   /// captured, the run becomes part of the caller's graph.
   /// A program with branches, loops or sizes that depend on data waits for `stream` wherever the host needs a value,
   /// and cannot be captured.

@@ -85,6 +85,9 @@ void add_one_token_steps(Program& program, Program for_one, const Symbol& tokens
   }
   program.buffers.insert(program.buffers.end(), for_one.buffers.begin(), for_one.buffers.end());
   program.arena_bytes = std::max(program.arena_bytes, for_one.arena_bytes);
+  for_one.updated_inputs.resize(program.updated_inputs.size(), -1);
+  for (size_t output = 0; output < program.updated_inputs.size(); ++output)
+    if (for_one.updated_inputs[output] != program.updated_inputs[output]) program.updated_inputs[output] = -1;
   if (!program.script.empty()) program.script.emplace_back(Segment{first, static_cast<int>(program.steps.size())});
 
   Signature& signature = program.signature;

@@ -14,6 +14,7 @@ struct ProgramSchedule {
   Signature signature;
   Division division;            ///< Empty if the graph has no host steps.
   std::vector<Schedule> parts;  ///< One for each part of the division, or else one for the whole graph.
+  std::vector<int> updated_inputs;  ///< As a Program has them.
 };
 
 ProgramSchedule schedule_program(const Graph& graph, const Target& target);

@@ -165,7 +165,8 @@ class Decoder {
             .arena_bytes = program.arena_bytes(),
             .steps = read_all(program.steps()),
             .script = read_all(program.script()),
-            .buffers = read_all(program.buffers())};
+            .buffers = read_all(program.buffers()),
+            .updated_inputs = read_all(program.updated_inputs())};
   }
 
   Bytes share(const flatbuffers::Vector<uint8_t>* bytes) {

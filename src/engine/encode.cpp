@@ -167,8 +167,10 @@ class Encoder {
     const auto outputs = write_all(program.signature.outputs);
     const auto steps = write_all(program.steps);
     const auto script = write_any(program.script);
-    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps, script,
-                                 write_any(program.buffers));
+    const auto buffers = write_any(program.buffers);
+    const auto updated = program.updated_inputs.empty() ? 0 : builder_.CreateVector(program.updated_inputs);
+    return stored::CreateProgram(builder_, name, symbols, inputs, outputs, program.arena_bytes, steps, script, buffers,
+                                 updated);
   }
 
   Offset<stored::Kernel> write(const Kernel& kernel) {

@@ -145,6 +145,8 @@ struct Program {
   /// What the host does in a run. If it is empty, the host launches all steps at once.
   std::vector<HostStep> script;
   std::vector<BufferInfo> buffers;  ///< Execution never reads them.
+  /// Empty, or for each output the input that it may update in place, else -1.
+  std::vector<int> updated_inputs;
 };
 
 constexpr std::string_view kPreprocessProgram = "preprocess";

@@ -49,20 +49,22 @@ void place(std::span<const void* const> buffers, std::span<const Port> ports, st
   }
 }
 
-void check_apart(const Memory& memory, const Signature& signature) {
+void check_apart(const Memory& memory, const Program& program) {
+  const Signature& signature = program.signature;
   for (size_t output = 0; output < memory.outputs.size(); ++output) {
     const Region& a = memory.outputs[output];
-    const auto check = [&](std::span<const Region> others, std::span<const Port> ports) {
-      for (size_t i = 0; i < others.size(); ++i) {
+    const auto check = [&](std::span<const Region> others, std::span<const Port> ports, int updated) {
+      for (int i = 0; i < std::ssize(others); ++i) {
         const Region& b = others[i];
+        if (i == updated && a.address == b.address) continue;
         if (std::max(a.address, b.address) < std::min(a.address + a.bytes, b.address + b.bytes))
           fail(ErrorCode::kInvalidArgument,
                "the buffer of output {} ({} bytes) overlaps that of {} ({} bytes). Give each output its own memory",
                quote(signature.outputs[output].name), a.bytes, quote(ports[i].name), b.bytes);
       }
     };
-    check(memory.inputs, signature.inputs);
-    check(std::span(memory.outputs).first(output), signature.outputs);
+    check(memory.inputs, signature.inputs, output < program.updated_inputs.size() ? program.updated_inputs[output] : -1);
+    check(std::span(memory.outputs).first(output), signature.outputs, -1);
   }
 }
 
@@ -117,7 +119,7 @@ void Context::State::set_symbols(std::vector<int64_t> values) {
 void Context::State::bind(std::span<const void* const> inputs, std::span<void* const> outputs) {
   place(inputs, program.signature.inputs, "input", memory.inputs);
   place(outputs, program.signature.outputs, "output", memory.outputs);
-  check_apart(memory, program.signature);
+  check_apart(memory, program);
 }
 
 BoundProgram& Context::State::bound() {

@@ -2,6 +2,19 @@
 #include "kernels/task/entries.h"
 
 namespace tenon {
+namespace {
+
+/// Adds is_in_place(), and an epilogue that says which elements change.
+void write_changes(KernelWriter& writer, const Task& task, const EpilogueForm& form) {
+  const std::string from = writer.pointer(task.sides[*task.updated_side]);
+  writer.method("bool is_in_place()", format("return {} == {};", from, writer.pointer(task.output)));
+  Task changes = task;
+  changes.epilogue = task.epilogue->kind == Expr::Kind::kSelect ? task.epilogue->operands[0] : Expr::integer(0, DType::kBool);
+  changes.output.dtype = DType::kBool;
+  writer.member("Changes", [&] { write_epilogue(writer, changes, form); });
+}
+
+}  // namespace
 
 void add_map(const Task& task, const Target& target, Candidates& candidates) {
   const auto generate = [&task] {
@@ -13,6 +26,8 @@ void add_map(const Task& task, const Target& target, Candidates& candidates) {
     KernelWriter writer("map", task);
     write_epilogue(writer, task, {{{"at.column", order}}, lanes});
     writer.size_method("count", count);
+    writer.constant("kUpdates", task.updated_side.has_value());
+    if (task.updated_side) write_changes(writer, task, {{{"at.column", order}}, lanes});
     return writer.finish(step_over(floor_div(count, Dim(lanes)), 256));
   };
   candidates.push_back(generic_candidate(kLaunchUs + traffic_us(task, target), generate));

@@ -28,6 +28,9 @@ struct Task {
   std::vector<std::string> remarks;  ///< For people: why it is a kernel of its own.
   /// Of a MatMul with constant weights, whose epilogue also gets the partner column's result, as a Fetch of input 0.
   std::optional<Partners> partners;
+  /// Of a map that is a side input itself, or `select(changes, new, that side)`: that side. It may lie where the output
+  /// does, and what does not change is then neither read nor written.
+  std::optional<int> updated_side;
 
   // The places among `inputs` of those that a primitive may lack.
   std::optional<int> bias;
