@@ -144,11 +144,14 @@ AddressParts parts_of(std::string_view name) {
   return is_clear ? parts : AddressParts{.lead = lead};
 }
 
-bool is_harmless_parameter(std::string_view parameter) {
+/// What `follows_secret` may be the rest of a password with an "&" in it, so only a small number passes there.
+bool is_harmless_parameter(std::string_view parameter, bool follows_secret) {
   const size_t equals = parameter.find('=');
+  const std::string_view value = parameter.substr(equals + 1);
   return equals != kNowhere &&
          std::ranges::count(kHarmlessParameters, in_lower_case(parameter.substr(0, equals))) > 0 &&
-         std::ranges::all_of(parameter.substr(equals + 1), is_in_host);
+         (follows_secret ? value.size() <= 2 && std::ranges::all_of(value, is_decimal)
+                         : std::ranges::all_of(value, is_in_host));
 }
 
 bool leads_to_secret(std::string_view segment) {
@@ -170,10 +173,13 @@ std::string harmless_part(std::string_view typed) {
   }
   std::string shown(rest.substr(0, end));
   const char* separator = shown.ends_with('/') && !rest.substr(end).starts_with('?') ? "" : "?";
+  bool follows_secret = false;
   for (size_t start = end, stop = 0; start < rest.size(); start = stop + 1) {
     stop = std::min(rest.find_first_of("?&;", start), rest.size());
     const std::string_view parameter = rest.substr(start, stop - start);
-    if (!is_harmless_parameter(parameter)) continue;
+    const bool is_harmless = is_harmless_parameter(parameter, follows_secret);
+    follows_secret |= !is_harmless && !parameter.empty();
+    if (!is_harmless) continue;
     shown += separator + std::string(parameter);
     separator = "&";
   }

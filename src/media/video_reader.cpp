@@ -55,7 +55,7 @@ bool VideoReader::has_reached_its_end(const VideoDecoder::Outcome& outcome) cons
   if (!is_http(input_.path)) return true;
   if (outcome.lacked_size) return false;
   // Fragmented MP4 gives the length of its first fragments, and MPEG-TS or raw H.264 gives none even in a file.
-  const bool kept_to_length = length > 0 && last_seconds_ <= length + kSlackAtTheEndSeconds;
+  const bool kept_to_length = length > 0 && last_seconds_ <= length;
   return kept_to_length || VideoDecoder::states_size(input_, stop_);
 }
 

@@ -82,6 +82,12 @@ def test_a_stream_with_no_size_is_a_camera_whatever_its_name(watch, name, option
     assert times == sorted(set(times))
 
 
+def test_a_fragmented_stream_that_ends_cleanly_just_past_its_stated_length_is_a_camera(watch):
+    body = red_video(50, *FRAGMENTED)
+    with Camera(1, body=body, ending="chunks") as camera, watch(f"http://{camera.host}/live.mp4") as run:
+        run.read_until(lambda: "is back" in run.messages)
+
+
 @pytest.mark.parametrize(("name", "container"), [("clip.ts", "mpegts"), ("clip.h264", "h264")])
 def test_a_file_with_a_size_and_no_length_is_read_once(classify, name, container):
     with Camera(1, body=red_video(10, "-f", container)) as camera:
