@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kTypicalOpenSize = 256;
 constexpr int64_t kCommonStride = 32;
+constexpr int64_t kLargestSizeFromData = 1 << 15;
 
 /// Past real sizes, so that nothing true only of smaller ones is concluded, yet with room in 64 bits for their product
 /// and for an attention's square of it.
@@ -30,12 +31,12 @@ Body graph_of_one(const Node& node) {
 }  // namespace
 
 struct Inference::State {
-  explicit State(const Model& model)
+  State(const Model& model, bool takes_sizes_from_data)
       : context{.graph = {.initializers = model.graph.initializers},
                 .opsets = model.opsets,
                 .metadata = model.metadata,
                 .functions = model.functions},
-        importer(context, graph, nullptr),
+        importer(context, graph, nullptr, takes_sizes_from_data ? &rules : nullptr),
         scope{.graph = context.graph, .opset = context.opset()} {}
 
   Dim open_size(const std::vector<Extent>& shape, size_t axis) {
@@ -62,6 +63,7 @@ struct Inference::State {
   }
 
   const Model context;  ///< All that a node may refer to, as it was at the start.
+  const onnx::SizeRules rules = {{{"", kLargestSizeFromData}}};
   Graph graph;
   onnx::Importer importer;
   onnx::Scope scope;
@@ -70,7 +72,8 @@ struct Inference::State {
   Types types;
 };
 
-Inference::Inference(const Model& model, bool in_steps) : state_(std::make_unique<State>(model)) {
+Inference::Inference(const Model& model, bool in_steps, bool takes_sizes_from_data)
+    : state_(std::make_unique<State>(model, takes_sizes_from_data)) {
   state_->types.holds_for_all_sizes = !in_steps;
   for (const auto* list : {&model.graph.declarations, &model.graph.outputs})
     for (const Declaration& declaration : *list) state_->declared[declaration.name] = declaration;

@@ -8,8 +8,9 @@ namespace tenon::edit {
 class Inference {
  public:
   /// Takes the model's initializers, functions and opset, and none of its inputs or nodes. With `in_steps`, open sizes
-  /// past the first axis are taken as multiples of 32.
-  Inference(const Model& model, bool in_steps);
+  /// past the first axis are taken as multiples of 32. A size that comes from data is a failure, unless it is taken as
+  /// open.
+  Inference(const Model& model, bool in_steps, bool takes_sizes_from_data = false);
   Inference(Inference&&) noexcept;
   Inference& operator=(Inference&&) noexcept;
   ~Inference();

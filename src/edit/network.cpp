@@ -37,7 +37,10 @@ AttributeMap window_attributes(const Integers& sizes, const WindowOptions& optio
 struct NetworkBuilder::State {
   // Open heights are taken in steps, or no network that halves and doubles them could be checked as it is built.
   State(TensorMap given, int opset)
-      : weights(std::move(given)), model(empty_model(opset)), inference(model, true), names(model.graph) {}
+      : weights(std::move(given)),
+        model(empty_model(opset)),
+        inference(model, /*in_steps=*/true, /*takes_sizes_from_data=*/true),
+        names(model.graph) {}
 
   const edit::TensorType& type_of(const std::string& x) const {
     const edit::TensorType* type = inference.types().find(x);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/size_faults.h"
+#include "onnx/conditions.h"
 #include "onnx/host_steps.h"
 #include "onnx/importer.h"
 #include "onnx/operators/common.h"
@@ -37,6 +38,9 @@ std::optional<Dim> broadcast_size(Lowering& n, const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
   if (a.is_constant() && b.is_constant()) return std::nullopt;
+  if (value_in_branch(n, a - b) == 0) return tighter(a, b);
+  if (value_in_branch(n, b) == 1) return a;
+  if (value_in_branch(n, a) == 1) return b;
   const bool a_stretches = can_be_one(a) && !sums_input_sizes(n, a, b);
   const bool b_stretches = can_be_one(b) && !sums_input_sizes(n, b, a);
   if (!a_stretches && !b_stretches) return take_as_equal(n, a, b) ? std::optional(tighter(a, b)) : std::nullopt;
@@ -44,7 +48,7 @@ std::optional<Dim> broadcast_size(Lowering& n, const Dim& a, const Dim& b) {
 
   const Dim neither_is_one = min(a_stretches ? 1 - is_one(a) : 1, b_stretches ? 1 - is_one(b) : 1);
   check_in_run(n, (a - b) * neither_is_one,
-               tenon::format("the sizes {} and {} to broadcast", a.to_string(), b.to_string()));
+               tenon::format("the sizes {} and {}{}", a.to_string(), b.to_string(), kToBroadcast));
   if (a_stretches != b_stretches) return a_stretches ? b : a;
   if (a.min() > 0 && b.min() > 0) return max(a, b);
   return derive(n, a + is_one(a) * (b - a), {0, std::max(a.typical(), b.typical()), std::max(a.max(), b.max())});
@@ -63,7 +67,7 @@ bool may_check(Lowering& n, const Dim& a, const Dim& b) {
 }
 
 void check_in_run(Lowering& n, const Dim& zero, std::string_view need) {
-  if (zero == 0 || is_checked(n, zero)) return;
+  if (value_in_branch(n, zero) == 0 || is_checked(n, zero)) return;
   add_check(n, zero, tenon::format("{}node {} needs {}", kCheckPrefix, quote(n.origin()), need));
 }
 

@@ -6,6 +6,9 @@
 
 namespace tenon::onnx {
 
+/// Ends the name of a check that also lets a size be 1.
+constexpr std::string_view kToBroadcast = " to broadcast";
+
 /// Whether sizes that differ in form may be left to the run. Where the inputs' ranges could be cut to those that work,
 /// that is tried first, since it costs a run nothing.
 bool may_check(Lowering& n, const Dim& a, const Dim& b);

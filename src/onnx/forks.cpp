@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/agreement.h"
+#include "onnx/conditions.h"
 #include "onnx/host_steps.h"
 #include "onnx/links.h"
 #include "onnx/operators/common.h"
@@ -83,9 +84,6 @@ class Fork {
 
   std::vector<ValueId> branch(bool taken, const std::set<std::string>& results) {
     importer_.count_steps(std::ssize(inside_));
-    importer_.answers().emplace_back(condition_, taken);
-    const std::unique_ptr<Importer, void (*)(Importer*)> leave(&importer_,
-                                                               [](Importer* x) { x->answers().pop_back(); });
     const Body nothing_stored;
     Scope inner{.graph = nothing_stored, .parent = &scope_, .opset = scope_.opset, .prefix = scope_.prefix};
     open_branch_ = taken;
@@ -122,9 +120,7 @@ class Fork {
 }  // namespace
 
 std::optional<bool> known_answer(Lowering& n, const Dim& condition) {
-  if (condition.is_constant()) return condition != 0;
-  for (const auto& [asked, taken] : n.importer().answers())
-    if (asked == condition) return taken;
+  if (const std::optional<int64_t> value = value_in_branch(n, condition)) return *value != 0;
   if (is_checked(n, condition)) return false;
   return is_checked(n, 1 - condition) ? std::optional(true) : std::nullopt;
 }

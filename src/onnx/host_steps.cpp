@@ -4,7 +4,9 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/size_faults.h"
 #include "ir/host_steps.h"
+#include "onnx/conditions.h"
 #include "onnx/data_sizes.h"
 #include "onnx/importer.h"
 #include "onnx/operators/common.h"
@@ -101,6 +103,32 @@ void require_one_kind(const Value& a, const Value& b, std::string_view what) {
       what, name_of(a.dtype), to_string(a.shape), name_of(b.dtype), to_string(b.shape));
   if (a.dtype == b.dtype) throw RanksDiffer(message);
   throw Error(ErrorCode::kUnsupported, message);
+}
+
+/// One form for the sizes that the two branches give, where their conditions show that it holds in both.
+std::optional<Dim> common_size(Lowering& n, const Dim& condition, const Dim& if_true, const Dim& if_false,
+                               int outer_symbols) {
+  const auto value = [&](bool taken, const Dim& size) {
+    const InBranch known(n, condition, taken);
+    return value_in_branch(n, size);
+  };
+  for (const Dim* size : {&if_true, &if_false})
+    if (std::ranges::any_of(symbols_in(*size), [&](int symbol) { return symbol >= outer_symbols; })) return {};
+  if (if_true == if_false) return if_true;
+  if (const std::optional<int64_t> fixed = value(true, if_true); fixed && fixed == value(false, if_false))
+    return *fixed;
+  if (value(true, if_true - if_false) == 0) return if_false;
+  if (value(false, if_true - if_false) == 0) return if_true;
+  return {};
+}
+
+/// A value of the body under sizes that equal its own.
+ValueId with_shape(Lowering& n, Graph& body, ValueId x, const Shape& shape) {
+  if (body[x].shape == shape) return x;
+  Builder builder(body);
+  builder.set_origins({n.origin()});
+  const DType dtype = body[x].dtype;
+  return builder.add(Map{Expr::fetch(0, dtype, indices(0, body[x].rank()))}, {x}, dtype, shape);
 }
 
 std::vector<ValueId> add_host_step(Lowering& n, Op op, std::vector<ValueId> inputs, const std::vector<Value>& outputs) {
@@ -282,18 +310,30 @@ std::vector<ValueId> host_branch(Lowering& n, const Dim& condition,
   std::vector<ValueId> inputs;
   const auto lower_body = [&](bool taken) {
     BodyScope scope(n);
+    const InBranch known(n, condition, taken);
     const std::vector<ValueId> outputs = branch(taken);
     Extract cut = scope.cut({}, outputs);
     inputs.insert(inputs.end(), cut.inputs.begin(), cut.inputs.end());
-    return std::make_shared<const Graph>(std::move(cut.graph));
+    return std::move(cut.graph);
   };
-  const If op = {condition, lower_body(true), lower_body(false)};
+  const int outer_symbols = static_cast<int>(n.graph().symbols.size());
+  Graph if_true = lower_body(true), if_false = lower_body(false);
+  for (size_t i = 0; i < if_true.outputs.size(); ++i) {
+    ValueId &a = if_true.outputs[i].value, &b = if_false.outputs[i].value;
+    require_one_kind(if_true[a], if_false[b], "its branches give");
+    Shape of_a = if_true[a].shape, of_b = if_false[b].shape;
+    for (size_t axis = 0; axis < of_a.size(); ++axis)
+      if (const std::optional<Dim> size = common_size(n, condition, of_a[axis], of_b[axis], outer_symbols))
+        of_a[axis] = of_b[axis] = *size;
+    a = with_shape(n, if_true, a, of_a), b = with_shape(n, if_false, b, of_b);
+  }
+  const If op = {condition, std::make_shared<const Graph>(std::move(if_true)),
+                 std::make_shared<const Graph>(std::move(if_false))};
 
   std::vector<Value> outputs;
   std::vector<Shape> joins;  // Two sizes that differ, and the symbol that stands for either.
   for (size_t i = 0; i < op.if_true->outputs.size(); ++i) {
     const Value &a = (*op.if_true)[op.if_true->outputs[i].value], &b = (*op.if_false)[op.if_false->outputs[i].value];
-    require_one_kind(a, b, "its branches give");
     outputs.push_back({a.dtype, a.shape});
     for (int axis = 0; axis < a.rank(); ++axis) {
       const Dim &x = a.shape[axis], &y = b.shape[axis];

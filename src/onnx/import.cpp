@@ -8,7 +8,6 @@
 #include "onnx/importer.h"
 #include "onnx/inputs.h"
 #include "onnx/operators.h"
-#include "onnx/plugin_text.h"
 #include "onnx/range_search.h"
 #include "onnx/sparse_network.h"
 
@@ -145,10 +144,6 @@ ImportedModel import_model(const onnx::Model& model, const ImportOptions& option
   if (is_sparse_network(model)) return SparseNetwork(model).import(options);
   onnx::require_supported_operators(model);
   std::vector<std::string> notices;
-  for (const auto& [key, text] : model.metadata)
-    if (key.starts_with(onnx::kPluginKeyPrefix))
-      notices.push_back(
-          format("{} is CUDA source, which a GPU runs unchecked", quote(key.substr(onnx::kPluginKeyPrefix.size()))));
   const std::vector<onnx::SettledInput> inputs = onnx::settle_inputs(
       onnx::inputs_to_give(model, options), onnx::with_recorded_size(model, options, notices), notices);
   ImportedModel imported =

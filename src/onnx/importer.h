@@ -72,7 +72,7 @@ class Importer {
   bool is_last_resort() const { return rules_ != nullptr && rules_->is_last_resort; }
   /// The symbols from this one on are set during the run.
   int input_symbols() const { return input_symbols_; }
-  /// The conditions of the forks around the node being lowered, and their answers there.
+  /// The conditions of the branches around the node being lowered, and their answers there.
   std::vector<std::pair<Dim, bool>>& answers() { return answers_; }
   /// How many bodies of host steps lie around the node being lowered.
   int& open_bodies() { return open_bodies_; }

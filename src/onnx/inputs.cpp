@@ -181,6 +181,12 @@ class Settler {
            join(described, " and "), join(flags, " "));
   }
 
+  /// An open first axis with no name of its own, and with the range of a batch that is being widened.
+  bool follows_widened_batch(const Declaration& input) const {
+    const std::string name = axis_name(input, 0);
+    return !widened_.empty() && name == input.name + "[0]" && given_.at(name).range == given_.at(kBatch).range;
+  }
+
   SettledInput finish(const Declaration& input) const {
     SettledInput settled{input.name};
     try {
@@ -191,7 +197,7 @@ class Settler {
     const size_t rank = input.shape ? input.shape->size() : ranks_.at(input.name);
     for (size_t axis = 0; axis < rank; ++axis) {
       const std::optional<int64_t> fixed = input.shape ? (*input.shape)[axis].size : std::nullopt;
-      if (axis == 0 && widened_.contains(input.name)) {
+      if (axis == 0 && (widened_.contains(input.name) || (!fixed && follows_widened_batch(input)))) {
         settled.axes.push_back({given_.at(kBatch).range, kBatch, true});
       } else if (fixed) {
         settled.axes.push_back({{*fixed, *fixed, *fixed}});
@@ -219,18 +225,10 @@ std::vector<SettledInput> settle_inputs(const std::vector<Declaration>& inputs, 
 
 void declare_inputs(Builder& builder, const std::vector<SettledInput>& inputs) {
   std::map<std::string, Dim> symbols;
-  std::vector<std::pair<DimRange, Dim>> batches;
   for (const SettledInput& input : inputs) {
     Shape shape;
     for (const auto& [range, name, widened, step] : input.axes) {
-      if (range.min != range.max && !symbols.contains(name)) {
-        // A first axis with no name is the batch of an earlier input that has the same range.
-        const bool unnamed_batch = name == input.name + "[0]";
-        auto batch = unnamed_batch ? batches.begin() : batches.end();
-        while (batch != batches.end() && !(batch->first == range && batch->second.symbol() && step == 1)) ++batch;
-        symbols[name] = batch != batches.end() ? batch->second : new_size(builder, name, range, step);
-        if (shape.empty()) batches.emplace_back(range, symbols[name]);
-      }
+      if (range.min != range.max && !symbols.contains(name)) symbols[name] = new_size(builder, name, range, step);
       shape.push_back(range.min == range.max ? Dim(range.min) : symbols[name]);
     }
     try {

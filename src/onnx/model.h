@@ -145,6 +145,7 @@ struct Model {
   std::map<std::string, std::string> metadata;
   std::vector<Function> functions;
   std::string rest;
+  std::vector<std::string> own_cuda;  ///< The sources that this program itself put in the metadata. Not stored.
 
   /// Of the standard domain; 0 if the model imports none.
   int64_t opset() const;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/size_faults.h"
+#include "onnx/loose_ties.h"
 
 namespace tenon::onnx {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 using Axis = SettledInput::Axis;
 using Inputs = std::vector<SettledInput>;
 using Names = std::set<std::string>;
-using ImportWith = std::function<ImportedModel(const Inputs&)>;
+using ImportWith = ImportByRules;
 
 constexpr int64_t kLargestStep = 512;
 /// A step of 32 takes about twenty trials for each axis, most of which fail early, and a limit about as many.
@@ -62,9 +63,9 @@ bool is_likely_step(const Axis& axis, int64_t step) {
   return std::has_single_bit<uint64_t>(step) || axis.range.typical % step == 0;
 }
 
-std::optional<ImportedModel> try_import(const ImportWith& import, const Inputs& inputs) {
+std::optional<ImportedModel> try_import(const ImportWith& import, const Inputs& inputs, bool is_last_resort = false) {
   try {
-    return import(inputs);
+    return import(inputs, is_last_resort);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -81,7 +82,8 @@ class Search {
   /// The sizes `tuned_for_most` end with their most as their typical one.
   /// With `prefers_ties`, sizes that could be equal are made so even where one of them works alone.
   Search(const Inputs& inputs, const ImportWith& import, Names tuned_for_most, bool prefers_ties)
-      : inputs_(inputs),
+      : asked_(inputs),
+        inputs_(inputs),
         import_(import),
         tuned_for_most_(std::move(tuned_for_most)),
         prefers_ties_(prefers_ties),
@@ -92,12 +94,36 @@ class Search {
     for (size_t input = 0; input < inputs_.size(); ++input)
       for (size_t axis = 0; axis < inputs_[input].axes.size(); ++axis)
         if (open_.contains(inputs_[input].axes[axis].name) && !settle(input, axis)) return std::nullopt;
-    std::optional<ImportedModel> imported = notices_.empty() ? std::nullopt : attempt(inputs_);
-    if (imported) imported->notices.insert(imported->notices.begin(), notices_.begin(), notices_.end());
+    std::optional<ImportedModel> imported = notices_.empty() && ties().empty() ? std::nullopt : attempt(inputs_);
+    if (!imported) return imported;
+    loosen(*imported);
+    for (const auto& [name, group] : ties())
+      notices_.push_back(
+          tenon::format("this model needs the sizes {} to be equal in every run", join(group, " and ", quote)));
+    imported->notices.insert(imported->notices.begin(), notices_.begin(), notices_.end());
     return imported;
   }
 
  private:
+  /// The names that were asked for, by the name that they now share.
+  std::map<std::string, Names> ties() const {
+    std::map<std::string, Names> groups;
+    for (size_t input = 0; input < inputs_.size(); ++input)
+      for (size_t axis = 0; axis < inputs_[input].axes.size(); ++axis)
+        groups[inputs_[input].axes[axis].name].insert(asked_[input].axes[axis].name);
+    std::erase_if(groups, [](const auto& group) { return group.second.size() < 2; });
+    return groups;
+  }
+
+  void loosen(ImportedModel& tied) {
+    const Inputs loose = with_loose_ties(inputs_, asked_);
+    if (ranged_names(loose) == ranged_names(inputs_)) return;
+    std::optional<ImportedModel> imported = try_import(import_, loose, true);
+    if (!imported || !is_worth_loosening(tied.graph, imported->graph)) return;
+    tied = std::move(*imported);
+    inputs_ = loose;
+  }
+
   std::optional<ImportedModel> attempt(const Inputs& inputs) {
     return ++trials_ > kMaxTrials ? std::nullopt : try_import(import_, inputs);
   }
@@ -190,9 +216,6 @@ class Search {
   void adopt(const WorkingPart& part, const Axis& asked) {
     inputs_ = with(part);
     for (const std::string& name : part.group) open_.erase(name);
-    if (part.group.size() > 1)
-      notices_.push_back(
-          tenon::format("this model needs the sizes {} to be equal in every run", join(part.group, " and ", quote)));
     const auto [min, typical, max] = part.axis.range;
     const DimRange whole = in_steps(asked, part.axis.step).range;
     std::vector<std::string> limits;
@@ -204,6 +227,7 @@ class Search {
                                      quote(asked.name), join(limits, " and "), min, typical, max));
   }
 
+  const Inputs asked_;
   Inputs inputs_;
   const ImportWith& import_;
   const Names tuned_for_most_;
@@ -266,7 +290,7 @@ std::optional<ImportedModel> import_in_part(Inputs inputs, const ImportWith& imp
   const Names ranged = ranged_names(inputs);
   Names tuned_for_most;
   try {
-    import(pinned_at_typical(inputs, ranged));
+    import(pinned_at_typical(inputs, ranged), false);
   } catch (const Error&) {
     for_each_axis(inputs, ranged, [&](const Axis& axis) {
       if (axis.range.typical == axis.range.max) tuned_for_most.insert(axis.name);
@@ -283,8 +307,8 @@ std::optional<ImportedModel> import_in_part(Inputs inputs, const ImportWith& imp
 }  // namespace
 
 ImportedModel import_within_ranges(const Inputs& inputs, const ImportByRules& import) {
-  const ImportWith strictly = [&](const Inputs& sized) {
-    ImportedModel imported = import(sized, false);
+  const ImportWith strictly = [&](const Inputs& sized, bool is_last_resort) {
+    ImportedModel imported = import(sized, is_last_resort);
     require_room_for_windows(imported.graph);
     return imported;
   };
@@ -295,7 +319,7 @@ ImportedModel import_within_ranges(const Inputs& inputs, const ImportByRules& im
   } catch (const Error&) {
     if (ranged_names(inputs).empty()) throw;
     if (std::optional<ImportedModel> part = import_in_part(inputs, strictly)) whole = std::move(part);
-    if (!whole) whole = try_import([&](const Inputs& sized) { return import(sized, true); }, inputs);
+    if (!whole) whole = try_import(import, inputs, true);
     if (!whole) throw;
   }
   return std::move(*whole);

@@ -56,10 +56,10 @@ TEST(Inputs, SizesOfOneNameShareASymbol) {
               AllOf(HasSubstr("'n' is 2"), HasSubstr("1..8..64")));
 }
 
-TEST(Inputs, UnnamedBatchesOfOneRangeShareASymbol) {
+TEST(Inputs, UnnamedBatchesOfOneRangeShareASymbolIfTheyMustBeEqual) {
   ModelWriter model;
-  model.input("a", {""}).input("b", {"?"}).node("y", "Add", {"a", "b"});
-  EXPECT_EQ(model.import({.shapes = {{"a", {kBatch}}, {"b", {kBatch}}}}).graph.symbols.size(), 1);
+  model.input("a", {"", "2"}).input("b", {"?", "2"}).node("y", "Concat", {"a", "b"}, {{"axis", 1}});
+  EXPECT_EQ(model.import({.shapes = {{"a", {kBatch, fixed(2)}}, {"b", {kBatch, fixed(2)}}}}).graph.symbols.size(), 1);
 }
 
 TEST(Inputs, TensorsGiveTheSizesThatRangesDoNot) {

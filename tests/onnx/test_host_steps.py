@@ -245,10 +245,11 @@ def test_what_cannot_be_decided_in_a_run_is_refused(tenon, tmp_path):
     nodes = [*positive_sum("x", "big"), node("If", ["big"], ["y"], **arms)]
     assert "float32[5000] and float32[]" in failure((tenon, "cpu"), tmp_path, nodes)
 
-    nested = node("Softmax", ["x"], ["n0"])
+    nested, nodes = node("Softmax", ["x"], ["n0"]), [node("Sin", ["x"], ["x0"])]
     for depth in range(1, 10):
-        nested = node("If", ["big"], [f"n{depth}"], **branches([nested], [node("Neg", ["x"], [f"m{depth}"])]))
-    nodes = [*positive_sum("x", "big"), nested, node("Neg", ["n9"], ["y"])]
+        nodes += [node("Sin", [f"x{depth - 1}"], [f"x{depth}"]), *positive_sum(f"x{depth}", f"big{depth}")]
+        nested = node("If", [f"big{depth}"], [f"n{depth}"], **branches([nested], [node("Neg", ["x"], [f"m{depth}"])]))
+    nodes += [nested, node("Neg", ["n9"], ["y"])]
     assert "more than 8 deep" in failure((tenon, "cpu"), tmp_path, nodes)
 
 

@@ -401,3 +401,18 @@ def test_a_position_outside_a_list_fails_the_run(load):
     text = "g (float[T,4] x, int64 i) => (float[1,4] y) { parts = SplitToSequence(x)  y = SequenceAt(parts, i) }"
     with pytest.raises(Exception, match="got the index 3, which is out of range for a size of 3"):
         load(model_of(text), shapes={"T": (1, 20)})(given(x=floats(3, 4), i=3))
+
+
+def test_parts_from_a_list_of_ones_can_serve_as_sizes(check):
+    """As PyTorch exports repeat_interleave of a dynamic length."""
+    model = model_of(
+        """g (float[N,3] x, int64[N] r) => (float[?,3] y) {
+          n = Shape(r)  ones = ConstantOfShape<value = int64[1] {1}>(n)  empty = SequenceEmpty<dtype=1>()
+          rows = SplitToSequence<axis=0>(x, ones)  counts = SplitToSequence<axis=0>(r, ones)
+          list = Loop(n, yes, empty) <body = b (int64 i, bool c, seq(float[?,3]) s) => (bool go, seq(float[?,3]) t) {
+            go = Identity(c)  row = SequenceAt(rows, i)  k = SequenceAt(counts, i)  size = Concat<axis=0>(k, three)
+            wide = Expand(row, size)  t = SequenceInsert(s, wide) }>
+          y = ConcatFromSequence<axis=0>(list) }""",
+        three=[3],
+    )
+    check(model, *(given(x=floats(len(r), 3), r=r) for r in ([2], [1, 0, 4], [3] * 8)), shapes={"N": (1, 3, 8)})

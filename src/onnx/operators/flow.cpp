@@ -1,12 +1,11 @@
 // If, Loop and Scan. What is settled before the run and short becomes plain nodes; the rest becomes host steps.
 #include <algorithm>
 
-#include "base/size_faults.h"
 #include "onnx/agreement.h"
 #include "onnx/forks.h"
 #include "onnx/host_steps.h"
 #include "onnx/links.h"
-#include "onnx/operators/packed_lists.h"
+#include "onnx/operators/carried_operands.h"
 
 namespace tenon::onnx {
 namespace {
@@ -66,6 +65,26 @@ bool select_between_branches(Lowering& n, ValueId condition) {
   return true;
 }
 
+Operands branch_on_host(Lowering& n, const Dim& holds) {
+  CarriedOperands packing(n, Operands(n.output_count()));
+  const auto body = [&](bool taken) {
+    std::vector<ValueId> values = packing.to_tensors(branch(n, taken));
+    // Lists that stay empty are no tensors, and a node must give one.
+    if (values.empty()) values.push_back(integer_scalar(n, DType::kBool, 0));
+    return values;
+  };
+  while (true) {
+    try {
+      Operands outputs;
+      lower_on_trial(n, [&] { return outputs = packing.to_operands(host_branch(n, holds, body)), true; });
+      outputs.resize(n.output_count());
+      return outputs;
+    } catch (const CarriedOperands::FormChanged&) {
+      continue;
+    }
+  }
+}
+
 void lower_if(Lowering& n) {
   n.ignore({"then_branch", "else_branch"});
   const ValueId condition = to_scalar(n, n.input(0));
@@ -80,7 +99,7 @@ void lower_if(Lowering& n) {
     const Dim holds = measure(n, condition, 1);
     if (const std::optional<bool> known = known_answer(n, holds)) return branch(n, *known);
     try {
-      return as_operands(host_branch(n, holds, [&](bool taken) { return tensors_in(branch(n, taken)); }));
+      return branch_on_host(n, holds);
     } catch (const RanksDiffer&) {
       ranks_differ = true;
       throw;
@@ -123,86 +142,6 @@ Operands unrolled_loop(Lowering& n, Operands carried) {
     carried.emplace_back(stack_outputs(n, steps, sample, carried.size() + 1));
   return carried;
 }
-
-/// What a loop carries, as tensors: a list is one or two of them. Its form is found by trying the body.
-class CarriedOperands {
- public:
-  /// Thrown to lower the loop again, now that a list's form is known to be wider.
-  struct FormChanged : std::exception {};
-
-  CarriedOperands(Lowering& n, const Operands& initial)
-      : n_(n), initial_(initial), forms_(initial.size()), first_symbol_(std::ssize(n.graph().symbols)) {
-    for (size_t i = 0; i < initial.size(); ++i)
-      if (is_list(initial[i]) && !is_empty(initial[i])) forms_[i] = form_of(n, packed(n, initial[i]));
-  }
-
-  std::vector<ValueId> to_tensors(std::span<const Operand> operands) {
-    std::vector<ValueId> values;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (i >= initial_.size() || !is_list(initial_[i])) {
-        values.push_back(tensor_in(operands[i]));
-        continue;
-      }
-      require(is_list(operands[i]), "it carries a sequence in, and something else out");
-      if (!is_empty(operands[i])) widen_form(forms_[i], form_of(n_, packed(n_, operands[i])));
-      const std::optional<ListForm>& form = forms_[i];
-      if (!form) continue;
-      const PackedList list = packed_as(n_, operands[i], *form);
-      values.push_back(list.items);
-      if (list.ends) values.push_back(*list.ends);
-    }
-    return values;
-  }
-
-  Operands to_operands(const std::vector<ValueId>& values) const {
-    Operands operands;
-    auto next = values.begin();
-    for (size_t i = 0; i < initial_.size(); ++i) {
-      if (const std::optional<ListForm>& form = forms_[i]) {
-        PackedList list = {.items = *next++, .axis = form->uneven.value_or(0)};
-        if (form->uneven) list.ends = *next++;
-        operands.emplace_back(list);
-      } else {
-        operands.push_back(is_list(initial_[i]) ? initial_[i] : Operand(*next++));
-      }
-    }
-    operands.insert(operands.end(), next, values.end());
-    return operands;
-  }
-
- private:
-  static bool is_empty(const Operand& list) {
-    const Sequence* items = std::get_if<Sequence>(&list);
-    return items && items->empty();
-  }
-
-  /// A form widens twice at most: from none, and to uneven items.
-  void widen_form(std::optional<ListForm>& known, ListForm met) const {
-    if (known && known->item.size() != met.item.size())
-      fail(ErrorCode::kUnsupported, "it carries a sequence whose items differ in rank");
-    std::set<int> uneven;
-    if (known && known->uneven) uneven.insert(*known->uneven);
-    if (met.uneven) uneven.insert(*met.uneven);
-    for (int axis = 0; axis < std::ssize(met.item); ++axis) {
-      const std::vector<int> symbols = symbols_in(met.item[axis]);
-      if (known ? known->item[axis] != met.item[axis] : !symbols.empty() && symbols.back() >= first_symbol_)
-        uneven.insert(axis);
-    }
-    if (uneven.size() > 1)
-      fail(ErrorCode::kUnsupported,
-           "it carries a sequence whose items may differ in size along the axes {}, and only one may. Pad them",
-           join(uneven, " and "));
-    for (const int axis : uneven) met.uneven = axis, met.item[axis] = 0;
-    if (known && known->uneven == met.uneven) return;
-    known = std::move(met);
-    throw FormChanged();
-  }
-
-  Lowering& n_;
-  const Operands& initial_;
-  std::vector<std::optional<ListForm>> forms_;  ///< Of the lists that are known to have items.
-  int64_t first_symbol_;
-};
 
 Operands loop_on_host(Lowering& n, const Operands& initial) {
   Dim limit = n.has_input(0) ? measure(n, n.input(0), kNoLimit) : kNoLimit;

@@ -4,6 +4,8 @@
 #include "onnx/agreement.h"
 #include "onnx/data_sizes.h"
 #include "onnx/host_steps.h"
+#include "onnx/importer.h"
+#include "onnx/intervals.h"
 #include "onnx/operators/packed_lists.h"
 
 namespace tenon::onnx {
@@ -85,6 +87,17 @@ void lower_concat_from_sequence(Lowering& n) {
 /// `x` in parts whose sizes are in a list of dynamic length.
 PackedList split_by_list(Lowering& n, ValueId x, int axis, ValueId sizes) {
   const Dim whole = n.shape(x)[axis];
+  // PyTorch splits by a list of ones, and then takes each part for a size.
+  if (const Interval each = interval_of(n.graph(), n.importer().folder(), sizes);
+      each.low == each.high && each.low >= 1 && each.low <= static_cast<double>(whole.max())) {
+    const Dim count = product(n.shape(sizes)), part = static_cast<int64_t>(each.low);
+    if (take_as_equal(n, whole, count * part)) {
+      Shape shape = n.shape(x);
+      shape[axis] = part;
+      shape.insert(shape.begin() + axis, count);
+      return unstacked(n, n.reshape(conformed(n, x, axis, count * part), shape), axis, false);
+    }
+  }
   const ValueId wide = n.cast(flattened(n, sizes), DType::kI64);
   // A negative size counts as too large a one.
   const ValueId counted =
