@@ -133,7 +133,7 @@ def check_all(options: argparse.Namespace, folder: Path) -> list[Row]:
 def run(options: argparse.Namespace) -> None:
     if options.save_weights:
         for name in options.models:
-            if MODELS[name].hub or MODELS[name].shipped:
+            if (MODELS[name].hub or MODELS[name].shipped) and not MODELS[name].network:
                 print(f"{options.save_weights / name}: {save_weights(name, options.save_weights) / 1e6:.1f} MB")
         return
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,6 @@
 """Which models are checked, and at which shapes. Importing this does not import PyTorch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +35,11 @@ class Model:
     max_size: int | None = None
     # Which rows it gives turns on a threshold, so a narrower type may rightly give others. It is checked in fp32 alone.
     makes_choices: bool = False
+    # The entry whose network it starts as, if not its own, and which of rewrites.py it then goes through.
+    network: str | None = None
+    rewrite: str | None = None
+    # That rewrite adds pins: see pins.py.
+    is_pinned: bool = False
 
     def shapes(self, run: int) -> dict[str, tuple[int, ...]]:
         return {
@@ -71,6 +76,12 @@ PHOTOS = images((64, 224, 251), (96, 224, 317))
 SCENES = images((96, 256, 333), (128, 320, 427))
 TEXT = (Axis("batch", (1, 4, 5)), Axis("sequence", (3, 128, 203)))
 SCENE: dict[str, Shape] = {"image": (3, Axis("height", (64, 120, 161)), Axis("width", (97, 150, 175)))}
+MINILM = Model("MiniLM-L6", {"tokens": TEXT, "mask": TEXT}, "sentence-transformers/all-MiniLM-L6-v2")
+
+
+def minilm_after(tool: str, rewrite: str) -> Model:
+    return replace(MINILM, title=f"MiniLM-L6 after ONNX Runtime's {tool}", network="minilm", rewrite=rewrite)
+
 
 MODELS = {
     "detr": Model("DETR (ResNet-50)", {"pixels": SCENES, "mask": (BATCH, *SCENES[2:])}, "facebook/detr-resnet-50"),
@@ -80,7 +91,10 @@ MODELS = {
         "Whisper-tiny's encoder", {"features": (BATCH, 80, 3000)}, "openai/whisper-tiny", part="model.encoder."
     ),
     "distilbert": Model("DistilBERT", {"tokens": TEXT, "mask": TEXT}, "distilbert/distilbert-base-uncased"),
-    "minilm": Model("MiniLM-L6", {"tokens": TEXT, "mask": TEXT}, "sentence-transformers/all-MiniLM-L6-v2"),
+    "minilm": MINILM,
+    "minilm_optimised": minilm_after("optimiser", "optimiser"),
+    "minilm_qoperator": replace(minilm_after("QOperator quantiser", "qoperator"), is_pinned=True),
+    "minilm_4bit": minilm_after("4-bit quantiser", "4bit"),
     "convnext_t": Model("ConvNeXt-T", {"pixels": PHOTOS}),
     "efficientnet_b0": Model("EfficientNet-B0", {"pixels": PHOTOS}),
     "unet": Model("U-Net", {"pixels": images((32, 128, 149), (48, 128, 187))}),
@@ -105,6 +119,16 @@ MODELS = {
         hub_file="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
         max_size=1024,
         makes_choices=True,
+    ),
+    "kokoro": Model(
+        "Kokoro, up to its STFT",
+        {"input_ids": (1, Axis("sequence_length", (4, 9, 17))), "style": (1, 256), "speed": (1,)},
+        "onnx-community/Kokoro-82M-v1.0-ONNX",
+        hub_file="onnx/model.onnx",
+        max_size=1024,
+        makes_choices=True,
+        rewrite="stft",
+        is_pinned=True,
     ),
 }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.models.catalog import MODELS, RUNS, Export
+from bench.models.pins import pinned_reference
 from bench.programs import Arrays, BenchError, json_of, load_arrays, relative_error, tenon_outputs
 
 # Roundings add up as a random walk. In fp32 each is 6e-8, in sums of up to 3,000 terms through some 200 steps, which
@@ -14,9 +15,13 @@ from bench.programs import Arrays, BenchError, json_of, load_arrays, relative_er
 LIMITS = {"fp32": 2e-4, "tf32": 2e-2, "fp16": 2e-2}
 
 
+def has_shapes_of(actual: Arrays, expected: Arrays) -> bool:
+    return all(name in actual and actual[name].shape == values.shape for name, values in expected.items())
+
+
 def worst_error(actual: Arrays, expected: Arrays) -> float:
     """The relative error of the worst item in the batch, over all outputs; infinite for a missing or misshapen one."""
-    if any(name not in actual or actual[name].shape != values.shape for name, values in expected.items()):
+    if not has_shapes_of(actual, expected):
         return float("inf")
     return max(
         relative_error(actual[name].reshape(len(values), -1), values.reshape(len(values), -1))
@@ -45,7 +50,10 @@ def check(tenon: Path, export: Export, device: str, precision: str, timeout: flo
                 outputs = tenon_outputs(tenon, file, inputs, on_device, *options, timeout=timeout)
             except BenchError as error:
                 return figures | {"failure": f"at shape {run + 1} of {RUNS}: {error}"}
-            errors.append(worst_error(outputs, load_arrays(export.expected(run))))
+            expected = load_arrays(export.expected(run))
+            if MODELS[export.name].is_pinned and has_shapes_of(outputs, expected):
+                expected = pinned_reference(export.onnx, inputs, outputs)
+            errors.append(worst_error(outputs, expected))
     figures["errors"] = [None if error == float("inf") else error for error in errors]
     if max(errors) > LIMITS[precision]:
         figures["failure"] = f"wrong output: its relative error is {max(errors):.1e}, over {LIMITS[precision]:.0e}"

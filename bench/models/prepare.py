@@ -28,8 +28,9 @@ def export_from_pytorch(export: Export, checkpoint: Path | None) -> None:
 
     model = MODELS[export.name]
     example = {name: torch.from_numpy(values) for name, values in sample_inputs(model, TYPICAL_RUN).items()}
-    network = networks.make(export.name, checkpoint, list(example.values()))
-    write_onnx(network, example, networks.output_names(export.name), model.dynamic_axes(), export.onnx)
+    name = model.network or export.name
+    network = networks.make(name, checkpoint, list(example.values()))
+    write_onnx(network, example, networks.output_names(name), model.dynamic_axes(), export.onnx)
 
 
 def is_telling(values: NDArray[Any]) -> bool:
@@ -57,11 +58,16 @@ def write_references(export: Export) -> None:
 
 
 def prepare(export: Export, saved_weights: Path | None) -> None:
-    weights = find_weights(export.name, saved_weights)
+    model = MODELS[export.name]
+    weights = find_weights(model.network or export.name, saved_weights)
     if weights and weights.path.is_file():
         shutil.copyfile(weights.path, export.onnx)
     else:
         export_from_pytorch(export, weights.path if weights else None)
+    if model.rewrite:
+        from bench.models.rewrites import REWRITES
+
+        REWRITES[model.rewrite](export.onnx, [sample_inputs(model, run) for run in range(RUNS)])
     write_references(export)
     export.origin.write_text(weights.origin if weights else "random")
 

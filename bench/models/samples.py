@@ -13,6 +13,7 @@ WORDS = ("Tenon", "builds", "one", "engine", "for", "every", "shape", "2048", "m
 LINE_PIXELS = 48
 RADIANS_PER_PIXEL = 0.15
 PHONEME_IDS = (1, 100)
+STYLE_SPREAD = 0.2
 ORIGINAL_SIZES = ((150, 225), (333, 97), (480, 641))
 # No noise, and the usual pace.
 PIPER_SCALES = (0, 1, 0)
@@ -57,7 +58,11 @@ def sample_inputs(model: Model, run: int) -> Arrays:
             return padding_mask(shape)
         if name == "tokens":
             return generator.integers(*WORD_IDS, shape, np.int64)
-        if name == "input":
+        if name == "style":
+            return generator.uniform(-STYLE_SPREAD, STYLE_SPREAD, shape).astype(np.float32)
+        if name == "speed":
+            return np.ones(shape, np.float32)
+        if name in ("input", "input_ids"):
             return generator.integers(*PHONEME_IDS, shape, np.int64)
         if name == "input_lengths":
             return np.full(shape, model.shapes(run)["input"][1], np.int64)

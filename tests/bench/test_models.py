@@ -11,6 +11,7 @@ from onnx_models import make_model, node, random_floats
 
 from bench.models.catalog import MODELS, RUNS, Axis, Export
 from bench.models.check import worst_error
+from bench.models.pins import add_pins, pinned_reference
 from bench.models.prepare import write_references
 from bench.models.samples import padding_mask
 from bench.programs import ROOT, BenchError, load_arrays, save_arrays
@@ -65,6 +66,15 @@ def test_a_missing_or_misshapen_output_never_matches(actual):
 def test_every_model_runs_at_both_ends_of_its_ranges(name):
     axes = [size for shape in MODELS[name].inputs.values() for size in shape if isinstance(size, Axis)]
     assert axes and all(axis.sizes[0] < axis.sizes[1] < axis.sizes[2] for axis in axes)
+
+
+def test_the_reference_goes_on_from_a_pin_and_still_judges_it(tmp_path):
+    x = random_floats(4)
+    model = make_model([node("Neg", ["x"], ["minus"]), node("Abs", ["minus"], ["y"])], {"x": x})
+    add_pins(model, ["minus"])
+    onnx.save(model, tmp_path / "pinned.onnx")
+    expected = pinned_reference(tmp_path / "pinned.onnx", {"x": x}, {"pin 0": 3 * x})
+    assert (expected["pin 0"].tolist(), expected["y"].tolist()) == ((-x).tolist(), abs(3 * x).tolist())
 
 
 def test_masks_have_padding():
