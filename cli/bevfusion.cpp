@@ -74,7 +74,7 @@ std::vector<std::string> bev_input_files(const Arguments& arguments) {
 }
 
 /// Empty if there are no frames to run.
-std::optional<BevFusion> prepared_network(const Arguments& arguments) {
+std::optional<BevFusion> prepared_network(const Arguments& arguments, const BevProbe& probe) {
   const BevBuildOptions build = {.settings_file = arguments.get("--settings").value_or(""),
                                  .stage_precisions = named_values(arguments, "--stage-precision", "head=fp32", true),
                                  .keep_stages = arguments.has("--save-stages")};
@@ -82,7 +82,7 @@ std::optional<BevFusion> prepared_network(const Arguments& arguments) {
   EngineOptions options = build_flags_from(arguments);
   const std::optional<std::string> engine = arguments.get("--output");
   if (engine) {
-    build_bev_engine(model, *engine, build, options);
+    build_bev_engine(model, *engine, build, options, probe);
     notice(format("built {}", quote(*engine)));
   }
   if (!arguments.has("FRAMES")) return std::nullopt;
@@ -123,6 +123,17 @@ class FrameRunner {
     if (const auto path = arguments_.get("--draw")) pictures_.emplace(*path, inputs, notice);
   }
 
+  /// Nothing if it cannot be read, which is reported in its turn.
+  std::optional<BevFrame> first_frame(const BevSettings& settings, int point_columns) const {
+    if (!arguments_.has("FRAMES")) return std::nullopt;
+    try {
+      return read_bev_frame(arguments_.all("FRAMES").front(), settings, {layout_, point_columns},
+                            arguments_.get("--points").value_or(""));
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
   int run_all(BevFusion& network) {
     notice("precisions: " +
            join(network.stages(), ", ", [](const BevStage& stage) { return stage.name + " " + stage.precision; }));
@@ -153,7 +164,6 @@ class FrameRunner {
     const BevFrame frame = read_bev_frame(folder, network.settings(), {layout_, network.point_columns()},
                                           arguments_.get("--points").value_or(""), pool);
     const BevResult result = network.run(frame);
-    for (const std::string& doubt : result.notices) notice(format("{}: {}", quote(folder), doubt));
     if (submission_) submission_->add(read_nuscenes_sample(folder), result.boxes);
     if (const auto path = arguments_.get("--save-stages"))
       save_stages(result.stages, fs::path(*path) / std::to_string(index));
@@ -179,15 +189,15 @@ int bevfusion(const Arguments& arguments) {
   check_usage(arguments);
   FrameRunner runner(arguments);
   runner.check_outputs();
-  std::optional<BevFusion> network = prepared_network(arguments);
+  std::optional<BevFusion> network = prepared_network(arguments, std::bind_front(&FrameRunner::first_frame, &runner));
   return network ? runner.run_all(*network) : kDone;
 }
 
 std::vector<Option> building_options() {
   return in_group(
       "Building",
-      {{"-o,--output", "ENGINE", "Save all stages and the settings as one engine"},
-       {"--settings", "FILE", "Ranges, voxels, cameras, classes and so on (default: bevfusion.json in the folder)"},
+      {{"-o,--output", "ENGINE", "Save all stages and the settings as one engine, checked on the first frame if any"},
+       {"--settings", "FILE", "Ranges, voxels, classes and so on, or nuscenes (default: bevfusion.json in the folder)"},
        {"--precision", "TYPE", "fp16 (default), int8 for the stages that have scales, bf16, tf32 or fp32"},
        {"--stage-precision", "STAGE=TYPE", "Another for lidar, camera, vtransform, fuser or head", true}});
 }
@@ -210,8 +220,8 @@ Command bevfusion_command() {
             {"--iterations", "N", "The runs behind each time (default: 50, and 1 on the CPU)"},
             {"--layers", "", "Time each kernel too"}},
            building_options(),
-           build_options({"--device", "--timing-only", "--layer-precision", "--arch", "--kernels", "--cache-dir",
-                          "--read-only-cache", "--no-cache"})},
+           build_options({"--device", "--timing-only", "--layer-precision", "--no-check", "--trust-plugins", "--arch",
+                          "--kernels", "--cache-dir", "--read-only-cache", "--no-cache"})},
           bevfusion};
 }
 

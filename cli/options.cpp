@@ -54,6 +54,8 @@ std::vector<BuildFlag> build_flags() {
       {{"--max-size", "[NODE=]N", "The bound of sizes that come from data, where the model sets none", true},
        [](O o, Text text) { add_max_size(o.build.give(&ImportOptions::max_sizes), text); }},
       {plugin_option(), [](O o, Text text) { o.plugin_files.push_back(text); }},
+      {{"--trust-plugins", "", "Take a model that holds CUDA source, which is as powerful as a program"},
+       [](O o, Text) { o.trust_plugins = true; }},
       {{"--input-type", "[NAME=]TYPE", "Take uint8, fp16, bf16 or fp32 for one float input, or for all", true},
        [](O o, Text text) { add_port_type(o.build.give(&BuildOptions::input_types), text); }},
       {{"--output-type", "[NAME=]TYPE", "Likewise for outputs; uint8 is rounded and clamped", true},

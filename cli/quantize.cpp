@@ -155,9 +155,9 @@ int quantize(const Arguments& arguments) {
 }
 
 std::vector<Option> calibration_options() {
-  return in_group("Calibration",
-                  build_options({"--calibration", "--samples", "--calibration-cache", "--timing-only", "--device",
-                                 "--shape", "--plugin", "--cache-dir", "--read-only-cache", "--no-cache"}));
+  return in_group("Calibration", build_options({"--calibration", "--samples", "--calibration-cache", "--timing-only",
+                                                "--device", "--shape", "--plugin", "--trust-plugins", "--cache-dir",
+                                                "--read-only-cache", "--no-cache"}));
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ using Matrix4 = std::array<float, 16>;
 struct CameraCalibration {
   Matrix4 camera_to_lidar = {};
   Matrix4 intrinsics = {};  ///< The 3x3 matrix inside an identity, in the pixels of the whole image.
-  /// By default `intrinsics` times the inverse of `camera_to_lidar`. One that differs is used, with a notice.
+  /// By default `intrinsics` times the inverse of `camera_to_lidar`. One that differs is refused.
   std::optional<Matrix4> lidar_to_image;
   /// From the whole image's pixels to the network's. If given, it must agree with the settings' scale and crop.
   std::optional<Matrix4> image_augmentation;
@@ -103,8 +103,6 @@ struct BevResult {
   ///   middle; score, rot, dim, reg, height, vel;
   ///   and, if the head has one TopK, its input `heatmap` and the int64 positions `proposals` that it chose.
   TensorMap stages;
-  /// Doubts about the frame that did not stop it, for the caller to show.
-  std::vector<std::string> notices;
 };
 
 struct BevStage {
@@ -153,7 +151,9 @@ class TENON_API BevFusion {
 
   /// Waits for the result. The same frame gives the same bits, and one with no points has an empty lidar map.
   /// Throws kInvalidArgument, and can be used again, for more points, voxels or sites than there is room for, a missing
-  /// camera, an image of another size, and a calibration that is singular or not finite.
+  /// camera, an image of another size, and a calibration that is singular, not finite or at odds with itself. After an
+  /// overflow of fp16, a network that was opened from its models widens those layers and runs again, which changes its
+  /// `engine`. Any other throws kOverflow.
   BevResult run(const BevFrame& frame);
 
   /// Runs the frame `iterations` times for each figure.
@@ -172,21 +172,23 @@ class TENON_API BevFusion {
 struct CompileOptions;  // tenon/compiler.h
 
 struct BevBuildOptions {
-  /// If empty, they are read from `settings_file`, or else from the model folder's bevfusion.json if there is one.
-  /// The log hears of each default that is then taken. They are checked against the models' shapes.
+  /// If empty, they are read from `settings_file`, or else from the model folder's bevfusion.json. A file gives all
+  /// that the models' shapes cannot confirm, or has "defaults": "nuscenes". The name "nuscenes" stands for such a file.
   std::optional<BevSettings> settings;
   std::string settings_file;
   /// For "lidar", "camera", "vtransform", "fuser" or "head", in place of the precision of the whole.
   std::map<std::string, std::string> stage_precisions;
   bool keep_stages = false;  ///< Fills in `BevResult::stages`, which takes time.
+  std::string check_frame;   ///< A frame folder to check the precision on, in place of a made-up frame.
 };
 
 /// Compiles a folder with camera.backbone.onnx, camera.vtransform.onnx, lidar.backbone.xyz.onnx (or .zyx.onnx),
 /// fuser.onnx and head.bbox.onnx into one engine file. It holds no model, so it runs only on the GPUs it has plans for.
 ///
-/// Of `options`, these count: precision, layer_precisions, kernels, architectures, device, allow_cpu, the cache and the
-/// log. The precision is "fp16" by default, and "int8" applies to the stages that have scales. As for any model, Q/DQ
-/// nodes are obeyed at every precision but "fp32". Layers are named as in "camera/NODE".
+/// Of `options`, these count: precision, layer_precisions, check, kernels, architectures, device, allow_cpu,
+/// allow_rebuild, trust_plugins, the cache and the log. The precision is "fp16" by default, and "int8" applies to the
+/// stages that have scales. As for any model, Q/DQ nodes are obeyed at every precision but "fp32". Layers are named as
+/// in "camera/NODE".
 TENON_API void build_bevfusion(const std::string& model_folder, const std::string& engine_path,
                                const BevBuildOptions& build, const CompileOptions& options);
 

@@ -71,6 +71,9 @@ struct CompileOptions {
   /// The bounds of sizes that come from data, where the model sets none: by node, or under "" for all others. A session
   /// of a model needs none, and grows those that it was not given.
   std::map<std::string, int64_t> max_sizes;
+
+  /// Without it, a model file that holds CUDA source is refused. Such a file is as powerful as a program.
+  bool trust_plugins = false;
 };
 
 /// Does what `tenon build` does. The source is an ONNX model or an engine. The file is written whole or not at all.

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "images.h"
+#include "pipeline/bev/settings.h"
 #include "tenon/bev_files.h"
 
 namespace tenon::python {
@@ -73,7 +74,7 @@ nb::tuple run(BevFusion& network, const FrameParts& parts) {
   }
   nb::dict stages;
   for (const auto& [name, tensor] : result.stages) stages[name.c_str()] = to_numpy(tensor);
-  return nb::make_tuple(boxes, result.points_left_out, result.active_sites, stages, result.notices);
+  return nb::make_tuple(boxes, result.points_left_out, result.active_sites, stages);
 }
 
 template <class Value>
@@ -91,11 +92,13 @@ nb::tuple time_frame(BevFusion& network, const FrameParts& parts, int iterations
 
 void bind_network(nb::module_& module) {
   nb::class_<BevBuildOptions>(module, "BevBuild")
-      .def("__init__", [](BevBuildOptions* place, const std::optional<std::string>& text, const Path& file,
-                          const std::map<std::string, std::string>& precisions, bool keep_stages) {
-        new (place) BevBuildOptions{text ? std::optional(parse_bev_settings(*text)) : std::nullopt, file.text,
-                                    precisions, keep_stages};
-      });
+      .def("__init__",
+           [](BevBuildOptions* place, const std::optional<std::string>& text, const Path& file,
+              const std::map<std::string, std::string>& precisions, bool keep_stages, const Path& check_frame) {
+             new (place)
+                 BevBuildOptions{text ? std::optional(parse_stated_bev_settings(*text, "the settings")) : std::nullopt,
+                                 file.text, precisions, keep_stages, check_frame.text};
+           });
   nb::class_<BevFusion>(module, "BevFusion")
       .def_static(
           "open",

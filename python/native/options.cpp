@@ -92,6 +92,7 @@ void set_option(EngineOptions& options, std::string_view name, nb::handle value)
       {"check", [](O o, V v) { set_check(o, value_as<bool>(v)); }},
       {"check_inputs", set_check_inputs},
       {"plugins", set_plugins},
+      {"trust_plugins", [](O o, V v) { o.trust_plugins = value_as<bool>(v); }},
       {"calibration", [](O o, V v) { o.scales.calibration = path_of(v); }},
       {"samples", [](O o, V v) { o.scales.samples = value_as<int>(v); }},
       {"calibration_cache", [](O o, V v) { o.scales.calibration_cache = path_of(v); }},

@@ -1,5 +1,6 @@
 // Sources, and building and opening engines.
 #include "api/session.h"
+#include "api/trust.h"
 #include "arrays.h"
 #include "driver/resources.h"
 #include "edit/files.h"
@@ -19,10 +20,10 @@ nb::list input_names(const ModelFile& source) {
 
 nb::tuple state_of(const ModelFile& source) {
   nb::dict external_data;
-  if (source.engine) return nb::make_tuple(to_python(source.engine->bytes()), external_data);
+  if (source.engine) return nb::make_tuple(to_python(source.engine->bytes()), external_data, false);
   for (const auto& [location, bytes] : source.model->external_data)
     external_data[nb::cast(Path{location})] = to_python(bytes);
-  return nb::make_tuple(to_python(source.model->onnx), external_data);
+  return nb::make_tuple(to_python(source.model->onnx), external_data, source.is_trusted);
 }
 
 void restore(ModelFile* place, const nb::tuple& state) {
@@ -30,6 +31,7 @@ void restore(ModelFile* place, const nb::tuple& state) {
   for (const auto& [location, bytes] : nb::cast<nb::dict>(state[1])) {
     if (source.model) source.model->external_data[nb::cast<Path>(location).text] = to_bytes(nb::cast<nb::bytes>(bytes));
   }
+  source.is_trusted = state.size() > 2 && nb::cast<bool>(state[2]);
   new (place) ModelFile(std::move(source));
 }
 
@@ -39,8 +41,7 @@ void bind_source(nb::module_& module) {
           "open", [](const Path& path) { return ModelFile::open(path.text); }, ReleasesGil())
       .def_static("from_bytes",
                   [](const nb::bytes& bytes) { return ModelFile::from_bytes(to_bytes(bytes), "the bytes given"); })
-      .def_static("from_model",
-                  [](const OnnxModel& model) { return ModelFile{.model = edit::to_source(model.content())}; })
+      .def_static("from_model", [](const OnnxModel& model) { return file_of(model); })
       .def("input_names", input_names)
       .def("__getstate__", state_of)
       .def("__setstate__", restore);
@@ -72,7 +73,8 @@ nb::dict input_types(const Session& session) {
 /// What another process needs to do as this session does.
 ModelFile as_source(const Session& session) {
   Session::State& state = inside(session);
-  return state.follows_calls() ? state.job().file : ModelFile::from_bytes(state.latest()->serialized(), "the engine");
+  if (state.follows_calls()) return {.model = state.job().file.model, .is_trusted = true};
+  return ModelFile::from_bytes(state.latest()->serialized(), "the engine");
 }
 
 }  // namespace

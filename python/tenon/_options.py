@@ -41,6 +41,8 @@ class CommonOptions(TypedDict, total=False):
     read_only_cache: bool | None
     log: Callable[[str], object] | None
     plugins: Any
+    trust_plugins: bool | None
+    check: bool | None
     timing_only: bool | None
     line_info_folder: PathLike | None
 
@@ -48,7 +50,6 @@ class CommonOptions(TypedDict, total=False):
 class Options(CommonOptions, total=False):
     """None is the same as leaving a keyword out. docs/build.md describes each."""
 
-    check: bool | None
     check_inputs: Mapping[str, Any] | None
     calibration: PathLike | Iterable[Any] | None
     samples: int | None

@@ -133,11 +133,13 @@ def _boxes(boxes: Iterable[Box]) -> list[Any]:
     return [((*box.position, *box.size, *box.velocity, box.yaw, box.score), box.class_index) for box in boxes]
 
 
-def _build_options(settings: Settings | None, precisions: Mapping[str, str] | None, keep: bool) -> _native.BevBuild:
+def _build_options(
+    settings: Settings | None, precisions: Mapping[str, str] | None, keep: bool, frame: PathLike | None
+) -> _native.BevBuild:
     if isinstance(settings, Mapping):
         text = json.dumps(dict(settings), default=lambda value: np.asarray(value).tolist())
-        return _native.BevBuild(text, "", dict(precisions or {}), keep)
-    return _native.BevBuild(None, settings or "", dict(precisions or {}), keep)
+        return _native.BevBuild(text, "", dict(precisions or {}), keep, frame or "")
+    return _native.BevBuild(None, settings or "", dict(precisions or {}), keep, frame or "")
 
 
 def build(
@@ -148,16 +150,17 @@ def build(
     settings: Settings | None = None,
     stage_precisions: Mapping[str, str] | None = None,
     keep_stages: bool = False,
+    check_frame: PathLike | None = None,
     **options: Unpack[CommonOptions],
 ) -> None:
     """Saves the five ONNX files of `folder` and the settings as one engine. With `architectures` it needs no GPU."""
     native = to_native(options)
     native.set("architectures", architecture_names(architectures))
-    _native.build_bevfusion(folder, path, _build_options(settings, stage_precisions, keep_stages), native)
+    _native.build_bevfusion(folder, path, _build_options(settings, stage_precisions, keep_stages, check_frame), native)
 
 
 class Network:
-    """From a folder of ONNX files or an engine. `settings` is a file, or a dict with its keys. Calls take turns."""
+    """From a folder of ONNX files or an engine. `settings` is a file, a dict or "nuscenes". Calls take turns."""
 
     def __init__(
         self,
@@ -167,12 +170,11 @@ class Network:
         settings: Settings | None = None,
         stage_precisions: Mapping[str, str] | None = None,
         keep_stages: bool = False,
+        check_frame: PathLike | None = None,
         **options: Unpack[CommonOptions],
     ) -> None:
-        building = _build_options(settings, stage_precisions, keep_stages)
-        native = to_native(options)
-        self._native = _native.BevFusion.open(source, building, native)
-        self._log = native.log
+        building = _build_options(settings, stage_precisions, keep_stages, check_frame)
+        self._native = _native.BevFusion.open(source, building, to_native(options))
         self._lock = threading.Lock()
         if confidence is not None:
             self._native.set_confidence(confidence)
@@ -193,9 +195,7 @@ class Network:
     def __call__(self, frame: Frame | PathLike) -> Result:
         parts, classes = self._parts(frame, self._native.gpu), self._native.classes
         with self._lock:
-            rows, left_out, sites, stages, notices = self._native.run(parts)
-        for notice in notices:
-            self._log(notice)
+            rows, left_out, sites, stages = self._native.run(parts)
         boxes = [
             Box((x, y, z), (width, length, height), yaw, (vx, vy), score, index, classes[index])
             for (x, y, z, width, length, height, vx, vy, yaw, score), index in rows

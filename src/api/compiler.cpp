@@ -1,14 +1,12 @@
 // tenon/compiler.h.
 #include "api/session.h"
-#include "edit/files.h"
+#include "api/trust.h"
 #include "onnx/notes.h"
 #include "pipeline/output_paths.h"
 #include "runtime/ports.h"
 
 namespace tenon {
 namespace {
-
-ModelFile file_of(const OnnxModel& model) { return {.model = edit::to_source(model.content())}; }
 
 /// A model's faults are thrown here if they can be known, and not at its first call.
 Session ready_session(ModelFile file, const CompileOptions& options) {

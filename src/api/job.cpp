@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "api/renewal.h"
 #include "api/scales.h"
+#include "api/trust.h"
 #include "driver/device.h"
 #include "edit/files.h"
 #include "onnx/notes.h"
@@ -53,12 +55,16 @@ BuildJob with_model_changes(ModelFile file, BuildRequest request, const EngineOp
 
 BuildRequest request_for(const ModelFile& file, const EngineOptions& options) {
   check_options(options);
+  require_trust(file, options);
   const bool can_rebuild = file.engine && file.engine->has_source();
   const BuildOptions saved = can_rebuild ? saved_build_options(*file.engine) : BuildOptions();
   BuildRequest request = {
       .options = options.build.over(saved), .environment = options.environment, .check = options.check};
   // Another precision fails in other layers.
   if (request.options.precision != saved.precision) request.options.widened.clear();
+  // So may a check that can be made this time.
+  if (can_rebuild && saved.precision == Precision::kTf32 && check_record_in(file.engine->settings()).is_owed)
+    request.options.widened.clear();
   request.environment.device = device_named(options.device);
   if (!request.environment.notice) request.environment.notice = [](std::string_view) {};
   return request;
@@ -99,7 +105,9 @@ BuildJob job_to_time(ModelFile file, const EngineOptions& options) {
 
 BuildJob job_to_run(ModelFile file, const EngineOptions& options) {
   check_scales_are_real(file, options);
-  return job_to_time(std::move(file), options);
+  BuildJob job = job_to_time(std::move(file), options);
+  renew_old_engine(job, options);
+  return job;
 }
 
 void refuse_settled_options(const ModelFile& file, const EngineOptions& options) {

@@ -12,6 +12,7 @@ struct BuildJob {
 };
 
 /// The options given, over those that the file saved if it is an engine. Its `notice` is never empty.
+/// Throws as `require_trust` does, so the file must not have the options' plugins yet.
 BuildRequest request_for(const ModelFile& file, const EngineOptions& options);
 
 /// Throws OptionError if there are plugins and the file is an engine.
@@ -21,7 +22,7 @@ ModelFile with_plugins(ModelFile file, const EngineOptions& options);
 BuildJob job_to_build(ModelFile file, const EngineOptions& options);
 
 /// Likewise, with no stages, for a file that is to give results. It refuses what `refuse_settled_options` does, made-up
-/// scales unless the options are for timing only, and a fallback that they forbid.
+/// scales unless the options are for timing only, and a fallback that they forbid. An engine of format 1 is renewed.
 BuildJob job_to_run(ModelFile file, const EngineOptions& options);
 /// The same for a file whose results are not used, so that its scales may be made up.
 BuildJob job_to_time(ModelFile file, const EngineOptions& options);

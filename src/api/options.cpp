@@ -81,6 +81,7 @@ void set_check(EngineOptions& options, bool is_wanted) {
 EngineOptions engine_options(const CompileOptions& given) {
   EngineOptions options = {.build = given_build_options(given),
                            .plugin_files = given.plugins,
+                           .trust_plugins = given.trust_plugins,
                            .scales = {given.calibration, given.calibration_cache, given.timing_only, given.samples},
                            .stages = {.image = {.configs = read_image_configs(given.preprocess_files)},
                                       .options = given.detection,

@@ -32,6 +32,7 @@ struct EngineOptions {
   // What changes the model before it is built.
   std::vector<Plugin> plugins;
   std::vector<std::string> plugin_files;  ///< As `with_plugin_files` takes them.
+  bool trust_plugins = false;             ///< The model itself may hold CUDA source.
   ScaleOptions scales;
 
   CheckOptions check;

@@ -71,6 +71,12 @@ TensorMap probe_from(const LoadedNetwork& network, const ContextPool::Shapes& sh
   return probe;
 }
 
+Tensor copy_of(const Tensor& tensor) {
+  Tensor own = Tensor::uninitialized(tensor.dtype(), tensor.shape());
+  std::copy_n(tensor.data(), tensor.size_bytes(), own.data());
+  return own;
+}
+
 /// A queued run's outputs stay wrong, whatever has been built since.
 [[noreturn]] void throw_cured(const Overflow& overflow, std::string_view calls) {
   throw Overflow(format("{}. The engine has now widened that layer, so repeat {}", overflow.what(), calls),
@@ -87,11 +93,7 @@ TensorMap LoadedNetwork::run(const TensorMap& inputs) const {
   }
   TensorMap outputs = cpu->run(inputs);
   // The CPU backend's may be an input, a weight, or one another.
-  for (auto& [name, tensor] : outputs) {
-    Tensor own = Tensor::uninitialized(tensor.dtype(), tensor.shape());
-    std::copy_n(tensor.data(), tensor.size_bytes(), own.data());
-    tensor = std::move(own);
-  }
+  for (auto& [name, tensor] : outputs) tensor = copy_of(tensor);
   return outputs;
 }
 
@@ -171,7 +173,9 @@ TensorMap Session::State::run(const TensorMap& inputs) {
   while (true) {
     const Network network = network_for(shapes);
     try {
-      return network->run(inputs);
+      TensorMap outputs = network->run(inputs);
+      if (!network->wants_probe) return outputs;
+      check_on(network, inputs);
     } catch (const Overflow& overflow) {
       if (!cure(network, overflow, inputs)) throw;
     } catch (const BoundPassed& passed) {
@@ -183,11 +187,18 @@ TensorMap Session::State::run(const TensorMap& inputs) {
 std::optional<ContextPool::Shapes> Session::State::enqueue(const Network& network, const ContextPool::Shapes& shapes,
                                                            std::span<const void* const> inputs,
                                                            std::span<void* const> outputs, StreamHandle stream) {
+  const auto can_wait = [&] {
+    const DeviceScope scope(network->engine.value().device());
+    return !is_capturing(stream);
+  };
+  if (network->wants_probe && takes_shapes(network->signature, shapes) && can_wait()) {
+    check_on(network, probe_from(*network, shapes, inputs, stream));
+    return enqueue(network_for(shapes), shapes, inputs, outputs, stream);
+  }
   try {
     return network->contexts->enqueue(shapes, inputs, outputs, stream);
   } catch (const Overflow& overflow) {
-    const int device = network->engine.value().device();
-    if (const DeviceScope scope(device); is_capturing(stream)) throw;
+    if (!can_wait()) throw;
     // That run's inputs may be gone, and this call's are likely to be like them.
     if (!cure(network, overflow, probe_from(*network, shapes, inputs, stream))) throw;
     throw_cured(overflow, "the earlier call and this one");
@@ -199,6 +210,15 @@ bool Session::State::cure(const Network& failed, const Overflow& overflow, const
   const std::optional<OverflowCure> found = cure_overflow(job_, failed->options, overflow, inputs);
   if (found) rebuild(failed, found->why, [&](BuildOptions& options) { options = found->options; });
   return found.has_value();
+}
+
+void Session::State::check_on(const Network& unchecked, const TensorMap& inputs) {
+  rebuild(unchecked, "this call's inputs can serve to check the precision", [&](BuildOptions& options) {
+    options.widened = job_.request.options.widened;
+    // The caller's tensors may only borrow their memory.
+    probe_ = inputs;
+    for (auto& [name, tensor] : *probe_) tensor = copy_of(tensor);
+  });
 }
 
 bool Session::State::grow(const Network& failed, const BoundPassed& passed) {
@@ -261,7 +281,8 @@ Session::State::Network Session::State::build(BuildOptions options,
                                               const std::function<void(const Signature&)>& once_imported) {
   BuildRequest request = {
       .options = std::move(options), .environment = job_.request.environment, .check = job_.request.check};
-  request.check.skips_misfits |= follows_calls();
+  if (probe_) request.check.probes = {*probe_};
+  request.check.skips_misfits |= follows_calls() || probe_;
   request.environment.notice = [&](std::string_view message) { say_once(message); };
   request.add_stages = [&](Graphs& graphs) {
     if (once_imported) once_imported(signature_of(graphs.programs.front().graph));
@@ -269,8 +290,11 @@ Session::State::Network Session::State::build(BuildOptions options,
   };
   const bool as_it_came = job_.file.engine && builds_ == 0;
   LoadedNetwork network = load_network(job_.file, request, as_it_came);
-  if (const std::optional<Engine>& engine = network.engine)
+  if (const std::optional<Engine>& engine = network.engine) {
     network.contexts = std::make_unique<ContextPool>(*engine, most_contexts(*engine, options_), faults_);
+    network.wants_probe =
+        job_.file.model && can_rebuild() && request.check.probes.empty() && check_record_in(engine->settings()).is_owed;
+  }
   return std::make_shared<const LoadedNetwork>(std::move(network));
 }
 

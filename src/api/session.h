@@ -20,6 +20,7 @@ struct LoadedNetwork {
   std::optional<Engine> engine;
   std::unique_ptr<ContextPool> contexts;  ///< With an engine.
   std::unique_ptr<Executor> cpu;          ///< Without one.
+  bool wants_probe = false;               ///< Made-up inputs could not check its precision, and a call's might.
 
   /// The outputs share memory with nothing.
   TensorMap run(const TensorMap& inputs) const;
@@ -76,6 +77,8 @@ struct __attribute__((visibility("hidden"))) Session::State {
  private:
   /// Rebuilds `failed`, which overflowed on `inputs`. False if it may not, or that is no cure.
   bool cure(const Network& failed, const Overflow& overflow, const TensorMap& inputs);
+  /// Rebuilds `unchecked`, and all later networks, with these inputs as their probe.
+  void check_on(const Network& unchecked, const TensorMap& inputs);
   std::vector<Network> networks() const;
   void collect_faults(bool wait);
   Network find(const InputShapes& shapes) const;
@@ -92,6 +95,7 @@ struct __attribute__((visibility("hidden"))) Session::State {
 
   std::mutex building_;  ///< Held for a whole build, and taken before `mutex_`.
   std::set<std::string, std::less<>> said_;
+  std::optional<TensorMap> probe_;
 
   mutable std::mutex mutex_;
   std::vector<Network> networks_;  ///< The newest first.

@@ -11,15 +11,6 @@
 namespace tenon {
 namespace {
 
-/// Gives a new build the stages of one with these settings.
-void add_stages_of(const Settings& settings, Graphs& graphs) {
-  graphs.settings = settings;
-  if (graphs.settings.contains(std::string(kDetectionTopic)))
-    add_detector_stages(graphs, {}, {});
-  else if (graphs.settings.contains(std::string(kPreprocessingTopic)))
-    add_classifier_stage(graphs, {}, {});
-}
-
 class WideningExecutor final : public Executor {
  public:
   WideningExecutor(std::shared_ptr<Executor> first, BuildJob job, EngineOptions options)
@@ -74,6 +65,14 @@ class WideningExecutor final : public Executor {
 };
 
 }  // namespace
+
+void add_stages_of(const Settings& settings, Graphs& graphs) {
+  graphs.settings = settings;
+  if (graphs.settings.contains(std::string(kDetectionTopic)))
+    add_detector_stages(graphs, {}, {});
+  else if (graphs.settings.contains(std::string(kPreprocessingTopic)))
+    add_classifier_stage(graphs, {}, {});
+}
 
 bool can_rebuild(const BuildJob& job, const EngineOptions& options) {
   return options.allow_rebuild && (job.file.model || job.file.engine->has_source());

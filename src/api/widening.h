@@ -6,6 +6,9 @@
 
 namespace tenon {
 
+/// Gives a new build the stages of one with these settings.
+void add_stages_of(const Settings& settings, Graphs& graphs);
+
 /// Whether the job has a model to build from, and the options allow that.
 bool can_rebuild(const BuildJob& job, const EngineOptions& options);
 

@@ -15,6 +15,7 @@ namespace tenon {
 struct ModelFile {
   std::optional<SourceModel> model;
   std::optional<EngineFile> engine;
+  bool is_trusted = false;  ///< Any CUDA source in the model is the caller's own, or has been accepted before.
 
   static ModelFile open(const std::string& path);
   /// `name` is what messages call it.

@@ -88,6 +88,8 @@ std::string EngineFile::written_by() const { return manifest_of(state_->sections
 
 std::map<std::string, std::string> EngineFile::settings() const { return manifest_of(state_->sections).settings; }
 
+bool EngineFile::watches_faults() const { return state_->sections.format_version() > 1; }
+
 bool EngineFile::has_source() const { return state_->sections.has(SectionKind::kSource); }
 
 Bytes EngineFile::source_graph() const {

@@ -46,6 +46,8 @@ class EngineFile {
   Bytes bytes() const;
   /// The release that wrote it.
   std::string written_by() const;
+  /// Whether its kernels notice an overflow and a bad index, as those of format 1 do not.
+  bool watches_faults() const;
   std::map<std::string, std::string> settings() const;
   bool has_source() const;
   SourceModel source() const;

@@ -106,6 +106,7 @@ SectionTable::SectionTable(std::variant<Bytes, OpenFile> file, std::string name)
          "the engine {} is in format {}, and this Tenon reads up to format {}. Upgrade Tenon, or build the engine "
          "again with this release",
          quote(name_), header.format_version, kEngineFormat);
+  format_version_ = header.format_version;
   if (file_bytes_ != header.file_bytes)
     fail_damaged(format("it is {}: it has {} bytes and should have {}",
                         file_bytes_ < header.file_bytes ? "cut short" : "too long", file_bytes_, header.file_bytes));

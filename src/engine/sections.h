@@ -37,6 +37,7 @@ class SectionTable {
   SectionTable(std::variant<Bytes, OpenFile> file, std::string name);
 
   const std::string& name() const { return name_; }
+  uint32_t format_version() const { return format_version_; }
   Bytes whole_file() const { return part(0, file_bytes_); }
   bool has(SectionKind kind, uint32_t index = 0) const { return entries_.contains({kind, index}); }
   size_t size(SectionKind kind, uint32_t index = 0) const { return find(kind, index).size; }
@@ -61,6 +62,7 @@ class SectionTable {
   std::variant<Bytes, OpenFile> file_;
   size_t file_bytes_;
   std::string name_;
+  uint32_t format_version_ = 0;
   std::map<std::pair<SectionKind, uint32_t>, Entry> entries_;
 };
 

@@ -41,6 +41,7 @@ OnnxModel Plugin::add_to(const OnnxModel& model) const {
     changed.metadata.erase(key);
   else
     changed.metadata[key] = cuda_;
+  changed.own_cuda.push_back(cuda_);
   if (composition_) add_composition(changed, name_, composition_->content(), defaults_);
   return OnnxModel(std::move(changed));
 }

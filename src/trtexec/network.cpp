@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/trust.h"
 #include "driver/device.h"
 #include "edit/files.h"
 #include "passes/precisions.h"
@@ -114,12 +115,15 @@ std::vector<std::string> architectures_for(const Options& options, std::optional
 }  // namespace
 
 BuildJob job_from_flags(const ModelFile& file, const Options& options, EngineOptions& engine, const Log& log) {
+  require_trust(file, {.trust_plugins = options.has("trustPlugins")});
+  engine.trust_plugins = true;
   // The other flags are read against the model, so its plugins come first.
   SourceModel source = with_plugins(file, {.plugin_files = options.plugins}).source();
   GivenBuildOptions& build = engine.build;
-  const ImportOptions import = {.shapes = build_shapes(source, options, log)};
+  const ImportOptions import = {.shapes = build_shapes(source, options, log), .max_sizes = options.max_sizes};
   const Precision precision = float_precision(options, log);
   build.give(&ImportOptions::shapes) = import.shapes;
+  build.give(&ImportOptions::max_sizes) = import.max_sizes;
   build.give(&BuildOptions::precision) = precision;
   set_check(engine, !options.has("noCheck"));
   engine.environment.architectures = architectures_for(options, device_named(engine.device));

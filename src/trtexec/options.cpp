@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compiler/build_options.h"
 #include "io/text.h"
 #include "trtexec/foreign_flags.h"
 #include "trtexec/values.h"
@@ -70,6 +71,9 @@ constexpr Flag kFlags[] = {
     {"best", "", "--fp16 and --int8"},
     {"noTF32", "", "Multiply float32 exactly"},
     {"noCheck no-check", "", "As `tenon build --no-check`: do not check the precision, nor widen layers"},
+    {"maxSize max-size", "[NODE=]N", "As `tenon build --max-size`: the bound of sizes from data; repeatable",
+     [](Reading& o, Text v) { add_max_size(o.max_sizes, v); }},
+    {"trustPlugins trust-plugins", "", "As `tenon build --trust-plugins`: take a model that holds CUDA source"},
     {"stronglyTyped", "", "Keep the model's own types"},
     {"calib", "FILE", "A TensorRT calibration cache", [](Reading& o, Text v) { o.calibration_cache = v; }},
     {"minShapes", "SHAPES", "The least shapes, as in a:1x3x224x224,b:1x8",
@@ -197,6 +201,7 @@ void check_together(Options& options) {
   if (!options.has("loadEngine")) return;
   for (const Text name : split("onnx fp16 bf16 int8 fp8 best noTF32 stronglyTyped calib minShapes optShapes maxShapes "
                                "layerPrecisions layerOutputTypes inputIOFormats outputIOFormats sparsity plugins arch "
+                               "maxSize trustPlugins "
                                "hardwareCompatibilityLevel",
                                " ")) {
     if (options.has(name)) options.notes.push_back(format("--{} has no effect: the engine is built already", name));

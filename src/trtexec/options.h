@@ -43,6 +43,7 @@ struct Options {
   std::string onnx, load_engine, save_engine, calibration_cache;
   std::vector<std::string> plugins, architectures;
   std::map<int, ShapeProfile> profiles;
+  std::map<std::string, int64_t> max_sizes;
   std::string precision_constraints = "none";
   Named<std::string> layer_precisions;
   std::vector<IoFormat> input_formats, output_formats;

@@ -209,20 +209,20 @@ TEST_F(BevFusionTest, ABadFrameIsRefusedAndLeavesNoTrace) {
   }
 }
 
-TEST_F(BevFusionTest, AProjectionThatDisagreesIsNoticed) {
+TEST_F(BevFusionTest, AProjectionThatDisagreesIsRefused) {
   BevFusion network = open();
-  const auto notices_with = [&](const Matrix4& lidar_to_image) {
+  const auto run_with = [&](const Matrix4& lidar_to_image) {
     BevFrame frame = small_bev_frame();
     frame.calibration[0].lidar_to_image = lidar_to_image;
-    const std::vector<std::string> notices = network.run(frame).notices;
-    EXPECT_EQ(network.run(frame).notices, notices);
-    return notices;
+    network.run(frame);
   };
-  EXPECT_THAT(notices_with({5.5, -2, 0, 0, 1.5, 0, -2, 0, 1, 0, 0, 0, 0, 0, 0, 1}),
-              ElementsAre(AllOf(HasSubstr("'front'"), HasSubstr("2 pixels and 0% of the depth"))));
-  EXPECT_THAT(notices_with({7, -4, 0, 0, 3, 0, -4, 0, 2, 0, 0, 0, 0, 0, 0, 1}),
-              ElementsAre(HasSubstr("0 pixels and 100% of the depth")));
-  EXPECT_THAT(notices_with({3.502, -2, 0, 0.001, 1.5, 0, -2, 0, 1, 0, 0, 0, 0, 0, 0, 1}), ElementsAre());
+  const auto refusal = [&](const Matrix4& matrix) {
+    return error_of(ErrorCode::kInvalidArgument, [&] { run_with(matrix); });
+  };
+  EXPECT_THAT(refusal({5.5, -2, 0, 0, 1.5, 0, -2, 0, 1, 0, 0, 0, 0, 0, 0, 1}),
+              AllOf(HasSubstr("'front'"), HasSubstr("2 pixels and 0% of the depth")));
+  EXPECT_THAT(refusal({7, -4, 0, 0, 3, 0, -4, 0, 2, 0, 0, 0, 0, 0, 0, 1}), HasSubstr("0 pixels and 100% of the depth"));
+  EXPECT_NO_THROW(run_with({3.502, -2, 0, 0.001, 1.5, 0, -2, 0, 1, 0, 0, 0, 0, 0, 0, 1}));
 }
 
 TEST_F(BevFusionTest, SettingsAreCheckedAgainstTheModels) {
@@ -243,20 +243,16 @@ TEST_F(BevFusionTest, SettingsAreCheckedAgainstTheModels) {
   EXPECT_THAT(error_of(ErrorCode::kInvalidFile, [&] { open(); }), HasSubstr("lacks fuser.onnx"));
 }
 
-TEST_F(BevFusionTest, DefaultsAreAnnounced) {
-  std::string log;
-  const CompileOptions options = {.device = "cpu", .log = [&](std::string_view message) { log += message; }};
-  error_of(ErrorCode::kInvalidArgument, [&] { open_bevfusion(models(), {}, options); });
-  EXPECT_THAT(log, HasSubstr("has no bevfusion.json"));
-  EXPECT_THAT(log, HasSubstr("voxel_size [0.075,0.075,0.2]"));
+TEST_F(BevFusionTest, OnlySettingsThatChangeNoBoxMayBeLeftOut) {
+  const CompileOptions options = {.device = "cpu"};
+  EXPECT_THAT(error_of(ErrorCode::kInvalidArgument, [&] { open_bevfusion(models(), {}, options); }),
+              HasSubstr("has no bevfusion.json"));
 
   std::string text = format_bev_settings(small_bev_settings());
   const size_t setting = text.find("\"confidence\"");
   text.insert(text.find(',', setting) + 1, "\n").insert(setting, "// ");
   std::ofstream(models() + "bevfusion.json") << "\xEF\xBB\xBF" << text;
-  log.clear();
   EXPECT_EQ(open_bevfusion(models(), {}, options).settings(), small_bev_settings());
-  EXPECT_THAT(log, HasSubstr("are taken: confidence 0.12. A model"));
 }
 
 TEST_F(BevFusionTest, EachStageHasItsPrecision) {

@@ -4,8 +4,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from bev_models import write_bev_files
+from onnx import helper, numpy_helper
 from PIL import Image
 
 from bench.sparse_models import load_tensor, save_tensor
@@ -102,6 +104,13 @@ def test_the_lidar_backbone_alone_refuses_duplicate_coordinates(tenon, command):
     assert "repeat an earlier row" in result.stderr
 
 
+def test_the_lidar_backbone_alone_is_checked_on_made_up_sites(tenon):
+    flags = ("--precision=fp16", "--device=cpu", "--arch=sm_80", "--kernels=generic", "--shape=coordinates=0..9000x4")
+    tenon("build", "model/lidar.backbone.xyz.onnx", "-o", "lidar.engine", *flags)
+    check = json.loads(tenon("inspect", "lidar.engine", "--json").stdout)["check"]
+    assert (check["passed"], check["inputs"], check["error"] > 0) == (True, "seeded", True)
+
+
 def test_an_error_names_its_frame_once_however_short_the_name(refusal):
     shutil.copytree(FRAME, "1")
     Image.new("RGB", (32, 18)).save("1/2-BACK.jpg")
@@ -178,10 +187,64 @@ def test_earlier_sweeps_are_moved_and_aged(voxels, refusal):
     assert "Merge only single sweeps" in refusal()
 
 
-def test_a_projection_that_disagrees_is_noticed(refusal):
-    assert "disagrees" not in refusal(status=0)
+def test_a_projection_that_disagrees_is_refused(refusal):
     save_tensor(FRAME / "lidar2image.tensor", load_tensor(FRAME / "lidar2image.tensor")[:, [0, 2, 1]])
-    assert refusal(status=0).count("has a lidar_to_image matrix that disagrees") == 2
+    assert "'LEFT' has a lidar_to_image matrix that disagrees" in refusal()
+
+
+def test_nuscenes_geometry_is_taken_only_when_asked_for(refusal):
+    settings = Path("model/bevfusion.json")
+    stated = json.loads(settings.read_text())
+    del stated["image_mean"], stated["confidence"]
+    settings.write_text(json.dumps(stated))
+    assert "trained with for image_mean." in refusal()
+    settings.write_text(json.dumps(stated | {"defaults": "nuscenes"}))
+    refusal(status=0)
+    settings.write_text(json.dumps(stated | {"defaults": "kitti"}))
+    assert "The only ones" in refusal()
+    settings.unlink()
+    assert "give --settings nuscenes" in refusal()
+    assert "make one of 1440x1440x40" in refusal("--settings", "nuscenes")
+
+
+def with_gain(gain):
+    """The fuser multiplies the lidar's map by `gain` and then divides it again."""
+    fuser = onnx.load("model/fuser.onnx")
+    eye = np.eye(16, dtype=np.float32)[:, :, None, None]
+    weights = {"larger": eye * np.float32(gain), "smaller": eye / np.float32(gain)}
+    fuser.graph.initializer.extend(numpy_helper.from_array(values, name) for name, values in weights.items())
+    fuser.graph.node[0].input[1] = "back"
+    fuser.graph.node.insert(0, helper.make_node("Conv", ["large", "smaller"], ["back"], "shrink"))
+    fuser.graph.node.insert(0, helper.make_node("Conv", ["lidar", "larger"], ["large"], "grow"))
+    onnx.save(fuser, "model/fuser.onnx")
+
+
+def check_of(tenon, *flags):
+    tenon("bevfusion", "model", *flags, "-o", "bev.engine", "--device=cpu", "--arch=sm_80", "--kernels=generic")
+    return json.loads(tenon("inspect", "bev.engine", "--json").stdout)["check"]
+
+
+def test_a_build_checks_its_precision_and_widens_what_fails(tenon):
+    sound = check_of(tenon)
+    assert (sound["passed"], sound["inputs"], sound["widened"]) == (True, "seeded", [])
+    assert check_of(tenon, "frame")["inputs"] == "given"
+    with_gain(60_000)
+    fragile = check_of(tenon)
+    assert (fragile["passed"], fragile["widened"]) == (True, ["fuser/grow", "fuser/shrink"])
+    assert not check_of(tenon, "--no-check")["checked"]
+
+
+def test_a_frame_that_overflows_is_run_again_wider_or_is_an_error(tenon, gpu, find):
+    with_gain(60_000)
+    find("--save-stages", "exact", "--precision=fp32")
+    flags = ("--kernels=generic", "--no-check", "--save-stages", "wider")
+    result = tenon("bevfusion", "model", "frame", "frame", *flags, env=gpu)
+    assert result.stderr.count("overflowed") == 1
+    assert "'fuser/grow'" in result.stderr
+    exact, wider = (load_tensor(Path(folder, "0/middle.tensor")) for folder in ("exact", "wider"))
+    assert np.linalg.norm(wider - exact) < 0.01 * np.linalg.norm(exact)
+    saved = tenon("bevfusion", "model", "frame", "-o", "bev.engine", *flags, env=gpu, check=False)
+    assert (saved.returncode, "with this frame as its first" in saved.stderr) == (1, True)
 
 
 def test_the_submission_does_not_replace_the_engine(refusal):

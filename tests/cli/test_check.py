@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from chained_models import MATRIX, ROWS, WIDTH, chain, node, overflowing
 from onnx import TensorProto, helper
@@ -171,6 +172,25 @@ def test_a_model_that_refuses_seeded_inputs_still_builds(built):
     assert not check["checked"]
     assert "seeded inputs did not run" in check["why_not"]
     assert check["why_not"] in check["said"]
+
+
+def wants_large_inputs():
+    """A root that seeded inputs leave with no result, before the layers of `cancelling`."""
+    model = onnx.load(cancelling())
+    model.graph.node[0].input[0] = "root"
+    model.graph.node.insert(0, node("Sqrt", ["less"], "root", "root"))
+    model.graph.node.insert(0, node("Sub", ["x", "offset"], "less", "less"))
+    onnx.save(model, "model.onnx")
+    np.savez("in.npz", x=500 + np.random.default_rng(0).random(MATRIX[1], "f4"))
+    return "model.onnx"
+
+
+def test_nothing_is_rounded_by_default_without_a_check(built):
+    check = built(wants_large_inputs())
+    assert (check["checked"], {"before", "turn", "after"} <= set(check["widened"])) == (False, True)
+    assert "so the products are exact fp32" in check["said"]
+    again = built("model.engine", "--inputs", "in.npz", name="again.engine")
+    assert (again["passed"], again["widened"]) == (True, [])
 
 
 def test_inputs_that_give_only_nan_check_nothing(built):

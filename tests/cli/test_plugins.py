@@ -203,3 +203,15 @@ def test_source_as_editors_save_it(tenon, encoding, ending):
     Path("op.cu").write_bytes((EXAMPLE.read_text() + "// \xe9").replace("\n", ending).encode(encoding))
     assert "3 kernels" in tenon("build", "model.onnx", "-o", "e", *ARCH, "--plugin", "op.cu").stdout
     assert_refused(tenon("build", "model.onnx", "-o", "op.cu", *ARCH, "--plugin", "op.cu", check=False), "overwrite")
+
+
+def test_cuda_source_in_a_model_file_needs_the_users_word(tenon, norm):
+    tenon("edit", "model.onnx", "--plugin", EXAMPLE, "-o", "whole.onnx")
+    tenon("inspect", "whole.onnx")
+    for words in (["build", "-o", "e", *ARCH], ["run", "--inputs", "in.npz"], ["verify"], ["bench"]):
+        assert_refused(tenon(words[0], "whole.onnx", *words[1:], check=False), "com.example.RmsNorm", "--trust-plugins")
+    trtexec = ("trtexec", "--onnx=whole.onnx", "--arch=sm_80", "--skipInference")
+    assert "--trust-plugins" in tenon(*trtexec, check=False).stderr
+    tenon(*trtexec, "--trustPlugins")
+    tenon("build", "whole.onnx", "-o", "e", *ARCH, "--trust-plugins")
+    tenon("build", "e", "-o", "again", *ARCH)

@@ -40,7 +40,17 @@ def test_its_plans_load_and_launch_with_no_compiler(tenon, stand_in, engine, cap
     tenon("bench", engine, "--iterations", 1, "--frame", "40x50", env=environment)
     np.savez("in.npz", x=np.zeros((3, 3, 32, 32), np.float32))
     result = tenon("run", engine, "--inputs", "in.npz", "--json", env=environment)
-    assert (json.loads(result.stdout)["outputs"][0]["shape"], result.stderr) == ([3, 3], "")
+    assert json.loads(result.stdout)["outputs"][0]["shape"] == [3, 3]
+    assert "notice no overflow" in result.stderr
+
+
+def test_where_the_compiler_is_at_hand_it_is_rebuilt_so_that_an_overflow_is_no_result(tenon, gpu):
+    np.savez("in.npz", x=np.full((1, 3, 32, 32), 1e5, np.float32))
+    machine = gpu | ({"TENON_STAND_IN_CAPABILITY": 80} if gpu else {})
+    result = tenon("run", ENGINE, "--inputs", "in.npz", "--outputs", "out.npz", env=machine)
+    assert "is being rebuilt" in result.stderr
+    tenon("run", ENGINE, "--inputs", "in.npz", "--outputs", "true.npz", "--device", "cpu")
+    np.testing.assert_allclose(np.load("out.npz")["y"], np.load("true.npz")["y"], rtol=1e-3)
 
 
 def test_the_stripped_one_classifies_on_a_gpu(tenon, device, images):

@@ -209,3 +209,12 @@ def test_refusals(trtexec, model, flags, words):
     assert "\x1b" not in result.stdout + result.stderr
     assert Path(model).read_bytes() == before
     assert not Path("o.json").exists()
+
+
+def test_a_size_from_data_takes_a_bound(tenon):
+    nodes = [helper.make_node("ConstantOfShape", ["n"], ["y"], "table")]
+    model = save_model("table.onnx", nodes, {"n": ("i8", [1])}, {"y": ("f4", [None])})
+    words = ("trtexec", f"--onnx={model}", "--arch=sm_80", "--skipInference", "--saveEngine=table.engine")
+    assert "--max-size" in tenon(*words, check=False).stderr
+    tenon(*words, "--maxSize=300")
+    assert json.loads(tenon("inspect", "table.engine", "--json").stdout)["outputs"][0]["max_shape"] == [300]

@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 import stand_in_cupy as cupy
 import tenon
-from called_models import X, attended, one_operator, product, relu_product, sum_and_difference, with_scratch
+from called_models import (
+    X,
+    attended,
+    counter,
+    one_operator,
+    product,
+    relu_product,
+    root_by_a_detour,
+    sum_and_difference,
+    with_scratch,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from tenon._native import free_gpu_bytes
 
@@ -164,3 +174,17 @@ def test_an_overflow_on_gpu_arrays_is_raised_by_the_next_call_and_cured_for_thos
     with pytest.raises(tenon.PrecisionError, match="repeat the earlier call"):
         engine(cupy.asarray(LARGE))
     assert_allclose(engine(cupy.asarray(LARGE)).get(), LARGE, rtol=1e-6)
+
+
+def test_the_first_call_checks_a_model_that_seeded_inputs_cannot():
+    said = []
+    engine, x = load(root_by_a_detour(), precision="fp16", log=said.append), np.abs(X) + 3
+    for _ in range(2):
+        assert_allclose(engine(x), np.sqrt(x - 2), atol=1e-2)
+    assert sum("built again" in notice for notice in said) == 1
+
+
+def test_a_bound_grows_for_gpu_arrays():
+    engine = load(counter())
+    for count in (5, 3000):
+        assert_array_equal(engine(cupy.asarray(np.int64([count]))).get(), np.arange(count))

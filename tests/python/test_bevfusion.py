@@ -30,13 +30,16 @@ def test_arrays_give_what_a_folder_gives(network):
     assert list(network.time(frame, 1).stage_ms) == list(network.precisions)
 
 
-def test_a_projection_that_disagrees_is_logged(network, caplog):
+def test_a_projection_that_disagrees_is_refused(network):
     frame = network.read_frame("frame")
-    network(frame)
-    assert "disagrees" not in caplog.text
     cameras = [dataclasses.replace(camera, lidar_to_image=np.eye(4)) for camera in frame.cameras]
-    network(dataclasses.replace(frame, cameras=cameras))
-    assert caplog.text.count("disagrees") == 3
+    with pytest.raises(ArgumentError, match="disagrees"):
+        network(dataclasses.replace(frame, cameras=cameras))
+
+
+def test_a_dict_of_settings_must_give_the_geometry():
+    with pytest.raises(ArgumentError, match="point_minimum"):
+        bevfusion.Network("model", device="cpu", settings={"confidence": 0.5})
 
 
 def test_a_wrong_frame_is_refused(network):

@@ -6,7 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tenon
-from called_models import X, attended, one_operator, product, relu_product, sum_and_difference, with_scratch
+from called_models import (
+    X,
+    attended,
+    counter,
+    one_operator,
+    product,
+    relu_product,
+    root_by_a_detour,
+    sum_and_difference,
+    with_scratch,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from small_models import colour_classifier
 
@@ -117,3 +127,15 @@ def test_an_image_is_read_on_the_gpu():
     image = torch.zeros(40, 50, 3, dtype=torch.uint8, device=DEVICE)
     image[..., 1] = 255
     assert tenon.Classifier(colour_classifier("model.onnx", batch=1), device=DEVICE)(image)[0].class_index == 1
+
+
+def test_a_bound_grows_for_gpu_tensors():
+    engine = tenon.load(counter(), device=DEVICE)
+    for count in (5, 3000, 70_000, 2):
+        assert torch.equal(engine(torch.tensor([count], device=DEVICE)), torch.arange(count, device=DEVICE))
+
+
+def test_the_first_gpu_tensors_check_a_model_that_seeded_inputs_cannot():
+    x = torch.from_numpy(np.abs(X) + 3).to(DEVICE)
+    y = tenon.load(root_by_a_detour(), device=DEVICE, precision="fp16")(x)
+    assert_allclose(y.cpu(), (x - 2).sqrt().cpu(), atol=1e-2)

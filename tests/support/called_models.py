@@ -44,3 +44,20 @@ def attended(x):
     x = np.float64(x)
     scores = np.exp(x @ x - (x @ x).max(1, keepdims=True))
     return scores / scores.sum(1, keepdims=True) @ x
+
+
+def counter():
+    """Counts up to its input, which nothing bounds."""
+    net = tenon.NetworkBuilder()
+    zero, one = (net.constant(np.int64(number)) for number in (0, 1))
+    net.output("y", net.op("Range", zero, net.op("ReduceMax", net.input("n", "int64", [1]), keepdims=0), one))
+    return net.finish()
+
+
+def root_by_a_detour():
+    """sqrt(x - 2), which seeded inputs make NaN, by way of numbers too large for fp16 to hold it."""
+    net = tenon.NetworkBuilder()
+    root = net.op("Sqrt", net.op("Sub", net.input("x", "float32", [2, 4]), net.constant(np.float32(2))))
+    far = net.constant(np.float32(4000))
+    net.output("y", net.op("Sub", net.op("MatMul", net.op("Add", root, far), net.constant(np.eye(4, dtype="f4"))), far))
+    return net.finish()

@@ -23,7 +23,8 @@ struct CheckedPlans {
 };
 
 /// As `compile`, for graphs that come from `source`. It announces what it widens, and a check that fails or cannot be
-/// made; neither fails the build. Throws kInvalidArgument for a probe that the network does not take.
+/// made; neither fails the build. After a failed one the plans are near the best that widening can do, and without one
+/// nothing is rounded to tf32. Throws kInvalidArgument for a probe that the network does not take.
 CheckedPlans compile_and_check(const SourceModel& source, std::vector<NamedGraph> graphs, const BuildOptions& options,
                                const BuildEnvironment& environment, const CheckOptions& check, bool needs_plans = true);
 

@@ -9,6 +9,7 @@
 #include "compiler/check/taming.h"
 #include "compiler/check/trial_inputs.h"
 #include "driver/device.h"
+#include "ir/host_steps.h"
 #include "passes/first_rows.h"
 #include "passes/passes.h"
 #include "runtime/engine.h"
@@ -25,6 +26,9 @@ constexpr int kFewestPrunings = 8, kMostPrunings = 200, kPruningsOnGpu = 16;
 constexpr int kMostOverflows = 8, kMostSmoothings = 2;
 /// Of the tolerance. Plain rounding through a deep network stays below it.
 constexpr double kTellingShare = 0.4;
+/// The factor by which widening every layer must lessen the error. A search that cannot meet the tolerance stops within
+/// it.
+constexpr double kWorthWideningAll = 3;
 
 bool has_nan(const TensorMap& tensors) {
   return std::ranges::any_of(tensors, [](const auto& entry) {
@@ -56,6 +60,17 @@ bool has_waveform(const TensorMap& inputs) {
   });
 }
 
+bool is_empty(const TensorMap& reference) {
+  return std::ranges::all_of(reference, [](const auto& entry) { return entry.second.count() == 0; });
+}
+
+void add_tf32_products(const Graph& network, NodeNames& nodes) {
+  for (const Node& node : network.nodes) {
+    if (product_of(node).multiply == Multiply::kTf32) nodes.insert(node.origins.begin(), node.origins.end());
+    for (const Graph* body : bodies_of(node)) add_tf32_products(*body, nodes);
+  }
+}
+
 [[noreturn]] void cannot_check(std::string_view why) { fail(ErrorCode::kUnsupported, "{}", why); }
 
 }  // namespace
@@ -83,8 +98,10 @@ TrialSite site_of_check(const BuildEnvironment& environment) {
   return site;
 }
 
-Checker::Checker(std::vector<NamedGraph> graphs, BuildOptions options, const BuildEnvironment& environment)
+Checker::Checker(std::vector<NamedGraph> graphs, BuildOptions options, const BuildEnvironment& environment,
+                 double most_work)
     : environment_(environment),
+      most_work_(most_work),
       site_(site_of_check(environment)),
       imported_(std::move(graphs.front().graph)),
       imported_remarks_(graphs.front().remarks),
@@ -138,19 +155,38 @@ CheckRecord Checker::check(const std::vector<TensorMap>& probes) {
   return record;
 }
 
+CheckRecord Checker::give_up(const Error& error, bool is_seeded) {
+  const bool rounds = default_tolerance(programs_.front().graph) > default_tolerance({});
+  if (options_.precision == Precision::kTf32) {
+    NodeNames products;
+    add_tf32_products(programs_.front().graph, products);
+    widen(products);
+  }
+  return {.why_not = error.code() == ErrorCode::kUnsupported
+                         ? error.what()
+                         : format("{} inputs did not run: {}", is_seeded ? "seeded" : "the given", error.what()),
+          .is_owed = rounds};
+}
+
 double Checker::check_seeded() {
   Graph tamed = imported_;
   const bool is_random = fix_seeds(tamed);
   const Graph& graph = limit_loops(tamed) || is_random ? tamed : imported_;
   Probe probe = seeded_probe(graph, kSeededWork);
-  Exam exam = set_exam(graph, probe);
-  if (has_nan(exam.reference)) {
-    // A logarithm or a root wants positive numbers.
+  Exam exam;
+  try {
+    exam = set_exam(graph, probe);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kInvalidArgument) throw;
+  }
+  if (has_nan(exam.reference) || is_empty(exam.reference)) {
+    // A logarithm, a root, a scale or a size wants positive numbers.
     for (const auto& [name, id] : graph.inputs)
       if (is_float(graph[id].dtype))
         probe.inputs[name] = random_tensor(graph[id].dtype, probe.inputs[name].shape(), id, 0.1, 1);
     exam = set_exam(graph, probe);
     if (has_nan(exam.reference)) cannot_check("seeded inputs give NaN even in fp32");
+    if (is_empty(exam.reference)) cannot_check("seeded inputs give empty outputs");
   }
   double worst = 0;
   for (int smoothings = 0;; ++smoothings) {
@@ -171,7 +207,7 @@ Checker::Exam Checker::set_exam(const Graph& graph, Probe probe) {
   Exam exam = {.probe = std::move(probe), .suits_plan = decisions.empty() && &graph == &imported_};
   const TensorMap& inputs = exam.probe.inputs;
   TensorMap outputs;
-  if (exam.probe.work <= kMostWork) {
+  if (exam.probe.work <= most_work_) {
     // What overflows is widened before anything is compiled, and even if no output suffers: the run would fail.
     for (int scan = 0; scan < kMostOverflows; ++scan) {
       ExactRun run = run_exactly(exam.suits_plan ? first_rows(programs_.front().graph, exam.probe.rows)
@@ -190,7 +226,7 @@ Checker::Exam Checker::set_exam(const Graph& graph, Probe probe) {
     cannot_check("there is no GPU, and the CPU cannot run its plugins");
   } else {
     cannot_check(format("there is no GPU, and one probe would take the CPU {:.0f} G operations, of {:.0f} G allowed",
-                        exam.probe.work / kGigaOperations, kMostWork / kGigaOperations));
+                        exam.probe.work / kGigaOperations, most_work_ / kGigaOperations));
   }
   check_sparse_status(outputs);
   exam.graph = decisions.pinned(outputs);
@@ -248,18 +284,25 @@ double Checker::pass(const Exam& exam, const TensorMap& whole_inputs) {
                                           {device, site_.environment},
                                           options_with,
                                           most_prunings,
-                                          exam.probe.work <= kMostWork});
+                                          exam.probe.work <= most_work_});
     if (widen(found.nodes)) error = mark(exam, whole_inputs);
   };
   // The CPU's trials compile nothing, so it searches first even beside a GPU. That rounds in another order, and may
   // need more room; or the fault may lie in a kernel.
-  if (exam.probe.work <= kMostWork) {
+  if (exam.probe.work <= most_work_) {
     const auto prunings =
         static_cast<int>(std::clamp<double>(kPruningWork / exam.probe.work, kFewestPrunings, kMostPrunings));
     search(std::nullopt, tolerance_, prunings);
     if (site_.device) search(std::nullopt, tolerance_ / 2, prunings);
   }
   if (site_.device) search(site_.device, tolerance_, kPruningsOnGpu);
+  if (error <= tolerance_) return error;
+  // The trials' kernels are not the plan's, so their cure may fail it. No engine is left far worse than fp32 would be.
+  BuildOptions widest = options_;
+  widest.widened.merge(all_origins(imported_));
+  const TensorMap best = run_prepared(prepared(exam.graph, widest), exam.probe.inputs, widest, site_);
+  const double least = worst_of(errors_of(best, exam.reference));
+  if (error > kWorthWideningAll * least && widen(widest.widened)) error = mark(exam, whole_inputs);
   return error;
 }
 

@@ -12,7 +12,9 @@ TrialSite site_of_check(const BuildEnvironment& environment);
 /// A build whose set of widened nodes grows as probes are run.
 class Checker {
  public:
-  Checker(std::vector<NamedGraph> graphs, BuildOptions options, const BuildEnvironment& environment);
+  /// `most_work` is what the CPU may do for one run.
+  Checker(std::vector<NamedGraph> graphs, BuildOptions options, const BuildEnvironment& environment,
+          double most_work = kMostWork);
 
   const Graph& imported() const { return imported_; }
   const NodeNames& widened() const { return options_.widened; }
@@ -21,6 +23,8 @@ class Checker {
 
   /// `probes` are whole and valid. With none, it seeds one. Throws whatever a probe's run does.
   CheckRecord check(const std::vector<TensorMap>& probes);
+  /// The record after `check` has thrown. At tf32, which is the default, the products become exact.
+  CheckRecord give_up(const Error& error, bool is_seeded);
 
  private:
   struct Exam;
@@ -36,6 +40,7 @@ class Checker {
   TensorMap run_plan(const TensorMap& inputs);
 
   const BuildEnvironment& environment_;
+  const double most_work_;
   const TrialSite site_;
   const Graph imported_;
   const std::map<std::string, std::string> imported_remarks_;

@@ -10,7 +10,7 @@
 namespace tenon {
 
 std::string save_check_record(const CheckRecord& record) {
-  if (!record.why_not.empty()) return dump_json({{"why_not", record.why_not}});
+  if (!record.why_not.empty()) return dump_json({{"why_not", record.why_not}, {"owed", record.is_owed}});
   return dump_json({{"gpu", record.gpu},
                     {"arch", record.arch},
                     {"seeded", record.is_seeded},
@@ -21,7 +21,8 @@ std::string save_check_record(const CheckRecord& record) {
 CheckRecord read_check_record(std::string_view text) {
   const nlohmann::json saved = parse_json(text, "the engine's record of its check");
   try {
-    if (saved.contains("why_not")) return {.why_not = saved.at("why_not").get<std::string>()};
+    if (saved.contains("why_not"))
+      return {.why_not = saved.at("why_not").get<std::string>(), .is_owed = saved.value("owed", false)};
     // JSON has no infinity.
     return {.gpu = saved.at("gpu").get<std::string>(),
             .arch = saved.at("arch").get<std::string>(),

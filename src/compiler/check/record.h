@@ -17,6 +17,7 @@ struct CheckRecord {
   bool is_seeded = true;
   double error = 0;
   double tolerance = 0;
+  bool is_owed = false;  ///< With `why_not`: the network rounds, and a check was tried in vain.
 
   bool passed() const { return why_not.empty() && error <= tolerance; }
 };

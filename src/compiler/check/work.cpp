@@ -5,6 +5,7 @@
 
 #include "base/dim_steps.h"
 #include "compiler/check/trial_inputs.h"
+#include "compiler/check/trial_sites.h"
 #include "ir/host_steps.h"
 #include "ir/plugin_kernel.h"
 #include "onnx/draws.h"
@@ -115,6 +116,7 @@ Probe probe_within(const Graph& graph, const TensorMap& inputs, double wanted_wo
 }
 
 Probe seeded_probe(const Graph& graph, double wanted_work) {
+  if (std::optional<TensorMap> sites = trial_sites(graph)) return with_rows(graph, std::move(*sites), INFINITY);
   Values values = typical_values(graph);
   shrink_symbols(graph, 1, wanted_work, values);
   if (fixed_batch(graph) == 1) shrink_symbols(graph, kMaxRank, kMostWork, values);

@@ -40,6 +40,11 @@ void retype_output(StageGraph& stage, NamedValue& port, DType dtype) {
   port.value = builder.add(Map{Expr::input(0, inner.dtype)}, {port.value}, dtype, inner.shape);
 }
 
+Precision precision_of(const std::string& stage, const BevAssemblyOptions& options) {
+  const auto found = options.stage_precisions.find(stage);
+  return found != options.stage_precisions.end() ? found->second : options.build.precision;
+}
+
 class Assembler {
  public:
   Assembler(const BevDescription& description, const BevAssemblyOptions& options)
@@ -51,7 +56,12 @@ class Assembler {
              quote(stage), join(kModelStages, ", "));
   }
 
-  /// What a model's stage keeps its tensors in.
+  /// What a model's stage takes and gives its tensors in. A widened layer gains nothing from a rounded input.
+  DType port_type(const std::string& stage) const {
+    return options_.build.widened.empty() ? stored_type(stage) : DType::kF32;
+  }
+
+  /// What it keeps them in.
   DType stored_type(const std::string& stage) const {
     const Precision precision = float_precision_of(stage);
     return precision <= Precision::kTf32 ? DType::kF32 : precision == Precision::kBf16 ? DType::kBF16 : DType::kF16;
@@ -65,12 +75,12 @@ class Assembler {
 
   /// Leaves `stage` with the types that its ports then have.
   void add_model(StageGraph& stage) {
-    const DType stored = stored_type(stage.name);
     for (NamedValue& port : stage.graph.inputs) retype_input(stage, port, builder_.graph()[wires_.at(port.name)].dtype);
     // In 16 bits, a box's place would be up to 4 cm off.
     for (NamedValue& port : stage.graph.outputs)
-      retype_output(stage, port, stage.name == "head" && port.name != "heatmap" ? DType::kF32 : stored);
-    const BuildOptions build = options_for(stage, options_.build);
+      retype_output(stage, port, stage.name == "head" && port.name != "heatmap" ? DType::kF32 : port_type(stage.name));
+    const BuildOptions build = options_of_stage(stage, options_);
+    for (const LayerPrecision& layer : build.layer_precisions) matched_patterns_.insert(layer.pattern);
     if (options_.for_cpu) {
       use_8_bits(stage.graph, Precisions(stage.graph, build.precision, build.layer_precisions));
       optimize(stage.graph);
@@ -78,7 +88,7 @@ class Assembler {
       network_.program.remarks.merge(prepare_network(stage.graph, build));
     }
     labels_[stage.name] = label_for(stage);
-    if (stage.name == "lidar") labels_["voxelize"] = label_of(stored);
+    if (stage.name == "lidar") labels_["voxelize"] = label_of(stored_type(stage.name));
     append(stage);
   }
 
@@ -100,29 +110,16 @@ class Assembler {
   }
 
  private:
-  Precision precision_of(const std::string& stage) const {
-    const auto found = options_.stage_precisions.find(stage);
-    return found != options_.stage_precisions.end() ? found->second : options_.build.precision;
-  }
-
   /// Of a stage's layers that are not in 8 bits.
   Precision float_precision_of(const std::string& stage) const {
     if (options_.for_cpu) return Precision::kFp32;
-    return is_8_bit(precision_of(stage)) ? Precision::kFp16 : precision_of(stage);
-  }
-
-  BuildOptions options_for(const StageGraph& stage, BuildOptions options) {
-    options.precision = precision_of(stage.name);
-    std::erase_if(options.layer_precisions,
-                  [&](const LayerPrecision& layer) { return !matches_any_node(stage.graph, layer.pattern); });
-    for (const LayerPrecision& layer : options.layer_precisions) matched_patterns_.insert(layer.pattern);
-    return options;
+    return is_8_bit(precision_of(stage, options_)) ? Precision::kFp16 : precision_of(stage, options_);
   }
 
   /// What the stage really multiplies in.
   std::string label_for(const StageGraph& stage) const {
     if (const std::optional<DType> operand = eight_bit_type(stage.graph)) return is_float(*operand) ? "fp8" : "int8";
-    const Precision precision = precision_of(stage.name);
+    const Precision precision = precision_of(stage.name, options_);
     if (is_8_bit(precision) && options_.stage_precisions.contains(stage.name))
       fail(ErrorCode::kInvalidArgument, "no layer of {} can run in {}. Quantise it first, or leave its stage in fp16",
            quote(stage.file), name_of(precision));
@@ -176,15 +173,30 @@ class Assembler {
 
 }  // namespace
 
+BuildOptions options_of_stage(const StageGraph& stage, const BevAssemblyOptions& options) {
+  BuildOptions build = options.build;
+  build.precision = precision_of(stage.name, options);
+  std::erase_if(build.layer_precisions,
+                [&](const LayerPrecision& layer) { return !matches_any_node(stage.graph, layer.pattern); });
+  return build;
+}
+
+StageGraph with_wide_ports(StageGraph stage) {
+  for (NamedValue& port : stage.graph.inputs)
+    if (is_float(stage.graph[port.value].dtype)) retype_input(stage, port, DType::kF32);
+  for (NamedValue& port : stage.graph.outputs) retype_output(stage, port, DType::kF32);
+  return stage;
+}
+
 BevNetwork assemble_bev_network(BevModels models, const BevAssemblyOptions& options) {
   const BevDescription& network = models.network;
   Assembler assembler(network, options);
   // One branch and then the other, which is the order in which the memory planner lets them run side by side.
   assembler.add_model(models.lidar);
-  assembler.add_own(depth_stage(network, assembler.stored_type("camera")));
-  assembler.add_own(preprocess_stage(network, assembler.stored_type("camera")));
+  assembler.add_own(depth_stage(network, assembler.port_type("camera")));
+  assembler.add_own(preprocess_stage(network, assembler.port_type("camera")));
   assembler.add_model(models.camera);
-  assembler.add_own(pool_stage(network, models.camera, assembler.stored_type("vtransform")));
+  assembler.add_own(pool_stage(network, models.camera, assembler.port_type("vtransform")));
   assembler.add_model(models.vtransform);
   assembler.add_model(models.fuser);
   assembler.add_model(models.head);

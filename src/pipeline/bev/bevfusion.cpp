@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/index_fault.h"
 #include "base/sparse_status.h"
 #include "base/tensor.h"
 #include "pipeline/bev/runner.h"
@@ -19,7 +20,7 @@ struct __attribute__((visibility("hidden"))) BevFusion::State {
   std::unique_ptr<BevRunner> runner;
   std::optional<Engine> engine;
   std::vector<CameraCalibration> calibration;  ///< That whose geometry the runner has, if any.
-  std::vector<std::string> notices;            ///< About it.
+  BevFusionAccess::Widener widen;              ///< May be empty.
 };
 
 namespace {
@@ -121,7 +122,27 @@ std::unique_ptr<BevFusion::State> state_for(const Engine& engine) {
   return std::make_unique<BevFusion::State>(BevFusion::State{std::move(network), gpu_bev_runner(engine), engine});
 }
 
+void widen_or_throw(BevFusion::State& state, const Overflow& overflow, const BevFrame& frame) {
+  const std::optional<Engine> wider = state.widen ? state.widen(overflow, frame) : std::nullopt;
+  if (!wider) {
+    throw Overflow(format("{} overflowed: its values passed 65,504, where fp16 ends. Build the engine again from the "
+                          "model folder, with this frame as its first (check_frame in Python and C++) and no "
+                          "--layer-precision of fp16 there, or with --precision bf16",
+                          layer_called(overflow.origins, "")),
+                   overflow.origins);
+  }
+  state.runner = gpu_bev_runner(*wider);
+  state.engine = wider;
+  state.calibration.clear();
+}
+
 }  // namespace
+
+BevFusion BevFusionAccess::make(const Engine& engine, Widener widen) {
+  BevFusion network(engine);
+  network.state_->widen = std::move(widen);
+  return network;
+}
 
 BevFusion BevFusionAccess::make(BevDescription network, std::unique_ptr<BevRunner> runner) {
   return BevFusion(std::make_unique<BevFusion::State>(BevFusion::State{std::move(network), std::move(runner)}));
@@ -148,16 +169,19 @@ BevResult BevFusion::run(const BevFrame& frame) {
   const BevDescription& network = state_->network;
   check_points(frame.points, network);
   const std::vector<PlacedImage> images = place_images(frame.images, network);
-  if (state_->calibration.empty() || frame.calibration != state_->calibration) {
-    const BevGeometry geometry = compute_geometry(network, frame.calibration);
-    state_->calibration.clear();
-    state_->runner->set_geometry(geometry);
-    state_->calibration = frame.calibration;
-    state_->notices = geometry.notices;
+  while (true) {
+    if (state_->calibration.empty() || frame.calibration != state_->calibration) {
+      const BevGeometry geometry = compute_geometry(network, frame.calibration);
+      state_->calibration.clear();
+      state_->runner->set_geometry(geometry);
+      state_->calibration = frame.calibration;
+    }
+    try {
+      return result_of(state_->runner->run(frame.points, images), network.settings);
+    } catch (const Overflow& overflow) {
+      widen_or_throw(*state_, overflow, frame);
+    }
   }
-  BevResult result = result_of(state_->runner->run(frame.points, images), network.settings);
-  result.notices = state_->notices;
-  return result;
 }
 
 BevTimes BevFusion::time(const BevFrame& frame, int iterations) {

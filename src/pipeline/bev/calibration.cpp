@@ -12,6 +12,28 @@ Transform own_projection(const CameraCalibration& camera) {
   return Transform::of(camera.intrinsics).after(Transform::of(camera.camera_to_lidar).inverse());
 }
 
+void check_projection(const CameraCalibration& camera, const std::string& name, const BevSettings& settings) {
+  // Of the image's longer side, and of the depth. Matrices that were rounded to float16 stay well within it.
+  constexpr double kTolerance = 0.01;
+  if (!camera.lidar_to_image) return;
+  const Transform own_to_given = projection_of(camera).after(own_projection(camera).inverse());
+  const auto [width, height] = settings.image_size;
+  double pixels = 0, depth_share = 0;
+  // The corners of what the camera sees, near and far.
+  for (const double depth : {settings.depth_maximum / 10.0, 1.0 * settings.depth_maximum}) {
+    for (const auto& [x, y] : {std::pair(0, 0), {width, 0}, {0, height}, {width, height}}) {
+      const Vector3 seen = own_to_given.move({x * depth, y * depth, depth});
+      pixels = std::max(pixels, std::hypot(seen[0] / seen[2] - x, seen[1] / seen[2] - y));
+      depth_share = std::max(depth_share, std::abs(seen[2] / depth - 1));
+    }
+  }
+  if (pixels <= kTolerance * std::max(width, height) && depth_share <= kTolerance) return;
+  fail(ErrorCode::kInvalidArgument,
+       "camera {} has a lidar_to_image matrix that disagrees with its intrinsics and camera_to_lidar, by up to {:.0f} "
+       "pixels and {:.0f}% of the depth. Correct whichever is wrong, or leave lidar_to_image out",
+       quote(name), pixels, 100 * depth_share);
+}
+
 }  // namespace
 
 void check_calibration(const CameraCalibration& camera, const std::string& name, const BevSettings& settings) {
@@ -32,6 +54,7 @@ void check_calibration(const CameraCalibration& camera, const std::string& name,
   expect(camera.intrinsics[8] == 0 && camera.intrinsics[9] == 0, "intrinsics", camera.intrinsics,
          "has a third row that does not start with two zeros. If it is transposed, give it row by row");
   if (camera.lidar_to_image) expect_regular("lidar_to_image", *camera.lidar_to_image);
+  check_projection(camera, name, settings);
   if (!camera.image_augmentation) return;
   const float scale = settings.image_scale;
   const auto left = static_cast<float>(settings.image_crop[0]), top = static_cast<float>(settings.image_crop[1]);
@@ -46,29 +69,6 @@ void check_calibration(const CameraCalibration& camera, const std::string& name,
 
 Transform projection_of(const CameraCalibration& camera) {
   return camera.lidar_to_image ? Transform::of(*camera.lidar_to_image) : own_projection(camera);
-}
-
-std::optional<std::string> doubt_about(const CameraCalibration& camera, const std::string& name,
-                                       const BevSettings& settings) {
-  // Of the image's longer side, and of the depth. Matrices that were rounded to float16 stay well within it.
-  constexpr double kTolerance = 0.01;
-  if (!camera.lidar_to_image) return std::nullopt;
-  const Transform own_to_given = projection_of(camera).after(own_projection(camera).inverse());
-  const auto [width, height] = settings.image_size;
-  double pixels = 0, depth_share = 0;
-  // The corners of what the camera sees, near and far.
-  for (const double depth : {settings.depth_maximum / 10.0, 1.0 * settings.depth_maximum}) {
-    for (const auto& [x, y] : {std::pair(0, 0), {width, 0}, {0, height}, {width, height}}) {
-      const Vector3 seen = own_to_given.move({x * depth, y * depth, depth});
-      pixels = std::max(pixels, std::hypot(seen[0] / seen[2] - x, seen[1] / seen[2] - y));
-      depth_share = std::max(depth_share, std::abs(seen[2] / depth - 1));
-    }
-  }
-  if (pixels <= kTolerance * std::max(width, height) && depth_share <= kTolerance) return std::nullopt;
-  return format(
-      "camera {} has a lidar_to_image matrix that disagrees with its intrinsics and camera_to_lidar, by up to {:.0f} "
-      "pixels and {:.0f}% of the depth. It is used as given; if that is not meant, correct it or leave it out",
-      quote(name), pixels, 100 * depth_share);
 }
 
 }  // namespace tenon

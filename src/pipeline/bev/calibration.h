@@ -6,14 +6,10 @@
 namespace tenon {
 
 /// Throws kInvalidArgument, naming the camera and the matrix, if one is singular, transposed or not finite, or if the
-/// augmentation is not that of the settings.
+/// augmentation is not that of the settings, or `lidar_to_image` is not what the other matrices make.
 void check_calibration(const CameraCalibration& camera, const std::string& name, const BevSettings& settings);
 
 /// From the lidar's frame to the whole image's pixels, times the depth.
 Transform projection_of(const CameraCalibration& camera);
-
-/// For a checked camera: a notice if its `lidar_to_image` is not what its other matrices make.
-std::optional<std::string> doubt_about(const CameraCalibration& camera, const std::string& name,
-                                       const BevSettings& settings);
 
 }  // namespace tenon

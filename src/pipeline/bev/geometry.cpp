@@ -112,8 +112,6 @@ BevGeometry compute_geometry(const BevDescription& network, std::span<const Came
   for (size_t i = 0; i < calibration.size(); ++i) {
     const CameraCalibration& camera = calibration[i];
     check_calibration(camera, settings.cameras[i], settings);
-    if (std::optional<std::string> doubt = doubt_about(camera, settings.cameras[i], settings))
-      geometry.notices.push_back(*std::move(doubt));
     for (const double entry : projection_of(camera).rows) *number++ = static_cast<float>(entry);
   }
   fill_runs(sample_frustums(network, calibration), geometry.pool_terms.elements<int32_t>(),

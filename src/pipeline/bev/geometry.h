@@ -10,8 +10,6 @@ struct BevGeometry {
   Tensor projections;
   Tensor pool_terms;
   Tensor pool_runs;
-
-  std::vector<std::string> notices;
 };
 
 /// Throws kInvalidArgument for a camera whose calibration is missing, or fails `check_calibration`.

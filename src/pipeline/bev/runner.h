@@ -3,6 +3,7 @@
 
 #include "pipeline/bev/geometry.h"
 #include "pipeline/placement.h"
+#include "runtime/faults.h"
 
 namespace tenon {
 
@@ -34,6 +35,10 @@ class BevRunner {
 std::unique_ptr<BevRunner> gpu_bev_runner(const Engine& engine);
 
 struct BevFusionAccess {
+  /// Gives an engine on which the frame does not overflow so, if it can.
+  using Widener = std::function<std::optional<Engine>(const Overflow& overflow, const BevFrame& frame)>;
+
+  static BevFusion make(const Engine& engine, Widener widen);
   /// For a runner that has no engine.
   static BevFusion make(BevDescription network, std::unique_ptr<BevRunner> runner);
 };

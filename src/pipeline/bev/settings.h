@@ -13,7 +13,10 @@ int64_t depth_bins(const BevSettings& settings);
 std::array<int64_t, 3> voxel_grid(const BevSettings& settings);
 std::array<int64_t, 3> pool_grid(const BevSettings& settings);
 
-/// Such as `voxel_size [0.075, 0.075, 0.2]`, for each of the keys.
-std::string describe_keys(const BevSettings& settings, std::span<const std::string> keys);
+/// The value of the key "defaults" that asks for them.
+constexpr std::string_view kNuscenes = "nuscenes";
+
+/// As `parse_bev_settings`, but what no model's shapes can confirm must be given, unless the text asks for nuScenes'.
+BevSettings parse_stated_bev_settings(std::string_view text, std::string_view name);
 
 }  // namespace tenon

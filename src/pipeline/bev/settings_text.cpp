@@ -13,6 +13,8 @@ namespace {
 
 using nlohmann::json;
 
+constexpr const char* kDefaultsKey = "defaults";
+
 template <class Members, class Visit>
 void for_each_key(Members& settings, Visit visit) {
   visit("point_minimum", settings.point_minimum);
@@ -87,7 +89,10 @@ BevSettings parse_bev_settings(std::string_view text, std::string_view name, std
   if (!given.is_object())
     fail(ErrorCode::kInvalidFile, "{} must be a JSON object, such as {{\"confidence\": 0.2}}", name);
   BevSettings settings;
-  std::vector<std::string> keys;
+  if (given.contains(kDefaultsKey) && given.at(kDefaultsKey) != std::string(kNuscenes))
+    fail(ErrorCode::kInvalidFile, "{} gives {} as {}. The only ones are \"{}\"", name, kDefaultsKey,
+         quote(dump_json(given.at(kDefaultsKey))), kNuscenes);
+  std::vector<std::string> keys = {kDefaultsKey};
   for_each_key(settings, [&](const char* key, auto& member) {
     keys.emplace_back(key);
     const std::string example = text_of(member);
@@ -116,12 +121,18 @@ std::string format_bev_settings(const BevSettings& settings) {
   return printed_json(all);
 }
 
-std::string describe_keys(const BevSettings& settings, std::span<const std::string> keys) {
-  std::vector<std::string> parts;
-  for_each_key(settings, [&](const char* key, const auto& member) {
-    if (std::ranges::count(keys, key) > 0) parts.push_back(format("{} {}", key, text_of(member)));
-  });
-  return join(parts, ", ");
+BevSettings parse_stated_bev_settings(std::string_view text, std::string_view name) {
+  // A wrong one of these is refused, by the models' shapes or by a frame, or changes no box.
+  constexpr std::string_view kOptional[] = {"max_points", "max_voxels",  "cameras",
+                                            "image_size", "head_stride", "confidence"};
+  std::vector<std::string> missing;
+  BevSettings settings = parse_bev_settings(text, name, &missing);
+  std::erase_if(missing, [&](const std::string& key) { return std::ranges::count(kOptional, key) > 0; });
+  if (missing.empty() || parse_json(text, name).contains(kDefaultsKey)) return settings;
+  fail(ErrorCode::kInvalidArgument,
+       "{} must say what the model was trained with for {}. To take those of the published nuScenes models, add "
+       "\"{}\": \"{}\"",
+       name, join(missing, ", "), kDefaultsKey, kNuscenes);
 }
 
 }  // namespace tenon
