@@ -70,12 +70,16 @@ class Decoder(nn.Module):
 
 
 def export(whisper: Any, features: Tensor, folder: Path) -> None:
-    clip, past, present = ([f"{name}_{i}" for i in range(2 * whisper.config.decoder_layers)] for name in ("clip", "past", "present"))
+    clip, past, present = (
+        [f"{name}_{i}" for i in range(2 * whisper.config.decoder_layers)] for name in ("clip", "past", "present")
+    )
     settings: dict[str, Any] = {"opset_version": 17, "dynamo": False}
     encoder = Encoder(whisper).eval()
     with torch.no_grad():
         kept = encoder(features)
-        torch.onnx.export(encoder, (features,), folder / "encoder.onnx", input_names=["features"], output_names=clip, **settings)
+        torch.onnx.export(
+            encoder, (features,), folder / "encoder.onnx", input_names=["features"], output_names=clip, **settings
+        )
         torch.onnx.export(
             Decoder(whisper).eval(),
             (torch.zeros(1, 3, dtype=torch.int64), *kept, *(x[:, :, :2].clone() for x in kept)),

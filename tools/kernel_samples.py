@@ -80,6 +80,21 @@ def self_attention(tokens: int) -> Model:
     )
 
 
+ONE_QUERY = written(
+    """(float[1, 2, 1, 64] q, float[1, 2, 64, 600] k, float[1, 2, 600, 64] v) => (float[?, ?, ?, ?] y) {
+    scores = MatMul(q, k) shares = Softmax(scores) y = MatMul(shares, v) }"""
+)
+NORMED = written(
+    """(float[4096, 128] x, float[128, 128] w, float[128] ws) => (float[?, ?] y) {
+    sums = MatMul(x, w) y = LayerNormalization(sums, ws) }"""
+)
+PLANES = written(
+    """(float[1, 4, 256, 256] x, float[4] ws, float[4] wb) => (float[?, ?, ?, ?] y) {
+    y = InstanceNormalization(x, ws, wb) }"""
+)
+ROWS_OF_TABLE = written("(int64[4096] x, float[100, 128] w) => (float[?, ?] y) { y = Gather(w, x) }")
+
+
 def lidar(folder: Path) -> list[str]:
     model = SparseModel((32, 32, 8), 32)
     return saved(model.to_onnx(model.conv("0", 64, subm=1, activation="ReLU")), folder)
@@ -167,6 +182,13 @@ SAMPLES = [
     Sample("attention", self_attention(200), "sm_90a", "fp16", "attention_wgmma", "wgmma"),
     Sample("attention", self_attention(200), "sm_86", "fp16", "attention_mma"),
     Sample("attention", self_attention(200), "sm_75", "fp16", "attention_mma"),
+    Sample("attention", self_attention(200), "sm_86", "tf32", "attention_mma"),
+    Sample("ring", self_attention(200), "sm_90a", "fp16", "attention_ring", "ring"),
+    Sample("one-query", ONE_QUERY, "sm_86", "fp16", "attention_few"),
+    Sample("one-query", ONE_QUERY, "sm_90a", "fp16", "attention_few_cluster"),
+    Sample("normed", NORMED, "sm_90a", "fp16", "normed_product"),
+    Sample("planes", PLANES, "sm_86", "fp16", "moments"),
+    Sample("gather", ROWS_OF_TABLE, "sm_86", "fp16", "map_turns"),
     Sample("generic-attention", self_attention(200), "sm_86", "fp16", "attention", "generic"),
     Sample("recurrent", RECURRENT, "sm_90a", "fp16", "recur_cluster", "cluster"),
     Sample("recurrent", RECURRENT, "sm_86", "fp16", "recur_mma"),

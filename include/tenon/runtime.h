@@ -77,11 +77,10 @@ class TENON_API Context {
 
   /// Starts a run on `stream` and returns without waiting. The buffers are the caller's: dense row-major GPU memory,
   /// aligned to 16 bytes, in the order of the ports. No output may overlap another buffer, but one that
-  /// only adds to an input, as a decoder's cache does, may be that very buffer, and is then updated in place. If `stream` is being
-  /// captured, the run becomes part of the caller's graph.
-  /// A program with branches, loops or sizes that depend on data waits for `stream` wherever the host needs a value,
-  /// and cannot be captured.
-  /// It calls `check` first, so an earlier run's fault is thrown here, and this run then does not start.
+  /// only adds to an input, as a decoder's cache does, may be that very buffer, and is then updated in place. If
+  /// `stream` is being captured, the run becomes part of the caller's graph. A program with branches, loops or sizes
+  /// that depend on data waits for `stream` wherever the host needs a value, and cannot be captured. It calls `check`
+  /// first, so an earlier run's fault is thrown here, and this run then does not start.
   void enqueue(std::span<const void* const> inputs, std::span<void* const> outputs, StreamHandle stream);
 
   /// Throws, once, for a fault that a run has met since the last call: kOverflow if a layer's values left float16's

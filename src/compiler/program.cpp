@@ -52,7 +52,8 @@ ProgramSchedule schedule_program(const Graph& graph, const Target& target) {
   if (has_host_steps(graph))
     schedule.division = divide_at_host_steps(graph);
   else
-    schedule.updated_inputs = find_updates(schedule.parts.emplace_back(make_schedule(graph, target)), schedule.signature);
+    schedule.updated_inputs =
+        find_updates(schedule.parts.emplace_back(make_schedule(graph, target)), schedule.signature);
   for (const Division::Part& part : schedule.division.parts)
     schedule.parts.push_back(make_schedule(part.graph, target));
   return schedule;
@@ -62,7 +63,8 @@ Program link_program(std::string name, const ProgramSchedule& schedule, std::spa
                      const std::function<Bytes(const Launch&)>& image_of, Linker& linker) {
   std::vector<MemoryPlan> memories(schedule.parts.size());
   std::ranges::transform(schedule.parts, memories.begin(), plan_memory);
-  Program program = {.name = std::move(name), .signature = schedule.signature, .updated_inputs = schedule.updated_inputs};
+  Program program = {
+      .name = std::move(name), .signature = schedule.signature, .updated_inputs = schedule.updated_inputs};
   if (schedule.division.script.empty())
     program.arena_bytes = memories.front().arena_bytes;
   else

@@ -12,8 +12,8 @@ namespace tenon {
 /// A graph as kernels' work, host steps and all.
 struct ProgramSchedule {
   Signature signature;
-  Division division;            ///< Empty if the graph has no host steps.
-  std::vector<Schedule> parts;  ///< One for each part of the division, or else one for the whole graph.
+  Division division;                ///< Empty if the graph has no host steps.
+  std::vector<Schedule> parts;      ///< One for each part of the division, or else one for the whole graph.
   std::vector<int> updated_inputs;  ///< As a Program has them.
 };
 

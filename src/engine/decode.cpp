@@ -46,6 +46,7 @@ class Decoder {
   }
 
   std::vector<int> read_all(const flatbuffers::Vector<int32_t>* numbers) {
+    if (numbers == nullptr) return {};
     consume(numbers->size() * sizeof(int32_t));
     return {numbers->begin(), numbers->end()};
   }

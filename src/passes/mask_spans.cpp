@@ -20,8 +20,8 @@ constexpr double kHidden = -1e30;
 
 double typical_elements(const Shape& shape) { return static_cast<double>(product(shape).typical()); }
 
-/// With fewer keys there is little to skip.
-constexpr int64_t kFewestKeys = 256;
+/// With fewer keys there is little to skip. Working the spans out in each run also takes a few launches.
+constexpr int64_t kFewestKeys = 256, kFewestKeysInRun = 512;
 
 std::optional<ValueId> mask_without_spans(const Graph& graph, const Node& node) {
   if (!node.mask() || node.spans()) return std::nullopt;
@@ -68,8 +68,6 @@ ValueId add_mask_spans(Builder& b, ValueId mask) {
 void find_mask_spans(Graph& graph) {
   // Finding them moves 36 bytes for each element of the mask, which takes as long as about so many scores do.
   constexpr double kFewestScoresForElement = 48;
-  // It also takes a few launches.
-  constexpr double kFewestScoresInRun = 3e7;
   std::map<ValueId, double> scores;
   for (const Node& node : graph.nodes)
     if (const std::optional<ValueId> mask = mask_without_spans(graph, node)) {
@@ -84,7 +82,7 @@ void find_mask_spans(Graph& graph) {
     if (!mask) return std::nullopt;
     if (!spans.contains(*mask)) {
       const Shape shape = r.shape(*mask);
-      if (scores[*mask] < std::max(kFewestScoresInRun, kFewestScoresForElement * typical_elements(shape)))
+      if (shape[3].typical() < kFewestKeysInRun || scores[*mask] < kFewestScoresForElement * typical_elements(shape))
         return std::nullopt;
       spans[*mask] = add_mask_spans(r, *mask);
     }

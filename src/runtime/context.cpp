@@ -63,7 +63,8 @@ void check_apart(const Memory& memory, const Program& program) {
                quote(signature.outputs[output].name), a.bytes, quote(ports[i].name), b.bytes);
       }
     };
-    check(memory.inputs, signature.inputs, output < program.updated_inputs.size() ? program.updated_inputs[output] : -1);
+    check(memory.inputs, signature.inputs,
+          output < program.updated_inputs.size() ? program.updated_inputs[output] : -1);
     check(std::span(memory.outputs).first(output), signature.outputs, -1);
   }
 }
@@ -123,25 +124,30 @@ void Context::State::bind(std::span<const void* const> inputs, std::span<void* c
 }
 
 BoundProgram& Context::State::bound() {
-  auto found = std::ranges::find(bindings, symbols, &BoundProgram::symbols);
-  if (found == bindings.end()) {
-    std::vector<int> steps = needed_steps(program, {0, static_cast<int>(program.steps.size())}, symbols);
-    // Shapes that come back get a graph of their own. Others, such as each length of a growing cache, borrow the last.
-    if (bindings.empty() || !std::ranges::equal(bindings.front().steps(), steps) ||
-        std::ranges::count(displaced_symbols, symbols) > 0) {
-      if (bindings.size() == kMostBindings) bindings.pop_back();
-      return bindings.emplace_front(RuntimeAccess::state(engine), program, std::move(steps), symbols, memory);
-    }
-    found = bindings.begin();
-    if (displaced_symbols.size() == kMostBindings) displaced_symbols.pop_back();
-    displaced_symbols.push_front(found->symbols());
+  const auto renewed = [&](std::list<BoundProgram>& list, std::list<BoundProgram>::iterator found) -> BoundProgram& {
+    // Out of the list while it changes, so that a failure drops it.
+    std::list<BoundProgram> changing;
+    changing.splice(changing.begin(), list, found);
+    changing.front().resize(symbols, memory);
+    list.splice(list.begin(), changing);
+    return list.front();
+  };
+  for (std::list<BoundProgram>* list : {&bindings, &shared_bindings})
+    if (const auto found = std::ranges::find(*list, symbols, &BoundProgram::symbols); found != list->end())
+      return renewed(*list, found);
+
+  // Shapes that come back get a graph of their own. Others, such as each length of a growing cache, share one.
+  std::vector<int> steps = needed_steps(program, {0, static_cast<int>(program.steps.size())}, symbols);
+  const bool is_own = std::ranges::count(passed_symbols, symbols) > 0;
+  const auto has_steps = [&](const BoundProgram& bound) { return std::ranges::equal(bound.steps(), steps); };
+  if (const auto found = std::ranges::find_if(shared_bindings, has_steps); !is_own && found != shared_bindings.end()) {
+    if (passed_symbols.size() == kMostBindings) passed_symbols.pop_back();
+    passed_symbols.push_front(found->symbols());
+    return renewed(shared_bindings, found);
   }
-  // Out of the list while it changes, so that a failure drops it.
-  std::list<BoundProgram> changing;
-  changing.splice(changing.begin(), bindings, found);
-  changing.front().resize(symbols, memory);
-  bindings.splice(bindings.begin(), changing);
-  return bindings.front();
+  std::list<BoundProgram>& list = is_own ? bindings : shared_bindings;
+  if (list.size() == kMostBindings) list.pop_back();
+  return list.emplace_front(RuntimeAccess::state(engine), program, std::move(steps), symbols, memory);
 }
 
 void Context::State::start(CUstream queue) {

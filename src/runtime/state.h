@@ -35,8 +35,9 @@ struct __attribute__((visibility("hidden"))) Context::State {
   std::vector<std::vector<int64_t>> output_shapes;
   Memory memory;
 
-  std::list<BoundProgram> bindings;                   ///< The most recently used first.
-  std::list<std::vector<int64_t>> displaced_symbols;  ///< Those whose binding went to others, the latest first.
+  std::list<BoundProgram> bindings;                ///< The most recently used first.
+  std::list<BoundProgram> shared_bindings;         ///< Likewise. Each serves any new shapes at which its steps run.
+  std::list<std::vector<int64_t>> passed_symbols;  ///< The last that those served.
 
   // In place of `bindings`, for a program with host steps.
   std::optional<Script> script;

@@ -17,7 +17,8 @@ std::vector<int> updated_by(const std::function<void(Sketch&)>& draw) {
 
 ValueId with_row_replaced(Sketch& s, ValueId cache, ValueId row) {
   const Expr is_new = apply(ScalarOp::kEqual, Expr::index(0), Expr::integer(3));
-  return s.add(Map{select(is_new, Expr::input(1, s.dtype), Expr::input(0, s.dtype))}, {cache, row}, s.dtype, s.shape_of(cache));
+  return s.add(Map{select(is_new, Expr::input(1, s.dtype), Expr::input(0, s.dtype))}, {cache, row}, s.dtype,
+               s.shape_of(cache));
 }
 
 TEST(Updates, ACacheWithARowReplacedMayBeItsInput) {

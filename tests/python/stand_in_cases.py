@@ -12,10 +12,12 @@ from called_models import (
     X,
     attended,
     counter,
+    decoder,
     one_operator,
     product,
     relu_product,
     root_by_a_detour,
+    scattered_cache,
     sum_and_difference,
     with_scratch,
 )
@@ -188,3 +190,27 @@ def test_a_bound_grows_for_gpu_arrays():
     engine = load(counter())
     for count in (5, 3000):
         assert_array_equal(engine(cupy.asarray(np.int64([count]))).get(), np.arange(count))
+
+
+def test_a_decoder_takes_a_prompt_and_then_single_tokens():
+    ranges = {"tokens": (1, 1, 16), "past": (0, 4, 32)}
+    on_gpu, on_cpu = (
+        load(decoder(), shapes=ranges, precision="fp32"),
+        tenon.load(decoder(), shapes=ranges, device="cpu"),
+    )
+    random, past = np.random.default_rng(0), np.zeros((1, 2, 0, 4), np.float32)
+    for tokens in (5, 1, 1, 3, 1):
+        x = random.standard_normal((1, 2, tokens, 4), np.float32)
+        actual, expected = on_gpu(cupy.asarray(x), cupy.asarray(past)), on_cpu(x, past)
+        for name, array in expected.items():
+            assert_allclose(actual[name].get(), array, atol=1e-5)
+        past = expected["present"]
+
+
+def test_a_cache_of_a_fixed_size_is_updated_in_place():
+    engine, expected = load(scattered_cache()), np.zeros((1, 6, 4), np.float32)
+    cache = cupy.asarray(expected)
+    for start in (0, 3):
+        expected[0, start : start + 2] = X
+        engine(cache, cupy.asarray(X[None]), cupy.asarray(np.int64([start])), out=cache)
+        assert_array_equal(cache.get(), expected)

@@ -94,14 +94,21 @@ TEST_F(LaunchTest, PatchesOnlyTheNodesWhoseBuffersMoved) {
   EXPECT_EQ(control().calls["cuGraphInstantiateWithFlags"], 1);
 }
 
-TEST_F(LaunchTest, KeepsTheGraphsOfRecentShapesOnly) {
+TEST_F(LaunchTest, NewShapesBuildNoGraphAndThoseThatComeBackGetTheirOwn) {
   Context context(engine_from_plan(diamond_plan(), 0));
   for (int64_t rows = 64; rows > 0; --rows) {
     context.run({{"x", whole_numbers(rows, 1)}});
     context.run({{"x", whole_numbers(64, 1)}});
   }
-  EXPECT_EQ(control().calls["cuGraphInstantiateWithFlags"], 64);
-  EXPECT_EQ(control().calls["cuGraphExecDestroy"], 32);
+  EXPECT_EQ(control().calls["cuGraphInstantiateWithFlags"], 2);
+}
+
+TEST_F(LaunchTest, KeepsTheGraphsOfRecentShapesOnly) {
+  Context context(engine_from_plan(diamond_plan(), 0));
+  for (int64_t rows = 1; rows < 64; ++rows)
+    for (const int64_t now : {rows, rows + 1, rows}) context.run({{"x", whole_numbers(now, 1)}});
+  EXPECT_EQ(control().calls["cuGraphInstantiateWithFlags"], 1 + 63);
+  EXPECT_EQ(control().calls["cuGraphExecDestroy"], 63 - 32);
 }
 
 TEST_F(LaunchTest, TakesOnlyTheConstantsAndOneArenaPerContext) {

@@ -1,6 +1,7 @@
 """Small models for the tests of the Python package, built with its own builder."""
 
 import numpy as np
+import onnx
 import tenon
 from small_models import WEIGHTS
 
@@ -61,3 +62,23 @@ def root_by_a_detour():
     far = net.constant(np.float32(4000))
     net.output("y", net.op("Sub", net.op("MatMul", net.op("Add", root, far), net.constant(np.eye(4, dtype="f4"))), far))
     return net.finish()
+
+
+def parsed(text):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 24]> model {text}').SerializeToString()
+
+
+def decoder():
+    """New tokens attend to the past and to each other."""
+    return parsed(
+        """(float[1, 2, tokens, 4] x, float[1, 2, past, 4] keys) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] present) {
+        fresh = Tanh(x) present = Concat<axis = 2>(keys, fresh) turned = Transpose<perm = [0, 1, 3, 2]>(present)
+        scores = MatMul(x, turned) shares = Softmax(scores) y = MatMul(shares, present) }"""
+    )
+
+
+def scattered_cache():
+    return parsed(
+        """(float[1, 6, 4] cache, float[1, 2, 4] rows, int64[1] start) => (float[1, 6, 4] present) {
+        present = TensorScatter(cache, rows, start) }"""
+    )

@@ -71,7 +71,9 @@ void add_normed_product(const Group& group, const Target& target, Candidates& ca
         (tile.consumers * tile.resident > 2 && tile.sums_per_thread() > 32))
       continue;
     TileWork work = wgmma_work(*gemm, tile);
-    work.unhidden_cycles += (tiles_across(*gemm, tile) > 1 ? 600 : 200) + 0.05 * tile.rows * tile.columns;
+    work.unhidden_cycles += (tiles_across(*gemm, tile) > 1 ? 1800 : 400) + 0.07 * tile.rows * tile.columns;
+    // A cluster lies within one group of 16 or so multiprocessors, so large ones leave some idle.
+    if (tiles_across(*gemm, tile) > 2) work.blocks /= 0.9;
     candidates.emplace_back(
         "normed", tile.details(), estimate_us(group, target, work),
         [&group, gemm = *gemm, tile, groups = *groups] { return generate_normed_product(group, gemm, tile, groups); });

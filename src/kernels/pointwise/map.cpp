@@ -9,7 +9,8 @@ void write_changes(KernelWriter& writer, const Task& task, const EpilogueForm& f
   const std::string from = writer.pointer(task.sides[*task.updated_side]);
   writer.method("bool is_in_place()", format("return {} == {};", from, writer.pointer(task.output)));
   Task changes = task;
-  changes.epilogue = task.epilogue->kind == Expr::Kind::kSelect ? task.epilogue->operands[0] : Expr::integer(0, DType::kBool);
+  changes.epilogue =
+      task.epilogue->kind == Expr::Kind::kSelect ? task.epilogue->operands[0] : Expr::integer(0, DType::kBool);
   changes.output.dtype = DType::kBool;
   writer.member("Changes", [&] { write_epilogue(writer, changes, form); });
 }

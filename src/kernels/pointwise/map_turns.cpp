@@ -73,8 +73,8 @@ void add_map_turns(const Task& task, const Target& target, Candidates& candidate
   const View& y = task.output;
   std::vector<int> order = memory_order(y.shape, y.strides);
   std::erase_if(order, [&](int axis) { return is_one(y.shape[axis]); });
-  if (task.updated_side || order.size() < 2 || product(y.shape).typical() < kFewestElementsForTurns || size_of(y.dtype) > 4 ||
-      to_tape(task.epilogue).size() > kMostStepsInTurns || elementwise_sides(task).size() > 6)
+  if (task.updated_side || order.size() < 2 || product(y.shape).typical() < kFewestElementsForTurns ||
+      size_of(y.dtype) > 4 || to_tape(task.epilogue).size() > kMostStepsInTurns || elementwise_sides(task).size() > 6)
     return;
   std::optional<MapTurns> axes = turns_in_row(task, order);
   if (!axes) axes = turns_in_column(task, order);

@@ -183,8 +183,9 @@ Step write_gemm_wgmma(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& t
   writer.constant("kStores", writer.is_in_memory(gemm.task.output));
   writer.constant("kStaged", tile.staged);
   writer.constant("kStagedSide", side.has_value());
-  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <=
-                                                     (tile.consumers * tile.resident > 2 ? 16 : 32));
+  const bool has_room_for_tables = gemm.task.partners && tile.resident == 1 && tile.sums_per_thread() <= 64;
+  const int most_early = has_room_for_tables ? 64 : tile.consumers * tile.resident > 2 ? 16 : 32;
+  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <= most_early);
   std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
                                    write_a_loader(writer, gemm, tile.rows, blocking)};
   if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);

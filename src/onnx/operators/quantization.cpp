@@ -152,11 +152,11 @@ void lower_qlinear_conv(Lowering& n) {
 
 Operators quantization_operators() {
   static constexpr Operator kRows[] = {
-      {"ConvInteger", 10, lower_conv_integer, "Exact but slow: it is computed in float64."},
+      {"ConvInteger", 10, lower_conv_integer, "Slow unless its weights are constants."},
       {"DequantizeLinear", 10, lower_dequantize},
       {"DynamicQuantizeLinear", 11, lower_dynamic_quantize},
       {"MatMulInteger", 10, lower_matmul_integer},
-      {"QLinearConv", 10, lower_qlinear_conv, "Exact but slow: it is computed in float64."},
+      {"QLinearConv", 10, lower_qlinear_conv, "Slow unless its weights are constants."},
       {"QLinearMatMul", 10, lower_qlinear_matmul},
       {"QuantizeLinear", 10, lower_quantize},
   };

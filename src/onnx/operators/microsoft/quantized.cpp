@@ -149,7 +149,7 @@ Operators quantized_operators() {
       {"com.microsoft.QLinearAdd", 1, lower_binary<ScalarOp::kAdd>},
       {"com.microsoft.QLinearAveragePool", 1, lower_mean_pool},
       {"com.microsoft.QLinearConcat", 1, lower_linear_concat},
-      {"com.microsoft.QLinearConv", 1, lower_linear_conv, "Exact but slow: it is computed in float64."},
+      {"com.microsoft.QLinearConv", 1, lower_linear_conv, "Slow unless its weights are constants."},
       {"com.microsoft.QLinearGlobalAveragePool", 1, lower_global_pool},
       {"com.microsoft.QLinearLeakyRelu", 1, lower_leaky},
       {"com.microsoft.QLinearMul", 1, lower_binary<ScalarOp::kMultiply>},
