@@ -109,6 +109,7 @@ void set_option(EngineOptions& options, std::string_view name, nb::handle value)
       {"strip", [](O o, V v) { o.strip = value_as<bool>(v); }},
       {"allow_cpu", [](O o, V v) { o.allow_cpu = value_as<bool>(v); }},
       {"allow_rebuild", [](O o, V v) { o.allow_rebuild = value_as<bool>(v); }},
+      {"sizes_will_change", [](O o, V v) { o.sizes_will_change = value_as<bool>(v); }},
       {"max_scratch_bytes", [](O o, V v) { o.max_scratch_bytes = value_as<size_t>(v); }},
       {"cache_folder", [](O o, V v) { o.environment.cache_folder = path_of(v); }},
       {"read_only_cache", [](O o, V v) { o.environment.read_only_cache = value_as<bool>(v); }},

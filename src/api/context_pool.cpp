@@ -56,6 +56,13 @@ class ContextPool::Loan {
   std::list<Slot>::iterator slot_;
 };
 
+void ContextPool::Slot::set_input_shapes(const Shapes& shapes) {
+  if (input_shapes == shapes) return;
+  input_shapes.reset();
+  context.set_input_shapes(shapes);
+  input_shapes = shapes;
+}
+
 ContextPool::~ContextPool() {
   try {
     collect_faults(true);
@@ -105,6 +112,15 @@ TensorMap ContextPool::run(const TensorMap& inputs) {
   return slot->context.run(inputs);
 }
 
+void ContextPool::run(const Shapes& input_shapes, std::span<const void* const> inputs, std::span<void* const> outputs,
+                      StreamHandle stream, const std::function<void(const Shapes&)>& finish) {
+  const Loan slot(*this, Queue{stream});
+  slot->set_input_shapes(input_shapes);
+  slot->context.enqueue(inputs, outputs, stream);
+  finish(slot->context.result_shapes());
+  slot->context.check();
+}
+
 std::optional<ContextPool::Shapes> ContextPool::enqueue(const Shapes& input_shapes, std::span<const void* const> inputs,
                                                         std::span<void* const> outputs, StreamHandle stream) {
   const Loan slot(*this, Queue{stream == CU_STREAM_LEGACY ? nullptr : stream,
@@ -113,11 +129,7 @@ std::optional<ContextPool::Shapes> ContextPool::enqueue(const Shapes& input_shap
   slot->callers.insert(std::this_thread::get_id());
   if (faults_->collect(context, slot->callers)) slot->callers.clear();
   faults_->throw_own();
-  if (slot->input_shapes != input_shapes) {
-    slot->input_shapes.reset();
-    context.set_input_shapes(input_shapes);
-    slot->input_shapes = input_shapes;
-  }
+  slot->set_input_shapes(input_shapes);
   const DeviceScope scope(engine_.device());
   if (is_capturing(stream)) was_captured_ = true;
   context.enqueue(inputs, outputs, stream);

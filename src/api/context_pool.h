@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <optional>
@@ -27,6 +28,10 @@ class ContextPool {
   /// the data made any smaller than its bound.
   std::optional<Shapes> enqueue(const Shapes& input_shapes, std::span<const void* const> inputs,
                                 std::span<void* const> outputs, StreamHandle stream);
+  /// A whole run on `stream`. `finish` gets the outputs' true shapes, and must wait for the stream. The run's own fault
+  /// is then thrown.
+  void run(const Shapes& input_shapes, std::span<const void* const> inputs, std::span<void* const> outputs,
+           StreamHandle stream, const std::function<void(const Shapes&)>& finish);
   /// Hands the faults that queued runs have met so far to the QueuedFaults. With `wait`, the runs end first.
   void collect_faults(bool wait);
   /// Whether a run has become part of a caller's CUDA graph, which then points into the engine and a context.
@@ -44,6 +49,8 @@ class ContextPool {
     std::optional<Shapes> input_shapes;
     bool busy = false;
     std::set<std::thread::id> callers;  ///< Those whose runs may yet meet a fault.
+
+    void set_input_shapes(const Shapes& shapes);
   };
   class Loan;
 

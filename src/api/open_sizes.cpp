@@ -23,8 +23,9 @@ struct SizeHistory {
   int64_t typical = 0;  ///< In the newest network.
   bool is_batch = false;
   bool had_range = false;
+  bool will_change = false;
 
-  bool has_changed() const { return least < size || most > size; }
+  bool has_changed() const { return will_change || least < size || most > size; }
 };
 
 /// As the import calls it.
@@ -37,8 +38,9 @@ using RangeRule = std::function<DimRange(const SizeHistory&)>;
 
 class SizeHistories {
  public:
-  SizeHistories(std::span<const OpenInput> inputs, std::span<const Signature* const> built, const InputShapes& shapes)
-      : inputs_(inputs), shapes_(shapes) {
+  SizeHistories(std::span<const OpenInput> inputs, std::span<const Signature* const> built, const InputShapes& shapes,
+                bool will_change)
+      : inputs_(inputs), shapes_(shapes), will_change_(will_change) {
     for (size_t input = 0; input < inputs.size(); ++input)
       for (size_t axis = 0; axis < shapes[input].size(); ++axis) record(input, axis, built);
   }
@@ -66,6 +68,8 @@ class SizeHistories {
     SizeHistory& history = sizes_[size_name(inputs_[input], axis)];
     history.size = shapes_[input][axis];
     history.is_batch |= axis == 0;
+    const auto& axes = inputs_[input].axes;
+    history.will_change = will_change_ && axes && axis < axes->size() && !(*axes)[axis].size;
     for (const Signature* signature : built) {
       const Shape& shape = signature->inputs[input].shape;
       if (shape.size() != shapes_[input].size()) continue;
@@ -78,6 +82,7 @@ class SizeHistories {
 
   std::span<const OpenInput> inputs_;
   const InputShapes& shapes_;
+  const bool will_change_;
   std::map<std::string, SizeHistory> sizes_;
 };
 
@@ -152,8 +157,8 @@ bool covers(const Signature& wide, const Signature& narrow) {
 }
 
 std::vector<ShapeRanges> ranges_to_try(std::span<const OpenInput> inputs, std::span<const Signature* const> built,
-                                       const InputShapes& shapes) {
-  const SizeHistories histories(inputs, built, shapes);
+                                       const InputShapes& shapes, bool will_change) {
+  const SizeHistories histories(inputs, built, shapes, will_change);
   const auto roomy = [&](const SizeHistory& history) { return roomy_range(history, histories.changed() == 1); };
   const auto exact = [](const SizeHistory& history) { return DimRange{history.size, history.size, history.size}; };
   // A data set's last batch is short, and no guide to what the kernels should suit.

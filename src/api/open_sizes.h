@@ -36,8 +36,9 @@ bool covers(const Signature& wide, const Signature& narrow);
 /// are so far, the newest first.
 ///
 /// A size that has never changed stays fixed, since its kernels are then the quickest. One that has changed gets a
-/// range from 1 with room to grow, so that few builds follow; the import narrows that to what the model takes.
+/// range from 1 with room to grow, so that few builds follow; the import narrows that to what the model takes. With
+/// `will_change`, every open size counts as changed.
 std::vector<ShapeRanges> ranges_to_try(std::span<const OpenInput> inputs, std::span<const Signature* const> built,
-                                       const InputShapes& shapes);
+                                       const InputShapes& shapes, bool will_change = false);
 
 }  // namespace tenon

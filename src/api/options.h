@@ -53,6 +53,8 @@ struct EngineOptions {
   /// does that; a person who types one expects it to change something.
   bool allow_restating = true;
   std::optional<size_t> max_scratch_bytes;
+  /// The caller knows that the model's open sizes vary, so that even the first build gives them ranges.
+  bool sizes_will_change = false;
 };
 
 /// Turns the check of the precision on or off, as a user may.

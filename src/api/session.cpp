@@ -248,7 +248,7 @@ Session::State::Network Session::State::widen(const InputShapes& shapes) {
   const std::vector<Network> old = networks();
   std::vector<const Signature*> built(old.size());
   std::ranges::transform(old, built.begin(), [](const Network& network) { return &network->signature; });
-  const std::vector<ShapeRanges> choices = ranges_to_try(open_inputs_, built, shapes);
+  const std::vector<ShapeRanges> choices = ranges_to_try(open_inputs_, built, shapes, options_.sizes_will_change);
   std::string refusal;  // By a range that the import cut to the model's own limits.
   const auto announce = [&](const Signature& signature) {
     try {

@@ -50,6 +50,7 @@ constexpr int kOldestDriver = 12000;
   X(cuMemFreeHost, "")                               \
   X(cuMemGetInfo, "_v2")                             \
   X(cuMemcpy2DAsync, "_v2")                          \
+  X(cuMemcpyAsync, "")                               \
   X(cuMemcpyDtoHAsync, "_v2")                        \
   X(cuMemcpyHtoDAsync, "_v2")                        \
   X(cuMemsetD8Async, "")                             \

@@ -130,6 +130,15 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* rows, CUstream stream) {
   });
 }
 
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return call(__func__, Needs::kContext, [&] {
+    const auto after = state().allocations.upper_bound(to);
+    const bool is_upload =
+        after != state().allocations.begin() && to - std::prev(after)->first < std::prev(after)->second;
+    return copy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), is_upload ? to : from, bytes, stream);
+  });
+}
+
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return call(__func__, Needs::kContext, [&] { return copy(to, reinterpret_cast<void*>(from), from, bytes, stream); });
 }
@@ -250,4 +259,9 @@ CUresult cuTensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cuu
     }
     return encode_map(map, rank, address, sizes, strides, steps, channels * element_bytes(type), swizzle);
   });
+}
+
+/// For tests in Python, which cannot read `control()`.
+extern "C" __attribute__((visibility("default"))) int tenon_stand_in_calls(const char* function) {
+  return control().calls[function];
 }
