@@ -4,6 +4,7 @@
 
 #include "api/session.h"
 #include "arrays.h"
+#include "base/arithmetic.h"
 #include "engine/plan.h"
 #include "runtime/script.h"
 
@@ -22,8 +23,9 @@ class Runner {
         gpu_(state_.job().request.environment.device) {}
 
   /// The one output or a dict of them, or None if an input is not yet as the engine needs it. With `converted`, an
-  /// input's type is trusted if its size is right, since NumPy exports bfloat16 only as uint16.
-  nb::object run(const nb::tuple& arrays, bool converted) {
+  /// input's type is trusted if its size is right, since NumPy exports bfloat16 only as uint16. `out` is empty, or
+  /// has an array for each output.
+  nb::object run(const nb::tuple& arrays, bool converted, const nb::tuple& out) {
     const std::vector<Port>& ports = state_.input_types();
     if (arrays.size() != ports.size()) return nb::none();
     const std::shared_ptr<Caller> caller = caller_of(arrays);
@@ -39,11 +41,11 @@ class Runner {
       if (i > 0 && view->on_host != views.front().on_host) return nb::none();
       views.push_back(std::move(*view));
     }
-    if (views.empty() || views.front().on_host) return run_from_host(caller->library, views);
+    if (views.empty() || views.front().on_host) return run_from_host(caller->library, views, out);
     while (true) {
       const auto [network, sizes] = network_for(views);
       try {
-        return enqueue(*caller, arrays[0], views, network, *sizes, memory);
+        return enqueue(*caller, arrays[0], views, network, *sizes, out, memory);
       } catch (const BoundPassed& passed) {
         const WithoutGil unlocked;
         if (!state_.grow(network, passed)) throw;
@@ -105,7 +107,41 @@ class Runner {
     return by_name;
   }
 
-  nb::object run_from_host(const ArrayLibrary& library, const Views& views) const {
+  /// The memory of an array that the caller gave for an output of at most this shape.
+  void* place_in(const ArrayLibrary& library, nb::handle array, const Port& port, const std::vector<int64_t>& shape,
+                 bool on_host) const {
+    const std::optional<ArrayView> view = library.view(array);
+    if (!view || view->on_host != on_host || !is_usable(*view, port.dtype, false) ||
+        !std::ranges::equal(view->shape, shape)) {
+      fail(ErrorCode::kInvalidArgument,
+           "`out` for the output {} must be a dense, aligned {}[{}] of the inputs' library, on {}", quote(port.name),
+           name_of(port.dtype), join(shape, ", "), on_host ? "the host" : format("cuda:{}", *gpu_));
+    }
+    return view->data;
+  }
+
+  static nb::object trimmed(nb::handle array, const std::vector<int64_t>& shape) {
+    return nb::module_::import_("tenon._arrays").attr("trimmed")(array, to_tuple(shape));
+  }
+
+  /// No array is written unless all of them fit.
+  nb::list copied_into(const ArrayLibrary& library, const nb::tuple& out, const Views& views,
+                       const TensorMap& tensors) {
+    const auto [network, sizes] = network_for(views);
+    const std::vector<Port>& ports = network->signature.outputs;
+    std::vector<void*> places(ports.size());
+    for (size_t i = 0; i < ports.size(); ++i) places[i] = place_in(library, out[i], ports[i], sizes->outputs[i], true);
+    nb::list results;
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const Tensor& tensor = tensors.at(ports[i].name);
+      TENON_ASSERT(tensor.count() <= element_count(sizes->outputs[i]));
+      std::copy_n(tensor.data(), tensor.size_bytes(), static_cast<std::byte*>(places[i]));
+      results.append(tensor.shape() == sizes->outputs[i] ? nb::object(out[i]) : trimmed(out[i], tensor.shape()));
+    }
+    return results;
+  }
+
+  nb::object run_from_host(const ArrayLibrary& library, const Views& views, const nb::tuple& out) {
     TensorMap tensors;
     for (size_t i = 0; i < views.size(); ++i) {
       const Port& port = state_.input_types()[i];
@@ -116,8 +152,9 @@ class Runner {
       const WithoutGil unlocked;
       tensors = session_.run(tensors);
     }
-    nb::list results;
     const Session::State::Network network = state_.latest();
+    if (out.size() > 0) return named(copied_into(library, out, views, tensors), network->signature.outputs);
+    nb::list results;
     for (const Port& port : network->signature.outputs) results.append(library.adopt(tensors.at(port.name)));
     return named(results, network->signature.outputs);
   }
@@ -125,7 +162,7 @@ class Runner {
   /// On the library's current stream, into arrays of its own allocator, so that the run is ordered as one of its
   /// own operations is.
   nb::object enqueue(Caller& caller, nb::handle like, const Views& views, const Session::State::Network& network,
-                     const Sizes& sizes, std::pmr::memory_resource& memory) {
+                     const Sizes& sizes, const nb::tuple& out, std::pmr::memory_resource& memory) {
     const std::vector<Port>& ports = network->signature.outputs;
     if (caller.output_types.empty()) {
       std::vector<nb::object> types(ports.size());
@@ -137,6 +174,11 @@ class Runner {
     for (const ArrayView& view : views) inputs.push_back(view.data);
     nb::list results;
     for (size_t i = 0; i < sizes.outputs.size(); ++i) {
+      if (out.size() > 0) {
+        outputs.push_back(place_in(caller.library, out[i], ports[i], sizes.outputs[i], false));
+        results.append(out[i]);
+        continue;
+      }
       const nb::object result = caller.library.empty(like, sizes.outputs[i], caller.output_types[i]);
       const std::optional<ArrayView> view = caller.library.view(result);
       if (!view || view->gpu != views.front().gpu || !view->is_dense) {
@@ -153,8 +195,7 @@ class Runner {
       smaller = state_.enqueue(network, sizes.inputs, inputs, outputs, stream);
     }
     if (!smaller) return named(results, ports);
-    const nb::object trim = nb::module_::import_("tenon._arrays").attr("trimmed");
-    for (size_t i = 0; i < smaller->size(); ++i) results[i] = trim(results[i], to_tuple((*smaller)[i]));
+    for (size_t i = 0; i < smaller->size(); ++i) results[i] = trimmed(results[i], (*smaller)[i]);
     return named(results, ports);
   }
 

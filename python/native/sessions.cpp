@@ -70,6 +70,21 @@ nb::dict input_types(const Session& session) {
   return types;
 }
 
+/// They need no build.
+std::vector<std::string> output_names(const Session& session) {
+  Session::State& state = inside(session);
+  std::vector<std::string> names;
+  if (state.builds() > 0) {
+    const Session::State::Network network = state.latest();
+    std::ranges::transform(network->signature.outputs, std::back_inserter(names), &Port::name);
+    return names;
+  }
+  const onnx::Model model = onnx::load_model(state.job().file.source());
+  for (const onnx::Declaration& output : model.graph.outputs)
+    if (std::ranges::count(names, output.name) == 0) names.push_back(output.name);
+  return names;
+}
+
 /// What another process needs to do as this session does.
 ModelFile as_source(const Session& session) {
   Session::State& state = inside(session);
@@ -90,6 +105,7 @@ void bind_sessions(nb::module_& module) {
       .def(
           "check", [](const Session& session) { inside(session).check(); }, ReleasesGil())
       .def("input_types", input_types)
+      .def("output_names", output_names, ReleasesGil())
       .def_prop_ro("follows_calls", [](const Session& session) { return inside(session).follows_calls(); })
       .def_prop_ro("gpu", [](const Session& session) { return inside(session).job().request.environment.device; })
       .def_prop_ro("scratch_bytes",

@@ -246,6 +246,13 @@ def stored(value: Any) -> tuple[str, Any]:
     return dtype_name(array.dtype), NUMPY.dense(array, None)
 
 
+def check_writable(array: Any) -> None:
+    if isinstance(array, np.ndarray) and not array.flags.writeable:
+        raise ArgumentError("an array for `out` is read-only. Give one that may be written")
+    if getattr(array, "requires_grad", False):
+        raise ArgumentError("a tensor for `out` requires gradients, which Tenon does not record. Detach it")
+
+
 def trimmed(array: Any, shape: tuple[int, ...]) -> Any:
     """The dense array of that shape at the start of another."""
     return array.reshape(-1)[: prod(shape)].reshape(shape)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from typing_extensions import Unpack
@@ -52,9 +53,12 @@ class Port:
 class Engine:
     """A network that is ready to run. Any number of threads may call it at once. `tenon.load` makes one."""
 
+    _sizes_will_change = False
+
     def __init__(self, source: Source, **options: Unpack[Options]) -> None:
         opened = open_source(source)
         with native_options(opened, options) as native:
+            native.set("sizes_will_change", self._sizes_will_change)
             self._session = _native.Session.open(opened, native)
         self._options = options
         self._run = _native.Runner(self._session).run
@@ -66,11 +70,17 @@ class Engine:
 
         With GPU arrays it returns at once: the run is queued on their library's current stream, as one of that
         library's own operations is. A fault that it meets is raised by this thread's next call, or by `check`.
+
+        `out=` is an array to write the output into, or a sequence or a dict with one for each output. They must be
+        dense, and of the inputs' library and device. If the model has an input of that name, it means that input.
         """
+        out: tuple[Any, ...] = ()
+        if "out" in named and "out" not in self._types:
+            out = self._out_in_order(named.pop("out"))
         if named:
             arrays = self._in_order(arrays, named)
-        results = self._run(arrays, False)
-        return self._convert_and_run(arrays) if results is None else results
+        results = self._run(arrays, False, out)
+        return self._convert_and_run(arrays, out) if results is None else results
 
     def check(self) -> None:
         """Waits for the runs that calls with GPU arrays have queued, and raises a fault that one of them met.
@@ -125,14 +135,32 @@ class Engine:
             f"but was given {len(arrays)} by position{by_name}"
         )
 
-    def _convert_and_run(self, values: tuple[Any, ...]) -> Any:
+    @cached_property
+    def _output_names(self) -> list[str]:
+        return self._session.output_names()
+
+    def _out_in_order(self, out: Any) -> tuple[Any, ...]:
+        if out is None:
+            return ()
+        names = self._output_names
+        if isinstance(out, Mapping):
+            arrays = tuple(out[name] for name in names) if out.keys() == set(names) else ()
+        else:
+            arrays = tuple(out) if isinstance(out, tuple | list) else (out,)
+        if len(arrays) != len(names):
+            raise ArgumentError(f"`out` needs one array for each of the outputs {', '.join(map(repr, names))}")
+        for array in arrays:
+            _arrays.check_writable(array)
+        return arrays
+
+    def _convert_and_run(self, values: tuple[Any, ...], out: tuple[Any, ...]) -> Any:
         is_dict = len(values) == 1 and isinstance(values[0], Mapping)
         values = self._in_order((), values[0]) if is_dict else self._in_order(values, {})
         typed = [
             _arrays.with_type(value, dtype, f"the input {name!r}")
             for value, (name, dtype) in zip(values, self._types.items(), strict=True)
         ]
-        results = self._run(_arrays.gathered(typed, self._gpu), True)
+        results = self._run(_arrays.gathered(typed, self._gpu), True, out)
         if results is None:
             raise UnsupportedError("the inputs' library cannot share them through DLPack. Give NumPy arrays instead")
         return results

@@ -3,15 +3,48 @@
 import inspect
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import Enum
 from importlib.util import find_spec
 from typing import Any
 
 from typing_extensions import Unpack
 
 from ._engine import Engine
-from ._errors import ArgumentError, UnsupportedError
+from ._errors import ArgumentError, Error, UnsupportedError
 from ._options import Options, to_native
+
+
+def require_exporter(user: str) -> None:
+    if missing := [name for name in ("torch", "onnxscript") if find_spec(name) is None]:
+        raise UnsupportedError(f"{user} needs PyTorch's ONNX exporter. Run `pip install {' '.join(missing)}`")
+
+
+def _gist(error: BaseException) -> str:
+    """The first line of the innermost cause. The exporter wraps that in pages of advice."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}"
+
+
+@contextmanager
+def exporting() -> Iterator[None]:
+    """Makes the exporter's errors Tenon's."""
+    try:
+        yield
+    except (Error, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise UnsupportedError(f"PyTorch cannot export this to ONNX. {_gist(error)}") from error
+
+
+def _is_constant(value: Any) -> bool:
+    import torch
+
+    if isinstance(value, Mapping | tuple | list):
+        return all(map(_is_constant, value.values() if isinstance(value, Mapping) else value))
+    return value is None or isinstance(value, int | float | str | Enum | torch.dtype | torch.device | torch.layout)
 
 
 def _named_examples(module: Any, examples: Any) -> dict[str, Any]:
@@ -39,12 +72,14 @@ def _named_outputs(result: Any, name: str = "") -> dict[str, Any]:
 
 def _export(
     module: Any,
-    examples: dict[str, Any],
+    arguments: dict[str, Any],
     by_name: bool,
     shapes: Mapping[str, Sequence[tuple[int, int, int]]],
     path: str,
 ) -> None:
     import torch
+
+    examples = {name: value for name, value in arguments.items() if isinstance(value, torch.Tensor)}
 
     class Flat(torch.nn.Module):
         def __init__(self) -> None:
@@ -52,9 +87,8 @@ def _export(
             self.model = module
 
         def outputs(self, arrays: Sequence[Any]) -> dict[str, Any]:
-            return _named_outputs(
-                self.model(**dict(zip(examples, arrays, strict=True))) if by_name else self.model(*arrays)
-            )
+            given = arguments | dict(zip(examples, arrays, strict=True))
+            return _named_outputs(self.model(**given) if by_name else self.model(*given.values()))
 
         def forward(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
             return tuple(self.outputs(arrays).values())
@@ -67,8 +101,11 @@ def _export(
         arrays.append(example.repeat(repeats) if 2 in repeats else example.clone())
         open_sizes.append(dict.fromkeys(axes, torch.export.Dim.DYNAMIC))
     flat = Flat().eval()
-    with torch.no_grad():
-        names = [f"{name}_out" if name in examples else name for name in flat.outputs(arrays)]
+    with torch.no_grad(), exporting():
+        try:
+            names = [f"{name}_out" if name in examples else name for name in flat.outputs(arrays)]
+        except Exception as error:
+            raise ArgumentError(f"the module fails on the examples. {_gist(error)}") from error
         if not names:
             raise ArgumentError("the module returns no tensor")
         torch.onnx.export(
@@ -86,20 +123,22 @@ def _export(
 def compile(module: Any, example_inputs: Any, **options: Unpack[Options]) -> Engine:
     """Exports a torch.nn.Module, as it is in eval mode, and compiles it.
 
-    `example_inputs` is a tensor, or a tuple or a dict of them. Inputs are named after `forward`'s parameters, and have
-    the examples' shapes unless `shapes` gives a range. The device is the examples' GPU, if they are on one.
+    `example_inputs` is a tensor, or a tuple or a dict of arguments. The tensors among them become inputs, named after
+    `forward`'s parameters, and have the examples' shapes unless `shapes` gives a range. The others, such as True, None
+    or a number, are fixed in the engine. The device is the examples' GPU, if they are on one.
     """
-    missing = [name for name in ("torch", "onnxscript") if find_spec(name) is None]
-    if missing:
-        raise UnsupportedError(f"tenon.compile needs PyTorch's ONNX exporter. Run `pip install {' '.join(missing)}`")
+    require_exporter("tenon.compile")
     import torch
 
     if not isinstance(module, torch.nn.Module):
         raise ArgumentError(f"tenon.compile takes a torch.nn.Module, not {type(module).__name__}")
-    examples = _named_examples(module, example_inputs)
+    arguments = _named_examples(module, example_inputs)
+    examples = {name: value for name, value in arguments.items() if not _is_constant(value)}
     for name, example in examples.items():
         if not isinstance(example, torch.Tensor):
-            raise ArgumentError(f"the example for {name!r} must be a tensor, not {type(example).__name__}")
+            raise ArgumentError(
+                f"the example for {name!r} must be a tensor or a constant, not {type(example).__name__}"
+            )
         if example.is_cuda and options.get("device") is None:
             options["device"] = str(example.device)
     shapes = to_native({**options, "calibration": None}).shapes()
@@ -110,7 +149,7 @@ def compile(module: Any, example_inputs: Any, **options: Unpack[Options]) -> Eng
     with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
         path = os.path.join(folder, f"{type(module).__name__}.onnx")
         try:
-            _export(module, examples, isinstance(example_inputs, Mapping), shapes, path)
+            _export(module, arguments, isinstance(example_inputs, Mapping), shapes, path)
         finally:
             for part, training in modes.items():
                 part.training = training

@@ -58,3 +58,42 @@ def test_the_wrong_function_names_the_right_one():
         tenon.load(TwoHeads())
     with pytest.raises(tenon.ArgumentError, match="'image' must be a tensor"):
         tenon.compile(TwoHeads(), X)
+
+
+class Switched(torch.nn.Module):
+    def forward(self, x, negate, bias=None, power=1, axes=(0,), mode="sum"):
+        assert bias is None
+        return getattr((-x if negate else x) ** power, mode)(axes)
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_constant_arguments_are_fixed_in_the_engine(device, by_name):
+    x = torch.from_numpy(X)
+    arguments = {"x": x, "negate": True, "bias": None, "power": 3, "axes": [1], "mode": "mean"}
+    engine = tenon.compile(Switched(), arguments if by_name else tuple(arguments.values()), device=device)
+    assert engine.input_names == ("x",)
+    torch.testing.assert_close(engine(x + 1), (-((x + 1) ** 3)).mean(1))
+
+
+class Undecided(torch.nn.Module):
+    def forward(self, x):
+        return x if x.sum() > 0 else -x
+
+
+def test_pytorchs_failures_become_tenons_errors():
+    with pytest.raises(tenon.ArgumentError, match=r"fails on the examples\. RuntimeError: .*shapes"):
+        tenon.compile(torch.nn.Linear(3, 3), torch.ones(2))
+    with pytest.raises(tenon.UnsupportedError, match=r"cannot export .*data-dependent"):
+        tenon.compile(Undecided(), torch.ones(2))
+
+
+def test_a_call_writes_into_a_tensor(device):
+    engine, x, y = (
+        tenon.load(product(), device=device),
+        torch.from_numpy(X).to(device),
+        torch.empty(2, 3, device=device),
+    )
+    assert engine(x, out=y) is y
+    assert y.tolist() == relu_product(X).tolist()
+    with pytest.raises(tenon.ArgumentError, match="requires gradients"):
+        engine(x, out=y.requires_grad_())
