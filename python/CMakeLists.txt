@@ -20,11 +20,17 @@ set_target_properties(tenon_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT
 # A call's own cost is counted in microseconds, in every kind of build.
 set_source_files_properties(native/arrays.cpp native/runner.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenon tenon/*.py tenon/*.pyi tenon/py.typed)
-file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenon tenon/*.py tenon/*.pyi tenon/py.typed
+     tenon/_dynamo/*.py)
+file(MAKE_DIRECTORY ${package}/_dynamo)
 foreach(name IN LISTS modules)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenon/${name} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# PyTorch finds its backends in the installed packages' records, so this folder has one too.
+set(record ${CMAKE_CURRENT_BINARY_DIR}/tenon_rt.dist-info)
+file(CONFIGURE OUTPUT ${record}/METADATA CONTENT "Metadata-Version: 2.1\nName: tenon-rt\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${record}/entry_points.txt CONTENT "[torch_dynamo_backends]\ntenon = tenon._dynamo:backend\n")
 
 # What a wheel holds beside the Python sources. A plain `cmake --install` leaves it out.
 install(TARGETS tenon_python LIBRARY DESTINATION tenon COMPONENT python EXCLUDE_FROM_ALL)
