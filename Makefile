@@ -8,10 +8,11 @@ PYTHON := $(VENV)/bin/python
 .NOTPARALLEL:
 
 all: configure
-	cmake --build $(BUILD) --target tenon tenon_runtime_shared tenon_pipeline_shared tenon_compiler_shared tenon_python
+	cmake --build $(BUILD) --target tenon tenon_runtime_shared tenon_pipeline_shared tenon_compiler_shared tenon_python \
+	  tenon_triton_backend
 
 configure:
-	@tools/setup.sh system build
+	@tools/setup.sh system build headers
 	CXX="$$(tools/setup.sh compiler)" cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING
 
 # The program, the libraries and the C++ tests.
@@ -27,7 +28,7 @@ demo: all
 RESULTS := $(abspath $(BUILD))/test-results
 TEST_PYTHON := $(if $(FULL),$(VENV)/frameworks/bin/python,$(PYTHON))
 test: everything
-	@tools/setup.sh test $(if $(FULL),lint programs frameworks)
+	@tools/setup.sh test $(if $(FULL),lint programs frameworks triton)
 	@rm -rf $(RESULTS)
 	GTEST_OUTPUT=xml:$(RESULTS)/ ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
 	TENON_PROGRAM=$(BUILD)/tenon $(TEST_PYTHON) -m pytest -q -rfE --numprocesses $$(nproc) --maxprocesses 8 \

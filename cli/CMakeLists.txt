@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenon ${sources})
 target_link_libraries(tenon PRIVATE tenon_api tenon_doctor tenon_prune tenon_report tenon_trace tenon_trtexec)
+target_link_libraries(tenon PRIVATE tenon_triton)
 tenon_precompile(tenon source)
 # One file that can be copied to a GPU host. glibc stays dynamic because the driver is opened at run time.
 target_link_options(tenon PRIVATE -static-libstdc++ -static-libgcc)

@@ -74,6 +74,7 @@ Command edit_command();
 Command profile_command();
 Command doctor_command();
 Command operators_command();
+Command triton_command();
 
 /// trtexec's flags have a syntax of their own. They start at `command[first_flag]`.
 int run_trtexec(const std::vector<std::string>& command, size_t first_flag);

@@ -40,7 +40,8 @@ int dispatch(int argc, char** argv, std::string& usage) {
   const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),     inspect_command(),
                                          classify_command(), detect_command(), bevfusion_command(), verify_command(),
                                          quantize_command(), prune_command(),  edit_command(),      profile_command(),
-                                         explore_command(),  doctor_command(), operators_command(), trtexec_command()};
+                                         explore_command(),  doctor_command(), operators_command(), trtexec_command(),
+                                         triton_command()};
   CLI::App program("Compiles ONNX models into engines for NVIDIA GPUs, and runs them.", "tenon");
   program.set_version_flag("--version", format("tenon {}", version()));
   program.require_subcommand(0, 1);

@@ -45,6 +45,7 @@ tenon_test(prune)
 tenon_test(quantize)
 tenon_test(doctor)
 tenon_test(api)
+add_subdirectory(onnxruntime)
 add_subdirectory(fuzz)
 
 set_tests_properties(passes compiler PROPERTIES ENVIRONMENT TENON_VERIFY_PASSES=1)

@@ -37,6 +37,9 @@ MAY_USE = {
     "trace": ["platform", "io", "driver"],
     "doctor": ["compiler"],
     "api": ["quantize", "plugin"],
+    "hosts": ["api"],
+    "onnxruntime": ["hosts"],
+    "triton": ["hosts"],
 }
 # The folder that implements each public header.
 PUBLIC_HEADERS = {

@@ -191,6 +191,7 @@ def numpy_seeds() -> Iterator[bytes]:
 def option_text_seeds() -> Iterator[bytes]:
     for text in ("1..8..64x3x224x224", "224x224", "256", "1/255", "0.485, 0.456,0.406", "bicubic", "bgr", "/a/*=fp32"):
         yield text.encode()
+    yield b"x=1..8x3,length=4"
 
 
 def calibration_cache_seeds() -> Iterator[bytes]:

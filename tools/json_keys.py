@@ -42,6 +42,13 @@ KEYS: dict[str, Keys] = {
         "kernels": "The network's kernels in the first plan, without preprocessing",
         **nested("plans", "One for each architecture", {"arch": "Its name", "kernels": "The network's kernels"}),
     },
+    "triton": {
+        "name": "What clients call the model",
+        "version": "The version that was added",
+        "file": "The model's copy in the repository",
+        "max_batch": "The most rows that requests are joined into; 0 if they are not",
+        "command": "The words that serve the repository",
+    },
     "run": nested("outputs", "Each output", TENSOR),
     "bench": {
         "device": 'The GPU\'s name, or `"cpu"`',

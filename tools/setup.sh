@@ -6,6 +6,8 @@
 #   tools/setup.sh programs    FFmpeg and Chromium, for the tests of video and of pages, likewise
 #   tools/setup.sh GROUP...    the Python packages of tools/requirements/GROUP.txt, into .venv
 #   tools/setup.sh frameworks  that group, with PyTorch, into .venv/frameworks
+#   tools/setup.sh headers     ONNX Runtime's, from conda-forge's package, into .venv/include
+#   tools/setup.sh triton      Triton's server and client, for the tests, into .venv/triton
 #   tools/setup.sh compiler    prints the C++ compiler to use
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -103,12 +105,34 @@ install_python() {
   requirements_of "$1.txt" >"$installed"
 }
 
+# Only the provider for ONNX Runtime needs them, so the build goes on if they cannot be had.
+install_headers() {
+  local folder=.venv/include/onnxruntime
+  [[ ! -d $folder ]] || return 0
+  install_python headers .venv
+  echo "Installing into $folder from conda-forge: ONNX Runtime's headers"
+  timeout 300 .venv/bin/python tools/onnxruntime_headers.py "$folder" ||
+    echo "setup: ONNX Runtime's headers could not be fetched" >&2
+}
+
+# Apart and without their dependencies, since they ask for older versions of NumPy and ml_dtypes than they need.
+install_triton() {
+  local requirements=tools/requirements/triton.txt folder=.venv/triton
+  cmp -s "$requirements" "$folder/installed.txt" && return
+  echo "Installing into $folder with pip: nvidia-pytriton tritonclient"
+  .venv/bin/python -m pip install --no-compile --quiet --disable-pip-version-check --no-deps --upgrade \
+    --target "$folder" --requirement "$requirements"
+  cp "$requirements" "$folder/installed.txt"
+}
+
 for step in "$@"; do
   case $step in
     compiler) compiler ;;
     clang) install_clang ;;
     system) install_system ;;
     programs) install_programs ;;
+    headers) install_headers ;;
+    triton) install_triton ;;
     frameworks) install_python frameworks .venv/frameworks ;;
     *) install_python "$step" .venv ;;
   esac

@@ -4,7 +4,7 @@
 >>> scores = engine(images)
 """
 
-from . import _native, bevfusion
+from . import _native, bevfusion, onnxruntime
 from ._engine import Engine, Port, build, load
 from ._errors import ArgumentError, DeviceError, Error, FileError, OutOfMemoryError, PrecisionError, UnsupportedError
 from ._images import Classifier, Detection, Detector, Frame, Mask, Prediction
@@ -43,5 +43,6 @@ __all__ = [
     "build",
     "compile",
     "load",
+    "onnxruntime",
     "quantize",
 ]

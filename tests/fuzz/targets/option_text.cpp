@@ -1,6 +1,7 @@
-// The values of --shape, --layer-precision and the preprocessing options.
+// The values of --shape, --layer-precision and the preprocessing options, and the options that hosts give as text.
 #include "compiler/build_options.h"
 #include "harness.h"
+#include "hosts/text_options.h"
 #include "perception/image_stage.h"
 
 namespace tenon::fuzz {
@@ -10,6 +11,8 @@ void test_one(const Bytes& input) {
   if (accepts([&] { shape = format_shape_range(parse_shape_range(input.text())); }))
     TENON_ASSERT(format_shape_range(parse_shape_range(shape)) == shape);
   accepts([&] { parse_layer_precision(input.text()); });
+  for (const char* name : {"shapes", "layer_precisions", "max_sizes", "input_types", "check", "samples"})
+    accepts([&] { read_text_options({{name, std::string(input.text())}}); });
   for (const std::string_view key : kPreprocessingKeys) {
     ImageChoices choices;
     Preprocessing chosen;

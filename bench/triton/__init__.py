@@ -1,0 +1,1 @@
+"""Triton's server with Tenon's backend, under load."""

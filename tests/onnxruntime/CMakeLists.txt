@@ -1,0 +1,7 @@
+if(TENON_ONNXRUNTIME_INCLUDE)
+  add_executable(onnxruntime_client client.cpp)
+  target_include_directories(onnxruntime_client SYSTEM PRIVATE ${TENON_ONNXRUNTIME_INCLUDE})
+  target_link_libraries(onnxruntime_client PRIVATE tenon_options ${CMAKE_DL_LIBS})
+  target_compile_options(onnxruntime_client PRIVATE -O0)
+  set_target_properties(onnxruntime_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()
