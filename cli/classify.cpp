@@ -87,7 +87,7 @@ int classify_images(const Arguments& arguments) {
   bool all_finite = true;
   const bool as_json = arguments.has("--json");
   Pipeline pipeline = make_pipeline(executors, pipeline_choices, settings.preprocessing);
-  const int status = process_inputs(arguments, pipeline, [&](const FrameResult& result) {
+  const auto report = [&](const FrameResult& result) {
     std::vector<Prediction> top = top_classes(to_doubles(result.outputs.at(scores.name)),
                                               std::max(top_count, Accuracy::kRanks), settings.softmax);
     if (accuracy) accuracy->add(result.frame.source, top);
@@ -99,7 +99,8 @@ int classify_images(const Arguments& arguments) {
     }
     top.resize(std::min<size_t>(top.size(), top_count));
     (as_json ? print_classes_json : print_classes)(result.frame, top, settings.labels);
-  });
+  };
+  const int status = process_inputs(arguments, pipeline, {report});
   if (status == kInterrupted) return status;
   if (accuracy) accuracy->report(as_json);
   return all_finite ? status : kFailed;

@@ -66,6 +66,8 @@ Command trtexec_command();
 Command inspect_command();
 Command classify_command();
 Command detect_command();
+Command segment_command();
+Command depth_command();
 Command bevfusion_command();
 Command verify_command();
 Command quantize_command();

@@ -1,15 +1,17 @@
 #include <algorithm>
-#include <cstring>
 
 #include "console.h"
 #include "detect_options.h"
 #include "detect_report.h"
 #include "frames.h"
 #include "interruption.h"
-#include "media/inputs.h"
+#include "pipeline/detection/crop_queue.h"
 #include "pipeline/detection/drawing.h"
 #include "pipeline/detection/picture_folder.h"
 #include "pipeline/detection/rows.h"
+#include "pipeline/output_paths.h"
+#include "pipeline/pictures/host_pixels.h"
+#include "pipeline/tracking/source_trackers.h"
 
 namespace tenon::cli {
 namespace {
@@ -17,40 +19,11 @@ namespace {
 /// The confidence at which detectors' mAP is published.
 constexpr float kTruthConfidence = 0.001F;
 
-/// Faults are reported when the inputs are run.
-std::vector<InputFile> quietly_listed(const Arguments& arguments) {
-  return list_inputs(arguments.all("INPUTS"), [](const Error&) {});
-}
-
-std::vector<std::string> input_files(const Arguments& arguments) {
-  std::vector<std::string> paths;
-  for (InputFile& input : quietly_listed(arguments)) paths.push_back(std::move(input.path));
-  return paths;
-}
-
-Font font_for(const Arguments& arguments, std::span<const std::string> labels) {
-  Font font = arguments.has("--font") ? Font(*arguments.get("--font")) : Font();
-  const auto lacking = std::ranges::find_if(labels, [&](const std::string& label) { return !font.has_all_of(label); });
-  if (lacking != labels.end()) {
-    notice(
-        format("the font lacks letters of names such as {}, which are drawn as numbers. Give another with --font FILE.",
-               quote(*lacking)));
-  }
-  return font;
-}
-
-Image image_of(const Frame& frame) {
-  const size_t row_bytes = size_t{3} * frame.width, pitch = frame.pitch_bytes > 0 ? frame.pitch_bytes : row_bytes;
-  TENON_ASSERT(frame.format == PixelFormat::kRgb && frame.pixels != nullptr);
-  Image image = {frame.width, frame.height, std::vector<uint8_t>(row_bytes * frame.height)};
-  for (int y = 0; y < frame.height; ++y) std::memcpy(&image.pixels[y * row_bytes], frame.pixels + y * pitch, row_bytes);
-  return image;
-}
-
 /// Where the detections go.
 class Outputs {
  public:
-  Outputs(const Arguments& arguments, const DetectorSetup& setup) : setup_(setup), as_json_(arguments.has("--json")) {
+  Outputs(const Arguments& arguments, const DetectorSetup& setup, const SecondModel* second)
+      : setup_(setup), second_(second), as_json_(arguments.has("--json")) {
     if (const auto path = arguments.get("--truth"))
       truth_.emplace(*path, setup.settings.classes, setup.labels, setup.settings.task);
     if (const auto path = arguments.get("--coco"))
@@ -74,7 +47,17 @@ class Outputs {
     }
   }
 
-  void add(const Frame& frame, std::span<const Detection> detections) {
+  /// Throws, with nothing put out, if the second model's scores are not finite.
+  std::vector<CropReport> reports_on(const Findings& findings) const {
+    std::vector<CropReport> reports;
+    reports.reserve(findings.crops.size());
+    for (size_t i = 0; i < findings.crops.size(); ++i)
+      reports.push_back(
+          second_->report(findings.frame, findings.detections[i], findings.crops[i], pictures_ ? &font_ : nullptr));
+    return reports;
+  }
+
+  void add(const Frame& frame, std::span<const Detection> detections, std::span<const CropReport> crops) {
     if (truth_) {
       const std::optional<std::vector<TrueObject>> objects = truth_->objects_in(frame);
       meter_.add(detections, objects.value_or(std::vector<TrueObject>()));
@@ -85,10 +68,16 @@ class Outputs {
     if (coco_) coco_->add(frame, detections);
     if (pictures_) {
       Image image = image_of(frame);
-      draw_detections(image, detections, setup_.labels, font_);
+      std::vector<std::string> captions(crops.size());
+      std::ranges::transform(crops, captions.begin(), &CropReport::caption);
+      draw_detections(image, detections, setup_.labels, font_, captions);
       pictures_->add(frame, image);
     }
-    if (as_json_ || !truth_) print_detections(frame, detections, setup_.labels, as_json_);
+    if (as_json_ || !truth_) print_detections(frame, detections, crops, setup_.labels, as_json_);
+  }
+
+  void end_video(int64_t input) {
+    if (pictures_) pictures_->end_video(input);
   }
 
   /// After an interruption the videos are kept as far as they go, but no figure or file passes for the whole.
@@ -114,6 +103,7 @@ class Outputs {
 
  private:
   const DetectorSetup& setup_;
+  const SecondModel* second_;
   bool as_json_;
   std::optional<Truth> truth_;
   PrecisionMeter meter_;
@@ -133,10 +123,50 @@ void check_detect_outputs(const Arguments& arguments, const ModelFile& file) {
   }
 }
 
+/// Tracks what the pipeline finds, runs the second model on it, and puts it out. Gives the exit status.
+int run_detector(const Arguments& arguments, Pipeline& pipeline, const DetectorSetup& setup, SecondModel* second) {
+  Outputs outputs(arguments, setup, second);
+  bool failed = false;
+  // A frame whose numbers are not finite is reported, and the others go on.
+  const auto succeeds = [&](const auto& step) {
+    try {
+      step();
+      return true;
+    } catch (const Error& error) {
+      report_error(error.what());
+      failed = true;
+      return false;
+    }
+  };
+  CropQueue queue(second != nullptr ? &second->pipeline() : nullptr, [&](const Findings& findings) {
+    std::vector<CropReport> crops;
+    if (succeeds([&] { crops = outputs.reports_on(findings); }))
+      outputs.add(findings.frame, findings.detections, crops);
+  });
+  SourceTrackers trackers(setup.settings.confidence(), read_options_from(arguments).every);
+  const bool tracks = arguments.has("--track");
+  FrameHandlers handlers = {.keep_frames = second != nullptr};
+  handlers.on_result = [&](FrameResult& result) {
+    std::vector<Detection> detections;
+    if (!succeeds([&] { detections = read_detections(setup.settings, result); })) return;
+    if (tracks) trackers.update(result.frame, detections);
+    queue.add(std::move(result.frame), std::move(detections));
+  };
+  handlers.on_video_end = [&](int64_t input) {
+    trackers.end_video(input);
+    queue.after_these([&outputs, input] { outputs.end_video(input); });
+  };
+  if (second != nullptr) handlers.on_pause = [&](bool is_last) { is_last ? queue.finish() : queue.poll(); };
+  const int status = process_inputs(arguments, pipeline, handlers);
+  outputs.finish(status == kInterrupted);
+  return status == kDone && failed ? kFailed : status;
+}
+
 int detect(const Arguments& arguments) {
   DetectorChoices choices = detector_choices(arguments);
   PipelineOptions options = pipeline_options_from(arguments);
   check_values(arguments);
+  SecondModel::check_values(arguments);
   const ModelFile given = ModelFile::open(*arguments.get("FILE"));
   check_detect_outputs(arguments, given);
   BuildJob job = pipeline_job(arguments, given);
@@ -151,25 +181,14 @@ int detect(const Arguments& arguments) {
   if (!setup->settings.suppresses() && (choices.options.iou || choices.options.agnostic))
     notice("this model's boxes are final, so --iou and --nms have no effect");
 
-  options.decode_inputs = decode_inputs(setup->settings);
+  std::optional<SecondModel> second;
+  if (arguments.has("--then")) second.emplace(arguments);
+  if (second && arguments.has("--coco")) check_not_among(*arguments.get("--coco"), second->files());
+  options.decode_inputs =
+      decode_inputs(arguments.has("--track") ? with_weak_detections(setup->settings) : setup->settings);
   options.keep_pixels = arguments.has("--draw");
   Pipeline pipeline = make_pipeline(std::move(executors), std::move(options), setup->preprocessing);
-
-  Outputs outputs(arguments, *setup);
-  bool failed = false;
-  const int status = process_inputs(arguments, pipeline, [&](FrameResult& result) {
-    std::vector<Detection> detections;
-    try {
-      detections = read_detections(setup->settings, result);
-    } catch (const Error& error) {
-      report_error(error.what());
-      failed = true;
-      return;
-    }
-    outputs.add(result.frame, detections);
-  });
-  outputs.finish(status == kInterrupted);
-  return status == kDone && failed ? kFailed : status;
+  return run_detector(arguments, pipeline, *setup, second ? &*second : nullptr);
 }
 
 }  // namespace
@@ -182,10 +201,12 @@ Command detect_command() {
         inputs_option(),
         json_option(),
         {"--draw", "FOLDER", "Save the pictures and videos there, with what was found drawn on them"},
-        {"--font", "FILE", "A .ttf, .otf or .ttc for the drawn names, as for Chinese (default: DejaVu Sans)"},
+        font_option(),
+        {"--track", "", "Give each detection a number that follows its object from frame to frame"},
         {"--coco", "FILE", "Save the detections as a COCO results file"},
         {"--truth", "PATH", "Report mAP against a COCO JSON file or a folder of YOLO labels; --conf is then 0.001"}},
        detector_options(),
+       second_model_options(),
        pipeline_options(),
        image_options(),
        build_options()},

@@ -15,7 +15,7 @@ std::vector<Option> detector_options() {
        {"--nms", "SCOPE", "Which boxes drop one another: class (default) or agnostic"},
        {"--classes", "LIST", "Report only these, by name or number, such as person,car", true},
        {"--max-detections", "N", "The most for one image (default: 300)"},
-       {"--layout", "LAYOUT", "Where no metadata says: yolov8, yolov5, end2end or efficient-nms"},
+       {"--layout", "LAYOUT", "Where no metadata says: yolov8, yolov5, end2end, efficient-nms, detr, rt-detr or boxes"},
        {"--task", "TASK", "Likewise: detect, segment, pose or obb"},
        {"--keypoints", "SHAPE", "Likewise, for a pose: the keypoints and the numbers of each, such as 17x3"}});
 }

@@ -19,7 +19,7 @@ Json corners_json(const OrientedBox& box) {
   return Json::array(box.corners(), [](const std::array<float, 2>& corner) { return Json::array(corner); });
 }
 
-Json detection_json(const Detection& found, const Frame& frame, Labels labels) {
+Json detection_json(const Detection& found, const CropReport* crop, const Frame& frame, Labels labels) {
   Json::Members members = {{"box", Json::array(found.box)},
                            {"score", found.score},
                            {"class", found.class_index},
@@ -34,6 +34,8 @@ Json detection_json(const Detection& found, const Frame& frame, Labels labels) {
                          }));
   }
   if (found.mask) members.emplace_back("mask", mask_json(*found.mask, frame));
+  if (found.track) members.emplace_back("track", *found.track);
+  if (crop != nullptr) members.emplace_back("then", crop->json);
   return Json::object(members);
 }
 
@@ -53,13 +55,17 @@ Json::Members precision_members(const AveragePrecision& precision) {
 
 }  // namespace
 
-void print_detections(const Frame& frame, std::span<const Detection> detections, Labels labels, bool as_json) {
+void print_detections(const Frame& frame, std::span<const Detection> detections, std::span<const CropReport> crops,
+                      Labels labels, bool as_json) {
+  const auto crop_of = [&](const Detection& found) {
+    return crops.empty() ? nullptr : &crops[&found - detections.data()];
+  };
   if (as_json) {
     Json::Members members = source_members(frame);
     members.emplace_back("width", frame.width);
     members.emplace_back("height", frame.height);
     members.emplace_back("detections", Json::array(detections, [&](const Detection& found) {
-                           return detection_json(found, frame, labels);
+                           return detection_json(found, crop_of(found), frame, labels);
                          }));
     return print_line(Json::object(members).text());
   }
@@ -68,8 +74,11 @@ void print_detections(const Frame& frame, std::span<const Detection> detections,
   std::vector<std::vector<std::string>> rows = {{" score", "class", " left", "  top", "right", "bottom"}};
   for (const Detection& found : detections) {
     const auto& [left, top, right, bottom] = found.box;
+    std::vector<std::string> remarks = {found.track ? format("track {}", *found.track) : "", remark_on(found),
+                                        crops.empty() ? "" : crop_of(found)->remark};
+    std::erase(remarks, "");
     rows.push_back({format("{:5.1f}%", 100 * found.score), label_of(found.class_index, labels), format("{:5.0f}", left),
-                    format("{:5.0f}", top), format("{:5.0f}", right), format("{:6.0f}", bottom), remark_on(found)});
+                    format("{:5.0f}", top), format("{:5.0f}", right), format("{:6.0f}", bottom), join(remarks, ", ")});
   }
   print_table(rows, "  ");
 }
@@ -104,7 +113,8 @@ CocoResults::CocoResults(std::string path, Labels labels, const CocoTruth* truth
     : file_(std::move(path)),
       truth_(truth),
       ids_(inputs),
-      has_coco_classes_(labels.size() == 80 && labels.front() == "person" && labels.back() == "toothbrush") {
+      has_coco_classes_(labels.size() == 80 && labels.front() == "person" && labels.back() == "toothbrush"),
+      has_coco_ids_(labels.size() == 91 && labels[1] == "person" && labels.back() == "toothbrush") {
   if (truth == nullptr && ids_.by_path() > 0)
     notice(
         format("{} share a name with another, so their image ids are their paths", number_of(ids_.by_path(), "input")));
@@ -125,6 +135,7 @@ std::optional<int64_t> CocoResults::category_id(int class_index) const {
     const auto found = truth_->category_ids.find(class_index);
     return found == truth_->category_ids.end() ? std::nullopt : std::optional(found->second);
   }
+  if (has_coco_ids_) return class_index;
   // COCO numbers 91 categories, and these have no annotations.
   constexpr int kUnused[] = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
   int64_t id = class_index + 1;

@@ -4,12 +4,15 @@
 #include "base/file.h"
 #include "coco_ids.h"
 #include "pipeline/detection/mean_precision.h"
+#include "second_model.h"
 
 namespace tenon::cli {
 
 using Labels = std::span<const std::string>;
 
-void print_detections(const Frame& frame, std::span<const Detection> detections, Labels labels, bool as_json);
+/// `crops` is empty, or has one for each detection.
+void print_detections(const Frame& frame, std::span<const Detection> detections, std::span<const CropReport> crops,
+                      Labels labels, bool as_json);
 void print_precision(std::span<const ClassPrecision> classes, int64_t images, Labels labels, bool as_json);
 
 /// A results file as COCO's evaluation reads it. It appears whole at `finish`, or not at all.
@@ -32,6 +35,7 @@ class CocoResults {
   std::map<std::string, std::string> sources_;  ///< By their id in the truth.
   std::map<std::string, int64_t> last_frames_;  ///< By source.
   bool has_coco_classes_;
+  bool has_coco_ids_;  ///< The classes are numbered as COCO's categories are.
   bool is_empty_ = true;
 };
 

@@ -11,7 +11,6 @@
 #include "driver/device.h"
 #include "interruption.h"
 #include "io/text.h"
-#include "media/inputs.h"
 #include "runtime/engine.h"
 
 namespace tenon::cli {
@@ -22,7 +21,8 @@ using Clock = std::chrono::steady_clock;
 constexpr int kMostBatch = 65'536;
 constexpr int kMostThreads = 1024;
 constexpr double kLongestDelayMs = 60'000;
-constexpr std::array<std::string_view, 3> kJpegDecodingNames = {"auto", "cpu", "gpu"};
+constexpr int kMostEvery = 1'000'000'000;
+constexpr std::array<std::string_view, 3> kDecodingNames = {"auto", "cpu", "gpu"};
 /// Nobody waits on one frame of a file, and full batches are faster.
 constexpr auto kDelayForFiles = std::chrono::milliseconds(20);
 
@@ -80,6 +80,7 @@ std::string closing_line(const PipelineStats& stats, double seconds) {
                             static_cast<double>(stats.frames) / seconds);
   if (stats.failed > 0) line += format(", {} failed", stats.failed);
   if (stats.dropped > 0) line += format(", {} dropped", stats.dropped);
+  if (stats.gpu_decoded > 0) line += format(", {} decoded on the GPU", stats.gpu_decoded);
   if (stats.frames == 0) return line;
   std::vector<std::pair<std::string_view, double>> stages = {
       {"read", stats.read_seconds},       {"upload", stats.upload_seconds}, {"preprocess", stats.preprocess_seconds},
@@ -105,6 +106,9 @@ std::vector<Option> pipeline_options() {
        {"--threads", "N", "The threads that decode images (default: one a core)"},
        {"--streams", "N", "Batches under way on each GPU (default: 3). --device cuda:0,cuda:1 uses several GPUs"},
        {"--jpeg", "WHERE", "What decodes JPEGs: auto (default), cpu or gpu"},
+       {"--decoder", "WHERE", "What decodes video: auto (default), cpu for FFmpeg or gpu for NVDEC"},
+       {"--every", "N", "Take only every Nth frame of each video and camera"},
+       {"--parallel", "N", "Video files to read side by side; their results then interleave (default: 1)"},
        {"--live", "", "Play video files at their own pace, side by side, as cameras"}});
 }
 
@@ -121,8 +125,16 @@ PipelineOptions pipeline_options_from(const Arguments& arguments) {
     }
     options.max_delay = std::chrono::microseconds(static_cast<int64_t>(1000 * ms));
   }
-  options.jpeg = choice_from<JpegDecoding>(arguments, "--jpeg", kJpegDecodingNames).value_or(options.jpeg);
+  options.jpeg = choice_from<JpegDecoding>(arguments, "--jpeg", kDecodingNames).value_or(options.jpeg);
+  read_options_from(arguments);
   return options;
+}
+
+ReadOptions read_options_from(const Arguments& arguments) {
+  return {.live = arguments.has("--live"),
+          .every = count_from(arguments, "--every", 1, kMostEvery),
+          .parallel = count_from(arguments, "--parallel", 1, kMostThreads),
+          .decoder = choice_from<VideoDecoding>(arguments, "--decoder", kDecodingNames).value_or(VideoDecoding::kAuto)};
 }
 
 BuildJob pipeline_job(const Arguments& arguments, const ModelFile& file) {
@@ -153,7 +165,7 @@ Executors open_executors(const Arguments& arguments, const BuildJob& job) {
   return executors;
 }
 
-int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::function<void(FrameResult&)>& on_result) {
+int process_inputs(const Arguments& arguments, Pipeline& pipeline, const FrameHandlers& handlers) {
 #ifdef M_ARENA_MAX
   // With a heap for each thread that reads files, every one slowly grows to the most that it has ever held.
   mallopt(M_ARENA_MAX, 2);
@@ -162,11 +174,17 @@ int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::fu
   watch_for_interruption();
   Meter meter(pipeline);
   const bool shares_terminal = isatty(STDOUT_FILENO) != 0;
+  ReadOptions reading = read_options_from(arguments);
+  reading.keep_frames = handlers.keep_frames;
+  const auto pause = [&](bool is_last) {
+    if (handlers.on_pause && shares_terminal) meter.erase();
+    if (handlers.on_pause) handlers.on_pause(is_last);
+  };
   pipeline.process(arguments.all("INPUTS"),
                    {.result =
                         [&](FrameResult& result) {
                           if (shares_terminal) meter.erase();
-                          on_result(result);
+                          handlers.on_result(result);
                         },
                     .failure =
                         [&](const Error& error) {
@@ -174,12 +192,43 @@ int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::fu
                           status = kFailed;
                         },
                     .progress = [&](int64_t done, int64_t total) { meter.show(done, total); },
-                    .should_stop = [] { return interrupting_signal() != 0; },
-                    .notice = notice},
-                   arguments.has("--live"));
+                    .should_stop =
+                        [&] {
+                          pause(false);
+                          return interrupting_signal() != 0;
+                        },
+                    .notice = notice,
+                    .video_ended = handlers.on_video_end},
+                   reading);
+  pause(true);
   const bool interrupted = interrupting_signal() != 0;
   notice((interrupted ? "interrupted after " : "") + closing_line(pipeline.stats(), meter.seconds()));
   return interrupted ? kInterrupted : status;
+}
+
+std::vector<InputFile> quietly_listed(const Arguments& arguments) {
+  return list_inputs(arguments.all("INPUTS"), [](const Error&) {});
+}
+
+std::vector<std::string> input_files(const Arguments& arguments) {
+  std::vector<std::string> paths;
+  for (InputFile& input : quietly_listed(arguments)) paths.push_back(std::move(input.path));
+  return paths;
+}
+
+Option font_option() {
+  return {"--font", "FILE", "A .ttf, .otf or .ttc for the drawn names, as for Chinese (default: DejaVu Sans)"};
+}
+
+Font font_for(const Arguments& arguments, std::span<const std::string> labels) {
+  Font font = arguments.has("--font") ? Font(*arguments.get("--font")) : Font();
+  const auto lacking = std::ranges::find_if(labels, [&](const std::string& label) { return !font.has_all_of(label); });
+  if (lacking != labels.end()) {
+    notice(
+        format("the font lacks letters of names such as {}, which are drawn as numbers. Give another with --font FILE.",
+               quote(*lacking)));
+  }
+  return font;
 }
 
 std::string label_of(int64_t class_index, std::span<const std::string> labels) {

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "json.h"
+#include "media/font.h"
+#include "media/inputs.h"
 #include "options.h"
 #include "pipeline/pipeline.h"
 
@@ -15,6 +17,8 @@ std::vector<Option> pipeline_options();
 
 /// Throws UsageError for a wrong value. Opens nothing.
 PipelineOptions pipeline_options_from(const Arguments& arguments);
+/// Likewise.
+ReadOptions read_options_from(const Arguments& arguments);
 
 /// As `run_job`, where --device may list several GPUs.
 BuildJob pipeline_job(const Arguments& arguments, const ModelFile& file);
@@ -23,8 +27,24 @@ Executors open_executors(const Arguments& arguments, const BuildJob& job);
 
 /// Runs INPUTS with a progress bar, reports each input that fails, and closes with the time of each stage. Gives
 /// kDone, kFailed if an input failed, or kInterrupted after a signal, so that the caller can still finish its files.
-/// What `on_result` throws ends the run.
-int process_inputs(const Arguments& arguments, Pipeline& pipeline, const std::function<void(FrameResult&)>& on_result);
+/// What a handler throws ends the run.
+struct FrameHandlers {
+  std::function<void(FrameResult&)> on_result;
+  // These may be empty.
+  std::function<void(int64_t input)> on_video_end;
+  /// For results that come late: called often, and with `is_last` once the inputs have ended.
+  std::function<void(bool is_last)> on_pause;
+  bool keep_frames = false;
+};
+int process_inputs(const Arguments& arguments, Pipeline& pipeline, const FrameHandlers& handlers);
+
+/// The files that INPUTS stands for. Faults are reported when they are run.
+std::vector<InputFile> quietly_listed(const Arguments& arguments);
+std::vector<std::string> input_files(const Arguments& arguments);
+
+Option font_option();
+/// Says so if it cannot show one of the labels.
+Font font_for(const Arguments& arguments, std::span<const std::string> labels);
 
 /// Its number, if it has no name.
 std::string label_of(int64_t class_index, std::span<const std::string> labels);

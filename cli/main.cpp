@@ -37,11 +37,11 @@ int dispatch(int argc, char** argv, std::string& usage) {
   const std::vector<std::string> words(argv, argv + argc);
   if (argc > 0 && words[0].substr(words[0].rfind('/') + 1) == "trtexec") return run_trtexec(words, 1);
   if (argc > 1 && words[1] == "trtexec") return run_trtexec(words, 2);
-  const std::vector<Command> commands = {build_command(),    run_command(),    bench_command(),     inspect_command(),
-                                         classify_command(), detect_command(), bevfusion_command(), verify_command(),
-                                         quantize_command(), prune_command(),  edit_command(),      profile_command(),
-                                         explore_command(),  doctor_command(), operators_command(), trtexec_command(),
-                                         triton_command()};
+  const std::vector<Command> commands = {build_command(),     run_command(),     bench_command(),    inspect_command(),
+                                         classify_command(),  detect_command(),  segment_command(),  depth_command(),
+                                         bevfusion_command(), verify_command(),  quantize_command(), prune_command(),
+                                         edit_command(),      profile_command(), explore_command(),  doctor_command(),
+                                         operators_command(), trtexec_command(), triton_command()};
   CLI::App program("Compiles ONNX models into engines for NVIDIA GPUs, and runs them.", "tenon");
   program.set_version_flag("--version", format("tenon {}", version()));
   program.require_subcommand(0, 1);

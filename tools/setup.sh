@@ -76,8 +76,12 @@ install_clang() {
 }
 
 install_programs() {
-  local missing=()
+  local missing=() package
   has_program ffmpeg || missing+=(ffmpeg)
+  # The stand-in for NVIDIA's video decoder is made of these.
+  for package in libavcodec-dev libffmpeg-nvenc-dev; do
+    has_package "$package" || missing+=("$package")
+  done
   has_program chromium || has_program google-chrome || missing+=(chromium)
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }

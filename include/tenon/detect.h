@@ -55,7 +55,40 @@ struct Detection {
   std::vector<Keypoint> keypoints;
   std::optional<OrientedBox> oriented;  ///< `box` then encloses it.
   std::optional<Mask> mask;
+  std::optional<int64_t> track;  ///< From a Tracker, which counts from 1.
 };
+
+struct TrackOptions {
+  /// A detection whose score exceeds this always gets a track. A weaker one can only continue one, so give the tracker
+  /// the detections down to a score of about 0.1.
+  float confidence = 0.25F;
+  double patience_frames = 60;  ///< How long an object may go unseen and keep its track.
+};
+
+/// Follows objects through the frames of one source, by the ByteTrack method. Belongs to one thread at a time.
+class TENON_API Tracker {
+ public:
+  static constexpr int kMostDetections = 2000;
+
+  explicit Tracker(const TrackOptions& options = {});
+  Tracker(Tracker&&) noexcept;
+  Tracker& operator=(Tracker&&) noexcept;
+  ~Tracker();
+
+  /// Sets the `track` of the detections in a frame that comes `frames` after the last. Call it for empty frames too.
+  /// Throws kInvalidArgument for more than kMostDetections, or a number that is not finite.
+  void update(std::span<Detection> detections, double frames = 1);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The whole pixels of `box` that are in the frame: left, top, right and bottom, each rounded as Pillow's `crop` does.
+/// In NV12, left and top go down to even numbers. Nothing if there are none.
+TENON_API std::optional<std::array<int, 4>> crop_box(const Frame& frame, const std::array<float, 4>& box);
+/// That part of the frame, to submit to another pipeline. It shares the frame's pixels, wherever they are.
+TENON_API std::optional<Frame> crop_of(const Frame& frame, const std::array<float, 4>& box);
 
 /// Any number of threads may call it at once.
 class TENON_API Detector {

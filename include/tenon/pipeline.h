@@ -55,6 +55,8 @@ struct Frame {
   /// Submitting it never waits. Where two frames of its source are waiting already, the older one is dropped.
   bool live = false;
   std::shared_ptr<const VideoLook> look;
+  /// From `Pipeline::process`: its input's place among them all, which tells apart two readings of one video.
+  int64_t input = 0;
 };
 
 enum class FrameStatus : uint8_t { kDone, kDropped, kCancelled };
@@ -73,10 +75,24 @@ struct BatchTensor {
   DType dtype = DType::kF32;
   std::vector<int64_t> shape;  ///< The batch may be longer than the frames, if the engine takes no shorter one.
   void* data = nullptr;
+  std::optional<int> device;  ///< The GPU, for an output that is on one.
 };
 
 /// What decodes JPEG files. kAuto takes nvJPEG where the GPU has a hardware decoder, unless there are few files.
 enum class JpegDecoding : uint8_t { kAuto, kCpu, kGpu };
+
+/// What decodes video. kAuto takes NVDEC for H.264, HEVC, VP9 and AV1 where the GPU can, and FFmpeg for all else.
+enum class VideoDecoding : uint8_t { kAuto, kCpu, kGpu };
+
+/// How `Pipeline::process` reads its inputs.
+struct ReadOptions {
+  bool live = false;  ///< Video files play at their own pace, as cameras.
+  int every = 1;      ///< Takes frames 0, N, 2N and so on of each video and camera.
+  int parallel = 1;   ///< Video files that are read side by side. With more than one, their results interleave.
+  VideoDecoding decoder = VideoDecoding::kAuto;
+  /// Results keep their frame's pixels as RGB, wherever they were decoded: on a GPU or in host memory.
+  bool keep_frames = false;
+};
 
 struct PipelineOptions {
   int max_batch = 0;  ///< Zero picks one that suits the engine.
@@ -114,6 +130,7 @@ struct PipelineStats {
   double network_seconds = 0;
   double decode_seconds = 0;
   double download_seconds = 0;
+  int64_t gpu_decoded = 0;  ///< Frames of videos and cameras that NVDEC gave.
 };
 
 /// Hears from `Pipeline::process`, on the thread that called it. Only `result` must be set.
@@ -127,6 +144,8 @@ struct FrameReceiver {
   std::function<bool()> should_stop;
   /// What is no failure and should be known: files of a folder that were passed over, or a camera that dropped.
   std::function<void(std::string_view message)> notice;
+  /// The video or camera with this `Frame::input` has no more frames.
+  std::function<void(int64_t input)> video_ended;
 };
 
 /// Any number of threads may call it at once. Destroying it cancels what is waiting.
@@ -155,6 +174,7 @@ class TENON_API Pipeline {
   /// A camera that drops is opened again, so only the receiver ends a run with one.
   /// With `play_live`, video files are played at their own pace, as cameras.
   void process(const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live = false);
+  void process(const std::vector<std::string>& inputs, const FrameReceiver& receiver, const ReadOptions& reading);
 
   /// Ends every waiting frame as kCancelled. Those being decoded end likewise, and batches under way finish.
   void cancel();

@@ -7,7 +7,20 @@
 from . import _native, bevfusion, onnxruntime
 from ._engine import Engine, Port, build, load
 from ._errors import ArgumentError, DeviceError, Error, FileError, OutOfMemoryError, PrecisionError, UnsupportedError
-from ._images import Classifier, Detection, Detector, Frame, Mask, Prediction
+from ._frames import GpuImage, Nv12
+from ._images import (
+    Classifier,
+    DepthEstimator,
+    Detection,
+    Detector,
+    Frame,
+    Mask,
+    Outputs,
+    Pipeline,
+    Prediction,
+    Segmenter,
+    Tracker,
+)
 from ._model import NetworkBuilder, OnnxModel, TensorDeclaration
 from ._options import Options
 from ._plugin import Plugin
@@ -19,6 +32,7 @@ __version__: str = _native.version
 __all__ = [
     "ArgumentError",
     "Classifier",
+    "DepthEstimator",
     "Detection",
     "Detector",
     "DeviceError",
@@ -26,18 +40,24 @@ __all__ = [
     "Error",
     "FileError",
     "Frame",
+    "GpuImage",
     "Mask",
     "NetworkBuilder",
+    "Nv12",
     "OnnxModel",
     "Options",
     "OutOfMemoryError",
+    "Outputs",
+    "Pipeline",
     "Plugin",
     "Port",
     "PrecisionError",
     "Prediction",
     "Quantized",
     "QuantizedLayer",
+    "Segmenter",
     "TensorDeclaration",
+    "Tracker",
     "UnsupportedError",
     "bevfusion",
     "build",

@@ -17,7 +17,7 @@ from typing_extensions import Unpack
 
 from . import _arrays, _native
 from ._errors import ArgumentError
-from ._images import pixels_of
+from ._frames import pixels_of
 from ._options import CommonOptions, PathLike, architecture_names, to_native
 
 __all__ = [

@@ -5,6 +5,8 @@
 
 #include "compiler/check/overflow.h"
 #include "perception/classify.h"
+#include "perception/detection/side_inputs.h"
+#include "perception/whole_image.h"
 #include "pipeline/preprocessing.h"
 #include "runtime/engine.h"
 
@@ -70,6 +72,8 @@ void add_stages_of(const Settings& settings, Graphs& graphs) {
   graphs.settings = settings;
   if (graphs.settings.contains(std::string(kDetectionTopic)))
     add_detector_stages(graphs, {}, {});
+  else if (graphs.settings.contains(std::string(kProbabilitiesTopic)))
+    add_whole_image_stage(graphs, {}, {});
   else if (graphs.settings.contains(std::string(kPreprocessingTopic)))
     add_classifier_stage(graphs, {}, {});
 }
@@ -80,7 +84,9 @@ bool can_rebuild(const BuildJob& job, const EngineOptions& options) {
 
 std::optional<OverflowCure> cure_overflow(const BuildJob& job, BuildOptions options, const Overflow& overflow,
                                           const TensorMap& inputs) {
-  const Graph imported = std::move(import_graphs(job.file, {.options = options}).programs.front().graph);
+  Graph imported = std::move(import_graphs(job.file, {.options = options}).programs.front().graph);
+  // A detector's network takes only a batch of images, whatever its model does.
+  if (inputs.size() == 1 && inputs.begin()->second.rank() == 4) settle_side_inputs(imported);
   std::optional<NodeNames> widened = widened_after_overflow(imported, options, overflow.origins, inputs);
   if (!widened) return std::nullopt;
   NodeNames added = *widened;

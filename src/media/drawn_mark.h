@@ -9,6 +9,8 @@ namespace tenon {
 
 /// A comment and the end mark, to take the place of a JPEG's end mark.
 std::string_view drawn_jpeg_ending();
+/// Likewise, for a PNG's last chunk.
+std::string_view drawn_png_ending();
 /// Appends a box that players pass over. Throws kIo.
 void mark_mp4_as_drawn(const std::string& path);
 

@@ -56,11 +56,12 @@ std::string_view word_after(std::string_view line, std::string_view label) {
 }
 
 /// It goes back to FFmpeg inside a list of filters, so nothing but a plain name will do.
-std::string name_after(std::string_view line, std::string_view label) {
-  const std::string_view word = word_after(line, label);
+std::string plain_name(std::string_view word) {
   const bool is_plain = word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-/") == std::string_view::npos;
   return std::string(is_plain && word != "unknown" && word != "reserved" && !word.starts_with("0/") ? word : "");
 }
+
+std::string name_after(std::string_view line, std::string_view label) { return plain_name(word_after(line, label)); }
 
 template <class Complaints>
 std::string last_of(const Complaints& complaints) {
@@ -86,6 +87,7 @@ void FfmpegLog::add(std::string_view text) {
 
 /// Such as "[h264 @ 0x55d0] [error] no frame!".
 void FfmpegLog::add_line(std::string_view line) {
+  if (line.starts_with("0,")) return add_packet(line);
   std::string_view speaker, level, text = line;
   while (level.empty() && text.starts_with('[') && text.find("] ") != std::string_view::npos) {
     const std::string_view tag = text.substr(1, text.find("] ") - 1);
@@ -110,6 +112,10 @@ void FfmpegLog::add_line(std::string_view line) {
     look_.transfer = name_after(text, "color_trc:");
   } else if (text.starts_with("lavf.concatdec.duration=")) {
     length_seconds_ = parse_number(word_after(text, "=")).value_or(0) / 1e6;
+  } else if (trim(text).starts_with("Stream #") && text.find(": Video: ") != std::string_view::npos) {
+    add_stream(text.substr(text.find(": Video: ")));
+  } else if (stream_ && text.find(" rotation of ") != std::string_view::npos) {
+    stream_->is_turned = true;
   } else if (const std::string_view codec = word_after(text, ": Audio:"); !codec.empty() && frames_ == 0) {
     sound_codecs_.emplace(codec);
     std::erase_if(damage_, [&](const Complaint& complaint) { return is_about_sound(complaint); });
@@ -127,6 +133,46 @@ void FfmpegLog::add_frame(std::string_view line) {
   const Size size = {side(0), side(1)};
   if (!sizes_.empty() && sizes_.back().size == size) return;
   sizes_.push_back({parse_integer(word_after(line, " pts:")).value_or(std::numeric_limits<int64_t>::min()), size});
+}
+
+/// Such as "0,   12,   12,   512,   1474, 0xa8cddeea, F=0x4".
+void FfmpegLog::add_packet(std::string_view line) {
+  const std::optional<int64_t> number = parse_integer(word_after(line, "0,"));
+  if (!number || *number == std::numeric_limits<int64_t>::max()) return;
+  listed_packets_ = *number + 1;
+  // The flag AV_PKT_FLAG_DISCARD is 4.
+  const std::string_view flags = word_after(line, " F=0x");
+  if (!flags.empty() && std::string_view("4567CDEF").find(flags.back()) != std::string_view::npos)
+    left_out_packets_.insert(*number);
+}
+
+/// Such as ": Video: h264 (High), yuv420p(tv, bt709/unknown/unknown, progressive), 64x48 [SAR 1:1 DAR 4:3], 25 fps".
+void FfmpegLog::add_stream(std::string_view description) {
+  Stream& stream = stream_.emplace(Stream{.codec = name_after(description, "Video:")});
+  if (const size_t at = description.rfind("SAR "); at != std::string_view::npos) {
+    std::string aspect(word_after(description.substr(at), "SAR"));
+    std::ranges::replace(aspect, ':', '/');
+    stream.look.pixel_aspect = plain_name(aspect);
+  }
+  const size_t start = description.find(", ");
+  if (start == std::string_view::npos) return;
+  description.remove_prefix(start + 2);
+  const size_t end = description.find_first_of("(,");
+  stream.pixel_format = plain_name(description.substr(0, end));
+  stream.is_full_range = stream.pixel_format.starts_with("yuvj");
+  if (end == std::string_view::npos || description[end] != '(') return;
+  description.remove_prefix(end + 1);
+  for (const std::string_view detail : split(description.substr(0, description.find(')')), ",")) {
+    stream.is_full_range |= detail == "pc";
+    const bool is_other = detail == "pc" || detail == "tv" || detail == "progressive" ||
+                          detail.find(' ') != std::string_view::npos || detail.empty();
+    if (is_other) continue;
+    // One name stands for all three.
+    const std::vector<std::string_view> names = split(detail, "/");
+    stream.look.matrix = plain_name(names.front());
+    stream.look.primaries = plain_name(names[names.size() / 2]);
+    stream.look.transfer = plain_name(names.back());
+  }
 }
 
 /// Such as "http_code=200", "header='content-length: 12'", and "header=''" after the last.
@@ -152,6 +198,7 @@ void FfmpegLog::add_error(Complaint complaint) {
                            (frames_ == 0 && mentions(complaint.text, kErrorsOfJoining)) ||
                            (frames_ <= kFramesAtTheTrim && mentions(complaint.text, kErrorsOfTrimming));
   if (!is_harmless) damage_.push_back(complaint);
+  damage_count_ += is_harmless ? 0 : 1;
   if (errors_.empty() || errors_.back().text != complaint.text) errors_.push_back(std::move(complaint));
   for (auto* kept : {&errors_, &damage_})
     if (kept->size() > kKeptComplaints) kept->pop_front();

@@ -14,8 +14,9 @@ constexpr uint8_t kPacketByte = 'N';
 // The second byte of a packet's start code tells its kind.
 constexpr char kMainHeader = 'M', kStreamHeader = 'S', kSyncPoint = 'K', kInfo = 'I';
 constexpr uint64_t kLongestUncheckedPacket = 4096, kLongestShortenedFrame = 4096, kLongestText = 1 << 20;
-constexpr uint64_t kHasTime = 8, kHasStream = 16, kHasSize = 32, kHasChecksum = 64, kHasReserved = 128,
-                   kHasPrefix = 1024, kHasMatchTime = 2048, kHasFlags = 4096, kInvalid = 8192;
+constexpr uint64_t kLongestCodedFrame = uint64_t{256} << 20;
+constexpr uint64_t kIsKey = 1, kHasSideData = 256, kHasTime = 8, kHasStream = 16, kHasSize = 32, kHasChecksum = 64,
+                   kHasReserved = 128, kHasPrefix = 1024, kHasMatchTime = 2048, kHasFlags = 4096, kInvalid = 8192;
 
 struct Ended : std::exception {};
 
@@ -32,7 +33,7 @@ std::optional<double> frame_rate_in(std::string_view packet) {
 
 void NutReader::require(bool condition) const {
   if (condition) return;
-  fail(ErrorCode::kInvalidFile, "FFmpeg sent something other than raw frames for {}. Try another release of it.",
+  fail(ErrorCode::kInvalidFile, "FFmpeg sent something other than frames for {}. Try another release of it.",
        quote(name_));
 }
 
@@ -142,16 +143,31 @@ void NutReader::read_main_header() {
 
 void NutReader::read_stream_header() {
   require(number() == 0 && number() == 0);  // The first stream, and video.
-  require(text(number()) == "RGB\x18");
+  require(text(number()) == "RGB\x18" || content_ == Content::kCoded);
   number();  // The unit of time.
   short_time_bits_ = number();
   require(short_time_bits_ < 48);
   for (int field = 0; field < 3; ++field) number();  // A distance, a delay and flags.
-  text(number());                                    // The codec's own data.
+  codec_data_ = text(number());
   const auto width = static_cast<int64_t>(std::min<uint64_t>(number(), INT32_MAX));
   const auto height = static_cast<int64_t>(std::min<uint64_t>(number(), INT32_MAX));
-  check_image_size(width, height, name_);
+  if (content_ == Content::kRawRgb) check_image_size(width, height, name_);
   has_stream_ = true;
+}
+
+/// A list of names and values, of which a negative number tells the type.
+void NutReader::read_side_data() {
+  constexpr int64_t kText = -1, kBytes = -2, kFirstWithNumber = -3;
+  for (uint64_t left = number(); left > 0; --left) {
+    const std::string name = text(number());
+    const auto type = static_cast<int64_t>(signed_number());
+    if (type == kBytes) text(number());
+    if (type <= kFirstWithNumber) number();
+    if (type != kText && type != kBytes) continue;
+    std::string value = text(number());
+    if (name == "lavf.concatdec.duration") length_seconds_ = parse_number(value).value_or(0) / 1e6;
+    if (name == "Extradata") codec_data_ = std::move(value);
+  }
 }
 
 double NutReader::read_frame(const Code& code, std::vector<uint8_t>& pixels) {
@@ -168,15 +184,25 @@ double NutReader::read_frame(const Code& code, std::vector<uint8_t>& pixels) {
   } else {
     time_ += code.time_step;
   }
-  const uint64_t size = field(kHasSize, 0) * code.size_factor + code.size_rest;
+  uint64_t size = field(kHasSize, 0) * code.size_factor + code.size_rest;
   field(kHasMatchTime, 0);
   const uint64_t prefix = field(kHasPrefix, code.prefix);
   for (uint64_t left = field(kHasReserved, code.reserved); left > 0; --left) number();
   if ((flags & kHasChecksum) != 0) text(4);
 
-  // The header's size is only that of the first frame.
-  require(size > 0 && size % 3 == 0 && size <= uint64_t{3} * kMaxImagePixels && prefix < prefixes_.size());
+  is_key_ = (flags & kIsKey) != 0;
+  require(prefix < prefixes_.size());
   const std::string& start = prefixes_[size > kLongestShortenedFrame ? 0 : prefix];
+  if ((flags & kHasSideData) != 0) {
+    const uint64_t before = position_;
+    read_side_data();
+    read_side_data();  // The metadata, in the same form.
+    require(position_ - before <= size);
+    size -= position_ - before;
+  }
+  // The header's size is only that of the first frame.
+  require(content_ == Content::kCoded ? size <= kLongestCodedFrame
+                                      : size > 0 && size % 3 == 0 && size <= uint64_t{3} * kMaxImagePixels);
   require(start.size() <= size);
   pixels.resize(size);
   std::ranges::copy(start, pixels.begin());

@@ -1,62 +1,37 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 
-#include "media/ffmpeg.h"
-#include "media/inputs.h"
-#include "media/nut.h"
+#include "media/image.h"
+#include "media/video_connection.h"
 
 namespace tenon {
 
 /// Upright, in RGB, and at its own size.
 struct VideoPicture {
   Image image;
+  /// The pixels in a GPU's memory, in place of the image's own. One that `--every` passes over may have neither.
+  std::shared_ptr<const uint8_t> on_gpu;
+  int64_t index = 0;        ///< Which the VideoReader sets.
   double time_seconds = 0;  ///< From the start.
   double frame_rate = 0;    ///< Zero if it is not known.
   std::shared_ptr<const VideoLook> look;
 };
 
-/// One run of FFmpeg over a video, or over one connection to a camera.
+/// The pictures of one VideoConnection.
 class VideoDecoder {
  public:
-  struct Outcome {
-    /// Why it failed, or what was damaged, with no secret of the address. Empty if all was well.
-    std::string fault;
-    double length_seconds = 0;  ///< What an address said of itself. Zero for a live one.
-    bool lacked_size = false;   ///< A web server closed the connection, and had not said when it would.
-  };
+  virtual ~VideoDecoder() = default;
 
-  /// With `paced`, a file plays at its own speed. The references must outlive the decoder.
-  VideoDecoder(const InputFile& input, bool paced, const std::atomic<bool>& stop);
-
-  /// Reuses the picture's memory. False at the end, or once `stop` is set.
-  bool read(VideoPicture& picture);
+  /// Reuses the picture's memory. False at the end, or once it is told to stop.
+  virtual bool read(VideoPicture& picture) = 0;
+  /// The last that was damaged, with no secret of the address. Empty if nothing was since the last call.
+  virtual std::string take_damage() = 0;
   /// Once `read` has reached the end.
-  Outcome finish();
-
-  /// Asks an HTTP address, over a connection of its own, whether it states its size in bytes. False with no answer.
-  static bool states_size(const InputFile& input, const std::atomic<bool>& stop);
-
- private:
-  struct Opening {
-    std::vector<std::string> arguments;
-    std::string script;  ///< For its standard input.
-  };
-
-  static Opening opening_of(const InputFile& input, bool paced);
-  VideoDecoder(const InputFile& input, const std::atomic<bool>& stop, const Opening& opening);
-  size_t read_some(std::span<std::byte> bytes);
-
-  const InputFile& input_;
-  const std::atomic<bool>& stop_;
-  Ffmpeg ffmpeg_;
-  NutReader frames_;
-  std::shared_ptr<const VideoLook> look_;
-  bool is_silent_ = false;
+  virtual VideoOutcome finish() = 0;
 };
 
-/// Whether it is a camera or has an address, so that its faults are those of a connection.
-bool is_remote(const InputFile& input);
+/// Decodes on the CPU. The arguments are those of a VideoConnection.
+std::unique_ptr<VideoDecoder> ffmpeg_decoder(const InputFile& input, bool paced, const std::atomic<bool>& stop);
 
 }  // namespace tenon

@@ -108,6 +108,7 @@ void ImageChoices::fill_from(const ImageChoices& weaker) {
   if (!antialias) antialias = weaker.antialias;
   if (!fill) fill = weaker.fill;
   if (!softmax) softmax = weaker.softmax;
+  if (!family) family = weaker.family;
 }
 
 void choose(ImageChoices& choices, std::string_view key, std::string_view text) {

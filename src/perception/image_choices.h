@@ -28,6 +28,8 @@ struct ImageChoices {
   std::optional<bool> antialias;
   std::optional<int> fill;
   std::optional<bool> softmax;  ///< Whether a classifier's scores pass through one.
+  /// What Hugging Face calls the model, in lower case and with no separators, such as "rtdetr".
+  std::optional<std::string> family;
 
   /// Takes from `weaker` what is not chosen here.
   void fill_from(const ImageChoices& weaker);

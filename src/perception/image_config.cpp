@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "io/json.h"
+#include "io/text.h"
 #include "perception/labels.h"
 
 namespace tenon {
@@ -128,11 +129,32 @@ bool is_read_by(const Config& config, std::initializer_list<std::string_view> fa
   return std::ranges::any_of(families, [&](std::string_view family) { return type.starts_with(family); });
 }
 
+/// From such as "rt_detr" or "RTDetrImageProcessorFast".
+std::optional<std::string> family_in(const Config& config) {
+  // Such an RT-DETR is not decoded as the rest of its family is.
+  if (config.text("use_focal_loss") == "false") return std::nullopt;
+  for (const char* key : {"model_type", "image_processor_type", "feature_extractor_type"}) {
+    if (!config.has(key)) continue;
+    std::string name = lower_case(config.text(key));
+    std::erase_if(name, [](char c) { return c == '_' || c == '-'; });
+    return name.substr(0, std::min(name.find("imageprocessor"), name.find("featureextractor")));
+  }
+  return std::nullopt;
+}
+
+bool is_for_detector(const Config& config) {
+  const std::string family = family_in(config).value_or("");
+  return family.ends_with("detr") || family == "yolos";
+}
+
 void choose_hugging_face_sizes(const Config& config, ImageChoices& choices) {
   if (config.has("crop_size") && config.flag("do_center_crop").value_or(true))
     choices.crop = config.size("crop_size").size;
   if (!config.flag("do_resize").value_or(true)) config.refuse("do_resize", "Tenon always resizes");
-  if (!config.has("size")) return;
+  // A DETR's size follows each image's proportions, and says nothing of the one at which the model was exported.
+  const bool is_bound =
+      config.has("max_size") || config.section("size").has("longest_edge") || config.section("size").has("max_height");
+  if (!config.has("size") || (is_bound && is_for_detector(config))) return;
   Resize resize = config.size("size");
   if (!config.section("size").has("shortest_edge") &&
       !is_read_by(config, {"Bit", "CLIP", "ConvNext", "Levit", "MobileNet", "MobileViT", "PoolFormer", "ViTHybrid"})) {
@@ -152,7 +174,8 @@ void choose_hugging_face_sizes(const Config& config, ImageChoices& choices) {
 void choose_hugging_face_values(const Config& config, ImageChoices& choices) {
   choices.scale = config.flag("do_rescale").value_or(true) ? 1.0 / 255 : 1.0;
   if (config.flag("do_rescale").value_or(true)) config.copy("rescale_factor", "scale", choices);
-  if (config.flag("do_normalize").value_or(true) && !is_read_by(config, {"MobileViT"})) {
+  if (is_read_by(config, {"RfDetr"})) choices.antialias = false;
+  if (config.flag("do_normalize").value_or(!is_read_by(config, {"RTDetr"})) && !is_read_by(config, {"MobileViT"})) {
     config.copy("image_mean", "mean", choices);
     config.copy("image_std", "std", choices);
   } else {
@@ -198,6 +221,7 @@ ImageChoices parse_image_config(std::string_view text, std::string_view what, Im
          "preprocessor_config.json.",
          what);
   }
+  choices.family = family_in(config);
   return choices;
 }
 

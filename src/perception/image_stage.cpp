@@ -134,14 +134,17 @@ Preprocessing resolve(const ImageChoices& choices, const ImageInput& input) {
   return result;
 }
 
-std::string describe_defaults(const Preprocessing& preprocessing) {
-  if (preprocessing.defaults.empty()) return {};
-  const std::string flags = join(preprocessing.defaults, " ", [&](const std::string& key) {
+std::string flags_of_defaults(const Preprocessing& preprocessing) {
+  return join(preprocessing.defaults, " ", [&](const std::string& key) {
     return format("--{} {}", key == "channel_order" ? "channel-order" : key, format_choice(preprocessing, key));
   });
+}
+
+std::string describe_defaults(const Preprocessing& preprocessing) {
+  if (preprocessing.defaults.empty()) return {};
   return format(
       "preprocessing by default with {}. If the model was trained otherwise, give these flags or --preprocess FILE.",
-      flags);
+      flags_of_defaults(preprocessing));
 }
 
 void add_preprocess_stage(Graphs& graphs, const ImageInput& input, const Preprocessing& preprocessing,

@@ -44,6 +44,8 @@ ImageChoices gather_choices(const ImageOptions& options, const Settings& saved, 
 /// recorded. Throws kInvalidArgument for choices that do not suit the input.
 Preprocessing resolve(const ImageChoices& choices, const ImageInput& input);
 
+/// Each default as the flag that would choose it.
+std::string flags_of_defaults(const Preprocessing& preprocessing);
 /// A sentence that gives each default as the flag that would choose it, or nothing if there are none.
 std::string describe_defaults(const Preprocessing& preprocessing);
 

@@ -56,7 +56,7 @@ void let_go_of_pixels(Frame& frame, const PipelineOptions& options) {
 }
 
 Batcher::Batcher(const Executors& executors, const Recipe& recipe, PixelPool& pool)
-    : executors_(executors), recipe_(recipe), pool_(pool) {
+    : executors_(executors), recipe_(recipe), pool_(pool), lanes_(recipe.options.streams * executors.size()) {
   if (recipe.options.jpeg != JpegDecoding::kGpu) return;
   if (executors.front()->engine() == nullptr || recipe.options.keep_pixels) {
     fail(ErrorCode::kInvalidArgument,
@@ -77,11 +77,11 @@ Batcher::~Batcher() {
 }
 
 void Batcher::start_threads() {
-  const size_t streams = recipe_.options.streams * executors_.size(), all = streams + recipe_.options.decode_threads;
+  const size_t streams = lanes_.size(), all = streams + recipe_.options.decode_threads;
   threads_.reserve(all);
   // After a failure the next job tries again, since with only some of the threads it could wait for ever.
   for (size_t i = threads_.size(); i < all; ++i) {
-    const auto work = [this, i, streams] { i < streams ? run_batches(i % executors_.size()) : read_files(); };
+    const auto work = [this, i, streams] { i < streams ? run_batches(i) : read_files(); };
     threads_.push_back(start_thread(work, "Ask for fewer threads or streams"));
   }
 }
@@ -179,9 +179,10 @@ void Batcher::read(Job& job) {
   const Bytes bytes = read_image_file(frame.source);
   const PipelineOptions& options = recipe_.options;
   const bool has_few_cores = options.decode_threads <= kMostThreadsForHardware * std::ssize(executors_);
-  if (options.jpeg == JpegDecoding::kGpu ||
-      (options.jpeg == JpegDecoding::kAuto && has_few_cores && !job.is_one_of_few && !options.keep_pixels &&
-       executors_.front()->engine() != nullptr)) {
+  const bool suits_gpu = has_few_cores && !job.is_one_of_few && !options.keep_pixels;
+  // nvJPEG's pixels last only for their batch.
+  if (!job.keeps_pixels && (options.jpeg == JpegDecoding::kGpu || (options.jpeg == JpegDecoding::kAuto && suits_gpu &&
+                                                                   executors_.front()->engine() != nullptr))) {
     if (const std::optional<Image> size = measure_plain_jpeg(bytes, frame.source); size && decodes_on_gpu()) {
       frame.width = size->width;
       frame.height = size->height;
@@ -257,9 +258,20 @@ void Batcher::decode_jpegs(std::vector<Job>& batch, GpuJpegDecoder& decoder) {
   finish(std::move(failed));
 }
 
-void Batcher::run_batches(size_t executor) {
+BatchRunner& Batcher::runner_of(size_t stream) {
+  Lane& lane = lanes_[stream];
+  const std::scoped_lock lock(lane.making);
+  if (!lane.runner) lane.runner = make_runner(*executors_[stream % executors_.size()], recipe_);
+  return *lane.runner;
+}
+
+void Batcher::make_runners() {
+  for (size_t stream = 0; stream < lanes_.size(); ++stream) runner_of(stream);
+}
+
+void Batcher::run_batches(size_t stream) {
+  const size_t executor = stream % executors_.size();
   const Engine* engine = executors_[executor]->engine();
-  std::unique_ptr<BatchRunner> runner;
   std::optional<GpuJpegDecoder> jpeg_decoder;
   while (true) {
     std::vector<Job> batch = take_batch(engine != nullptr ? std::optional(engine->device()) : std::nullopt);
@@ -267,7 +279,7 @@ void Batcher::run_batches(size_t executor) {
     PipelineStats spent;
     std::vector<FrameResult> results;
     try {
-      if (!runner) runner = make_runner(*executors_[executor], recipe_);
+      BatchRunner& runner = runner_of(stream);
       if (std::ranges::any_of(batch, [](const Job& job) { return !job.jpeg.empty(); })) {
         Stopwatch watch;
         decode_jpegs(batch, jpeg_decoder ? *jpeg_decoder : jpeg_decoder.emplace(jpeg_libraries_[executor]));
@@ -275,7 +287,7 @@ void Batcher::run_batches(size_t executor) {
       }
       results.reserve(batch.size());
       for (Job& job : batch) results.push_back(std::move(job.result));
-      if (!results.empty()) runner->run(results, &spent);
+      if (!results.empty()) runner.run(results, &spent);
       spent.batches = results.empty() ? 0 : 1;
     } catch (...) {
       for (Job& job : batch) {
@@ -291,7 +303,7 @@ void Batcher::run_batches(size_t executor) {
 void Batcher::finish(std::vector<Job> jobs, PipelineStats spent) {
   if (jobs.empty()) return;
   for (Job& job : jobs) {
-    let_go_of_pixels(job.result.frame, recipe_.options);
+    if (!job.keeps_pixels) let_go_of_pixels(job.result.frame, recipe_.options);
     spent.failed += job.error ? 1 : 0;
     spent.frames += !job.error && job.result.status == FrameStatus::kDone ? 1 : 0;
     spent.dropped += job.result.status == FrameStatus::kDropped ? 1 : 0;
@@ -309,7 +321,7 @@ void Batcher::finish(std::vector<Job> jobs, PipelineStats spent) {
 void Batcher::add(const PipelineStats& more) {
   using Stats = PipelineStats;
   const std::scoped_lock lock(mutex_);
-  for (const auto count : {&Stats::frames, &Stats::failed, &Stats::dropped, &Stats::batches})
+  for (const auto count : {&Stats::frames, &Stats::failed, &Stats::dropped, &Stats::batches, &Stats::gpu_decoded})
     stats_.*count += more.*count;
   for (const auto time : {&Stats::read_seconds, &Stats::upload_seconds, &Stats::preprocess_seconds,
                           &Stats::network_seconds, &Stats::decode_seconds, &Stats::download_seconds}) {

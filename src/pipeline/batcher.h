@@ -21,6 +21,7 @@ struct Job {
   std::function<void(Job& job)> finish;
   const void* group = nullptr;  ///< For cancelling some jobs and not others.
   bool is_one_of_few = false;   ///< Too few to be worth starting a hardware decoder for.
+  bool keeps_pixels = false;    ///< Whatever the options say.
 
   std::exception_ptr error;
   bool is_batch_error = false;  ///< As opposed to a fault of this one file.
@@ -47,6 +48,8 @@ class Batcher {
   void cancel(const void* group = nullptr);
   /// Says that no more jobs are coming for now, so that the last batch need not wait out its delay.
   void flush();
+  /// Takes the GPU memory of every stream now, which would otherwise wait for its first batch.
+  void make_runners();
 
   void add(const PipelineStats& more);
   PipelineStats stats() const;
@@ -56,7 +59,8 @@ class Batcher {
   void read_files();
   void read(Job& job);
   bool decodes_on_gpu();
-  void run_batches(size_t executor);
+  void run_batches(size_t stream);
+  BatchRunner& runner_of(size_t stream);
   /// Empty when the batcher is stopping.
   std::vector<Job> take_batch(std::optional<int> device);
   void decode_jpegs(std::vector<Job>& batch, GpuJpegDecoder& decoder);
@@ -68,6 +72,12 @@ class Batcher {
   PixelPool& pool_;
   std::once_flag jpeg_opened_;
   std::vector<std::shared_ptr<const JpegLibrary>> jpeg_libraries_;  ///< One for each executor, or none.
+
+  struct Lane {
+    std::mutex making;
+    std::unique_ptr<BatchRunner> runner;
+  };
+  std::vector<Lane> lanes_;  ///< One for each stream. They take turns among the executors.
 
   mutable std::mutex mutex_;
   std::condition_variable has_room_, has_files_, has_frames_;

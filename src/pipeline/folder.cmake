@@ -6,6 +6,8 @@ endforeach()
 target_link_libraries(tenon_pipeline_shared PRIVATE tenon_pipeline)
 tenon_public_library(pipeline ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 
+tenon_embed(pipeline picture_kernel_files pipeline/pictures/picture_kernels.ptx)
+
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(tenon_pipeline PRIVATE Eigen3::Eigen)
 # Every point of a sweep goes through it, in every kind of build.

@@ -54,7 +54,7 @@ class Stage {
     tensors.reserve(ports_.size());
     for (size_t i = 0; i < ports_.size(); ++i) {
       tensors.push_back({ports_[i].name, ports_[i].dtype, context_.result_shapes()[i],
-                         base + (static_cast<std::byte*>(outputs_[i]) - memory_.data())});
+                         base + (static_cast<std::byte*>(outputs_[i]) - memory_.data()), device_});
     }
     return tensors;
   }

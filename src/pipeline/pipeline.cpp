@@ -135,7 +135,12 @@ std::vector<FrameResult> Pipeline::run(std::span<const Frame> frames) {
 }
 
 void Pipeline::process(const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live) {
-  process_inputs(state_->batcher, state_->pool, state_->recipe.options, inputs, receiver, play_live);
+  process(inputs, receiver, ReadOptions{.live = play_live});
+}
+
+void Pipeline::process(const std::vector<std::string>& inputs, const FrameReceiver& receiver,
+                       const ReadOptions& reading) {
+  process_inputs({state_->batcher, state_->pool, state_->executors, state_->recipe.options}, inputs, receiver, reading);
 }
 
 void Pipeline::cancel() { state_->batcher.cancel(); }

@@ -1,14 +1,17 @@
-// One thread feeds the files and videos to the batcher, and one more feeds each camera. Each frame takes a slot in a
-// queue as it is submitted, and the caller's thread delivers the slots in that order.
+// One thread feeds the files and videos to the batcher, or several if videos are read side by side, and one more feeds
+// each camera. Each frame takes a slot in a queue as it is submitted, and the caller's thread delivers the slots in
+// that order.
 #include "pipeline/process.h"
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/error.h"
 #include "base/thread.h"
-#include "media/video_reader.h"
+#include "pipeline/pictures/host_pixels.h"
 #include "pipeline/stopwatch.h"
+#include "pipeline/video/video_gpus.h"
 
 namespace tenon {
 namespace {
@@ -19,6 +22,7 @@ constexpr size_t kFewestFilesForHardware = 1000;
 constexpr int64_t kMostVideoBytes = int64_t{512} << 20;
 /// A camera has at most so many frames submitted and not delivered, and as many waiting behind them.
 constexpr size_t kCameraDepth = 2;
+constexpr int kMostParallelVideos = 1024;
 
 struct Camera {
   std::deque<Frame> waiting;
@@ -34,6 +38,7 @@ struct Slot {
   std::exception_ptr error;
   bool is_fatal = false;
   std::string notice;
+  std::optional<int64_t> ended_video;
 };
 
 /// Jobs may finish after the run has ended, so they keep this alive.
@@ -44,13 +49,28 @@ struct Board {
 
 class Run {
  public:
-  Run(Batcher& batcher, PixelPool& pool, const PipelineOptions& options, const FrameReceiver& receiver)
-      : batcher_(batcher),
-        pool_(pool),
+  Run(const PipelineParts& parts, std::vector<InputFile> inputs, const FrameReceiver& receiver,
+      const ReadOptions& reading)
+      : batcher_(parts.batcher),
+        pool_(parts.pool),
         receiver_(receiver),
+        reading_(reading),
+        wants_host_pixels_(parts.options.keep_pixels && !reading.keep_frames),
         // Results that keep their pixels are large, and whoever wants those is slow.
-        most_slots_(options.keep_pixels ? std::min(options.queue_frames, options.max_batch + options.decode_threads)
-                                        : options.queue_frames) {}
+        most_slots_(parts.options.keep_pixels
+                        ? std::min(parts.options.queue_frames, parts.options.max_batch + parts.options.decode_threads)
+                        : parts.options.queue_frames),
+        inputs_(std::move(inputs)) {
+    size_t videos = 0;
+    for (size_t place = 0; place < inputs_.size(); ++place) {
+      const InputKind kind = inputs_[place].kind;
+      const bool is_live = kind == InputKind::kCamera || (kind == InputKind::kVideo && reading.live);
+      (is_live ? live_ : files_).push_back(place);
+      videos += kind == InputKind::kVideo && !is_live ? 1 : 0;
+    }
+    video_readers_ = std::min<size_t>(videos, reading.parallel);
+    gpus_.emplace(parts.executors, reading, live_.size() + video_readers_);
+  }
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
@@ -66,16 +86,14 @@ class Run {
     batcher_.cancel(this);
   }
 
-  void go(const std::vector<InputFile>& inputs, bool play_live) {
-    const auto is_live = [&](const InputFile& input) {
-      return input.kind == InputKind::kCamera || (input.kind == InputKind::kVideo && play_live);
-    };
-    // Every feeder reads the list of files, so it is complete before the first starts.
-    std::ranges::remove_copy_if(inputs, std::back_inserter(files_), is_live);
-    feeders_.reserve(inputs.size() - files_.size() + 1);
-    for (const InputFile& input : inputs)
-      if (is_live(input)) start([this, input, camera = &cameras_.emplace_back()] { feed_camera(input, *camera); });
-    start([this] { feed_files(); });
+  void go() {
+    // Decoders get only the memory that the network leaves.
+    if (!gpus_->is_empty()) batcher_.make_runners();
+    const size_t file_readers = std::max<size_t>(video_readers_, 1);
+    feeders_.reserve(live_.size() + file_readers);
+    for (size_t reader = 0; reader < live_.size(); ++reader)
+      start([this, reader, camera = &cameras_.emplace_back()] { feed_camera(reader, *camera); });
+    for (size_t i = 0; i < file_readers; ++i) start([this, reader = live_.size() + i] { feed_files(reader); });
     int64_t files_done = 0;
     while (const std::shared_ptr<Slot> slot = next_slot()) {
       deliver(*slot);
@@ -100,7 +118,7 @@ class Run {
       board_->changed.notify_all();
     };
     const std::scoped_lock lock(board_->mutex);
-    feeders_.push_back(start_thread(work, "Give fewer cameras"));
+    feeders_.push_back(start_thread(work, "Give fewer cameras, or read fewer videos side by side"));
     ++feeding_;
   }
 
@@ -124,7 +142,8 @@ class Run {
     return {.result = {.frame = std::move(frame)},
             .finish = finish,
             .group = this,
-            .is_one_of_few = files_.size() < kFewestFilesForHardware};
+            .is_one_of_few = files_.size() < kFewestFilesForHardware,
+            .keeps_pixels = reading_.keep_frames};
   }
 
   void submit_in_turn(Frame frame) {
@@ -141,24 +160,40 @@ class Run {
     batcher_.submit(std::move(job), Batcher::Admission::kWaitForRoom);
   }
 
+  Frame frame_with_pixels(VideoPicture& picture, size_t reader) {
+    if (!picture.on_gpu) {
+      Frame frame;
+      pool_.give_to(frame, std::exchange(picture.image, {.pixels = pool_.take()}));
+      return frame;
+    }
+    return {.pixels = picture.on_gpu.get(),
+            .width = picture.image.width,
+            .height = picture.image.height,
+            .pitch_bytes = int64_t{3} * picture.image.width,
+            .memory = FrameMemory::kDevice,
+            .device = gpus_->device_of(reader),
+            .owner = std::move(picture.on_gpu)};
+  }
+
   /// Gives the error that ended the video, if one did.
-  std::exception_ptr read_video(const InputFile& input, bool live, const std::function<void(Frame)>& take) {
+  std::exception_ptr read_video(size_t place, size_t reader, bool live, const std::function<void(Frame)>& take) {
+    const InputFile& input = inputs_[place];
     try {
-      VideoReader reader(input, live, stopping_,
-                         [this](std::string_view text) { post({.is_done = true, .notice = std::string(text)}); });
-      for (int64_t index = 0;; ++index) {
-        PipelineStats spent;
+      VideoReader video(input, gpus_->choices_for(reader, input, live, stopping_), stopping_,
+                        [this](std::string_view text) { post({.is_done = true, .notice = std::string(text)}); });
+      for (VideoPicture picture;;) {
         Stopwatch watch;
-        VideoPicture picture = {.image = {.pixels = pool_.take()}};
-        if (!reader.read(picture)) return nullptr;
+        if (!video.read(picture)) return nullptr;
         const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-        Frame frame{.source = input.name(),
-                    .index = index,
-                    .time_seconds = live ? now.count() : picture.time_seconds,
-                    .frame_rate = picture.frame_rate,
-                    .live = live,
-                    .look = std::move(picture.look)};
-        pool_.give_to(frame, std::move(picture.image));
+        PipelineStats spent = {.gpu_decoded = picture.on_gpu ? 1 : 0};
+        Frame frame = frame_with_pixels(picture, reader);
+        frame.source = input.name();
+        frame.index = picture.index;
+        frame.time_seconds = live ? now.count() : picture.time_seconds;
+        frame.frame_rate = picture.frame_rate;
+        frame.live = live;
+        frame.look = picture.look;
+        frame.input = static_cast<int64_t>(place);
         // A camera's time goes in waiting.
         if (!live) watch.lap(spent.read_seconds);
         batcher_.add(spent);
@@ -172,21 +207,26 @@ class Run {
     }
   }
 
-  void feed_files() {
-    for (const InputFile& input : files_) {
-      if (stopping_) return;
-      if (input.kind == InputKind::kImage) {
-        submit_in_turn({.source = input.path});
+  void feed_files(size_t reader) {
+    // Held from taking an image to submitting it, so that images keep their order.
+    std::unique_lock turn(taking_file_);
+    while (next_file_ < files_.size() && !stopping_) {
+      const size_t place = files_[next_file_++];
+      const auto input = static_cast<int64_t>(place);
+      if (inputs_[place].kind == InputKind::kImage) {
+        submit_in_turn({.source = inputs_[place].path, .input = input});
         continue;
       }
-      post({.ends_file = true, .is_done = true, .error = read_video(input, false, [&](Frame frame) {
-                                                  submit_in_turn(std::move(frame));
-                                                })});
+      turn.unlock();
+      std::exception_ptr error =
+          read_video(place, reader, false, [&](Frame frame) { submit_in_turn(std::move(frame)); });
+      post({.ends_file = true, .is_done = true, .error = std::move(error), .ended_video = input});
+      turn.lock();
     }
     batcher_.flush();
   }
 
-  void feed_camera(const InputFile& input, Camera& camera) {
+  void feed_camera(size_t reader, Camera& camera) {
     const auto take = [&](Frame frame) {
       const std::scoped_lock lock(board_->mutex);
       if (camera.waiting.size() == kCameraDepth) {
@@ -196,7 +236,12 @@ class Run {
       camera.waiting.push_back(std::move(frame));
       admit(camera);
     };
-    if (std::exception_ptr error = read_video(input, true, take)) post({.is_done = true, .error = std::move(error)});
+    std::exception_ptr error = read_video(live_[reader], reader, true, take);
+    // Its last frames go before the word of its end.
+    std::unique_lock lock(board_->mutex);
+    while (!camera.waiting.empty() && !stopping_) board_->changed.wait_for(lock, kStopPeriod);
+    lock.unlock();
+    post({.is_done = true, .error = std::move(error), .ended_video = static_cast<int64_t>(live_[reader])});
   }
 
   /// Needs the lock. Submitting this way neither waits nor finishes any job.
@@ -228,24 +273,43 @@ class Run {
   }
 
   void deliver(Slot& slot) const {
-    if (!slot.error) {
-      if (!slot.notice.empty() && receiver_.notice) receiver_.notice(slot.notice);
-      if (slot.result && slot.result->status == FrameStatus::kDone) receiver_.result(*slot.result);
-      return;
+    if (slot.ended_video && receiver_.video_ended) receiver_.video_ended(*slot.ended_video);
+    if (slot.error) return report(slot);
+    if (!slot.notice.empty() && receiver_.notice) receiver_.notice(slot.notice);
+    if (!slot.result || slot.result->status != FrameStatus::kDone) return;
+    if (Frame& frame = slot.result->frame; wants_host_pixels_ && frame.memory == FrameMemory::kDevice) {
+      Image image = image_of(frame, pool_.take());
+      frame.memory = FrameMemory::kHost;
+      pool_.give_to(frame, std::move(image));
     }
+    receiver_.result(*slot.result);
+  }
+
+  void report(Slot& slot) const {
     try {
       std::rethrow_exception(std::move(slot.error));
     } catch (const Error& error) {
-      if (slot.is_fatal || !receiver_.failure) throw;
-      receiver_.failure(error);
+      if (!slot.is_fatal && receiver_.failure) return receiver_.failure(error);
+      const int streams = gpus_->most_streams();
+      const bool has_count = std::string_view(error.what()).find(kRanOut) != std::string_view::npos;
+      if (error.code() != ErrorCode::kOutOfMemory || streams == 0 || has_count) throw;
+      fail(error.code(), "{}. The GPU was decoding {} of the videos, so at most {} would fit", error.what(), streams,
+           streams - 1);
     }
   }
 
   Batcher& batcher_;
   PixelPool& pool_;
   const FrameReceiver& receiver_;
+  const ReadOptions& reading_;
+  bool wants_host_pixels_;
   int most_slots_;
-  std::vector<InputFile> files_;
+  std::vector<InputFile> inputs_;
+  std::vector<size_t> live_, files_;  ///< Places among the inputs.
+  size_t video_readers_ = 0;          ///< Of the files.
+  std::optional<VideoGpus> gpus_;
+  std::mutex taking_file_;
+  size_t next_file_ = 0;
   std::vector<std::thread> feeders_;
   std::atomic<bool> stopping_ = false;
 
@@ -260,15 +324,19 @@ class Run {
 
 }  // namespace
 
-void process_inputs(Batcher& batcher, PixelPool& pool, const PipelineOptions& options,
-                    const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live) {
+void process_inputs(const PipelineParts& parts, const std::vector<std::string>& inputs, const FrameReceiver& receiver,
+                    const ReadOptions& reading) {
   if (!receiver.result) fail(ErrorCode::kInvalidArgument, "the receiver has no function for results");
+  if (reading.every < 1 || reading.parallel < 1 || reading.parallel > kMostParallelVideos) {
+    fail(ErrorCode::kInvalidArgument, "every must be at least 1, and parallel from 1 to {}, not {} and {}",
+         kMostParallelVideos, reading.every, reading.parallel);
+  }
   const auto failure = [&](const Error& error) {
-    batcher.add({.failed = 1});
+    parts.batcher.add({.failed = 1});
     if (!receiver.failure) throw error;
     receiver.failure(error);
   };
-  Run(batcher, pool, options, receiver).go(list_inputs(inputs, failure, receiver.notice), play_live);
+  Run(parts, list_inputs(inputs, failure, receiver.notice), receiver, reading).go();
 }
 
 }  // namespace tenon

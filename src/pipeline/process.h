@@ -4,8 +4,16 @@
 
 namespace tenon {
 
+/// What a run borrows from its pipeline.
+struct PipelineParts {
+  Batcher& batcher;
+  PixelPool& pool;
+  const Executors& executors;
+  const PipelineOptions& options;
+};
+
 /// Does what `Pipeline::process` says.
-void process_inputs(Batcher& batcher, PixelPool& pool, const PipelineOptions& options,
-                    const std::vector<std::string>& inputs, const FrameReceiver& receiver, bool play_live);
+void process_inputs(const PipelineParts& parts, const std::vector<std::string>& inputs, const FrameReceiver& receiver,
+                    const ReadOptions& reading);
 
 }  // namespace tenon

@@ -155,7 +155,7 @@ def test_a_dynamic_model_takes_the_size_in_its_metadata(detect):
     ("output", "metadata", "flags", "words"),
     [
         (np.zeros((9, 20)), metadata_of(), [], ["float32[1, 9, 20]", "no layout with 3 classes"]),
-        (FINAL, metadata_of(head="RTDETRDecoder"), [], ["RT-DETR"]),
+        (FINAL, metadata_of(head="RTDETRDecoder", names=["a", "b"]), [], ["two scores from a score and a class"]),
         (FINAL, None, ["--labels", "labels.txt"], ["no metadata"]),
         (FINAL, metadata_of(args={"nms": True}, batch=1), ["--shape", "images=2x3x64x64"], ["up to 1, not 2"]),
         (FINAL, metadata_of("classify"), [], ["tenon classify"]),

@@ -1,4 +1,4 @@
-add_library(tenon_stand_in_driver SHARED device.cpp kernels.cpp memory.cpp)
+add_library(tenon_stand_in_driver SHARED device.cpp kernels.cpp memory.cpp picture_kernels.cpp)
 target_include_directories(tenon_stand_in_driver PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(tenon_stand_in_driver PRIVATE tenon_options Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(tenon_stand_in_driver PRIVATE -O0)

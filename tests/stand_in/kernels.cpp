@@ -161,6 +161,7 @@ CUresult cuModuleUnload(CUmodule module) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return call(__func__, Needs::kContext, [&] {
     CUfunc_st found = {.entry = name};
+    find_picture_kernel(found);
     if (live(module).library != nullptr) {
       found.host = reinterpret_cast<decltype(found.host)>(dlsym(module->library, name));
       if (found.host == nullptr) return CUDA_ERROR_NOT_FOUND;

@@ -89,5 +89,7 @@ CUresult destroy(T* handle) {
 /// The graph that `stream` is being captured into, or null. Takes the default streams too.
 CUgraph capture_of(CUstream stream);
 void require_device_memory(CUdeviceptr address, size_t bytes);
+/// Gives the function its host code, if it is one of the pipeline's own.
+void find_picture_kernel(CUfunc_st& function);
 
 }  // namespace tenon::stand_in

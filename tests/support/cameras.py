@@ -24,15 +24,18 @@ DIRECT = {name: value for name, value in os.environ.items() if not name.lower().
 class Camera(socketserver.ThreadingTCPServer):
     """Speaks HTTP and RTSP. Each connection gets the next of `frame_counts` red frames, and the last count repeats.
 
-    Over HTTP a `body` goes in their place, and `ending` is how its end is told: by "size", "chunks" or "closing".
+    Over HTTP a `body` goes in their place, and `ending` is how its end is told: by "size", "chunks" or "closing". If
+    the camera `turns_to` another body, it goes on sending that, and later connections get nothing else.
     """
 
     daemon_threads = True
 
-    def __init__(self, *frame_counts: int, login: str = "", body: bytes = b"", ending: str = "size") -> None:
+    def __init__(
+        self, *frame_counts: int, login: str = "", body: bytes = b"", ending: str = "size", turns_to: bytes = b""
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
         self.frame_counts, self.login, self.body = list(frame_counts), login, body
-        self.ending = ending
+        self.ending, self.turns_to = ending, turns_to
         self.requests: list[str] = []
         self.times: list[float] = []
         self.host = f"127.0.0.1:{self.server_address[1]}"
@@ -65,6 +68,11 @@ class _Connection(socketserver.StreamRequestHandler):
             self.wfile.write(b'HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="camera"\r\n\r\n')
         elif not (count := self.server.next_count()):
             self.wfile.write(b"HTTP/1.0 503 Busy\r\n\r\n")
+        elif self.server.turns_to:
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + (self.server.body if len(self.server.times) == 1 else b""))
+            for _ in range(count):
+                self.wfile.write(self.server.turns_to)
+                time.sleep(0.05)
         elif (body := self.server.body) and self.server.ending == "chunks":
             self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
             self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))

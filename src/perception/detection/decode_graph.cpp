@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "ir/builder.h"
+#include "perception/detection/final_heads.h"
+#include "perception/detection/final_table.h"
 
 namespace tenon {
 namespace {
@@ -25,7 +26,11 @@ class Decoder : Builder {
   void write() {
     std::vector<ValueId> given;
     given.reserve(head_.candidates.size());
-    for (const Port& port : head_.candidates) given.push_back(from_network(port));
+    if (has_final_head(head_.layout)) {
+      given.push_back(add_final_table(*this, head_, settings_.input, batch_));
+    } else {
+      for (const Port& port : head_.candidates) given.push_back(from_network(port));
+    }
     if (head_.prototypes) output(kPrototypesOutput, cast(from_network(*head_.prototypes), DType::kF16));
     limits_ = input(kLimitsInput, DType::kF32, {int{kLimitCount}});
     wanted_ = input(kWantedInput, DType::kU8, {settings_.class_slots()});
@@ -38,7 +43,7 @@ class Decoder : Builder {
       // The places that it does not use have a score of zero, which never passes.
       scores_ = reshape(given[2], {batch_, count_, 1});
       admit(reshape(given[3], {batch_, count_, 1}));
-    } else if (head_.layout == HeadLayout::kEndToEnd) {
+    } else if (!settings_.suppresses()) {
       scores_ = slice(table_, 2, 4, 1);
       admit(slice(table_, 2, 5, 1));
     } else {
@@ -95,9 +100,11 @@ class Decoder : Builder {
     // Boxes that are final are only ranked and counted: none share more than all.
     const ValueId overlap =
         settings_.suppresses() ? limit(kIou) : constant(tensor_from_doubles(DType::kF32, {}, std::vector{2.0}));
+    // An RT-DETR gives as many detections as it has queries, however many classes each has.
+    const Dim most = head_.layout == HeadLayout::kRtDetr ? head_.candidates.front().shape[1] : count_;
     return add(Suppress{rotates ? BoxCoding::kOriented : BoxCoding::kCenter, kMostCandidates},
                {boxes, scores_, classes_, overlap, limit(kMost), limit(kAgnostic)}, DType::kI64,
-               {batch_, std::min<int64_t>(settings_.places, count_.max())});
+               {batch_, std::min<int64_t>(settings_.places, most.max())});
   }
 
   ValueId gather_rows(ValueId kept) {

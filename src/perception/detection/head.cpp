@@ -6,6 +6,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "io/text.h"
+#include "perception/detection/final_heads.h"
 #include "perception/literals.h"
 
 namespace tenon {
@@ -83,7 +84,13 @@ class Recognizer {
       return {.layout = HeadLayout::kEfficientNms, .classes = named_classes_, .candidates = outputs_};
     }
     if (choices.layout == HeadLayout::kEfficientNms) refuse("these are not the four outputs of EfficientNMS_TRT");
-    if (!choices.layout && is_detr(metadata_)) refuse("it is an RT-DETR, whose boxes are not a YOLO's");
+    if (const std::optional<HeadLayout> layout = stated_layout(choices); layout && has_final_head(*layout)) {
+      if (choices.task.value_or(DetectionTask::kDetect) != DetectionTask::kDetect || choices.keypoints)
+        refuse("that layout gives only boxes");
+      std::string cause;
+      if (std::optional<Head> head = final_head(*layout, outputs_, batch_, named_classes_, cause)) return *head;
+      refuse(cause);
+    }
 
     const std::optional<DetectionTask> task = choices.task ? choices.task : task_in(metadata_);
     Head head = with_task(task, choices);
@@ -105,8 +112,20 @@ class Recognizer {
          "  yolov5         [batch, boxes, 5 + classes]\n"
          "  end2end        [batch, boxes, 6], from YOLO26 or with NMS built in\n"
          "  efficient-nms  the four outputs of EfficientNMS_TRT\n"
-         "with --task segment, pose or obb where more numbers follow. Use `tenon run` for other models.",
+         "  detr           boxes [batch, queries, 4] and logits for a softmax, the last for no object\n"
+         "  rt-detr        the same with logits for a sigmoid, as of D-FINE and RF-DETR\n"
+         "  boxes          final corners, scores and labels, as of torchvision and mmdeploy\n"
+         "with --task segment, pose or obb where more numbers follow a YOLO's. Use `tenon run` for other models.",
          join(outputs_, " and ", [](const Port& port) { return quote(port.name) + " " + describe(port); }), cause);
+  }
+
+  std::optional<HeadLayout> stated_layout(const HeadChoices& choices) const {
+    if (choices.layout) return choices.layout;
+    if (names_final_boxes(outputs_)) return HeadLayout::kBoxes;
+    if (is_detr(metadata_)) return HeadLayout::kRtDetr;
+    std::string family = entry(metadata_, "model_type");
+    std::erase_if(family, [](char c) { return c == '_' || c == '-'; });
+    return layout_of_family(family);
   }
 
   std::vector<Port> of_rank(size_t rank) const {
@@ -120,7 +139,7 @@ class Recognizer {
   /// All but the layout and the classes.
   Head with_task(std::optional<DetectionTask> task, const HeadChoices& choices) const {
     Head head = {.candidates = of_rank(3)};
-    if (head.candidates.size() != 1) refuse("a detector has one output of three axes");
+    if (head.candidates.size() != 1) refuse("nothing tells its layout, and a YOLO has one output of three axes");
     const std::vector<Port> planes = of_rank(4);
     const bool has_prototypes = planes.size() == 1 && planes[0].shape[1].is_constant();
     head.task = task.value_or(choices.keypoints ? DetectionTask::kPose

@@ -21,7 +21,8 @@ struct Head {
   int classes = 0;  ///< Zero if nothing tells.
   int extras = 0;   ///< A candidate's mask coefficients, keypoints' numbers, or angle.
   KeypointShape keypoints;
-  std::vector<Port> candidates;  ///< One output, or the four of EfficientNMS_TRT.
+  std::vector<Port>
+      candidates;  ///< One output, the four of EfficientNMS_TRT, or those of a final head, the boxes first.
   std::optional<Port> prototypes;
 };
 

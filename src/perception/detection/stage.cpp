@@ -4,6 +4,10 @@
 
 #include "io/text.h"
 #include "perception/detection/decode_graph.h"
+#include "perception/detection/final_heads.h"
+#include "perception/detection/side_inputs.h"
+#include "perception/image_config.h"
+#include "perception/whole_image.h"
 
 namespace tenon {
 namespace {
@@ -39,6 +43,7 @@ DetectorSetup settle(ImageChoices image, const ImageInput& input, DetectorSettin
   if (choices.image.flags.softmax)
     fail(ErrorCode::kInvalidArgument, "--softmax is for classifiers, and this is a detector. Leave it out.");
   if (!image.fit) image.fit = Fit::kLetterbox;
+  if (has_final_head(settings.layout)) choose_whole_image(image);
   DetectorSetup setup = {resolve(image, input), image.labels.value_or(std::vector<std::string>()), std::move(settings)};
   if (setup.settings.classes > 0 && image.labels && std::ssize(setup.labels) != setup.settings.classes) {
     fail(ErrorCode::kInvalidArgument,
@@ -98,14 +103,46 @@ Survey survey(const Graphs& graphs, const DetectorChoices& choices, const Notice
     found.saved_options = saved.options;
     if (head == HeadChoices()) head = choices_of(saved);
   }
+  if (!head.layout && found.image.family && !names_final_boxes(found.signature.outputs))
+    head.layout = layout_of_family(*found.image.family);
   const auto& names = described.labels ? described.labels : found.image.labels;
   found.head = recognize_head(found.signature.outputs, found.input.batch(), graphs.metadata, head,
                               names ? static_cast<int>(std::min<size_t>(names->size(), kMostClasses)) : 0);
   return found;
 }
 
-DetectorSetup add_stages(Graphs& graphs, Survey found, const DetectorChoices& choices) {
+/// Whether a configuration file is that of a DETR.
+bool names_family(const DetectorChoices& choices) {
+  return std::ranges::any_of(choices.image.configs, [](const ImageConfigFile& file) {
+    return layout_of_family(parse_image_config(file.text, quote(file.path), {}).family.value_or("")).has_value();
+  });
+}
+
+/// What the models of a final head were trained with, unless they say otherwise.
+ImageChoices usual_choices(const Survey& found, bool takes_sizes) {
+  const Head& head = found.head;
+  if (head.layout == HeadLayout::kBoxes && !takes_sizes) return {};
+  const std::string family = found.image.family.value_or("");
+  // RF-DETR's own exporter gives its boxes this name.
+  const bool is_rf_detr =
+      family == "rfdetr" || (head.layout == HeadLayout::kRtDetr && head.candidates[0].name == "dets");
+  const bool is_plain = !is_rf_detr && head.layout != HeadLayout::kDetr &&
+                        (family.empty() || family.starts_with("rtdetr") || family == "dfine");
+  ImageChoices usual = {.fit = Fit::kCrop};
+  if (is_plain) usual.mean = std::vector{0.0}, usual.deviation = std::vector{1.0};
+  // Ultralytics, whose model has one output, resizes with OpenCV.
+  const bool is_bilinear = found.image.interpolation.value_or(Interpolation::kBilinear) == Interpolation::kBilinear;
+  if ((is_rf_detr || head.candidates.size() == 1) && is_bilinear) usual.antialias = false;
+  return usual;
+}
+
+DetectorSetup add_stages(Graphs& graphs, const DetectorChoices& choices, const Notice& notice) {
+  const bool takes_sizes = settle_side_inputs(graphs.programs.front().graph);
+  Survey found = survey(graphs, choices, notice);
   Head& head = found.head;
+  const bool is_unsaid =
+      has_final_head(head.layout) && !found.image.mean && !graphs.settings.contains(std::string(kDetectionTopic));
+  if (has_final_head(head.layout)) found.image.fill_from(usual_choices(found, takes_sizes));
   const int most = merged(choices.options, found.saved_options).max_detections.value_or(0);
   DetectorSetup setup = settle(found.image, found.input,
                                {.task = head.task,
@@ -115,7 +152,12 @@ DetectorSetup add_stages(Graphs& graphs, Survey found, const DetectorChoices& ch
                                 .places = std::clamp(most, kLeastPlaces, kMostDetections),
                                 .options = found.saved_options},
                                choices);
-  fix_sizes(head, found.signature, found.input, setup.preprocessing.crop);
+  if (is_unsaid && notice) {
+    Preprocessing told = setup.preprocessing;
+    told.defaults = {"fit", "scale", "mean", "std"};
+    notice(describe_defaults(told));
+  }
+  if (head.layout != HeadLayout::kBoxes) fix_sizes(head, found.signature, found.input, setup.preprocessing.crop);
   add_preprocess_stage(graphs, found.input, setup.preprocessing, setup.labels);
   graphs.programs.push_back({std::string(kDecodeProgram), decode_graph(head, setup.settings, found.input.batch())});
   graphs.settings[std::string(kDetectionTopic)] = save_detector(setup.settings);
@@ -125,11 +167,11 @@ DetectorSetup add_stages(Graphs& graphs, Survey found, const DetectorChoices& ch
 }  // namespace
 
 DetectorSetup add_detector_stages(Graphs& graphs, const DetectorChoices& choices, const Notice& notice) {
-  return add_stages(graphs, survey(graphs, choices, notice), choices);
+  return add_stages(graphs, choices, notice);
 }
 
 bool add_stages_if_detector(Graphs& graphs, const DetectorChoices& choices, const Notice& notice) {
-  if (!choices.says_detector()) {
+  if (!choices.says_detector() && !graphs.settings.contains(std::string(kDetectionTopic)) && !names_family(choices)) {
     try {
       survey(graphs, choices, nullptr);
     } catch (const Error& error) {

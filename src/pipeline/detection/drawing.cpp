@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "base/format.h"
 #include "media/canvas.h"
 
 namespace tenon {
@@ -15,6 +16,10 @@ constexpr float kLeastVisible = 0.5F;
 constexpr int kPersonKeypoints = 17;
 constexpr std::pair<int, int> kLimbs[] = {{0, 1},  {0, 2},  {1, 3},  {2, 4},   {5, 6},   {5, 7},   {7, 9},   {6, 8},
                                           {8, 10}, {5, 11}, {6, 12}, {11, 12}, {11, 13}, {13, 15}, {12, 14}, {14, 16}};
+
+Color color_for(const Detection& found) {
+  return color_of(found.track ? static_cast<int>(*found.track % 1'000'000) : found.class_index);
+}
 
 void draw_mask(Canvas& canvas, const Mask& mask, Color color) {
   for (int y = 0; y < mask.height; ++y) {
@@ -52,16 +57,16 @@ void draw_keypoints(Canvas& canvas, std::span<const Keypoint> points, Color colo
 }  // namespace
 
 void draw_detections(Image& image, std::span<const Detection> detections, std::span<const std::string> labels,
-                     const Font& font) {
+                     const Font& font, std::span<const std::string> remarks) {
   const int sides = image.width + image.height;
   Canvas canvas(image, std::max(1, (sides + 300) / 600), std::max(14, sides / 75), font);
   // In layers, and the best last, so that what matters most is never covered.
   const auto worst_first = std::views::reverse(detections);
   for (const Detection& found : worst_first) {
-    if (found.mask) draw_mask(canvas, *found.mask, color_of(found.class_index));
+    if (found.mask) draw_mask(canvas, *found.mask, color_for(found));
   }
   for (const Detection& found : worst_first) {
-    const Color color = color_of(found.class_index);
+    const Color color = color_for(found);
     if (found.oriented) {
       draw_outline(canvas, found.oriented->corners(), color);
     } else {
@@ -73,7 +78,11 @@ void draw_detections(Image& image, std::span<const Detection> detections, std::s
     const Canvas::Point corner =
         found.oriented ? std::ranges::min(found.oriented->corners(), {}, [](const Canvas::Point& at) { return at[1]; })
                        : Canvas::Point{found.box[0], found.box[1]};
-    canvas.caption(caption_of(found.class_index, found.score, labels, font), corner, color_of(found.class_index));
+    std::string caption = caption_of(found.class_index, found.score, labels, font);
+    if (found.track) caption = format("{}: {}", *found.track, caption);
+    if (const auto place = static_cast<size_t>(&found - detections.data()); !remarks.empty() && !remarks[place].empty())
+      caption += ", " + remarks[place];
+    canvas.caption(caption, corner, color_for(found));
   }
 }
 

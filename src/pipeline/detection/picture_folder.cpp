@@ -27,6 +27,11 @@ std::string stem_of(std::string source) {
   return stem.empty() || stem.size() > kLongestStem ? "picture" : stem;
 }
 
+/// Whatever its name, an address may be a camera's.
+bool can_come_again(const std::string& source) {
+  return !is_address(source) && kind_of_input(source) != InputKind::kCamera;
+}
+
 bool is_free_for_drawing(const std::string& path, bool may_replace) {
   std::error_code ignored;
   return !fs::exists(fs::symlink_status(path, ignored)) || (may_replace && is_drawn_by_tenon(path));
@@ -71,38 +76,39 @@ std::string PictureFolder::new_path(const std::string& source, std::string_view 
 }
 
 void PictureFolder::add(const Frame& frame, const Image& image) {
-  for (auto entry = videos_.begin(); entry != videos_.end() && !frame.live;) {
-    if (entry->second.live || (entry->first == frame.source && frame.index != 0)) {
-      ++entry;
-      continue;
-    }
-    const auto ended = videos_.extract(entry++);
-    finish(ended.key(), ended.mapped());
-  }
   if (!frame.index) return write_jpeg(new_path(frame.source, ".jpg", true), image);
-  if (!videos_.contains(frame.source)) {
-    // Whatever its name, an address may be a camera's.
-    const bool may_replace = !is_address(frame.source) && kind_of_input(frame.source) != InputKind::kCamera;
+  if (!videos_.contains(frame.input)) {
+    const bool may_replace = can_come_again(frame.source);
     auto writer = std::make_unique<VideoWriter>(new_path(frame.source, ".mp4", may_replace), image.width, image.height,
                                                 frame.frame_rate, frame.look ? *frame.look : VideoLook());
-    videos_[frame.source] = {std::move(writer), frame.live, may_replace};
+    videos_[frame.input] = {std::move(writer), frame.source, may_replace};
   }
-  videos_[frame.source].writer->write(image, frame.time_seconds);
+  videos_[frame.input].writer->write(image, frame.time_seconds);
 }
 
-void PictureFolder::finish(const std::string& source, const Video& video) {
+void PictureFolder::add(const Frame& frame, const LevelImage& image, int bits) {
+  const bool may_replace = can_come_again(frame.source);
+  const std::string ending = frame.index ? format("-{:06}.png", *frame.index) : ".png";
+  write_level_png(new_path(frame.source, ending, may_replace), image, bits, may_replace);
+}
+
+void PictureFolder::end_video(int64_t input) {
+  if (const auto ended = videos_.extract(input)) finish(ended.mapped());
+}
+
+void PictureFolder::finish(const Video& video) {
   // A file may have come there while the video was written.
   const std::string& path = video.writer->path();
   video.writer->finish(
-      is_free_for_drawing(path, video.may_replace) ? path : new_path(source, ".mp4", video.may_replace),
+      is_free_for_drawing(path, video.may_replace) ? path : new_path(video.source, ".mp4", video.may_replace),
       video.may_replace);
 }
 
 void PictureFolder::finish(bool only_cameras) {
   std::exception_ptr first_error;
-  for (const auto& [source, video] : std::exchange(videos_, {})) {
+  for (const auto& [input, video] : std::exchange(videos_, {})) {
     try {
-      if (!only_cameras || !video.may_replace) finish(source, video);
+      if (!only_cameras || !video.may_replace) finish(video);
     } catch (const Error&) {
       if (!first_error) first_error = std::current_exception();
     }

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "media/level_image.h"
 #include "media/video_writer.h"
 #include "tenon/pipeline.h"
 
@@ -19,26 +20,30 @@ class PictureFolder {
   PictureFolder(std::string path, std::span<const std::string> inputs,
                 std::function<void(std::string_view)> notice = {});
 
-  /// `image` stands for `frame`. A video file's frames must come together.
+  /// `image` stands for `frame`.
   void add(const Frame& frame, const Image& image);
+  /// As NAME.png, or NAME-000012.png for a frame of a video.
+  void add(const Frame& frame, const LevelImage& image, int bits);
+  /// Completes the video of this `Frame::input`, if there is one.
+  void end_video(int64_t input);
   /// Completes the videos, or only those of cameras. One that fails throws after the others are saved.
   void finish(bool only_cameras = false);
 
  private:
   struct Video {
     std::unique_ptr<VideoWriter> writer;
-    bool live = false;
+    std::string source;
     bool may_replace = false;
   };
 
   std::string new_path(const std::string& source, std::string_view extension, bool may_replace);
-  void finish(const std::string& source, const Video& video);
+  void finish(const Video& video);
 
   std::string path_;
   std::function<void(std::string_view)> notice_;
   std::set<std::string> names_;
   std::map<std::string, int> last_numbers_;  ///< By the plain name.
-  std::map<std::string, Video> videos_;      ///< By source.
+  std::map<int64_t, Video> videos_;          ///< By input.
 };
 
 }  // namespace tenon

@@ -59,6 +59,8 @@ int DetectorSettings::class_slots() const {
   return classes > 0 ? classes : kSlotsForUnknown;
 }
 
+float DetectorSettings::confidence() const { return options.confidence.value_or(kDefaultConfidence); }
+
 DetectOptions merged(DetectOptions chosen, const DetectOptions& weaker) {
   if (!chosen.confidence) chosen.confidence = weaker.confidence;
   if (!chosen.iou) chosen.iou = weaker.iou;
@@ -70,7 +72,7 @@ DetectOptions merged(DetectOptions chosen, const DetectOptions& weaker) {
 
 TensorMap decode_inputs(const DetectorSettings& settings) {
   const DetectOptions& options = settings.options;
-  const float confidence = options.confidence.value_or(kDefaultConfidence), iou = options.iou.value_or(kDefaultIou);
+  const float confidence = settings.confidence(), iou = options.iou.value_or(kDefaultIou);
   const int most = options.max_detections.value_or(kDefaultDetections);
   if (!(confidence >= 0 && confidence <= 1 && iou >= 0 && iou <= 1))
     fail(ErrorCode::kInvalidArgument, "the confidence and the IoU are from 0 to 1, not {} and {}", confidence, iou);

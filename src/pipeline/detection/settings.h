@@ -35,8 +35,12 @@ enum class HeadLayout : uint8_t {
   kYolov8,        ///< [batch, 4 + classes + E, N]: the centre, the size, the scores.
   kEndToEnd,      ///< [batch, N, 6 + E], as kRowsOutput. It needs no suppression.
   kEfficientNms,  ///< The count, corners, scores and classes of EfficientNMS_TRT. They need none either.
+  kDetr,          ///< Logits [batch, N, classes + 1] for a softmax, and centres and sizes [batch, N, 4] from 0 to 1.
+  kRtDetr,        ///< The same with logits [batch, N, classes] for a sigmoid, or Ultralytics' one table of them.
+  kBoxes,         ///< Final corners, scores and classes, of which there may be any number.
 };
-constexpr std::array<std::string_view, 4> kLayoutNames = {"yolov5", "yolov8", "end2end", "efficient-nms"};
+constexpr std::array<std::string_view, 7> kLayoutNames = {"yolov5", "yolov8",  "end2end", "efficient-nms",
+                                                          "detr",   "rt-detr", "boxes"};
 
 struct KeypointShape {
   int count = 0;
@@ -54,6 +58,7 @@ struct DetectorSettings {
   DetectOptions options;      ///< Those that were chosen.
 
   int class_slots() const;
+  float confidence() const;
   bool suppresses() const { return layout == HeadLayout::kYolov5 || layout == HeadLayout::kYolov8; }
   friend bool operator==(const DetectorSettings&, const DetectorSettings&) = default;
 };
