@@ -10,10 +10,13 @@ namespace tenon {
 // Out of line, so that fmt's implementation is compiled once.
 std::string format_packed(fmt::string_view text, fmt::format_args arguments);
 
-template <class... Args>
-std::string format(fmt::format_string<Args...> text, Args&&... arguments) {
-  return format_packed(text, fmt::make_format_args(arguments...));
-}
+/// An object, since a function would be ambiguous with the std::format that a call's arguments bring in from g++ 13.
+inline constexpr struct Formatter {
+  template <class... Args>
+  std::string operator()(fmt::format_string<Args...> text, Args&&... arguments) const {
+    return format_packed(text, fmt::make_format_args(arguments...));
+  }
+} format;
 
 /// `show(item)` for each item, with `separator` between.
 template <class Range, class Show>
