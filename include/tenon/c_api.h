@@ -10,7 +10,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifndef _WIN32
 #pragma GCC visibility push(default)
+#endif
 
 typedef enum tenon_status {
   TENON_OK = 0,
@@ -110,7 +112,9 @@ tenon_status tenon_context_check(tenon_context* context);
 tenon_status tenon_context_run(tenon_context* context, const void* const* inputs, size_t input_count,
                                void* const* outputs, size_t output_count);
 
+#ifndef _WIN32
 #pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

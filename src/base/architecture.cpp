@@ -5,6 +5,13 @@
 #include "base/error.h"
 
 namespace tenon {
+namespace {
+
+/// Machine code moves neither between Tegra's GPUs nor between them and others. These are Orin's, its kin's, and Thor's
+/// before and after CUDA 13 renamed it.
+bool is_tegra(int capability) { return capability == 87 || capability == 88 || capability == 101 || capability == 110; }
+
+}  // namespace
 
 std::optional<Architecture> Architecture::parse(std::string_view name) {
   Architecture arch = {.ptx = name.starts_with("compute_")};
@@ -28,6 +35,7 @@ Architecture Architecture::named(std::string_view name) {
 bool Architecture::runs_on(int gpu_capability) const {
   if (suffix == 'a') return gpu_capability == capability;
   const bool any_generation = ptx && suffix == '\0';
+  if (!any_generation && (is_tegra(capability) || is_tegra(gpu_capability))) return gpu_capability == capability;
   return gpu_capability >= capability && (any_generation || gpu_capability / 10 == capability / 10);
 }
 

@@ -14,7 +14,10 @@ struct DeviceInfo {
   int shared_bytes_per_multiprocessor = 0;
   int64_t l2_bytes = 0;
   int64_t memory_bytes = 0;
-  int driver_version = 0;  ///< As cuDriverGetVersion counts: 13000 for CUDA 13.0.
+  int driver_version = 0;              ///< As cuDriverGetVersion counts: 13000 for CUDA 13.0.
+  double bytes_per_us = 0;             ///< Of its memory. Zero if the driver does not say.
+  bool is_integrated = false;          ///< Its memory is the host's, as on a Jetson or a DGX Spark.
+  bool reads_pageable_memory = false;  ///< Kernels can use any address of the host's.
 };
 
 }  // namespace tenon

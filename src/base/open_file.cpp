@@ -1,39 +1,26 @@
 #include "base/open_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
 
 #include "base/address.h"
 #include "base/error.h"
+#include "base/os.h"
 #include "base/parallel.h"
 
 namespace tenon {
 namespace {
 
 constexpr size_t kHeadBytes = 4096;
-constexpr size_t kHugePageBytes = size_t{2} << 20;
-constexpr size_t kPieceBytes = 4 * kHugePageBytes;
+constexpr size_t kPieceBytes = size_t{8} << 20;
 
-int64_t written_at_ns(const struct stat& status) {
-  return status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec;
-}
-
-/// Faults take longer than the copy itself, so large buffers ask for huge pages.
 std::shared_ptr<std::byte> room_for(size_t size, const std::string& path) {
-  const bool is_large = size >= kHugePageBytes;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, is_large ? kHugePageBytes : 64, size) != 0)
+  std::shared_ptr<std::byte> memory = os::allocate_bulk(size);
+  if (!memory)
     fail(ErrorCode::kOutOfMemory, "there is not enough memory to read {} of {}",
          format_bytes(static_cast<double>(size)), quote(path));
-  if (is_large) madvise(memory, size, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(memory), std::free};
+  return memory;
 }
 
 }  // namespace
@@ -42,26 +29,30 @@ void fail_io(std::string_view action, const std::string& path, int error) {
   std::string_view cure;
   if (error == ENOENT || error == ENOTDIR || error == EISDIR) cure = ". Check the path";
   if (error == EACCES || error == EPERM || error == EROFS) cure = ". Check the permissions, or choose another place";
-  if (error == ENOSPC || error == EDQUOT || error == EFBIG) cure = ". Free some space, or choose another disk";
+  bool is_full = error == ENOSPC || error == EFBIG;
+#ifdef EDQUOT
+  is_full = is_full || error == EDQUOT;
+#endif
+  if (is_full) cure = ". Free some space, or choose another disk";
   fail(ErrorCode::kIo, "cannot {} {}: {}{}", action, quote(without_secrets(path)),
        std::generic_category().message(error), cure);
 }
 
 OpenFile::OpenFile(std::string path, std::string_view what)
     : path_(std::move(path)), action_(format("read the {}", what)) {
-  const int number = open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  const int number = os::open_to_read(path_);
   if (number < 0) fail_io(action_, path_, errno);
   descriptor_.reset(new int(number), [](const int* descriptor) {
-    close(*descriptor);
+    os::close_file(*descriptor);
     delete descriptor;
   });
-  struct stat status = {};
-  if (fstat(number, &status) != 0) fail_io(action_, path_, errno);
-  if (!S_ISREG(status.st_mode))
+  const std::optional<os::FileStatus> status = os::status_of(number);
+  if (!status) fail_io(action_, path_, errno);
+  if (status->kind != os::FileKind::kRegular)
     fail(ErrorCode::kIo, "cannot {} {}: it is {}. Give the path of a regular file", action_, quote(path_),
-         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
-  size_ = static_cast<size_t>(status.st_size);
-  written_at_ns_ = written_at_ns(status);
+         status->kind == os::FileKind::kFolder ? "a folder" : "a pipe or a device");
+  size_ = status->size;
+  written_at_ns_ = status->written_at_ns;
 }
 
 void OpenFile::fail_changed() const {
@@ -71,8 +62,7 @@ void OpenFile::fail_changed() const {
 
 void OpenFile::read_into(std::span<std::byte> target, size_t offset) const {
   for (size_t done = 0; done < target.size();) {
-    const ssize_t count = pread(*descriptor_, &target[done], target.size() - done, static_cast<off_t>(offset + done));
-    if (count < 0 && errno == EINTR) continue;
+    const int64_t count = os::read_at(*descriptor_, target.subspan(done), offset + done);
     if (count < 0) fail_io(action_, path_, errno);
     if (count == 0) fail_changed();
     done += count;
@@ -95,9 +85,9 @@ Bytes OpenFile::read_all() const {
     const size_t offset = piece * kPieceBytes;
     read_into({memory.get() + offset, std::min(kPieceBytes, size_ - offset)}, offset);
   });
-  struct stat status = {};
-  if (fstat(*descriptor_, &status) != 0) fail_io(action_, path_, errno);
-  if (static_cast<size_t>(status.st_size) != size_ || written_at_ns(status) != written_at_ns_) fail_changed();
+  const std::optional<os::FileStatus> status = os::status_of(*descriptor_);
+  if (!status) fail_io(action_, path_, errno);
+  if (status->size != size_ || status->written_at_ns != written_at_ns_) fail_changed();
   return {memory, {memory.get(), size_}};
 }
 

@@ -1,8 +1,5 @@
 #include "base/parallel.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -12,6 +9,7 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "base/os.h"
 #include "base/thread.h"
 
 namespace tenon {
@@ -57,7 +55,7 @@ class Pool {
   }
 
   /// False in a forked child, which has none of the threads.
-  bool is_alive() const { return process_ == getpid(); }
+  bool is_alive() const { return process_ == os::process_id(); }
 
   void run(Job& job) {
     std::unique_lock lock(mutex_);
@@ -86,7 +84,7 @@ class Pool {
     }
   }
 
-  const pid_t process_ = getpid();
+  const int64_t process_ = os::process_id();
   std::mutex mutex_;
   std::condition_variable job_opened_, helper_left_;
   std::vector<Job*> open_jobs_;
@@ -105,8 +103,7 @@ int thread_count() {
   static const int count = [] {
     constexpr long kMost = 256;
     long wanted = std::strtol(variable("TENON_THREADS").c_str(), nullptr, 10);
-    cpu_set_t cores;
-    if (wanted <= 0) wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    if (wanted <= 0) wanted = os::usable_cores();
     return static_cast<int>(std::clamp(wanted, 1L, kMost));
   }();
   return count;

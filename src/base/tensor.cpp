@@ -1,12 +1,11 @@
 #include "base/tensor.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/os.h"
 
 namespace tenon {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 constexpr int64_t kAlignment = 64;
 
 std::shared_ptr<std::byte> allocate(DType dtype, const std::vector<int64_t>& shape) {
-  static const int64_t machine_bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  static const int64_t machine_bytes = os::memory_bytes();
   const int64_t bytes = checked_multiply(element_count(shape), size_of(dtype));
   // Not aligned_alloc: glibc's cannot use a freed block again for the same size, so a loop of runs would keep growing.
   void* memory = bytes <= machine_bytes ? std::malloc(round_up(bytes + 1, kAlignment) + kAlignment) : nullptr;

@@ -1,19 +1,18 @@
 #include "driver/api.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <variant>
 
 #include "base/cuda_version.h"
 #include "base/error.h"
+#include "base/os.h"
 #include "driver/profiler.h"
 
 namespace tenon {
 namespace {
 
 constexpr std::string_view kInstallCure =
-    "Install NVIDIA's driver (580 or newer, for CUDA 13); in a container, pass the GPU in, as with `docker run --gpus "
+    "Install NVIDIA's driver (525 or newer); in a container, pass the GPU in, as with `docker run --gpus "
     "all`";
 
 std::string describe(const Driver& api, CUresult result) {
@@ -26,7 +25,7 @@ std::string describe(const Driver& api, CUresult result) {
 
 template <class Function>
 void find_symbol(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
+  function = reinterpret_cast<Function>(os::symbol_in(library, name));
   if (function == nullptr)
     fail(ErrorCode::kNoDevice, "the CUDA driver library has no function {}. {}", name, kInstallCure);
 }
@@ -35,9 +34,9 @@ void* open_library() {
   const char* chosen = std::getenv("TENON_CUDA_DRIVER");
   const bool overridden = chosen != nullptr && *chosen != '\0';
   // Never closed: the driver runs threads of its own.
-  void* library = dlopen(overridden ? chosen : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* library = os::open_library(overridden ? chosen : os::cuda_driver_name());
   if (library == nullptr)
-    fail(ErrorCode::kNoDevice, "no NVIDIA driver was found ({}). {}", printable(dlerror()),
+    fail(ErrorCode::kNoDevice, "no NVIDIA driver was found ({}). {}", printable(os::library_error()),
          overridden ? "Correct or unset TENON_CUDA_DRIVER" : kInstallCure);
   return library;
 }
@@ -81,8 +80,8 @@ Driver load_driver() {
   if (get_version(&api.version) == CUDA_ERROR_STUB_LIBRARY) fail_stub();
   if (api.version < kOldestDriver)
     fail(ErrorCode::kNoDevice,
-         "the NVIDIA driver is too old: it supports CUDA {} and Tenon needs {}. Install driver 580 or newer, or with "
-         "NVRTC 12 at least 525",
+         "the NVIDIA driver is too old: it supports CUDA {} and Tenon needs {}. Install driver 525 or newer, as with "
+         "`sudo ubuntu-drivers install`; a Jetson needs JetPack 6 or newer",
          cuda_version_text(api.version), cuda_version_text(kOldestDriver));
 #define TENON_FIND(name, suffix) find_symbol(library, #name suffix, api.name);
   TENON_DRIVER_FUNCTIONS(TENON_FIND)

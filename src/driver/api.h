@@ -49,6 +49,7 @@ constexpr int kOldestDriver = 12000;
   X(cuMemFree, "_v2")                                \
   X(cuMemFreeHost, "")                               \
   X(cuMemGetInfo, "_v2")                             \
+  X(cuMemHostGetDevicePointer, "_v2")                \
   X(cuMemcpy2DAsync, "_v2")                          \
   X(cuMemcpyAsync, "")                               \
   X(cuMemcpyDtoHAsync, "_v2")                        \

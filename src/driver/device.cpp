@@ -52,6 +52,11 @@ void query(int device, Gpu& gpu) {
       .l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
       .memory_bytes = static_cast<int64_t>(memory_bytes),
       .driver_version = driver().version,
+      // The clock is in kHz, and memory moves data on both of its edges.
+      .bytes_per_us = 2e-3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                      attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
+      .is_integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0,
+      .reads_pageable_memory = attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0,
   };
   gpu.uuid = uuid_of(gpu.handle);
   gpu.pci_address = {attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID), attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),

@@ -1,22 +1,18 @@
 #include "driver/profiler.h"
 
-#include <dlfcn.h>
-
 #include <cstdio>
 #include <cstdlib>
 
 #include "base/format.h"
+#include "base/os.h"
 
 namespace tenon {
 namespace {
 
 void* open_trace_library() {
-  if (void* loaded = dlopen(kTraceLibrary, RTLD_NOW | RTLD_NOLOAD)) return loaded;
-  Dl_info own = {};
-  const std::string path = dladdr(reinterpret_cast<void*>(&open_trace_library), &own) != 0 ? own.dli_fname : "";
-  if (const size_t slash = path.rfind('/'); slash != std::string::npos)
-    if (void* beside = dlopen((path.substr(0, slash + 1) + kTraceLibrary).c_str(), RTLD_NOW)) return beside;
-  return dlopen(kTraceLibrary, RTLD_NOW);
+  if (void* loaded = os::loaded_library(kTraceLibrary)) return loaded;
+  if (void* beside = os::open_library(os::own_folder() + kTraceLibrary)) return beside;
+  return os::open_library(kTraceLibrary);
 }
 
 }  // namespace
@@ -41,7 +37,7 @@ bool needs_trace_library() {
 void attach_trace_library() {
   if (!needs_trace_library()) return;
   void* library = open_trace_library();
-  if (void* start = library != nullptr ? dlsym(library, "InitializeInjection") : nullptr) {
+  if (void* start = library != nullptr ? os::symbol_in(library, "InitializeInjection") : nullptr) {
     reinterpret_cast<int (*)()>(start)();
     return;
   }

@@ -1,7 +1,6 @@
 #include "engine/scales.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
 
@@ -20,8 +19,7 @@ bool has_8_bit_steps(const EngineFile& engine) {
 Scales scales_of(const SourceModel& model) {
   // Part of the quantiser's record in the model's metadata. The runtime cannot parse ONNX, and need not.
   constexpr std::string_view kMark = R"("scales":"placeholders")";
-  const bool is_marked =
-      !model.onnx.empty() && memmem(model.onnx.data(), model.onnx.size(), kMark.data(), kMark.size()) != nullptr;
+  const bool is_marked = model.onnx.text().find(kMark) != std::string_view::npos;
   return is_marked ? Scales::kMadeUp : Scales::kReal;
 }
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <optional>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "driver/api.h"
+#include "driver/host_memory.h"
 #include "media/image.h"
 
 namespace tenon {
@@ -19,6 +21,18 @@ static_assert(kPartBytes >= 3 * kMaxImageSide);
 size_t aligned(size_t bytes) { return round_up(static_cast<int64_t>(bytes), 256); }
 size_t packed_pitch(const Frame& frame) { return std::max(row_bytes(frame), chroma_row_bytes(frame)); }
 size_t chroma_rows(const Frame& frame) { return is_nv12(frame.format) ? (frame.height + 1) / 2 : 0; }
+
+/// The frame as a GPU that shares the host's memory reads it, if there is one and it can.
+std::optional<Frame> read_in_place(Frame frame, int device) {
+  for (const uint8_t** plane : {&frame.pixels, &frame.chroma}) {
+    if (plane == &frame.chroma && !is_nv12(frame.format)) continue;
+    *plane = static_cast<const uint8_t*>(address_in_place(device, *plane, frame.memory == FrameMemory::kPinned));
+    if (*plane == nullptr) return std::nullopt;
+  }
+  frame.memory = FrameMemory::kDevice;
+  frame.device = device;
+  return frame;
+}
 
 }  // namespace
 
@@ -52,6 +66,7 @@ std::byte* Uploader::take(size_t bytes) {
 
 Frame Uploader::add(Frame frame, const RowPattern& rows) {
   if (frame.memory == FrameMemory::kDevice) return frame;
+  if (std::optional<Frame> shared = read_in_place(frame, device_)) return *shared;
   std::byte* const pixels = take(bytes_for(frame));
   const size_t pitch = packed_pitch(frame);
   const auto send_plane = [&](const uint8_t* from, std::byte* to, size_t bytes, const RowPattern& pattern) {

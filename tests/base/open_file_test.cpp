@@ -14,7 +14,7 @@ TEST(OpenFile, WhatWasReadOutlivesTheFilesContent) {
   const TemporaryFolder folder;
   std::string content((size_t{17} << 20) + 3, 'a');
   for (size_t i = 0; i < content.size(); i += 4099) content[i] = static_cast<char>(i % 251);
-  std::ofstream(folder / "file") << content;
+  std::ofstream(folder / "file", std::ios::binary) << content;
   const OpenFile file(folder / "file", "model");
   const Bytes whole = file.read_all(), part = file.read(4099, 5);
   std::ofstream(folder / "file") << "short";

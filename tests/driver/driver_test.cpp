@@ -11,6 +11,12 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using DriverTest = StandInTest;
 
+#ifdef _WIN32
+constexpr const char* kOtherLibrary = "kernel32.dll";
+#else
+constexpr const char* kOtherLibrary = "libm.so.6";
+#endif
+
 void expect_no_gpu(const std::map<std::string, std::string>& variables, const std::string& cause) {
   in_new_process(variables, [&] {
     EXPECT_THAT(why_no_gpu(), HasSubstr(cause));
@@ -21,8 +27,8 @@ void expect_no_gpu(const std::map<std::string, std::string>& variables, const st
 
 TEST_F(DriverTest, SaysWhyThereIsNoGpu) {
   expect_no_gpu({{"TENON_CUDA_DRIVER", "/nowhere/libcuda.so.1"}}, "no NVIDIA driver was found");
-  expect_no_gpu({{"TENON_CUDA_DRIVER", "libm.so.6"}}, "has no function cuDriverGetVersion");
-  expect_no_gpu({{"TENON_STAND_IN_VERSION", "11080"}}, "supports CUDA 11.8 and Tenon needs 12.0. Install driver 580");
+  expect_no_gpu({{"TENON_CUDA_DRIVER", kOtherLibrary}}, "has no function cuDriverGetVersion");
+  expect_no_gpu({{"TENON_STAND_IN_VERSION", "11080"}}, "supports CUDA 11.8 and Tenon needs 12.0. Install driver 525");
   expect_no_gpu({{"TENON_STAND_IN_GPUS", "0"}}, "finds no GPU");
   expect_no_gpu({{"TENON_STAND_IN_GPUS", "0"}, {"CUDA_VISIBLE_DEVICES", "7"}}, "CUDA_VISIBLE_DEVICES is '7'");
   expect_no_gpu({{"TENON_STAND_IN_FAIL", "cuInit:1:803"}}, "Reboot");

@@ -60,6 +60,20 @@ TEST_F(LaunchTest, AnOlderDriverGetsPlainEdges) {
                  [] { EXPECT_THAT(launches_of(diamond_plan(), &LaunchRecord::plain_edges), ElementsAre(0, 1, 1, 2)); });
 }
 
+TEST_F(LaunchTest, AGpuThatReachesAllOfTheHostsMemoryCopiesNoTensor) {
+  in_new_process({{"TENON_STAND_IN_SHARING", "2"}}, [] {
+    Context context(engine_from_plan(diamond_plan(), 0));
+    const auto copies = [&](const Tensor& x) {
+      control().calls.clear();
+      EXPECT_TRUE(is_multiple(context.run({{"x", x}}).at("y"), x));
+      return control().calls["cuMemcpyHtoDAsync"] + control().calls["cuMemcpyDtoHAsync"];
+    };
+    for (const int64_t rows : {8, 64, 0, 8}) EXPECT_EQ(copies(whole_numbers(rows, rows)), 0);
+    const auto more = std::make_shared<Tensor>(whole_numbers(3, 1));
+    EXPECT_EQ(copies(Tensor(DType::kF32, {2, kRow}, {more, more->data() + 4})), 2) << "kernels need it aligned";
+  });
+}
+
 TEST_F(LaunchTest, AnOlderGpuGetsPlainEdges) {
   in_new_process({{"TENON_STAND_IN_CAPABILITY", "86"}},
                  [] { EXPECT_THAT(launches_of(diamond_plan(), &LaunchRecord::plain_edges), ElementsAre(0, 1, 1, 2)); });
@@ -261,6 +275,14 @@ TEST(Fit, FollowsCudasRulesOfCompatibility) {
   EXPECT_THAT(why_not_fit({.arch = "sm_89", .driver_version = 13000}, kRtx),
               HasSubstr("CUDA 13.0 and this one is for CUDA 12.8"));
   EXPECT_THAT(why_not_fit({.arch = "sm_80", .shared_bytes = 150000}, kRtx), HasSubstr("150000 bytes of shared"));
+}
+
+TEST(Fit, MachineCodeNeverCrossesToOrFromTegra) {
+  const auto fits = [](const char* arch, int capability) {
+    return why_not_fit({.arch = arch}, {.capability = capability}).empty();
+  };
+  EXPECT_FALSE(fits("sm_80", 87) || fits("sm_86", 87) || fits("sm_87", 89) || fits("sm_100f", 101));
+  EXPECT_TRUE(fits("sm_87", 87) && fits("sm_110", 110) && fits("compute_80", 87) && fits("sm_120", 121));
 }
 
 EngineFile file_with(const std::vector<std::pair<std::string, std::string>>& arch_and_gpu) {

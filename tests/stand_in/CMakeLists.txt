@@ -5,9 +5,16 @@ target_compile_options(tenon_stand_in_driver PRIVATE -O0)
 # For tests that link it, and hand its path to TENON_CUDA_DRIVER.
 target_compile_definitions(tenon_stand_in_driver INTERFACE TENON_STAND_IN_PATH="$<TARGET_FILE:tenon_stand_in_driver>")
 set_target_properties(tenon_stand_in_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(MINGW)
+  target_link_options(tenon_stand_in_driver PRIVATE -Wl,--exclude-libs,ALL)
+endif()
 
 add_library(tenon_test_kernels MODULE test_kernels.cpp)
 target_link_libraries(tenon_test_kernels PRIVATE tenon_options)
+
+if(TENON_RUNTIME_ONLY)
+  return()
+endif()
 
 add_library(tenon_stand_in_nvrtc MODULE nvrtc.cpp)
 target_link_libraries(tenon_stand_in_nvrtc PRIVATE tenon_options)

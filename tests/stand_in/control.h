@@ -10,6 +10,7 @@
 // Variables, read at the first call:
 //   TENON_STAND_IN_CAPABILITY  90           TENON_STAND_IN_GPUS    1
 //   TENON_STAND_IN_VERSION     13000        TENON_STAND_IN_MEMORY  8000000000 (bytes)
+//   TENON_STAND_IN_SHARING     0; with 1 it shares the host's pinned memory, as Orin does, and with 2 all, as Thor does
 //   TENON_STAND_IN_FAIL        FUNCTION[:N[:CODE]]: its Nth call (1) returns CODE (2, out of memory); "any" for any
 #pragma once
 

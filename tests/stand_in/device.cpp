@@ -52,6 +52,8 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return 1'500'000;
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return 2'000'000;
     case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return 256;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: return state().sharing >= 1 ? 1 : 0;
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: return state().sharing >= 2 ? 1 : 0;
     case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
     case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID: return 0;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return 0x3A + device;
@@ -76,6 +78,7 @@ State& state() {
     made->version = static_cast<int>(setting("TENON_STAND_IN_VERSION", 13000));
     made->gpus = static_cast<int>(setting("TENON_STAND_IN_GPUS", 1));
     made->memory_bytes = setting("TENON_STAND_IN_MEMORY", 8'000'000'000);
+    made->sharing = static_cast<int>(setting("TENON_STAND_IN_SHARING", 0));
     read_failure(made->control);
     return made;
   }();

@@ -1,11 +1,13 @@
 // The stand-in's memory, streams, events and tensor maps.
-#include <cstdlib>
 #include <cstring>
+#include <new>
 
 #include "stand_in/state.h"
 
 namespace tenon::stand_in {
 namespace {
+
+constexpr std::align_val_t kAlignment{256};
 
 CUresult copy(void* to, const void* from, CUdeviceptr on_device, size_t bytes, CUstream stream) {
   require_device_memory(on_device, bytes);
@@ -67,9 +69,9 @@ using namespace tenon::stand_in;
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return call(__func__, Needs::kContext, [&] {
     require(bytes > 0, "cannot allocate nothing");
-    void* memory = nullptr;
-    if (bytes > state().memory_bytes - state().allocated_bytes || posix_memalign(&memory, 256, bytes) != 0)
-      return CUDA_ERROR_OUT_OF_MEMORY;
+    const bool has_room = bytes <= state().memory_bytes - state().allocated_bytes;
+    void* const memory = has_room ? operator new(bytes, kAlignment, std::nothrow) : nullptr;
+    if (memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
     std::memset(memory, 0xFF, bytes);  // NaN in every float type, until it is written.
     *address = reinterpret_cast<CUdeviceptr>(memory);
     state().allocations[*address] = bytes;
@@ -83,7 +85,7 @@ CUresult cuMemFree(CUdeviceptr address) {
     const auto allocation = state().allocations.extract(address);
     require(!allocation.empty(), "not an allocation");
     state().allocated_bytes -= allocation.mapped();
-    std::free(reinterpret_cast<void*>(address));
+    operator delete(reinterpret_cast<void*>(address), kAlignment);
     return CUDA_SUCCESS;
   });
 }
@@ -98,7 +100,8 @@ CUresult cuMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
 
 CUresult cuMemAllocHost(void** memory, size_t bytes) {
   return call(__func__, Needs::kContext, [&] {
-    if (posix_memalign(memory, 256, bytes) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+    *memory = operator new(bytes, kAlignment, std::nothrow);
+    if (*memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
     state().handles.insert(*memory);
     return CUDA_SUCCESS;
   });
@@ -107,7 +110,15 @@ CUresult cuMemAllocHost(void** memory, size_t bytes) {
 CUresult cuMemFreeHost(void* memory) {
   return call(__func__, Needs::kContext, [&] {
     require(state().handles.erase(memory) == 1, "not pinned memory");
-    std::free(memory);
+    operator delete(memory, kAlignment);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* memory, unsigned flags) {
+  return call(__func__, Needs::kContext, [&] {
+    require(flags == 0, "flags must be 0");
+    *address = reinterpret_cast<CUdeviceptr>(memory);
     return CUDA_SUCCESS;
   });
 }

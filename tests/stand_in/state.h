@@ -38,6 +38,7 @@ struct State {
   int capability = 0;
   int version = 0;
   int gpus = 0;
+  int sharing = 0;
   size_t memory_bytes = 0;
 
   bool initialized = false;

@@ -10,7 +10,7 @@ namespace tenon::testing {
 /// A new folder, removed with all it holds at the end of the scope.
 class TemporaryFolder {
  public:
-  TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "tenon-test-XXXXXX") {
+  TemporaryFolder() : path_((std::filesystem::temp_directory_path() / "tenon-test-XXXXXX").string()) {
     if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make a temporary folder");
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
