@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/cuda_version.h"
+#include "base/version.h"
 #include "command.h"
 #include "console.h"
 #include "doctor/examination.h"
@@ -79,6 +80,21 @@ Json findings_json(std::vector<Finding> findings, bool notes) {
   });
 }
 
+Json self_test_json(const SelfTest& test) {
+  const auto check_json = [](const KernelCheck& check) {
+    return Json::object({{"family", check.family},
+                         {"variant", check.variant},
+                         {"sample", check.sample},
+                         {"failure", Json::or_null(check.failure)}});
+  };
+  return Json::object({{"cuda_index", test.device},
+                       {"arch", test.arch},
+                       {"nvrtc", cuda_json(test.nvrtc)},
+                       {"kernels", Json::array(test.checks, check_json)},
+                       {"network_ms", test.network_ms},
+                       {"seconds", test.seconds}});
+}
+
 void print_examination_json(const Examination& result) {
   const DriverLibrary& driver = result.hardware.driver;
   const Json driver_json = Json::object({{"version", Json::or_null(driver.version)},
@@ -97,7 +113,8 @@ void print_examination_json(const Examination& result) {
            {"libraries", Json::array(result.software, [&](const auto& one) { return software_json(one, result); })},
            {"problems", findings_json(result.findings, false)},
            {"notes", findings_json(result.findings, true)},
-           {"kernel_tests", Json::array(result.kernel_tests, test_json)}})
+           {"kernel_tests", Json::array(result.kernel_tests, test_json)},
+           {"self_tests", Json::array(result.self_tests, self_test_json)}})
           .text());
 }
 
@@ -142,6 +159,25 @@ void print_software(const Examination& result) {
   print_table(rows);
 }
 
+void print_self_test(const SelfTest& test) {
+  print_line(format("\nSelf-test of tenon {} on cuda:{}, for {} with NVRTC {}, in {:.0f} s", version(), test.device,
+                    test.arch, cuda_version_text(test.nvrtc), test.seconds));
+  std::map<std::string, std::pair<int, int>> tallies;
+  for (const KernelCheck& check : test.checks) {
+    auto& [right, all] = tallies[check.family];
+    right += check.failure.empty() ? 1 : 0, ++all;
+  }
+  Rows rows;
+  for (const auto& [family, tally] : tallies)
+    rows.push_back({family, format("{} of {} right", tally.first, tally.second)});
+  print_table(rows, "  ");
+  for (const KernelCheck& check : test.checks)
+    if (!check.failure.empty())
+      print_line(
+          format("  FAILED: {} '{}' on {}: {}", check.family, check.variant, check.sample, printable(check.failure)));
+  if (test.network_ms) print_line(format("  {} take {:.3f} ms.", test.network, *test.network_ms));
+}
+
 void print_examination(const Examination& result) {
   const DriverLibrary& driver = result.hardware.driver;
   if (driver.path.empty() || driver.is_stub)
@@ -163,10 +199,11 @@ void print_examination(const Examination& result) {
                                                  : "compiled, but there is no GPU to run it";
     print_line(format("A test kernel for {} {}.", test.arch, outcome));
   }
+  for (const SelfTest& test : result.self_tests) print_self_test(test);
 }
 
 int run_doctor(const Arguments& arguments) {
-  const Examination result = examine(arguments.has("--measure"));
+  const Examination result = examine({arguments.has("--measure"), arguments.has("--self-test")});
   (arguments.has("--json") ? print_examination_json : print_examination)(result);
   if (arguments.has("--measure") && result.measured.empty()) notice("nothing was measured, for want of a working GPU");
   return result.has_errors() ? kFailed : kDone;
@@ -177,7 +214,9 @@ int run_doctor(const Arguments& arguments) {
 Command doctor_command() {
   return {"doctor",
           "Check the GPUs, the driver and NVIDIA's libraries, and say how to cure what is wrong",
-          {{{"--measure", "", "Also measure each GPU's arithmetic and bandwidth"}, {"--json", "", "Report as JSON"}}},
+          {{{"--measure", "", "Also measure each GPU's arithmetic and bandwidth"},
+            {"--self-test", "", "Also check every family of kernels on each GPU, and time a small network"},
+            {"--json", "", "Report as JSON"}}},
           run_doctor};
 }
 

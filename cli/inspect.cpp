@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/open_sizes.h"
+#include "base/architecture.h"
 #include "compiler/check/record.h"
 #include "compiler/quantization_record.h"
 #include "console.h"
@@ -158,6 +159,16 @@ void print_summary_json(const ModelFile& file, const Summary& summary, bool laye
   print_line(Json::object(members).text());
 }
 
+bool widens_fp8(const PlanSummary& plan, const Summary& summary) {
+  const BuildOptions options = summary.options.value_or(BuildOptions());
+  const std::optional<Architecture> arch = Architecture::parse(plan.outline.arch);
+  if (!arch || arch->capability < 75) return false;
+  const bool has_fp8 = std::ranges::any_of(
+      plan.network().steps, [](const Step& step) { return step.info.precision == "fp8" && step.info.flops > 0; });
+  return (has_fp8 || options.precision == Precision::kFp8) &&
+         !target_for(plan.outline.arch, options.kernels).has_native_fp8;
+}
+
 void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& rows) {
   for (const PlanSummary& plan : summary.plans) {
     const std::string& gpu = plan.outline.tuned_on;
@@ -167,6 +178,8 @@ void add_engine_rows(const EngineFile& engine, const Summary& summary, Rows& row
                                    format_bytes(static_cast<double>(plan.network().arena_bytes)),
                                    gpu.empty() ? "not tuned" : "tuned on " + gpu)});
     rows.push_back({"", "precision " + describe_check(summary.check, plan.outline.arch)});
+    if (widens_fp8(plan, summary))
+      rows.push_back({"", "fp8 has no native instruction in these kernels: it saves memory, but multiplies as fp16"});
   }
   if (summary.options) {
     const size_t first = rows.size();

@@ -8,6 +8,7 @@
 #include "io/numpy_file.h"
 #include "io/tensor_file.h"
 #include "io/text.h"
+#include "kernels/gpus/cards.h"
 #include "perception/labels.h"
 #include "pipeline/output_paths.h"
 #include "values.h"
@@ -27,6 +28,11 @@ struct BuildFlag {
 
 void read_architectures(EngineOptions& options, const std::string& list) {
   for (const std::string_view name : split(list, ",")) options.environment.architectures.emplace_back(name);
+}
+
+void read_cards(EngineOptions& options, const std::string& list) {
+  for (const std::string_view name : split(list, ","))
+    options.environment.architectures.emplace_back(card_named(name).name);
 }
 
 std::vector<BuildFlag> build_flags() {
@@ -62,6 +68,7 @@ std::vector<BuildFlag> build_flags() {
        [](O o, Text text) { add_port_type(o.build.give(&BuildOptions::output_types), text); }},
       {{"--arch", "LIST", "The architectures, such as sm_80,sm_90a (default: the GPU's own)", true},
        read_architectures},
+      {{"--gpu", "LIST", "The cards to build for, such as l4,rtx-4090,orin-nano", true}, read_cards},
       {{"--kernels", "SET", "best (default), portable (those of RTX cards) or generic (plain and slow)"},
        [](O o, Text text) { o.build.give(&BuildOptions::kernels) = parse_kernel_set(text); }},
       {{"--strip", "", "Leave the model out of the engine, which then cannot rebuild itself"},

@@ -346,6 +346,17 @@ KEYS: dict[str, Keys] = {
         "kernel_tests.arch": "What it was compiled for",
         "kernel_tests.compiled": "Whether it compiled",
         "kernel_tests.passed": "Whether it gave the right result",
+        "self_tests": "With `--self-test`, one for each GPU",
+        "self_tests.cuda_index": "The GPU",
+        "self_tests.arch": "What its kernels were compiled for",
+        "self_tests.nvrtc": "The release that compiled them",
+        "self_tests.kernels": "Each kernel that was checked",
+        "self_tests.kernels.family": "Its family",
+        "self_tests.kernels.variant": "Its method and tile",
+        "self_tests.kernels.sample": "The graph that it ran in",
+        "self_tests.kernels.failure": "What went wrong, or null",
+        "self_tests.network_ms": "The time of a small network, or null if a kernel failed",
+        "self_tests.seconds": "What the self-test took",
     },
 }
 

@@ -8,7 +8,11 @@
 #   tools/setup.sh frameworks  that group, with PyTorch, into .venv/frameworks
 #   tools/setup.sh headers     ONNX Runtime's, from conda-forge's package, into .venv/include
 #   tools/setup.sh triton      Triton's server and client, for the tests, into .venv/triton
+#   tools/setup.sh nvrtc       the oldest and the newest NVRTC that the tests try, into .venv/nvrtc
+#   tools/setup.sh windows     MinGW-w64 and Wine, through apt
+#   tools/setup.sh arm         QEMU and dpkg's tools for sources, likewise
 #   tools/setup.sh compiler    prints the C++ compiler to use
+#   tools/setup.sh packages    prints the system's libraries that the build takes
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -86,6 +90,24 @@ install_programs() {
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
 
+install_packages() {
+  local missing=() package
+  for package in "$@"; do
+    has_package "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+}
+
+# One environment cannot hold two releases of a wheel.
+install_nvrtc() {
+  local folder=.venv/nvrtc/$1
+  [[ $(cat "$folder/installed.txt" 2>/dev/null) == "$2" ]] && return
+  echo "Installing into $folder with pip: $2"
+  rm -rf "$folder"
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --target "$folder" "$2"
+  echo "$2" >"$folder/installed.txt"
+}
+
 # A file of requirements, then those that it includes.
 requirements_of() {
   local included
@@ -132,11 +154,19 @@ install_triton() {
 for step in "$@"; do
   case $step in
     compiler) compiler ;;
+    packages) printf '%s\n' "${PACKAGES[@]}" ;;
     clang) install_clang ;;
     system) install_system ;;
     programs) install_programs ;;
     headers) install_headers ;;
     triton) install_triton ;;
+    windows) install_packages g++-mingw-w64-x86-64-posix wine wine64 ;;
+    arm) install_packages dpkg-dev qemu-user ;;
+    nvrtc)
+      # The oldest has no wheel for Arm.
+      [[ $(uname -m) != x86_64 ]] || install_nvrtc oldest nvidia-cuda-nvrtc-cu12==12.1.105
+      install_nvrtc newest nvidia-cuda-nvrtc==13.5.79
+      ;;
     frameworks) install_python frameworks .venv/frameworks ;;
     *) install_python "$step" .venv ;;
   esac

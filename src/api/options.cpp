@@ -6,6 +6,7 @@
 #include "compiler/port_types.h"
 #include "driver/device.h"
 #include "io/text.h"
+#include "kernels/gpus/cards.h"
 
 namespace tenon {
 namespace {
@@ -44,7 +45,8 @@ GivenBuildOptions given_build_options(const CompileOptions& given) {
 void check_options(const EngineOptions& options) {
   check_scale_options(options.scales);
   for (const std::string& name : options.environment.architectures)
-    if (!Architecture::parse(name)) wrong_options("--arch takes names such as sm_80,sm_90a, not {}", quote(name));
+    if (!Architecture::parse(name) && !find_card(name))
+      wrong_options("--arch takes names such as sm_80,sm_90a, or cards such as l4, not {}", quote(name));
 }
 
 std::optional<int> device_named(const std::string& name) {

@@ -6,20 +6,15 @@
 #include <utility>
 
 #include "compiler/grouping.h"
+#include "compiler/plan_target.h"
 #include "compiler/program.h"
 #include "driver/device.h"
 #include "passes/passes.h"
 #include "passes/run_pass.h"
-#include "runtime/engine.h"
 #include "tune/tuner.h"
 
 namespace tenon {
 namespace {
-
-/// Whether `arch` is the one whose code this GPU is meant to run, so that its timings are worth keeping.
-bool is_tuned_here(const std::string& arch, const BuildEnvironment& environment) {
-  return environment.device && why_not_fit({.arch = arch}, device_info(*environment.device)).empty();
-}
 
 TuneOptions tune_options(const BuildEnvironment& environment, bool on_device) {
   TuneOptions options = {.device = on_device ? environment.device : std::nullopt,
@@ -28,6 +23,7 @@ TuneOptions tune_options(const BuildEnvironment& environment, bool on_device) {
                          .notice = environment.notice};
   if (const char* length = std::getenv("TENON_TUNE_SHORTLIST")) options.shortlist = std::max(1, std::atoi(length));
   if (const char* family = std::getenv("TENON_TUNE_FAMILY")) options.family = family;
+  if (const char* file = std::getenv("TENON_TUNE_RECORD")) options.record_file = file;
   if (std::getenv("TENON_TUNE_LOG")) options.log = environment.notice;
   return options;
 }
@@ -38,26 +34,25 @@ void add_remarks(StepInfo& info, const std::map<std::string, std::string>& by_or
       if (std::ranges::count(info.remarks, found->second) == 0) info.remarks.push_back(found->second);
 }
 
-void check_plugins_fit(std::span<const Launch> launches, const KernelStore& kernels, const Target& target) {
+/// Gives the most shared memory that any of them needs.
+int check_plugins_fit(std::span<const Launch> launches, const KernelStore& kernels, const Target& target) {
+  int most = 0;
   for (const Launch& launch : launches) {
+    if (launch.plugin.empty()) continue;
     const int bytes = launch.step.shared_bytes + kernels[launch].static_shared_bytes;
-    if (launch.plugin.empty() || bytes <= target.shared_bytes) continue;
-    fail(ErrorCode::kInvalidArgument, "{} needs {} bytes of shared memory, and a block on {} may have {}. Ask for less",
-         launch.step.info.name, bytes, target.arch, target.shared_bytes);
+    if (bytes > target.plugin_shared_bytes)
+      fail(ErrorCode::kInvalidArgument,
+           "{} needs {} bytes of shared memory, and a block on {} may have {}. Ask for less", launch.step.info.name,
+           bytes, target.arch, target.plugin_shared_bytes);
+    most = std::max(most, bytes);
   }
+  return most;
 }
 
-Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, const BuildEnvironment& environment) {
-  const bool tuned = is_tuned_here(target.arch, environment);
-  const Jit jit(device_headers(), cache_named(environment, "kernels"),
-                {tuned ? device_info(*environment.device).driver_version : 0, target.arch}, environment.source_folder);
-  const int driver_version = jit.driver_version_needed(target.arch);
-  if (tuned)
-    if (const std::string reason =
-            why_not_fit({.arch = target.arch, .driver_version = driver_version}, device_info(*environment.device));
-        !reason.empty())
-      fail(ErrorCode::kNoDevice, "this GPU could not run the engine: {}; update the driver, or install an older NVRTC",
-           reason);
+Plan compile_for(const std::vector<NamedGraph>& graphs, const PlanTarget& wanted, const BuildEnvironment& environment) {
+  const Target& target = wanted.target;
+  const bool tuned = wanted.is_tuned;
+  const Jit jit(device_headers(), cache_named(environment, "kernels"), wanted.consumer, environment.source_folder);
 
   // All programs' groups are tuned together, which keeps every core busy.
   std::deque<ProgramSchedule> schedules;
@@ -74,7 +69,7 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
   const std::vector<Launch> launches = choose_groups(parts, target, [&](std::span<const Group> groups) {
     return choose_kernels(groups, target, kernels, tune_options(environment, tuned));
   });
-  check_plugins_fit(launches, kernels, target);
+  const int plugins_bytes = check_plugins_fit(launches, kernels, target);
 
   Linker linker(target);
   std::vector<Program> programs;
@@ -97,7 +92,8 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
     kernel.registers = compiled.registers, kernel.spill_bytes = compiled.spill_bytes;
     kernel.static_shared_bytes = compiled.static_shared_bytes;
   }
-  plan.driver_version = driver_version;
+  plan.shared_bytes = std::max(plan.shared_bytes, plugins_bytes);
+  plan.driver_version = jit.driver_version_needed(target.arch);
   if (tuned) plan.tuned_on = device_info(*environment.device).name;
   return plan;
 }
@@ -107,20 +103,6 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const Target& target, co
 Cache cache_named(const BuildEnvironment& environment, const std::string& name) {
   return Cache(environment.cache_folder.empty() ? "" : environment.cache_folder + "/" + name,
                environment.read_only_cache);
-}
-
-std::vector<std::string> architectures_of(const BuildEnvironment& environment) {
-  if (environment.architectures.empty()) {
-    if (!environment.device)
-      fail(ErrorCode::kNoDevice, "there is no GPU to build for; name one with --arch, such as --arch sm_86");
-    return {native_arch(device_info(*environment.device))};
-  }
-  std::vector<std::string> architectures;
-  for (std::string arch : environment.architectures) {
-    if (arch == "sm_90") arch = "sm_90a";  // Both run on 9.0 alone, and only the second has wgmma.
-    if (std::ranges::count(architectures, arch) == 0) architectures.push_back(arch);
-  }
-  return architectures;
 }
 
 std::map<std::string, std::string> prepare_network(Graph& network, const BuildOptions& options) {
@@ -148,20 +130,13 @@ std::vector<Plan> compile(std::vector<NamedGraph> graphs, const BuildOptions& op
 
 std::vector<Plan> compile_prepared(const std::vector<NamedGraph>& graphs, const BuildOptions& options,
                                    const BuildEnvironment& environment) {
-  std::vector<Target> targets;
-  for (const std::string& arch : architectures_of(environment)) {
-    targets.push_back(target_for(arch, options.kernels));
-    if (is_tuned_here(arch, environment))
-      targets.back() = target_for(arch, options.kernels, device_info(*environment.device));
-    if (options.precision == Precision::kBf16 && !targets.back().has_bf16)
-      fail(ErrorCode::kUnsupported, "{} has no bfloat16 arithmetic; use --precision fp16", arch);
-    if (options.precision == Precision::kFp8 && !targets.back().has_fp8 && environment.notice)
-      environment.notice(format("{} has no fp8 arithmetic, so fp16 stands in for it; int8 would be faster", arch));
-  }
+  std::vector<PlanTarget> targets;
+  for (const std::string& arch : architectures_of(environment))
+    targets.push_back(plan_target(arch, options, environment));
 
   std::vector<Plan> plans;
   plans.reserve(targets.size());
-  for (const Target& target : targets) plans.push_back(compile_for(graphs, target, environment));
+  for (const PlanTarget& target : targets) plans.push_back(compile_for(graphs, target, environment));
   return plans;
 }
 

@@ -45,7 +45,23 @@ std::vector<KernelTest> tests_for(const Hardware& hardware) {
   return tests;
 }
 
-void run_tests(Examination& result, bool measure) {
+void add_self_test(int device, Examination& result) {
+  std::string problem;
+  try {
+    const std::vector<KernelCheck>& checks = result.self_tests.emplace_back(self_test(device)).checks;
+    const auto failed = std::ranges::count_if(checks, [](const KernelCheck& one) { return !one.failure.empty(); });
+    if (failed > 0) problem = format("{} of {} kernels failed", failed, checks.size());
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  if (problem.empty()) return;
+  result.findings.push_back({"self_test_failed", Severity::kError,
+                             format("The self-test failed on cuda:{}: {}.", device, problem),
+                             "Please report this, with all that this command printed. Meanwhile, check each engine "
+                             "with `tenon verify`."});
+}
+
+void run_tests(Examination& result, Extras extras) {
   std::vector<KernelTest> tests = tests_for(result.hardware);
   const bool has_device = tests.front().device.has_value();
   try {
@@ -53,16 +69,16 @@ void run_tests(Examination& result, bool measure) {
   } catch (const Error& error) {
     const std::string_view text = error.what();
     const size_t cure = text.rfind(". Install");
-    result.findings.push_back({"no_nvrtc", has_device ? Severity::kError : Severity::kWarning,
-                               format("No engine can be built here: {}.", text.substr(0, cure)),
-                               cure == std::string_view::npos ? "Run `pip install nvidia-cuda-nvrtc`."
-                                                              : format("{}.", text.substr(cure + 2))});
+    result.findings.push_back(
+        {"no_nvrtc", has_device || extras.self_test ? Severity::kError : Severity::kWarning,
+         format("No engine can be built here: {}.", text.substr(0, cure)),
+         cure == std::string_view::npos ? nvrtc_cure(tests.front().arch) + "." : format("{}.", text.substr(cure + 2))});
     return;
   }
   for (KernelTest& test : tests) {
     try {
       try_kernel(test);
-      if (measure && test.passed) result.measured[*test.device] = measure_rates(*test.device);
+      if (extras.measure && test.passed) result.measured[*test.device] = measure_rates(*test.device);
     } catch (const Error& error) {
       const std::string where = test.device ? format("cuda:{}", *test.device) : test.arch;
       result.findings.push_back(
@@ -70,7 +86,11 @@ void run_tests(Examination& result, bool measure) {
            format("{} failed for {}: {}.", test.passed ? "Measuring" : "The test kernel", where, error.what()),
            "Cure any other problem first. If there is none, see what `nvidia-smi` and `sudo dmesg` say of the GPU."});
     }
+    if (extras.self_test && test.passed) add_self_test(*test.device, result);
   }
+  if (extras.self_test && std::ranges::none_of(tests, &KernelTest::passed))
+    result.findings.push_back({"self_test_failed", Severity::kError, "The self-test needs a GPU that works.",
+                               "Cure the other problems first."});
   result.kernel_tests = std::move(tests);
 }
 
@@ -78,13 +98,13 @@ void run_tests(Examination& result, bool measure) {
 
 bool Examination::has_errors() const { return std::ranges::count(findings, Severity::kError, &Finding::severity) > 0; }
 
-Examination examine(bool measure) {
+Examination examine(Extras extras) {
   const Loader loader;
   Examination result = {.software = find_software(loader)};
   result.hardware = find_hardware(loader);
   result.findings = judge_hardware(result.hardware, result.software);
   std::ranges::move(judge_software(result.software, result.hardware), std::back_inserter(result.findings));
-  run_tests(result, measure);
+  run_tests(result, extras);
   std::ranges::stable_sort(result.findings, {}, &Finding::severity);
   return result;
 }

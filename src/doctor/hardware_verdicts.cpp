@@ -62,6 +62,7 @@ Finding judge_missing_library(const Hardware& hardware, std::span<const Software
   return {"driver_library_missing", kError,
           format("The driver's kernel module is loaded, but its library is not: {}.", reason),
           machine.in_container ? "Start the container with `--gpus all` and NVIDIA_DRIVER_CAPABILITIES=compute,utility."
+          : is_jetson()        ? "Install JetPack's CUDA library: `sudo apt-get install nvidia-l4t-cuda`."
                                : "Install the driver's CUDA library: libcuda1 on Debian, libnvidia-compute on Ubuntu."};
 }
 
@@ -147,7 +148,9 @@ std::vector<Finding> judge_hardware(const Hardware& hardware, std::span<const So
     findings.push_back({"driver_too_old", kError,
                         format("The driver supports CUDA {}, and Tenon needs {}.", cuda_version_text(driver.cuda),
                                cuda_version_text(kOldestDriver)),
-                        format("Install driver {} or newer.", oldest_driver(kOldestDriver))});
+                        is_jetson() ? "Flash JetPack 6 or newer."
+                                    : format("Install driver {} or newer, as with `sudo ubuntu-drivers install`.",
+                                             oldest_driver(kOldestDriver))});
   for (const FoundGpu& gpu : hardware.gpus) {
     if (gpu.capability == 0 || gpu.capability >= kOldestGpu) continue;
     findings.push_back({"gpu_too_old", kWarning,

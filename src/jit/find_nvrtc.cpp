@@ -1,8 +1,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <optional>
+#include <tuple>
 
 #include "base/architecture.h"
 #include "base/cuda_version.h"
@@ -11,16 +13,15 @@
 #include "jit/nvrtc.h"
 #include "platform/files.h"
 #include "platform/nvidia_libraries.h"
+#include "platform/places.h"
 
 namespace tenon {
 namespace {
 
-constexpr int kOldestNvrtc = 12000;
 constexpr platform::NvidiaLibrary kNvrtcLibrary = {"nvrtc", "TENON_NVRTC"};
 constexpr std::string_view kBuiltins = "libnvrtc-builtins.so.";
-constexpr std::string_view kCure =
-    "Install a CUDA toolkit (12 or newer), or run `pip install nvidia-cuda-nvrtc` in an active virtual environment, or "
-    "point TENON_NVRTC at a libnvrtc.so";
+/// JetPack 6's driver. Code that it loads also runs on an Orin with JetPack 7.
+constexpr int kOldestOrinDriver = 12060;
 
 /// The minor version in the name of the only builtins library of this major version.
 std::optional<int> minor_version_in(const std::string& folder, int major) {
@@ -61,19 +62,29 @@ bool knows_gpu(int nvrtc_version, std::string_view name) {
 }
 
 bool driver_loads(const NvrtcInstall& install, const KernelConsumer& consumer) {
-  return consumer.driver_version == 0 || oldest_driver_for(install.version, consumer.arch) <= consumer.driver_version;
+  const bool is_for_orin = Architecture::parse(consumer.arch).value_or(Architecture()).capability == 87;
+  const int driver = consumer.driver_version == 0 && is_for_orin ? kOldestOrinDriver : consumer.driver_version;
+  return driver == 0 || oldest_driver_for(install.version, consumer.arch) <= driver;
+}
+
+NvrtcInstall best_that_will_do(std::span<const NvrtcInstall> installs, const KernelConsumer& consumer) {
+  const NvrtcInstall& best = best_nvrtc(installs, consumer);
+  if (best.version < kOldestNvrtc)
+    fail(ErrorCode::kNoCompiler, "{} is NVRTC {}, and Tenon needs {} or newer. {}", quote(best.library),
+         cuda_version_text(best.version), cuda_version_text(kOldestNvrtc), nvrtc_cure(consumer.arch));
+  if (!knows_gpu(best.version, consumer.arch))
+    fail(ErrorCode::kUnsupported, "NVRTC {} cannot compile for {}. {}", cuda_version_text(best.version),
+         quote(consumer.arch), nvrtc_cure(consumer.arch));
+  return best;
 }
 
 NvrtcInstall chosen_nvrtc(const std::string& choice, const KernelConsumer& consumer) {
   const std::vector<NvrtcInstall> in_folder = nvrtc_installs_in(choice);
-  if (!in_folder.empty()) return best_nvrtc(in_folder, consumer);
+  if (!in_folder.empty()) return best_that_will_do(in_folder, consumer);
   if (dlopen(choice.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr)
-    fail(ErrorCode::kNoCompiler, "NVRTC is not where TENON_NVRTC says ({}). {}", printable(dlerror()), kCure);
-  NvrtcInstall install = open_to_identify(choice);
-  if (install.version < kOldestNvrtc)
-    fail(ErrorCode::kNoCompiler, "{} is NVRTC {}, which is too old. {}", quote(choice),
-         cuda_version_text(install.version), kCure);
-  return install;
+    fail(ErrorCode::kNoCompiler, "NVRTC is not where TENON_NVRTC says ({}). {}", printable(dlerror()),
+         nvrtc_cure(consumer.arch));
+  return best_that_will_do(std::array{open_to_identify(choice)}, consumer);
 }
 
 }  // namespace
@@ -96,11 +107,21 @@ int oldest_driver_for(int nvrtc_version, std::string_view arch) {
   return Architecture::parse(arch).value_or(Architecture()).ptx ? nvrtc_version : nvrtc_version / 1000 * 1000;
 }
 
+std::string nvrtc_cure(std::string_view arch) {
+  constexpr int kLastOfCuda12 = 12090;
+  return format("Install {} with `pip install --upgrade {}` in an active virtual environment{}",
+                knows_gpu(kLastOfCuda12, arch) ? "NVRTC 12.9" : "NVRTC 13",
+                knows_gpu(kLastOfCuda12, arch) ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc",
+                variable(kNvrtcLibrary.variable).empty() ? ", or point TENON_NVRTC at such a libnvrtc.so"
+                                                         : ", and unset TENON_NVRTC");
+}
+
 const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, const KernelConsumer& consumer) {
   TENON_ASSERT(!installs.empty());
   const auto merit = [&](const NvrtcInstall& install) {
-    return std::pair(knows_gpu(install.version, consumer.arch),
-                     driver_loads(install, consumer) ? install.version : -install.version);
+    const bool loads = driver_loads(install, consumer);
+    return std::tuple(install.version >= kOldestNvrtc, knows_gpu(install.version, consumer.arch),
+                      loads && install.is_jetpacks, loads ? install.version : -install.version);
   };
   return *std::max_element(installs.begin(), installs.end(),
                            [&](const auto& a, const auto& b) { return merit(a) < merit(b); });
@@ -111,15 +132,19 @@ NvrtcInstall find_nvrtc(const KernelConsumer& consumer) {
     return chosen_nvrtc(choice, consumer);
   const std::vector<std::string> folders = platform::nvidia_folders();
   std::vector<NvrtcInstall> installs;
+  const std::string jetpack = platform::is_jetson() ? platform::real_path(platform::system_path("/usr/local")) : "";
   for (const std::string& folder : folders)
-    for (NvrtcInstall& install : nvrtc_installs_in(folder)) installs.push_back(std::move(install));
+    for (NvrtcInstall& install : nvrtc_installs_in(folder)) {
+      install.is_jetpacks = !jetpack.empty() && folder.starts_with(jetpack + "/cuda");
+      installs.push_back(std::move(install));
+    }
   // The loader may know further folders, such as a program's own, but asking it means opening a library of 100 MB.
   if (installs.empty())
     for (const int major : platform::kCudaMajors) add_if_it_opens(kNvrtcLibrary.file(major), installs);
   if (installs.empty())
     fail(ErrorCode::kNoCompiler, "building an engine needs NVRTC, NVIDIA's kernel compiler, which is in none of {}. {}",
-         join(folders, ", ", quote), kCure);
-  return best_nvrtc(installs, consumer);
+         join(folders, ", ", quote), nvrtc_cure(consumer.arch));
+  return best_that_will_do(installs, consumer);
 }
 
 }  // namespace tenon

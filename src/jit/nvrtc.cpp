@@ -22,14 +22,21 @@ void check(int result, const char* function) {
   if (result != kSuccess) fail(ErrorCode::kInternal, "{} failed with code {}", function, result);
 }
 
+std::string reinstalling(int version) {
+  return format("Install it again with `pip install --force-reinstall nvidia-cuda-nvrtc{}`",
+                version >= 13000 ? "" : "-cu12");
+}
+
 }  // namespace
 
 template <class... Args>
 int Nvrtc::call(const char* name, Args... arguments) const {
   const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(library_, name));
   if (function == nullptr)
-    fail(ErrorCode::kNoCompiler, "{} is not NVRTC: it has no {}. Point TENON_NVRTC at a libnvrtc.so", quote(path()),
-         name);
+    fail(ErrorCode::kNoCompiler,
+         "{} is not NVRTC: it has no {}. Point TENON_NVRTC at a libnvrtc.so, such as the one from `pip install "
+         "nvidia-cuda-nvrtc-cu12`",
+         quote(path()), name);
   return function(arguments...);
 }
 
@@ -39,8 +46,8 @@ Nvrtc::Nvrtc(const NvrtcInstall& install) {
   if (!install.builtins.empty()) dlopen(install.builtins.c_str(), RTLD_LAZY | RTLD_LOCAL);
   library_ = dlopen(install.library.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library_ == nullptr)
-    fail(ErrorCode::kNoCompiler, "cannot open NVRTC ({}). Install it again, or point TENON_NVRTC at a libnvrtc.so",
-         printable(dlerror()));
+    fail(ErrorCode::kNoCompiler, "cannot open NVRTC ({}). {}, or point TENON_NVRTC at a libnvrtc.so",
+         printable(dlerror()), reinstalling(install.version));
   int major = 0;
   int minor = 0;
   check(call("nvrtcVersion", &major, &minor), "nvrtcVersion");
@@ -87,12 +94,12 @@ Nvrtc::Output Nvrtc::compile(const std::string& source, std::span<const DeviceHe
   if (log.ends_with('\0')) log.pop_back();
   if (result == kInvalidOption)
     fail(ErrorCode::kUnsupported,
-         "NVRTC {} cannot compile for {}. Name an architecture such as sm_80 or sm_90a, or for a new GPU install a "
-         "newer NVRTC",
+         "NVRTC {} cannot compile for {}. Name an architecture such as sm_80 or sm_90a, or for a new GPU run "
+         "`pip install --upgrade nvidia-cuda-nvrtc`",
          cuda_version_text(version_), quote(arch));
   if (result == kBuiltinsFailure)
-    fail(ErrorCode::kNoCompiler, "{} cannot find libnvrtc-builtins.so.{}, which belongs beside it. Install NVRTC again",
-         quote(path()), cuda_version_text(version_));
+    fail(ErrorCode::kNoCompiler, "{} cannot find libnvrtc-builtins.so.{}, which belongs beside it. {}", quote(path()),
+         cuda_version_text(version_), reinstalling(version_));
   if (result == kOutOfMemory) check(result, "nvrtcCompileProgram");
   if (result != kSuccess)
     fail(ErrorCode::kInternal, "a kernel did not compile for {}. This is a bug in Tenon; please report it\n{}", arch,

@@ -8,20 +8,28 @@
 
 namespace tenon {
 
+/// The release that PyTorch long shipped.
+constexpr int kOldestNvrtc = 12010;
+
 /// An NVRTC on disk.
 struct NvrtcInstall {
   std::string library;
-  std::string builtins;  ///< The libnvrtc-builtins that it needs, or empty if that is left to the system's loader.
-  int version = 0;       ///< As CUDA counts.
+  std::string builtins;      ///< The libnvrtc-builtins that it needs, or empty if that is left to the system's loader.
+  int version = 0;           ///< As CUDA counts.
+  bool is_jetpacks = false;  ///< It is in a Jetson's own toolkit, which was built for that board.
 };
 
 /// Those in `folder`. Their versions come from file names where possible, so that none need be opened.
 std::vector<NvrtcInstall> nvrtc_installs_in(const std::string& folder);
 /// The oldest driver that loads what this version of NVRTC makes for `arch`.
 int oldest_driver_for(int nvrtc_version, std::string_view arch);
-/// The newest that knows the consumer's GPU and whose code its driver loads. Failing that, the nearest to it.
+/// A sentence that names the package with an NVRTC for `arch`, on the oldest driver that such a GPU can have.
+std::string nvrtc_cure(std::string_view arch);
+/// Of those that know the consumer's GPU and whose code its driver loads, JetPack's, or else the newest. Failing that,
+/// the nearest to it.
 const NvrtcInstall& best_nvrtc(std::span<const NvrtcInstall> installs, const KernelConsumer& consumer);
-/// The one that TENON_NVRTC names, else the best of all. Throws kNoCompiler.
+/// The one that TENON_NVRTC names, else the best of all. Throws kNoCompiler, or kUnsupported if it does not know
+/// the GPU.
 NvrtcInstall find_nvrtc(const KernelConsumer& consumer = {});
 
 /// An opened NVRTC. Safe to call from many threads.

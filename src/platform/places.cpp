@@ -127,6 +127,8 @@ std::vector<std::string> Loader::folders() const {
   return all;
 }
 
+bool is_jetson() { return exists(system_path("/etc/nv_tegra_release")); }
+
 std::vector<std::string> toolkit_folders() {
   std::vector<std::string> folders;
   for (const std::string& folder : folders_in("PATH"))
@@ -169,6 +171,10 @@ std::vector<Place> library_places(const Loader& loader) {
       for (const std::string& unpacked : entries_in(parent, prefix))
         add({.folder = unpacked + "/lib", .searched = false});
   for (const char* folder : {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib", "/run/opengl-driver/lib"})
+    add({system_path(folder)});
+  // The drivers of JetPack 5, of 6, and of 7 for Orin and for Thor.
+  for (const char* folder : {"/usr/lib/aarch64-linux-gnu/tegra", "/usr/lib/aarch64-linux-gnu/nvidia",
+                             "/opt/nvidia/l4t-gpu-libs/nvgpu", "/opt/nvidia/l4t-gpu-libs/openrm"})
     add({system_path(folder)});
   return places;
 }

@@ -37,6 +37,8 @@ class Loader {
 /// The 64-bit libraries that the content of /etc/ld.so.cache lists, in the loader's order.
 std::vector<std::string> paths_in_loader_cache(std::string_view content);
 
+/// Whether the system is that of NVIDIA's JetPack.
+bool is_jetson();
 /// The system's folders that may hold a CUDA toolkit.
 std::vector<std::string> toolkit_folders();
 /// Those that exist, each once: in pip's wheels, conda's environments, the loader's folders and toolkits.

@@ -27,11 +27,8 @@ Peaks peaks_of(const std::string& arch, std::optional<int> device) {
   double cycles_per_us = kCyclesPerUs * typical.multiprocessors;
   if (device) {
     const DeviceInfo& info = device_info(*device);
-    // Memory moves data on both edges of its clock.
-    const double bytes_per_us = attribute_of(*device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) / 1000 * 2 *
-                                attribute_of(*device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
     const double megahertz = attribute_of(*device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1000;
-    peaks = {info.name, info.capability, bytes_per_us > 0 ? bytes_per_us : typical.bytes_per_us};
+    peaks = {info.name, info.capability, target_for(arch, KernelSet::kBest, info).bytes_per_us};
     cycles_per_us = (megahertz > 0 ? megahertz : kCyclesPerUs) * info.multiprocessors;
   }
   const Gpu& gpu = gpu_of(peaks.capability);

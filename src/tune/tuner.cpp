@@ -11,6 +11,7 @@
 #include "base/version.h"
 #include "driver/device.h"
 #include "kernels/task/families.h"
+#include "tune/record.h"
 #include "tune/trial.h"
 
 namespace tenon {
@@ -29,6 +30,7 @@ struct Contest {
   const Group* group = nullptr;
   std::vector<const Candidate*> shortlist;
   std::optional<Winner> winner;
+  int uses = 0;
 };
 
 /// A lone task's generic candidate stays, in case the others fail, but is not preferred to them.
@@ -135,8 +137,11 @@ void hold_trials(std::map<std::string, Contest>& contests, const Target& target,
     auto& [key, contest] = *open[i];
     if (drop_uncompiled(contest, *trials[i], kernels, options)) trials[i] = trial_of(contest, target);
     kernels.compile(trials[i]->launches());
-    contest.winner =
-        contest.shortlist.empty() ? Winner() : judge(contest, trials[i]->run(kernels, *options.device), options);
+    const std::vector<TrialResult> results =
+        contest.shortlist.empty() ? std::vector<TrialResult>() : trials[i]->run(kernels, *options.device);
+    contest.winner = judge(contest, results, options);
+    if (!options.record_file.empty())
+      record_timings(options.record_file, *contest.group, contest.uses, target, contest.shortlist, results);
     trials[i].reset();
     options.timings.put(key, format("{} {}", contest.winner->us, contest.winner->variant));
     if (options.progress) options.progress("timing kernels", static_cast<int>(i) + 1, static_cast<int>(open.size()));
@@ -178,7 +183,9 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
           product(groups[i].tasks.back().output.shape).typical() == 0)
         continue;
       const std::string key = contest_key(groups[i], target, shortlist, machine);
-      contest_of[i] = &contests.try_emplace(key, Contest{&groups[i], std::move(shortlist)}).first->second;
+      Contest& contest = contests.try_emplace(key, Contest{&groups[i], std::move(shortlist)}).first->second;
+      ++contest.uses;
+      contest_of[i] = &contest;
     }
     hold_trials(contests, target, kernels, options);
   }

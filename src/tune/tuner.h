@@ -21,6 +21,8 @@ struct TuneOptions {
   std::function<void(std::string_view message)> notice;
   /// Hears each candidate's estimate and time. May be empty.
   std::function<void(std::string_view line)> log;
+  /// If it is not empty, each timing is appended to this file, as tune/record.h says.
+  std::string record_file;
 };
 
 /// One launch for each group, compiled into `kernels`. Groups that differ only in their weights are tuned once. A group

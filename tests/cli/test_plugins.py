@@ -198,6 +198,15 @@ def test_faults_are_given_at_the_users_line(tenon, old, new, words):
 
 
 @pytest.mark.usefixtures("norm")
+@pytest.mark.parametrize(("card", "kib"), [("a100", 163), ("l4", 99), ("b200", 227)])
+def test_a_plugin_may_have_all_the_shared_memory_of_the_card(tenon, card, kib):
+    for size in (1024 * kib, 1024 * kib + 1):
+        source = write("op.cu", EXAMPLE.read_text().replace("rows, 32>>>", f"rows, 32, {size}>>>"))
+        result = tenon("build", "model.onnx", "-o", "e", "--device=cpu", "--gpu", card, "--plugin", source, check=False)
+        assert (f"may have {1024 * kib}." in result.stderr) == (result.returncode != 0) == (size > 1024 * kib)
+
+
+@pytest.mark.usefixtures("norm")
 @pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-8", "\r")])
 def test_source_as_editors_save_it(tenon, encoding, ending):
     Path("op.cu").write_bytes((EXAMPLE.read_text() + "// \xe9").replace("\n", ending).encode(encoding))

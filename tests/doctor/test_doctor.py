@@ -29,7 +29,7 @@ def nothing_of_nvidias(machine):
     pass
 
 
-@finds("warning no_gpu", "warning no_nvrtc", says="pip install nvidia-cuda-nvrtc")
+@finds("warning no_gpu", "warning no_nvrtc", says="pip install --upgrade nvidia-cuda-nvrtc-cu12")
 def not_even_nvrtc(machine):
     machine.set(TENON_NVRTC="/no/libnvrtc.so")
 
@@ -37,6 +37,28 @@ def not_even_nvrtc(machine):
 @finds("error no_driver", says="Install NVIDIA's driver")
 def card_without_driver(machine):
     machine.card()
+
+
+def jetson(machine):
+    machine.file("etc/nv_tegra_release", "# R36 (release), REVISION: 4.3\n")
+    machine.file("dev/nvmap")
+
+
+@finds("error driver_library_missing", says="nvidia-l4t-cuda")
+def jetson_without_cuda(machine):
+    jetson(machine)
+
+
+@finds("error driver_not_on_path", says="l4t-gpu-libs/openrm' to LD_LIBRARY_PATH")
+def jetson_whose_loader_lacks_the_driver(machine):
+    jetson(machine)
+    machine.libcuda("1.1", folder="opt/nvidia/l4t-gpu-libs/openrm", searched=False)
+
+
+@finds("error driver_too_old", says="JetPack 6")
+def jetpack_5(machine):
+    jetson(machine)
+    machine.libcuda("1.1", 11040, folder="usr/lib/aarch64-linux-gnu/tegra")
 
 
 @finds("error nouveau")
@@ -205,6 +227,12 @@ def test_verdicts(machine, doctor, set_up, expected, says):
     assert all(finding["cure"] for finding in findings)
     assert says in " ".join(f"{finding['message']} {finding['cure']}" for finding in findings)
     assert result.returncode == any(finding.startswith("error") for finding in expected)
+
+
+def test_a_self_test_without_a_gpu_fails(doctor):
+    result = doctor("--self-test", "--json")
+    assert result.returncode == 1
+    assert "self_test_failed" in [problem["id"] for problem in json.loads(result.stdout)["problems"]]
 
 
 def test_a_good_machine_with_software_in_every_kind_of_place(machine, doctor):

@@ -1,6 +1,7 @@
 #include "jit/jit.h"
 
 #include <array>
+#include <fstream>
 
 #include "base/file.h"
 #include "base/format.h"
@@ -108,12 +109,47 @@ TEST(FindNvrtc, TakesTheNewestWhoseCodeTheDriverLoadsAndThatKnowsTheGpu) {
   const std::vector<NvrtcInstall> installs = {
       {.version = 13010}, {.version = 12010}, {.version = 12080}, {.version = 13020}};
   const std::vector<std::pair<KernelConsumer, int>> cases = {
-      {{0, "sm_80"}, 13020},          {{13000, "sm_120"}, 13020},     {{13000, "sm_86"}, 13020},
-      {{12040, "sm_86"}, 12080},      {{12090, "sm_121"}, 13010},     {{0, "sm_101"}, 12080},
-      {{13010, "compute_75"}, 13010}, {{12040, "compute_75"}, 12010}, {{12000, "compute_75"}, 12010},
-      {{12040, "compute_120"}, 12080}};
+      {{0, "sm_80"}, 13020},           {{13000, "sm_120"}, 13020},     {{13000, "sm_86"}, 13020},
+      {{12040, "sm_86"}, 12080},       {{12090, "sm_121"}, 13010},     {{0, "sm_101"}, 12080},
+      {{13010, "compute_75"}, 13010},  {{12040, "compute_75"}, 12010}, {{12000, "compute_75"}, 12010},
+      {{12040, "compute_120"}, 12080}, {{0, "sm_87"}, 12080},          {{13020, "sm_87"}, 13020},
+      {{12090, "sm_110"}, 13010}};
   for (const auto& [consumer, version] : cases)
     EXPECT_EQ(best_nvrtc(installs, consumer).version, version) << consumer.driver_version << " " << consumer.arch;
+}
+
+/// Versions are read from the files' names, so these need no content.
+std::string made_up_nvrtc(const std::string& folder, int major, int minor) {
+  std::filesystem::create_directories(folder);
+  std::ofstream(format("{}/libnvrtc.so.{}", folder, major)) << "";
+  std::ofstream(format("{}/libnvrtc-builtins.so.{}.{}", folder, major, minor)) << "";
+  return folder;
+}
+
+TEST(FindNvrtc, NamesThePackageThatCuresAnOldOne) {
+  const TemporaryFolder folder;
+  const auto refusal = [&](int minor, const char* arch, ErrorCode code) {
+    const ScopedVariable choice("TENON_NVRTC", made_up_nvrtc(folder / std::to_string(minor), 12, minor));
+    return error_of(code, [&] { return find_nvrtc({0, arch}); });
+  };
+  EXPECT_THAT(refusal(0, "sm_80", ErrorCode::kNoCompiler),
+              AllOf(HasSubstr("needs 12.1"), HasSubstr("--upgrade nvidia-cuda-nvrtc-cu12`"), HasSubstr("unset")));
+  EXPECT_THAT(refusal(4, "sm_120", ErrorCode::kUnsupported),
+              AllOf(HasSubstr("12.4 cannot compile for 'sm_120'"), HasSubstr("--upgrade nvidia-cuda-nvrtc-cu12`")));
+  EXPECT_THAT(refusal(9, "sm_110", ErrorCode::kUnsupported), HasSubstr("--upgrade nvidia-cuda-nvrtc`"));
+}
+
+TEST(FindNvrtc, AJetsonTakesJetPacksOwn) {
+  const TemporaryFolder root;
+  const ScopedVariable system("TENON_DOCTOR_ROOT", root.path()), environment("VIRTUAL_ENV", root / "env"),
+      choice("TENON_NVRTC", "");
+  made_up_nvrtc(root / "usr/local/cuda-12.6/lib64", 12, 6);
+  made_up_nvrtc(root / "env/lib/python3.10/site-packages/nvidia/cuda_nvrtc/lib", 12, 9);
+  EXPECT_EQ(find_nvrtc({12060, "sm_87"}).version, 12090);
+  std::filesystem::create_directory(root / "etc");
+  std::ofstream(root / "etc/nv_tegra_release") << "# R36 (release)";
+  EXPECT_EQ(find_nvrtc({12060, "sm_87"}).version, 12060);
+  EXPECT_EQ(find_nvrtc({12060, "sm_120"}).version, 12090);
 }
 
 }  // namespace

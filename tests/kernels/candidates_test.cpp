@@ -12,6 +12,7 @@
 #include "base/sparse_status.h"
 #include "compiler/grouping.h"
 #include "cpu/cpu.h"
+#include "jit/nvrtc.h"
 #include "kernels/rig.h"
 #include "kernels/sketch.h"
 #include "runtime/engine.h"
@@ -187,7 +188,7 @@ std::vector<Case> own_share(std::vector<Case> cases) {
 
 void expect_like_cpu(std::vector<Case> cases, const std::string& arch, KernelSet set, size_t per_case) {
   cases = own_share(std::move(cases));
-  const Target target = target_for(arch, set, device_info(0));
+  const Target target = within_nvrtc(target_for(arch, set, device_info(0)), find_nvrtc().version);
   std::deque<Schedule> schedules;
   const std::vector<Attempt> attempts = attempts_at(cases, target, per_case, schedules);
   const KernelStore kernels = compile_all(attempts, target);
@@ -283,6 +284,12 @@ TEST(CandidatesCompile, ForOtherArchitectures) {
   }
 }
 
+TEST(CandidatesCompile, ForJetsonSparkAndFamilies) {
+  size_t turn = 0;
+  for (const char* arch : {"sm_87", "sm_110", "sm_121", "sm_100f", "sm_120f"})
+    expect_compiles(every_nth(product_cases(DType::kF16), 12, turn++), target_for(arch, KernelSet::kBest), 1);
+}
+
 TEST(CandidatesCompile, ExactProducts) {
   size_t turn = 0;
   for (const char* arch : {"sm_75", "sm_86", "sm_90a"})
@@ -338,9 +345,11 @@ INSTANTIATE_TEST_SUITE_P(Products, ScaledOnGpu, ::testing::Values(DType::kI8, DT
 TEST(CandidatesOnAnyGpu, TwoFourProducts) {
   TENON_SKIP_WITHOUT_GPU();
   if (device_info(0).capability < 80) GTEST_SKIP() << "needs a GPU with tensor cores for 2:4";
+  const Target own = within_nvrtc(target_for(native_arch(device_info(0)), KernelSet::kBest), find_nvrtc().version);
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kI8, DType::kU8, DType::kF8E4M3})
     for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
-      expect_like_cpu(two_four_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
+      if (dtype != DType::kF8E4M3 || own.has_fp8)
+        expect_like_cpu(two_four_cases(dtype), native_arch(device_info(0)), set, dtype == DType::kF16 ? 9 : 3);
 }
 
 TEST(CandidatesOnAnyGpu, ExactProducts) {

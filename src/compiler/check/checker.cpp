@@ -8,6 +8,7 @@
 #include "compiler/check/overflow.h"
 #include "compiler/check/taming.h"
 #include "compiler/check/trial_inputs.h"
+#include "compiler/plan_target.h"
 #include "driver/device.h"
 #include "ir/host_steps.h"
 #include "passes/first_rows.h"
@@ -89,9 +90,8 @@ TrialSite site_of_check(const BuildEnvironment& environment) {
   site.environment.notice = nullptr;
   site.environment.source_folder.clear();
   if (!environment.device) return site;
-  const DeviceInfo& device = device_info(*environment.device);
   for (const std::string& arch : architectures_of(environment)) {
-    if (site.device || !why_not_fit({.arch = arch}, device).empty()) continue;
+    if (site.device || !runs_here(arch, environment)) continue;
     site.device = environment.device;
     site.environment.architectures = {arch};
   }

@@ -45,6 +45,20 @@ constexpr bool kIsNarrowFloat = kSame<T, f16> || kSame<T, bf16>;
 template <class T>
 constexpr bool kIsByteInteger = kSame<T, i8> || kSame<T, u8>;
 
+// NVRTC has this from 12.3. The type's name must have no comma in it.
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 3
+template <class To, class From>
+DEVICE To same_bits_as(From value) {
+  static_assert(sizeof(To) == sizeof(From));
+  const union {
+    From from;
+    To to;
+  } both = {value};
+  return both.to;
+}
+#define __builtin_bit_cast(To, ...) ::tenon::device::same_bits_as<To>(__VA_ARGS__)
+#endif
+
 template <bool kTruth>
 struct Flag {
   static constexpr bool kValue = kTruth;

@@ -1,6 +1,9 @@
 // What the families estimate their candidates' times with.
 #pragma once
 
+#include <optional>
+#include <string_view>
+
 #include "kernels/gpus/target.h"
 #include "kernels/task/group.h"
 
@@ -26,8 +29,29 @@ struct TileWork {
   double bytes_in_flight = 0;  ///< Of one block.
   double unhidden_cycles = 0;  ///< Of one block's start and epilogue, which only other blocks can overlap.
   bool takes_turns = false;    ///< Two warpgroups have a tile each, and one's epilogue overlaps the other's products.
+  double lines = 0;            ///< That TMA fetches for one block. A short one takes about as long as a full one.
 };
-double estimate_us(const Task& task, const Target& target, const TileWork& work);
-double estimate_us(const Group& group, const Target& target, const TileWork& work);
+
+/// All that a tiled kernel's estimate follows from, beside the GPU.
+struct TiledProblem {
+  TileWork work;
+  double memory_bytes = 0;  ///< What its group moves through device memory.
+};
+
+/// A time, with its grounds if it is a tiled kernel's. A candidate that is given those gets its method's own fit.
+struct Estimate {
+  // NOLINTBEGIN(google-explicit-constructor): families reckon with it as with any time.
+  Estimate(double us, std::optional<TiledProblem> tiled = std::nullopt) : us(us), tiled(tiled) {}
+  operator double() const { return us; }
+  // NOLINTEND(google-explicit-constructor)
+
+  double us;
+  std::optional<TiledProblem> tiled;
+};
+Estimate estimate_us(const Task& task, const Target& target, const TileWork& work);
+Estimate estimate_us(const Group& group, const Target& target, const TileWork& work);
+
+/// With the constants that were fitted to that method's timings, or else with those that all others share.
+double fitted_us(std::string_view family, std::string_view method, const TiledProblem& problem, const Target& target);
 
 }  // namespace tenon

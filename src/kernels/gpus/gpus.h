@@ -18,7 +18,8 @@ enum Feature : uint16_t {
   kHasDependentLaunch = 1 << 7,
   kHasTma = 1 << 8,
   kHasClusters = 1 << 9,
-  kHasWgmma = 1 << 10,  ///< Only in code for that architecture alone, whose name ends in "a".
+  kHasWgmma = 1 << 10,   ///< Only in code for that architecture alone, whose name ends in "a".
+  kHasFp8Mma = 1 << 11,  ///< Without it, mma.sync widens 8-bit floats and multiplies them as 16-bit ones.
 };
 
 struct Multiprocessor {
@@ -26,18 +27,10 @@ struct Multiprocessor {
   int fp32_products, fp16_products, int8_products;  ///< In a cycle. The last two are the tensor cores'.
 };
 
-/// The card that stands for an architecture when there is none to ask.
-struct TypicalCard {
-  int multiprocessors = 0;
-  double bytes_per_us = 0;
-  double mma_products = 0;  ///< Of 16-bit floats, in a cycle of one multiprocessor, through mma.sync.
-};
-
 struct Gpu {
   int capability;
   int features;
   Multiprocessor unit;
-  TypicalCard typical;  ///< Zeros where Tenon makes no kernels.
 
   bool has(Feature feature) const { return (features & feature) != 0; }
   /// Whether it has instructions for the precision.

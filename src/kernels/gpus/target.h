@@ -17,8 +17,9 @@ struct Target {
   std::string arch;    ///< NVRTC's name.
   int capability = 0;  ///< That of `arch`, which may be below the GPU's.
   KernelSet kernels = KernelSet::kBest;
-  bool is_ptx = false;   ///< The driver then compiles it, for whichever later GPU it meets.
-  int shared_bytes = 0;  ///< The most that one block may use.
+  bool is_ptx = false;          ///< The driver then compiles it, for whichever later GPU it meets.
+  int shared_bytes = 0;         ///< The most that one block may use.
+  int plugin_shared_bytes = 0;  ///< The same for a user's kernel: all that the card gives a block.
 
   // What kernels may use: the GPU has it, `arch` reaches it, and `kernels` allows it. gpus.h says what each is.
   bool has_bf16 = false;
@@ -30,6 +31,8 @@ struct Target {
   bool has_tma = false;
   bool has_clusters = false;
   bool has_wgmma = false;
+  bool has_later_wgmma = false;  ///< Its forms for 2:4 weights and for unsigned bytes, which came with later NVRTCs.
+  bool has_native_fp8 = false;   ///< Without it, 8-bit floats save memory but are multiplied as 16-bit ones.
 
   // For the cost model only.
   int multiprocessors = 0;
@@ -44,6 +47,8 @@ struct Target {
 Target target_for(const std::string& arch, KernelSet kernels);
 /// The same, with the figures of the GPU that will run it.
 Target target_for(const std::string& arch, KernelSet kernels, const DeviceInfo& device);
+/// Without what that version of NVRTC cannot compile.
+Target within_nvrtc(Target target, int nvrtc_version);
 /// The architecture that gets the most from `device`.
 std::string native_arch(const DeviceInfo& device);
 

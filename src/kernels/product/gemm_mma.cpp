@@ -69,7 +69,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
                        (!target.has_async_copies && !target.is_ptx) || gemm.exact ? 1 : 0);
 }
 
-double estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
+Estimate estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
   const double steps = static_cast<double>(ceil_div(gemm.chunks().typical(), int64_t{tile.row_bytes / 16}));
   const double depth_bytes = steps * tile.row_bytes;
   // A multiprocessor issues 128 instructions' lanes a cycle. Each chunk of a thread's rows and columns takes one, and

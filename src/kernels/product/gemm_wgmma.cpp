@@ -213,12 +213,14 @@ TileWork wgmma_work(const Gemm& gemm, const WgmmaTile& tile) {
           .loaded_bytes = steps * slot_bytes(tile, blocking),
           .bytes_in_flight = (tile.slots - (steps > 4 ? 1.4 : 1.0)) * slot_bytes(tile, blocking),
           .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
-          .takes_turns = tile.takes_turns};
+          .takes_turns = tile.takes_turns,
+          .lines = steps * slot_bytes(tile, blocking) / blocking.row_bytes};
 }
 
 std::vector<WgmmaTile> wgmma_tiles(const Gemm& gemm, const Target& target,
                                    const std::function<int(const WgmmaTile&)>& own_bytes) {
   if (!target.has_wgmma || !target.has_tma || gemm.exact || !operands_are_mappable(gemm)) return {};
+  if (gemm.operand == DType::kU8 && !target.has_later_wgmma) return {};
   const Blocking blocking = blocking_of(gemm);
   if (blocking.elements == 0) return {};
   const bool may_be_staged = output_can_be_staged(gemm);

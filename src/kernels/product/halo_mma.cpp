@@ -97,7 +97,7 @@ Launch generate_halo(const Gemm& gemm, const HaloTile& tile) {
                        1);
 }
 
-double estimate_halo_us(const Gemm& gemm, const HaloTile& tile, const Target& target) {
+Estimate estimate_halo_us(const Gemm& gemm, const HaloTile& tile, const Target& target) {
   const std::vector<int64_t> shape = typical(gemm.task.output.shape);
   const double blocks =
       static_cast<double>(shape[0] * ceil_div(shape[2], int64_t{tile.height()}) * ceil_div(shape[3], int64_t{16}) *

@@ -11,8 +11,14 @@ namespace tenon::device {
 /// sum[16x8] += a[16 x 64 bytes, of which half are given] * b[8 x 64 bytes], where T is b's type, and a is signed.
 template <class T, int kSelector>
 DEVICE void mma_two_four(SumOf<T>* sum, const u32 (&a)[4], const u32 (&b)[4], u32 places) {
+// The promise that each pair's places ascend came with CUDA 12.5.
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 5
+#define TENON_ORDERED ""
+#else
+#define TENON_ORDERED "::ordered_metadata"
+#endif
 #define TENON_MMA(form, c)                                                                                   \
-  asm("mma.sp::ordered_metadata.sync.aligned." form                                                          \
+  asm("mma.sp" TENON_ORDERED ".sync.aligned." form                                                           \
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13;"                 \
       : c(sum[0]), c(sum[1]), c(sum[2]), c(sum[3])                                                           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]), "r"(places), \
@@ -23,6 +29,7 @@ DEVICE void mma_two_four(SumOf<T>* sum, const u32 (&a)[4], const u32 (&b)[4], u3
   if constexpr (kSame<T, i8>) TENON_MMA("m16n8k64.row.col.s32.s8.s8.s32", "+r");
   if constexpr (kSame<T, u8>) TENON_MMA("m16n8k64.row.col.s32.s8.u8.s32", "+r");
 #undef TENON_MMA
+#undef TENON_ORDERED
 }
 
 template <class P>

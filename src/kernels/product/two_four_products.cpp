@@ -80,13 +80,13 @@ Candidate candidate_of(const Gemm& gemm, const TwoFourPlan& plan, const Target& 
   const double steps = static_cast<double>(plan.steps), outputs = plan.tile.rows * plan.columns;
   const double cycles_per_step =
       on_hopper ? plan.columns / 32.0 * (16 + plan.tile.rows / 2.0) : 1.3 * outputs * 32 / target.products_per_cycle;
-  const double us = estimate_us(gemm.task, target,
-                                {.blocks = gemm.typical_tiles(plan.tile.rows, plan.columns),
-                                 .resident = plan.tile.resident,
-                                 .multiply_cycles = steps * cycles_per_step,
-                                 .loaded_bytes = steps * plan.slot_bytes(),
-                                 .bytes_in_flight = (plan.slots - 1.0) * plan.slot_bytes(),
-                                 .unhidden_cycles = (on_hopper ? 40 : 150) * steps + 200 + 0.07 * outputs});
+  const Estimate us = estimate_us(gemm.task, target,
+                                  {.blocks = gemm.typical_tiles(plan.tile.rows, plan.columns),
+                                   .resident = plan.tile.resident,
+                                   .multiply_cycles = steps * cycles_per_step,
+                                   .loaded_bytes = steps * plan.slot_bytes(),
+                                   .bytes_in_flight = (plan.slots - 1.0) * plan.slot_bytes(),
+                                   .unhidden_cycles = (on_hopper ? 40 : 150) * steps + 200 + 0.07 * outputs});
   Candidate candidate("sparse",
                       format("{} {}x{} bands {} stages {}", on_hopper ? "wgmma" : "mma", plan.tile.rows, plan.columns,
                              plan.tile.bands, plan.slots),
@@ -102,7 +102,7 @@ Candidate candidate_of(const Gemm& gemm, const TwoFourPlan& plan, const Target& 
 void add_two_four_products(const Task& task, const Target& target, Candidates& candidates) {
   const std::optional<Gemm> gemm = target.has_two_four_mma && !task.partners ? Gemm::of(task, target) : std::nullopt;
   if (!gemm || !has_two_four_weights(*gemm)) return;
-  const bool on_hopper = target.has_wgmma && target.has_tma && a_is_mappable(*gemm);
+  const bool on_hopper = target.has_later_wgmma && target.has_tma && a_is_mappable(*gemm);
   for (const TwoFourTile& tile : on_hopper ? std::span<const TwoFourTile>(kTwoFourWgmmaTiles) : kTwoFourMmaTiles) {
     TwoFourPlan plan = on_hopper
                            ? plan_for(*gemm, tile, 64 * tile.bands * tile.groups, whole_blocks(*gemm).steps.constant(),

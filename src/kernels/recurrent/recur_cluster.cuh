@@ -28,7 +28,8 @@ struct ClusterExchange {
   template <class Pair>
   DEVICE void send(u32 round, u32 offset, const Pair& pair) const {
     constexpr int kWords = sizeof(Pair) / 4, kSharers = 4 / kWords;
-    const auto own = __builtin_bit_cast(Vec<u32, kWords>, pair);
+    using Words = Vec<u32, kWords>;
+    const auto own = __builtin_bit_cast(Words, pair);
     u32 words[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) words[i] = __shfl_sync(~0U, own.at[i % kWords], i / kWords, kSharers);

@@ -43,6 +43,8 @@ double ReducedAxes::typical_loads() const {
 }
 
 double ReducedAxes::waste(const View& x, int team) const {
+  // Short rows lie side by side, so what one load leaves of a line is soon taken from the cache.
+  if (depth_is_inner && depth.typical() * size_of(x.dtype) <= 64) return 1;
   const int neighbours = depth_is_inner ? team : threads_for(team) / team;
   return std::max(1.0, 64.0 / (neighbours * lanes * size_of(x.dtype)));
 }

@@ -4,11 +4,12 @@
 
 namespace tenon {
 
-Candidate::Candidate(std::string_view method, std::string_view details, double estimated_us,
+Candidate::Candidate(std::string_view method, std::string_view details, const Estimate& estimate,
                      std::function<Launch()> generate)
     : method(method),
       variant(details.empty() ? std::string(method) : format("{} {}", method, details)),
-      estimated_us(estimated_us),
+      estimated_us(estimate.us),
+      tiled(estimate.tiled),
       generate(std::move(generate)) {}
 
 Candidate generic_candidate(double estimated_us, std::function<Launch()> generate, std::string_view method) {

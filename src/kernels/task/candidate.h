@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/plan.h"
-#include "kernels/gpus/target.h"
+#include "kernels/gpus/cost_model.h"
 #include "kernels/task/task.h"
 
 namespace tenon {
@@ -45,13 +45,15 @@ struct Launch {
 
 struct Candidate {
   /// `method` must outlive it, as a literal does.
-  Candidate(std::string_view method, std::string_view details, double estimated_us, std::function<Launch()> generate);
+  Candidate(std::string_view method, std::string_view details, const Estimate& estimate,
+            std::function<Launch()> generate);
 
   std::string_view family;  ///< Its row of the table, which sets this.
   /// One of the family's ways to work, such as "turns". Estimates compare best within one.
   std::string_view method;
   std::string variant;  ///< The method and its details, which tell it from the group's other candidates.
   double estimated_us;
+  std::optional<TiledProblem> tiled;  ///< What that follows from, if the kernel is tiled.
   /// Refers to the group and the target.
   std::function<Launch()> generate;
   /// Always right, and its threads do not cooperate.

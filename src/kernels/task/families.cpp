@@ -125,6 +125,7 @@ Candidates candidates_for(const Group& group, const Target& target) {
       // Two tiles of a family's list can shrink to the same one for a small problem.
       if (std::ranges::count(candidates, candidate.variant, &Candidate::variant) > 0) continue;
       candidate.family = family.name;
+      if (candidate.tiled) candidate.estimated_us = fitted_us(family.name, candidate.method, *candidate.tiled, target);
       if (candidate.generic || target.kernels != KernelSet::kGeneric) candidates.push_back(std::move(candidate));
     }
   }
