@@ -4,7 +4,7 @@ FUZZ_CXX ?= clang++-19
 VENV := .venv
 PYTHON := $(VENV)/bin/python
 
-.PHONY: all configure everything demo test wheel fuzz sanitize compare-kernels lint format reference bench clean
+.PHONY: all configure everything program demo test wheel windows fuzz sanitize compare-kernels lint format reference bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -19,7 +19,11 @@ configure:
 everything: configure
 	cmake --build $(BUILD)
 
-demo: all
+# The program alone.
+program: configure
+	cmake --build $(BUILD) --target tenon
+
+demo: program
 	@tools/setup.sh demo
 	$(PYTHON) -m tools.demo --tenon $(BUILD)/tenon --folder $(BUILD)/demo
 
@@ -28,16 +32,32 @@ demo: all
 RESULTS := $(abspath $(BUILD))/test-results
 TEST_PYTHON := $(if $(FULL),$(VENV)/frameworks/bin/python,$(PYTHON))
 test: everything
-	@tools/setup.sh test $(if $(FULL),lint programs frameworks triton)
+	@tools/setup.sh test nvrtc $(if $(FULL),lint programs frameworks triton)
 	@rm -rf $(RESULTS)
 	GTEST_OUTPUT=xml:$(RESULTS)/ ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
 	TENON_PROGRAM=$(BUILD)/tenon $(TEST_PYTHON) -m pytest -q -rfE --numprocesses $$(nproc) --maxprocesses 8 \
 	  --dist loadfile --junitxml $(RESULTS)/pytest.xml
 	@$(PYTHON) -m tools.skips $(RESULTS) $(if $(FULL),--strict)
 
+# For x86-64 and aarch64, on an x86-64 machine with micromamba. `make wheel ARGS="--machines x86_64"` picks.
 wheel:
-	@tools/setup.sh system wheel
-	CXX="$$(tools/setup.sh compiler)" $(PYTHON) -m tools.wheel --out $(BUILD)/wheel $(ARGS)
+	@tools/setup.sh system arm wheel
+	$(PYTHON) -m tools.wheel --out $(BUILD)/wheel $(ARGS)
+
+# The runtime for Windows, in $(BUILD)/windows/tenon. Wine runs its tests, and its example on an engine built here.
+WINDOWS := $(abspath $(BUILD))/windows
+TENON ?= $(BUILD)/tenon
+windows: export WINEPREFIX := $(WINDOWS)/wine
+windows: export WINEDEBUG := -all
+windows: program
+	@tools/setup.sh windows
+	cmake -S . -B $(WINDOWS) -G Ninja --toolchain cmake/toolchains/mingw.cmake --log-level=WARNING $(ARGS)
+	cmake --build $(WINDOWS)
+	ctest --test-dir $(WINDOWS) --output-on-failure --no-tests=error
+	$(TENON) build tests/cli/format_2.engine -o $(WINDOWS)/model.engine --gpu rtx-4090 --strip
+	cd $(WINDOWS) && TENON_CUDA_DRIVER=./libtenon_stand_in_driver.dll TENON_STAND_IN_CAPABILITY=89 \
+	  wine run_engine.exe model.engine
+	cmake --install $(WINDOWS) --strip --prefix $(WINDOWS)/tenon
 
 # libFuzzer on each of our parsers; `make fuzz ARGS="--seconds 600 onnx"` picks. `make test` replays without clang.
 fuzz: all

@@ -10,6 +10,10 @@ target_compile_options(tenon_options INTERFACE -Wall -Wextra -Wno-missing-field-
                        "$<$<CXX_COMPILER_ID:GNU>:${false_alarms}>" $<$<BOOL:${TENON_WERROR}>:-Werror>
                        -ffunction-sections -fdata-sections)
 target_link_options(tenon_options INTERFACE -Wl,--gc-sections)
+if(MINGW)
+  # A DLL has no visibility: it exports what its version script names.
+  target_compile_options(tenon_options INTERFACE -Wno-attributes -Wa,-mbig-obj)
+endif()
 
 # Gives a folder's library a function that returns the names and the text of files under src.
 function(tenon_embed name function)
@@ -60,6 +64,10 @@ endfunction()
 # be copied to another machine. Debian's archives are not position-independent, so shared objects take the shared one,
 # unless they have the property TENON_STANDS_ALONE and call none of it.
 function(tenon_system_library result name)
+  if(CMAKE_CROSSCOMPILING)
+    set(${result} third_party_${name} PARENT_SCOPE)
+    return()
+  endif()
   find_library(TENON_ARCHIVE_${name} NAMES lib${name}.a ${name} REQUIRED)
   find_library(TENON_SHARED_${name} NAMES ${name} REQUIRED)
   set(stands_alone $<OR:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,$<BOOL:$<TARGET_PROPERTY:TENON_STANDS_ALONE>>>)

@@ -1,107 +1,102 @@
-"""Builds a wheel that needs no system package, and tries it in a new environment outside the checkout."""
+"""Builds wheels and archives that need no system package, and tries each wheel in a new environment."""
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from tools.manylinux import CONDA_PLATFORMS, LIBRARIES, PYTHON, ROOT, Manylinux
+
 MOST_BYTES = 20_000_000
-TRIAL = """
-import os, subprocess, sys
-import numpy as np
-import tenon
-
-net = tenon.NetworkBuilder({"fc.weight": np.float32([[1, 2], [3, -4]])})
-net.output("y", net.op("Relu", net.linear(net.input("x", "float32", [1, 2]), "fc")))
-net.finish().save("model.onnx")
-tenon.build("model.onnx", "python.engine", architectures=["sm_86"])
-command = os.path.join(os.path.dirname(sys.executable), "tenon")
-subprocess.run([command, "build", "model.onnx", "-o", "command.engine", "--arch", "sm_86", "--no-cache"], check=True)
-for engine in ("python.engine", "command.engine"):
-    assert tenon.load(engine)([[1, 1]]).tolist() == [[3, 0]]
-
-with open("/proc/self/maps") as maps:
-    libraries = {line.split()[-1] for line in maps if any(name in line for name in sys.argv[1:])}
-assert libraries and all(path.startswith(sys.prefix) for path in libraries), libraries
-"""
-BUNDLED = ("libprotobuf", "libjpeg", "libpng", "libwebp", "libminizip", "libutf8proc", "libyaml-cpp")
 COMPILED_IN = (
     "fonts-dejavu-core",
     "libcli11",
     "libeigen3",
     "libflatbuffers",
     "libfmt",
+    "libjpeg",
+    "libminizip",
+    "libpng",
+    "libprotobuf",
     "libstb",
+    "libutf8proc",
     "libutfcpp",
+    "libwebp",
     "libxxhash",
+    "libyaml-cpp",
     "nanobind",
     "nlohmann",
     "nvidia_nvtx",
     "onnx",
     "zlib",
 )
+# Left out are those that mostly run NVRTC, which takes hours in an emulator and is not what differs.
+EMULATED_TESTS = "base platform driver engine runtime io media pipeline ir cpu onnx edit passes jit perception"
 
 
-def build_wheel(folder: Path, pip_options: list[str]) -> Path:
-    with tempfile.TemporaryDirectory() as plain:
-        pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", plain, *pip_options, str(ROOT)]
-        subprocess.run(pip, check=True)
-        # auditwheel runs patchelf, which pip has put beside the interpreter.
-        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        repair = [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", f"{plain}/repaired"]
-        subprocess.run([*repair, *Path(plain).glob("*.whl")], env={**os.environ, "PATH": path}, check=True)
-        (wheel,) = Path(plain, "repaired").iterdir()
-        folder.mkdir(parents=True, exist_ok=True)
-        return Path(shutil.move(wheel, folder / wheel.name)).resolve()
-
-
-def without_licence(wheel: Path) -> list[str]:
+def check_contents(wheel: Path) -> None:
+    if wheel.stat().st_size >= MOST_BYTES:
+        sys.exit(f"{wheel} has {wheel.stat().st_size} bytes, and must stay under {MOST_BYTES}")
     with zipfile.ZipFile(wheel) as archive:
         texts = [file.filename for file in archive.infolist() if file.file_size > 0]
-    return [
-        name for name in BUNDLED + COMPILED_IN if not any(f"/licenses/third_party/{name}" in text for text in texts)
-    ]
+    if lacking := [name for name in COMPILED_IN if not any(f"/third_party/{name}" in text for text in texts)]:
+        sys.exit(f"{wheel} lacks the licences of {', '.join(lacking)}. Build it where /usr/share/doc has them")
 
 
-def try_installing(requirement: str, python: str, own_libraries: tuple[str, ...], pip_options: list[str]) -> None:
-    """`own_libraries` must be loaded from inside the environment."""
+def try_installing(pip_words: list[str], python: str | Path, stand_in: Path, runner: list[str]) -> None:
+    """Outside the checkout, and with this machine's CUDA toolkit out of sight."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
-        subprocess.run([python, "-m", "venv", folder / "environment"], check=True)
         inside = folder / "environment" / "bin" / "python"
-        unset = ("PYTHONPATH", "VIRTUAL_ENV", "LD_LIBRARY_PATH", "TENON_NVRTC", "CUDA_HOME")
-        clean = {key: value for key, value in os.environ.items() if key not in unset}
-        clean["TENON_CACHE_DIR"] = str(folder / "cache")
-        subprocess.run([inside, "-m", "pip", "install", "-q", *pip_options, requirement], env=clean, check=True)
-        subprocess.run([inside, "-c", TRIAL, *own_libraries], cwd=folder, env=clean, check=True)
+        subprocess.run([*runner, python, "-m", "venv", "--without-pip", folder / "environment"], check=True)
+        pip = [sys.executable, "-m", "pip", "--python", str(inside), "install", "-q", "--no-compile"]
+        unset = ("PYTHONPATH", "VIRTUAL_ENV")
+        variables = {key: value for key, value in os.environ.items() if key not in unset}
+        subprocess.run([*runner, *pip, *pip_words], env=variables, check=True)
+        bare = {"HOME": str(folder), "PATH": "/usr/bin:/bin", "TENON_DOCTOR_ROOT": str(folder)}
+        trial = [inside, "-I", ROOT / "tools" / "wheel_trial.py", stand_in.resolve()]
+        subprocess.run([*runner, *trial], cwd=folder, env=bare, check=True)
+
+
+def make_and_try(build: Manylinux, out: Path, tests: list[str]) -> None:
+    wheel = build.wheel(out)
+    check_contents(wheel)
+    archive = build.archive(wheel)
+    build.build("tenon_stand_in_driver")
+    python = build.python() / "bin" / f"python{PYTHON}"
+    try_installing([str(wheel)], python, build.folder / "libtenon_stand_in_driver.so", build.runner())
+    print(f"{wheel} ({wheel.stat().st_size / 1e6:.1f} MB) installs, builds engines and runs a model.")
+    print(f"{archive} has the program, the libraries and the headers.", flush=True)
+    if build.runner() and tests:
+        build.build(*LIBRARIES, *(f"test_{name}" for name in tests))
+        with tempfile.TemporaryDirectory() as packages:
+            platform = ["--platform", "manylinux2014_aarch64", "--only-binary=:all:", "--target", packages]
+            build.run(sys.executable, "-m", "pip", "install", "-q", *platform, "nvidia-cuda-nvrtc-cu12")
+            ctest = ["ctest", "--test-dir", str(build.folder), "--output-on-failure", "-R", f"^({'|'.join(tests)})$"]
+            build.run(*build.runner(), "env", f"TENON_NVRTC={packages}/nvidia/cuda_nvrtc/lib", *ctest)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.wheel", description=__doc__, allow_abbrev=False)
-    parser.epilog = "Other options go to pip."
-    parser.add_argument("--out", type=Path, default=ROOT / "build" / "wheel", help="the wheel's folder")
-    parser.add_argument("--python", default=sys.executable, help="the interpreter to try it with")
-    parser.add_argument("--from-git", action="store_true", help="try `pip install git+file://CHECKOUT` instead")
-    options, pip_options = parser.parse_known_args()
+    parser.add_argument("--out", type=Path, default=ROOT / "build" / "wheel", help="the folder of what is made")
+    parser.add_argument("--machines", nargs="+", choices=CONDA_PLATFORMS, default=list(CONDA_PLATFORMS))
+    parser.add_argument("--unoptimised", action="store_true", help="only to try all this, in a third of the time")
+    parser.add_argument("--tests", nargs="*", default=EMULATED_TESTS.split(), help="the C++ tests to run under QEMU")
+    parser.add_argument("--from-git", type=Path, metavar="STAND_IN_DRIVER", help="try `pip install git+file://...`")
+    options = parser.parse_args()
+    optimisation = "-O0" if options.unoptimised else "-O2"
     if options.from_git:
-        try_installing(f"git+{ROOT.as_uri()}", options.python, ("_native.abi3",), pip_options)
-        print("The last commit installs from source, and builds and runs an engine.")
+        words = [f"-Ccmake.define.TENON_OPTIMISATION={optimisation}", f"git+{ROOT.as_uri()}"]
+        try_installing(words, sys.executable, options.from_git, [])
+        print("The last commit installs from source, builds engines and runs a model.")
         return
-    wheel = build_wheel(options.out, pip_options)
-    size = wheel.stat().st_size
-    if size >= MOST_BYTES:
-        sys.exit(f"{wheel} has {size} bytes, and must stay under {MOST_BYTES}")
-    if lacking := without_licence(wheel):
-        sys.exit(
-            f"{wheel} lacks the licences of {', '.join(lacking)}. Build it on Debian or Ubuntu, with /usr/share/doc"
-        )
-    try_installing(str(wheel), options.python, BUNDLED, [])
-    print(f"{wheel} ({size / 1e6:.1f} MB) installs, and builds and runs an engine.")
+    out = options.out.resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    for machine in options.machines:
+        make_and_try(Manylinux(machine, out / "work", optimisation), out, options.tests)
 
 
 if __name__ == "__main__":

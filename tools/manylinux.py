@@ -1,0 +1,104 @@
+"""Compiles Tenon for Linux with glibc 2.28, on x86-64 or aarch64, with conda-forge's compilers."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CONDA_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+TOOLCHAIN = (("gxx_impl", "14"), ("sysroot", "2.28"))
+LIBRARIES = ("tenon_runtime_shared", "tenon_pipeline_shared", "tenon_compiler_shared")
+
+
+def conda_environment(folder: Path, platform: str, *packages: str) -> Path:
+    """Made once."""
+    note, wanted = folder / "installed.txt", " ".join(packages)
+    if note.exists() and note.read_text() == wanted:
+        return folder
+    if not shutil.which("micromamba"):
+        sys.exit("The compilers come from conda-forge. Install micromamba, and put it on PATH")
+    print(f"Installing into {folder} with micromamba: {wanted}", flush=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    create = ["micromamba", "create", "-q", "-y", "--no-pyc", "-c", "conda-forge", "--platform", platform]
+    subprocess.run([*create, "-p", folder, *packages], check=True)
+    note.write_text(wanted)
+    return folder
+
+
+@dataclass(frozen=True)
+class Manylinux:
+    """The build for one kind of machine. Its folder stays, so a second build compiles only what has changed."""
+
+    machine: str
+    work: Path
+    optimisation: str
+
+    @property
+    def folder(self) -> Path:
+        return self.work / self.machine
+
+    @property
+    def tag(self) -> str:
+        return f"manylinux_2_28_{self.machine}"
+
+    def compilers(self) -> Path:
+        packages = [f"{name}_{one}={version}" for one in CONDA_PLATFORMS.values() for name, version in TOOLCHAIN]
+        return conda_environment(self.work / "compilers", "linux-64", *packages, "nasm")
+
+    def python(self) -> Path:
+        """An installation for that machine, which has the headers and runs the trial."""
+        platform = CONDA_PLATFORMS[self.machine]
+        return conda_environment(self.work / f"python-{self.machine}", platform, f"python={PYTHON}")
+
+    def runner(self) -> list[str]:
+        """The words ahead of a command that starts that machine's programs."""
+        sysroot = self.compilers() / f"{self.machine}-conda-linux-gnu" / "sysroot"
+        return [] if self.machine == "x86_64" else [str(ROOT / "tools" / "emulate.sh"), str(sysroot)]
+
+    def run(self, *words: str | Path) -> None:
+        # pip has put patchelf beside the interpreter.
+        path = [str(Path(sys.executable).parent), os.environ["PATH"], str(self.compilers() / "bin")]
+        variables = {"TENON_MACHINE": self.machine, "_PYTHON_HOST_PLATFORM": f"linux-{self.machine}"}
+        subprocess.run(words, env=os.environ | variables | {"PATH": os.pathsep.join(path)}, check=True)
+
+    def build(self, *targets: str) -> None:
+        self.run("cmake", "--build", self.folder, "--target", *targets)
+
+    def wheel(self, out: Path) -> Path:
+        definitions = {
+            "CMAKE_TOOLCHAIN_FILE": ROOT / "cmake" / "toolchains" / "manylinux.cmake",
+            "Python_INCLUDE_DIR": self.python() / "include" / f"python{PYTHON}",
+            "TENON_BUILD_TESTS": "ON",
+            "TENON_OPTIMISATION": self.optimisation,
+            "TENON_THIRD_PARTY": self.work / "third_party",
+        }
+        settings = [f"-Cbuild-dir={self.folder}", *(f"-Ccmake.define.{k}={v}" for k, v in definitions.items())]
+        with tempfile.TemporaryDirectory() as plain:
+            pip = [sys.executable, "-m", "pip", "wheel", "-v", "--no-deps", "--no-build-isolation"]
+            self.run(*pip, *settings, "--wheel-dir", plain, ROOT)
+            # It refuses a wheel that needs more than the tag promises.
+            repair = [sys.executable, "-m", "auditwheel", "repair", "--plat", self.tag, "--only-plat"]
+            self.run(*repair, "--wheel-dir", f"{plain}/repaired", *Path(plain).glob("*.whl"))
+            (wheel,) = Path(plain, "repaired").iterdir()
+            return Path(shutil.move(wheel, out / wheel.name))
+
+    def archive(self, wheel: Path) -> Path:
+        """The program, the libraries and the headers, beside the wheel and with its licences."""
+        self.build(*LIBRARIES)
+        name = f"tenon-{wheel.name.split('-')[1]}-{self.tag}"
+        with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(wheel) as contents:
+            prefix = Path(scratch, name)
+            self.run("cmake", "--install", self.folder, "--strip", "--prefix", prefix)
+            contents.extractall(scratch, [file for file in contents.namelist() if ".dist-info/licenses/" in file])
+            (licences,) = Path(scratch).glob("*.dist-info/licenses")
+            shutil.copytree(licences, prefix / "share" / "doc" / "tenon")
+            with tarfile.open(wheel.with_name(f"{name}.tar.gz"), "w:gz") as archive:
+                archive.add(prefix, name)
+        return wheel.with_name(f"{name}.tar.gz")
