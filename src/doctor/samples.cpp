@@ -97,7 +97,8 @@ void draw_recurrent(Draft& d) {
 }
 
 void draw_scatters(Draft& d) {
-  const ValueId data = d.data({100}), places = d.integers({20000}, 0, 99), updates = d.data({20000});
+  const ValueId data = d.data({100}), places = d.integers({20000}, 0, 99);
+  const ValueId updates = d.cast(d.integers({20000}, -999, 999), DType::kF32);
   d.out(d.scatter(data, places, updates, {0, Reduction::kSum}));
   d.out(d.scatter(data, places, updates, {0, Reduction::kMax}));
 }
