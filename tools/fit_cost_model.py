@@ -65,7 +65,8 @@ def read_timings(path: Path) -> Timings:
     kinds = sorted(name for name, count in Counter(names).items() if name and count >= FEWEST_TIMINGS)
     table = np.array(rows, dtype=np.float64).T
     kind = np.array([kinds.index(name) if name in kinds else -1 for name in names])
-    return Timings(cases, kinds, table[0].astype(np.intp), table[1].astype(np.intp), kind, *table[2:5], table[5:])
+    case, layers = table[:2].astype(np.intp)
+    return Timings(cases, kinds, case, layers, kind, table[2], table[3], table[4], table[5:])
 
 
 def estimates(timings: Timings, constants: Numbers) -> Numbers:

@@ -57,7 +57,7 @@ def try_installing(pip_words: list[str], python: str | Path, stand_in: Path, run
         variables = {key: value for key, value in os.environ.items() if key not in unset}
         subprocess.run([*runner, *pip, *pip_words], env=variables, check=True)
         bare = {"HOME": str(folder), "PATH": "/usr/bin:/bin", "TENON_DOCTOR_ROOT": str(folder)}
-        trial = [inside, "-I", ROOT / "tools" / "wheel_trial.py", stand_in.resolve()]
+        trial = [str(inside), "-I", str(ROOT / "tools" / "wheel_trial.py"), str(stand_in.resolve())]
         subprocess.run([*runner, *trial], cwd=folder, env=bare, check=True)
 
 
