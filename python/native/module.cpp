@@ -1,4 +1,5 @@
 #include <cxxabi.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/version.h"
@@ -38,7 +39,7 @@ WithoutGil::~WithoutGil() {
 
 void check_signals(std::string_view, int, int) {
   // Only Python's main thread hears signals.
-  if (gettid() != getpid()) return;
+  if (syscall(SYS_gettid) != getpid()) return;
   const nb::gil_scoped_acquire lock;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

@@ -19,10 +19,6 @@ constexpr int kGpuBackend = 2, kHardwareBackend = 3;
 constexpr int kInterleavedRgb = 5;
 /// As libjpeg does.
 constexpr unsigned kInterpolateChroma = 1 << 5;
-struct Planes {
-  std::array<std::byte*, 4> starts;
-  std::array<size_t, 4> pitches;
-};
 
 constexpr std::string_view kCure =
     "Install a CUDA toolkit, run `pip install nvidia-nvjpeg` (for CUDA 12, nvidia-nvjpeg-cu12), point TENON_NVJPEG at "
@@ -38,6 +34,12 @@ void* open_library() {
 
 }  // namespace
 
+// Not in the unnamed namespace, where its use below crashes g++ 14 in a unity build.
+struct JpegPlanes {
+  std::array<std::byte*, 4> starts;
+  std::array<size_t, 4> pitches;
+};
+
 struct JpegLibrary {
   int device = 0;
   int (*create)(int backend, void* device_allocator, void* pinned_allocator, unsigned flags, void** handle) = nullptr;
@@ -45,7 +47,7 @@ struct JpegLibrary {
   int (*create_state)(void* handle, void** state) = nullptr;
   int (*destroy_state)(void* state) = nullptr;
   int (*set_batch)(void* handle, void* state, int batch, int threads, int output_format) = nullptr;
-  int (*decode)(void* handle, void* state, const std::byte* const* files, const size_t* lengths, Planes* outputs,
+  int (*decode)(void* handle, void* state, const std::byte* const* files, const size_t* lengths, JpegPlanes* outputs,
                 StreamHandle stream) = nullptr;
   std::shared_ptr<void> handle;
 
@@ -106,7 +108,7 @@ bool GpuJpegDecoder::decode(std::span<const Bytes> files, std::span<Frame* const
 
   std::vector<const std::byte*> starts;
   std::vector<size_t> lengths;
-  std::vector<Planes> outputs;
+  std::vector<JpegPlanes> outputs;
   std::byte* next = pixels_.data();
   for (size_t i = 0; i < files.size(); ++i) {
     starts.push_back(files[i].data());
