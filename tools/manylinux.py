@@ -1,6 +1,7 @@
 """Compiles Tenon for Linux with glibc 2.28, on x86-64 or aarch64, with conda-forge's compilers."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,7 +51,14 @@ class Manylinux:
 
     def compilers(self) -> Path:
         packages = [f"{name}_{one}={version}" for one in CONDA_PLATFORMS.values() for name, version in TOOLCHAIN]
-        return conda_environment(self.work / "compilers", "linux-64", *packages, "nasm")
+        folder = conda_environment(self.work / "compilers", "linux-64", *packages, "nasm")
+        # They would have all that they link look for libraries in this folder, on every user's machine.
+        for specs in folder.glob("lib/gcc/*/*/specs"):
+            text = specs.read_text()
+            if (search_path := f"-rpath {folder}/lib") in text:
+                specs.unlink()  # It may be a link into conda's cache.
+                specs.write_text(text.replace(search_path, ""))
+        return folder
 
     def python(self) -> Path:
         """An installation for that machine, which has the headers and runs the trial."""
@@ -60,7 +68,9 @@ class Manylinux:
     def runner(self) -> list[str]:
         """The words ahead of a command that starts that machine's programs."""
         sysroot = self.compilers() / f"{self.machine}-conda-linux-gnu" / "sysroot"
-        return [] if self.machine == "x86_64" else [str(ROOT / "tools" / "emulate.sh"), str(sysroot)]
+        # NVRTC needs a libstdc++, which a real system has and the sysroot has not.
+        words = [ROOT / "tools" / "emulate.sh", sysroot, self.python() / "lib"]
+        return [] if self.machine == "x86_64" else list(map(str, words))
 
     def run(self, *words: str | Path) -> None:
         # pip has put patchelf beside the interpreter.
@@ -83,10 +93,12 @@ class Manylinux:
         with tempfile.TemporaryDirectory() as plain:
             pip = [sys.executable, "-m", "pip", "wheel", "-v", "--no-deps", "--no-build-isolation"]
             self.run(*pip, *settings, "--wheel-dir", plain, ROOT)
-            # It refuses a wheel that needs more than the tag promises.
-            repair = [sys.executable, "-m", "auditwheel", "repair", "--plat", self.tag, "--only-plat"]
+            # It finds the tag from what the wheel needs, and takes no other for another machine than this.
+            repair = [sys.executable, "-m", "auditwheel", "repair", "--plat", "auto"]
             self.run(*repair, "--wheel-dir", f"{plain}/repaired", *Path(plain).glob("*.whl"))
             (wheel,) = Path(plain, "repaired").iterdir()
+            if min(map(int, re.findall(r"manylinux_2_(\d+)", wheel.name)), default=99) > 28:
+                sys.exit(f"{wheel.name} needs more than glibc 2.28. `auditwheel show` says why")
             return Path(shutil.move(wheel, out / wheel.name))
 
     def archive(self, wheel: Path) -> Path:

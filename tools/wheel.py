@@ -56,6 +56,9 @@ def try_installing(pip_words: list[str], python: str | Path, stand_in: Path, run
         unset = ("PYTHONPATH", "VIRTUAL_ENV")
         variables = {key: value for key, value in os.environ.items() if key not in unset}
         subprocess.run([*runner, *pip, *pip_words], env=variables, check=True)
+        # Tenon finds its own environment through this link, which TENON_DOCTOR_ROOT moves with the system's paths.
+        (folder / "proc" / "self").mkdir(parents=True)
+        (folder / "proc" / "self" / "exe").symlink_to(inside.with_name("tenon"))
         bare = {"HOME": str(folder), "PATH": "/usr/bin:/bin", "TENON_DOCTOR_ROOT": str(folder)}
         trial = [str(inside), "-I", str(ROOT / "tools" / "wheel_trial.py"), str(stand_in.resolve())]
         subprocess.run([*runner, *trial], cwd=folder, env=bare, check=True)

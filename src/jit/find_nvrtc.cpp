@@ -143,7 +143,7 @@ NvrtcInstall find_nvrtc(const KernelConsumer& consumer) {
     for (const int major : platform::kCudaMajors) add_if_it_opens(kNvrtcLibrary.file(major), installs);
   if (installs.empty())
     fail(ErrorCode::kNoCompiler, "building an engine needs NVRTC, NVIDIA's kernel compiler, which is in none of {}. {}",
-         join(folders, ", ", quote), nvrtc_cure(consumer.arch));
+         folders.empty() ? "the usual folders" : join(folders, ", ", quote), nvrtc_cure(consumer.arch));
   return best_that_will_do(installs, consumer);
 }
 
