@@ -33,8 +33,10 @@ COMPILED_IN = (
     "onnx",
     "zlib",
 )
-# Left out are those that mostly run NVRTC, which takes hours in an emulator and is not what differs.
-EMULATED_TESTS = "base platform driver engine runtime io media pipeline ir cpu onnx edit passes jit perception"
+# Those that touch the system. Most others run NVRTC, which is very slow in an emulator.
+EMULATED_TESTS = "base platform driver engine runtime"
+# QEMU's posix_spawn reports no failure, and a link to one of its system's libraries leads to this machine's.
+NOT_EMULATED = "Process.OneThatIsMissingSaysSo:NvidiaLibraries.*"
 
 
 def check_contents(wheel: Path) -> None:
@@ -79,7 +81,8 @@ def make_and_try(build: Manylinux, out: Path, tests: list[str]) -> None:
             platform = ["--platform", "manylinux2014_aarch64", "--only-binary=:all:", "--target", packages]
             build.run(sys.executable, "-m", "pip", "install", "-q", *platform, "nvidia-cuda-nvrtc-cu12")
             ctest = ["ctest", "--test-dir", str(build.folder), "--output-on-failure", "-R", f"^({'|'.join(tests)})$"]
-            build.run(*build.runner(), "env", f"TENON_NVRTC={packages}/nvidia/cuda_nvrtc/lib", *ctest)
+            variables = [f"TENON_NVRTC={packages}/nvidia/cuda_nvrtc/lib", f"GTEST_FILTER=-{NOT_EMULATED}"]
+            build.run(*build.runner(), "env", *variables, *ctest)
 
 
 def main() -> None:
