@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -111,7 +112,7 @@ def packed_weights(program: Path, folder: Path) -> Figures:
         "w": random.integers(0, 256, (COLUMNS, DEPTH // BLOCK, BLOCK // 2), np.uint8),
         "scales": random.uniform(0.002, 0.006, COLUMNS * DEPTH // BLOCK).astype(np.float32),
     }
-    sizes = {"K": DEPTH, "N": COLUMNS, "bits": 4, "block_size": BLOCK}
+    sizes: dict[str, Any] = {"K": DEPTH, "N": COLUMNS, "bits": 4, "block_size": BLOCK}
     matmul = helper.make_node("MatMul", ["x", "w"], ["y"])
     n_bits = helper.make_node("MatMulNBits", ["x", *packed], ["y"], domain="com.microsoft", **sizes)
     fp16_ms, _ = engine_figures(program, one_product(matmul, dense, folder / "dense.onnx"), inputs)

@@ -95,7 +95,8 @@ def transcribe(encoder: Network, decoder: Network, features: Any, prompt: list[i
     """Takes the likeliest token each time. The arrays are NumPy's, or PyTorch's on the GPU."""
     clip = encoder({"features": features})
     past = {name.replace("clip", "past"): array[:, :, :0] for name, array in clip.items()}
-    tokens, fresh = [], prompt
+    tokens: list[int] = []
+    fresh = prompt
     while len(prompt) + len(tokens) < most and fresh != [end]:
         outputs = decoder({"tokens": np.array([fresh])} | clip | past)
         past = {name: outputs[name.replace("past", "present")] for name in past}

@@ -95,6 +95,7 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const PlanTarget& wanted
   plan.shared_bytes = std::max(plan.shared_bytes, plugins_bytes);
   plan.driver_version = jit.driver_version_needed(target.arch);
   if (tuned) plan.tuned_on = device_info(*environment.device).name;
+  check_plan_fits(plan, environment);
   return plan;
 }
 

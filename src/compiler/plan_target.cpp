@@ -53,6 +53,30 @@ bool runs_here(const std::string& arch, const BuildEnvironment& environment) {
   return !Architecture::named(arch).ptx || find_nvrtc(consumer).version <= consumer.driver_version;
 }
 
+void check_plan_fits(const Plan& plan, const BuildEnvironment& environment) {
+  const int64_t scratch = plan.programs.front().arena_bytes, weights = std::ssize(plan.constants);
+  const auto shortfall = [&](const DeviceInfo& gpu) {
+    return format(
+        "the network needs {} of scratch memory at its largest shapes and {} for its weights, and {} has {}. Give "
+        "--shape a smaller maximum, or choose a narrower precision",
+        format_bytes(scratch), format_bytes(weights), gpu.name, format_bytes(gpu.memory_bytes));
+  };
+  const auto holds_it = [&](const DeviceInfo& gpu) { return scratch <= gpu.memory_bytes - weights; };
+
+  const Card* const card = card_asked_for(plan.arch, environment);
+  if (card || environment.architectures.empty()) {
+    const DeviceInfo gpu = card ? card->info() : device_info(*environment.device);
+    if (!holds_it(gpu)) fail(ErrorCode::kOutOfMemory, "{}", shortfall(gpu));
+    return;
+  }
+  const Card* largest = &typical_card(Architecture::named(plan.arch).capability);
+  for (const Card& other : cards())
+    if (other.gibibytes > largest->gibibytes && why_not_fit({.arch = plan.arch}, other.info()).empty())
+      largest = &other;
+  if (!holds_it(largest->info()) && environment.notice)
+    environment.notice(format("no {} GPU that Tenon knows can run this: {}", plan.arch, shortfall(largest->info())));
+}
+
 PlanTarget plan_target(const std::string& arch, const BuildOptions& options, const BuildEnvironment& environment) {
   const auto notice = [&](const std::string& message) {
     if (environment.notice) environment.notice(message);

@@ -16,6 +16,10 @@ struct PlanTarget {
 /// notice where the plan will be less than was asked for.
 PlanTarget plan_target(const std::string& arch, const BuildOptions& options, const BuildEnvironment& environment);
 
+/// Throws kOutOfMemory if the plan is for a card, or for the GPU here, that cannot hold it. An architecture's name
+/// stands for GPUs of every size, so that gives a notice, and only if none that Tenon knows could.
+void check_plan_fits(const Plan& plan, const BuildEnvironment& environment);
+
 /// Whether the environment has a GPU that is meant to run such a plan, and a driver that can compile it if it is PTX.
 bool runs_here(const std::string& arch, const BuildEnvironment& environment);
 

@@ -202,15 +202,24 @@ std::vector<KernelSample> kernel_samples(std::span<std::byte, kSamplePictureByte
   };
   add("a product of few rows", kF16, product(3, 1024, 200));
   add("a product of many tiles", kF16, product(20000, 32, 128));
-  add("attention", kF16, [](Draft& d) {
-    const ValueId q = d.data({2, 3, 150, 64}), k = d.data({2, 3, 150, 64}), v = d.data({2, 3, 150, 64});
-    d.out(d.attention(q, k, v, {}, {0.125}));
+  add("a product and a norm", kF16, [](Draft& d) {
+    const ValueId x = d.data({200, 64});
+    d.out(d.norm(d.matmul(x, d.weights({64, 256})), {{1}, 1e-5}));
   });
+  const auto attention = [](int64_t queries) {
+    return [=](Draft& d) {
+      const ValueId q = d.data({2, 3, queries, 64}), k = d.data({2, 3, 150, 64}), v = d.data({2, 3, 150, 64});
+      d.out(d.attention(q, k, v, {}, {0.125}));
+    };
+  };
+  add("attention", kF16, attention(150));
+  add("attention for one token", kF16, attention(1));
   add("a projection and attention", kF16, draw_projected_attention);
   add("a recurrent layer", kF16, draw_recurrent);
   add("a sum", kF32, [](Draft& d) { d.out(d.reduce(d.data({9, 1000}), Reduction::kSum, {1})); });
   add("a softmax", kF32, [](Draft& d) { d.out(d.softmax(d.data({9, 1000}), 1)); });
   add("a norm", kF32, [](Draft& d) { d.out(d.norm(d.data({9, 768}), {{1}, 1e-5})); });
+  add("a norm of large maps", kF16, [](Draft& d) { d.out(d.norm(d.data({1, 4, 256, 256}), {{2, 3}, 1e-5})); });
   add("a transpose", kF16, [](Draft& d) { d.out(d.transpose(d.data({3, 136, 72}), {0, 2, 1})); });
   add("a scan", kF32, [](Draft& d) { d.out(d.scan(d.data({100000}), {})); });
   add("a sort", kF32, [](Draft& d) { d.out(d.sort(d.data({5000}), {}, 5000)); });

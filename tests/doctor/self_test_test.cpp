@@ -51,7 +51,8 @@ void expect_every_family_compiles(const std::string& folder, int least_version, 
 }
 
 TEST(EveryFamily, CompilesWithTheOldestNvrtc) {
-  expect_every_family_compiles("oldest/nvidia/cuda_nvrtc/lib", kOldestNvrtc, kOldestNvrtc, {"sm_90a", "sm_89", "sm_75"});
+  expect_every_family_compiles("oldest/nvidia/cuda_nvrtc/lib", kOldestNvrtc, kOldestNvrtc,
+                               {"sm_90a", "sm_89", "sm_75"});
 }
 
 TEST(EveryFamily, CompilesWithTheNewestNvrtc) {

@@ -214,6 +214,8 @@ def test_a_cache_of_a_fixed_size_is_updated_in_place():
         expected[0, start : start + 2] = X
         engine(cache, cupy.asarray(X[None]), cupy.asarray(np.int64([start])), out=cache)
         assert_array_equal(cache.get(), expected)
+
+
 def test_a_call_writes_into_a_gpu_array():
     engine, x, y = load(product()), cupy.asarray(X), cupy.empty((2, 3), "f4")
     assert engine(x, out=y) is y

@@ -15,6 +15,7 @@ struct Card {
   int capability;
   int multiprocessors;
   int gigabytes_per_second;
+  int gibibytes;  ///< The most that it is sold with.
 
   /// What its driver would say, as far as the table knows.
   DeviceInfo info() const;
