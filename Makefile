@@ -78,7 +78,7 @@ compare-kernels: all
 
 # clang-tidy needs the headers that the build generates.
 lint: everything
-	@tools/setup.sh lint
+	@tools/setup.sh lint programs mingw
 	$(PYTHON) -m tools.lint --build $(BUILD) $(CHECKS)
 
 format:

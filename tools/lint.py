@@ -25,7 +25,8 @@ def cpp_files() -> list[Path]:
 
 
 def tidy_passes(build: Path) -> bool:
-    reports = tidy.findings(PROGRAMS / "clang-tidy", ROOT, tidy.target_units(ROOT, build.resolve()))
+    units = tidy.target_units(ROOT, build.resolve()) + tidy.other_units(ROOT)
+    reports = tidy.findings(PROGRAMS / "clang-tidy", ROOT, units)
     print(*reports, sep="", end="")
     return not reports
 

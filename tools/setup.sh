@@ -10,6 +10,7 @@
 #   tools/setup.sh triton      Triton's server and client, for the tests, into .venv/triton
 #   tools/setup.sh nvrtc       the oldest and the newest NVRTC that the tests try, into .venv/nvrtc
 #   tools/setup.sh windows     MinGW-w64 and Wine, through apt
+#   tools/setup.sh mingw       the first alone, whose headers the lint needs
 #   tools/setup.sh arm         QEMU and dpkg's tools for sources, likewise
 #   tools/setup.sh compiler    prints the C++ compiler to use
 #   tools/setup.sh packages    prints the system's libraries that the build takes
@@ -161,6 +162,7 @@ for step in "$@"; do
     headers) install_headers ;;
     triton) install_triton ;;
     windows) install_packages g++-mingw-w64-x86-64-posix wine wine64 ;;
+    mingw) install_packages g++-mingw-w64-x86-64-posix ;;
     arm) install_packages dpkg-dev qemu-user ;;
     nvrtc)
       # The oldest has no wheel for Arm.

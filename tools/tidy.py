@@ -19,6 +19,7 @@ from pathlib import Path
 
 FLAGS_THAT_CHANGE_PARSING = ("-D", "-U", "-I", "-std=", "-m")
 FLAGS_WITH_A_PATH = ("-isystem",)
+MINGW_LIBRARY_HEADERS = "usr/lib/gcc/x86_64-w64-mingw32/*-posix/include/c++"
 INCLUDED_SOURCE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
@@ -60,6 +61,25 @@ def target_units(root: Path, build: Path) -> list[Unit]:
                 groups[file.parent if is_united(file) else source, parsing_flags(entry["command"])].append(source)
     units = [Unit(flags, tuple(sorted(sources))) for (_, flags), sources in groups.items()]
     return sorted(units, key=lambda unit: -len(unit.sources))
+
+
+def other_units(root: Path) -> list[Unit]:
+    """What is built for Windows, or by the tests and benchmarks that use it."""
+    usual = ("-std=c++20", "-DFMT_HEADER_ONLY", *(f"-I{root / folder}" for folder in ("include", "src", "tests")))
+    cuda = [f"-isystem{folder}" for folder in root.glob(".venv/lib/*/site-packages/nvidia/cu13/include")]
+    windows = (
+        "--target=x86_64-w64-mingw32",
+        *(f"-isystem{folder}" for folder in Path("/").glob(MINGW_LIBRARY_HEADERS)),
+        *(f"-isystem{folder}" for folder in Path("/").glob(f"{MINGW_LIBRARY_HEADERS}/x86_64-w64-mingw32")),
+        f"-I{root / 'tests' / 'windows'}",
+        f"-include{root / 'tests' / 'windows' / 'dlfcn.h'}",
+        "-idirafter/usr/include",
+    )
+    alone = [root / "tests" / "stand_in" / "nvcuvid.cpp", *sorted(root.glob("bench/**/*.cpp"))]
+    return [
+        *(Unit((*usual, *windows), tuple(sorted(root.glob(f"{top}/**/windows/*.cpp")))) for top in ("src", "tests")),
+        *(Unit((*usual, *cuda), (source,)) for source in alone),
+    ]
 
 
 def check(tidy: list[str], unit: Unit) -> str:

@@ -57,8 +57,8 @@ void check_plan_fits(const Plan& plan, const BuildEnvironment& environment) {
   const int64_t scratch = plan.programs.front().arena_bytes, weights = std::ssize(plan.constants);
   const auto shortfall = [&](const DeviceInfo& gpu) {
     return format(
-        "the network needs {} of scratch memory at its largest shapes and {} for its weights, and {} has {}. Give "
-        "--shape a smaller maximum, or choose a narrower precision",
+        "the network needs {} of GPU memory for scratch at its largest shapes and {} for its weights, and {} has {} "
+        "in all, as `nvidia-smi` would show. Give --shape a smaller maximum, or choose a narrower precision",
         format_bytes(scratch), format_bytes(weights), gpu.name, format_bytes(gpu.memory_bytes));
   };
   const auto holds_it = [&](const DeviceInfo& gpu) { return scratch <= gpu.memory_bytes - weights; };

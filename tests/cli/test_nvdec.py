@@ -334,3 +334,14 @@ def test_the_message_says_how_many_streams_fit(classify, gpu):
     assert refused.returncode == 1 and "only 2 streams fit" in refused.stderr
     small = classify("a.mp4", "--decoder", "gpu", env={"TENON_STAND_IN_MEMORY": 100_000_000}, check=False)
     assert_refused(small, "memory of cuda:0 ran out", "only 0 streams fit")
+
+
+def test_a_camera_that_stalls_is_opened_again(watch):
+    ffmpeg("-f", "lavfi", "-i", "color=red:64x48", "-frames:v", 1, *H264, "key.h264")
+    with (
+        Camera(60, 1_000_000, body=Path("key.h264").read_bytes(), ending="silence") as camera,
+        watch(f"rtsp://{camera.host}/live") as run,
+    ):
+        run.read_until(lambda: "is back" in run.messages)
+    assert "it sent nothing for 30 s" in run.messages
+    assert levels_in(run.lines[-1])[:: CELLS**2] == pytest.approx([255, 0, 0], abs=LEVELS)

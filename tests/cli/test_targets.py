@@ -83,7 +83,7 @@ def test_the_oldest_nvrtc_builds_fp8_and_says_what_it_lacks(tenon, no_driver):
 
 @pytest.fixture
 def hungry(tmp_path):
-    """At 65,536 rows, the product of a matrix and its transpose takes 17 GB."""
+    """At 70,000 rows, the product of a matrix and its transpose takes 20 GB."""
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 19]>
         hungry (float[rows, 8] x) => (float[rows, 1] y) {
             turned = Transpose(x)
@@ -92,15 +92,15 @@ def hungry(tmp_path):
             y = ReduceMax(products, axis)
         }""")
     onnx.save(model, tmp_path / "hungry.onnx")
-    return ("build", "hungry.onnx", "-o", "e", "--shape", "x=1..8..65536x8", "--no-check")
+    return ("build", "hungry.onnx", "-o", "e", "--shape", "x=1..8..70000x8", "--no-check")
 
 
 def test_a_plan_that_its_gpu_cannot_hold_is_refused(tenon, stand_in, hungry, tmp_path):
     here = tenon(*hungry, env=stand_in(capability=86, memory=8_000_000_000), check=False)
-    assert_refused(here, "of scratch memory", "Stand-in sm_86 has", "--shape")
+    assert_refused(here, "of GPU memory for scratch", "Stand-in sm_86 has", "--shape")
     assert_refused(tenon(*hungry, "--gpu", "rtx-3060", check=False), "GeForce RTX 3060 has")
     assert not (tmp_path / "e").exists()
-    assert "scratch memory at" not in tenon(*hungry, "--gpu", "rtx-3090").stderr
+    assert "GPU memory" not in tenon(*hungry, "--gpu", "rtx-3090").stderr
 
 
 def test_an_architecture_is_built_for_whatever_its_cards_hold(tenon, hungry):

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 
 #include "compiler/schedule.h"
@@ -11,10 +12,13 @@ namespace tenon::testing {
 namespace {
 
 TEST(Families, HaveNamesOfTheirOwnAndYieldOnlyToEarlierRows) {
-  std::set<std::string_view> earlier;
+  std::map<std::string_view, const Family*> earlier;
   for (const Family& family : families()) {
     EXPECT_TRUE(family.yields_to.empty() || earlier.contains(family.yields_to)) << family.name;
-    EXPECT_TRUE(earlier.insert(family.name).second) << family.name;
+    // One generator may have a row for each chain that it takes.
+    const auto [first, is_new] = earlier.emplace(family.name, &family);
+    EXPECT_TRUE(is_new || (first->second->offer == family.offer && first->second->members != family.members))
+        << family.name;
   }
 }
 

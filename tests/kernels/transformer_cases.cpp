@@ -102,8 +102,15 @@ void add_thin_cases(Cases& cases, DType t) {
     const ValueId x = s.in({1, 1, 1096});
     s.out(s.plus(linear(s, s.norm(x, {{2}, 1e-5, false}), 1096, false), x));
   });
-  cases.add("joined norm and gate of three rows", t,
-            [](Sketch& s) { s.out(gated(s, scaled_norm(s, s.in({s.symbol("rows", 1, 3, 5), 72}), true), 40)); });
+  cases.add("joined scaled norm of three rows", t,
+            [](Sketch& s) { s.out(linear(s, scaled_norm(s, s.in({s.symbol("rows", 1, 3, 5), 72}), true), 40)); });
+  // Only the signs go on, so that the gate's two factors are exact where the CPU backend would round each.
+  cases.add("joined norm and gate of three rows", t, [](Sketch& s) {
+    const ValueId normal = s.norm(s.in({s.symbol("rows", 1, 3, 5), 72}), {{1}, 1e-5});
+    s.out(gated(
+        s, s.elementwise({normal}, [](auto v) { return select(v[0].like(0) < v[0], v[0].like(1), v[0].like(-1)); }),
+        40));
+  });
 }
 
 void add_packed_cases(Cases& cases) {

@@ -34,17 +34,17 @@ def one_operator(op, dtype="float32", shape=(2, 4)):
 
 
 def with_scratch(size=4):
-    """y = softmax(x @ x) @ x, whose inner tensors need scratch memory."""
+    """y = x @ softmax(x @ x), whose inner tensors need scratch memory."""
     net = tenon.NetworkBuilder()
     x = net.input("x", "float32", [size, size])
-    net.output("y", net.op("MatMul", net.op("Softmax", net.op("MatMul", x, x)), x))
+    net.output("y", net.op("MatMul", x, net.op("Softmax", net.op("MatMul", x, x))))
     return net.finish()
 
 
 def attended(x):
     x = np.float64(x)
     scores = np.exp(x @ x - (x @ x).max(1, keepdims=True))
-    return scores / scores.sum(1, keepdims=True) @ x
+    return x @ (scores / scores.sum(1, keepdims=True))
 
 
 def counter():

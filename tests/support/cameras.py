@@ -25,7 +25,8 @@ class Camera(socketserver.ThreadingTCPServer):
     """Speaks HTTP and RTSP. Each connection gets the next of `frame_counts` red frames, and the last count repeats.
 
     Over HTTP a `body` goes in their place, and `ending` is how its end is told: by "size", "chunks" or "closing". If
-    the camera `turns_to` another body, it goes on sending that, and later connections get nothing else.
+    the camera `turns_to` another body, it goes on sending that, and later connections get nothing else. Over RTSP
+    it may end in "silence", and stay connected.
     """
 
     daemon_threads = True
@@ -113,6 +114,8 @@ class _Connection(socketserver.StreamRequestHandler):
                 packet = struct.pack(">BBHII", 128, kind, (frame * len(units) + place) % 65536, 3600 * frame, 1) + unit
                 self.wfile.write(b"$\0" + struct.pack(">H", len(packet)) + packet)
             time.sleep(0.005)
+        if self.server.ending == "silence":
+            self.rfile.read()
         return False
 
 

@@ -50,6 +50,7 @@ def test_a_file_that_does_not_compile_is_reported(tmp_path):
 
 
 def test_every_source_of_the_build_is_linted(build_folder):
-    linted = {source for unit in tidy.target_units(ROOT, build_folder) for source in unit.sources}
-    folders = ("cli", "python", "src", "tests")
+    units = tidy.target_units(ROOT, build_folder) + tidy.other_units(ROOT)
+    linted = {source for unit in units for source in unit.sources}
+    folders = ("bench", "cli", "python", "src", "tests")
     assert {source for folder in folders for source in (ROOT / folder).rglob("*.cpp")} - linted == set()

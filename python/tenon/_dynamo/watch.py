@@ -12,11 +12,15 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+
+from .._errors import UnsupportedError
 
 _WORDS_AT_ONCE = 1 << 22
 _is_marked = torch._C._is_cow_tensor
 _address_of = torch._C._data_address
+_storage_of = torch.Tensor.untyped_storage
 
 
 def _checksum(storage: Any) -> Any:
@@ -64,14 +68,52 @@ class _Marks:
 _MARKS = _Marks()
 
 
+def _words_at(address: int, count: int) -> Any:
+    return np.frombuffer((ctypes.c_uint64 * count).from_address(address), np.uint64)
+
+
+def _words_of_a_mark() -> Any:
+    """Where a storage's C++ object holds its mark: the words that change as one is set, and again as it is dropped."""
+    probe = torch.zeros(1, device="cpu")
+    start = _words_at(probe.untyped_storage()._cdata, 6)
+    before = start.copy()
+    torch._lazy_clone(probe)
+    marked = start.copy()
+    probe.data_ptr()
+    words = np.flatnonzero((marked != before) & (marked != start))
+    if not len(words):
+        raise UnsupportedError(f'backend="tenon" cannot watch the weights of PyTorch {torch.__version__}')
+    return words
+
+
+class _Glance:
+    """Reads many storages' marks at once. Asking PyTorch about each takes longer than a small network does."""
+
+    _words = _words_of_a_mark()
+
+    def __init__(self, storages: Sequence[Any]) -> None:
+        self._identities = list(map(id, storages))
+        self._alive = weakref.WeakSet(storages)
+        self._count = len(self._alive)
+        places = np.array([storage._cdata // 8 for storage in storages], np.int64)[:, None] + self._words
+        first = int(places.min(initial=1 << 60))
+        self._memory, self._places = _words_at(8 * first, int(places.max(initial=first)) + 1 - first), places - first
+        self._marks = self._memory.take(self._places).tobytes()
+
+    def sees_the_same(self, storages: Sequence[Any]) -> bool:
+        # An identity passes to another object once its own has ended. Only storages that are at hand are read.
+        is_at_hand = list(map(id, storages)) == self._identities and len(self._alive) == self._count
+        return is_at_hand and self._memory.take(self._places).tobytes() == self._marks
+
+
 class Watch:
     """Over the weights that one engine holds."""
 
     def __init__(self, weights: Sequence[Any]) -> None:
         self._contents = _MARKS.contents(weights)
         self._renewals = -1
-        self._addresses: list[int] = []
-        # The address is the storage's, and a weight that is only part of one may move within it.
+        self._glance: _Glance | None = None
+        # A weight that is only part of a storage may move within it.
         self._offsets = [
             (place, weight.storage_offset())
             for place, weight in enumerate(weights)
@@ -81,7 +123,8 @@ class Watch:
     def changed(self, weights: Sequence[Any]) -> list[int]:
         """The places of those that differ from the ones it was made with."""
         # In this order: a mark is counted before anyone can rely on it.
-        is_untouched = all(map(_is_marked, weights)) and list(map(_address_of, weights)) == self._addresses
+        storages, glance = list(map(_storage_of, weights)), self._glance
+        is_untouched = glance is not None and glance.sees_the_same(storages)
         is_in_place = all(weights[place].storage_offset() == offset for place, offset in self._offsets)
         if is_untouched and is_in_place and self._renewals == _MARKS.renewals:
             return []
@@ -89,5 +132,7 @@ class Watch:
         contents = _MARKS.contents(weights)
         places = [place for place, content in enumerate(contents) if content != self._contents[place]]
         if not places:
-            self._renewals, self._addresses = renewals, list(map(_address_of, weights))
+            glance = _Glance(storages)
+            self._glance = glance if all(map(_is_marked, weights)) else None
+            self._renewals = renewals
         return places

@@ -6,6 +6,13 @@
 
 namespace tenon::device {
 
+/// Not in the lambda that calls it: NVRTC 12.1 compiles both sides of an `if constexpr` in a generic one.
+template <class P>
+DEVICE typename P::Result mask_at(const P& problem, const typename P::At& at, typename P::Index key) {
+  if constexpr (P::kMask) return problem.load_mask(at.batch, at.row, key).get(0);
+  return 0;
+}
+
 template <class P>
 DEVICE void attention(const P& problem) {
   using Index = typename P::Index;
@@ -27,7 +34,7 @@ DEVICE void attention(const P& problem) {
       for (Index i = 0; i < problem.depth(); ++i)
         score += problem.load_q(at.batch, at.row, i).get(0) * load_k(key - first, i).get(0);
       score *= P::scale();
-      if constexpr (P::kMask) score += problem.load_mask(at.batch, at.row, key).get(0);
+      score += mask_at(problem, at, key);
       if (score == nothing) continue;
       const T new_top = scalar::max(top, score), shrink = scalar::exp(top - new_top),
               weight = scalar::exp(score - new_top);

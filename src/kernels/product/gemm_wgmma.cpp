@@ -232,9 +232,10 @@ std::vector<WgmmaTile> wgmma_tiles(const Gemm& gemm, const Target& target,
       for (const bool staged : {false, true}) {
         if (staged && (!may_be_staged || tile.split > 1 || tile.columns * size_of(gemm.task.output.dtype) % 128 != 0))
           continue;
-        // Four warpgroups of 64 sums have no registers left to tell the columns past the edge from those that overflow.
+        // Four warpgroups of 64 sums have no registers left to tell the columns past the edge from those that overflow,
+        // nor for both a zero point's terms and a side input.
         if (staged && tile.consumers * tile.resident >= 4 && tile.sums_per_thread() >= 64 &&
-            !gemm.columns.is_multiple_of(tile.columns))
+            (!gemm.columns.is_multiple_of(tile.columns) || (gemm.operand == DType::kU8 && staged_side(gemm))))
           continue;
         tile.staged = staged;
         tile.own_bytes = own_bytes(tile);

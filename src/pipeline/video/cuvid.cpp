@@ -1,25 +1,23 @@
 #include "pipeline/video/cuvid.h"
 
-#include <dlfcn.h>
-
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/os.h"
 
 namespace tenon::cuvid {
 namespace {
 
 Library open_cuvid() {
   const std::string chosen = variable("TENON_NVCUVID");
-  // Never closed, like the driver.
-  void* const opened = dlopen(chosen.empty() ? "libnvcuvid.so.1" : chosen.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* const opened = os::open_library(chosen.empty() ? "libnvcuvid.so.1" : chosen);
   if (opened == nullptr) {
     fail(ErrorCode::kUnsupported,
          "the driver's video decoder was not found ({}). Install it, as with `apt install libnvidia-decode-580`; a "
          "container needs NVIDIA_DRIVER_CAPABILITIES=compute,utility,video",
-         printable(dlerror()));
+         printable(os::library_error()));
   }
   const auto find = [&]<class Function>(const char* name, Function& function) {
-    function = reinterpret_cast<Function>(dlsym(opened, name));
+    function = reinterpret_cast<Function>(os::symbol_in(opened, name));
     if (function == nullptr) fail(ErrorCode::kUnsupported, "libnvcuvid has no function {}. Update the driver", name);
   };
   Library found{};
