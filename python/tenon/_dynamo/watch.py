@@ -69,7 +69,8 @@ _MARKS = _Marks()
 
 
 def _words_at(address: int, count: int) -> Any:
-    return np.frombuffer((ctypes.c_uint64 * count).from_address(address), np.uint64)
+    memory: Any = (ctypes.c_uint64 * count).from_address(address)
+    return np.frombuffer(memory, np.uint64)
 
 
 def _words_of_a_mark() -> Any:
