@@ -148,7 +148,9 @@ void FfmpegLog::add_packet(std::string_view line) {
 
 /// Such as ": Video: h264 (High), yuv420p(tv, bt709/unknown/unknown, progressive), 64x48 [SAR 1:1 DAR 4:3], 25 fps".
 void FfmpegLog::add_stream(std::string_view description) {
-  Stream& stream = stream_.emplace(Stream{.codec = name_after(description, "Video:")});
+  std::string codec = name_after(description, "Video:");
+  if (stream_ && codec == "rawvideo") codec = stream_->codec;  // The output is described too.
+  Stream& stream = stream_.emplace(Stream{.codec = std::move(codec)});
   if (const size_t at = description.rfind("SAR "); at != std::string_view::npos) {
     std::string aspect(word_after(description.substr(at), "SAR"));
     std::ranges::replace(aspect, ':', '/');

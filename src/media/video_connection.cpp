@@ -31,9 +31,11 @@ std::string in_script_quotes(std::string_view text) {
 
 bool is_remote(const InputFile& input) { return input.kind == InputKind::kCamera || is_address(input.path); }
 
-VideoConnection::Opening VideoConnection::opening_of(const InputFile& input, bool paced, std::string_view output) {
+VideoConnection::Opening VideoConnection::opening_of(const InputFile& input, bool paced, std::string_view output,
+                                                     std::string_view codec) {
   Opening opening;
   std::vector<std::string>& arguments = opening.arguments;
+  if (!codec.empty()) add_words(arguments, format("-c:v {}", codec));
   if (paced && input.kind == InputKind::kVideo) add_words(arguments, "-re");
   // Threads that each take a frame would hold frames back.
   if (paced || input.kind == InputKind::kCamera) add_words(arguments, "-thread_type slice");
@@ -75,8 +77,8 @@ VideoConnection::Opening VideoConnection::opening_of(const InputFile& input, boo
 }
 
 VideoConnection::VideoConnection(const InputFile& input, bool paced, const std::atomic<bool>& stop,
-                                 std::string_view output)
-    : VideoConnection(input, stop, opening_of(input, paced, output)) {}
+                                 std::string_view output, std::string_view codec)
+    : VideoConnection(input, stop, opening_of(input, paced, output, codec)) {}
 
 VideoConnection::VideoConnection(const InputFile& input, const std::atomic<bool>& stop, const Opening& opening)
     : input_(input), stop_(stop), ffmpeg_(opening.arguments, Ffmpeg::Role::kDecoder, purpose_of(input)) {

@@ -24,8 +24,9 @@ struct VideoOutcome {
 class VideoConnection {
  public:
   /// `output` says, in FFmpeg's words with a space between them, what it is to send. With `paced`, a file plays at its
-  /// own speed. The references must outlive the connection.
-  VideoConnection(const InputFile& input, bool paced, const std::atomic<bool>& stop, std::string_view output);
+  /// own speed. A `codec` is taken for the video's, whatever that says. The references must outlive the connection.
+  VideoConnection(const InputFile& input, bool paced, const std::atomic<bool>& stop, std::string_view output,
+                  std::string_view codec = {});
 
   /// At least one byte, or none at the end or once `stop` is set.
   size_t read_some(std::span<std::byte> bytes);
@@ -44,7 +45,7 @@ class VideoConnection {
     std::string script;  ///< For its standard input.
   };
 
-  static Opening opening_of(const InputFile& input, bool paced, std::string_view output);
+  static Opening opening_of(const InputFile& input, bool paced, std::string_view output, std::string_view codec = {});
   VideoConnection(const InputFile& input, const std::atomic<bool>& stop, const Opening& opening);
 
   const InputFile& input_;

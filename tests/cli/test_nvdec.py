@@ -25,7 +25,7 @@ from clips import (
 from small_models import assert_refused, json_lines
 
 pytestmark = pytest.mark.skipif(shutil.which("ffmpeg") is None, reason="needs FFmpeg")
-# FFmpeg's quick conversion rounds each of its terms down. A wrong matrix or range is off by over ten.
+# A wrong matrix or range is off by over ten.
 LEVELS = 3
 SCORES = ["--softmax", "off", "--top", 3 * CELLS**2]
 PASSWORD = "Zebra@7/Yak"
@@ -149,6 +149,12 @@ def test_ranges_matrices_and_ten_bits(classify):
     assert_decoders_agree(classify, *(pattern(name, *words, frames=3) for name, words in options.items()))
 
 
+def test_both_decoders_round_colours_alike(classify):
+    clip = pattern("a.mp4", *H264)
+    for ours, theirs in zip(*(json_lines(classify(clip, "--decoder", name)) for name in ("gpu", "cpu")), strict=True):
+        assert levels_in(ours) == pytest.approx(levels_in(theirs), abs=0.1)
+
+
 def test_turns_and_mirrors(classify):
     plain = pattern("plain.mp4", *H264, frames=2)
     matrices = [(a, 0, 0, d) for a in (1, -1) for d in (1, -1)] + [(0, b, c, 0) for b in (1, -1) for c in (1, -1)]
@@ -251,16 +257,40 @@ def test_damage_is_reported_and_ends_at_the_next_key_frame(classify):
         assert [*map(levels_in, found[name][-8:])] == [*map(levels_in, found["whole.ts"][-8:])], name
 
 
-def test_a_change_of_codec_is_reported_and_followed(classify):
+@pytest.mark.parametrize("decoder", ["gpu", "cpu"])
+def test_a_change_of_codec_is_reported_and_followed(classify, decoder):
     parts = [
         pattern(f"{i}.ts", *codec, "-output_ts_offset", 1 + 8 * i, frames=200 - 188 * i)
         for i, codec in enumerate([H264, HEVC])
     ]
     Path("both.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
-    result = classify("both.ts", "1.ts", "--decoder", "gpu", check=False)
+    result = classify("both.ts", "1.ts", "--decoder", decoder, check=False)
     assert "'both.ts' is cut or damaged" in result.stderr
     found = by_source(json_lines(result))
     assert [*map(levels_in, found["both.ts"][-4:])] == [*map(levels_in, found["1.ts"][-4:])]
+
+
+@pytest.mark.parametrize("lengths", [(200, 12, 12), (12, 12), (12, 30, 12, 20)])
+def test_ffmpeg_gives_every_part_of_a_file_that_changes_its_codec(classify, lengths):
+    names = [f"{i}.ts" for i in range(len(lengths))]
+    for i, frames in enumerate(lengths):
+        ffmpeg(
+            "-f",
+            "lavfi",
+            "-i",
+            f"color=0x{40 * i + 40:02x}0000:160x144",
+            "-frames:v",
+            frames,
+            *[H264, HEVC][i % 2],
+            names[i],
+        )
+    Path("all.ts").write_bytes(b"".join(Path(name).read_bytes() for name in names))
+    result = classify("all.ts", "--decoder", "cpu", check=False)
+    assert "'all.ts' is cut or damaged" in result.stderr
+    parts = [round(levels_in(line)[0] / 40) - 1 for line in json_lines(result)]
+    lost = [frames - parts.count(i) for i, frames in enumerate(lengths)]
+    # FFmpeg may run a part's last picture together with the other codec's bytes.
+    assert parts == sorted(parts) and set(lost) <= {0, 1} and lost[-1] == 0
 
 
 @pytest.mark.parametrize("decoder", ["gpu", "cpu"])
