@@ -3,11 +3,9 @@
 import argparse
 import gc
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ import tenon
 import torch
 
 from bench import hosted_models
+from bench.call_timing import time_calls
 
 LIMIT_US = 40
 MOST_ERROR = 0.01
@@ -23,24 +22,7 @@ Call = Callable[[], Any]
 
 
 def measure(call: Call, calls: int) -> dict[str, float]:
-    """Microseconds."""
-    wait = torch.cuda.current_stream().synchronize
-    host, waited, queued = [], [], []
-    for _ in range(2 * calls):
-        start = time.perf_counter()
-        call()
-        returned = time.perf_counter()
-        wait()
-        host.append(returned - start)
-        waited.append(time.perf_counter() - start)
-    for _ in range(5):
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        wait()
-        queued.append((time.perf_counter() - start) / calls)
-    times = {"host_us": host[calls:], "queued_us": queued, "waited_us": waited[calls:]}
-    return {name: round(1e6 * statistics.median(each), 1) for name, each in times.items()}
+    return time_calls(call, [()], torch.cuda.current_stream().synchronize, calls)
 
 
 def engine_us(engine: tenon.Engine, program: Path, folder: Path, calls: int) -> float:

@@ -2,11 +2,9 @@
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +13,8 @@ from typing import Any
 import numpy as np
 import tenon
 import torch
+
+from bench.call_timing import time_calls
 
 LIMIT_US = 15
 
@@ -27,28 +27,6 @@ def convolutions(layers: int) -> tenon.OnnxModel:
         x = net.op("Relu", net.conv(x, str(layer), padding=1))
     net.output("y", x)
     return net.finish()
-
-
-def measure(engine: tenon.Engine, inputs: list[list[Any]], wait: Callable[[], None], calls: int) -> dict[str, float]:
-    """Microseconds. The inputs take turns and the last output is still held, so every buffer moves at every call."""
-    host, waited, queued = [], [], []
-    for call in range(2 * calls):
-        arrays = inputs[call % len(inputs)]
-        start = time.perf_counter()
-        result = engine(*arrays)
-        returned = time.perf_counter()
-        wait()
-        host.append(returned - start)
-        waited.append(time.perf_counter() - start)
-    for _ in range(5):
-        start = time.perf_counter()
-        for call in range(calls):
-            result = engine(*inputs[call % len(inputs)])
-        wait()
-        queued.append((time.perf_counter() - start) / calls)
-    del result
-    times = {"host_us": host[calls:], "queued_us": queued, "waited_us": waited[calls:]}
-    return {name: round(1e6 * statistics.median(each), 2) for name, each in times.items()}
 
 
 def main() -> None:
@@ -75,7 +53,7 @@ def main() -> None:
             uploads["cupy"] = __import__("cupy").asarray
         for library, upload in uploads.items():
             inputs = [[upload(array) for array in arrays] for _ in range(2)]
-            times = measure(engine, inputs, torch.cuda.default_stream().synchronize, options.calls)
+            times = time_calls(engine, inputs, torch.cuda.default_stream().synchronize, options.calls)
             added_us = round(times["queued_us"] - engine_us, 2)
             worst = max(worst, added_us)
             row = {"gpu": torch.cuda.get_device_name(), "model": name, "arrays": library}

@@ -85,7 +85,7 @@ std::vector<std::string> output_names(const Session& session) {
   return names;
 }
 
-/// What another process needs to do as this session does.
+/// What another process needs to make an equal `Session`.
 ModelFile as_source(const Session& session) {
   Session::State& state = inside(session);
   if (state.follows_calls()) return {.model = state.job().file.model, .is_trusted = true};
