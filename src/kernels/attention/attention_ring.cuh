@@ -4,8 +4,8 @@
 // Blocks stride over the heads' queries. A warp of the last warpgroup copies each block of queries into one of two
 // places, and each tile of keys, then of values, into a slot of a ring. Each of kConsumers warpgroups has 64 of the
 // queries. It starts the product for a tile's scores and that for the values of the tile before, and takes the softmax
-// while the second still runs. The warpgroups start their products in a fixed order, which keeps one's softmax beside
-// another's products.
+// while the second still runs. With kTakesTurns the warpgroups start their products in a fixed order, which keeps one's
+// softmax beside another's products.
 #pragma once
 
 #include "kernels/attention/key_tiles.cuh"
@@ -120,9 +120,11 @@ struct RingAttention {
     const u32 queries = base + round % 2 * kQBytes + group * 8192;
     const auto begin_turn = [&] {
       barrier_wait(full(place.slot), place.parity);
-      wait_for_turn(group);
+      if constexpr (P::kTakesTurns) wait_for_turn(group);
     };
-    const auto end_turn = [&] { give_turn_to(group + 1 == P::kConsumers ? 0 : group + 1); };
+    const auto end_turn = [&] {
+      if constexpr (P::kTakesTurns) give_turn_to(group + 1 == P::kConsumers ? 0 : group + 1);
+    };
     Scores scores = {};
     Weights weights;
     Sums sums = {};
@@ -193,12 +195,12 @@ DEVICE void attention_ring(const P& problem) {
   } else {
     take_registers<P::kConsumerRegisters>();
     wait_for_dependencies();
-    if (warp / 4 == P::kConsumers - 1) give_turn_to(0);
+    if (P::kTakesTurns && warp / 4 == P::kConsumers - 1) give_turn_to(0);
     typename Kernel::Place place;
     for (int round = 0; Kernel::index_in(round) < problem.blocks(); ++round)
       kernel.attend({problem, Kernel::index_in(round), problem.blocks()}, round, warp / 4, place);
-    if (warp / 4 == 0) wait_for_turn(0);  // No barrier is left half passed.
-    problem.tell_faults();                // Here for the same reason as in tma_ring.cuh.
+    if (P::kTakesTurns && warp / 4 == 0) wait_for_turn(0);  // No barrier is left half passed.
+    problem.tell_faults();                                  // Here for the same reason as in tma_ring.cuh.
   }
 }
 

@@ -48,9 +48,14 @@ struct KeyTiles {
 
  private:
   static DEVICE int least_in_warp(int own) {
+#if __CUDA_ARCH__ == 900
+    // The compiler then knows that the warp agrees on its tiles, and keeps wgmma's descriptors in uniform registers.
+    return __reduce_min_sync(~0U, own);
+#else
 #pragma unroll
     for (int distance = 1; distance < 32; distance *= 2) own = lesser(own, __shfl_xor_sync(~0U, own, distance));
     return own;
+#endif
   }
 
   DEVICE void take_keys(int from, int end) { first = from / P::kKeys, count = divide_up(end, P::kKeys) - first; }

@@ -12,6 +12,9 @@ struct RunningSoftmax {
   using Index = typename P::Index;
   using Scores = float[P::kKeys / 2];
 
+  static constexpr float kSlack = 8 / quick::kLog2E;  // Weights stay within 256.
+
+  bool is_first = true;
   float top[2] = {lowest(), lowest()};
   float total[2] = {};  ///< Over this thread's keys only.
 
@@ -42,24 +45,44 @@ struct RunningSoftmax {
     return P::kMask ? 1 : P::scale();
   }
 
+  static DEVICE float of_row(const Scores& scores, int half, int i) { return scores[i / 2 * 4 + 2 * half + i % 2]; }
+
+  /// Whether any of the warp's rows may pass `top` by more than the slack. As integers, three floats that are not
+  /// negative compare in one instruction on Hopper, and the others count as zero.
+  DEVICE bool may_rise(const Scores& scores, float factor) const {
+    bool rises = false;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      int largest = 0;
+#pragma unroll
+      for (int i = 0; i < P::kKeys / 4; ++i) largest = greater(largest, int(__float_as_uint(of_row(scores, half, i))));
+      rises |= rounded_product(__int_as_float(largest), factor) > top[half] + kSlack;
+    }
+    return __any_sync(~0U, rises);
+  }
+
+  /// Gives what the row's earlier sums must be multiplied by.
+  DEVICE float follow_maximum(const Scores& scores, float factor, int half) {
+    float pair[2] = {lowest(), lowest()};
+#pragma unroll
+    for (int i = 0; i < P::kKeys / 4; ++i) pair[i % 2] = ::fmaxf(pair[i % 2], of_row(scores, half, i));
+    float largest = ::fmaxf(pair[0], pair[1]);
+    largest = ::fmaxf(largest, __shfl_xor_sync(~0U, largest, 1));
+    largest = rounded_product(::fmaxf(largest, __shfl_xor_sync(~0U, largest, 2)), factor);
+    const bool rises = largest > top[half] + kSlack;
+    const float shrink = rises ? quick::exp2((top[half] - largest) * quick::kLog2E) : 1;
+    top[half] = rises ? largest : top[half], total[half] *= shrink;
+    return shrink;
+  }
+
   /// Turns `factor` times the masked scores into powers of their distance from `top`, and gives what each row's earlier
   /// sums must be multiplied by. `top` follows the maximum only when that is well above it, so mostly by 1.
   DEVICE Vec<float, 2> weigh(Scores& scores, float factor) {
-    constexpr float kSlack = 8 / quick::kLog2E;  // Weights stay within 256.
-    Vec<float, 2> shrinks;
-    float offsets[2];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float largest = lowest();
-#pragma unroll
-      for (int i = 0; i < P::kKeys / 4; ++i) largest = ::fmaxf(largest, scores[i / 2 * 4 + 2 * half + i % 2]);
-      largest = ::fmaxf(largest, __shfl_xor_sync(~0U, largest, 1));
-      largest = rounded_product(::fmaxf(largest, __shfl_xor_sync(~0U, largest, 2)), factor);
-      const bool rises = largest > top[half] + kSlack;
-      shrinks.at[half] = rises ? quick::exp2((top[half] - largest) * quick::kLog2E) : 1;
-      top[half] = rises ? largest : top[half], total[half] *= shrinks.at[half];
-      offsets[half] = top[half] == lowest() ? 0 : top[half];
-    }
+    Vec<float, 2> shrinks = {{1, 1}};
+    if (is_first || may_rise(scores, factor))
+      shrinks = {{follow_maximum(scores, factor, 0), follow_maximum(scores, factor, 1)}};
+    is_first = false;
+    float offsets[2] = {top[0] == lowest() ? 0 : top[0], top[1] == lowest() ? 0 : top[1]};
     // One multiply-add for each score would keep the rounding error of the offset, which for a huge one, such as a
     // mask's lowest float, could overflow the weights.
     if (::fmaxf(::fabsf(offsets[0]), ::fabsf(offsets[1])) > 0x1p12F) {
