@@ -22,6 +22,24 @@ DEVICE void map_in_block(const P& map) {
     finish_and_store(map, {0, first / map.depth(), first % map.depth()}, Vec<typename P::Result, P::kLanes>{});
 }
 
+/// Sums in which a pair of eights of columns lie as the 16 rows of one instruction, and 8 rows as its columns.
+template <int kEights>
+struct TurnedSums {
+  float sum[kEights / 2][4] = {};
+
+  template <class Sums>
+  DEVICE void add_to(Sums& upright) const {
+    const int row = threadIdx.x % 32 / 4;
+#pragma unroll
+    for (int i = 0; i < 2 * kEights; ++i) {
+      const int eight = i / 2, holder = (threadIdx.x % 4 * 2 + i % 2) * 4 + row / 2;
+      const float* const pair = sum[eight / 2] + eight % 2 * 2;
+      const float even = __shfl_sync(~0U, pair[0], holder), odd = __shfl_sync(~0U, pair[1], holder);
+      upright.sum[4 * eight + i % 2] += row % 2 == 0 ? even : odd;
+    }
+  }
+};
+
 template <class P>
 DEVICE void thin_mma(const P& problem) {
   using Sums = Fragment<P, P::kTileColumns>;
@@ -55,6 +73,10 @@ DEVICE void thin_mma(const P& problem) {
     __syncthreads();  // The rows are written.
   }
 
+  // With decoded weights the tensor cores are the limit. As the left operand of up to 8 rows they take half as many
+  // instructions.
+  constexpr bool kTurned = P::kCodeBits > 0 && P::kHalves == 1 && kEights % 2 == 0;
+  TurnedSums<kTurned ? kEights : 2> turned;
 #pragma unroll 1
   for (int round = 0; round < kRounds; ++round) {
     const int first = own_chunk + round * kRoundChunks;
@@ -74,16 +96,25 @@ DEVICE void thin_mma(const P& problem) {
                         {two[0].at[2], two[1].at[2], two[0].at[3], two[1].at[3]}};
       if constexpr (kSame<typename P::Operand, f32>) round_to_tf32(rows[0]), round_to_tf32(rows[1]);
 #pragma unroll
-      for (int j = 0; j < kEights; ++j) {
+      for (int j = 0; j < kEights; j += kTurned ? 2 : 1) {
         const Chunk b = weights.get(step, j, place % kSpread);
-        mma<typename P::Operand>(sums[0].sum + 4 * j, rows[0], b.at[0], b.at[1]);
-        mma<typename P::Operand>(sums[0].sum + 4 * j, rows[1], b.at[2], b.at[3]);
+#pragma unroll
+        for (int k = 0; k < 4; k += 2) {
+          if constexpr (kTurned) {
+            const Chunk next = weights.get(step, j + 1, place % kSpread);
+            mma<f16>(turned.sum[j / 2], {b.at[k], next.at[k], b.at[k + 1], next.at[k + 1]}, two[0].at[k],
+                     two[0].at[k + 1]);
+          } else {
+            mma<typename P::Operand>(sums[0].sum + 4 * j, rows[k / 2], b.at[k], b.at[k + 1]);
+          }
+        }
       }
       if (kRounds > 1 && place % kSpread == kSpread - 1)
         weights.load(problem, at.column, step, first + kRoundChunks + 4 * step);
     }
   }
 
+  if constexpr (kTurned) turned.add_to(sums[0]);
   if (SplitDepth<Sums, 1, kWarps, 32>::gather(sums, warp, dynamic_shared())) tail.store(problem, sums, corner);
 }
 
