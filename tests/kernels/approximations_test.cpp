@@ -5,7 +5,10 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/schedule.h"
 #include "kernels/device/quick_math.cuh"
+#include "kernels/sketch.h"
+#include "kernels/task/families.h"
 
 namespace tenon::testing {
 namespace {
@@ -27,6 +30,21 @@ TEST(Approximations, GeluIsFoundInAnyOrderAndItsLookalikesAreNot) {
   EXPECT_FALSE(is_taken_for_gelu(x * (erf + half) * half));
   EXPECT_FALSE(is_taken_for_gelu(x * (apply(ScalarOp::kErf, x / x.like(1.4)) + one) * half));
   EXPECT_FALSE(is_taken_for_gelu(x * x * (erf + one) * half));
+}
+
+TEST(Approximations, GeluFollowsAProductInTf32ButNotAnExactOne) {
+  for (const Precision precision : {Precision::kTf32, Precision::kFp32}) {
+    Cases cases(precision);
+    cases.add("gelu", DType::kF32, [](Sketch& s) {
+      s.out(s.elementwise({s.matmul(s.in({200, 64}), s.weights({64, 64}))}, [](auto v) {
+        return v[0] * (apply(ScalarOp::kErf, v[0] / v[0].like(std::numbers::sqrt2)) + v[0].like(1)) * v[0].like(0.5);
+      }));
+    });
+    const Target target = target_for("sm_90a", KernelSet::kBest);
+    const Schedule schedule = make_schedule(cases.take()[0].graph, target);
+    const std::string source = candidates_for(schedule.groups.back(), target).front().generate().source;
+    EXPECT_EQ(source.find("quick::gelu") != std::string::npos, precision == Precision::kTf32);
+  }
 }
 
 TEST(Approximations, GeluKeepsItsBound) {

@@ -168,6 +168,10 @@ class TapeWriter {
       case Expr::Kind::kIndex: return index_along(expr.index);
       case Expr::Kind::kSize: return writer_.size(expr.size);
       case Expr::Kind::kApply: break;
+      case Expr::Kind::kCast:
+        if (expr.type == DType::kI64 && ranges_[place] && is_float(expr.operands[0].type()))
+          return format("v{0} == v{0} ? i32(v{0}) : 0", step.operands[0]);
+        [[fallthrough]];
       default: return arithmetic_code(tape, step, false);
     }
     if (expr.op == ScalarOp::kValidIndex || expr.op == ScalarOp::kReport)
@@ -179,11 +183,11 @@ class TapeWriter {
                     step.operands[0], step.operands[1]);
     }
     if (const std::optional<std::string> code = may_fuse_[place] ? added_tap(tape, step) : std::nullopt) return *code;
-    if (exact_arithmetic_ && is_float(expr.type) && expr.op == ScalarOp::kMultiply)
-      return format("rounded_product(v{})", join(step.operands, ", v"));
     // This is off by 1e-6, which is far less than tf32 has cost its operand.
     if (multiply_of(task_.op) == Multiply::kTf32 && !has_jumps(tape))
       if (const std::optional<std::string> code = gelu_approximation(tape, step)) return *code;
+    if (exact_arithmetic_ && is_float(expr.type) && expr.op == ScalarOp::kMultiply)
+      return format("rounded_product(v{})", join(step.operands, ", v"));
     return arithmetic_code(tape, step, expr.op == ScalarOp::kDivide ? !exact_arithmetic_ : approximates_);
   }
 

@@ -1,6 +1,7 @@
 #include "kernels/codegen/ranges.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/tensor.h"
 #include "ir/expr_match.h"
@@ -30,6 +31,16 @@ KnownRange range_of_side(const View& side) {
   for (const int64_t element : to_integers(*side.constant))
     least = std::min(least, element), greatest = std::max(greatest, element);
   return spanning({least, greatest});
+}
+
+/// Of the whole part of a float that is held between two literals. NaN becomes 0.
+KnownRange range_of_clamped(const Expr& real) {
+  if (!is_apply(real, ScalarOp::kMin) || !is_apply(real->operands[0], ScalarOp::kMax)) return std::nullopt;
+  const Expr &low = real->operands[0]->operands[1], &high = real->operands[1];
+  const auto is_small = [](const Expr& end) { return is_literal(end) && std::abs(end->real) <= 0x1p30; };
+  return is_small(low) && is_small(high)
+             ? spanning({0, static_cast<int64_t>(low->real), static_cast<int64_t>(high->real)})
+             : std::nullopt;
 }
 
 KnownRange range_of_operation(ScalarOp op, const IntegerRange& a, const IntegerRange& b) {
@@ -66,7 +77,8 @@ std::vector<KnownRange> ranges_of(const Task& task, std::span<const TapeStep> ta
       case Expr::Kind::kIndex: return spanning({0, std::max<int64_t>(task.output.shape[expr.index].max() - 1, 0)});
       case Expr::Kind::kSize: return spanning({expr.size.min(), expr.size.max()});
       case Expr::Kind::kConstant: return spanning({expr.integer});
-      case Expr::Kind::kCast: return operand(0);
+      case Expr::Kind::kCast:
+        return expr.operands[0].type() == DType::kF32 ? range_of_clamped(expr.operands[0]) : operand(0);
       case Expr::Kind::kSelect:
         if (operand(0)->greatest == 0) return operand(2);
         if (!operand(1) || !operand(2)) return std::nullopt;

@@ -11,13 +11,21 @@ Expr sum_over_taps(DType stored, const std::vector<Taps>& axes, std::vector<Expr
     Expr term = sum_over_taps(stored, axes, position);
     position.pop_back();
     if (const std::optional<Expr>& weight = tap.weight) {
+      term = cast(term, weight->type()) * *weight;
       // An element with no weight is no part of the result, even if it is infinite.
-      term = select(equal(*weight, weight->like(0)), *weight, cast(term, weight->type()) * *weight);
+      if (!tap.is_never_zero) term = select(equal(*weight, weight->like(0)), *weight, term);
     }
     if (tap.exists) term = select(*tap.exists, term, term.like(0));
     sum = sum ? *sum + term : term;
   }
   return *sum;
+}
+
+/// The last element that is not past `at`. The bounds let a kernel count in 32 bits, and float32 cannot tell one
+/// element from the next long before them.
+Expr element_before(const Expr& at) {
+  const Expr whole = floor(at);
+  return cast(at.type() == DType::kF32 ? min(max(whole, at.like(-0x1p30)), at.like(0x1p30)) : whole, DType::kI64);
 }
 
 }  // namespace
@@ -31,8 +39,10 @@ Expr real_size(const Dim& size, const Expr& like) {
 }
 
 Taps linear_taps(const Expr& at) {
-  const Expr left = cast(floor(at), DType::kI64), share = at - floor(at);
-  return {{left, at.like(1) - share}, {left + left.like(1), share}};
+  const Expr left = element_before(at), share = at - floor(at);
+  // The share is below 1, though just below a whole number it can round to that.
+  return {{.index = left, .weight = max(at.like(1) - share, at.like(0x1p-60)), .is_never_zero = true},
+          {left + left.like(1), share}};
 }
 
 Expr cubic_weight(const Expr& offset, double a) {
@@ -43,7 +53,7 @@ Expr cubic_weight(const Expr& offset, double a) {
 }
 
 Taps cubic_taps(const Expr& at, double a) {
-  const Expr left = cast(floor(at), DType::kI64), share = at - floor(at);
+  const Expr left = element_before(at), share = at - floor(at);
   Taps taps;
   for (int step = -1; step <= 2; ++step)
     taps.push_back({left + left.like(step), cubic_weight(at.like(step) - share, a)});

@@ -12,6 +12,7 @@ struct Tap {
   Expr index;
   std::optional<Expr> weight;  ///< 1 if absent.
   std::optional<Expr> exists;  ///< Where it is false, the element reads as 0.
+  bool is_never_zero = false;  ///< Said of the weight, which then needs no test.
 };
 using Taps = std::vector<Tap>;
 

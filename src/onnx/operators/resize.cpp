@@ -129,6 +129,7 @@ Taps taps_for(const Method& method, const ResizedAxis& axis, const AxisTerms& te
   Expr total = at.like(0);
   for (Tap& tap : taps) {
     if (method.exclude_outside) tap.weight = select(is_inside(tap.index, axis.from), *tap.weight, at.like(0));
+    tap.is_never_zero = false;
     total = total + *tap.weight;
   }
   const Expr factor = at.like(1) / select(equal(total, at.like(0)), at.like(1), total);
@@ -138,7 +139,7 @@ Taps taps_for(const Method& method, const ResizedAxis& axis, const AxisTerms& te
 
 /// Axes share a map while that reads few elements; a wide filter is cheaper one axis at a time.
 ValueId resize(Lowering& n, ValueId x, const Method& method, const std::vector<ResizedAxis>& axes) {
-  constexpr size_t kMaxReads = 16;
+  constexpr size_t kMaxReads = 8;
   const DType dtype = n.dtype(x), real = weight_type(dtype);
   Shape shape = n.shape(x);
   std::vector<Taps> taps = own_position(0, n.rank(x));
