@@ -54,6 +54,8 @@ bool trim_fetched_columns(Graph& graph);
 /// Gives the weights of 4 or 8 bits of a product of few rows the form that its kernel decodes. `optimize` would undo
 /// it.
 void respell_packed_weights(Graph& graph, const Precisions& precisions);
+/// Has a 1x1 convolution take the interpolated parts of a concatenation at their own sizes. Returns whether any did.
+bool convolve_before_interpolating(Graph& graph);
 /// Has a large 3x3 convolution read the image from before a nearest upsampling.
 void fold_upsampling(Graph& graph);
 /// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.

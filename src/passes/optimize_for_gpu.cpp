@@ -12,6 +12,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   constexpr int kMostRounds = 6;
   TENON_PASS(fuse_attention, graph, precisions);
   TENON_PASS(multiply_patches, graph, precisions);
+  TENON_PASS(convolve_before_interpolating, graph);
   TENON_PASS(unroll_sampled_sums, graph);
   TENON_PASS(split_reductions, graph);
   TENON_PASS(gather_rolls, graph);

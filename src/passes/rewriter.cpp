@@ -72,6 +72,17 @@ bool has_one_fixed_matrix(const Rewriter& r, const Node& matmul) {
          product(std::span(shape).first(shape.size() - 2)) == 1 && product(shape) != 0;
 }
 
+bool is_fixed_pointwise(const Rewriter& r, const Node& node) {
+  const auto* conv = node.as<Conv>();
+  const auto is_one_pixel = [](const WindowAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
+  };
+  return conv != nullptr && conv->groups == 1 && std::ranges::all_of(conv->window, is_one_pixel) &&
+         is_float(r.dtype(node.output())) && std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId id) {
+           return r[id].constant.has_value();
+         });
+}
+
 bool has_few_rows(const Shape& result) {
   constexpr int64_t kMostRows = 8;
   return product(std::span(result).first(result.size() - 1)).max() <= kMostRows;
