@@ -49,6 +49,11 @@ void raise_limits(CUfunction function, int shared_bytes, int cluster) {
     TENON_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
 }
 
+void prefer_shared_memory(CUfunction function) {
+  TENON_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+             CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+}
+
 int resident_blocks(const LaunchShape& shape, int multiprocessors) {
   int count = 0;
   if (shape.cluster == 1) {

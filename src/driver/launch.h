@@ -21,6 +21,8 @@ struct LaunchShape {
 
 /// Opts in to this much dynamic shared memory and to clusters of this size.
 void raise_limits(CUfunction function, int shared_bytes, int cluster);
+/// Gives shared memory all that it can have of a multiprocessor that runs the kernel, at the cost of its L1 cache.
+void prefer_shared_memory(CUfunction function);
 
 /// How many blocks the whole GPU holds at once: a multiple of the cluster, and at least one. Ignores `shape.grid`.
 int resident_blocks(const LaunchShape& shape, int multiprocessors);

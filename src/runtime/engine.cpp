@@ -12,6 +12,22 @@
 namespace tenon {
 namespace {
 
+/// By kernel. A multiprocessor divides its memory between the L1 cache and shared memory only while it is idle, so a
+/// short step that took a large cache would keep the next from starting beside it.
+std::vector<bool> leave_room_for_the_next(const Plan& plan) {
+  constexpr double kMostShortBytes = 4e6;
+  constexpr int kLeastLargeSharedBytes = 32 << 10;
+  std::vector<bool> leaves(plan.kernels.size()), is_long(plan.kernels.size());
+  for (const Program& program : plan.programs)
+    for (const Step& step : program.steps) {
+      if (step.info.bytes > kMostShortBytes) is_long[step.kernel] = true;
+      if (step.shared_bytes < kLeastLargeSharedBytes) continue;
+      for (const int earlier : step.dependencies) leaves[program.steps[earlier].kernel] = true;
+    }
+  for (size_t i = 0; i < leaves.size(); ++i) leaves[i] = leaves[i] && !is_long[i];
+  return leaves;
+}
+
 void load_kernels(Engine::State& state) {
   const std::vector<Kernel>& kernels = state.plan.kernels;
   std::vector<int> shared_bytes(kernels.size(), 0);
@@ -22,10 +38,12 @@ void load_kernels(Engine::State& state) {
       cluster[step.kernel] = std::max(cluster[step.kernel], step.cluster);
     }
   }
+  const std::vector<bool> leaves_room = leave_room_for_the_next(state.plan);
   const DeviceScope scope(state.device);
   for (size_t i = 0; i < kernels.size(); ++i) {
     state.functions.push_back(state.modules.emplace_back(state.device, kernels[i].image).function(kernels[i].entry));
     raise_limits(state.functions.back(), shared_bytes[i], cluster[i]);
+    if (state.options.dependent_launch && leaves_room[i]) prefer_shared_memory(state.functions.back());
   }
 }
 

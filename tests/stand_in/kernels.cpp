@@ -179,6 +179,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
       live(function).cluster_limit = value != 0 ? 16 : 8;
       return CUDA_SUCCESS;
     }
+    if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) return CUDA_SUCCESS;
     require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "the stand-in does not know this attribute");
     require(value >= 0 && value <= state().shared_bytes_per_block(), "more shared memory than this GPU has");
     live(function).shared_limit = value;
