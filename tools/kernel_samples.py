@@ -135,6 +135,10 @@ PREACTIVATED = written(
     """(float[8, 28, 28, 256] x, float[256, 1, 1] ws, float[64, 256, 1, 1] w) => (float[?, ?, ?, ?] y) {
     image = Transpose<perm = [0, 3, 1, 2]>(x) scaled = Mul(image, ws) active = Relu(scaled) y = Conv(active, w) }"""
 )
+BOTTLENECK = written(
+    """(float[1, 32, 56, 56] x, float[32, 32, 3, 3] w, float[64, 32, 1, 1] wp) => (float[?, ?, ?, ?] y) {
+    c = Conv<pads = [1, 1, 1, 1]>(x, w) active = Relu(c) y = Conv(active, wp) }"""
+)
 REGIONS = written(
     """(float[1, 32, 20, 20] x, float[50, 4] boxes, int64[50] images) => (float[?, ?, ?, ?] y) {
     y = RoiAlign<output_height = 7, output_width = 7>(x, boxes, images) }"""
@@ -192,6 +196,10 @@ SAMPLES = [
     Sample("pruned", PRUNED, "sm_86", "fp16", "two_four_mma", "sparse"),
     Sample("halo", NARROW, "sm_86", "fp16", "halo_mma", "halo"),
     Sample("halo", NARROW, "sm_75", "fp16", "halo_mma", "halo"),
+    Sample("patches", NARROW, "sm_90a", "fp16", "halo_wgmma", "patches"),
+    Sample("bottleneck", BOTTLENECK, "sm_90a", "fp16", "chain_wgmma", "ring_chain"),
+    Sample("bottleneck-patches", BOTTLENECK, "sm_90a", "fp16", "chain_patches", "patch_chain"),
+    Sample("bottleneck", BOTTLENECK, "sm_86", "fp16", "chain_mma", "mma_chain"),
     Sample("grouped", convolution([2, 64, 20, 20], [64, 16, 3, 3]), "sm_86", "fp16", "halo_mma", "grouped"),
     Sample("depthwise", convolution([2, 64, 20, 20], [64, 1, 3, 3]), "sm_86", "fp16", "depthwise", "depthwise"),
     Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <set>
 
@@ -25,7 +26,7 @@ class ChainFinder {
     std::vector<Chain> chains;
     for (size_t last = 0; last < schedule_.groups.size(); ++last)
       if (const auto places = places_up_to(last, family))
-        if (std::optional<Group> group = group_of(*places)) chains.push_back({*places, std::move(*group)});
+        if (std::optional<Group> group = group_of(*places, family)) chains.push_back({*places, std::move(*group)});
     return chains;
   }
 
@@ -40,7 +41,7 @@ class ChainFinder {
   }
 
   /// The earlier task that makes one of this one's inputs.
-  std::optional<size_t> feeder_of(size_t place, size_t input, const Family& family) const {
+  std::optional<size_t> feeder_of(size_t place, size_t input, const Family& family, bool may_join = false) const {
     const Task& task = task_at(place);
     if (std::holds_alternative<Map>(task.op)) {
       std::optional<size_t> latest;
@@ -49,19 +50,20 @@ class ChainFinder {
     }
     if (input >= task.inputs.size()) return std::nullopt;
     const View& view = task.inputs[input];
-    if (!family.shares_buffer || view.constant) return sole_writer(view, place);
+    if (!(family.shares_buffer || may_join) || view.constant) return sole_writer(view, place);
     std::optional<size_t> latest;
     for (const size_t writer : writers_[view.buffer])
-      if (writer < place && is_same_place(task_at(writer).output, view)) latest = writer;
+      if (writer < place && (may_join || is_same_place(task_at(writer).output, view))) latest = writer;
     return latest;
   }
 
   std::optional<std::vector<size_t>> places_up_to(size_t last, const Family& family) const {
     std::vector<size_t> places;
     for (size_t member = family.members.size(); member-- > 0;) {
-      const std::optional<size_t> place = places.empty()         ? last
-                                          : family.feeds.empty() ? feeder_of(places.front(), 0, family)
-                                                                 : feeder_of(last, family.feeds[member], family);
+      const std::optional<size_t> place = places.empty() ? last
+                                          : family.feeds.empty()
+                                              ? feeder_of(places.front(), 0, family, family.joins && member == 0)
+                                              : feeder_of(last, family.feeds[member], family);
       if (!place || !family.members[member](task_at(*place).op)) return std::nullopt;
       places.insert(places.begin(), *place);
     }
@@ -69,14 +71,14 @@ class ChainFinder {
   }
 
   /// Nothing if a task between the members needs a result of theirs, which would come too late for it.
-  std::optional<Group> group_of(const std::vector<size_t>& places) const {
-    Group group;
+  std::optional<Group> group_of(const std::vector<size_t>& places, const Family& family) const {
+    Group group = {.joins = family.joins && writers_[task_at(places.front()).output.buffer].size() > 1};
     for (const size_t place : places) {
       const int buffer = task_at(place).output.buffer;
       if (place != places.back()) {
         bool is_needed = schedule_.buffers[buffer].space != Address::Space::kArena;
         for (const size_t reader : readers_[buffer]) {
-          if (std::ranges::count(places, reader) > 0) continue;
+          if (reader < place || std::ranges::count(places, reader) > 0) continue;
           if (reader < places.back()) return std::nullopt;
           is_needed = true;
         }
@@ -118,32 +120,42 @@ std::vector<Chain> possible_chains(const Schedule& schedule, const Target& targe
   return chains;
 }
 
-std::vector<Launch> take_quicker_chains(Schedule& schedule, std::span<Chain> chains, std::span<Launch> launches) {
-  const size_t count = schedule.groups.size();
+double saving_us(std::span<const Chain> chains, std::span<const Launch> launches, size_t chain) {
+  double saving = -launches.last(chains.size())[chain].expected_us;
+  for (const size_t place : chains[chain].places) saving += launches[place].expected_us;
+  return saving;
+}
+
+std::vector<size_t> quickest_launches(std::span<const Chain> chains, std::span<const Launch> launches) {
+  constexpr size_t kAbsorbed = SIZE_MAX;
+  const size_t count = launches.size() - chains.size();
   std::multimap<double, size_t, std::greater<>> by_saving;
-  for (size_t i = 0; i < chains.size(); ++i) {
-    double apart_us = 0;
-    for (const size_t place : chains[i].places) apart_us += launches[place].expected_us;
-    by_saving.emplace(apart_us - launches[count + i].expected_us, i);
-  }
-  std::vector<bool> taken(count), absorbed(count);
+  for (size_t i = 0; i < chains.size(); ++i) by_saving.emplace(saving_us(chains, launches, i), i);
+  std::vector<size_t> chosen(count);
+  std::iota(chosen.begin(), chosen.end(), 0);
   for (const auto& [saving, i] : by_saving) {
     const std::vector<size_t>& places = chains[i].places;
-    if (saving <= 0 || std::ranges::any_of(places, [&](size_t place) -> bool { return taken[place]; })) continue;
-    for (const size_t place : places) taken[place] = true, absorbed[place] = place != places.back();
-    schedule.groups[places.back()] = std::move(chains[i].group);
-    launches[places.back()] = std::move(launches[count + i]);
+    if (saving <= 0 || std::ranges::any_of(places, [&](size_t place) { return chosen[place] != place; })) continue;
+    for (const size_t place : places) chosen[place] = place == places.back() ? count + i : kAbsorbed;
   }
+  std::erase(chosen, kAbsorbed);
+  return chosen;
+}
+
+std::vector<Launch> take_quicker_chains(Schedule& schedule, std::span<Chain> chains, std::span<Launch> launches) {
+  const size_t count = schedule.groups.size();
   std::vector<Group> groups;
   std::vector<Launch> kept;
-  for (size_t i = 0; i < count; ++i)
-    if (!absorbed[i]) groups.push_back(std::move(schedule.groups[i])), kept.push_back(std::move(launches[i]));
+  for (const size_t i : quickest_launches(chains, launches)) {
+    groups.push_back(std::move(i < count ? schedule.groups[i] : chains[i - count].group));
+    kept.push_back(std::move(launches[i]));
+  }
   schedule.groups = std::move(groups);
   return kept;
 }
 
 std::vector<Launch> choose_groups(std::span<Schedule* const> schedules, const Target& target,
-                                  const ChooseKernels& choose) {
+                                  const ChooseKernels& choose, const ReviseKernels& revise) {
   std::vector<Group> groups;
   std::vector<std::vector<Chain>> chains;
   for (const Schedule* schedule : schedules) {
@@ -156,6 +168,7 @@ std::vector<Launch> choose_groups(std::span<Schedule* const> schedules, const Ta
   std::span<Launch> rest = all;
   for (size_t i = 0; i < schedules.size(); ++i) {
     const size_t count = schedules[i]->groups.size() + chains[i].size();
+    if (i == 0 && revise) revise(chains[i], rest.first(count));
     std::ranges::move(take_quicker_chains(*schedules[i], chains[i], rest.first(count)), std::back_inserter(kept));
     rest = rest.subspan(count);
   }

@@ -190,6 +190,10 @@ std::vector<KernelSample> kernel_samples(std::span<std::byte, kSamplePictureByte
   for (const DType dtype : {kF16, kU8, kF8E4M3})
     add("a 2:4 convolution", dtype, [](Draft& d) { draw_convolution(d, true); });
   add("a convolution of few channels", kF16, [](Draft& d) { d.image_out(d.convolve(d.image(16, 37), 32, 3)); });
+  add("a bottleneck", kF16, [](Draft& d) {
+    const ValueId narrow = d.clip(d.convolve(d.image(32, 13), 32, 3));
+    d.image_out(d.convolve(d.clip(d.convolve(narrow, 128, 1)), 32, 1));
+  });
   add("a grouped convolution", kF16, [](Draft& d) { d.image_out(d.convolve(d.image(64, 19), 64, 3, 1, 16)); });
   add("a stem and a pool", kF16, [](Draft& d) {
     const ValueId sums = d.convolve(d.data({2, 3, 64, 64}), 64, 7, 2);

@@ -28,13 +28,27 @@ int64_t typical_extent(View view) {
   return max_extent(view);
 }
 
-/// Eighths from -1/4 to 1/4, which every float type holds exactly. Zeros stay, since 2:4 kernels count on them.
-Tensor made_up_weights(const Tensor& like) {
+/// Eighths, unless a deep product follows another. Its results would then grow, and with them the effect of one
+/// inner result that is rounded the other way.
+float unit_of_weights(const Task& task, size_t member) {
+  const auto* conv = std::get_if<Conv>(&task.op);
+  float unit = 0.125F;
+  if (member == 0 || (!conv && !std::holds_alternative<MatMul>(task.op)) || size_of(task.inputs[1].dtype) == 1)
+    return unit;
+  const Shape& shape = task.inputs[1].shape;
+  for (int64_t depth = (conv ? product(std::span(shape).subspan(1)) : shape[shape.size() - 2]).typical(); depth >= 128;
+       depth /= 4)
+    unit /= 2;
+  return unit;
+}
+
+/// Up to two units either way, which every float type holds exactly. Zeros stay, since 2:4 kernels count on them.
+Tensor made_up_weights(const Tensor& like, float unit) {
   if (!is_float(like.dtype())) return like;
   Tensor weights = convert(random_tensor(DType::kI8, like.shape(), like.count(), -2, 2), DType::kF32);
   const Tensor given = convert(like, DType::kF32);
   const float* original = given.elements<float>().data();
-  for (float& value : weights.elements<float>()) value = *original++ == 0 ? 0 : value / 8;
+  for (float& value : weights.elements<float>()) value = *original++ == 0 ? 0 : value * unit;
   return convert(weights, like.dtype());
 }
 
@@ -121,7 +135,7 @@ void Trial::give_buffers(Group& group) {
         if (view.constant) {
           const bool has_spans = task.spans && &view == &task.inputs[*task.mask];
           if (views == &task.inputs && !is_integer(task.inputs[0].dtype) && !has_spans)
-            view.constant = made_up_weights(*view.constant);
+            view.constant = made_up_weights(*view.constant, unit_of_weights(task, member));
         } else if (inner.contains(view.buffer)) {
           view.buffer = inner[view.buffer], view.offset = view.offset + kGuardElements;
         } else {
@@ -136,13 +150,21 @@ void Trial::give_buffers(Group& group) {
 
     const DType dtype = task.output.dtype;
     task.output.offset = task.output.offset + kGuardElements;
-    const int64_t count = typical_extent(task.output) + kGuardElements;
+    const bool is_part = group.joins && member == 0;
+    const int64_t count =
+        std::max(typical_extent(task.output), is_part ? kGuardElements + typical_extent(group.tasks[1].inputs[0]) : 0) +
+        kGuardElements;
     const int buffer = add_buffer(count * size_of(dtype));
     inner[task.output.buffer] = buffer;
     task.output.buffer = buffer;
-    if (!group.stores(member)) continue;
+    Launch background =
+        is_part ? fill_with_noise(buffer, dtype, count, target_) : fill_with_marker(buffer, dtype, count, target_);
+    if (!group.stores(member)) {
+      if (is_part) fills_.push_back(std::move(background));
+      continue;
+    }
     const int twin = add_buffer(count * size_of(dtype));
-    outputs_.push_back({buffer, fill_with_marker(buffer, dtype, count, target_),
+    outputs_.push_back({buffer, std::move(background),
                         compare_buffers(buffer, twin, dtype, count, kVerdict, absolute_tolerance(group, member))});
   }
 }

@@ -73,6 +73,26 @@ TEST(Grouping, ACascadeWaitsForThePartOfItsConcatenationThatItReads) {
   EXPECT_EQ(plan_memory(schedule).dependencies, (std::vector<std::vector<int>>{{}, {0}, {1}}));
 }
 
+TEST(Grouping, AProductThatEndsAConcatenationWaitsForItsOtherPartsAndStoresItsOwnOnlyForOthers) {
+  const Target target = target_for("sm_86", KernelSet::kBest);
+  for (const bool is_read_again : {false, true}) {
+    Cases cases;
+    cases.add("", DType::kF16, [&](Sketch& s) {
+      const ValueId first = s.convolve(s.image({1, 16, 9, 9}), 32, square(3));
+      const ValueId all = s.concat({first, s.convolve(s.image({1, 16, 9, 9}), 16, square(3))}, 1);
+      s.image_out(s.convolve(all, 32, square(1)));
+      if (is_read_again) s.image_out(s.pool(all, {Reduction::kMax, square(3)}));
+    });
+    Schedule schedule = make_schedule(cases.take()[0].graph, target);
+    choose_groups(std::array{&schedule}, target,
+                  [](std::span<const Group> groups) { return std::vector<Launch>(groups.size(), {.expected_us = 1}); });
+    ASSERT_EQ(schedule.groups.size(), is_read_again ? 3 : 2);
+    EXPECT_TRUE(schedule.groups[1].joins);
+    EXPECT_EQ(schedule.groups[1].stores(0), is_read_again);
+    EXPECT_EQ(plan_memory(schedule).dependencies[1], std::vector{0});
+  }
+}
+
 TEST(Grouping, AttentionTakesItsProjectionOnlyIfThatMakesAllThreeOperandsOfAShortSequence) {
   enum class Twist : uint8_t { kNone, kLong, kActivated, kOtherValues, kOtherSequence, kReadElsewhere };
   const Target target = target_for("sm_90a", KernelSet::kBest);

@@ -254,6 +254,13 @@ TEST(CandidatesCompile, SeparableChains) {
     expect_compiles(every_nth(separable_cases(), 2, turn++ % 2), target_for(arch, KernelSet::kBest), 1);
 }
 
+TEST(CandidatesCompile, ProductChains) {
+  expect_compiles(chain_cases(), target_for("sm_90a", KernelSet::kBest), 2);
+  expect_compiles(large_chain_cases(), target_for("sm_90a", KernelSet::kBest), 2);
+  expect_compiles(every_nth(chain_cases(), 5, 0), target_for("sm_75", KernelSet::kBest), 1);
+  expect_compiles(every_nth(chain_cases(), 3, 1), target_for("sm_86", KernelSet::kBest), 1);
+}
+
 TEST(CandidatesCompile, Squeezes) {
   expect_compiles(squeeze_cases(), target_for("sm_90a", KernelSet::kBest), 1);
   expect_compiles(every_nth(squeeze_cases(), 2, 0), target_for("sm_75", KernelSet::kBest), 1);
@@ -421,6 +428,21 @@ TEST(CandidatesOnAnyGpu, SeparableChains) {
   TENON_SKIP_WITHOUT_GPU();
   expect_like_cpu(separable_cases(), native_arch(device_info(0)), KernelSet::kBest, 12);
   expect_like_cpu(separable_cases(), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, ProductChains) {
+  TENON_SKIP_WITHOUT_GPU();
+  std::vector<Case> cases = chain_cases();
+  if (device_info(0).capability >= 80)
+    for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
+      expect_like_cpu(cases, native_arch(device_info(0)), set, set == KernelSet::kBest ? 4 : 2);
+  std::erase_if(cases, [](const Case& one) { return !one.name.ends_with("(float16)"); });
+  expect_like_cpu(cases, "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, LargeProductChains) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(large_chain_cases(), native_arch(device_info(0)), KernelSet::kBest, 14);
 }
 
 TEST(CandidatesOnAnyGpu, Squeezes) {

@@ -36,6 +36,10 @@ std::vector<Case> squeeze_cases();
 std::vector<Case> cascade_cases();
 /// Maps before a 1x1 convolution, which one kernel can do on any GPU.
 std::vector<Case> mapped_cases();
+/// Products with the 1x1s after them, which one kernel can do on any GPU.
+std::vector<Case> chain_cases();
+/// Those, and convolutions of few channels, with several tiles for each block.
+std::vector<Case> large_chain_cases();
 /// Recurrent layers whose tensors have type `dtype`. They are not among the other cases.
 std::vector<Case> recurrent_cases(DType dtype, Precision precision = Precision::kTf32);
 /// Products with more tiles than a GPU has multiprocessors, and an odd number of them.

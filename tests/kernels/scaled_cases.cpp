@@ -69,6 +69,12 @@ std::vector<Case> scaled_cases(DType t) {
     const ValueId y = convolve(s, s.image({1, 32, 5, 5}), 32, 3);
     s.image_out(s.add(Map{nearest(steps * real.like(0.5), t)}, {y}, t, s.shape_of(y)));
   });
+  if (!is_float(t))
+    cases.add("joined bottleneck in 8 bits", t, [t](Sketch& s) {
+      const ValueId narrow = quantize(s, s.relu(convolve(s, s.image({2, 48, 13, 11}), 48, 3)), t);
+      const ValueId wide = quantize(s, plus_residual(s, convolve(s, narrow, 192, 1), t), t);
+      s.image_out(wide), s.image_out(s.cast(convolve(s, wide, 40, 1), DType::kF16));
+    });
   cases.add("joined squeeze in 8 bits", t, [t](Sketch& s) {
     const ValueId x = s.transpose(s.input("floats", DType::kF32, {2, 2, 2, 80}), {0, 3, 1, 2});
     const ValueId narrow = quantize(s, convolve(s, quantize(s, s.reduce(x, Reduction::kMean, {2, 3}), t), 20, 1), t);

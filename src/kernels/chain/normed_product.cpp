@@ -66,7 +66,7 @@ void add_normed_product(const Group& group, const Target& target, Candidates& ca
   };
   for (const WgmmaTile& tile : wgmma_tiles(*gemm, target, exchange_bytes)) {
     // The sums of a crowded multiprocessor leave no registers for a second epilogue.
-    if (tile.split > 1 || tile.takes_turns || !gemm->columns.is_multiple_of(tile.columns) ||
+    if (tile.split > 1 || tile.takes_turns || tile.is_paired() || !gemm->columns.is_multiple_of(tile.columns) ||
         tiles_across(*gemm, tile) > kMostTilesAcross || tile.sums_per_thread() * tile.consumers * tile.resident > 256 ||
         (tile.consumers * tile.resident > 2 && tile.sums_per_thread() > 32))
       continue;

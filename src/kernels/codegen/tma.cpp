@@ -61,6 +61,25 @@ std::string tiled_coordinates(KernelWriter& writer, const MatrixView& matrix, co
   return format("Coordinates<{}>{{{{int({})}}}}", coordinates.size(), join(coordinates, "), int("));
 }
 
+bool is_mappable_image(const View& x) {
+  const auto is_valid = [&](int axis) {
+    return x.shape[axis].min() > 0 && is_valid_axis(x.shape[axis], x.strides[axis]);
+  };
+  return has_aligned_lines(x, 1, 16) && is_valid_axis(x.shape[0], x.strides[0]) && is_valid(2) && is_valid(3);
+}
+
+TensorMapRecipe patch_map(const View& x, const Window& window, int height, int width, int row_bytes) {
+  TensorMapRecipe map = start_map(x, 1, row_bytes);
+  for (const int axis : {3, 2}) {
+    const int step = static_cast<int>(window[axis - 2].stride);
+    add_axis(map, x.shape[axis], x.strides[axis], step);
+    map.box.push_back((axis == 3 ? width : height) * step);
+  }
+  add_axis(map, x.shape[0], x.strides[0]);
+  map.box.push_back(1);
+  return map;
+}
+
 bool is_mappable(const View& x, const Window& window) {
   if (window.size() > 3 || !has_aligned_lines(x, 1, 16) || !is_valid_axis(x.shape[0], x.strides[0])) return false;
   // The corners are signed fields of 16, 8 or 5 bits, and a tap's distance is an unsigned one.

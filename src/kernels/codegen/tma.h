@@ -24,6 +24,10 @@ TensorMapRecipe tiled_map(const MatrixView& matrix, int rows, int row_bytes);
 std::string tiled_coordinates(KernelWriter& writer, const MatrixView& matrix, const std::string& batch,
                               const std::string& row, const std::string& column);
 
+/// The same for boxes of `height` by `width` pixels of a channels-last image, which lie the window's strides apart.
+bool is_mappable_image(const View& x);
+TensorMapRecipe patch_map(const View& x, const Window& window, int height, int width, int row_bytes);
+
 /// Whether an im2col map can gather `window` from the channels-last `x`: the hardware's fields are narrow.
 bool is_mappable(const View& x, const Window& window);
 TensorMapRecipe im2col_map(const View& x, const Window& window, int pixels, int row_bytes);

@@ -65,7 +65,13 @@ KernelWriter::KernelWriter(std::string function, const Group& group)
   for (const std::vector<const View*>& views : {group.inputs(), group.outputs()})
     for (const View* view : views) wide_ |= is_large(*view);
   for (size_t member = 0; member < group.tasks.size(); ++member)
-    if (!group.stores(member)) buffers_on_chip_.push_back(group.tasks[member].output.buffer);
+    if (!group.stores(member)) {
+      const View& result = group.tasks[member].output;
+      if (group.joins && member == 0)
+        part_on_chip_ = result;
+      else
+        buffers_on_chip_.push_back(result.buffer);
+    }
 }
 
 std::string KernelWriter::add_argument(Argument argument, Parameter parameter) {
@@ -94,6 +100,7 @@ std::string KernelWriter::number(float value) {
 }
 
 bool KernelWriter::is_in_memory(const View& view) const {
+  if (part_on_chip_ && is_same_place(view, *part_on_chip_)) return false;
   return view.constant || std::ranges::count(buffers_on_chip_, view.buffer) == 0;
 }
 

@@ -80,6 +80,7 @@ class KernelWriter {
   bool wide_ = false;
   Dim work_;
   std::vector<int> buffers_on_chip_;
+  std::optional<View> part_on_chip_;
   std::string lines_;
   std::string owner_;  ///< What comes before the names of `Problem` in the lines that are being added.
   std::vector<Parameter> parameters_;

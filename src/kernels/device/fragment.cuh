@@ -23,6 +23,30 @@ struct Corner {
   Index row;
   Index column;
   Index row_end;  ///< Rows from this one on are not stored.
+
+  /// Of the thread's two rows.
+  DEVICE Index row_at(int half) const { return row + int(threadIdx.x % 32 / 4 + 8 * half); }
+  DEVICE bool has_row(int half) const { return row_at(half) < row_end; }
+  DEVICE Index nearest_row(int half) const { return lesser(row_at(half), row_end - 1); }
+};
+
+/// The same for a fragment whose rows are not in line. A thread's are given, moved inside the output.
+template <class Index>
+struct ScatteredCorner {
+  Index batch;
+  Index column;
+  Index rows[2];
+  bool real[2];
+
+  DEVICE Index row_at(int half) const { return rows[half]; }
+  DEVICE bool has_row(int half) const { return real[half]; }
+  DEVICE Index nearest_row(int half) const { return rows[half]; }
+};
+
+/// Stands in for a problem whose biases and scales have been brought closer.
+struct NearTerms {
+  const float* first;
+  DEVICE const float* bias(int) const { return first; }
 };
 
 /// 16 rows by kColumns. A thread holds, in each of two rows, kPieces pieces of kLanes adjacent columns. An `Output`
@@ -53,7 +77,8 @@ struct Fragment {
   }
 
   /// Starts from the bias, which is padded to whole tiles. A scaled product starts from zero.
-  DEVICE void start(const P& problem, Index batch, Index first_column) {
+  template <class Output>
+  DEVICE void start(const Output& problem, Index batch, Index first_column) {
     if constexpr (P::kBias && !P::kScaled) {
       constexpr int kWidth = lesser(P::kRun, 4);
 #pragma unroll
@@ -100,21 +125,21 @@ struct Fragment {
   }
 
   /// A piece's position, moved inside the output if it lies past the edge, so that side inputs load without a test.
-  template <class Output>
-  static DEVICE typename P::At position(const Output& problem, const Corner<Index>& corner, int half, int piece) {
-    const Index row = corner.row + row_of(half), column = corner.column + column_of(piece * P::kLanes);
-    return {corner.batch, P::kRaggedRows ? lesser(row, corner.row_end - 1) : row,
+  template <class Output, class Where = Corner<Index>>
+  static DEVICE typename P::At position(const Output& problem, const Where& corner, int half, int piece) {
+    const Index column = corner.column + column_of(piece * P::kLanes);
+    return {corner.batch, P::kRaggedRows ? corner.nearest_row(half) : corner.row_at(half),
             P::kRaggedColumns ? lesser(column, problem.columns() - P::kLanes) : column};
   }
 
-  template <class Output>
-  static DEVICE bool is_inside(const Output& problem, const Corner<Index>& corner, int half, int piece) {
-    return (!P::kRaggedRows || corner.row + row_of(half) < corner.row_end) &&
+  template <class Output, class Where = Corner<Index>>
+  static DEVICE bool is_inside(const Output& problem, const Where& corner, int half, int piece) {
+    return (!P::kRaggedRows || corner.has_row(half)) &&
            (!P::kRaggedColumns || corner.column + column_of(piece * P::kLanes) < problem.columns());
   }
 
-  template <class Output>
-  static DEVICE AllSides load_sides(const Output& problem, const Corner<Index>& corner) {
+  template <class Output, class Where = Corner<Index>>
+  static DEVICE AllSides load_sides(const Output& problem, const Where& corner) {
     AllSides sides;
 #pragma unroll
     for (int i = 0; i < 2 * kPieces; ++i)
@@ -122,8 +147,8 @@ struct Fragment {
     return sides;
   }
 
-  template <class Output>
-  DEVICE void store_piece(const Output& problem, const Corner<Index>& corner, int half, int piece,
+  template <class Output, class Where = Corner<Index>>
+  DEVICE void store_piece(const Output& problem, const Where& corner, int half, int piece,
                           const typename P::Sides& sides) const {
     const auto at = position(problem, corner, half, piece);
     const bool real = is_inside(problem, corner, half, piece);
@@ -131,15 +156,15 @@ struct Fragment {
     if (real) problem.store(at, finished);
   }
 
-  template <class Output>
-  DEVICE void store(const Output& problem, const Corner<Index>& corner, const AllSides& sides) const {
+  template <class Output, class Where = Corner<Index>>
+  DEVICE void store(const Output& problem, const Where& corner, const AllSides& sides) const {
 #pragma unroll
     for (int i = 0; i < 2 * kPieces; ++i) store_piece(problem, corner, i % 2, i / 2, sides.of[i % 2][i / 2]);
   }
 
   /// No load may pass a store that could alias it, so several pieces' loads are issued together.
-  template <class Output>
-  DEVICE void store(const Output& problem, const Corner<Index>& corner) const {
+  template <class Output, class Where = Corner<Index>>
+  DEVICE void store(const Output& problem, const Where& corner) const {
     constexpr int kTogether = kPieces % 2 == 0 && sizeof(typename P::Sides) <= 64 ? 4 : 2;
 #pragma unroll
     for (int first = 0; first < 2 * kPieces; first += kTogether) {

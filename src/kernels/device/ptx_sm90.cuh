@@ -51,6 +51,19 @@ DEVICE bool elect_one() {
   return elected != 0;
 }
 
+/// Keeps the compiler from moving the making or a use of the values across this point. wgmma's sums need that, since
+/// they change behind its back.
+template <int kCount>
+DEVICE void pin(float (&sum)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sum[i])::"memory");
+}
+template <class Word, int kCount>
+DEVICE void pin(Word (&words)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(words[i])::"memory");
+}
+
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 DEVICE void warpgroup_sync(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
 DEVICE void two_warpgroups_sync() { asm volatile("bar.sync 5, 256;" ::: "memory"); }
@@ -67,13 +80,6 @@ DEVICE void barrier_arrive_in_block(u32 barrier, u32 rank) {
 }
 DEVICE void store_in_cluster(u32 address, float value) {
   asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
-}
-template <class T>
-DEVICE void store_in_cluster(u32 address, const T* values) {
-  const auto word = [&](int i) { return __builtin_bit_cast(u32, values[i]); };
-  asm volatile("st.shared::cluster.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(word(0)), "r"(word(1)),
-               "r"(word(2)), "r"(word(3))
-               : "memory");
 }
 
 /// Stores 16 bytes in the cluster's block `rank`, and counts them on its barrier. It waits for no earlier store.
@@ -124,6 +130,11 @@ DEVICE void load_box(u32 to, const TensorMap& map, u32 barrier, const Coordinate
   if constexpr (kRank == 3) TENON_LOAD("3d.shared::cluster.global", "[%1, {%3, %4, %5}], [%2];", TENON_AT3);
   if constexpr (kRank == 4) TENON_LOAD("4d.shared::cluster.global", "[%1, {%3, %4, %5, %6}], [%2];", TENON_AT4);
   if constexpr (kRank == 5) TENON_LOAD("5d.shared::cluster.global", "[%1, {%3, %4, %5, %6, %7}], [%2];", TENON_AT5);
+}
+
+/// Into the L2 cache alone, so it need not wait for the kernel that writes it.
+DEVICE void prefetch_box(const TensorMap& map, const Coordinates<2>& at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" :: "l"(&map), TENON_AT2);
 }
 
 /// To the same place, and the same barrier, in both blocks of a cluster of two.

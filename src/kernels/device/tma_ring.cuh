@@ -4,7 +4,9 @@
 // of that many blocks shares one tile's depth.
 //
 // With kTakesTurns each slot is for one warpgroup alone. With kPaired a cluster of two blocks has tiles of the same
-// columns; each block loads half of the other operand for both, so a slot is empty when both have finished with it.
+// rows or columns; each block loads half of that operand for both, so a slot is empty when both have finished with it.
+//
+// After its depth a tile may have kLaterSteps more, which bring kLaterBytes of other weights each.
 #pragma once
 
 #include "kernels/device/ptx_sm90.cuh"
@@ -18,7 +20,9 @@ struct TmaRing {
   using Index = typename P::Index;
   static constexpr int kABytes = P::kTileRows * P::kRowBytes;
   static constexpr int kBlockBytes = kABytes + P::kBBytes;
-  static constexpr int kSlotBytes = P::kBlocksPerStep * kBlockBytes;
+  static constexpr int kStepBytes = P::kBlocksPerStep * kBlockBytes;
+  static constexpr int kSlotBytes = P::kLaterSteps > 0 ? divide_up(greater(kStepBytes, P::kLaterBytes), 1024) * 1024
+                                                       : kStepBytes;
 
   static constexpr bool kClustered = P::kSplit > 1 || P::kPaired;
   static constexpr int kReadingWarps = 4 * (P::kTakesTurns ? 1 : P::kConsumers) * (P::kPaired ? 2 : 1);
@@ -31,7 +35,8 @@ struct TmaRing {
   static constexpr int kFull = kRingEnd + kAfter;
   static constexpr int kEmpty = kFull + 8 * P::kSlots;
   static constexpr int kSideArrived = kEmpty + 8 * P::kSlots;
-  static_assert(P::kSlots >= 2 && kSideArrived + 8 * P::kConsumers <= P::kSharedBytes);
+  static constexpr int kSideBarriers = P::kSplit > 1 ? divide_up(4 * P::kConsumers, P::kSplit) : P::kConsumers;
+  static_assert(P::kSlots >= 2 && kSideArrived + 8 * kSideBarriers <= P::kSharedBytes);
 
   const P& problem;
   char* const shared;
@@ -48,7 +53,7 @@ struct TmaRing {
       problem.prefetch_maps();
       for (int i = 0; i < P::kSlots; ++i)
         barrier_init(base + kFull + 8 * i, 1), barrier_init(base + kEmpty + 8 * i, kReleases);
-      for (int i = 0; i < P::kConsumers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
+      for (int i = 0; i < kSideBarriers; ++i) barrier_init(base + kSideArrived + 8 * i, 1);
       publish_barriers();
     }
     // The barriers exist, and so does every block whose shared memory this one will write.
@@ -69,35 +74,54 @@ struct TmaRing {
   }
 
   DEVICE void start_slot(int slot, const typename P::At& tile, int step) const {
-    barrier_expect(base + kFull + 8 * slot, kSlotBytes);
+    if constexpr (P::kLaterSteps > 0)
+      if (step >= end_step) {
+        barrier_expect(base + kFull + 8 * slot, P::kLaterBytes);
+        return problem.load_later(block_at(slot, 0), base + kFull + 8 * slot, tile, step - end_step);
+      }
+    barrier_expect(base + kFull + 8 * slot, kStepBytes);
 #pragma unroll
     for (int i = 0; i < P::kBlocksPerStep; ++i)
       problem.load_b(block_at(slot, i) + kABytes, base + kFull + 8 * slot, tile, step * P::kBlocksPerStep + i);
   }
 
+  template <class Origin>
+  DEVICE void finish_slot(int slot, const Origin& origin, int step) const {
+    if (P::kLaterSteps > 0 && step >= end_step) return;
+#pragma unroll
+    for (int i = 0; i < P::kBlocksPerStep; ++i)
+      problem.load_a(block_at(slot, i), base + kFull + 8 * slot, origin, step * P::kBlocksPerStep + i);
+  }
+
+  DEVICE auto origin_of(typename P::At tile) const {
+    if constexpr (P::kPaired) tile.row = lesser(tile.row, problem.rows() - 1);
+    return problem.a_origin(tile);
+  }
+
   DEVICE void produce() const {
     // Weights do not depend on earlier kernels, so the first slots' are fetched while those still run.
-    int started = P::kConstantB ? lesser(end_step - first_step, P::kSlots) : 0;
-    for (int i = 0; i < started; ++i) start_slot(i, problem.tile(first_tile), first_step + i);
+    constexpr int kEarly = P::kConstantB ? P::kSlots : 0;
+    const int last_end = end_step + P::kLaterSteps, started = lesser(last_end - first_step, kEarly);
+    auto tile = problem.tile(first_tile);
+    for (int i = 0; i < started; ++i) start_slot(i, tile, first_step + i);
     prefetch_next_weights(problem);
+    auto origin = origin_of(tile);
+    pin(origin.at);
     wait_for_dependencies();
-    RingPosition<P::kSlots> ring;
-    for (Index index = first_tile; index < problem.tiles(); index += gridDim.x) {
-      auto tile = problem.tile(index);
-      if constexpr (P::kPaired) tile.row = lesser(tile.row, problem.rows() - 1);
-      const auto origin = problem.a_origin(tile);
-      for (int step = first_step; step < end_step; ++step, ring.advance()) {
-        if (started > 0) {
-          --started;
-        } else {
-          barrier_wait(base + kEmpty + 8 * ring.slot, ring.parity ^ 1);
-          start_slot(ring.slot, tile, step);
-        }
 #pragma unroll
-        for (int i = 0; i < P::kBlocksPerStep; ++i)
-          problem.load_a(block_at(ring.slot, i), base + kFull + 8 * ring.slot, origin, step * P::kBlocksPerStep + i);
+    for (int i = 0; i < kEarly; ++i)
+      if (i < started) finish_slot(i, origin, first_step + i);
+    RingPosition<P::kSlots> ring;
+    ring.skip(started);
+    int step = first_step + started;
+    for (Index index = first_tile;; step = first_step) {
+      for (; step < last_end; ++step, ring.advance()) {
+        barrier_wait(base + kEmpty + 8 * ring.slot, ring.parity ^ 1);
+        start_slot(ring.slot, tile, step);
+        finish_slot(ring.slot, origin, step);
       }
-      if constexpr (P::kSplit > 1) break;
+      if (P::kSplit > 1 || (index += gridDim.x) >= problem.tiles()) break;
+      tile = problem.tile(index), origin = origin_of(tile);
     }
   }
 
@@ -111,7 +135,7 @@ struct TmaRing {
     if (warp / 4 == P::kConsumers) {
       if constexpr (P::kConsumerRegisters > 0) give_up_registers<40>();
       if (warp % 4 == 0 && elect_one()) produce();
-      if constexpr (kClustered) __syncwarp(), cluster_sync();
+      if constexpr (P::kPaired) __syncwarp(), cluster_sync();
     } else {
       if constexpr (P::kConsumerRegisters > 0) take_registers<P::kConsumerRegisters>();
       consume(P::kConsumers == 1 ? 0 : warp / 4);

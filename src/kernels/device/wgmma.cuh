@@ -1,7 +1,7 @@
 // Hopper's warpgroup matrix instruction.
 #pragma once
 
-#include "kernels/device/common.cuh"
+#include "kernels/device/ptx_sm90.cuh"
 
 namespace tenon::device {
 
@@ -22,22 +22,21 @@ DEVICE u64 turned_operand_at(u32 address, u64 slab_bytes) {
 /// An operand with no swizzle, whose rows start 16 bytes apart and so overlap: a window that slides along a line.
 DEVICE u64 sliding_operand_at(u32 address) { return (address & 0x3FFFF) >> 4 | 1ULL << 16 | 8ULL << 32; }
 
+/// One instruction's weights as codegen/core_matrices.h packs them.
+DEVICE u64 core_matrices_at(u32 address) { return (address & 0x3FFFF) >> 4 | 8ULL << 16 | 16ULL << 32; }
+
+/// As `operand_at`, where each eight rows are a line of an image that has kPitch of them. It may start at any row,
+/// since the swizzle follows the address.
+template <int kRowBytes, int kPitch>
+DEVICE u64 patch_at(u32 address) {
+  return operand_at<kRowBytes>(address) + ((u64{kPitch} - 8) * kRowBytes / 16 << 32);
+}
+
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void wgmma_close_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int kPending>
 DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-}
-/// Keeps the compiler from moving a use of the sums across this point: they change behind its back.
-template <int kCount>
-DEVICE void pin(float (&sum)[kCount]) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sum[i])::"memory");
-}
-template <class Word, int kCount>
-DEVICE void pin(Word (&words)[kCount]) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(words[i])::"memory");
 }
 
 // The instruction names each of its registers, so there is one form per width.
@@ -98,6 +97,7 @@ DEVICE void pin(Word (&words)[kCount]) {
 
 /// sum[64 x n] += a[64 x 32 bytes] * b[n x 32 bytes], where T is a's type, and b is signed. Without kAdds the sums start
 /// from zero.
+TENON_WGMMA(16, "%8, %9")
 TENON_WGMMA(32, "%16, %17")
 TENON_WGMMA(48, "%24, %25")
 TENON_WGMMA(64, "%32, %33")
@@ -114,18 +114,28 @@ TENON_WGMMA(256, "%128, %129")
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail  \
                : TENON_SUMS##n(constraint) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kAdds}), \
                  "n"(int{kTurnedB}))
-#define TENON_HELD(n, operands)                                                                      \
-  template <class T, bool kAdds, bool kTurnedB = false>                                              \
-  DEVICE void wgmma_held(SumOf<T> (&sum)[(n) / 2], const u32 (&a)[4], u64 b) {                       \
-    if constexpr (kSame<T, f16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.f16.f16", ";");    \
-    if constexpr (kSame<T, bf16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.bf16.bf16", ";"); \
+#define TENON_HELD(n, operands, adds, turned)                                                                   \
+  template <class T, bool kAdds, bool kTurnedB = false>                                                         \
+  DEVICE void wgmma_held(SumOf<T> (&sum)[(n) / 2], const u32 (&a)[4], u64 b) {                                  \
+    if constexpr (kSame<T, f16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.f16.f16", adds ", 1, 1" turned);    \
+    if constexpr (kSame<T, bf16>) TENON_HELD_FORM(n, "+f", operands, "k16.f32.bf16.bf16", adds ", 1, 1" turned); \
+    if constexpr (kSame<T, f32>) TENON_HELD_FORM(n, "+f", operands, "k8.f32.tf32.tf32", adds ", 1, 1;");        \
+    if constexpr (kSame<T, i8>) TENON_HELD_FORM(n, "+r", operands, "k32.s32.s8.s8", adds ";");                  \
+    if constexpr (kSame<T, u8>) TENON_HELD_FORM(n, "+r", operands, "k32.s32.u8.s8", adds ";");                  \
   }
 
 /// The same with `a` held in registers, as mma.sync has it. Without kAdds the sums start from zero.
-TENON_HELD(32, "{%16, %17, %18, %19}, %20, %21, 1, 1, %22")
-TENON_HELD(64, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38")
-TENON_HELD(120, "{%60, %61, %62, %63}, %64, %65, 1, 1, %66")
-TENON_HELD(128, "{%64, %65, %66, %67}, %68, %69, 1, 1, %70")
+TENON_HELD(16, "{%8, %9, %10, %11}, %12", ", %13", ", %14;")
+TENON_HELD(32, "{%16, %17, %18, %19}, %20", ", %21", ", %22;")
+TENON_HELD(48, "{%24, %25, %26, %27}, %28", ", %29", ", %30;")
+TENON_HELD(64, "{%32, %33, %34, %35}, %36", ", %37", ", %38;")
+TENON_HELD(80, "{%40, %41, %42, %43}, %44", ", %45", ", %46;")
+TENON_HELD(96, "{%48, %49, %50, %51}, %52", ", %53", ", %54;")
+TENON_HELD(120, "{%60, %61, %62, %63}, %64", ", %65", ", %66;")
+TENON_HELD(128, "{%64, %65, %66, %67}, %68", ", %69", ", %70;")
+TENON_HELD(144, "{%72, %73, %74, %75}, %76", ", %77", ", %78;")
+TENON_HELD(192, "{%96, %97, %98, %99}, %100", ", %101", ", %102;")
+TENON_HELD(256, "{%128, %129, %130, %131}, %132", ", %133", ", %134;")
 
 #define TENON_TWO_FOUR_FORM(n, constraint, operands, types, tail)                                        \
   asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #n types " {" TENON_NAMES##n "}, " operands tail \

@@ -206,6 +206,15 @@ void Gemm::write_row_copies(KernelWriter& writer, int row_bytes) const {
   writer.method("const Operand* a()", format("return {};", writer.pointer(a())));
 }
 
+void Gemm::write_column_copies(KernelWriter& writer, int run) const {
+  const View packed = b(writer, 16 / size_of(operand), 1, 2, run);
+  writer.method("const auto* b()", format("return {};", writer.pointer(packed)));
+  writer.size_method("b_depth", packed.shape.back());
+  const AxisGroups b_groups = {{"batch", axis_range(0, packed.rank() - 2)}, {"column", {packed.rank() - 2}}};
+  writer.method("Index b_offset(Index batch, Index column)",
+                format("return {};", offset_code(writer, packed, b_groups)));
+}
+
 bool Gemm::interleaves() const { return task.partners && (task.partners->merges || task.partners->distance > 1); }
 
 int Gemm::most_lanes() const {
@@ -275,7 +284,7 @@ void Gemm::write_output(KernelWriter& writer, int tile_columns, bool ragged_rows
     }
     return interleave_partners(packed, 1, step, order);
   };
-  const std::string key = format("padded bias, piece {}", order.piece);
+  const std::string key = format("padded bias for buffer {}, piece {}", task.output.buffer, order.piece);
   const std::string pointer = writer.pointer(writer.packed({key, make}, DType::kF32, {count}, {1}));
   writer.method("const float* bias(Index batch)", format("return {} + batch * {};", pointer, grouped ? pitch : 0));
 }

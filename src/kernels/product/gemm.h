@@ -69,6 +69,8 @@ struct Gemm {
   Dim chunks() const;
   /// Adds what the RowCopier of device/tile_copier.cuh needs, and steps().
   void write_row_copies(KernelWriter& writer, int row_bytes) const;
+  /// The same for the ColumnCopier, which shuffles the columns into runs of `run`.
+  void write_column_copies(KernelWriter& writer, int run) const;
   /// The longest run that fits a fragment of so many columns and 16 bytes of output.
   int direct_run(int fragment_columns) const;
   /// The lanes of the epilogue under that run.

@@ -26,7 +26,8 @@ constexpr MmaTile kMmaTiles[] = {
     {64, 128, 2, 2, 1, 128, 3},  {128, 96, 4, 1, 1, 64, 4},  {64, 64, 2, 2, 1, 128, 4},   {64, 64, 2, 2, 2, 128, 6},
     {128, 32, 4, 1, 1, 64, 4},   {128, 16, 4, 1, 1, 64, 4},  {64, 32, 4, 1, 1, 128, 4},   {64, 32, 4, 1, 2, 256, 4},
     {32, 64, 2, 2, 2, 256, 4},   {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
-    {32, 16, 2, 1, 4, 256, 8},   {16, 16, 1, 1, 8, 512, 6}};
+    {32, 16, 2, 1, 4, 256, 8},   {16, 16, 1, 1, 8, 512, 6},  {96, 128, 2, 2, 1, 128, 3},  {48, 128, 1, 2, 2, 128, 4},
+    {192, 128, 4, 2, 1, 64, 4}};
 
 // A thread needs about 64 sums to keep the multipliers fed, so small tiles give each warp all of the tile and a share
 // of the depth. The odd heights fill the GPU where powers of two would leave much of the last wave idle.
@@ -59,11 +60,7 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.constant("kEarlySides",
                   !gemm.exact && gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
   gemm.write_row_copies(writer, tile.row_bytes);
-  const View b = gemm.b(writer, 16 / size_of(gemm.operand), 1, 2, run);
-  writer.method("const auto* b()", format("return {};", writer.pointer(b)));
-  writer.size_method("b_depth", b.shape.back());
-  const AxisGroups b_groups = {{"batch", axis_range(0, b.rank() - 2)}, {"column", {b.rank() - 2}}};
-  writer.method("Index b_offset(Index batch, Index column)", format("return {};", offset_code(writer, b, b_groups)));
+  gemm.write_column_copies(writer, run);
   // Where copies pass through registers, ptxas left to itself spills for the sake of more resident blocks.
   return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()},
                        (!target.has_async_copies && !target.is_ptx) || gemm.exact ? 1 : 0);

@@ -18,36 +18,6 @@ constexpr WgmmaTile kWgmmaTiles[] = {
     {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true}, {64, 128, 2, 1, true},  {128, 64, 2, 1},
     {64, 96, 1, 1},        {64, 64, 1, 1}};
 
-Blocking blocking_of(const Gemm& gemm) {
-  const int size = size_of(gemm.operand);
-  const bool grouped = gemm.conv && gemm.conv->groups > 1;
-  Blocking best;
-  double lowest = HUGE_VAL;
-  for (const int row_bytes : {128, 64, 32}) {
-    // A block must not reach into the next group's channels: zero weights would not hide an infinity there.
-    if (grouped && !gemm.depth.is_multiple_of(row_bytes / size)) continue;
-    const Dim per_tap = ceil_div(gemm.depth, Dim(row_bytes / size));
-    const double cost = static_cast<double>(per_tap.typical()) * (row_bytes + 32);
-    if (cost < lowest) lowest = cost, best = {row_bytes, row_bytes / size, per_tap};
-  }
-  const Dim blocks = best.per_tap * gemm.taps;
-  for (int count = 2; count * best.row_bytes <= 192; ++count)
-    if (blocks.is_multiple_of(count)) best.per_step = count;
-  best.steps = floor_div(blocks, Dim(best.per_step));
-  return best;
-}
-
-MatrixView as_b(const Gemm& gemm, const View& b) {
-  const int column = b.rank() - 2, depth = column + 1;
-  return {b, axis_range(0, column), {gemm.turned_b ? depth : column}, gemm.turned_b ? column : depth};
-}
-
-bool operands_are_mappable(const Gemm& gemm) {
-  if (!a_is_mappable(gemm)) return false;
-  KernelWriter scratch("", gemm.task);
-  return is_mappable(as_b(gemm, gemm.b(scratch, 16, 1, 2)));
-}
-
 bool output_can_be_staged(const Gemm& gemm) {
   const View& y = gemm.task.output;
   // The slabs take one side input; with several more to load, the threads' own path needs fewer registers.
@@ -73,31 +43,15 @@ int slot_bytes(const WgmmaTile& tile, const Blocking& blocking) {
   return (tile.rows + tile.columns) * blocking.row_bytes * blocking.per_step;
 }
 
-int bytes_beside_ring(const Gemm& gemm, const WgmmaTile& tile) {
-  const int per_output = (tile.staged ? size_of(gemm.task.output.dtype) : 0) + (tile.split - 1) * 4;
-  return tile.consumers * tile.group_rows() * tile.columns * per_output + kBarrierBytes + tile.own_bytes;
+/// The most that the other blocks of a cluster send to one.
+int gathered_sums(const WgmmaTile& tile) {
+  return ceil_div(4 * tile.consumers, tile.split) * (tile.split - 1) * 32 * tile.sums_per_thread();
 }
 
-std::string write_b_loader(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
-                           int run) {
-  const MatrixView b = as_b(gemm, gemm.b(writer, blocking.elements, 4 * run, run));
-  const std::string map =
-      operand_map(writer, b.view,
-                  gemm.turned_b ? tiled_map(b, blocking.elements, 128)
-                                : tiled_map(b, tile.columns / (tile.paired ? 2 : 1), blocking.row_bytes));
-  const std::string depth = format("block * {}", blocking.elements);
-  const std::string load =
-      gemm.turned_b
-          ? format("for (int i = 0; i < kTileColumns; i += 64) load_box(to + i * kRowBytes, {}, barrier, {});", map,
-                   tiled_coordinates(writer, b, "tile.batch", depth, "tile.column + i"))
-      : tile.paired
-          ? format("const u32 rank = blockIdx.x % 2; load_box_for_pair(to + rank * kBBytes / 2, {}, barrier, {});", map,
-                   tiled_coordinates(writer, b, "tile.batch", "tile.column + rank * kTileColumns / 2", depth))
-          : format("load_box(to, {}, barrier, {});", map,
-                   tiled_coordinates(writer, b, "tile.batch", "tile.column", depth));
-  writer.constant("kTurnedB", gemm.turned_b);
-  writer.method("void load_b(u32 to, u32 barrier, const At& tile, u32 block)", load);
-  return map;
+int bytes_beside_ring(const Gemm& gemm, const WgmmaTile& tile) {
+  const int slabs =
+      tile.staged ? tile.consumers * tile.group_rows() * tile.columns * size_of(gemm.task.output.dtype) : 0;
+  return slabs + gathered_sums(tile) * 4 + kBarrierBytes + tile.own_bytes;
 }
 
 void write_slab_copies(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& tile, std::optional<int> side,
@@ -130,15 +84,26 @@ bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
   return !tile.takes_turns || gemm.typical_tiles(tile.rows, tile.columns) > target.multiprocessors;
 }
 
+/// The blocks, and the places that they leave idle: a cluster lies within one group of 16 or so multiprocessors.
+double places_taken(const Gemm& gemm, const WgmmaTile& tile) {
+  return gemm.typical_tiles(tile.rows, tile.columns) * tile.split * (tile.split > 2 ? 1.1 : 1);
+}
+
 /// The tile on its own, and in each kind of cluster that may pay.
 std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
                                    const Target& target) {
   const double tiles = gemm.typical_tiles(tile.rows, tile.columns);
   std::vector<WgmmaTile> forms = {tile};
   if (!target.has_clusters) return forms;
-  if (gemm.constant_b && is_one(gemm.batches) && tile.takes_turns && tile.rows == 128 && tile.columns == 128 &&
-      blocking.steps.typical() >= 8 && tiles > 3 * target.multiprocessors)
-    forms.emplace_back(tile).paired = true;
+  if (gemm.constant_b && is_one(gemm.batches) && tile.resident == 1 && tile.rows >= 128 &&
+      tile.rows * tile.columns >= (tile.takes_turns ? 128 * 128 : 128 * 192) && blocking.steps.typical() >= 6 &&
+      tiles > 0.75 * target.multiprocessors) {
+    // Sharing the larger operand saves more, unless that takes a row of tiles for nothing.
+    const bool is_even = ceil_div(gemm.rows.typical(), int64_t{tile.rows}) % 2 == 0;
+    const bool fits_beside = !needs_im2col(gemm) && ceil_div(gemm.columns.constant(), int64_t{tile.columns}) % 2 == 0;
+    forms.emplace_back(tile).pairing =
+        fits_beside && (tile.rows >= tile.columns || !is_even) ? Pairing::kSideBySide : Pairing::kOneAbove;
+  }
   for (const int split : {2, 3, 4, 6, 8})
     if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && blocking.steps.min() >= 2 * split &&
         tiles * split <= 2 * target.multiprocessors)
@@ -158,8 +123,9 @@ int slots_for(const Gemm& gemm, const WgmmaTile& tile, const Blocking& blocking,
 }  // namespace
 
 std::string WgmmaTile::details() const {
-  return format("{}x{} consumers {} stages {} resident {}{}{}", rows, columns, consumers, slots, resident,
-                split > 1 ? format(" split {}", split) : "", staged ? " staged" : "");
+  return format("{}x{} consumers {} stages {} resident {}{}{}{}", rows, columns, consumers, slots, resident,
+                pairing == Pairing::kSideBySide ? " beside" : "", split > 1 ? format(" split {}", split) : "",
+                staged ? " staged" : "");
 }
 
 int wgmma_run(const Gemm& gemm, const WgmmaTile& tile) {
@@ -174,25 +140,27 @@ Step write_gemm_wgmma(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& t
   const std::optional<int> side = tile.staged ? staged_side(gemm) : std::nullopt;
   const int shared_bytes = bytes_beside_ring(gemm, tile) + tile.slots * slot_bytes(tile, blocking);
 
-  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (tile.paired ? 2 : 1)), run, side);
-  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, tile.paired);
+  const bool is_above = tile.pairing == Pairing::kOneAbove;
+  gemm.write_output(writer, tile.columns, !gemm.rows.is_multiple_of(tile.rows * (is_above ? 2 : 1)), run, side);
+  const Dim tiles = gemm.write_tiles(writer, tile.rows, tile.columns, is_above);
   const bool hands_over = tile.sums_per_thread() >= 96;
   const int threads = write_ring(writer, blocking,
                                  {tile.consumers, tile.resident, hands_over, tile.slots, tile.split,
-                                  tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.paired});
+                                  tile.columns * blocking.row_bytes, shared_bytes, tile.takes_turns, tile.is_paired()});
   writer.constant("kStores", writer.is_in_memory(gemm.task.output));
   writer.constant("kStaged", tile.staged);
   writer.constant("kStagedSide", side.has_value());
   const bool has_room_for_tables = gemm.task.partners && tile.resident == 1 && tile.sums_per_thread() <= 64;
   const int most_early = has_room_for_tables ? 64 : tile.consumers * tile.resident > 2 ? 16 : 32;
   writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <= most_early);
-  std::vector<std::string> maps = {write_b_loader(writer, gemm, tile, blocking, run),
-                                   write_a_loader(writer, gemm, tile.rows, blocking)};
+  std::vector<std::string> maps = {
+      write_b_loader(writer, gemm, tile.columns, blocking, run, is_above),
+      write_a_loader(writer, gemm, tile.rows, blocking, tile.pairing == Pairing::kSideBySide)};
   if (tile.staged) write_slab_copies(writer, gemm, tile, side, maps);
   write_prefetch(writer, maps);
   return {.grid = {tiles * tile.split, 1, 1},
           .threads = threads,
-          .cluster = tile.paired ? 2 : tile.split,
+          .cluster = tile.is_paired() ? 2 : tile.split,
           .shared_bytes = shared_bytes,
           .persistent = tile.split == 1};
 }
@@ -206,8 +174,8 @@ TileWork wgmma_work(const Gemm& gemm, const WgmmaTile& tile) {
   const double outputs = tile.rows * tile.columns;
   const double epilogue_cycles =
       tile.staged ? 210 + 0.035 * outputs : 60 + (gemm.task.sides.empty() ? 0.02 : 0.065) * outputs;
-  const double gather_cycles = tile.split == 1 ? 0 : 1600 + 0.2 * (tile.split - 1) * outputs;
-  return {.blocks = gemm.typical_tiles(tile.rows, tile.columns) * tile.split,
+  const double gather_cycles = tile.split == 1 ? 0 : 800 + 0.2 * gathered_sums(tile);
+  return {.blocks = places_taken(gemm, tile),
           .resident = tile.resident,
           .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
           .loaded_bytes = steps * slot_bytes(tile, blocking),
@@ -219,8 +187,7 @@ TileWork wgmma_work(const Gemm& gemm, const WgmmaTile& tile) {
 
 std::vector<WgmmaTile> wgmma_tiles(const Gemm& gemm, const Target& target,
                                    const std::function<int(const WgmmaTile&)>& own_bytes) {
-  if (!target.has_wgmma || !target.has_tma || gemm.exact || !operands_are_mappable(gemm)) return {};
-  if (gemm.operand == DType::kU8 && !target.has_later_wgmma) return {};
+  if (!suits_wgmma(gemm, target) || !operands_are_mappable(gemm)) return {};
   const Blocking blocking = blocking_of(gemm);
   if (blocking.elements == 0) return {};
   const bool may_be_staged = output_can_be_staged(gemm);
@@ -241,7 +208,7 @@ std::vector<WgmmaTile> wgmma_tiles(const Gemm& gemm, const Target& target,
         tile.own_bytes = own_bytes(tile);
         tile.slots = slots_for(gemm, tile, blocking, target);
         if (tile.slots < 2) continue;
-        if (tile.is_lone() && (gemm.typical_tiles(tile.rows, tile.columns) * tile.split > target.multiprocessors ||
+        if (tile.is_lone() && (places_taken(gemm, tile) > target.multiprocessors ||
                                tile.slots * slot_bytes(tile, blocking) <= shared_bytes_for_one(2, target)))
           continue;
         tiles.push_back(tile);

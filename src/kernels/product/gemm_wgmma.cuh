@@ -26,25 +26,33 @@ struct WgmmaGemm {
   static constexpr int kSlabColumns = 128 / sizeof(Out), kSlabBytes = kGroupRows * 128;
   static constexpr int kSlabs = P::kStaged ? P::kTileColumns / kSlabColumns : 0;
   static_assert(!P::kStaged || P::kTileColumns % kSlabColumns == 0);
-  using Ring = TmaRing<P, P::kConsumers * kSlabs * kSlabBytes, (P::kSplit - 1) * P::kTileRows * P::kTileColumns * 4>;
+  // With kSplit, the blocks of a cluster take turns to own a warp's rows, and the others send their sums to that one.
+  static constexpr int kOwnedWarps = divide_up(4 * P::kConsumers, P::kSplit);
+  static constexpr int kBytesForOwner = (P::kSplit - 1) * kBands * 16 * P::kTileColumns * 4;
+  using Ring = TmaRing<P, P::kConsumers * kSlabs * kSlabBytes, kOwnedWarps * kBytesForOwner>;
   static constexpr int kPartials = Ring::kRingEnd;
 
   const P& problem;
   char* const shared;
   const Ring feed{problem, shared};
   const u32 base = feed.base;
-  const int slice = feed.slice;
+  const int owner = threadIdx.x / 32 % P::kSplit, owned_warp = threadIdx.x / 32 / P::kSplit;
+  const bool owns = owner == feed.slice;
 
-  /// The other slices push their sums into the shared memory of slice 0, which adds them up.
   DEVICE void gather_slices(Sums (&sums)[kBands]) const {
-    using Split = SplitDepth<Sums, kBands, P::kSplit, P::kConsumers * 128>;
-    if (slice > 0) {
-      const u32 own = address_in_block(base + kPartials + threadIdx.x * 16, 0);
-      Split::send(sums, slice, [&](int place, const auto* four) { store_in_cluster(own + place * 16, four); });
+    using Split = SplitDepth<Sums, kBands, P::kSplit, 32>;
+    const u32 arrived = base + Ring::kSideArrived + 8 * owned_warp;
+    const u32 own = kPartials + owned_warp * kBytesForOwner + threadIdx.x % 32 * 16;
+    if (owns) {
+      if (threadIdx.x % 32 == 0) barrier_expect(arrived, kBytesForOwner);
+      barrier_wait(arrived, 0);  // Every slice's sums of these rows have arrived.
+      Split::receive(sums, reinterpret_cast<const typename Split::Quad*>(shared + own));
+    } else {
+      Split::send(sums, feed.slice + (feed.slice < owner), [&](int place, const auto* four) {
+        const auto word = [&](int i) { return __builtin_bit_cast(u32, four[i]); };
+        send_to_block(owner, base + own + place * 16, {word(0), word(1), word(2), word(3)}, arrived);
+      });
     }
-    cluster_sync();  // Every slice's sums are written.
-    if (slice == 0)
-      Split::receive(sums, reinterpret_cast<const typename Split::Quad*>(shared + kPartials) + threadIdx.x);
   }
 
   static DEVICE int row_in_group(int band) { return band * 64 + threadIdx.x % 128 / 32 * 16; }
@@ -112,7 +120,7 @@ struct WgmmaGemm {
       Sums sums[kBands];
 #pragma unroll
       for (Sums& band : sums) {
-        if (slice == 0)
+        if (owns)
           band.start(problem, at.batch, at.column);
         else
           band.clear();
@@ -120,17 +128,17 @@ struct WgmmaGemm {
       if (round == 0 && threadIdx.x < 32) Sums::prefetch_scales(problem, at.batch, at.column);
       if (round == 0) wait_for_dependencies();
       if constexpr (P::kStagedSide) {
-        if (threadIdx.x % 128 == 0 && slice == 0) request_side(at, group);
+        if (threadIdx.x % 128 == 0) request_side(at, group);
         __syncwarp();
       }
       const auto corner_of = [&](int band) { return corner(at, band); };
       ProductTail<Sums, kBands, P::kEarlySides> tail;
-      if (slice == 0) tail.load_sides(problem, corner_of);
+      if (owns) tail.load_sides(problem, corner_of);
 
       Loop::multiply(feed, sums, ring, group, index);
       if constexpr (P::kSplit > 1) {
         gather_slices(sums);
-        if (slice > 0) return;
+        if (!owns) return;
       }
       end_tile(sums, tail, at, round);
       if constexpr (P::kSplit > 1) break;

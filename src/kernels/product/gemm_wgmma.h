@@ -10,18 +10,19 @@ struct WgmmaTile {
   int rows, columns, consumers;
   int resident;  ///< The blocks that a multiprocessor should have room for; the ring gets what that leaves.
   bool takes_turns = false;
-  bool paired = false;
+  Pairing pairing = Pairing::kNone;
   int split = 1;
   bool staged = false;
   int slots = 0;
   int own_bytes = 0;  ///< Of shared memory, for the other members. They lie last.
 
+  bool is_paired() const { return pairing != Pairing::kNone; }
   int group_rows() const { return takes_turns ? rows : rows / consumers; }
   int sums_per_thread() const { return group_rows() * columns / 128; }
   /// A small tile with a deep ring, for a product of one wave. No two of its blocks can land on one multiprocessor, as
   /// they otherwise do when the kernel before still holds the others.
   bool is_lone() const { return resident == 1 && !takes_turns && rows * columns <= 128 * 64; }
-  std::string_view method() const { return paired ? "paired" : takes_turns ? "turns" : "wgmma"; }
+  std::string_view method() const { return is_paired() ? "paired" : takes_turns ? "turns" : "wgmma"; }
   std::string details() const;
 };
 

@@ -14,11 +14,12 @@ using CutIntoSubtasks = std::vector<Task>(Task, const Target&, const Allocate&);
 // product/
 OfferForTask add_direct_product, add_depthwise, add_stem_mma, add_gemm_wgmma, add_gemm_mma, add_halo_mma,
     add_two_four_products;
+OfferForTask add_halo_wgmma;
 OfferForGroup add_thin_mma;
 FormsOfTask gemm_forms;
 
 // chain/
-OfferForGroup add_normed_product, add_pooled_stem, add_projected_attention, add_separable;
+OfferForGroup add_chain, add_normed_product, add_pooled_stem, add_projected_attention, add_separable;
 OfferForGroup add_squeeze;
 OfferForGroup add_pool_cascade;
 OfferForGroup add_mapped_product;

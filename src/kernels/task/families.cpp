@@ -40,7 +40,7 @@ bool is_fed_as(const Family& family, const Group& group) {
 
 bool matches(const Family& family, const Group& group) {
   return std::ranges::equal(family.members, group.tasks, [](auto test, const Task& task) { return test(task.op); }) &&
-         is_fed_as(family, group) && (family.branches || !has_branches(group));
+         is_fed_as(family, group) && (family.branches || !has_branches(group)) && (family.joins || !group.joins);
 }
 
 }  // namespace
@@ -60,6 +60,7 @@ std::span<const Family> families() {
        .forms = gemm_forms,
        .yields_to = "gemm_wgmma"},
       {"halo_mma", {is_one_of<Conv>}, lone<add_halo_mma>, gemm_forms},
+      {"halo_wgmma", {is_one_of<Conv>}, lone<add_halo_wgmma>, gemm_forms},
       {"thin_mma", {kProduct}, add_thin_mma, gemm_forms},
       {"two_four_product", {kProduct}, lone<add_two_four_products>, gemm_forms},
 
@@ -78,6 +79,8 @@ std::span<const Family> families() {
        .branches = true,
        .shares_buffer = true},
       {"mapped_product", {is_one_of<Map>, is_one_of<Conv>}, add_mapped_product},
+      {.name = "chain", .members = {kProduct, kProduct}, .offer = add_chain, .branches = true, .joins = true},
+      {.name = "chain", .members = {kProduct, kProduct, kProduct}, .offer = add_chain, .branches = true, .joins = true},
       {"projected_attention", {is_one_of<MatMul>, is_one_of<Attention>}, add_projected_attention},
       {.name = "normed_product", .members = {kProduct, is_one_of<Norm>}, .offer = add_normed_product, .branches = true},
       {"thin_mma", {is_one_of<Norm, Map>, is_one_of<MatMul>}, add_thin_mma},

@@ -30,6 +30,7 @@ struct Family {
   std::vector<int> feeds;
   /// Its members may write parts of one concatenation. Each must then read only the part of the one before.
   bool shares_buffer = false;
+  bool joins = false;  ///< It takes a group that `joins`.
 };
 
 std::span<const Family> families();

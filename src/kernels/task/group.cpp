@@ -13,11 +13,15 @@ bool Group::is_inner(const View& view) const {
                                        [&](const Task& task) { return task.output.buffer == view.buffer; });
 }
 
+bool Group::loads(size_t member, const View& view) const {
+  return member == 0 || !is_inner(view) || (joins && member == 1 && &view == tasks[1].inputs.data());
+}
+
 std::vector<const View*> Group::inputs() const {
   std::vector<const View*> views;
-  for (const Task& task : tasks)
-    for (const View* view : views_read_by(task))
-      if (&task == &tasks.front() || !is_inner(*view)) views.push_back(view);
+  for (size_t member = 0; member < tasks.size(); ++member)
+    for (const View* view : views_read_by(tasks[member]))
+      if (loads(member, *view)) views.push_back(view);
   return views;
 }
 
@@ -41,7 +45,7 @@ StepInfo describe(const Group& group) {
     info.flops += next.flops;
     info.bytes += next.bytes - (group.stores(i - 1) ? 0 : typical_bytes(group.tasks[i - 1].output));
     for (const View* view : views_read_by(group.tasks[i]))
-      if (group.is_inner(*view)) info.bytes -= typical_bytes(*view);
+      if (group.is_inner(*view)) info.bytes -= typical_bytes(group.loads(i, *view) ? group.tasks[0].output : *view);
   }
   return info;
 }

@@ -115,6 +115,7 @@ const std::deque<Choices>& all_choices() {
     add(others(), true);
   add(squeeze_cases(), true);
   add(cascade_cases(), true);
+  add(chain_cases(), true);
   add(mapped_cases(), true);
   add(resample_cases(true), true);
   return all;
