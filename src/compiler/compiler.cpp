@@ -8,6 +8,7 @@
 #include "compiler/grouping.h"
 #include "compiler/plan_target.h"
 #include "compiler/program.h"
+#include "compiler/rehearsal.h"
 #include "driver/device.h"
 #include "passes/passes.h"
 #include "passes/run_pass.h"
@@ -68,9 +69,14 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const PlanTarget& wanted
     if (named.one_token) schedule(named.one_token->graph, caches);
   }
   KernelStore kernels(jit, target.arch);
-  const std::vector<Launch> launches = choose_groups(parts, target, [&](std::span<const Group> groups) {
-    return choose_kernels(groups, target, kernels, tune_options(environment, tuned));
-  });
+  const TuneOptions options = tune_options(environment, tuned);
+  std::vector<Standing> standings;
+  const std::vector<Launch> launches = choose_groups(
+      parts, target,
+      [&](std::span<const Group> groups) { return choose_kernels(groups, target, kernels, options, &standings); },
+      [&](std::span<const Chain> chains, std::span<Launch> chosen) {
+        if (tuned) rehearse(schedules.front(), chains, standings, chosen, target, kernels, options);
+      });
   const int plugins_bytes = check_plugins_fit(launches, kernels, target);
 
   Linker linker(target);

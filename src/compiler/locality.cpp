@@ -26,18 +26,18 @@ void alternate_directions(std::span<const Launch> launches, Program& program) {
   }
 }
 
-void look_ahead(std::span<const Launch> launches, std::span<const int64_t> constant_starts, Program& program) {
+void look_ahead(std::span<const Launch> launches, std::span<const ByteRange> constants, Program& program) {
   std::optional<size_t> next;
   for (size_t i = launches.size(); i-- > 0;) {
     const std::optional<int>& argument = launches[i].hints.lookahead;
     if (!argument) continue;
     Step& step = program.steps[i];
-    const auto weights = static_cast<double>(next ? constant_starts[*next + 1] - constant_starts[*next] : 0);
+    const auto weights = static_cast<double>(next ? constants[*next].size : 0);
     const double both = next ? step.info.bytes + program.steps[*next].info.bytes : HUGE_VAL;
     const bool only_streams = next && weights > 0.9 * program.steps[*next].info.bytes;
     if (both < (only_streams ? kMostBytesOfTwoThinSteps : kMostBytesOfTwoSteps)) {
-      step.arguments[*argument] = Address{Address::Space::kConstants, 0, constant_starts[*next]};
-      step.arguments[*argument + 1] = Scalar{constant_starts[*next + 1] - constant_starts[*next]};
+      step.arguments[*argument] = Address{Address::Space::kConstants, 0, constants[*next].start};
+      step.arguments[*argument + 1] = Scalar{constants[*next].size};
     }
     next = i;
   }

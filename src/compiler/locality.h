@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "kernels/task/candidate.h"
+#include "tune/linker.h"
 
 namespace tenon {
 
@@ -12,7 +12,7 @@ namespace tenon {
 void alternate_directions(std::span<const Launch> launches, Program& program);
 
 /// Has short steps fetch the weights of the next into the L2 cache, since a short step cannot hide the wait for its
-/// own. Step i's constants lie from `constant_starts[i]` up to the next start.
-void look_ahead(std::span<const Launch> launches, std::span<const int64_t> constant_starts, Program& program);
+/// own. `constants` has each step's.
+void look_ahead(std::span<const Launch> launches, std::span<const ByteRange> constants, Program& program);
 
 }  // namespace tenon

@@ -128,13 +128,13 @@ Program link_program(std::string name, const ProgramSchedule& schedule, std::spa
     join_parts(schedule.division, memories, program);
 
   const std::vector<std::vector<Tensor>> constants = pack_constants(launches, false);
-  std::vector<int64_t> constant_starts = {linker.constant_bytes()};
+  std::vector<ByteRange> ranges;
   for (MemoryPlan& memory : memories) {
     const int first = static_cast<int>(program.steps.size());
     for (std::vector<int>& dependencies : memory.dependencies) {
       const size_t i = program.steps.size();
       program.steps.push_back(linker.link(launches[i], image_of(launches[i]), constants[i], memory.buffers));
-      constant_starts.push_back(linker.constant_bytes());
+      ranges.push_back(linker.range_of(constants[i]));
       for (int& dependency : dependencies) dependency += first;
       program.steps.back().dependencies = std::move(dependencies);
     }
@@ -147,7 +147,7 @@ Program link_program(std::string name, const ProgramSchedule& schedule, std::spa
     }
   record_dataflow(schedule, memories, program);
   alternate_directions(launches, program);
-  look_ahead(launches, constant_starts, program);
+  look_ahead(launches, ranges, program);
   return program;
 }
 

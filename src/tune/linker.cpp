@@ -1,5 +1,6 @@
 #include "tune/linker.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/arithmetic.h"
@@ -27,8 +28,29 @@ void give_each_step_its_fault_record(Program& program) {
 Linker::Linker(const Target& target) : plan_{.arch = target.arch, .dependent_launch = target.has_dependent_launch} {}
 
 int64_t Linker::place(const Tensor& constant) {
+  if (constant.size_bytes() == 0) return 0;
+  auto& [offset, known] = known_[constant.data()];
+  if (known.data() != constant.data() || known.size_bytes() < constant.size_bytes())
+    offset = place_by_elements(constant), known = constant;
+  return offset;
+}
+
+ByteRange Linker::range_of(std::span<const Tensor> constants) const {
+  ByteRange largest;
+  int64_t start = INT64_MAX, end = 0, total = 0;
+  for (const Tensor& constant : constants) {
+    const auto found = known_.find(constant.data());
+    if (found == known_.end()) continue;
+    const ByteRange own = {found->second.first,
+                           round_up(static_cast<int64_t>(constant.size_bytes()), kBufferAlignment)};
+    if (own.size > largest.size) largest = own;
+    start = std::min(start, own.start), end = std::max(end, own.start + own.size), total += own.size;
+  }
+  return total > 0 && end - start <= total ? ByteRange{start, end - start} : largest;
+}
+
+int64_t Linker::place_by_elements(const Tensor& constant) {
   const size_t size = constant.size_bytes();
-  if (size == 0) return 0;
   const uint64_t sum = checksum({constant.data(), size});
   for (auto [at, end] = constants_.equal_range(sum); at != end; ++at) {
     const auto& [offset, known] = at->second;

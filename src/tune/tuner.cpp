@@ -1,9 +1,9 @@
 #include "tune/tuner.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
+#include <sstream>
 #include <utility>
 
 #include "base/hash.h"
@@ -18,18 +18,18 @@ namespace tenon {
 namespace {
 
 // A candidate whose estimate is this many times the best one's is not worth compiling.
-constexpr double kHopelessRatio = 3;
+constexpr double kHopelessRatio = 2;
 
-struct Winner {
-  std::string variant;  ///< Empty if no contender will do.
-  double us = 0;
-};
+constexpr size_t kMostRivals = 3;
+
+/// The winner, then its rivals. Empty if no contender will do.
+using Ranking = std::vector<TimedVariant>;
 
 /// Groups with one key, and what is known of them.
 struct Contest {
   const Group* group = nullptr;
   std::vector<const Candidate*> shortlist;
-  std::optional<Winner> winner;
+  std::optional<Ranking> ranking;
   int uses = 0;
 };
 
@@ -73,19 +73,19 @@ std::string contest_key(const Group& group, const Target& target, const std::vec
   return content_key(text);
 }
 
-std::optional<Winner> cached_winner(const Cache& cache, const std::string& key, const Contest& contest) {
-  const std::optional<std::string> text = cache.get(key);
-  if (!text) return std::nullopt;
-  Winner winner;
-  const char* const end = std::from_chars(text->data(), text->data() + text->size(), winner.us).ptr;
-  winner.variant = text->substr(std::min<size_t>(end - text->data() + 1, text->size()));
-  if (std::ranges::count(contest.shortlist, winner.variant, &Candidate::variant) == 0) return std::nullopt;
-  return winner;
+std::optional<Ranking> cached_ranking(const Cache& cache, const std::string& key, const Contest& contest) {
+  std::istringstream lines(cache.get(key).value_or(""));
+  Ranking ranking;
+  for (TimedVariant timed; lines >> timed.us >> std::ws && std::getline(lines, timed.variant);) {
+    if (std::ranges::count(contest.shortlist, timed.variant, &Candidate::variant) == 0) return std::nullopt;
+    ranking.push_back(timed);
+  }
+  return ranking.empty() ? std::nullopt : std::optional(ranking);
 }
 
-Winner judge(const Contest& contest, const std::vector<TrialResult>& results, const TuneOptions& options) {
+Ranking judge(const Contest& contest, const std::vector<TrialResult>& results, const TuneOptions& options) {
   const std::string name = describe(*contest.group).name;
-  std::optional<Winner> winner;
+  Ranking ranking;
   for (size_t i = 0; i < results.size(); ++i) {
     const Candidate& candidate = *contest.shortlist[i];
     if (options.log)
@@ -95,9 +95,12 @@ Winner judge(const Contest& contest, const std::vector<TrialResult>& results, co
     if (!results[i].correct && options.notice)
       options.notice(format("kernel '{}' gave a wrong result for {} and is not used; please report this",
                             candidate.variant, name));
-    if (results[i].correct && (!winner || results[i].us < winner->us)) winner = {candidate.variant, results[i].us};
+    if (results[i].correct) ranking.push_back({candidate.variant, results[i].us});
   }
-  return winner.value_or(Winner());
+  std::ranges::stable_sort(ranking, {}, &TimedVariant::us);
+  while (ranking.size() > 1 + kMostRivals || (ranking.size() > 1 && ranking.back().us > 1.2 * ranking.front().us + 0.3))
+    ranking.pop_back();
+  return ranking;
 }
 
 Trial trial_of(const Contest& contest, const Target& target) {
@@ -124,8 +127,8 @@ void hold_trials(std::map<std::string, Contest>& contests, const Target& target,
                  const TuneOptions& options) {
   std::vector<std::pair<const std::string, Contest>*> open;
   for (auto& entry : contests) {
-    entry.second.winner = cached_winner(options.timings, entry.first, entry.second);
-    if (!entry.second.winner) open.push_back(&entry);
+    entry.second.ranking = cached_ranking(options.timings, entry.first, entry.second);
+    if (!entry.second.ranking) open.push_back(&entry);
   }
   std::vector<std::optional<Trial>> trials(open.size());
   parallel_for(std::ssize(open), [&](int64_t i) { trials[i] = trial_of(open[i]->second, target); });
@@ -139,16 +142,18 @@ void hold_trials(std::map<std::string, Contest>& contests, const Target& target,
     kernels.compile(trials[i]->launches());
     const std::vector<TrialResult> results =
         contest.shortlist.empty() ? std::vector<TrialResult>() : trials[i]->run(kernels, *options.device);
-    contest.winner = judge(contest, results, options);
+    contest.ranking = judge(contest, results, options);
     if (!options.record_file.empty())
       record_timings(options.record_file, *contest.group, contest.uses, target, contest.shortlist, results);
     trials[i].reset();
-    options.timings.put(key, format("{} {}", contest.winner->us, contest.winner->variant));
+    options.timings.put(key, join(*contest.ranking, "\n",
+                                  [](const TimedVariant& one) { return format("{} {}", one.us, one.variant); }));
     if (options.progress) options.progress("timing kernels", static_cast<int>(i) + 1, static_cast<int>(open.size()));
   }
 }
 
-Launch launch_of(const Group& group, const Candidates& candidates, const Winner& winner) {
+/// With no variant, the generic candidate's.
+Launch launch_among(const Candidates& candidates, const Group& group, const TimedVariant& winner) {
   const auto chosen = winner.variant.empty() ? std::ranges::find(candidates, true, &Candidate::generic)
                                              : std::ranges::find(candidates, winner.variant, &Candidate::variant);
   if (chosen == candidates.end()) return {.expected_us = INFINITY};
@@ -162,8 +167,13 @@ Launch launch_of(const Group& group, const Candidates& candidates, const Winner&
 
 }  // namespace
 
+Launch launch_of(const Group& group, const Target& target, const TimedVariant& timed) {
+  return launch_among(candidates_for(group, target), group, timed);
+}
+
 std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& target, KernelStore& kernels,
-                                   const TuneOptions& options) {
+                                   const TuneOptions& options, std::vector<Standing>* standings) {
+  if (standings != nullptr) standings->assign(groups.size(), {});
   std::vector<Candidates> candidates(groups.size());
   parallel_for(std::ssize(groups), [&](int64_t i) {
     candidates[i] = candidates_for(groups[i], target);
@@ -178,7 +188,8 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
                                        device.name, device.multiprocessors);
     for (size_t i = 0; i < groups.size(); ++i) {
       if (candidates[i].empty() || candidates[i].front().follows_data) continue;
-      std::vector<const Candidate*> shortlist = shortlist_of(candidates[i], options.shortlist);
+      std::vector<const Candidate*> shortlist =
+          shortlist_of(candidates[i], groups[i].is_lone() ? options.shortlist : (options.shortlist + 1) / 2);
       if ((shortlist.size() == 1 && shortlist[0]->generic) ||
           product(groups[i].tasks.back().output.shape).typical() == 0)
         continue;
@@ -186,15 +197,18 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
       Contest& contest = contests.try_emplace(key, Contest{&groups[i], std::move(shortlist)}).first->second;
       ++contest.uses;
       contest_of[i] = &contest;
+      if (standings != nullptr) (*standings)[i].contest = key;
     }
     hold_trials(contests, target, kernels, options);
   }
 
   std::vector<Launch> launches(groups.size());
   parallel_for(std::ssize(groups), [&](int64_t i) {
-    Winner winner = contest_of[i] ? *contest_of[i]->winner : Winner();
-    if (!contest_of[i] && !candidates[i].empty()) winner.variant = candidates[i].front().variant;
-    launches[i] = launch_of(groups[i], candidates[i], winner);
+    Ranking ranking = contest_of[i] ? *contest_of[i]->ranking : Ranking();
+    if (!contest_of[i] && !candidates[i].empty()) ranking = {{candidates[i].front().variant}};
+    if (ranking.empty()) ranking.emplace_back();
+    launches[i] = launch_among(candidates[i], groups[i], ranking.front());
+    if (standings != nullptr) (*standings)[i].rivals.assign(ranking.begin() + 1, ranking.end());
   });
   std::vector<const Launch*> chosen;
   chosen.reserve(launches.size());

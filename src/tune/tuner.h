@@ -12,8 +12,8 @@ struct TuneOptions {
   /// The GPU to check and time candidates on. Without it the cost model chooses.
   std::optional<int> device;
   Cache timings{""};
-  /// How many of a group's best estimates are tried.
-  int shortlist = 12;
+  /// How many of a task's best estimates are tried. A chain, whose kernels take longer to compile, gets half as many.
+  int shortlist = 8;
   /// If a group has candidates of the family or the method of this name, it gets one of those.
   std::string family;
   Progress progress;
@@ -25,9 +25,24 @@ struct TuneOptions {
   std::string record_file;
 };
 
+struct TimedVariant {
+  std::string variant;
+  double us = 0;
+};
+
+/// How a group's trial ended.
+struct Standing {
+  std::string contest;  ///< The same for groups that were tuned as one, and empty if there was no trial.
+  /// The candidates that were nearly as quick as the winner, in their order. They may be quicker among other kernels.
+  std::vector<TimedVariant> rivals;
+};
+
+/// The launch of the candidate of that variant, which must be one of the group's.
+Launch launch_of(const Group& group, const Target& target, const TimedVariant& timed);
+
 /// One launch for each group, compiled into `kernels`. Groups that differ only in their weights are tuned once. A group
 /// of several tasks for which no candidate will do gets an empty launch that is expected to take for ever.
 std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& target, KernelStore& kernels,
-                                   const TuneOptions& options);
+                                   const TuneOptions& options, std::vector<Standing>* standings = nullptr);
 
 }  // namespace tenon
