@@ -25,6 +25,9 @@ MAIN = {
     "mobilenet_v2": Model("MobileNetV2", 224, (1, 64)),
     "yolov8n": Model("YOLOv8n", 640, (1, 32), kernel_sets=BOTH_SETS),
     "yolov8s": Model("YOLOv8s", 640, (1, 32)),
+    "yolo11n": Model("YOLO11n", 640, (1, 32)),
+    "yolo26n": Model("YOLO26n", 640, (1, 32)),
+    "rt_detr": Model("RT-DETR-R18", 640, (1, 16)),
     "vit_b16": Model("ViT-B/16", 224, (1, 64)),
     "bert_base": Model("BERT-base", 128, (1, 64), max_tokens=512),
 }

@@ -20,7 +20,7 @@ import torchvision
 from torch import Tensor, nn
 from torch._inductor import config
 
-from bench import zoo
+from bench import yolo
 from bench.programs import CORES
 
 SIDE = 640
@@ -34,9 +34,9 @@ def trained_yolov8n(path: str) -> nn.Module:
     graph = onnx.load(path).graph
     weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     convolutions = sorted(node.input[1:] for node in graph.node if node.op_type == "Conv")
-    model = zoo.Yolo8(zoo.YOLO_WIDTHS["yolov8n"], SIDE)
-    parts = [*model.p3, *model.p4, *model.p5, model.pooled, model.up4, model.up3, model.to4, model.down4, model.to5]
-    parts += [model.down5, model.box, model.cls]
+    model = yolo.MODELS["yolov8n"](SIDE)
+    *p5, pools = model.p5
+    parts = [*model.p3, *model.p4, *p5, *pools.children(), *model.neck.children(), model.head.box, model.head.cls]
     names = [*range(9), "9.cv1", "9.cv2", 12, 15, 16, 18, 19, 21, "22.cv2", "22.cv3"]
     for name, part in zip(names, parts, strict=True):
         theirs = [inputs for inputs in convolutions if inputs[0].startswith(f"model.{name}.")]
@@ -160,7 +160,7 @@ def reference(model_path: str, paths: list[str], truth: Path) -> dict[str, float
             objects.append({"id": len(objects) + 1, "image_id": image, "category_id": kind} | place)
     known = COCO()
     known.dataset = {"info": {}, "annotations": objects, "images": [{"id": image} for image in range(len(paths))]}
-    known.dataset["categories"] = [{"id": kind} for kind in range(zoo.YOLO_CLASSES)]
+    known.dataset["categories"] = [{"id": kind} for kind in range(yolo.CLASSES)]
     known.createIndex()
     evaluation = COCOeval(known, known.loadRes(results), "bbox")
     evaluation.evaluate()

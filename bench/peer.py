@@ -18,7 +18,7 @@ from torch._inductor import config
 from torch._inductor.compile_fx import compile_fx
 from torch.fx.experimental.optimization import fuse
 
-from bench import field, zoo
+from bench import zoo
 from bench.cases import Case
 
 Forward = Callable[..., Tensor]
@@ -96,7 +96,8 @@ def measure(case: Case, mode: str, take_gpu: Callable[[], None]) -> float:
     dtype = torch.float16 if case.precision == "fp16" else torch.float32
     model = zoo.make(case)
     # The folding traces with torch.fx, which cannot follow transformers' models. Freezing folds theirs.
-    if case.architecture not in field.MODELS and any(type(layer) is nn.BatchNorm2d for layer in model.modules()):
+    kinds = {type(layer) for layer in model.modules()}
+    if nn.BatchNorm2d in kinds and not any(kind.__module__.startswith("transformers.") for kind in kinds):
         model = fuse(model)
     model = model.to("cuda", dtype).to(memory_format=torch.channels_last)
     inputs = [on_gpu(x, dtype) for x in zoo.inputs(case).values()]
