@@ -144,15 +144,14 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 
 def publish(path: Path, page: Path) -> None:
-    """Puts a results.json in its suite's place in the page. The main suite's chart goes beside the page."""
+    """Puts a results.json in its suite's place in the page. The chart beside the page is drawn again."""
     try:
         results = json.loads(path.read_bytes())
-        suite, text, picture = results["suite"], table.markdown(results), chart.svg(results)
+        suite, text = results["suite"], table.markdown(results)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BenchError(f"{path} is not a results.json from `python -m bench` ({error!r})") from error
     table.write_between_markers(page, suite, text)
-    if suite == "main":
-        page.with_name("speed.svg").write_text(picture, encoding="utf-8")
+    page.with_name("speed.svg").write_text(chart.svg(page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 def has_failed(row: dict[str, Any]) -> bool:

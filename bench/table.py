@@ -1,6 +1,7 @@
 """Results as a Markdown table, and that table's place in a page."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from bench.cases import model_named
 from bench.programs import BenchError
 
 Row = dict[str, Any]
+Cells = dict[str, str]  # A row as a page shows it, by heading.
 
 ABSENT = "-"
 
@@ -97,6 +99,20 @@ def markdown(results: dict[str, Any]) -> str:
 
 def markers(name: str) -> tuple[str, str]:
     return f"<!-- {name}:begin -->", f"<!-- {name}:end -->"
+
+
+@dataclass
+class Published:
+    gpu: str
+    rows: list[Cells]
+
+
+def published(page: str, name: str) -> Published:
+    """Reads back what `markdown` wrote. A suite that the page lacks has no rows."""
+    begin, end = markers(name)
+    text = page.partition(begin)[2].partition(end)[0].strip()
+    lines = [[cell.strip() for cell in one.strip("|").split("|")] for one in text.splitlines() if one.startswith("|")]
+    return Published(text.partition(",")[0], [dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]])
 
 
 def write_between_markers(page: Path, name: str, text: str) -> None:
