@@ -1,4 +1,4 @@
-"""Times BEVFusion's lidar backbone on a set of voxels: implicit beside explicit GEMM, layer by layer."""
+"""Times BEVFusion's lidar backbone on a set of voxels: in each form of sparse convolution, layer by layer."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ from bench.programs import BenchError, new_parser, output_of, positive_integer
 from bench.sparse_models import bevfusion_backbone
 
 # By heading, the family that the tuner is held to.
-FORMS = {"Implicit": "implicit", "Explicit": "explicit", "Tuner's choice": ""}
+FORMS = {"Held": "held", "Implicit": "implicit", "Explicit": "explicit", "Tuner's choice": ""}
 
 
 def is_convolution(layer: dict[str, Any]) -> bool:

@@ -9,6 +9,7 @@
 #include "compiler/plan_target.h"
 #include "compiler/program.h"
 #include "compiler/rehearsal.h"
+#include "compiler/unread_steps.h"
 #include "driver/device.h"
 #include "passes/passes.h"
 #include "passes/run_pass.h"
@@ -71,12 +72,13 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const PlanTarget& wanted
   KernelStore kernels(jit, target.arch);
   const TuneOptions options = tune_options(environment, tuned);
   std::vector<Standing> standings;
-  const std::vector<Launch> launches = choose_groups(
+  std::vector<Launch> launches = choose_groups(
       parts, target,
       [&](std::span<const Group> groups) { return choose_kernels(groups, target, kernels, options, &standings); },
       [&](std::span<const Chain> chains, std::span<Launch> chosen) {
         if (tuned) rehearse(schedules.front(), chains, standings, chosen, target, kernels, options);
       });
+  launches = drop_unread_steps(parts, std::move(launches));
   const int plugins_bytes = check_plugins_fit(launches, kernels, target);
 
   Linker linker(target);

@@ -9,9 +9,10 @@
 namespace tenon {
 
 void make_up_neighbour_map(Task& task) {
-  // Rows come in kinds, as a sorted chunk's do. A kind lacks some taps altogether, and its rows have half of the rest.
-  constexpr int64_t kChunk = 2048, kRowsOfAKind = 128, kNearby = 1000;
-  constexpr unsigned kPercentOfTaps = 80, kPercentOfRows = 50;
+  // Rows come in kinds, as a sorted chunk's do. A kind lacks some taps altogether, and its rows have most of the rest.
+  // Each third of the taps reaches a plane of the grid, in which they find adjacent rows.
+  constexpr int64_t kChunk = 2048, kRowsOfAKind = 128, kRowsOfAPlane = 300;
+  constexpr unsigned kPercentOfTaps = 80, kPercentOfRows = 65;
   const int64_t count =
       std::clamp<int64_t>(std::get<SparseConv>(task.op).typical_count, 1, task.output.shape[0].typical());
   const int64_t sources = task.inputs[kSparseFeatures].shape[0].typical();
@@ -28,9 +29,10 @@ void make_up_neighbour_map(Task& task) {
   for (int64_t first = 0; first < count; first += kRowsOfAKind)
     for (int64_t tap = 0; tap < taps; ++tap) {
       if (tap != taps / 2 && random() % 100 >= kPercentOfTaps) continue;
+      const int64_t distance = 3 * tap / taps * kRowsOfAPlane + tap;
       for (const int32_t row : rows.subspan(first, std::min(kRowsOfAKind, count - first)))
         if (random() % 100 < kPercentOfRows)
-          table[row * width + tap] = static_cast<int32_t>((row + tap * kNearby / taps) % sources);
+          table[row * width + tap] = static_cast<int32_t>((row + distance) % sources);
     }
   counted.elements<int32_t>()[0] = static_cast<int32_t>(count);
   task.inputs[kSparseNeighbours] = view_of_constant(neighbours);

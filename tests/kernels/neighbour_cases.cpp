@@ -161,6 +161,9 @@ std::vector<Case> neighbour_cases() {
        .filters = 64,
        .kind = Kind::kRegular,
        .window = down},
+      {.name = "eleven bytes a row", .dtype = DType::kI8, .sites = 45, .channels = 11, .filters = 30},
+      {.name = "wide", .dtype = DType::kI8, .sites = 193, .channels = 128, .filters = 128, .shortcut = true},
+      {.name = "large, in rounds", .sites = 40009, .channels = 72, .filters = 40, .grid = {{300, 300, 3}}},
       {.name = "large, in chunks", .sites = 4099, .channels = 64, .filters = 64, .grid = {{200, 300, 41}}},
       {.name = "large, many tiles", .sites = 70001, .filters = 128, .grid = {{400, 400, 3}}},
   };

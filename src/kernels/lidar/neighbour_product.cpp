@@ -1,4 +1,6 @@
 // The convolution of lidar networks, over a map of each row's neighbours.
+#include "kernels/lidar/neighbour_product.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -63,18 +65,6 @@ constexpr NeighbourTile kNeighbourTiles[] = {{false, 128, 128, 16, 4, 1, 128, 2}
                                              {false, 128, 128, 128, 8, 1, 128, 3, true},
                                              {false, 192, 192, 128, 12, 1, 128, 5, true}};
 
-int tap_count_of(const Task& task) { return static_cast<int>(task.inputs[kSparseWeights].shape[1].constant()); }
-
-/// What every form needs. A thread loads the neighbours of `lanes` taps at once.
-void write_map(KernelWriter& writer, const Task& task, int lanes) {
-  writer.constant("kTaps", tap_count_of(task));
-  writer.size_method("sources", task.inputs[kSparseFeatures].shape[0]);
-  write_element(writer, "count", task.inputs[kSparseCount]);
-  writer.method("Index live_rows()", format("return lesser<Index>(count(0), {});", writer.size(task.output.shape[0])));
-  const LoadCode load = load_code(writer, task.inputs[kSparseNeighbours], {{"row", {0}}, {"tap", {1}}}, lanes);
-  writer.method(format("{} neighbours(Index row, Index tap)", load.type), format("return {};", load.value));
-}
-
 Launch generate_generic(const Task& task) {
   const View &x = task.inputs[kSparseFeatures], &w = task.inputs[kSparseWeights];
   const bool scaled = task.scale.has_value();
@@ -82,7 +72,7 @@ Launch generate_generic(const Task& task) {
   const int lanes = lanes_within(columns, 4);
   KernelWriter writer("neighbour_product", task);
   write_epilogue(writer, task, {{{"at.row", {0}}, {"at.column", {1}}}, lanes});
-  write_map(writer, task, 1);
+  write_neighbour_map(writer, task, 1);
   writer.type("Sum", scaled ? DType::kI32 : DType::kF32);
   writer.size_method("columns", columns);
   writer.size_method("depth", depth);
@@ -98,25 +88,14 @@ Launch generate_generic(const Task& task) {
   return writer.finish(step_over(task.output.shape[0] * (columns / lanes), 256));
 }
 
-/// A matrix product with the same output, epilogue, bias and scale.
-Task as_matrix_product(Task task) {
-  View& w = task.inputs[kSparseWeights];
-  w.shape = {w.shape[2], w.shape[0]};
-  w.strides = {w.strides[2], w.strides[0]};
-  task.inputs.erase(task.inputs.begin() + kSparseNeighbours, task.inputs.begin() + kSparseScale);
-  if (task.scale) task.scale = kSparseNeighbours;
-  task.op = MatMul{};
-  return task;
-}
-
 Launch generate_mma(const Task& task, DType operand, const NeighbourTile& tile) {
-  const View &x = task.inputs[kSparseFeatures], &w = task.inputs[kSparseWeights];
+  const View& w = task.inputs[kSparseWeights];
   const int taps = tap_count_of(task);
   const Task product = as_matrix_product(task);
   const Gemm gemm(product, operand);
   KernelWriter writer(tile.is_explicit ? "explicit_mma" : tile.by_wgmma ? "implicit_wgmma" : "implicit_mma", task);
   gemm.write_output(writer, tile.columns, true, gemm.direct_run(tile.columns / tile.warps_n));
-  write_map(writer, task, 4);
+  write_neighbour_map(writer, task, 4);
   if (!tile.is_explicit) write_element(writer, "order", task.inputs[kSparseOrder]);
   writer.constant("kOwnRows", tile.own_rows);
   writer.constant("kTileRows", tile.rows);
@@ -125,9 +104,7 @@ Launch generate_mma(const Task& task, DType operand, const NeighbourTile& tile) 
   writer.constant("kSlots", tile.slots);
   writer.constant("kRowBytes", tile.row_bytes);
   writer.constant("kSharedBytes", tile.shared_bytes(taps));
-  writer.constant("kDepth", gemm.depth.constant());
-  writer.method("const Operand* a()", format("return {};", writer.pointer(x)));
-  writer.method("Index row_offset(Index row)", format("return {};", offset_code(writer, x, {{"row", {0}}})));
+  write_gathered_rows(writer, task);
 
   const int64_t padded = round_up(gemm.depth.constant(), 16 / size_of(operand)), pitch = taps * padded;
   const int64_t count = gemm.columns.constant() * pitch;
@@ -174,6 +151,34 @@ double estimate_mma_us(const Task& task, DType operand, const NeighbourTile& til
 
 }  // namespace
 
+int tap_count_of(const Task& task) { return static_cast<int>(task.inputs[kSparseWeights].shape[1].constant()); }
+
+void write_neighbour_map(KernelWriter& writer, const Task& task, int lanes) {
+  writer.constant("kTaps", tap_count_of(task));
+  writer.size_method("sources", task.inputs[kSparseFeatures].shape[0]);
+  write_element(writer, "count", task.inputs[kSparseCount]);
+  writer.method("Index live_rows()", format("return lesser<Index>(count(0), {});", writer.size(task.output.shape[0])));
+  const LoadCode load = load_code(writer, task.inputs[kSparseNeighbours], {{"row", {0}}, {"tap", {1}}}, lanes);
+  writer.method(format("{} neighbours(Index row, Index tap)", load.type), format("return {};", load.value));
+}
+
+void write_gathered_rows(KernelWriter& writer, const Task& task) {
+  const View& x = task.inputs[kSparseFeatures];
+  writer.constant("kDepth", x.shape[1].constant());
+  writer.method("const Operand* a()", format("return {};", writer.pointer(x)));
+  writer.method("Index row_offset(Index row)", format("return {};", offset_code(writer, x, {{"row", {0}}})));
+}
+
+Task as_matrix_product(Task task) {
+  View& w = task.inputs[kSparseWeights];
+  w.shape = {w.shape[2], w.shape[0]};
+  w.strides = {w.strides[2], w.strides[0]};
+  task.inputs.erase(task.inputs.begin() + kSparseNeighbours, task.inputs.begin() + kSparseScale);
+  if (task.scale) task.scale = kSparseNeighbours;
+  task.op = MatMul{};
+  return task;
+}
+
 std::vector<OperandForm> neighbour_product_forms(const Task& task, const Target& target) {
   const std::optional<DType> operand = tensor_core_type(task, target);
   if (!operand) return {};
@@ -187,6 +192,7 @@ void add_neighbour_product(const Task& task, const Target& target, Candidates& c
 
   const std::optional<DType> operand = tensor_core_type(task, target);
   if (!operand || !has_form(task.inputs[kSparseFeatures], {kSparseFeatures, *operand, 1})) return;
+  add_held_products(task, *operand, target, candidates);
   const Shape& weights = task.inputs[kSparseWeights].shape;
   const int taps = tap_count_of(task);
   const auto widest = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(weights[0].constant(), 16, 128)));

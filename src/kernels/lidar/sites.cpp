@@ -32,7 +32,10 @@ Launch generate(const ListCells&, const Task& task) {
   write_element(writer, "word", task.inputs[0], "words");
   write_element(writer, "rank", task.inputs[1]);
   write_element(writer, "cell", task.output, "rows");
-  return writer.finish(step_over(max(task.inputs[0].shape[0], task.output.shape[0]), kSiteThreads));
+  // A small grid is well filled, and a word would be a long chain of stores for one thread.
+  const int parts = task.inputs[0].shape[0].max() * 4 <= task.output.shape[0].max() ? 8 : 1;
+  writer.constant("kParts", parts);
+  return writer.finish(step_over(max(task.inputs[0].shape[0] * parts, task.output.shape[0]), kSiteThreads));
 }
 
 Launch generate(const FindNeighbours& op, const Task& task) {
@@ -57,7 +60,9 @@ Launch generate(const GroupPositions&, const Task& task) {
   write_element(writer, "group", task.inputs[0], "length");
   write_element(writer, "slot", task.output, "groups");
   writer.size_method("slots", task.output.shape[1]);
-  return writer.finish(step_over(task.inputs[0].shape[0], kSiteThreads));
+  const int turns = task.output.shape[1].max() > 1 ? 4 : 1;
+  writer.constant("kTurns", turns);
+  return writer.finish(step_over(ceil_div(task.inputs[0].shape[0], Dim(turns)), kSiteThreads));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace tenon {
 namespace {
 
-constexpr int kSumThreads = 256;
+constexpr int kSumThreads = 256, kRunsOfWarp = 8, kRowsTogether = 6;
 
 int lanes_of(const Task& task) { return vector_lanes(task.output.shape[1], task.inputs[0].dtype); }
 
@@ -23,10 +23,13 @@ Launch generate_sum_runs(const Task& task, bool by_warp) {
   write_narrowing(writer, "narrowing", y.dtype, {});
   writer.constant("kWeights", product(task.inputs[1].shape).constant());
   writer.constant("kWeightsInRow", std::max<int64_t>(task.inputs[1].shape[1].constant(), 1));
-  if (by_warp)
+  if (by_warp) {
     writer.constant("kTeam", vectors.constant());
-  else
+    writer.constant("kRuns", kRunsOfWarp);
+    writer.constant("kTogether", kRowsTogether);
+  } else {
     writer.size_method("vectors", vectors);
+  }
   const LoadCode load = load_code(writer, x, groups, lanes);
   writer.method(format("{} load_x(Index row, Index column)", load.type), format("return {};", load.value));
   write_element(writer, "weight", task.inputs[1]);
@@ -34,7 +37,8 @@ Launch generate_sum_runs(const Task& task, bool by_warp) {
   write_element(writer, "run", task.inputs[3], "rows");
   writer.method("void store(Index row, Index column, const Packed<Out, kLanes>& sums)",
                 store_code(writer, y, groups, lanes, "sums"));
-  return writer.finish(step_over(y.shape[0] * (by_warp ? Dim(32) : vectors), kSumThreads));
+  const Dim threads = by_warp ? ceil_div(y.shape[0], Dim(kRunsOfWarp)) * 32 : y.shape[0] * vectors;
+  return writer.finish(step_over(threads, kSumThreads));
 }
 
 }  // namespace
