@@ -62,6 +62,10 @@ TEST_F(Subtasks, TheLargestOfEachRowTakesOneKernel) {
   EXPECT_TRUE(best_for(schedule.groups[0].tasks[0]).starts_with("select"));
 }
 
+TEST_F(Subtasks, AFewHundredOfVeryManyTakeTwoSteps) {
+  EXPECT_EQ(chain_for(b.sort(b.input("x", DType::kF16, {1, 324000}), {1, true}, 200)).groups.size(), 2);
+}
+
 TEST_F(Subtasks, ALongSortMergesFourRunsAtATime) {
   EXPECT_EQ(chain_for(b.sort(b.input("x", DType::kF32, {2048 * 64}), {0}, 2048 * 64)).groups.size(), 4);
 }

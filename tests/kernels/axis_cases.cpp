@@ -64,6 +64,11 @@ void add_sorts(AxisCases& cases) {
     s.out(s.sort(s.spread({2, 32772}, s.dtype, -5000, 5000), {1, true}, 5));
     s.out(s.sort(s.in({s.symbol("length", 50, 4099, 100000)}), {0}, 50));
   });
+  cases.add("top-k of hundreds", {DType::kF16, DType::kF32}, [](AxisSketch& s) {
+    // The last run has fewer than are kept. The second input has few values, so that the slots decide.
+    s.out(s.sort(s.spread({16384 + 24}, s.dtype, -2000, 2000), {0, true}, 33));
+    s.out(s.sort(s.in({2, 1031}), {1}, 300));
+  });
   cases.add("merged sorts", {DType::kI16}, [](AxisSketch& s) {
     const Dim length = s.symbol("length", 0, 2101, 20000);
     s.out(s.sort(s.spread({length}, s.dtype, -300, 300), {0}, length));

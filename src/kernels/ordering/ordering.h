@@ -24,6 +24,10 @@ constexpr int64_t kSortedSpan = 2048;
 constexpr int64_t kMostPicked = 16;
 /// A later subtask whose runs are longer than this merges them, where others treat the pairs as unsorted.
 constexpr int64_t kLongestResortedRun = kSortedSpan / 4;
+/// Whether a subtask that keeps so many can find the last of them digit by digit, and so may have a long span too.
+inline bool is_cut_by_digits(DType element, int64_t kept) {
+  return sort_key_type(element) == DType::kU32 && kept > kMostPicked && kept <= kLongestResortedRun;
+}
 
 /// The axes of `view` but `axis`, from the outermost in memory to the innermost.
 inline std::vector<int> axes_beside(const View& view, int axis) {

@@ -83,7 +83,7 @@ std::vector<Task> sort_subtasks(Task task, const Target&, const Allocate& alloca
   std::vector<Task> subtasks;
   const DType key = sort_key_type(x.dtype);
   Dim slots = x.shape[axis];
-  int64_t span = wanted <= kMostPicked ? kPickedSpan : kSortedSpan;
+  int64_t span = wanted <= kMostPicked || is_cut_by_digits(x.dtype, wanted) ? kPickedSpan : kSortedSpan;
   while (slots.max() > span) {
     const int64_t kept = std::min(wanted, span);
     const Shape shape = {rows, ceil_div(slots, Dim(span)), kept, 2};

@@ -90,6 +90,12 @@ Launch generate_bitonic(const Task& task, const SortRuns& part, int size, int th
   return writer.finish({.grid = {part.rows * part.runs, 1, 1}, .threads = threads});
 }
 
+Launch generate_radix(const Task& task, const SortRuns& part, int threads) {
+  KernelWriter writer = start_writing("sort_radix", task, part);
+  writer.constant("kMostKept", part.kept.max());
+  return writer.finish({.grid = {part.rows * part.runs, 1, 1}, .threads = threads}, 1);
+}
+
 int power_of_two_from(int64_t least) { return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(least))); }
 
 }  // namespace
@@ -118,6 +124,14 @@ void add_sort(const Task& task, const Target& target, Candidates& candidates) {
     candidates.push_back(team == 1 ? generic_candidate(us, generate)
                                    : Candidate("select", std::to_string(team), us, generate));
   }
+
+  if (is_cut_by_digits(task.inputs[0].dtype, part.kept.max()) && task.sort_span >= 2 * part.kept.max())
+    for (const int threads : {512, 1024}) {
+      if (task.sort_span < threads || task.sort_span > 16 * threads) continue;
+      const double us = kLaunchUs + read_us + latency_us(spans * threads, 8 + length / threads + kept / 64, target);
+      candidates.emplace_back("radix", std::to_string(threads), us,
+                              [&task, part, threads] { return generate_radix(task, part, threads); });
+    }
 
   if (task.sort_span > kSortedSpan || part.kept.max() < 2) return;
   const int size = power_of_two_from(std::max<int64_t>(task.sort_span, 64));
