@@ -95,9 +95,9 @@ PLANES = written(
 ROWS_OF_TABLE = written("(int64[4096] x, float[100, 128] w) => (float[?, ?] y) { y = Gather(w, x) }")
 
 
-def lidar(folder: Path) -> list[str]:
+def lidar(folder: Path, filters: int = 64) -> list[str]:
     model = SparseModel((32, 32, 8), 32)
-    return saved(model.to_onnx(model.conv("0", 64, subm=1, activation="ReLU")), folder)
+    return saved(model.to_onnx(model.conv("0", filters, subm=1, activation="ReLU")), folder)
 
 
 def bevfusion(folder: Path) -> list[str]:
@@ -164,6 +164,10 @@ SORTS = written(
     """(float[5000] x) => (float[?] a, int64[?] b, int64[?] c) <int64[1] k = {5000}> {
     a, b = TopK(x, k) c = ArgMax(x) }"""
 )
+BEST = written("(float[8400] x) => (float[?] a, int64[?] b) <int64[1] k = {300}> { a, b = TopK(x, k) }")
+BINS = written(
+    """(float[8400, 16] x, float[16, 1] w) => (float[?, ?] y) { weights = Softmax(x) y = MatMul(weights, w) }"""
+)
 SCATTERS = written(
     """(float[100] x, int64[100000] at, float[100000] z) => (float[?] a, float[?] b) {
     a = ScatterElements<reduction = "add">(x, at, z) b = ScatterElements<reduction = "max">(x, at, z) }"""
@@ -228,6 +232,8 @@ SAMPLES = [
     Sample("pointwise", POINTWISE, "sm_86", "fp32", "map transpose pool"),
     Sample("scans", SCANS, "sm_86", "fp32", "scan scan_tiles"),
     Sample("sorts", SORTS, "sm_86", "fp32", "sort_bitonic sort_merge sort_select"),
+    Sample("best", BEST, "sm_86", "fp32", "sort_radix"),
+    Sample("bins", BINS, "sm_86", "fp16", "summed_softmax"),
     Sample("scatters", SCATTERS, "sm_86", "fp32", "histogram scatter"),
     Sample("boxes", BOXES, "sm_86", "fp32", "suppress_block"),
     Sample("generic-boxes", BOXES, "sm_86", "fp32", "suppress", "generic"),
@@ -235,6 +241,8 @@ SAMPLES = [
     Sample("plugin", PLUGIN, "sm_86", "fp16", "plugin"),
     Sample("lidar", lidar, "sm_90a", "fp16", "implicit_wgmma", "implicit"),
     Sample("lidar", lidar, "sm_86", "fp16", "implicit_mma find_neighbours mark_cells group_positions", "implicit"),
+    Sample("held-lidar", lidar, "sm_90a", "fp16", "held_wgmma", "held"),
+    Sample("held-lidar", lambda folder: lidar(folder, 32), "sm_86", "fp16", "held_mma", "held"),
     Sample("explicit-lidar", lidar, "sm_86", "fp16", "explicit_mma", "explicit"),
     Sample("bevfusion", bevfusion, "sm_86", "fp16", "resample list_cells sum_runs_warp"),
     Sample("generic-bevfusion", bevfusion, "sm_86", "fp16", "neighbour_product sum_runs", "generic"),

@@ -238,12 +238,18 @@ std::vector<KernelSample> kernel_samples(std::span<std::byte, kSamplePictureByte
   add("a recurrent layer", kF16, draw_recurrent);
   add("a sum", kF32, [](Draft& d) { d.out(d.reduce(d.data({9, 1000}), Reduction::kSum, {1})); });
   add("a softmax", kF32, [](Draft& d) { d.out(d.softmax(d.data({9, 1000}), 1)); });
+  add("a softmax and its sum", kF32, [](Draft& d) {
+    const ValueId weights = d.softmax(d.data({300, 16}), 1);
+    d.out(
+        d.reduce(d.elementwise({weights, d.weights({16})}, [](auto v) { return v[0] * v[1]; }), Reduction::kSum, {1}));
+  });
   add("a norm", kF32, [](Draft& d) { d.out(d.norm(d.data({9, 768}), {{1}, 1e-5})); });
   add("a norm of large maps", kF16, [](Draft& d) { d.out(d.norm(d.data({1, 4, 256, 256}), {{2, 3}, 1e-5})); });
   add("a transpose", kF16, [](Draft& d) { d.out(d.transpose(d.data({3, 136, 72}), {0, 2, 1})); });
   add("a scan", kF32, [](Draft& d) { d.out(d.scan(d.data({100000}), {})); });
   add("a sort", kF32, [](Draft& d) { d.out(d.sort(d.data({5000}), {}, 5000)); });
   add("a top-k", kF32, [](Draft& d) { d.out(d.sort(d.data({4, 700}), {1, true}, 3)); });
+  add("a top-k of many", kF32, [](Draft& d) { d.out(d.sort(d.data({2, 3000}), {1, true}, 100)); });
   add("scatters", kF32, draw_scatters);
   add("a lidar's layer", kF16, draw_lidar);
   add("sums of runs", kF16, draw_sums_of_runs);

@@ -19,6 +19,18 @@ void find_mask_spans(Graph& graph);
 void multiply_patches(Graph& graph, const Precisions& precisions);
 /// Makes one map of deformable attention, or of any other sum of a few weighted samples.
 void unroll_sampled_sums(Graph& graph);
+/// Makes a sum of the product that weighs a short softmax, so that one kernel can do both.
+void sum_weighed_softmaxes(Graph& graph);
+/// Takes whole parts from before a concatenation, and moves a map after one to the products that make its parts.
+void open_concats(Graph& graph);
+/// Makes one of the maps that read the same tensors and are concatenated. Returns whether it made any.
+bool join_sibling_maps(Graph& graph);
+/// Makes one of two convolutions of one input whose results are added.
+void add_parallel_convs(Graph& graph, const Precisions& precisions);
+/// Makes a map of a scatter whose indices are constant.
+void gather_fixed_scatters(Graph& graph);
+/// Has the large layers of which only a few rows are gathered make just those rows.
+void gather_rows_first(Graph& graph);
 /// Makes two reductions of one that has very many elements and few results.
 void split_reductions(Graph& graph);
 /// Moves reshapes and transposes to where they cost no copy. Returns whether it moved any.

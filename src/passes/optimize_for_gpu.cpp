@@ -14,12 +14,17 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   TENON_PASS(multiply_patches, graph, precisions);
   TENON_PASS(convolve_before_interpolating, graph);
   TENON_PASS(unroll_sampled_sums, graph);
+  TENON_PASS(sum_weighed_softmaxes, graph);
+  TENON_PASS(open_concats, graph);
+  TENON_PASS(add_parallel_convs, graph, precisions);
+  TENON_PASS(gather_fixed_scatters, graph);
   TENON_PASS(split_reductions, graph);
   TENON_PASS(gather_rolls, graph);
   TENON_PASS(fold_upsampling, graph);
   TENON_PASS(swap_halves, graph);
   optimize(graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(inline_indices, graph); ++round) TENON_PASS(fuse_maps, graph);
+  TENON_PASS(gather_rows_first, graph);
   TENON_PASS(shrink_masks, graph);
   TENON_PASS(share_key_heads, graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(move_views, graph); ++round) TENON_PASS(simplify_views, graph);
@@ -32,6 +37,10 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   optimize(graph);
   if (TENON_PASS(rotate_in_products, graph, precisions)) optimize(graph);
   if (TENON_PASS(fold_norm_scales, graph, precisions)) optimize(graph);
+  if (TENON_PASS(join_sibling_maps, graph)) {
+    optimize(graph);
+    if (TENON_PASS(hoist_maps, graph)) optimize(graph);
+  }
   TENON_PASS(gather_shuffles, graph);
   TENON_PASS(nest_concats, graph);
   TENON_PASS(copy_rotated_parts, graph);

@@ -345,6 +345,10 @@ TEST(CandidatesCompile, SparseTensors) {
   expect_compiles(every_nth(neighbour_cases(), 7, 6), target_for("sm_75", KernelSet::kBest), 3);
 }
 
+TEST(CandidatesCompile, SummedSoftmaxes) {
+  expect_compiles(summed_softmax_cases(), target_for("sm_75", KernelSet::kBest), 1);
+}
+
 TEST(CandidatesCompile, Runs) {
   for (const char* arch : {"sm_75", "sm_90a"}) expect_compiles(run_cases(), target_for(arch, KernelSet::kBest), 2);
 }
@@ -492,6 +496,11 @@ TEST(CandidatesOnAnyGpu, SparseTensors) {
   TENON_SKIP_WITHOUT_GPU();
   expect_like_cpu(neighbour_cases(), native_arch(device_info(0)), KernelSet::kBest, 16);
   expect_like_cpu(every_nth(neighbour_cases(), 3, 0), "compute_75", KernelSet::kBest, 3);
+}
+
+TEST(CandidatesOnAnyGpu, SummedSoftmaxes) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(summed_softmax_cases(), native_arch(device_info(0)), KernelSet::kBest, 1);
 }
 
 TEST(CandidatesOnAnyGpu, Runs) {

@@ -34,6 +34,7 @@ std::vector<Case> separable_cases();
 std::vector<Case> squeeze_cases();
 /// Max pools of one another, which one kernel can do on any GPU.
 std::vector<Case> cascade_cases();
+std::vector<Case> summed_softmax_cases();
 /// Maps before a 1x1 convolution, which one kernel can do on any GPU.
 std::vector<Case> mapped_cases();
 /// Products with the 1x1s after them, which one kernel can do on any GPU.

@@ -104,6 +104,7 @@ std::span<const Family> families() {
       {"reduce", {is_one_of<Reduce>}, lone<add_reduce>},
       {"moments", {is_one_of<Reduce>}, lone<add_moments>},
       {"softmax", {is_one_of<Softmax>}, lone<add_rows>},
+      {"summed_softmax", {is_one_of<Softmax>, is_one_of<Reduce>}, add_summed_softmax},
       {"norm", {is_one_of<Norm>}, lone<add_rows>, nullptr, norm_subtasks},
 
       {"scan", {is_one_of<Scan>}, lone<add_scan>, nullptr, scan_subtasks},

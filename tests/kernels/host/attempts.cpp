@@ -116,6 +116,7 @@ const std::deque<Choices>& all_choices() {
   add(squeeze_cases(), true);
   add(cascade_cases(), true);
   add(chain_cases(), true);
+  add(summed_softmax_cases(), true);
   add(mapped_cases(), true);
   add(resample_cases(true), true);
   return all;
