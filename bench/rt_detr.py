@@ -8,7 +8,12 @@ from torch import Tensor, nn
 from bench.cases import Case
 
 CLASSES = 80
-BACKBONE = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512], "out_indices": [2, 3, 4]}
+BACKBONE = {
+    "layer_type": "basic",
+    "depths": [2, 2, 2, 2],
+    "hidden_sizes": [64, 128, 256, 512],
+    "out_indices": [2, 3, 4],
+}
 SIZES = {"encoder_in_channels": [128, 256, 512], "hidden_expansion": 0.5, "decoder_layers": 3}
 # Far more than a score varies by, and than fp16 rounds by at 300 times this.
 RANK_MARGIN = 32
