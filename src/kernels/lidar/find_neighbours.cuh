@@ -18,27 +18,19 @@ DEVICE void find_neighbours(const P& problem) {
   const bool is_live = row < problem.count(0);
   u32 summary = 0;
   for (int first = 0; is_live && first < P::kTaps; first += kTogether) {
-    // The taps of a line mostly reach one word, which is then loaded once.
-    int reached[kTogether], ranks[kTogether] = {};
-    u64 words[kTogether] = {};
-    bool repeats[kTogether];
-#pragma unroll
-    for (int i = 0; i < kTogether; ++i) {
-      reached[i] = first + i < P::kTaps ? sites::reached_cell(P::reach(), cell, first + i) : -1;
-      if (reached[i] >> 6 >= problem.words()) reached[i] = -1;
-      repeats[i] = i > 0 && (first + i) % P::reach().size[2] != 0 && reached[i] >> 6 == reached[greater(i - 1, 0)] >> 6;
-      if (reached[i] < 0 || repeats[i]) continue;
-      words[i] = problem.word(reached[i] >> 6);
-      if constexpr (!P::kSummary) ranks[i] = problem.rank(reached[i] >> 6);
-    }
     Packed<i32, 4> found[kTogether / 4];
 #pragma unroll
     for (int i = 0; i < kTogether; ++i) {
-      if (repeats[i]) words[i] = words[greater(i - 1, 0)], ranks[i] = ranks[greater(i - 1, 0)];
-      if constexpr (P::kSummary)
-        summary |= (words[i] >> (reached[i] & 63) & 1) != 0 ? sites::summary_bits(P::reach(), first + i) : 0;
-      else
-        found[i / 4].at[i % 4] = sites::row_in_word(reached[i], words[i], ranks[i]);
+      const int reached = first + i < P::kTaps ? sites::reached_cell(P::reach(), cell, first + i) : -1;
+      const bool inside = reached >= 0 && reached / 64 < problem.words();
+      const int index = inside ? reached / 64 : 0;
+      const u64 word = problem.word(index);
+      if constexpr (P::kSummary) {
+        summary |= inside && (word >> (reached & 63) & 1) != 0 ? sites::summary_bits(P::reach(), first + i) : 0;
+      } else {
+        const int neighbour = sites::row_in_word(reached, word, problem.rank(index));
+        found[i / 4].at[i % 4] = inside ? neighbour : -1;
+      }
     }
     if constexpr (!P::kSummary)
 #pragma unroll

@@ -1,8 +1,5 @@
 // The first positions of each group, in slots that start as -1. A thread takes one position down its group's slots:
 // each slot keeps the least that ever reaches it and passes the other on, so the result does not depend on the race.
-//
-// It does so for kTurns positions, one from each part of the list. A crowded group then fills with early positions
-// before most of its others come, and those need not queue for it.
 #pragma once
 
 #include "kernels/device/common.cuh"
@@ -23,22 +20,15 @@ DEVICE u32 keep_least(i32& slot, u32 value) {
 template <class P>
 DEVICE void group_positions(const P& problem) {
   release_dependents();
-  const typename P::Index thread = thread_in_grid<P>(), part = divide_up(problem.length(), P::kTurns);
+  const typename P::Index thread = thread_in_grid<P>();
   wait_for_dependencies();
-  if (thread >= part) return;
-  int groups[P::kTurns];
-#pragma unroll
-  for (int turn = 0; turn < P::kTurns; ++turn)
-    groups[turn] = thread + turn * part < problem.length() ? problem.group(thread + turn * part) : -1;
-#pragma unroll
-  for (int turn = 0; turn < P::kTurns; ++turn) {
-    const int group = groups[turn];
-    if (group < 0 || group >= problem.groups()) continue;
-    u32 held = thread + turn * part;
-    if (static_cast<u32>(static_cast<volatile i32&>(problem.slot(group, problem.slots() - 1))) < held) continue;
-    for (int i = 0; i < problem.slots() && held != ~0U; ++i)
-      held = greater(held, keep_least(problem.slot(group, i), held));
-  }
+  const int group = thread < problem.length() ? problem.group(thread) : -1;
+  if (group < 0 || group >= problem.groups()) return;
+  u32 held = thread;
+  // A crowded group soon fills with early positions, and the later ones need not queue for it.
+  if (static_cast<u32>(static_cast<volatile i32&>(problem.slot(group, problem.slots() - 1))) < held) return;
+  for (int i = 0; i < problem.slots() && held != ~0U; ++i)
+    held = greater(held, keep_least(problem.slot(group, i), held));
 }
 
 }  // namespace tenon::device

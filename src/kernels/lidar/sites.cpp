@@ -60,9 +60,7 @@ Launch generate(const GroupPositions&, const Task& task) {
   write_element(writer, "group", task.inputs[0], "length");
   write_element(writer, "slot", task.output, "groups");
   writer.size_method("slots", task.output.shape[1]);
-  const int turns = task.output.shape[1].max() > 1 ? 4 : 1;
-  writer.constant("kTurns", turns);
-  return writer.finish(step_over(ceil_div(task.inputs[0].shape[0], Dim(turns)), kSiteThreads));
+  return writer.finish(step_over(task.inputs[0].shape[0], kSiteThreads));
 }
 
 }  // namespace

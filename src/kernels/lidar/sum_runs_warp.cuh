@@ -18,7 +18,7 @@ DEVICE void add_terms(const P& problem, const WeightedRow& own, int count, Vec<f
 #pragma unroll 1
   for (int done = 0; done < count; done += kTeams * P::kTogether) {
     // The rows are asked for before any weight is needed, so that both are on their way together.
-    decltype(problem.load_x(0, 0)) x[P::kTogether];
+    decltype(problem.load_x(0, 0)) x[P::kTogether] = {};
     bool is_real[P::kTogether];
 #pragma unroll
     for (int i = 0; i < P::kTogether; ++i) {
@@ -28,9 +28,7 @@ DEVICE void add_terms(const P& problem, const WeightedRow& own, int count, Vec<f
     }
 #pragma unroll
     for (int i = 0; i < P::kTogether; ++i) {
-      if (done + i * kTeams >= count) break;
-      const float weight = __shfl_sync(~0U, own.weight, done + i * kTeams + team);
-      if (!is_real[i]) continue;
+      const float held = __shfl_sync(~0U, own.weight, done + i * kTeams + team), weight = is_real[i] ? held : 0;
 #pragma unroll
       for (int j = 0; j < P::kLanes; ++j) sums.at[j] += weight * x[i].get(j);
     }
