@@ -68,6 +68,8 @@ bool trim_fetched_columns(Graph& graph);
 void respell_packed_weights(Graph& graph, const Precisions& precisions);
 /// Has a 1x1 convolution take the interpolated parts of a concatenation at their own sizes. Returns whether any did.
 bool convolve_before_interpolating(Graph& graph);
+/// Works out only the rows that a slice keeps, as far back as they do not mix. Returns whether that spared a product.
+bool skip_unread_rows(Graph& graph);
 /// Has a large 3x3 convolution read the image from before a nearest upsampling.
 void fold_upsampling(Graph& graph);
 /// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.

@@ -30,6 +30,7 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   for (int round = 0; round < kMostRounds && TENON_PASS(move_views, graph); ++round) TENON_PASS(simplify_views, graph);
   for (int round = 0; round < kMostRounds && TENON_PASS(hoist_maps, graph); ++round) optimize(graph);
   TENON_PASS(merge_duplicates, graph);
+  if (TENON_PASS(skip_unread_rows, graph)) optimize(graph);
   TENON_PASS(find_mask_spans, graph);
   TENON_PASS(join_summed_products, graph, precisions);
   TENON_PASS(join_gates, graph, precisions);
