@@ -115,6 +115,11 @@ POOLED = written(
     sums = Conv<pads = [3, 3, 3, 3], strides = [2, 2]>(x, w, wb) active = Relu(sums)
     y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>(active) }"""
 )
+CHAINED = written(
+    """(float[8, 3, 128, 128] x, float[16, 3, 3, 3] w, float[32, 16, 3, 3] wn) => (float[?, ?, ?, ?] y) {
+    sums = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w) active = Relu(sums)
+    y = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(active, wn) }"""
+)
 SEPARABLE = written(
     """(float[32, 16, 56, 56] x, float[96, 16, 1, 1] w, float[96, 1, 3, 3] wd, float[24, 96, 1, 1] wp)
     => (float[?, ?, ?, ?] y) { wide = Conv(x, w) active = Relu(wide)
@@ -207,6 +212,7 @@ SAMPLES = [
     Sample("grouped", convolution([2, 64, 20, 20], [64, 16, 3, 3]), "sm_86", "fp16", "halo_mma", "grouped"),
     Sample("depthwise", convolution([2, 64, 20, 20], [64, 1, 3, 3]), "sm_86", "fp16", "depthwise", "depthwise"),
     Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),
+    Sample("chained", CHAINED, "sm_86", "fp16", "halo_chain"),
     Sample("separable", SEPARABLE, "sm_86", "fp16", "separable"),
     Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem"),
     Sample("excited", EXCITED, "sm_86", "fp16", "squeeze"),

@@ -248,6 +248,19 @@ TEST(CandidatesCompile, EveryTileOfHoppersLoop) {
 
 TEST(CandidatesCompile, JoinedTasks) { expect_compiles(joined_cases(), target_for("sm_90a", KernelSet::kBest), 2); }
 
+/// Turing's tensor cores lack the other types.
+std::vector<Case> in_float16(std::vector<Case> cases) {
+  std::erase_if(cases, [](const Case& one) { return !one.name.ends_with("(float16)"); });
+  return cases;
+}
+
+TEST(CandidatesCompile, HaloChains) {
+  expect_compiles(every_nth(halo_chain_cases(), 2, 0), target_for("sm_90a", KernelSet::kBest), 1);
+  expect_compiles(every_nth(halo_chain_cases(), 4, 1), target_for("sm_86", KernelSet::kBest), 1);
+  expect_compiles(every_nth(in_float16(halo_chain_cases()), 4, 3), target_for("sm_75", KernelSet::kBest), 1);
+  expect_compiles(scaled_halo_chain_cases(DType::kU8), target_for("sm_120", KernelSet::kBest), 1);
+}
+
 TEST(CandidatesCompile, SeparableChains) {
   size_t turn = 0;
   for (const char* arch : {"sm_75", "sm_86", "sm_90a"})
@@ -426,6 +439,21 @@ TEST(CandidatesOnAnyGpu, JoinedTasks) {
   TENON_SKIP_WITHOUT_GPU();
   if (device_info(0).capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
   expect_like_cpu(joined_cases(), "sm_90a", KernelSet::kBest, 8);
+}
+
+TEST(CandidatesOnAnyGpu, HaloChains) {
+  TENON_SKIP_WITHOUT_GPU();
+  const std::vector<Case> cases = halo_chain_cases();
+  expect_like_cpu(device_info(0).capability >= 80 ? cases : in_float16(cases), native_arch(device_info(0)),
+                  KernelSet::kBest, 4);
+  expect_like_cpu(every_nth(in_float16(cases), 3, 1), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, ScaledHaloChains) {
+  TENON_SKIP_WITHOUT_GPU();
+  for (const DType dtype : {DType::kI8, DType::kU8})
+    expect_like_cpu(scaled_halo_chain_cases(dtype), native_arch(device_info(0)), KernelSet::kBest, 2);
+  expect_like_cpu(scaled_halo_chain_cases(DType::kU8), "compute_75", KernelSet::kBest, 1);
 }
 
 TEST(CandidatesOnAnyGpu, SeparableChains) {

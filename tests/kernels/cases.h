@@ -28,6 +28,10 @@ std::vector<Case> joined_cases();
 std::vector<Case> transformer_cases(DType dtype);
 /// Products and the norms after them, which one of Hopper's kernels can do.
 std::vector<Case> normed_cases();
+/// Convolutions of few channels, stems among them, which one kernel can do on any GPU.
+std::vector<Case> halo_chain_cases();
+/// The same with scaled products, whose input is int8 or uint8.
+std::vector<Case> scaled_halo_chain_cases(DType dtype);
 /// Chains around a depthwise convolution, which one kernel can do on any GPU.
 std::vector<Case> separable_cases();
 /// Global pooling with the products after it, which one kernel can do on any GPU.

@@ -88,6 +88,30 @@ std::vector<Case> scaled_cases(DType t) {
   return cases.take();
 }
 
+std::vector<Case> scaled_halo_chain_cases(DType t) {
+  const DType other = t == DType::kI8 ? DType::kU8 : DType::kI8;
+  const auto stem = [t](Sketch& s, int64_t filters) {
+    const ValueId x = s.input("floats", DType::kF16, {2, 3, 37, 42});
+    const auto halves = [&](const std::vector<int64_t>& shape) {
+      return s.constant(exact_values(DType::kF16, shape, 5, 0.5F));
+    };
+    const ValueId y = s.conv(x, halves({filters, 3, 3, 3}), halves({filters}), {square(3, 2)});
+    return quantize(s, s.cast(y, DType::kF32), t);
+  };
+  Cases cases;
+  cases.add("joined scaled pair with a residual", t, [=](Sketch& s) {
+    const ValueId inner = quantize(s, convolve(s, s.image({2, 32, 19, 21}), 48, 3), other);
+    s.image_out(quantize(s, plus_residual(s, convolve(s, inner, 32, 3), t), t));
+  });
+  cases.add("joined stem, scaled 3x3 and 1x1", t, [=](Sketch& s) {
+    s.image_out(convolve(s, quantize(s, convolve(s, stem(s, 16), 44, 3, 2), other), 32, 1));
+  });
+  cases.add("joined stem, scaled depthwise layer and 1x1", t, [=](Sketch& s) {
+    s.image_out(convolve(s, quantize(s, convolve(s, stem(s, 32), 32, 3, 1, 32), t), 16, 1));
+  });
+  return cases.take();
+}
+
 std::vector<Case> two_four_cases(DType t) {
   const bool is_scaled = is_8_bit_number(t);
   const auto conv = [&](Sketch& s, const Shape& shape, int64_t filters, int64_t size, int64_t stride) {

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "kernels/codegen/window.h"
 #include "kernels/product/gemm.h"
+#include "kernels/product/halo.h"
 #include "kernels/product/merged_groups.h"
 #include "kernels/task/entries.h"
 
@@ -79,16 +80,11 @@ Launch generate_halo(const Gemm& gemm, const HaloTile& tile) {
   writer.constant("kDepthBytes", depth_bytes(gemm));
   writer.constant("kGrouped", tile.grouped);
   if (tile.grouped) writer.constant("kGroupWidth", tile.group_width);
-  writer.constant("kSlabBytes", slab_bytes(gemm, tile));
-  writer.constant("kPixelDataBytes", x.shape[1].constant() * size);
   writer.constant("kSharedBytes", shared_bytes);
   writer.constant("kRaggedHeight", !shape[2].is_multiple_of(tile.height()));
   writer.constant("kEarlySides", has_early_sides(gemm, tile));
-  writer.method("const Operand* a()", format("return {};", writer.pointer(x)));
+  write_halo_input(writer, x, slab_bytes(gemm, tile));
   writer.method("const auto* b()", format("return {};", writer.pointer(gemm.b(writer, 32 / size, tile.columns, run))));
-  writer.method("Index offset(Index image, Index y, Index x)",
-                format("return image * {} + y * {} + x * {};", writer.size(x.strides[0]), writer.size(x.strides[2]),
-                       writer.size(x.strides[3])));
   const Dim tiles = shape[0] * ceil_div(shape[2], Dim(tile.height())) * ceil_div(shape[3], Dim(16));
   return writer.finish({.grid = {tiles, ceil_div(gemm.columns, Dim(tile.columns)), 1},
                         .threads = tile.threads(),
@@ -144,6 +140,16 @@ void add_grouped(Task merged, int group_width, const Target& target, Candidates&
 }
 
 }  // namespace
+
+void write_halo_input(KernelWriter& writer, const View& x, int64_t slab_bytes) {
+  writer.constant("kSlabBytes", slab_bytes);
+  writer.constant("kPixelDataBytes", x.shape[1].constant() * size_of(x.dtype));
+  writer.method("const Operand* a()", format("return {};", writer.pointer(x)));
+  // Addresses outside the image must be aligned too, and the stride of an axis of size 1 could be anything.
+  const auto stride = [&](int axis) { return writer.size(is_one(x.shape[axis]) ? Dim(0) : x.strides[axis]); };
+  writer.method("Index offset(Index image, Index y, Index x)",
+                format("return image * {} + y * {} + x * {};", stride(0), stride(2), stride(3)));
+}
 
 void add_halo_mma(const Task& task, const Target& target, Candidates& candidates) {
   if (std::optional<Task> merged = with_merged_groups(task, target))

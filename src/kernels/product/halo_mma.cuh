@@ -9,8 +9,8 @@
 // are several groups of kGroupWidth, with zeros for weights between them.
 #pragma once
 
+#include "kernels/device/halo.cuh"
 #include "kernels/device/product_tail.cuh"
-#include "kernels/device/ptx_sm75.cuh"
 
 namespace tenon::device {
 
@@ -24,9 +24,9 @@ struct HaloConvolution {
   // With an odd number of 16-byte chunks from one to the next, eight rows fall in different banks.
   static constexpr int kPixelBytes = P::kSlabBytes + 16;
   static constexpr int kFilterBytes = P::kFilterHeight * P::kFilterWidth * P::kDepthBytes + 16;
-  // A line of the halo is sorted by the remainder of x over the stride, so that one tap's pixels are neighbours.
-  static constexpr int kPhaseWidth = divide_up(P::kHaloWidth, P::kStrideX);
-  static constexpr int kLineBytes = P::kStrideX * kPhaseWidth * kPixelBytes, kHaloBytes = P::kHaloHeight * kLineBytes;
+  static constexpr int kLineBytes = P::kStrideX * divide_up(P::kHaloWidth, P::kStrideX) * kPixelBytes;
+  static constexpr int kHaloBytes = P::kHaloHeight * kLineBytes;
+  using Input = Halo<P, kPixelBytes, kLineBytes>;
   static_assert(P::kTileColumns * kFilterBytes + P::kSlots * kHaloBytes <= P::kSharedBytes);
   static_assert(P::kTileHeight * P::kWarpsN == P::kThreads / 32 * P::kBands && kWarpColumns % 16 == 0);
 
@@ -45,7 +45,6 @@ struct HaloConvolution {
   const u32 tiles_down = divide_up(problem.out_height(), P::kTileHeight);
   const Index tiles = problem.images() * tiles_down * tiles_across;
 
-  static DEVICE u32 offset_in_line(u32 x) { return (x % P::kStrideX * kPhaseWidth + x / P::kStrideX) * kPixelBytes; }
   DEVICE u32 halo_at(int slot) const { return weights + P::kTileColumns * kFilterBytes + slot * kHaloBytes; }
   DEVICE Tile tile_at(typename P::Unsigned index) const {
     index = problem.in_order(index, tiles);
@@ -63,35 +62,13 @@ struct HaloConvolution {
     }
   }
 
-  /// A thread keeps one chunk of one column of the halo, and goes down it, so that only y changes.
   DEVICE void fetch_halo(Index index, int slot) const {
-    constexpr int kChunks = P::kSlabBytes / 16, kLineChunks = P::kHaloWidth * kChunks;
-    constexpr int kLinesAtOnce = greater(P::kThreads / kLineChunks, 1);
     const Tile tile = tile_at(index);
-    const int top = tile.top * P::kStrideY - problem.pad_top(), left = tile.left * P::kStrideX - problem.pad_left();
-#pragma unroll
-    for (int pass = 0; pass < divide_up(kLineChunks, P::kThreads); ++pass) {
-      const u32 i = pass * P::kThreads + threadIdx.x, first_line = i / kLineChunks;
-      const u32 x = i % kLineChunks / kChunks, chunk = i % kChunks;
-      if (first_line >= kLinesAtOnce) continue;
-      const int byte = (P::kGrouped ? first_column * sizeof(Operand) : 0) + chunk * 16;
-      const int bytes = u32(left + x) < u32(problem.width()) ? lesser(greater(P::kPixelDataBytes - byte, 0), 16) : 0;
-      const u32 to = halo_at(slot) + first_line * kLineBytes + offset_in_line(x) + chunk * 16;
-      const Index from = problem.offset(tile.image, int(top + first_line), int(left + x)) + byte / int(sizeof(Operand));
-#pragma unroll
-      for (int line = 0; line < P::kHaloHeight; line += kLinesAtOnce) {
-        if (line + first_line >= P::kHaloHeight) break;
-        const bool real = bytes > 0 && u32(top + first_line + line) < u32(problem.height());
-        ChunkCopy copy;
-        copy.begin(to + line * kLineBytes, problem.a() + (real ? from + problem.offset(0, line, 0) : 0),
-                   real ? bytes : 0);
-        copy.end();
-      }
-    }
+    Input::template fetch<P::kThreads>(problem, halo_at(slot), tile.image, tile.top, tile.left,
+                                       P::kGrouped ? first_column * sizeof(Operand) : 0);
   }
 
   DEVICE void multiply(Sums (&sums)[P::kBands], int slot) const {
-    constexpr int kLines = (P::kBands - 1) * P::kStrideY + (P::kFilterHeight - 1) * P::kDilationY + 1;
     const u32 pixels = halo_at(slot) + warp_row * P::kStrideY * kLineBytes + lane % 16 * kPixelBytes + lane / 16 * 16 +
                        (P::kGrouped ? warp_column * sizeof(Operand) : 0);
     const u32 filters = weights + (warp_column + lane / 16 * 8 + lane % 8) * kFilterBytes + lane / 8 % 2 * 16;
@@ -104,20 +81,9 @@ struct HaloConvolution {
         for (int i = 0; i < P::kFilterHeight * kPairs; ++i)
           load_matrices(b[i / kPairs][i % kPairs], filters + i % kPairs * 16 * kFilterBytes +
                                                        (i / kPairs * P::kFilterWidth + across) * P::kDepthBytes + k);
-#pragma unroll
-        for (int line = 0; line < kLines; ++line) {
-          u32 a[4];
-          load_matrices(a, pixels + line * kLineBytes + offset_in_line(across * P::kDilationX) + k);
-          if constexpr (kSame<Operand, f32>) round_to_tf32(a);
-#pragma unroll
-          for (int i = 0; i < P::kBands * P::kFilterHeight; ++i) {
-            const int band = i / P::kFilterHeight, down = i % P::kFilterHeight;
-            if (band * P::kStrideY + down * P::kDilationY != line) continue;
-#pragma unroll
-            for (int j = 0; j < 2 * kPairs; ++j)
-              mma<Operand>(sums[band].sum + 4 * j, a, b[down][j / 2][j % 2 * 2], b[down][j / 2][j % 2 * 2 + 1]);
-          }
-        }
+        multiply_lines<P>(sums, b, [&](u32(&a)[4], int line) {
+          load_matrices(a, pixels + line * kLineBytes + Input::offset_in_line(across * P::kDilationX) + k);
+        });
       }
   }
 

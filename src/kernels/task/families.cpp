@@ -64,6 +64,8 @@ std::span<const Family> families() {
       {"thin_mma", {kProduct}, add_thin_mma, gemm_forms},
       {"two_four_product", {kProduct}, lone<add_two_four_products>, gemm_forms},
 
+      {"halo_chain", {is_one_of<Conv>, is_one_of<Conv>}, add_halo_chain},
+      {"halo_chain", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_halo_chain},
       {"pooled_stem", {is_one_of<Conv>, is_one_of<Pool>}, add_pooled_stem},
       {"inverted_residual", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_separable},
       {"separable", {is_one_of<Conv>, is_one_of<Conv>}, add_separable},

@@ -113,6 +113,8 @@ const std::deque<Choices>& all_choices() {
     add(two_four_cases(dtype), false);
   for (const auto& others : {other_cases, suppress_cases, neighbour_cases, run_cases, separable_cases})
     add(others(), true);
+  add(halo_chain_cases(), false);
+  for (const DType dtype : {DType::kI8, DType::kU8}) add(scaled_halo_chain_cases(dtype), false);
   add(squeeze_cases(), true);
   add(cascade_cases(), true);
   add(chain_cases(), true);
