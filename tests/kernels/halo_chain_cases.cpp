@@ -61,12 +61,16 @@ void add_pairs(Cases& cases) {
 
 void add_stems(Cases& cases) {
   constexpr DType kHalf = DType::kF16;
-  cases.add("joined stem from float32 and strided 3x3", kHalf, [](Sketch& s) {
-    s.image_out(strided_stem(s, s.cast(s.input("x", DType::kF32, {2, 3, 61, 70}), kHalf), 16));
+  cases.add("joined stem and strided 3x3", kHalf,
+            [](Sketch& s) { s.image_out(strided_stem(s, s.in({2, 3, 61, 70}), 16)); });
+  cases.add("joined cast, stem and 3x3", kHalf, [](Sketch& s) {
+    const ValueId x = s.cast(s.input("x", DType::kF32, {2, 2, 19, 22}), kHalf);
+    s.image_out(s.convolve(layer(s, x, 32, square(3, 2)), 32, square(3)));
   });
-  cases.add("joined stem from bytes of any size, 3x3 and 1x1", kHalf, [](Sketch& s) {
-    const ValueId bytes = s.input("x", DType::kU8, {1, s.symbol("h", 1, 37, 64), s.symbol("w", 1, 67, 99), 3});
-    s.image_out(s.convolve(strided_stem(s, s.cast(s.transpose(bytes, {0, 3, 1, 2}), kHalf), 16), 32, square(1)));
+  cases.add("joined stem of shifted bytes of any size, 3x3 and 1x1", kHalf, [](Sketch& s) {
+    const ValueId bytes = s.input("x", DType::kU8, {2, s.symbol("h", 1, 37, 64), s.symbol("w", 1, 67, 99), 3});
+    const ValueId x = s.transpose(s.plus(s.cast(bytes, kHalf), s.weights({3})), {0, 3, 1, 2});
+    s.image_out(s.convolve(strided_stem(s, x, 16), 32, square(1)));
   });
   cases.add("joined 5x5 stem of one channel, with infinities and NaNs", kHalf, [](Sketch& s) {
     s.spoilt = true;

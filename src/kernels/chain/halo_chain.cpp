@@ -15,6 +15,34 @@ namespace {
 constexpr int kMostInputBytes = 192, kFewestInnerChannels = 8, kMostInnerChannels = 64;
 constexpr int kMostSecondFilters = 128, kMostThirdFilters = 256, kMostBytesBeforePointwise = 64;
 
+/// A map that makes a stem's input from one tensor and constants, as a cast or a normalisation does.
+struct StemMap {
+  const Task* task;
+  int side;               ///< That tensor.
+  std::vector<int> axes;  ///< The map's, in the stem's order.
+
+  View source() const { return transposed(broadcast(task->sides[side], task->output.shape), axes); }
+};
+
+/// Nothing unless the group starts with such a one.
+std::optional<StemMap> stem_map_of(const Group& group) {
+  const Task& task = group.tasks.front();
+  if (!std::holds_alternative<Map>(task.op) || task.output.rank() != 4) return std::nullopt;
+  const auto varies = [](const View& view) { return !view.constant; };
+  const auto side = static_cast<int>(std::ranges::find_if(task.sides, varies) - task.sides.begin());
+  if (std::ranges::count_if(task.sides, varies) != 1 || std::ranges::count(elementwise_sides(task), side) == 0)
+    return std::nullopt;
+  for (const std::vector<int>& axes : {std::vector{0, 1, 2, 3}, std::vector{0, 3, 1, 2}})
+    if (is_same_place(transposed(task.output, axes), group.tasks[1].inputs[0])) return StemMap{&task, side, axes};
+  return std::nullopt;
+}
+
+/// What the kernel loads for the first layer.
+View chain_input(const Group& group) {
+  const std::optional<StemMap> map = stem_map_of(group);
+  return map ? map->source() : group.tasks.front().inputs[0];
+}
+
 bool has_one_tap(const HaloLayer& layer) { return tap_count(layer.window()) == 1; }
 
 /// The convolution as the layer at `place` of a chain, if it can be that.
@@ -26,7 +54,7 @@ std::optional<HaloLayer> as_halo_layer(const Task& task, size_t place, const Tar
   if (!is_compact(conv.window) || !task.inputs[1].is_packable() || task.result != DType::kF32 ||
       x.dtype == DType::kF8E4M3 || product(shape).max() == 0 || !x.shape[1].is_constant() ||
       std::max(x.shape[1].max(), shape[1].max()) > kMostThirdFilters ||
-      size_along(shape, pixel_axes(4)).max() > INT32_MAX / 2)
+      size_along(shape, pixel_axes(4)).max() > INT32_MAX / 4)
     return std::nullopt;
   HaloLayer layer = {&task, place == 2 ? kFromRegisters : kDense, x.dtype, static_cast<int>(x.shape[1].constant()),
                      static_cast<int>(shape[1].constant())};
@@ -44,10 +72,9 @@ std::optional<HaloLayer> as_halo_layer(const Task& task, size_t place, const Tar
 }
 
 /// A stem loads two pixels at once where they are adjacent in memory, and both inside the image or both outside.
-void widen_stem_loads(HaloLayer& stem, const HaloLayer& second) {
-  const View& x = stem.task->inputs[0];
+void widen_stem_loads(HaloLayer& stem, const HaloLayer& second, const View& x) {
   const Dim margin = second.window()[1].pad_before * stem.window()[1].stride + stem.window()[1].pad_before;
-  if (!margin.is_constant() || stem.window()[1].dilation > 1 || !x.shape[3].is_multiple_of(2) || !has_aligned_lines(x, 3, 2 * size_of(x.dtype))) return;
+  if (!margin.is_constant() || stem.window()[1].dilation > 1 || stem.input_size > 4 || !x.shape[3].is_multiple_of(2) || !has_aligned_lines(x, 3, 2 * size_of(x.dtype))) return;
   stem.span = 2, stem.shift = static_cast<int>(margin.constant() & 1);
 }
 
@@ -63,7 +90,9 @@ bool may_lack_input(const HaloLayer& layer) {
 /// None unless the kernel can do the group.
 std::vector<HaloLayer> halo_layers(const Group& group, const Target& target) {
   std::vector<HaloLayer> layers;
-  for (const Task& task : group.tasks) {
+  const bool is_mapped = std::holds_alternative<Map>(group.tasks.front().op);
+  if (is_mapped && (!is_stem(group.tasks[1], target) || !stem_map_of(group))) return {};
+  for (const Task& task : std::span(group.tasks).subspan(is_mapped ? 1 : 0)) {
     const std::optional<HaloLayer> layer = as_halo_layer(task, layers.size(), target);
     if (!layer) return {};
     if (!layers.empty() && (!is_same_place(layers.back().task->output, task.inputs[0]) || may_lack_input(*layer) ||
@@ -81,19 +110,31 @@ std::vector<HaloLayer> halo_layers(const Group& group, const Target& target) {
   if (has_one_tap(first) && second.kind == HaloLayer::Kind::kDepthwise) return {};
   // The third takes whole registers.
   if (layers.size() == 3 && second.filters * size_of(layers[2].operand) % 4 != 0) return {};
-  if (first.kind == HaloLayer::Kind::kStem) widen_stem_loads(first, second);
+  const View x = chain_input(group);
+  first.input_size = size_of(x.dtype);
+  if (first.kind == HaloLayer::Kind::kStem) widen_stem_loads(first, second, x);
   return layers;
 }
 
-void write_stem_input(KernelWriter& writer, const HaloLayer& stem) {
-  const View& x = stem.task->inputs[0];
-  const LoadCode load = load_code(writer, x, {{"image", {0}}, {"channel", {1}}, {"y", {2}}, {"x", {3}}}, stem.span);
+void write_stem_input(KernelWriter& writer, const HaloLayer& stem, const View& x) {
+  const std::string offset = offset_code(writer, x, {{"image", {0}}, {"channel", {1}}, {"y", {2}}, {"x", {3}}});
   writer.constant("kChannels", stem.channels);
   writer.constant("kSpan", stem.span);
   writer.constant("kShift", stem.shift);
-  write_narrowing(writer, "narrowing_pixel", stem.operand, bounds_of(x));
-  writer.line(format("using Span = {};", load.type));
-  writer.method("Span load_span(Index image, Index channel, Index y, Index x)", format("return {};", load.value));
+  write_narrowing(writer, "narrowing_pixel", stem.operand, bounds_of(stem.task->inputs[0]));
+  writer.line(format("using Span = Packed<{}, kSpan>;", type_name(x.dtype)));
+  writer.line(format("using SpanBits = u{};", 8 * stem.span * stem.input_size));
+  writer.method("SpanBits load_span(Index image, Index channel, Index y, Index x)",
+                format("return *reinterpret_cast<const SpanBits*>({} + {});", writer.pointer(x), offset));
+}
+
+/// Its positions have four times the image plus the channel as their batch, y as their row and x as their column.
+void write_stem_map(KernelWriter& writer, const StemMap& map, int span) {
+  const AxisGroups groups = {{"(at.batch >> 2)", {map.axes[0]}},
+                             {"(at.batch & 3)", {map.axes[1]}},
+                             {"at.row", {map.axes[2]}},
+                             {"at.column", {map.axes[3]}}};
+  write_epilogue(writer, *map.task, {groups, span, map.side, "First::Span"});
 }
 
 void write_halo_layer(KernelWriter& writer, const TiledLayer& layer, const HaloChainLayout& layout, size_t place) {
@@ -129,10 +170,13 @@ void write_halo_layer(KernelWriter& writer, const TiledLayer& layer, const HaloC
   writer.constant("kLineBytes", layer.line_bytes());
   writer.constant("kHaloAt", layout.halo_at[place]);
   if (layer.kind == kDepthwise) writer.type("In", layer.operand);
-  if (layer.kind == kStem)
-    write_stem_input(writer, layer);
-  else if (place == 0)
-    write_halo_input(writer, task.inputs[0], 32 * layer.steps() / window[1].size);
+}
+
+void write_chain_input(KernelWriter& writer, const HaloLayer& first, const View& x) {
+  if (first.kind == HaloLayer::Kind::kStem)
+    write_stem_input(writer, first, x);
+  else
+    write_halo_input(writer, x, 32 * first.steps() / first.window()[1].size);
 }
 
 /// What the order of the packed weights follows from.
@@ -147,7 +191,13 @@ Launch generate_halo_chain(const Group& group, const HaloChain& chain) {
   const Shape& shape = group.tasks.back().output.shape;
   KernelWriter writer("halo_chain", group);
   for (size_t i = 0; i < chain.layers.size(); ++i)
-    writer.member(kNames[i], [&] { write_halo_layer(writer, chain.layers[i], layout, i); });
+    writer.member(kNames[i], [&] {
+      write_halo_layer(writer, chain.layers[i], layout, i);
+      if (i == 0) write_chain_input(writer, chain.layers[i], chain_input(group));
+    });
+  const std::optional<StemMap> map = stem_map_of(group);
+  if (map) writer.member("Before", [&] { write_stem_map(writer, *map, chain.layers[0].span); });
+  writer.constant("kMapped", map.has_value());
   writer.constant("kProjects", chain.layers.size() == 3);
   writer.constant("kStagedBytes", layout.staged_bytes);
   writer.size_method("images", shape[0]);
@@ -155,7 +205,8 @@ Launch generate_halo_chain(const Group& group, const HaloChain& chain) {
   // A launch may outlive its group, to which the chain refers.
   const auto make = [group, chain] {
     HaloChain own = chain;
-    for (size_t i = 0; i < own.layers.size(); ++i) own.layers[i].task = &group.tasks[i];
+    const Task* task = &group.tasks[group.tasks.size() - own.layers.size()];
+    for (TiledLayer& layer : own.layers) layer.task = task++;
     return pack_halo_chain(own);
   };
   const View weights = writer.packed({"chain of " + splits_of(chain), make}, DType::kU8, {layout.packed_bytes}, {1});

@@ -1,5 +1,5 @@
 // y = third(second(first(x))) for 2-D convolutions of few channels, each with its own epilogue and type, on mma.sync.
-// The first may be a stem, which reads x in any type and layout; otherwise x has its channels last, starting on 16
+// The first may be a stem, which reads x in any type and layout, and perhaps through a map; otherwise x has its channels last, starting on 16
 // bytes. The second may be depthwise. The third is a 1x1, and may be missing.
 //
 // For each of its tiles a block fetches the first layer's halo into shared memory, and makes the second's there from
@@ -15,41 +15,73 @@ namespace tenon::device {
 /// A stem's halo, on its way through registers, where it is rounded. A thread keeps kSpan adjacent columns of it.
 template <class P, class Stem, bool = Stem::kStem>
 struct ChainInput {
+  using Index = typename P::Index;
   using Operand = typename Stem::Operand;
   static constexpr int kAcross = divide_up(Stem::kShift + Stem::kHaloWidth, Stem::kSpan);
   static constexpr int kLinesAtOnce = P::kThreads / kAcross, kPasses = divide_up(Stem::kHaloHeight, kLinesAtOnce);
 
-  const Stem stem;
+  /// A thread's first pixel in one pass.
+  struct Pixel {
+    int y, x;
+    bool real;
+  };
+
+  const P& problem;
+  const Stem stem = problem.first();
   const int first_line = threadIdx.x / kAcross, first_x = threadIdx.x % kAcross * Stem::kSpan;
-  typename Stem::Span spans[kPasses][Stem::kChannels];
+  /// In whole registers. Narrower elements would be picked apart at once, which waits for their load.
+  decltype(typename Stem::SpanBits{} + 0U) spans[kPasses][Stem::kChannels];
 
-  DEVICE explicit ChainInput(const Stem& stem) : stem(stem) {}
+  DEVICE explicit ChainInput(const P& problem) : problem(problem) {}
   DEVICE bool has(int pass) const { return first_line < lesser(kLinesAtOnce, Stem::kHaloHeight - pass * kLinesAtOnce); }
-
-  DEVICE void fetch(const TileCorner<typename P::Index>& tile) {
-    const int top = tile.top * Stem::kStrideY - stem.pad_top() + first_line;
+  DEVICE Pixel pixel_of(const TileCorner<Index>& tile, int pass) const {
+    const int top = tile.top * Stem::kStrideY - stem.pad_top() + first_line, y = top + pass * kLinesAtOnce;
     const int x = tile.left * Stem::kStrideX - stem.pad_left() - Stem::kShift + first_x;
+    return {y, x, bool(has(pass) & (u32(y) < u32(stem.height())) & (u32(x) < u32(stem.width())))};
+  }
+
+  DEVICE void fetch(const TileCorner<Index>& tile) {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int y = top + pass * kLinesAtOnce;
-      const bool real = has(pass) & (u32(y) < u32(stem.height())) & (u32(x) < u32(stem.width()));
+      const Pixel pixel = pixel_of(tile, pass);
 #pragma unroll
       for (int channel = 0; channel < Stem::kChannels; ++channel) {
         spans[pass][channel] = {};
-        if (real) spans[pass][channel] = stem.load_span(tile.image, channel, y, x);
+        if (pixel.real) spans[pass][channel] = stem.load_span(tile.image, channel, pixel.y, pixel.x);
       }
     }
   }
 
-  DEVICE void deliver() const {
+  /// What the stem multiplies. Its padding comes after the map.
+  DEVICE auto mapped(const TileCorner<Index>& tile, int pass, int channel) const {
+    using Span = typename Stem::Span;
+    const Span span = __builtin_bit_cast(Span, static_cast<typename Stem::SpanBits>(spans[pass][channel]));
+    if constexpr (P::kMapped) {
+      const auto map = problem.before();
+      const Pixel pixel = pixel_of(tile, pass);
+      const typename P::At at = {4 * tile.image + channel, pixel.real ? pixel.y : 0, pixel.real ? pixel.x : 0};
+      auto sides = map.load_sides(at);
+      sides.staged = span;
+      auto values = map.finish(at, sides, {}, pixel.real);
+      if (!pixel.real) values = {};
+      return values;
+    } else {
+      return span;
+    }
+  }
+
+  DEVICE void deliver(const TileCorner<Index>& tile) const {
     if (first_line >= kLinesAtOnce) return;
     char* const to = dynamic_shared() + Stem::kHaloAt + first_line * Stem::kLineBytes + first_x * Stem::kPixelBytes;
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       Vec<float, 4 * Stem::kSpan> values = {};
 #pragma unroll
-      for (int i = 0; i < Stem::kChannels * Stem::kSpan; ++i)
-        values.at[i % Stem::kSpan * 4 + i / Stem::kSpan] = spans[pass][i / Stem::kSpan].get(i % Stem::kSpan);
+      for (int channel = 0; channel < Stem::kChannels; ++channel) {
+        const auto span = mapped(tile, pass, channel);
+#pragma unroll
+        for (int i = 0; i < Stem::kSpan; ++i) values.at[4 * i + channel] = span.get(i);
+      }
       stem.narrowing_pixel(values);
       if (has(pass))
         store_packed(reinterpret_cast<Operand*>(to + pass * kLinesAtOnce * Stem::kLineBytes),
@@ -64,11 +96,11 @@ struct ChainInput<P, First, false> {
   using Layer = HaloLayer<P, First>;
   const First first;
 
-  DEVICE explicit ChainInput(const First& first) : first(first) {}
+  DEVICE explicit ChainInput(const P& problem) : first(problem.first()) {}
   DEVICE void fetch(const TileCorner<typename P::Index>& tile) const {
     Layer::Input::template fetch<P::kThreads>(first, shared_address(Layer::halo()), tile.image, tile.top, tile.left);
   }
-  DEVICE void deliver() const {}
+  DEVICE void deliver(const TileCorner<typename P::Index>&) const {}
 };
 
 /// Writes the first layer's results into the second's halo.
@@ -133,7 +165,7 @@ DEVICE void halo_chain(const P& problem) {
   }
   const HaloLayer<P, First> first(problem.first(), problem.weights());
   const HaloLayer<P, Second> second(problem.second(), problem.weights());
-  ChainInput<P, First> input(first.member);
+  ChainInput<P, First> input(problem);
 
   const u32 tiles_across = divide_up(second.member.out_width(), Second::kTileWidth);
   const u32 tiles_down = divide_up(second.member.out_height(), Second::kTileHeight);
@@ -160,7 +192,7 @@ DEVICE void halo_chain(const P& problem) {
       __syncthreads();  // The second halo is written, and every warp has finished with the first.
     };
     if (has_tile) {
-      input.deliver();
+      input.deliver(halo_of(tile));
       ChunkCopy::close_group();
       ChunkCopy::wait_for_groups<0>();
       __syncthreads();  // The first halo and the weights are there, and every warp has finished with the second halo.

@@ -27,6 +27,7 @@ struct HaloLayer {
   int side_bytes = 0;  ///< Of registers, for each output.
   /// A stem's pixels in one load, and the pixels left of its halo that let such loads start on a multiple of that.
   int span = 1, shift = 0;
+  int input_size = 0;  ///< Of an element that the first layer loads.
 
   const Window& window() const { return std::get<Conv>(task->op).window; }
   int padded_filters() const { return parts_in(filters, 16) * 16; }

@@ -117,7 +117,7 @@ class ChainTiler {
     if (first.kind != Kind::kStem) return 0;
     const int lines = 32 * warps / parts_in(first.shift + first.halo_width(), first.span);
     if (lines == 0) return std::nullopt;
-    const int words = parts_in(first.span * size_of(first.task->inputs[0].dtype), 4);
+    const int words = parts_in(first.span * first.input_size, 4);
     const int registers = parts_in(first.halo_height(), lines) * first.channels * words;
     return registers <= 64 ? std::optional(registers) : std::nullopt;
   }
@@ -206,7 +206,7 @@ class ChainTiler {
 
     const TiledLayer& first = chain.layers[0];
     const double pixels = first.halo_height() * first.halo_width();
-    const double input_bytes = pixels * first.channels * size_of(first.task->inputs[0].dtype);
+    const double input_bytes = pixels * first.channels * first.input_size;
     const double loads = first.kind == Kind::kStem ? pixels * first.channels / first.span / 32 : input_bytes / 512;
     const double fetch_issue = loads * (first.kind == Kind::kStem ? 2.5 : 2) + 15 * warps;
     const PipeCycles tile = one.cycles + two.cycles +

@@ -66,6 +66,8 @@ std::span<const Family> families() {
 
       {"halo_chain", {is_one_of<Conv>, is_one_of<Conv>}, add_halo_chain},
       {"halo_chain", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_halo_chain},
+      {"halo_chain", {is_one_of<Map>, is_one_of<Conv>, is_one_of<Conv>}, add_halo_chain},
+      {"halo_chain", {is_one_of<Map>, is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_halo_chain},
       {"pooled_stem", {is_one_of<Conv>, is_one_of<Pool>}, add_pooled_stem},
       {"inverted_residual", {is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>}, add_separable},
       {"separable", {is_one_of<Conv>, is_one_of<Conv>}, add_separable},
