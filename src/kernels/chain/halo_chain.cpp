@@ -67,6 +67,7 @@ std::optional<HaloLayer> as_halo_layer(const Task& task, size_t place, const Tar
              !gemm || gemm->exact || gemm->halved || (place == 2 && !gemm->is_pointwise())) {
     return std::nullopt;
   }
+  layer.planar = place == 1;
   layer.side_bytes = Gemm(task, layer.operand).side_registers(4);
   return layer;
 }
@@ -168,6 +169,7 @@ void write_halo_layer(KernelWriter& writer, const TiledLayer& layer, const HaloC
   writer.constant("kHaloWidth", layer.halo_width());
   writer.constant("kPixelBytes", layer.pixel_bytes());
   writer.constant("kLineBytes", layer.line_bytes());
+  writer.constant("kChunkBytes", layout.chunk_bytes[place]);
   writer.constant("kHaloAt", layout.halo_at[place]);
   if (layer.kind == kDepthwise) writer.type("In", layer.operand);
 }
@@ -214,7 +216,7 @@ Launch generate_halo_chain(const Group& group, const HaloChain& chain) {
   const LayerTiling& tile = chain.layers[1];
   const Dim tiles = shape[0] * ceil_div(shape[2], Dim(tile.height)) * ceil_div(shape[3], Dim(tile.width));
   return writer.finish(
-      {.grid = {tiles, 1, 1}, .threads = 32 * chain.warps, .shared_bytes = layout.shared_bytes, .persistent = true},
+      {.grid = {tiles, 1, 1}, .threads = 32 * chain.warps, .shared_bytes = chain.shared_bytes, .persistent = true},
       chain.resident);
 }
 

@@ -1,6 +1,6 @@
 // y = third(second(first(x))) for 2-D convolutions of few channels, each with its own epilogue and type, on mma.sync.
-// The first may be a stem, which reads x in any type and layout, and perhaps through a map; otherwise x has its channels last, starting on 16
-// bytes. The second may be depthwise. The third is a 1x1, and may be missing.
+// The first may be a stem, which reads x in any type and layout, and perhaps through a map; otherwise x has its
+// channels last, starting on 16 bytes. The second may be depthwise. The third is a 1x1, and may be missing.
 //
 // For each of its tiles a block fetches the first layer's halo into shared memory, and makes the second's there from
 // it, with zeros outside the image. So neighbouring tiles both compute the pixels between them. The third layer takes
@@ -109,11 +109,12 @@ DEVICE void keep_in_halo(StripSums<First>& sums) {
   using Out = typename First::Out;
   using Values = Packed<Out, First::kLanes>;
   sums.finish([&](int band, int half, int piece, const Values& values, bool real) {
-    char* const pixel = Next::halo() + (sums.pixels.y[half] + band) * Next::kLineBytes +
-                        Next::Input::offset_in_line(sums.pixels.x[half]);
+    char* const pixel = Next::halo() + (sums.share.pixels.y[half] + band) * Next::kLineBytes +
+                        Next::Input::offset_in_line(sums.share.pixels.x[half]) +
+                        Next::Input::offset_in_pixel(sums.share.column_of(piece) * sizeof(Out));
     Values kept = {};
     if (real) kept = values;
-    if (sums.pixels.own[band][half]) store_packed(reinterpret_cast<Out*>(pixel) + sums.column_of(piece), kept);
+    if (sums.share.pixels.own[band][half]) store_packed(reinterpret_cast<Out*>(pixel), kept);
   });
 }
 
@@ -128,13 +129,14 @@ DEVICE void project_strip(const Third& third, StripSums<Second>& sums) {
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
       const int word = piece * kWords + i;
-      results[band][word / 2][half + word % 2 * 2] = sums.has_column(piece) ? words.at[i] : 0;
+      results[band][word / 2][half + word % 2 * 2] = sums.share.has_column(piece) ? words.at[i] : 0;
     }
   });
   const auto* const weights = reinterpret_cast<const Packed<u32, 4>*>(dynamic_shared() + Third::kWeightsAt);
 #pragma unroll 1
   for (int split = 0; split < Third::kSplits; ++split) {
-    StripSums<Third> projected(third, sums.pixels, split * Third::kColumns);
+    const StripShare<Third> share = {{third}, sums.share.pixels, split * Third::kColumns};
+    StripSums<Third> projected(share, share.early_sides());
 #pragma unroll
     for (int i = 0; i < Third::kSteps * kPairs; ++i) {
       const Packed<u32, 4> b = weights[(split * Third::kSteps * kPairs + i) * 32 + threadIdx.x % 32];
@@ -187,8 +189,12 @@ DEVICE void halo_chain(const P& problem) {
   for (Index count = blockIdx.x;; count += gridDim.x) {
     const bool has_next = count < tiles;
     const TileCorner<Index> next = tile_at(count);
+    typename HaloLayer<P, Second>::EarlySides sides = {};
     const auto make_second_halo = [&] {
-      first.for_each_strip(halo_of(tile), [](StripSums<First>& sums) { keep_in_halo<HaloLayer<P, Second>>(sums); });
+      first.for_each_strip(halo_of(tile), first.first_sides(halo_of(tile)),
+                           [](StripSums<First>& sums) { keep_in_halo<HaloLayer<P, Second>>(sums); });
+      // Loads return in order, so these go ahead of the next tile's.
+      sides = second.first_sides(tile);
       __syncthreads();  // The second halo is written, and every warp has finished with the first.
     };
     if (has_tile) {
@@ -203,7 +209,7 @@ DEVICE void halo_chain(const P& problem) {
     if (has_next) input.fetch(halo_of(next));
     if (has_tile) {
       if constexpr (First::kStem) make_second_halo();
-      second.for_each_strip(tile, [&](StripSums<Second>& sums) {
+      second.for_each_strip(tile, sides, [&](StripSums<Second>& sums) {
         if constexpr (P::kProjects)
           project_strip(problem.third(), sums);
         else

@@ -27,6 +27,7 @@ struct HaloLayer {
   int side_bytes = 0;  ///< Of registers, for each output.
   /// A stem's pixels in one load, and the pixels left of its halo that let such loads start on a multiple of that.
   int span = 1, shift = 0;
+  bool planar = false;  ///< Its halo has a plane for each chunk of 16 bytes, which needs no padding.
   int input_size = 0;  ///< Of an element that the first layer loads.
 
   const Window& window() const { return std::get<Conv>(task->op).window; }
@@ -34,6 +35,8 @@ struct HaloLayer {
   /// The instructions along the depth, for one row of taps.
   int steps() const;
   int weight_bytes() const;
+  /// The chunks of 16 bytes that a pixel of its halo has room for.
+  int chunks() const;
   /// From one pixel of its halo to the next.
   int pixel_bytes() const;
 };
@@ -60,7 +63,9 @@ struct TiledLayer : HaloLayer, LayerTiling {
 struct HaloChain {
   std::vector<TiledLayer> layers;
   int warps = 0;
-  int resident = 0;  ///< Blocks on a multiprocessor.
+  int resident = 0;  ///< Blocks that a multiprocessor has room for.
+  int together = 0;  ///< Those of them that it gets.
+  int shared_bytes = 0;  ///< To ask for, which may be more than it uses.
   double estimated_us = 0;
 };
 
@@ -68,7 +73,7 @@ struct HaloChain {
 struct HaloChainLayout {
   explicit HaloChainLayout(const HaloChain& chain);
 
-  std::array<int, 3> terms_at = {}, weights_at = {}, halo_at = {};
+  std::array<int, 3> terms_at = {}, weights_at = {}, halo_at = {}, chunk_bytes = {};
   int staged_bytes = 0, packed_bytes = 0, shared_bytes = 0;
 };
 

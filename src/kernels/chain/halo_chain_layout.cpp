@@ -19,17 +19,19 @@ int HaloLayer::weight_bytes() const {
          static_cast<int>(kind == Kind::kDepthwise ? 4 * tap_count(window()) : 32 * steps() * window()[0].size);
 }
 
+int HaloLayer::chunks() const {
+  const int written = parts_in(channels, 16) * size_of(operand);
+  return kind == Kind::kDepthwise ? written : parts_in(written, 2) * 2;
+}
+
 int HaloLayer::pixel_bytes() const {
-  if (kind == Kind::kStem) return 4 * size_of(operand);
-  const int bytes = parts_in(channels, 16) * 16 * size_of(operand);
-  // With an odd number of the pieces that are read at once, neighbours fall in different banks.
-  if (kind == Kind::kDepthwise) return bytes % 128 == 0 ? bytes + 64 : bytes;
-  return parts_in(bytes, 32) * 32 + 16;
+  // With an odd number of chunks from one to the next, eight pixels fall in different banks.
+  return kind == Kind::kStem ? 4 * size_of(operand) : planar ? 16 : 16 * (chunks() + 1);
 }
 
 int TiledLayer::run() const {
-  return std::max(2, lanes_within(columns() / 4, std::min(16 / size_of(task->output.dtype),
-                                                          kind == Kind::kDepthwise ? 8 : 16)));
+  const int read_size = kind == Kind::kDepthwise ? std::max(2, size_of(operand)) : 1;
+  return std::max(2, lanes_within(columns() / 4, 16 / std::max(size_of(task->output.dtype), read_size)));
 }
 
 int TiledLayer::lanes() const { return lanes_within(filters, run()); }
@@ -63,7 +65,11 @@ HaloChainLayout::HaloChainLayout(const HaloChain& chain) {
     if (layer.held) weights_at[i] = place(packed_bytes, layer.weight_bytes());
     // The last bands may hang over the tile. What they read there is never written, and their sums are dropped.
     const int64_t lines = halo_length(layer.window()[0], parts_in(layer.height, layer.bands) * layer.bands);
-    halo_at[i] = place(shared_bytes, static_cast<int>(lines) * layer.line_bytes());
+    const int plane = static_cast<int>(lines) * layer.line_bytes();
+    // The planes that neighbouring threads write start in different banks.
+    const int at_once = i == 0 ? std::min(layer.chunks(), 8) : std::max(1, chain.layers[0].run() * size_of(layer.operand) / 4);
+    chunk_bytes[i] = layer.planar ? plane + ((8 / at_once * 16 - plane) & 127) : 16;
+    halo_at[i] = place(shared_bytes, layer.planar ? layer.chunks() * chunk_bytes[i] : plane);
   }
 }
 

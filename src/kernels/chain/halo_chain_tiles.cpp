@@ -26,9 +26,10 @@ struct PipeCycles {
   double issue = 0;
   double alone = 0;  ///< From start to end, with no other block to fill the gaps.
 
-  double busiest() const { return std::max({memory, tensor, special, issue}); }
+  /// Products and exponentials overlap other instructions only in part.
+  double busiest() const { return std::max({0.85 * memory, special, 0.6 * issue + 0.65 * tensor + 0.35 * special}); }
   /// For each of so many blocks that run side by side.
-  double among(double blocks) const { return busiest() + (alone - busiest()) / blocks; }
+  double among(double blocks) const { return busiest() + std::max(0.0, 1.05 * alone - busiest()) / blocks; }
   PipeCycles operator+(const PipeCycles& other) const {
     return {memory + other.memory, tensor + other.tensor, special + other.special, issue + other.issue,
             alone + other.alone};
@@ -83,7 +84,7 @@ class ChainTiler {
     const std::array choices = {choices_for(0, first, warps, together), choices_for(1, second, warps, together)};
     for (int held = 0; held < 4; ++held) {
       std::array<const LayerChoice*, 2> last = {};
-      for (const int limit : {128, 168, 240}) {
+      for (const int limit : {80, 96, 128, 168, 240}) {
         std::array<const LayerChoice*, 2> best = {};
         int registers = 0;
         for (const LayerChoice& one : choices[0][held % 2])
@@ -147,12 +148,12 @@ class ChainTiler {
       depth = 24 * steps * rows;
     }
     const bool stays = place == 1 && layers_.size() == 3;
-    const double moved = values / 2 * ((stays ? 0 : size_of(layer.task->output.dtype)) + layer.side_bytes);
+    const double moved = values / 2 * ((stays ? 0 : (place == 0 ? 0.6 : 1) * size_of(layer.task->output.dtype)) + layer.side_bytes);
     const double finishing = values * epilogues_[place].all + 16 * layer.bands + 60;
     PipeCycles cycles = {count * (memory + moved), per_scheduler * products * 8192 / target_.products_per_cycle,
                          per_scheduler * 8 * values * epilogues_[place].special, per_scheduler * (issued + finishing)};
     cycles.alone = std::max({count * memory, cycles.tensor, per_scheduler * issued, rounds * depth}) +
-                   std::max(cycles.special, (per_scheduler + 0.8 * rounds) * finishing) + 120 * rounds;
+                   std::max(cycles.special, (per_scheduler + 0.8 * rounds) * finishing) + rounds * (layer.has_early_sides() ? 100 : 400 * layer.bands);
     return cycles;
   }
 
@@ -212,13 +213,17 @@ class ChainTiler {
     const PipeCycles tile = one.cycles + two.cycles +
                             PipeCycles{.memory = input_bytes / 48, .issue = fetch_issue, .alone = 100 + 2 * fetch_issue};
     const double in_turn = tiles_in_turn(two.tiling);
-    const double together = std::min<double>(in_turn, chain.resident);
+    const double together = chain.together = static_cast<int>(std::min<double>(in_turn, chain.resident));
     const double weight_bytes = layout.staged_bytes + 128.0 * warps * (one.held_registers + two.held_registers);
-    // Blocks that find room beside the kernel before them fetch their weights while that one runs.
-    const bool starts_early = target_.has_dependent_launch && 2 * in_turn <= chain.resident;
-    const double start = 700 + together * (input_bytes + weight_bytes * (starts_early ? 0.3 : 1)) / 48;
-    const double cycles = start + in_turn * tile.among(together);
-    chain.estimated_us = kLaunchUs + std::hypot(cycles / kCyclesPerUs, 0.8 * traffic_us_);
+    const double cycles = together * (input_bytes / 30 + weight_bytes / 300) + in_turn * tile.among(together);
+    chain.estimated_us = 0.75 + std::hypot(cycles / kCyclesPerUs, 0.8 * traffic_us_);
+    // Blocks that start while the kernel before still runs would crowd onto the multiprocessors that it leaves first.
+    // On an H200 that took up to 1.7 us longer than asking for so much memory that only their share fits.
+    chain.shared_bytes = layout.shared_bytes;
+    if (target_.has_dependent_launch && in_turn < chain.resident + 2) {
+      const int too_much = target_.multiprocessor_shared_bytes / (static_cast<int>(in_turn) + 1) - 512;
+      chain.shared_bytes = std::clamp(too_much, layout.shared_bytes, target_.shared_bytes);
+    }
     return chain;
   }
 
@@ -247,7 +252,7 @@ std::vector<HaloChain> tile_halo_chain(const std::vector<HaloLayer>& layers, con
   std::vector<HaloChain> offered;
   for (HaloChain& chain : chains) {
     const auto is_alike = [&](const HaloChain& other) {
-      return other.warps == chain.warps && other.resident == chain.resident;
+      return other.warps == chain.warps && other.together == chain.together;
     };
     if (offered.size() < kMostOffered && std::ranges::none_of(offered, is_alike)) offered.push_back(std::move(chain));
   }

@@ -20,7 +20,8 @@ struct TileCorner {
 };
 
 /// A member of the group with its terms in shared memory, two floats for each channel. A scaled product has a bias and
-/// a scale. Any other has each bias twice, as the sums lie, so that an instruction can start from where they are loaded.
+/// a scale. Any other has each bias twice, as the sums lie, so that an instruction can start from where they are
+/// loaded.
 template <class Member>
 struct WithTerms : Member {
   DEVICE const float* bias(typename Member::Index) const {
@@ -31,63 +32,78 @@ struct WithTerms : Member {
 /// The pixels that a thread has of a strip, in each half of each band.
 template <class Index, int kBands>
 struct StripPixels {
-  int y[2], x[2];         ///< In the tile, of the first band.
-  bool own[kBands][2];    ///< It lies in the tile.
-  bool real[kBands][2];   ///< And in the image.
-  Index row[kBands][2];   ///< Of the output, or else 0.
+  int y[2], x[2];        ///< In the tile, of the first band.
+  bool own[kBands][2];   ///< It lies in the tile.
+  bool real[kBands][2];  ///< And in the image.
+  Index row[kBands][2];  ///< Of the output, or else 0.
 };
 
-/// A thread's share of Member::kColumns channels of a strip.
+/// Where a thread's share of Member::kColumns channels of a strip lies.
 template <class Member>
-struct StripSums {
-  using Index = typename Member::Index;
+struct StripShare {
   using Sums = Fragment<WithTerms<Member>, Member::kColumns>;
   static constexpr int kBands = Member::kBands, kPieces = Sums::kPieces;
+  /// With kEarlySides, the side inputs are read ahead of the products.
+  using EarlySides = Vec<typename Sums::AllSides, Member::kEarlySides ? kBands : 1>;
 
   const WithTerms<Member> member;
-  const StripPixels<Index, kBands>& pixels;
+  const StripPixels<typename Member::Index, kBands> pixels;
   const int first_column;
-  Sums bands[kBands];
-  typename Sums::AllSides sides[Member::kEarlySides ? kBands : 1];
-
-  DEVICE StripSums(const Member& given, const StripPixels<Index, kBands>& pixels, int first_column)
-      : member{given}, pixels(pixels), first_column(first_column) {
-    if constexpr (Member::kEarlySides)
-#pragma unroll
-      for (int band = 0; band < kBands; ++band) load_sides(sides[band], band);
-#pragma unroll
-    for (int first = 0; first < Member::kColumns / 2; first += 4) {
-      Packed<typename Sums::Sum, 4> start = {};
-      if constexpr (!Member::kScaled) start = load_packed<4>(member.bias(0) + 2 * first_column + threadIdx.x % 4 * 4 + 4 * first);
-#pragma unroll
-      for (int i = 0; i < 4 * kBands; ++i) bands[i / 4].sum[first + i % 4] = start.at[i % 4];
-    }
-  }
 
   DEVICE int column_of(int piece) const { return first_column + Sums::column_of(piece * Member::kLanes); }
   DEVICE bool has_column(int piece) const { return !Member::kRaggedColumns || column_of(piece) < member.columns(); }
   DEVICE typename Member::At position(int band, int half, int piece) const {
     return {0, pixels.row[band][half], has_column(piece) ? column_of(piece) : 0};
   }
-  DEVICE void load_sides(typename Sums::AllSides& to, int band) const {
+  DEVICE typename Sums::AllSides sides_of(int band) const {
+    typename Sums::AllSides sides;
 #pragma unroll
-    for (int i = 0; i < 2 * kPieces; ++i) to.of[i % 2][i / 2] = member.load_sides(position(band, i % 2, i / 2));
+    for (int i = 0; i < 2 * kPieces; ++i) sides.of[i % 2][i / 2] = member.load_sides(position(band, i % 2, i / 2));
+    return sides;
+  }
+  DEVICE EarlySides early_sides() const {
+    EarlySides sides = {};
+    if constexpr (Member::kEarlySides)
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) sides.at[band] = sides_of(band);
+    return sides;
+  }
+};
+
+template <class Member>
+struct StripSums {
+  using Share = StripShare<Member>;
+  using Sums = typename Share::Sums;
+  static constexpr int kBands = Member::kBands;
+
+  const Share& share;
+  const typename Share::EarlySides early;
+  Sums bands[kBands];
+
+  DEVICE StripSums(const Share& share, const typename Share::EarlySides& early) : share(share), early(early) {
+#pragma unroll
+    for (int first = 0; first < Member::kColumns / 2; first += 4) {
+      Packed<typename Sums::Sum, 4> start = {};
+      if constexpr (!Member::kScaled)
+        start = load_packed<4>(share.member.bias(0) + 2 * share.first_column + threadIdx.x % 4 * 4 + 4 * first);
+#pragma unroll
+      for (int i = 0; i < 4 * kBands; ++i) bands[i / 4].sum[first + i % 4] = start.at[i % 4];
+    }
   }
 
   /// Calls `use(band, half, piece, the epilogue's values, whether they are real)`.
   template <class Use>
   DEVICE void finish(Use use) {
-    Sums::scale(bands, member, 0, first_column);
+    Sums::scale(bands, share.member, 0, share.first_column);
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      auto& own_sides = sides[Member::kEarlySides ? band : 0];
-      if constexpr (!Member::kEarlySides) load_sides(own_sides, band);
+      const auto sides = Member::kEarlySides ? early.at[Member::kEarlySides ? band : 0] : share.sides_of(band);
 #pragma unroll
-      for (int i = 0; i < 2 * kPieces; ++i) {
+      for (int i = 0; i < 2 * Sums::kPieces; ++i) {
         const int half = i % 2, piece = i / 2;
-        const bool real = pixels.real[band][half] && has_column(piece);
-        use(band, half, piece,
-            member.finish(position(band, half, piece), own_sides.of[half][piece], bands[band].result(half, piece), real),
+        const bool real = share.pixels.real[band][half] && share.has_column(piece);
+        const auto at = share.position(band, half, piece);
+        use(band, half, piece, share.member.finish(at, sides.of[half][piece], bands[band].result(half, piece), real),
             real);
       }
     }
@@ -95,7 +111,7 @@ struct StripSums {
 
   DEVICE void store() {
     finish([&](int band, int half, int piece, const auto& values, bool real) {
-      if (real) member.store(position(band, half, piece), values);
+      if (real) share.member.store(share.position(band, half, piece), values);
     });
   }
 };
@@ -106,7 +122,8 @@ struct HaloLayer {
   using Words = Packed<u32, 4>;
   using Strip = StripSums<Member>;
   using Sums = typename Strip::Sums;
-  using Input = Halo<Member, Member::kPixelBytes, Member::kLineBytes>;
+  using EarlySides = typename StripShare<Member>::EarlySides;
+  using Input = Halo<Member, Member::kPixelBytes, Member::kLineBytes, Member::kChunkBytes>;
 
   static constexpr int kBands = Member::kBands, kPairs = Member::kColumns / 16, kDown = Member::kFilterHeight;
   static constexpr int kLineBytes = Member::kLineBytes;
@@ -144,7 +161,7 @@ struct HaloLayer {
     return halo() + (y * Member::kStrideY * Member::kLineBytes + x * step_bytes);
   }
 
-  DEVICE StripPixels<Index, kBands> pixels_of(const TileCorner<Index>& tile, int strip) const {
+  DEVICE StripShare<Member> share_of(const TileCorner<Index>& tile, int strip) const {
     StripPixels<Index, kBands> pixels;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -156,14 +173,19 @@ struct HaloLayer {
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
         constexpr int kWholeBands = (Member::kTileHeight - 1) % kBands + 1;
-        const bool own = (kPlaces % 16 == 0 || index < kPlaces) &&
-                         (band < kWholeBands || place.y + band < Member::kTileHeight);
+        const bool own =
+            (kPlaces % 16 == 0 || index < kPlaces) && (band < kWholeBands || place.y + band < Member::kTileHeight);
         const bool real = own & (u32(x) < u32(member.out_width())) & (u32(y + band) < u32(member.out_height()));
         pixels.own[band][half] = own, pixels.real[band][half] = real;
         pixels.row[band][half] = real ? Index(first + band * member.out_width()) : 0;
       }
     }
-    return pixels;
+    return {{member}, pixels, split * Member::kColumns};
+  }
+
+  static DEVICE int first_strip() { return threadIdx.x / 32 / Member::kSplits; }
+  DEVICE EarlySides first_sides(const TileCorner<Index>& tile) const {
+    return share_of(tile, first_strip()).early_sides();
   }
 
   /// `load(a, step, line)` gives a left operand.
@@ -191,15 +213,16 @@ struct HaloLayer {
   DEVICE void sum_dense(Strip& sums, int strip) const {
     constexpr int kOfTap = Member::kSteps / Member::kFilterWidth;
     const Place place = place_at(strip * 16 + lane % 16);
-    const u32 window = shared_address(window_of(place.y, place.x, Member::kPixelBytes)) + lane / 16 * 16;
+    const u32 window =
+        shared_address(window_of(place.y, place.x, Member::kPixelBytes)) + lane / 16 * Member::kChunkBytes;
     multiply(sums, [&](u32(&a)[4], int step, int line) {
       load_matrices(a, window + line * Member::kLineBytes + Input::offset_in_line(step / kOfTap * Member::kDilationX) +
-                           step % kOfTap * 32);
+                           step % kOfTap * 2 * Member::kChunkBytes);
     });
   }
 
-  /// A stem's halo has four channels a pixel, in the image's order. A step is 32 bytes of taps across, of which the first
-  /// kShift and the last few are spare.
+  /// A stem's halo has four channels a pixel, in the image's order. A step is 32 bytes of taps across, of which the
+  /// first kShift and the last few are spare.
   DEVICE void sum_stem(Strip& sums, int strip) const {
     constexpr int kPixel = Member::kPixelBytes, kTapsInHalf = 16 / kPixel, kTapBytes = Member::kDilationX * kPixel;
     constexpr int kApart = Member::kStrideX * kPixel, kHalfBytes = kTapsInHalf * kTapBytes;
@@ -213,8 +236,9 @@ struct HaloLayer {
       } else {
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          a[i] = *reinterpret_cast<const u32*>(window_of(sums.pixels.y[i % 2], sums.pixels.x[i % 2], kApart) +
-                                               (tap * kTapBytes + lane % 4 * 4 % kPixel) + offset + i / 2 * kHalfBytes);
+          a[i] =
+              *reinterpret_cast<const u32*>(window_of(sums.share.pixels.y[i % 2], sums.share.pixels.x[i % 2], kApart) +
+                                            (tap * kTapBytes + lane % 4 * 4 % kPixel) + offset + i / 2 * kHalfBytes);
       }
       // Spare taps have zero weights, and need zero pixels too, or they would turn an infinity into NaN.
 #pragma unroll
@@ -229,7 +253,7 @@ struct HaloLayer {
     constexpr int kRun = Member::kRun, kRuns = Member::kColumns / 4 / kRun;
 #pragma unroll
     for (int i = 0; i < Member::kFilterWidth * kRuns; ++i) {
-      const int across = i / kRuns, first = i % kRuns * kRun, column = sums.first_column + Sums::column_of(first);
+      const int across = i / kRuns, first = i % kRuns * kRun, column = sums.share.first_column + Sums::column_of(first);
       Packed<float, kRun> taps[kDown];
 #pragma unroll
       for (int down = 0; down < kDown; ++down)
@@ -238,9 +262,10 @@ struct HaloLayer {
 #pragma unroll
       for (int j = 0; j < 2 * kLinesOfBands<Member>; ++j) {
         const int line = j / 2, half = j % 2;
-        const char* const pixel = window_of(sums.pixels.y[half], sums.pixels.x[half], Member::kPixelBytes) +
+        const char* const pixel = window_of(sums.share.pixels.y[half], sums.share.pixels.x[half], Member::kPixelBytes) +
                                   line * Member::kLineBytes + Input::offset_in_line(across * Member::kDilationX);
-        const Packed<In, kRun> values = load_packed<kRun>(reinterpret_cast<const In*>(pixel) + column);
+        const Packed<In, kRun> values =
+            load_packed<kRun>(reinterpret_cast<const In*>(pixel + Input::offset_in_pixel(column * sizeof(In))));
 #pragma unroll
         for (int down = 0; down < kDown; ++down) {
           const int above = line - down * Member::kDilationY, band = above / Member::kStrideY;
@@ -255,15 +280,16 @@ struct HaloLayer {
     }
   }
 
-  /// Calls `use(sums)` for each of this warp's strips.
+  /// Calls `use(sums)` for each of this warp's strips. It starts with the `first_sides`.
   template <class Use>
-  DEVICE void for_each_strip(const TileCorner<Index>& tile, Use use) const {
+  DEVICE void for_each_strip(const TileCorner<Index>& tile, EarlySides sides, Use use) const {
 #pragma unroll 1
     for (int first = 0; first < kStrips; first += kStripsAtOnce) {
-      const int strip = first + threadIdx.x / 32 / Member::kSplits;
+      const int strip = first + first_strip();
       if (kStrips % kStripsAtOnce != 0 && strip >= kStrips) break;
-      const auto pixels = pixels_of(tile, strip);
-      Strip sums(member, pixels, split * Member::kColumns);
+      const StripShare<Member> share = share_of(tile, strip);
+      if (first > 0) sides = share.early_sides();
+      Strip sums(share, sides);
       if constexpr (Member::kStem)
         sum_stem(sums, strip);
       else if constexpr (Member::kDepthwise)

@@ -6,13 +6,14 @@
 namespace tenon::device {
 
 /// P::kHaloHeight lines of P::kHaloWidth pixels. A line is sorted by the remainder of x over the stride, so that one
-/// tap's pixels are neighbours.
-template <class P, int kPixelBytes, int kLineBytes>
+/// tap's pixels are neighbours. A pixel's chunks of 16 bytes are kChunkBytes apart.
+template <class P, int kPixelBytes, int kLineBytes, int kChunkBytes = 16>
 struct Halo {
   using Index = typename P::Index;
   static constexpr int kPhaseWidth = divide_up(P::kHaloWidth, P::kStrideX);
 
   static DEVICE u32 offset_in_line(u32 x) { return (x % P::kStrideX * kPhaseWidth + x / P::kStrideX) * kPixelBytes; }
+  static DEVICE u32 offset_in_pixel(u32 byte) { return byte / 16 * kChunkBytes + byte % 16; }
 
   /// Fetches P::kSlabBytes of each pixel, from `first_byte` on, for the tile of the output at `tile_top`, `tile_left`.
   /// A thread keeps one chunk of one column of the halo, and goes down it, so that only y changes.
@@ -27,16 +28,19 @@ struct Halo {
       const u32 x = i % kLineChunks / kChunks, chunk = i % kChunks;
       if (first_line >= kLinesAtOnce) continue;
       const int byte = first_byte + chunk * 16;
-      const int bytes = P::kPixelDataBytes % P::kSlabBytes == 0 ? 16 : lesser(greater(P::kPixelDataBytes - byte, 0), 16);
+      const int bytes =
+          P::kPixelDataBytes % P::kSlabBytes == 0 ? 16 : lesser(greater(P::kPixelDataBytes - byte, 0), 16);
       // Outside the image the address is never used.
       const u32 height = u32(left + x) < u32(problem.width()) ? problem.height() : 0;
-      const u32 to = halo + first_line * kLineBytes + offset_in_line(x) + chunk * 16;
-      const auto* const from = problem.a() + (problem.offset(image, int(top + first_line), int(left + x)) + byte / kSize);
+      const u32 to = halo + first_line * kLineBytes + offset_in_line(x) + chunk * kChunkBytes;
+      const auto* const from =
+          problem.a() + (problem.offset(image, int(top + first_line), int(left + x)) + byte / kSize);
 #pragma unroll
       for (int line = 0; line < P::kHaloHeight; line += kLinesAtOnce) {
         if (line + kLinesAtOnce > P::kHaloHeight && line + first_line >= P::kHaloHeight) break;
         ChunkCopy copy;
-        copy.begin(to + line * kLineBytes, from + problem.offset(0, line, 0), top + first_line + line < height ? bytes : 0);
+        copy.begin(to + line * kLineBytes, from + problem.offset(0, line, 0),
+                   top + first_line + line < height ? bytes : 0);
         copy.end();
       }
     }
@@ -47,8 +51,8 @@ struct Halo {
 template <class P>
 constexpr int kLinesOfBands = (P::kBands - 1) * P::kStrideY + (P::kFilterHeight - 1) * P::kDilationY + 1;
 
-/// One step along the depth, for one column of taps, whose weights are `b`. `load(a, line)` gives a line's left operand,
-/// which then serves every tap above and below it.
+/// One step along the depth, for one column of taps, whose weights are `b`. `load(a, line)` gives a line's left
+/// operand, which then serves every tap above and below it.
 template <class P, class Sums, int kPairs, class Load>
 DEVICE void multiply_lines(Sums (&sums)[P::kBands], const u32 (&b)[P::kFilterHeight][kPairs][4], Load load) {
 #pragma unroll
