@@ -28,7 +28,7 @@ Graph small_network() {
   };
   ValueId x = convolve(b.input("x", DType::kF32, {b.symbol("batch", 1, 4, 33), 3, 40, 40}), 32, 3, 2);
   for (int block = 0; block < 4; ++block) {
-    const ValueId y = convolve(convolve(x, 64, 1, 1), 32, 3, 1);
+    const ValueId y = convolve(convolve(x, 128, 1, 1), 32, 3, 1);  // Too wide to be one kernel.
     x = b.elementwise({y, convolve(x, 32, 1, 1)}, [](auto v) { return max(v[0] + v[1], v[0].like(0)); });
   }
   b.output("y", b.reduce(x, Reduction::kMean, {2, 3}));

@@ -110,7 +110,7 @@ class ChainTiler {
   /// That the busiest multiprocessor makes.
   double tiles_in_turn(const LayerTiling& tile) const {
     const int64_t tiles = shape_[0] * ceil_div(shape_[2], tile.height) * ceil_div(shape_[3], tile.width);
-    return static_cast<double>(ceil_div(tiles, target_.multiprocessors));
+    return std::max(1.0, static_cast<double>(ceil_div(tiles, target_.multiprocessors)));
   }
 
   /// Nothing if a stem's halo is too large to wait in registers.
