@@ -200,9 +200,8 @@ std::vector<KernelSample> kernel_samples(std::span<std::byte, kSamplePictureByte
     const ValueId active = d.elementwise({sums}, [](auto v) { return max(v[0], v[0].like(0)); });
     d.image_out(d.pool(active, {Reduction::kMax, square_window(3, 2)}));
   });
-  add("a stem and the layer after it", kF16, [](Draft& d) {
-    d.image_out(d.convolve(d.clip(d.convolve(d.data({2, 3, 64, 64}), 16, 3, 2)), 32, 3, 2));
-  });
+  add("a stem and the layer after it", kF16,
+      [](Draft& d) { d.image_out(d.convolve(d.clip(d.convolve(d.data({2, 3, 64, 64}), 16, 3, 2)), 32, 3, 2)); });
   add("two convolutions of few channels", kF16,
       [](Draft& d) { d.image_out(d.convolve(d.clip(d.convolve(d.image(32, 19), 32, 3)), 32, 3)); });
   add("an inverted residual", kF16, [](Draft& d) {

@@ -34,7 +34,8 @@ void add_pairs(Cases& cases) {
     s.image_out(s.concat({both, bottleneck(s, s.slice(both, 1, 16, 16))}, 1));
   });
   // Turing, which has no bfloat16, has no room for these weights either.
-  cases.add("joined pair of 64 channels", DType::kBF16, [](Sketch& s) { s.image_out(bottleneck(s, s.image({1, 64, 9, 15}))); });
+  cases.add("joined pair of 64 channels", DType::kBF16,
+            [](Sketch& s) { s.image_out(bottleneck(s, s.image({1, 64, 9, 15}))); });
   cases.add("joined pair of one pixel", kHalf, [](Sketch& s) { s.image_out(bottleneck(s, s.image({1, 48, 1, 1}))); });
   cases.add("joined pair of odd channels and any size, with a side for each", kHalf, [](Sketch& s) {
     const ValueId x = s.image({s.symbol("n", 1, 2, 4), 24, s.symbol("h", 1, 23, 64), s.symbol("w", 1, 37, 99)});

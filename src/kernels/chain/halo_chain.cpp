@@ -75,7 +75,9 @@ std::optional<HaloLayer> as_halo_layer(const Task& task, size_t place, const Tar
 /// A stem loads two pixels at once where they are adjacent in memory, and both inside the image or both outside.
 void widen_stem_loads(HaloLayer& stem, const HaloLayer& second, const View& x) {
   const Dim margin = second.window()[1].pad_before * stem.window()[1].stride + stem.window()[1].pad_before;
-  if (!margin.is_constant() || stem.window()[1].dilation > 1 || stem.input_size > 4 || !x.shape[3].is_multiple_of(2) || !has_aligned_lines(x, 3, 2 * size_of(x.dtype))) return;
+  if (!margin.is_constant() || stem.window()[1].dilation > 1 || stem.input_size > 4 || !x.shape[3].is_multiple_of(2) ||
+      !has_aligned_lines(x, 3, 2 * size_of(x.dtype)))
+    return;
   stem.span = 2, stem.shift = static_cast<int>(margin.constant() & 1);
 }
 

@@ -27,7 +27,8 @@ struct HaloLayer {
   int side_bytes = 0;  ///< Of registers, for each output.
   /// A stem's pixels in one load, and the pixels left of its halo that let such loads start on a multiple of that.
   int span = 1, shift = 0;
-  bool planar = false;  ///< Its halo has a plane for each chunk of 16 bytes, which needs no padding.
+  /// Its halo has a plane for each chunk of 16 bytes, which needs no padding. Copies into such planes are slower.
+  bool planar = false;
   int input_size = 0;  ///< Of an element that the first layer loads.
 
   const Window& window() const { return std::get<Conv>(task->op).window; }
@@ -63,8 +64,8 @@ struct TiledLayer : HaloLayer, LayerTiling {
 struct HaloChain {
   std::vector<TiledLayer> layers;
   int warps = 0;
-  int resident = 0;  ///< Blocks that a multiprocessor has room for.
-  int together = 0;  ///< Those of them that it gets.
+  int resident = 0;      ///< Blocks that a multiprocessor has room for.
+  int together = 0;      ///< Those of them that it gets.
   int shared_bytes = 0;  ///< To ask for, which may be more than it uses.
   double estimated_us = 0;
 };

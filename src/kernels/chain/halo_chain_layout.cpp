@@ -67,7 +67,7 @@ HaloChainLayout::HaloChainLayout(const HaloChain& chain) {
     const int64_t lines = halo_length(layer.window()[0], parts_in(layer.height, layer.bands) * layer.bands);
     const int plane = static_cast<int>(lines) * layer.line_bytes();
     // The planes that neighbouring threads write start in different banks.
-    const int at_once = i == 0 ? std::min(layer.chunks(), 8) : std::max(1, chain.layers[0].run() * size_of(layer.operand) / 4);
+    const int at_once = std::max(1, chain.layers[0].run() * size_of(layer.operand) / 4);
     chunk_bytes[i] = layer.planar ? plane + ((8 / at_once * 16 - plane) & 127) : 16;
     halo_at[i] = place(shared_bytes, layer.planar ? layer.chunks() * chunk_bytes[i] : plane);
   }

@@ -148,12 +148,14 @@ class ChainTiler {
       depth = 24 * steps * rows;
     }
     const bool stays = place == 1 && layers_.size() == 3;
-    const double moved = values / 2 * ((stays ? 0 : (place == 0 ? 0.6 : 1) * size_of(layer.task->output.dtype)) + layer.side_bytes);
+    const double moved =
+        values / 2 * ((stays ? 0 : (place == 0 ? 0.6 : 1) * size_of(layer.task->output.dtype)) + layer.side_bytes);
     const double finishing = values * epilogues_[place].all + 16 * layer.bands + 60;
     PipeCycles cycles = {count * (memory + moved), per_scheduler * products * 8192 / target_.products_per_cycle,
                          per_scheduler * 8 * values * epilogues_[place].special, per_scheduler * (issued + finishing)};
     cycles.alone = std::max({count * memory, cycles.tensor, per_scheduler * issued, rounds * depth}) +
-                   std::max(cycles.special, (per_scheduler + 0.8 * rounds) * finishing) + rounds * (layer.has_early_sides() ? 100 : 400 * layer.bands);
+                   std::max(cycles.special, (per_scheduler + 0.8 * rounds) * finishing) +
+                   rounds * (layer.has_early_sides() ? 100 : 400 * layer.bands);
     return cycles;
   }
 
@@ -165,7 +167,8 @@ class ChainTiler {
   }
 
   /// Those whose weights are in shared memory, and those that hold them. The quickest are first.
-  std::array<std::vector<LayerChoice>, 2> choices_for(size_t place, TiledLayer layer, int warps, double together) const {
+  std::array<std::vector<LayerChoice>, 2> choices_for(size_t place, TiledLayer layer, int warps,
+                                                      double together) const {
     const bool projects = place == 1 && layers_.size() == 3;
     std::array<std::vector<LayerChoice>, 2> choices;
     for (layer.splits = 1; layer.splits <= (projects ? 1 : warps); ++layer.splits) {
@@ -210,13 +213,18 @@ class ChainTiler {
     const double input_bytes = pixels * first.channels * first.input_size;
     const double loads = first.kind == Kind::kStem ? pixels * first.channels / first.span / 32 : input_bytes / 512;
     const double fetch_issue = loads * (first.kind == Kind::kStem ? 2.5 : 2) + 15 * warps;
-    const PipeCycles tile = one.cycles + two.cycles +
-                            PipeCycles{.memory = input_bytes / 48, .issue = fetch_issue, .alone = 100 + 2 * fetch_issue};
+    const PipeCycles tile =
+        one.cycles + two.cycles +
+        PipeCycles{.memory = input_bytes / 48, .issue = fetch_issue, .alone = 100 + 2 * fetch_issue};
     const double in_turn = tiles_in_turn(two.tiling);
-    const double together = chain.together = static_cast<int>(std::min<double>(in_turn, chain.resident));
+    const double together = std::min<double>(in_turn, chain.resident);
+    chain.together = static_cast<int>(together);
     const double weight_bytes = layout.staged_bytes + 128.0 * warps * (one.held_registers + two.held_registers);
     const double cycles = together * (input_bytes / 30 + weight_bytes / 300) + in_turn * tile.among(together);
-    chain.estimated_us = 0.75 + std::hypot(cycles / kCyclesPerUs, 0.8 * traffic_us_);
+    // This is within about a tenth of an H200's times. But it competes with the estimates of the layers apart, which
+    // for long ones of few channels are 0.6 to 1.0 of theirs.
+    const double us = 0.75 + std::hypot(cycles / kCyclesPerUs, 0.8 * traffic_us_);
+    chain.estimated_us = std::min(us, 1.6 + 0.8 * us);
     // Blocks that start while the kernel before still runs would crowd onto the multiprocessors that it leaves first.
     // On an H200 that took up to 1.7 us longer than asking for so much memory that only their share fits.
     chain.shared_bytes = layout.shared_bytes;
@@ -247,14 +255,15 @@ std::vector<HaloChain> tile_halo_chain(const std::vector<HaloLayer>& layers, con
           tiler.add_tile(height, width, warps, chains);
 
   // The count is least sure of what warps and registers are worth, so those that are timed differ in them.
-  constexpr size_t kMostOffered = 4;
+  // A 1x1 as the second layer has other families too.
+  const size_t most = tap_count(layers[1].window()) == 1 ? 2 : 4;
   std::ranges::stable_sort(chains, {}, &HaloChain::estimated_us);
   std::vector<HaloChain> offered;
   for (HaloChain& chain : chains) {
     const auto is_alike = [&](const HaloChain& other) {
       return other.warps == chain.warps && other.together == chain.together;
     };
-    if (offered.size() < kMostOffered && std::ranges::none_of(offered, is_alike)) offered.push_back(std::move(chain));
+    if (offered.size() < most && std::ranges::none_of(offered, is_alike)) offered.push_back(std::move(chain));
   }
   return offered;
 }
