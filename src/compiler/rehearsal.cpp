@@ -6,6 +6,7 @@
 #include <memory>
 #include <sstream>
 
+#include "base/arithmetic.h"
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "tune/stage.h"
@@ -24,11 +25,28 @@ constexpr double kSustainedRehearsalMs = 3000, kSustainedWindowMs = 120;
 
 /// Another launch for the groups of one contest.
 struct Change {
+  std::string name;
   std::vector<size_t> groups;
-  TimedVariant rival;  ///< With no variant, the groups are chains, and it takes or leaves them.
-  double us = 0;       ///< Of all its groups together.
+  std::function<Launch(size_t group)> launch;
+  bool is_of_kernel = true;  ///< Otherwise it takes or leaves chains.
+  double us = 0;             ///< Of all its groups together.
   double promise = 0;
 };
+
+/// Blocks that start while the kernel before still holds some multiprocessors land together on the others, unless they
+/// ask for this much shared memory. Nothing if that is no more than they have, or if they fill the GPU anyway.
+std::optional<int> spreading_bytes(const Step& step, const Target& target) {
+  constexpr int kMostEach = 2, kUnderTheReserve = 512;
+  const Dim blocks = product(step.grid);
+  if (!target.has_dependent_launch || !blocks.is_constant() || 4 * blocks.constant() < target.multiprocessors)
+    return std::nullopt;
+  const int64_t each = ceil_div(blocks.constant(), target.multiprocessors);
+  const int bytes = static_cast<int>(target.multiprocessor_shared_bytes / (each + 1)) - kUnderTheReserve;
+  return each <= kMostEach && step.shared_bytes > 0 && step.shared_bytes < bytes - kUnderTheReserve &&
+                 bytes <= target.shared_bytes
+             ? std::optional(bytes)
+             : std::nullopt;
+}
 
 template <class... Primitives>
 bool holds_one_of(const Op& op) {
@@ -76,15 +94,31 @@ class Rehearsal {
       const size_t first = groups.front();
       const double us = launches_[first].expected_us, total_us = us * static_cast<double>(groups.size());
       // `margin` is the share by which the trial was decided.
-      const auto add = [&](const TimedVariant& rival, double margin) {
-        all.push_back({groups, rival, total_us, total_us / (0.1 + std::abs(margin))});
+      const auto add = [&, groups = &groups](std::string name, double margin, bool is_of_kernel,
+                                             std::function<Launch(size_t)> launch) {
+        all.push_back(
+            {std::move(name), *groups, std::move(launch), is_of_kernel, total_us, total_us / (0.1 + std::abs(margin))});
       };
       for (const TimedVariant& rival : runs ? standings[first].rivals : std::vector<TimedVariant>())
-        add(rival, rival.us / us - 1);
+        add(rival.variant, rival.us / us - 1, true, [this, rival](size_t i) {
+          Launch launch = launch_of(group_at(i), target_, rival);
+          launch.expected_us = launches_[i].expected_us;  // So the chains stay as they are.
+          return launch;
+        });
+      if (const std::optional<int> bytes = runs ? spreading_bytes(launches_[first].step, target_) : std::nullopt)
+        add("spread", 0.02, true, [this, bytes](size_t i) {
+          Launch launch = launches_[i];
+          launch.step.shared_bytes = *bytes;
+          return launch;
+        });
       if (first < lone_.size() || std::isinf(us)) continue;
       const double margin = saving_us(chains_, launches_, first - lone_.size()) / us;
       if (runs ? margin < 0.2 : margin > -0.25 && !is_within_running(first, running))
-        add({.us = runs ? INFINITY : -1e9}, margin);
+        add(runs ? "apart" : "as one", margin, false, [this, runs](size_t i) {
+          Launch launch = launches_[i];
+          launch.expected_us = runs ? INFINITY : -1e9;
+          return launch;
+        });
     }
     std::ranges::stable_sort(all, std::greater(), &Change::promise);
     return all;
@@ -117,7 +151,7 @@ class Rehearsal {
     for (size_t i = 0; i < changes.size() && left_ms > 2 * window_ms; ++i) {
       // The clock of such a GPU wavers by more than a small part of the run could gain.
       if (is_throttled && changes[i].us < 0.06 * best_us) continue;
-      if (!changes[i].rival.variant.empty() &&
+      if (changes[i].is_of_kernel &&
           std::ranges::count(quickest_launches(chains_, launches_), changes[i].groups.front()) == 0)
         continue;
       swap(changes[i], changed[i]);
@@ -134,11 +168,9 @@ class Rehearsal {
       double us = timed(*other);
       const bool pays = gains(us) && (best_us = timed(*best), gains(us)) && gains(us = timed(*other));
       if (options.log)
-        options.log(format(
-            "{} x{} | {} | the network takes {:.2f} for {:.2f}{}", describe(group_at(changes[i].groups.front())).name,
-            changes[i].groups.size(),
-            changes[i].rival.variant.empty() ? changes[i].rival.us < 0 ? "as one" : "apart" : changes[i].rival.variant,
-            us, best_us, pays ? " | kept" : ""));
+        options.log(format("{} x{} | {} | the network takes {:.2f} for {:.2f}{}",
+                           describe(group_at(changes[i].groups.front())).name, changes[i].groups.size(),
+                           changes[i].name, us, best_us, pays ? " | kept" : ""));
       if (pays)
         best = std::move(other), best_us = us, made.push_back(i);
       else
@@ -154,13 +186,7 @@ class Rehearsal {
   std::vector<std::vector<Launch>> launches_for(std::span<const Change> changes) {
     std::vector<std::vector<Launch>> all(changes.size());
     parallel_for(std::ssize(changes), [&](int64_t change) {
-      const TimedVariant& rival = changes[change].rival;
-      for (const size_t i : changes[change].groups) {
-        Launch& launch =
-            all[change].emplace_back(rival.variant.empty() ? launches_[i] : launch_of(group_at(i), target_, rival));
-        // A rival leaves the chains as they are.
-        launch.expected_us = rival.variant.empty() ? rival.us : launches_[i].expected_us;
-      }
+      for (const size_t i : changes[change].groups) all[change].push_back(changes[change].launch(i));
     });
     std::vector<const Launch*> each;
     for (const std::vector<Launch>& some : all)
@@ -218,7 +244,7 @@ class Rehearsal {
 
 void rehearse(const ProgramSchedule& schedule, std::span<const Chain> chains, std::span<const Standing> standings,
               std::span<Launch> launches, const Target& target, KernelStore& kernels, const TuneOptions& options) {
-  constexpr size_t kMostChanges = 64;
+  constexpr size_t kMostChanges = 96;
   if (!schedule.division.script.empty()) return;
   Rehearsal rehearsal(schedule, chains, launches, target, kernels);
   if (!rehearsal.is_worthwhile()) return;
@@ -229,7 +255,7 @@ void rehearse(const ProgramSchedule& schedule, std::span<const Chain> chains, st
   std::string subject =
       join(standings.first(launches.size()), " ", [](const Standing& standing) { return standing.contest; });
   for (const Change& change : changes)
-    subject += format("\n{} {} {}", join(change.groups, ","), change.rival.variant, change.rival.us);
+    subject += format("\n{} {} {}", join(change.groups, ","), change.name, change.us);
   const std::string key = content_key(subject);
   if (const std::optional<std::string> known = options.timings.get(key)) {
     std::istringstream numbers(*known);
