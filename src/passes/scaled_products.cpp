@@ -12,9 +12,6 @@
 namespace tenon {
 namespace {
 
-/// So that no int32 sum of products of 255 by 128 overflows.
-constexpr int64_t kMostDepth = 65536;
-
 Expr operand(const Graph& graph, const Node& node, int index) {
   return Expr::input(index, graph[node.inputs[index]].dtype);
 }
@@ -58,7 +55,7 @@ std::variant<Weights, std::string> read_weights(const Graph& graph, const Node& 
   if (steps.count() == 0) return "it has no weights";
 
   const int64_t channels = product.as<Conv>() ? steps.shape().front() : steps.shape().back();
-  if (steps.count() / channels > kMostDepth) return format("it sums more than {} products", kMostDepth);
+  if (steps.count() / channels > kMostScaledDepth) return format("it sums more than {} products", kMostScaledDepth);
   Weights weights = {convert(steps, floats ? DType::kF8E4M3 : DType::kI8), std::vector<float>(channels),
                      product.as<Conv>() ? steps.count() / channels : 1};
   const auto all = scales.elements<float>();

@@ -7,6 +7,9 @@
 
 namespace tenon {
 
+/// So that no int32 sum of products of 255 by 128 overflows.
+constexpr int64_t kMostScaledDepth = 65536;
+
 /// Whether the node is a QuantizeLinear, or a DequantizeLinear, of an 8-bit type as the import wrote it.
 bool is_quantization(const Graph& graph, const Node& node);
 bool is_dequantization(const Graph& graph, const Node& node);

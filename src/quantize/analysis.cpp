@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <numeric>
 
 #include "cpu/folding.h"
@@ -27,23 +28,26 @@ class Analyst {
  public:
   Analyst(const Network& network, const Placement& placement, const Histograms& histograms, const SampleSplit& samples,
           const QuantizeOptions& options, const BuildEnvironment& environment)
-      : placement_(placement),
+      : network_(network),
+        placement_(placement),
         histograms_(histograms),
         samples_(samples),
         options_(options),
-        simulator_(network, placement, weight_rule(options), environment) {
+        environment_(environment) {
     for (int layer = 0; layer < std::ssize(placement.layers); ++layer)
       if (!placement.layers[layer].is_float()) layers_.push_back(layer);
     probes_ = spread_of(samples.fitted, options.analysis_samples
                                             ? *options.analysis_samples
                                             : default_sample_count(network.graph, layers_.size(), environment));
-    result_ = {simulator_.all_float(std::vector<Grid>(placement.sites.size())),
+    result_ = {{std::vector<bool>(placement.layers.size()), std::vector<Grid>(placement.sites.size()),
+                std::vector<std::vector<float>>(placement.layers.size())},
                std::vector<RangeMethod>(placement.sites.size()),
                std::vector<std::optional<double>>(placement.layers.size())};
   }
 
   Analysis run(bool classifies) && {
     for (const Group& group : placement_.groups) adopt(first_candidate(group, placement_, histograms_, options_));
+    simulate_grids();
     correct_biases();
     result_.error = held_out_error(with_only(layers_));
     if (options_.analysis) {
@@ -79,17 +83,26 @@ class Analyst {
       result_.choice.grids[site] = grid, result_.methods[site] = candidate.method;
   }
 
+  /// The weights of tied layers follow from the grids.
+  void simulate_grids() {
+    TiedScales tied = tied_scales(placement_, result_.choice.grids);
+    if (simulator_ && tied == tied_) return;
+    tied_ = std::move(tied);
+    simulator_.reset();
+    simulator_ = std::make_unique<Simulator>(network_, placement_, weight_rule(options_), environment_, tied_);
+  }
+
   void correct_biases() {
     if (!options_.bias_correction) return;
     result_.choice.corrections =
-        simulator_.corrections(result_.choice.grids, spread_of(samples_.fitted, kMostCorrectionSamples));
+        simulator_->corrections(result_.choice.grids, spread_of(samples_.fitted, kMostCorrectionSamples));
   }
 
   void measure(const std::vector<int>& layers, std::string_view title) {
     std::vector<Choice> trials;
     trials.reserve(layers.size());
     for (const int layer : layers) trials.push_back(with_only({&layer, 1}));
-    const std::vector<double> errors = simulator_.errors(trials, probes_, title);
+    const std::vector<double> errors = simulator_->errors(trials, probes_, title);
     for (size_t i = 0; i < layers.size(); ++i) result_.errors[layers[i]] = errors[i];
   }
 
@@ -120,7 +133,7 @@ class Analyst {
       }
       contests.emplace_back(group, std::move(candidates));
     }
-    const std::vector<double> errors = simulator_.errors(trials, probes_, "Trying other ranges");
+    const std::vector<double> errors = simulator_->errors(trials, probes_, "Trying other ranges");
     std::set<int> changed;
     const double* next = errors.data();
     for (const auto& [group, candidates] : contests) {
@@ -140,17 +153,19 @@ class Analyst {
     const Analysis first = result_;
     const std::vector<int> changed = refine();
     if (changed.empty()) return;
+    simulate_grids();
     correct_biases();
     result_.error = held_out_error(with_only(layers_));
     if (result_.error > first.error) {
       result_ = first;
+      simulate_grids();
     } else {
       measure(changed, "Measuring the new ranges");
     }
   }
 
   double held_out_error(const Choice& choice) const {
-    return simulator_.errors({choice}, samples_.held_out, "Measuring the error").front();
+    return simulator_->errors({choice}, samples_.held_out, "Measuring the error").front();
   }
 
   /// The top class changes where the errors in two scores outweigh the lead of the best. If a fifth of the samples lead
@@ -161,7 +176,7 @@ class Analyst {
     // A network that is mostly sure is the more sensitive where it is in doubt: in a ResNet-50 whose leads would allow
     // 0.3, the small leads moved by four times the error.
     constexpr double kLeast = 0.05, kMost = 0.14;
-    std::vector<double> leads = simulator_.leads(spread_of(samples_.fitted, kMostSamples));
+    std::vector<double> leads = simulator_->leads(spread_of(samples_.fitted, kMostSamples));
     if (leads.size() < kLeastSamples) return kUsualMaxError;
     std::ranges::sort(leads);
     return std::round(100 * std::clamp(leads[leads.size() / 5] / 8, kLeast, kMost)) / 100;
@@ -193,11 +208,14 @@ class Analyst {
     result_.error = fits.count == 0 ? fails.error : fits.error;
   }
 
+  const Network& network_;
   const Placement& placement_;
   const Histograms& histograms_;
   const SampleSplit& samples_;
   const QuantizeOptions& options_;
-  Simulator simulator_;
+  const BuildEnvironment& environment_;
+  TiedScales tied_;
+  std::unique_ptr<Simulator> simulator_;
   std::vector<int> layers_;  ///< Those that can be quantised.
   std::vector<Sample> probes_;
   Analysis result_;

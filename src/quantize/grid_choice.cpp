@@ -12,6 +12,8 @@ constexpr double kOtherRangeHandicap = 1.1;
 constexpr double kSmoothedRangeHandicap = 3;
 /// Padding and the bias have to allow for a zero point.
 constexpr double kZeroPointHandicap = 1.25;
+/// A zero point that makes the steps this much finer is taken unmeasured: a few samples show its gain only by chance.
+constexpr float kGainOfLopsided = 1.3F;
 /// Each part of a concatenation with a grid of its own is rounded again, by a kernel of its own.
 constexpr double kUnsharedHandicap = 2;
 /// Scales within this ratio are as good as equal.
@@ -23,9 +25,20 @@ bool has_headroom(const Histogram& histogram, const QuantizeOptions& options) {
   return options.method == RangeMethod::kAuto && histogram.expected_reach() > 0;
 }
 
-RangeRule first_rule(const Histogram& histogram, DType scale_type, const QuantizeOptions& options) {
+/// Whether its values reach only a little below zero, as after a SiLU. Half of a symmetric grid would go unused.
+bool is_lopsided(const Histogram& histogram) {
+  const auto step = [&](DType dtype) {
+    return choose_grid(histogram, {.method = RangeMethod::kMse, .dtype = dtype}).scale;
+  };
+  return step(DType::kU8) * kGainOfLopsided <= step(DType::kI8);
+}
+
+RangeRule first_rule(const Histogram& histogram, const Group& group, const Placement& placement,
+                     const QuantizeOptions& options) {
+  const DType scale_type = placement.sites[group.sites.front()].dtype;
   const bool is_unsigned = options.activations == Activations::kZeroPoint ||
-                           (options.activations == Activations::kAuto && histogram.least() == 0);
+                           (options.activations == Activations::kAuto &&
+                            (histogram.least() == 0 || (is_convolved(group, placement) && is_lopsided(histogram))));
   const DType dtype = options.precision == Precision::kFp8 ? DType::kF8E4M3 : is_unsigned ? DType::kU8 : DType::kI8;
   const RangeMethod automatic =
       dtype == DType::kF8E4M3 || has_headroom(histogram, options) ? RangeMethod::kMinMax : RangeMethod::kMse;
@@ -64,8 +77,7 @@ std::optional<Candidate> unshared(Candidate candidate, const Group& group, const
     const auto reads_it = [&](int layer) { return std::ranges::count(family, placement.layers[layer].input) > 0; };
     const Histogram histogram = histogram_of(family, placement, histograms);
     if (histogram.largest_magnitude() == 0 || std::ranges::none_of(group.layers, reads_it)) continue;
-    const Grid grid =
-        first_grid(histogram, first_rule(histogram, placement.sites[family.front()].dtype, options), options);
+    const Grid grid = first_grid(histogram, first_rule(histogram, group, placement, options), options);
     if (grid.scale * kLeastGain > candidate.grids.at(family.front()).scale) continue;
     for (const int site : family) candidate.grids[site] = grid;
     differs = true;
@@ -86,7 +98,7 @@ Histogram histogram_of(const std::vector<int>& sites, const Placement& placement
 Candidate first_candidate(const Group& group, const Placement& placement, const Histograms& histograms,
                           const QuantizeOptions& options) {
   const Histogram histogram = histogram_of(group.sites, placement, histograms);
-  const RangeRule rule = first_rule(histogram, placement.sites[group.sites.front()].dtype, options);
+  const RangeRule rule = first_rule(histogram, group, placement, options);
   return shared(group, first_grid(histogram, rule, options), rule.method);
 }
 
@@ -95,7 +107,7 @@ std::vector<Candidate> all_candidates(const Group& group, const Placement& place
   std::vector<Candidate> candidates = {first_candidate(group, placement, histograms, options)};
   if (options.precision == Precision::kFp8) return candidates;
   const Histogram histogram = histogram_of(group.sites, placement, histograms);
-  const RangeRule first = first_rule(histogram, placement.sites[group.sites.front()].dtype, options);
+  const RangeRule first = first_rule(histogram, group, placement, options);
   std::vector<RangeMethod> methods = {first.method};
   for (const RangeMethod other :
        {RangeMethod::kMse, RangeMethod::kMinMax, RangeMethod::kPercentile, RangeMethod::kEntropy})

@@ -20,7 +20,8 @@ constexpr std::array<std::string_view, 5> kRangeMethodNames = {"minmax", "entrop
 enum class Activations : uint8_t {
   kSymmetric,  ///< int8.
   kZeroPoint,  ///< uint8.
-  kAuto,       ///< uint8 where no value is negative or a zero point lowers the error enough; else int8.
+  kAuto,       ///< uint8 where no value is negative or a zero point makes the steps much finer or the error lower; else
+               ///< int8.
 };
 constexpr std::array<std::string_view, 3> kActivationsNames = {"symmetric", "zero-point", "auto"};
 

@@ -6,6 +6,7 @@
 
 #include "edit/links.h"
 #include "ir/expr.h"
+#include "quantize/ties.h"
 
 namespace tenon::quantization {
 namespace {
@@ -57,7 +58,7 @@ class Placer {
     }
   }
 
-  Placement place(const std::map<std::string, std::string>& kept) && {
+  Placement place(const std::map<std::string, std::string>& kept, bool with_ties) && {
     for (int index = 0; index < std::ssize(graph_.nodes); ++index) {
       const edit::Node& node = graph_.nodes[index];
       if (!is_product(node) && !node.is("ConvTranspose")) continue;
@@ -69,6 +70,7 @@ class Placer {
       if (const auto found = kept.find(node.name); found != kept.end()) layer.float_reason = found->second;
       if (!layer.is_float()) add_sites(layer, node, weights->dtype());
     }
+    add_shortcuts(with_ties);
     make_groups();
     return std::move(result_);
   }
@@ -122,7 +124,26 @@ class Placer {
         if (seen.insert(from).second) layer.stored.push_back(from);
       }
     }
-    if (is_shortcut(node)) layer.stored.push_back(site_of(node.output(), dtype));
+  }
+
+  /// A shortcut is stored in 8 bits, unless it can be tied to the convolution that it is added to.
+  void add_shortcuts(bool with_ties) {
+    std::map<std::string, int> by_output;
+    for (int index = 0; index < std::ssize(result_.layers); ++index)
+      by_output[graph_.nodes[result_.layers[index].node].output()] = index;
+    for (int index = 0; index < std::ssize(result_.layers); ++index) {
+      Layer& layer = result_.layers[index];
+      const edit::Node& node = graph_.nodes[layer.node];
+      if (layer.stored.empty() || !is_shortcut(node)) continue;
+      const edit::Node& sum = graph_.nodes[links_.sole_consumer(node.output()).value()];
+      const auto other = by_output.find(sum.input(sum.input(0) == node.output() ? 1 : 0));
+      const std::optional<Tie> tie =
+          with_ties && other != by_output.end() ? tie_of(graph_, result_, {index, other->second}) : std::nullopt;
+      if (tie)
+        result_.ties.push_back(*tie);
+      else
+        layer.stored.push_back(site_of(node.output(), result_.sites[layer.input].dtype));
+    }
   }
 
   void make_groups() {
@@ -165,6 +186,13 @@ class Placer {
 
 }  // namespace
 
+bool is_convolved(const Group& group, const Placement& placement) {
+  return std::ranges::any_of(group.layers, [&](int index) {
+    const Layer& layer = placement.layers[index];
+    return !layer.stored.empty() && std::ranges::count(group.sites, layer.input) > 0;
+  });
+}
+
 bool is_product(const edit::Node& node) { return node.is("Conv") || node.is("Gemm") || node.is("MatMul"); }
 bool only_measures(const edit::Node& node) { return node.is("Shape") || node.is("Size"); }
 
@@ -179,8 +207,8 @@ bool keeps_values(const edit::Node& node) {
   return std::ranges::any_of(kMovers, [&](const char* type) { return node.is(type); });
 }
 
-Placement place(const edit::Model& model, const std::map<std::string, std::string>& kept) {
-  return Placer(model.graph).place(kept);
+Placement place(const edit::Model& model, const std::map<std::string, std::string>& kept, bool with_ties) {
+  return Placer(model.graph).place(kept, with_ties);
 }
 
 std::vector<bool> stored_sites(const Placement& placement, const std::vector<bool>& quantized) {

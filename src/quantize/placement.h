@@ -1,6 +1,7 @@
 // Which layers of a model can run in 8 bits, and which tensors that takes.
 #pragma once
 
+#include <array>
 #include <set>
 
 #include "edit/model.h"
@@ -39,14 +40,24 @@ struct Group {
   std::vector<std::vector<int>> families;
 };
 
+/// Two layers whose sums get one scale. See ties.h.
+struct Tie {
+  std::array<int, 2> layers;
+  std::array<std::vector<double>, 2> own_scales;  ///< Of each channel's weights, were they not tied.
+};
+
 struct Placement {
   std::vector<Layer> layers;
   std::vector<Site> sites;
   std::vector<Group> groups;  ///< Sites that share a grid. Each is in one.
+  std::vector<Tie> ties;
 };
 
 /// `kept` gives the layers that are to stay in float, by name, with the reason.
-Placement place(const edit::Model& model, const std::map<std::string, std::string>& kept);
+Placement place(const edit::Model& model, const std::map<std::string, std::string>& kept, bool with_ties = false);
+
+/// Whether one of the group's sites is a convolution's input.
+bool is_convolved(const Group& group, const Placement& placement);
 
 bool is_product(const edit::Node& node);
 /// Whether the node reads nothing of its input but the shape.

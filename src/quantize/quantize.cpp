@@ -10,6 +10,7 @@
 #include "quantize/prepare.h"
 #include "quantize/result.h"
 #include "quantize/smoothing.h"
+#include "quantize/ties.h"
 
 namespace tenon {
 namespace {
@@ -20,7 +21,8 @@ using namespace quantization;
 constexpr size_t kMostSmoothingSamples = 128;
 
 /// Leaves in float the layers whose harm could not be measured, and imports the model for what is left.
-Network import_measurable(Prepared& prepared, Placement& placement, const ImportOptions& import) {
+Network import_measurable(Prepared& prepared, Placement& placement, const ImportOptions& import,
+                          const QuantizeOptions& options) {
   while (true) {
     require_a_layer(placement, prepared.model.name);
     Network network = import_network(prepared.model, tensors_to_keep(prepared.model, placement), import);
@@ -31,7 +33,7 @@ Network import_measurable(Prepared& prepared, Placement& placement, const Import
         prepared.kept[placement.layers[index].name] = "its error cannot be measured, as after a top-k, NMS or loop";
     }
     if (prepared.kept.size() == kept_before) return network;
-    placement = place(prepared.model, prepared.kept);
+    placement = place(prepared.model, prepared.kept, allows_ties(options));
   }
 }
 
@@ -63,7 +65,7 @@ bool is_quantized(const SourceModel& source) { return has_quantization_nodes(edi
 QuantizedModel quantize_model(const SourceModel& source, const Samples& samples, const QuantizeOptions& options,
                               const BuildEnvironment& environment) {
   Prepared prepared = prepare(source, samples.import, options.precision, options.layer_precisions);
-  Placement placement = place(prepared.model, prepared.kept);
+  Placement placement = place(prepared.model, prepared.kept, allows_ties(options));
   require_a_layer(placement, source.name);
   SampleSplit split = hold_out(samples.items);
   const size_t held_out = split.held_out.size();
@@ -83,9 +85,9 @@ QuantizedModel quantize_model(const SourceModel& source, const Samples& samples,
     } else {
       smoothed = centre(prepared.model, placement, some, samples.import, environment);
     }
-    placement = place(prepared.model, prepared.kept);
+    placement = place(prepared.model, prepared.kept, allows_ties(options));
   }
-  const Network network = import_measurable(prepared, placement, samples.import);
+  const Network network = import_measurable(prepared, placement, samples.import, options);
   Histograms histograms = measure_sites(network, placement, split.fitted, environment);
   for (auto& [tensor, histogram] : histograms)
     if (reaches.contains(tensor)) histogram.expect_reach(reaches.at(tensor));

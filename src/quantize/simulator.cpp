@@ -48,8 +48,8 @@ std::vector<float> shrunk_means(const std::vector<Moments>& channels) {
 }  // namespace
 
 Simulator::Simulator(const Network& network, const Placement& placement, const WeightRule& rule,
-                     const BuildEnvironment& environment)
-    : placement_(placement), environment_(environment), network_(switch_network(network, placement, rule)) {
+                     const BuildEnvironment& environment, const TiedScales& tied)
+    : placement_(placement), environment_(environment), network_(switch_network(network, placement, rule, tied)) {
   if (environment.device) on_gpu_ = open_runner(network_.graph, environment);
 }
 

@@ -10,7 +10,7 @@ class Simulator {
  public:
   /// `placement` and `environment` must outlive this.
   Simulator(const Network& network, const Placement& placement, const WeightRule& rule,
-            const BuildEnvironment& environment);
+            const BuildEnvironment& environment, const TiedScales& tied = {});
 
   /// For each choice, the error of the worst of the `measured_values` over all the samples: the root mean square of its
   /// differences from the float network's, divided by the standard deviation of the float network's.

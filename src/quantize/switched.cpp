@@ -25,8 +25,13 @@ std::vector<ValueId> outputs_of(const Graph& graph, const std::map<int, int>& pr
 
 class Switcher {
  public:
-  Switcher(const Network& network, const Placement& placement, const WeightRule& rule)
-      : network_(network), placement_(placement), rule_(rule), result_{network.graph}, builder_(result_.graph) {
+  Switcher(const Network& network, const Placement& placement, const WeightRule& rule, const TiedScales& tied)
+      : network_(network),
+        placement_(placement),
+        rule_(rule),
+        tied_(tied),
+        result_{network.graph},
+        builder_(result_.graph) {
     for (int site = 0; site < std::ssize(placement.sites); ++site)
       sites_at_[network.tensors.at(placement.sites[site].tensor)].push_back(site);
     for (const Layer& layer : placement.layers) {
@@ -116,9 +121,10 @@ class Switcher {
     // A pass may have folded padding into the product, which then reads an earlier tensor.
     const bool reads_site = operands[0] == network_.tensors.at(placement_.sites[layer.input].tensor);
     operands[0] = reads_site ? rounded_.at(layer.input) : add_rounding(stored(operands[0]), layer.input);
-    operands[1] = builder_.constant(
-        quantize_weights(weights, rule_.dtype, rule_.per_channel ? std::optional(weight_axis) : std::nullopt)
-            .dequantized());
+    operands[1] = builder_.constant(quantize_weights(weights, rule_.dtype,
+                                                     rule_.per_channel ? std::optional(weight_axis) : std::nullopt,
+                                                     tied_.contains(index) ? tied_.at(index) : std::vector<double>())
+                                        .dequantized());
     const ValueId rounded = builder_.add(node.op, operands, output.dtype, output.shape);
     const ValueId exact = builder_.add(node.op, in_float(node).inputs, output.dtype, output.shape);
     const ValueId difference = builder_.elementwise({exact, rounded}, [](auto e) { return e[0] - e[1]; });
@@ -136,6 +142,7 @@ class Switcher {
   const Network& network_;
   const Placement& placement_;
   const WeightRule& rule_;
+  const TiedScales& tied_;
   SwitchedNetwork result_;
   Builder builder_;
   std::map<std::string, ValueId> unrounded_;      ///< By name, the layers that read a root, and that value.
@@ -175,8 +182,9 @@ std::map<int, int> find_products(const Network& network, const Placement& placem
   return products;
 }
 
-SwitchedNetwork switch_network(const Network& network, const Placement& placement, const WeightRule& rule) {
-  return Switcher(network, placement, rule).build();
+SwitchedNetwork switch_network(const Network& network, const Placement& placement, const WeightRule& rule,
+                               const TiedScales& tied) {
+  return Switcher(network, placement, rule, tied).build();
 }
 
 TensorMap settings_for(const SwitchedNetwork& network, const Placement& placement, const Choice& choice) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "quantize/network.h"
-#include "quantize/placement.h"
+#include "quantize/ties.h"
 
 namespace tenon::quantization {
 
@@ -27,7 +27,8 @@ std::vector<std::string> tensors_to_keep(const edit::Model& model, const Placeme
 /// bearing on the `measured_values`.
 std::map<int, int> find_products(const Network& network, const Placement& placement);
 
-SwitchedNetwork switch_network(const Network& network, const Placement& placement, const WeightRule& rule);
+SwitchedNetwork switch_network(const Network& network, const Placement& placement, const WeightRule& rule,
+                               const TiedScales& tied = {});
 
 /// The settings that make it compute `choice`.
 TensorMap settings_for(const SwitchedNetwork& network, const Placement& placement, const Choice& choice);

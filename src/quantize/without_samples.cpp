@@ -1,11 +1,13 @@
 // Quantising with ranges from a cache, or made up.
 #include <algorithm>
+#include <array>
 
 #include "compiler/quantization_record.h"
 #include "edit/files.h"
 #include "edit/links.h"
 #include "quantize/prepare.h"
 #include "quantize/result.h"
+#include "quantize/ties.h"
 
 namespace tenon {
 namespace {
@@ -55,9 +57,40 @@ float scale_of(const Group& group, const Placement& placement, const Calibration
   return scale;
 }
 
-bool follows_relu(const edit::Body& graph, const edit::Links& links, const std::string& tensor) {
-  const std::optional<int> producer = links.producer(tensor);
-  return producer && graph.nodes[*producer].is("Relu");
+/// How far below zero a tensor's values go, as far as the operators that make it tell.
+enum class Floor : uint8_t { kZero, kLittle, kAny };
+
+std::map<std::string, Floor> floors_of(const edit::Body& graph) {
+  const edit::Links links(graph);
+  std::map<std::string, Floor> floors;
+  const auto lowest = [&](std::span<const std::string> names) {
+    Floor floor = Floor::kZero;
+    for (const std::string& name : names)
+      floor = std::max(floor, floors.contains(name) ? floors.at(name) : Floor::kAny);
+    return floor;
+  };
+  const auto is_gate_of = [&](const std::string& gate, const std::string& x) {
+    const std::optional<int> producer = links.producer(gate);
+    const edit::Node* const node = producer ? &graph.nodes[*producer] : nullptr;
+    return node && (node->is("Sigmoid") || node->is("HardSigmoid")) && node->input(0) == x;
+  };
+  for (const edit::Node& node : graph.nodes) {
+    const Tensor* const least = node.is("Clip") ? graph.constant(node.input(1)) : nullptr;
+    const bool gates_itself =
+        node.is("Mul") && (is_gate_of(node.input(0), node.input(1)) || is_gate_of(node.input(1), node.input(0)));
+    Floor floor = Floor::kAny;
+    if (node.is("Relu") || (least && to_doubles(*least) == std::vector{0.0})) {
+      floor = Floor::kZero;
+    } else if (gates_itself || node.is("HardSwish") || node.is("Mish") || node.is("LeakyRelu")) {
+      floor = Floor::kLittle;
+    } else if (node.is("Add") || node.is("Concat")) {
+      floor = lowest(node.inputs);
+    } else if (keeps_values(node) || node.is("GlobalAveragePool")) {
+      floor = lowest(std::array{node.input(0)});
+    }
+    for (const std::string& name : node.outputs) floors[name] = floor;
+  }
+  return floors;
 }
 
 }  // namespace
@@ -103,17 +136,23 @@ QuantizedModel quantize_for_timing(const SourceModel& source, const ImportOption
                                    const QuantizeOptions& options) {
   constexpr double kLimit = 8;
   const Prepared prepared = prepare(source, import, options.precision, options.layer_precisions);
-  const Placement placement = place(prepared.model, prepared.kept);
+  const Placement placement = place(prepared.model, prepared.kept, allows_ties(options));
   require_a_layer(placement, source.name);
-  const edit::Links links(prepared.model.graph);
+  const std::map<std::string, Floor> floors = floors_of(prepared.model.graph);
   Choice choice = all_quantized(placement);
   for (const Group& group : placement.groups) {
     // The types that calibration would start with, so that the kernels are the same.
-    const bool is_unsigned = std::ranges::all_of(group.sites, [&](int site) {
-      return !placement.sites[site].is_root || follows_relu(prepared.model.graph, links, placement.sites[site].tensor);
-    });
-    const DType dtype = options.precision == Precision::kFp8 ? DType::kF8E4M3 : is_unsigned ? DType::kU8 : DType::kI8;
-    for (const int site : group.sites) choice.grids[site] = grid_for(0, kLimit, dtype, placement.sites[site].dtype);
+    Floor floor = Floor::kZero;
+    for (const int site : group.sites) {
+      const auto found = floors.find(placement.sites[site].tensor);
+      floor = std::max(floor, found != floors.end() ? found->second : Floor::kAny);
+    }
+    if (floor == Floor::kLittle && !is_convolved(group, placement)) floor = Floor::kAny;
+    const DType dtype = options.precision == Precision::kFp8 ? DType::kF8E4M3
+                        : floor == Floor::kAny               ? DType::kI8
+                                                             : DType::kU8;
+    const double least = floor == Floor::kLittle ? -kLimit / 16 : 0;
+    for (const int site : group.sites) choice.grids[site] = grid_for(least, kLimit, dtype, placement.sites[site].dtype);
   }
   return finish(prepared.model, placement, choice, options, kPlaceholderScales);
 }

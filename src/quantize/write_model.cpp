@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "edit/links.h"
+#include "quantize/ties.h"
 
 namespace tenon::quantization {
 namespace {
@@ -16,11 +17,16 @@ class Writer {
       : graph_(graph), placement_(placement), choice_(choice), rule_(rule), links_(graph), names_(graph) {}
 
   void write() {
+    TiedScales tied = tied_scales(placement_, choice_.grids);
     // Biases come first: a sum that is added for one reads the product's output under a new name.
     for (size_t layer = 0; layer < placement_.layers.size(); ++layer) {
       if (!choice_.quantized[layer]) continue;
       const std::vector<double> bias = correct_bias(placement_.layers[layer], choice_.corrections[layer]);
-      replace_weights(placement_.layers[layer], bias);
+      std::vector<double> least = least_scales(placement_.layers[layer], bias);
+      const std::vector<double>& shared = tied[static_cast<int>(layer)];
+      for (size_t channel = 0; channel < shared.size(); ++channel)
+        least[channel] = std::max(least[channel], shared[channel]);
+      replace_weights(placement_.layers[layer], least);
     }
     round_activations();
     graph_.nodes.insert(graph_.nodes.end(), added_.begin(), added_.end());
@@ -97,10 +103,10 @@ class Writer {
     return rule_.per_channel ? least : std::vector{std::ranges::max(least)};
   }
 
-  void replace_weights(const Layer& layer, const std::vector<double>& bias) {
+  void replace_weights(const Layer& layer, const std::vector<double>& least) {
     std::string& input = graph_.nodes[layer.node].inputs[1];
     const std::optional<int> axis = rule_.per_channel ? std::optional(layer.weight_axis) : std::nullopt;
-    const QuantizedWeights weights = quantize_weights(weights_of(layer), rule_.dtype, axis, least_scales(layer, bias));
+    const QuantizedWeights weights = quantize_weights(weights_of(layer), rule_.dtype, axis, least);
     std::string& dequantized = weights_[{input, axis, to_doubles(weights.scales)}];
     if (dequantized.empty()) {
       dequantized =

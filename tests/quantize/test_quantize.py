@@ -82,6 +82,41 @@ def test_every_method_runs_in_onnxruntime_with_the_error_reported(quantize, samp
     assert np.linalg.norm(fused - expected) < 2 * most * np.linalg.norm(expected)
 
 
+@pytest.mark.parametrize("source", [("--calibration", "samples"), ("--timing-only",)])
+def test_a_convolution_after_silu_gets_a_zero_point_unmeasured(quantize, source):
+    net = Net(["batch", 16, 8, 8])
+    wide = net.add("Mul", "wide", net.conv("first", "x", 16, 16), np.array(8.0))
+    net.conv("y", net.conv("linear", net.silu("silu", wide), 16, 16), 16, 16)
+    net.save("model.onnx", {"y": (np.float32, 4)})
+    save_samples(random_samples(10, 16, 8, 8))
+    quantize(*(["--no-analysis"] if "samples" in source else []), source=source)
+    zeros = {name: zero for name, (_, zero) in Quantized("out.onnx").grids.items()}
+    assert zeros["silu"].dtype == np.uint8 and 0 < zeros["silu"] < 32
+    assert (zeros["linear"].dtype, zeros["linear"]) == (np.int8, 0)
+
+
+@pytest.mark.parametrize("flags", [NO_BUDGET, ("--no-analysis",), ("--timing-only",)])
+def test_a_bottlenecks_shortcut_shares_the_scale_of_its_last_sums(quantize, flags):
+    net = Net(["batch", 16, 8, 8])
+    x = net.add("Relu", "start", net.conv("first", "x", 16, 16))
+    hidden = net.add("Relu", "hidden", net.conv("middle", x, 16, 32))
+    total = net.add("Add", "sum", net.conv("last", hidden, 32, 64, size=1), net.conv("shortcut", x, 16, 64, size=1))
+    net.conv("y", net.add("Relu", "block", total), 64, 16)
+    net.constants["last.1"][3] = net.constants["shortcut.1"][3:5] = 0
+    net.save("model.onnx", {"y": (np.float32, 4)})
+    samples = random_samples(20, 16, 8, 8)
+    save_samples(samples)
+    if "--timing-only" in flags:
+        quantize(source=flags)
+    else:
+        assert_error_is_real(quantize(*flags), samples)
+        assert held_out_error("model.onnx", "out.onnx", samples) < 0.03
+    model = Quantized("out.onnx")
+    assert "shortcut" not in model.grids
+    units = [model.grids[tensor][0] * model.weights(name)[1] for name, tensor in (("last", hidden), ("shortcut", x))]
+    np.testing.assert_allclose(*units, rtol=2**-21)
+
+
 def test_minmax_reaches_the_largest_value(quantize, samples):
     report = quantize("--method", "minmax", "--no-analysis", "--no-smoothing")
     model = onnx.load("model.onnx")
