@@ -214,6 +214,7 @@ SAMPLES = [
     Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),
     Sample("chained", CHAINED, "sm_86", "fp16", "halo_chain"),
     Sample("separable", SEPARABLE, "sm_86", "fp16", "separable"),
+    Sample("separable", SEPARABLE, "sm_86", "int8", "separable"),
     Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem"),
     Sample("excited", EXCITED, "sm_86", "fp16", "squeeze"),
     Sample("excited", EXCITED, "sm_90a", "fp16", "squeeze_cluster"),

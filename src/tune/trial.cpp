@@ -8,6 +8,7 @@
 #include "ir/expr_match.h"
 #include "ir/quantization.h"
 #include "kernels/probes/probes.h"
+#include "kernels/product/gemm.h"
 #include "kernels/task/families.h"
 #include "runtime/engine.h"
 #include "runtime/timing.h"
@@ -71,11 +72,15 @@ double absolute_tolerance(const Group& group, size_t member) {
     own *= std::sqrt(static_cast<double>(group.tasks[member - 1].inputs[0].shape.back().typical()));
   // After a smooth activation sums are not exact, and another order can round a few inner results the other way.
   if (member > 0 && !attention && !std::holds_alternative<Pool>(task.op)) own = 0x1p-7;
+  // So can a layer of floats, to the next step of 8 bits. A scaled product then moves by a weight and its scale.
+  const bool rounds_floats = task.scale && member > 0 && multiply_of(group.tasks[member - 1].op) != Multiply::kExact;
+  const double jump = rounds_floats ? 2 * 128 * bounds_of(task.inputs[*task.scale]).magnitude() : 0;
   std::optional<Expr> steps;
   for (size_t i = member + 1; i-- > 0 && !steps;) steps = before_nearest(group.tasks[i].epilogue);
   if (!steps) return own;
   // The least difference between two kernels can cross a quantisation step.
-  return (is_float(task.output.dtype) ? 0x1p-9 : 1) + (attention ? own * gain_of(*steps) : 0);
+  if (rounds_floats && !before_nearest(task.epilogue)) return own + jump;
+  return (is_float(task.output.dtype) ? 0x1p-9 : 1) + (attention ? own : jump) * gain_of(*steps);
 }
 
 /// Noise would not be true of the spans. Those of a fixed mask get a mask to match, and others leave out no key.

@@ -25,10 +25,18 @@ constexpr SeparableTile kSeparableTiles[] = {
     {4, 2, 2}, {7, 1, 2}, {7, 2, 2}, {2, 2, 2}, {4, 2, 3}, {2, 4, 3}, {2, 2, 3}, {1, 7, 4}, {2, 4, 4},
     {1, 4, 4}, {2, 2, 4}, {2, 1, 4}, {1, 2, 4}, {1, 2, 6}, {1, 1, 6}, {2, 1, 6}, {1, 1, 12}};
 
+bool is_half_or_byte(DType dtype) { return dtype == DType::kF16 || dtype == DType::kI8 || dtype == DType::kU8; }
+
+/// Whether it multiplies float16, or is scaled and multiplies integers.
+bool has_separable_operands(const Task& task) {
+  const DType dtype = task.inputs[0].dtype;
+  if (!task.scale) return dtype == DType::kF16 && multiply_of(task.op) == Multiply::kF16;
+  return is_integer(dtype) && is_half_or_byte(dtype) && task.inputs[*task.scale].is_packable() && task.bias;
+}
+
 std::optional<Gemm> pointwise_product(const Task& task, const Target& target) {
   std::optional<Gemm> gemm = Gemm::of(task, target);
-  const bool suits =
-      gemm && gemm->operand == DType::kF16 && !task.scale && gemm->conv->groups == 1 && gemm->is_pointwise();
+  const bool suits = gemm && has_separable_operands(task) && gemm->conv->groups == 1 && gemm->is_pointwise();
   return suits ? gemm : std::nullopt;
 }
 
@@ -36,10 +44,10 @@ bool is_small_depthwise(const Task& task) {
   const Conv& conv = std::get<Conv>(task.op);
   const View& x = task.inputs[0];
   const auto is_small = [](const WindowAxis& axis) { return axis.size <= 5 && axis.dilation == 1; };
-  return conv.multiply == Multiply::kF16 && !task.scale && is_compact(conv.window) &&
-         std::ranges::all_of(conv.window, is_small) && conv.groups % kPartChannels == 0 &&
-         x.shape[1] == Dim(conv.groups) && task.output.shape[1] == Dim(conv.groups) && task.inputs[1].is_packable() &&
-         has_form(x, {0, DType::kF16, 1}) && task.output.dtype == DType::kF16 && product(task.output.shape).max() > 0;
+  return has_separable_operands(task) && is_compact(conv.window) && std::ranges::all_of(conv.window, is_small) &&
+         conv.groups % kPartChannels == 0 && x.shape[1] == Dim(conv.groups) &&
+         task.output.shape[1] == Dim(conv.groups) && task.inputs[1].is_packable() && has_form(x, {0, x.dtype, 1}) &&
+         is_half_or_byte(task.output.dtype) && product(task.output.shape).max() > 0;
 }
 
 std::optional<SeparableChain> separable_chain(const Group& group, const Target& target) {
@@ -52,7 +60,7 @@ std::optional<SeparableChain> separable_chain(const Group& group, const Target& 
   SeparableChain chain = {expands ? pointwise_product(tasks.front(), target) : std::nullopt, &tasks[middle],
                           projects ? pointwise_product(tasks.back(), target) : std::nullopt};
   if (chain.expand.has_value() != expands || chain.project.has_value() != projects) return std::nullopt;
-  if (expands && !chain.expand->depth.is_multiple_of(4)) return std::nullopt;
+  if (expands && !chain.expand->depth.is_multiple_of(8 / size_of(chain.expand->operand))) return std::nullopt;
   return chain;
 }
 
@@ -63,7 +71,7 @@ int halo_bands(const SeparableChain& chain, const SeparableTile& tile) {
 }
 
 int separable_shared_bytes(const SeparableChain& chain, const SeparableTile& tile) {
-  const int slices = tile.parts * (std::min(tile.slices, 2) * 512 * halo_bands(chain, tile) +
+  const int slices = tile.parts * (std::min(tile.slices, 2) * 256 * chain.hidden_bytes() * halo_bands(chain, tile) +
                                    std::min(tile.slices, 3) * chain.part_bytes());
   return std::max(slices, (tile.warps_k - 1) * tile.height() * 16 * chain.columns() * 4);
 }
@@ -100,6 +108,8 @@ Launch generate_separable(const Group& group, const SeparableChain& chain, const
   if (const std::optional<Gemm>& project = chain.project)
     writer.member("Project",
                   [&] { project->write_output(writer, chain.columns(), true, project->direct_run(chain.columns())); });
+  writer.type("Input", x.dtype);
+  writer.type("Hidden", chain.depthwise->inputs[0].dtype);
   writer.constant("kDepth", chain.expand ? chain.expand->depth.constant() : 0);
   writer.constant("kDepthSteps", chain.depth_steps());
   writer.constant("kColumns", chain.columns());
@@ -115,7 +125,7 @@ Launch generate_separable(const Group& group, const SeparableChain& chain, const
   const auto make = [group, target] { return pack_separable_weights(separable_chain(group, target).value()); };
   const View weights = writer.packed({"parts", make}, DType::kU8, {chain.parts() * chain.part_bytes()}, {1});
   writer.method("const u8* weights()", format("return {};", writer.pointer(weights)));
-  writer.method("const f16* x(Index image, Index y, Index x)",
+  writer.method("const Input* x(Index image, Index y, Index x)",
                 format("return {} + (image * {} + y * {} + x * {});", writer.pointer(x), writer.size(x.strides[0]),
                        writer.size(x.strides[2]), writer.size(x.strides[3])));
   return writer.finish({.grid = separable_grid(chain, tile), .threads = tile.threads(), .shared_bytes = shared_bytes},
@@ -128,14 +138,17 @@ double estimate_separable_us(const Group& group, const SeparableChain& chain, co
   const double parts = tile.parts * tile.slices, halo = halo_bands(chain, tile);
   const double lines = static_cast<double>(halo_length(window[0], tile.bands) * window[1].size);
   const double taps = static_cast<double>(tap_count(window));
+  const double size = chain.hidden_bytes();
+  // Each of a thread's eight sums of integers is converted and scaled.
+  const double scaling = 16 * ((chain.expand && chain.expand->task.scale ? halo : 0) + (size == 1 ? tile.height() : 0));
   // For one part. Shared memory moves 512 bytes in four cycles, and the four schedulers each issue one instruction.
-  const double shared_cycles = 4 * halo + tile.warps_m * (4 * lines + 10 + chain.part_bytes() / 128.0);
+  const double shared_cycles = 2 * size * halo + tile.warps_m * (2 * size * lines + 10 + chain.part_bytes() / 128.0);
   const double products = 2 * halo * chain.depth_steps() + tile.height() * (taps + chain.columns() / 8.0);
-  const double issued =
-      products + tile.height() * (taps + 24) + (chain.expand ? 36 : 16) * halo + tile.warps_m * (lines + 2 * taps + 20);
+  const double issued = products + scaling + tile.height() * (taps + 24) + (chain.expand ? 36 : 16) * halo +
+                        tile.warps_m * (lines + 2 * taps + 20);
   const double part_cycles = std::max({shared_cycles, products * 2048 / target.products_per_cycle, issued / 4});
   const std::array<Dim, 3> grid = separable_grid(chain, tile);
-  const double input_bytes = 512 * halo * (chain.expand ? chain.depth_steps() : parts);
+  const double input_bytes = 256 * halo * (chain.expand ? 2 * chain.depth_steps() : size * parts);
   return estimate_us(group, target,
                      {.blocks = static_cast<double>(grid[0].typical() * grid[1].typical()),
                       .resident = separable_residents(chain, tile, target),
