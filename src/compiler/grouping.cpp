@@ -45,11 +45,13 @@ class ChainFinder {
     const Task& task = task_at(place);
     if (std::holds_alternative<Map>(task.op)) {
       std::optional<size_t> latest;
-      for (const View& side : task.sides) latest = std::max(latest, sole_writer(side, place));
+      for (const View& side : task.sides) latest = std::max(latest, maker_of(side, place, family, false));
       return latest;
     }
-    if (input >= task.inputs.size()) return std::nullopt;
-    const View& view = task.inputs[input];
+    return input < task.inputs.size() ? maker_of(task.inputs[input], place, family, may_join) : std::nullopt;
+  }
+
+  std::optional<size_t> maker_of(const View& view, size_t place, const Family& family, bool may_join) const {
     if (!(family.shares_buffer || may_join) || view.constant) return sole_writer(view, place);
     std::optional<size_t> latest;
     for (const size_t writer : writers_[view.buffer])

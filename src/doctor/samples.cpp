@@ -5,6 +5,7 @@
 
 #include "base/frame_descriptor.h"
 #include "ir/plugin_kernel.h"
+#include "ir/quantization.h"
 #include "ir/voxels.h"
 #include "passes/passes.h"
 
@@ -74,6 +75,19 @@ void draw_convolution(Draft& d, bool is_pruned) {
   for (int part = 0; size == 1 && part < 2; ++part)
     inputs.push_back(d.constant(few_multiples(0.125F, DType::kF32, {kFilters}, part)));
   d.image_out(d.add(Conv{square_window(3)}, inputs, size == 1 ? DType::kF32 : d.dtype(), {2, kFilters, kSide, kSide}));
+}
+
+void draw_scaled_inverted_residual(Draft& d) {
+  ValueId x = d.image(16, 19);
+  for (const auto& [filters, size, groups] : {std::array<int64_t, 3>{96, 1, 1}, {96, 3, 96}, {32, 1, 1}}) {
+    const std::vector<int64_t> shape = {filters, d.shape_of(x)[1].constant() / groups, size, size};
+    const ValueId terms = d.constant(few_multiples(0.125F, DType::kF32, {filters}, size));
+    const ValueId sums = d.add(Conv{square_window(size), groups},
+                               {x, d.constant(few_multiples(1, DType::kI8, shape, size)), terms, terms}, DType::kF32,
+                               {2, filters, 19, 19});
+    x = d.add(Map{nearest(Expr::input(0, DType::kF32), d.dtype())}, {sums}, d.dtype(), d.shape_of(sums));
+  }
+  d.image_out(x);
 }
 
 void draw_projected_attention(Draft& d) {
@@ -218,6 +232,12 @@ std::vector<KernelSample> kernel_samples(std::span<std::byte, kSamplePictureByte
     d.image_out(d.concat({parts[1], parts[2], parts[3]}, 1));
   });
   add("a map and a 1x1", kF16, [](Draft& d) { d.image_out(d.convolve(d.clip(d.image(96, 13)), 48, 1)); });
+  add("an inverted residual", kU8, draw_scaled_inverted_residual);
+  add("a map and a stem", kF16, [](Draft& d) { d.image_out(d.convolve(d.clip(d.data({2, 3, 32, 32})), 16, 3, 2)); });
+  add("a convolution with two outputs", kF16, [](Draft& d) {
+    const ValueId sums = d.convolve(d.image(64, 13), 64, 1);
+    d.image_out(sums), d.image_out(d.clip(sums));
+  });
   const auto product = [](int64_t rows, int64_t depth, int64_t columns) {
     return [=](Draft& d) {
       const ValueId x = d.data({rows, depth});

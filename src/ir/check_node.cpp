@@ -193,7 +193,9 @@ class Checker {
 
   void check(const Reduce& op) const {
     expect_one_input();
-    expect_same_computed_type();
+    const bool averages_steps =
+        op.reduction == Reduction::kMean && is_8_bit_number(x().dtype) && computed_type(y().dtype) == DType::kF32;
+    if (!averages_steps) expect_same_computed_type();
     expect_same_rank(x());
     expect(y().dtype != DType::kBool || op.reduction == Reduction::kMin || op.reduction == Reduction::kMax, "numbers");
     expect_ascending(op.axes);

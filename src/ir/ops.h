@@ -45,7 +45,7 @@ struct Concat {
 enum class Reduction : uint8_t { kSum, kMean, kProduct, kMin, kMax };
 
 /// Reduces `axes` (ascending) to size 1. Over nothing it gives the identity: 0, 1, or the type's extreme (an infinity
-/// for floats). Bools take kMin and kMax only.
+/// for floats). Bools take kMin and kMax only. A mean of 8-bit numbers may give floats.
 struct Reduce {
   Reduction reduction = Reduction::kSum;
   std::vector<int> axes;

@@ -72,6 +72,10 @@ bool convolve_before_interpolating(Graph& graph);
 bool skip_unread_rows(Graph& graph);
 /// Has a large 3x3 convolution read the image from before a nearest upsampling.
 void fold_upsampling(Graph& graph);
+/// Has a 1x1 convolution take a large upsampled part of a concatenation at its own size. Returns whether any did.
+bool convolve_before_upsampling(Graph& graph);
+/// Has a mean read 8-bit steps, and dequantises its result. Returns whether any did. `optimize` knows no such mean.
+bool average_steps(Graph& graph);
 /// Shortens the epilogues of scaled products. It splits maps that `fuse_maps` would merge again, so it comes last.
 void shorten_requantization(Graph& graph);
 

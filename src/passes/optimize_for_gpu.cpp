@@ -36,12 +36,14 @@ void optimize_for_gpu(Graph& graph, const Precisions& precisions) {
   TENON_PASS(join_gates, graph, precisions);
   TENON_PASS(merge_siblings, graph, precisions);
   optimize(graph);
+  if (TENON_PASS(convolve_before_upsampling, graph)) optimize(graph);
   if (TENON_PASS(rotate_in_products, graph, precisions)) optimize(graph);
   if (TENON_PASS(fold_norm_scales, graph, precisions)) optimize(graph);
   if (TENON_PASS(join_sibling_maps, graph)) {
     optimize(graph);
     if (TENON_PASS(hoist_maps, graph)) optimize(graph);
   }
+  if (TENON_PASS(average_steps, graph)) TENON_PASS(fuse_maps, graph);
   TENON_PASS(gather_shuffles, graph);
   TENON_PASS(nest_concats, graph);
   TENON_PASS(copy_rotated_parts, graph);

@@ -274,6 +274,17 @@ TEST(CandidatesCompile, ProductChains) {
   expect_compiles(every_nth(chain_cases(), 3, 1), target_for("sm_86", KernelSet::kBest), 1);
 }
 
+TEST(CandidatesCompile, ScaledSeparableChains) {
+  size_t turn = 0;
+  for (const char* arch : {"sm_75", "sm_86", "sm_90a"})
+    expect_compiles(every_nth(scaled_separable_cases(), 3, turn++), target_for(arch, KernelSet::kBest), 1);
+}
+
+TEST(CandidatesCompile, SecondOutputs) {
+  expect_compiles(second_output_cases(), target_for("sm_90a", KernelSet::kBest), 1);
+  expect_compiles(every_nth(second_output_cases(), 4, 0), target_for("sm_75", KernelSet::kBest), 1);
+}
+
 TEST(CandidatesCompile, Squeezes) {
   expect_compiles(squeeze_cases(), target_for("sm_90a", KernelSet::kBest), 1);
   expect_compiles(every_nth(squeeze_cases(), 2, 0), target_for("sm_75", KernelSet::kBest), 1);
@@ -475,6 +486,18 @@ TEST(CandidatesOnAnyGpu, ProductChains) {
 TEST(CandidatesOnAnyGpu, LargeProductChains) {
   TENON_SKIP_WITHOUT_GPU();
   expect_like_cpu(large_chain_cases(), native_arch(device_info(0)), KernelSet::kBest, 14);
+}
+
+TEST(CandidatesOnAnyGpu, ScaledSeparableChains) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(scaled_separable_cases(), native_arch(device_info(0)), KernelSet::kBest, 5);
+  expect_like_cpu(scaled_separable_cases(), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, SecondOutputs) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(second_output_cases(), native_arch(device_info(0)), KernelSet::kBest, 6);
+  expect_like_cpu(second_output_cases(), native_arch(device_info(0)), KernelSet::kPortable, 1);
 }
 
 TEST(CandidatesOnAnyGpu, Squeezes) {

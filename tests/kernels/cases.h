@@ -34,6 +34,10 @@ std::vector<Case> halo_chain_cases();
 std::vector<Case> scaled_halo_chain_cases(DType dtype);
 /// Chains around a depthwise convolution, which one kernel can do on any GPU.
 std::vector<Case> separable_cases();
+/// The same with scaled products among them.
+std::vector<Case> scaled_separable_cases();
+/// Convolutions and pools with a map after them that is no epilogue, and with side inputs that are upsampled.
+std::vector<Case> second_output_cases();
 /// Global pooling with the products after it, which one kernel can do on any GPU.
 std::vector<Case> squeeze_cases();
 /// Max pools of one another, which one kernel can do on any GPU.

@@ -1,4 +1,5 @@
 // Maps before a 1x1 convolution.
+#include "ir/quantization.h"
 #include "kernels/sketch.h"
 
 namespace tenon::testing {
@@ -43,6 +44,18 @@ std::vector<Case> mapped_cases() {
             [](Sketch& s) { s.out(s.convolve(batch_normed(s, s.in({2, 13, 5, 7})), 17, square(1))); });
   cases.add("joined map in tf32", DType::kF32,
             [](Sketch& s) { s.image_out(s.convolve(batch_normed(s, s.image({1, 100, 9, 9})), 72, square(1))); });
+  cases.add("joined map of bytes and a stem, channels last, of any size", DType::kF16, [](Sketch& s) {
+    const ValueId bytes = s.input("bytes", DType::kU8, {2, s.symbol("h", 4, 19, 64), 35, 3});
+    const ValueId pixels = s.elementwise({s.cast(bytes, s.dtype), s.weights({1, 1, 1, 3})},
+                                         [](auto v) { return (v[0] - v[1] - v[0].like(1)) / v[0].like(4); });
+    s.image_out(s.convolve(s.transpose(pixels, {0, 3, 1, 2}), 24, square(3, 2)));
+  });
+  cases.add("joined map that rounds, a stem and its pool", DType::kF16, [](Sketch& s) {
+    const ValueId pixels = s.elementwise({s.in({2, 3, 30, 38}), s.weights({1, 3, 1, 1})}, [](auto v) {
+      return cast(nearest(v[0] * v[0].like(1.5) + v[0].like(1), DType::kU8), DType::kF32) * v[1];
+    });
+    s.image_out(s.pool(s.relu(s.convolve(pixels, 64, square(7, 2))), {Reduction::kMax, square(3, 2)}));
+  });
   return cases.take();
 }
 

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "ir/quantization.h"
 #include "kernels/sketch.h"
 
@@ -33,7 +35,61 @@ ValueId plus_residual(Sketch& s, ValueId y, DType dtype) {
   return s.add(Map{sum}, {y, residual}, DType::kF32, s.shape_of(y));
 }
 
+/// In float16, with few values, so that the sums of a depthwise filter after it stay exact.
+ValueId clipped_halves(Sketch& s, ValueId x) {
+  const Expr real = Expr::input(0, DType::kF32);
+  return s.add(Map{min(max(real, real.like(0)), real.like(6))}, {x}, DType::kF16, s.shape_of(x));
+}
+
+ValueId convolve_halves(Sketch& s, ValueId x, int64_t filters, const Window& window, int64_t groups = 1) {
+  const DType dtype = std::exchange(s.dtype, DType::kF16);
+  const ValueId y = s.convolve(x, filters, window, groups);
+  s.dtype = dtype;
+  return y;
+}
+
+ValueId quantize_halves(Sketch& s, ValueId x, DType dtype) { return quantize(s, s.cast(x, DType::kF32), dtype); }
+
 }  // namespace
+
+std::vector<Case> scaled_separable_cases() {
+  using enum DType;
+  Cases cases;
+  cases.add("joined inverted residual around a filter of floats", kI8, [](Sketch& s) {
+    const ValueId x = s.image({2, 24, 11, 19}), wide = clipped_halves(s, convolve(s, x, 96, 1));
+    const ValueId y = convolve(s, quantize_halves(s, convolve_halves(s, wide, 96, square(3), 96), kU8), 24, 1);
+    const Expr sum = Expr::input(0, kF32) * Expr::constant(kF32, 0.125) + cast(Expr::input(1, kI8), kF32);
+    s.image_out(quantize(s, s.add(Map{sum}, {y, x}, kF32, s.shape_of(y)), kI8));
+  });
+  cases.add("joined inverted residual all in bytes, strided, of any size", kU8, [](Sketch& s) {
+    const ValueId x = s.image({s.symbol("n", 1, 1, 4), 48, s.symbol("h", 2, 18, 64), s.symbol("w", 2, 37, 99)});
+    const ValueId filtered = quantize(s, convolve(s, quantize(s, convolve(s, x, 96, 1), kU8), 96, 3, 2, 96), kI8);
+    s.out(convolve(s, filtered, 35, 1));
+  });
+  cases.add("joined expansion and 5x5 filter of bytes, with a side", kI8, [](Sketch& s) {
+    const ValueId wide = quantize(s, convolve(s, s.image({1, 80, 9, 16}), 64, 1), kI8);
+    s.image_out(quantize(s, plus_residual(s, convolve(s, wide, 64, 5, 1, 64), kI8), kU8));
+  });
+  cases.add("joined filter of bytes and projection", kU8, [](Sketch& s) {
+    const ValueId filtered = quantize(s, convolve(s, s.image({2, 64, 13, 29}), 64, 3, 1, 64), kU8);
+    s.image_out(quantize(s, convolve(s, filtered, 16, 1), kI8));
+  });
+  cases.add("joined filter of floats and scaled projection", kF16, [](Sketch& s) {
+    const ValueId filtered = quantize_halves(s, s.convolve(s.image({1, 32, 9, 17}), 32, square(3), 32), kI8);
+    s.dtype = kI8;
+    s.image_out(convolve(s, filtered, 48, 1));
+  });
+  cases.add("joined filter of bytes between 1x1s of floats", kF16, [](Sketch& s) {
+    const ValueId wide = quantize_halves(s, s.convolve(s.image({1, 16, 7, 9}), 48, square(1)), kU8);
+    s.dtype = kU8;
+    s.image_out(convolve_halves(s, clipped_halves(s, convolve(s, wide, 48, 3, 1, 48)), 16, square(1)));
+  });
+  cases.add("joined inverted residual of bytes, over many tiles", kU8, [](Sketch& s) {
+    const ValueId wide = quantize(s, convolve(s, s.image({70, 16, 28, 28}), 96, 1), kU8);
+    s.image_out(quantize(s, convolve(s, quantize(s, convolve(s, wide, 96, 3, 1, 96), kU8), 16, 1), kI8));
+  });
+  return cases.take();
+}
 
 std::vector<Case> scaled_cases(DType t) {
   Cases cases;
@@ -80,6 +136,18 @@ std::vector<Case> scaled_cases(DType t) {
     const ValueId narrow = quantize(s, convolve(s, quantize(s, s.reduce(x, Reduction::kMean, {2, 3}), t), 20, 1), t);
     const ValueId gated = s.elementwise({x, convolve(s, narrow, 80, 1)}, [](auto v) { return v[0] * v[1]; });
     s.image_out(quantize(s, gated, t));
+  });
+  cases.add_as_drawn("joined mean of steps and a classifier", t, [t](Sketch& s) {
+    const ValueId mean = s.add(Reduce{Reduction::kMean, {2, 3}}, {s.image({3, 48, 4, 8})}, DType::kF32, {3, 48, 1, 1});
+    s.out(convolve(s, quantize(s, mean, t), 10, 1));
+  });
+  cases.add_as_drawn("mean of steps", t, [](Sketch& s) {
+    s.out(s.add(Reduce{Reduction::kMean, {2, 3}}, {s.image({3, 48, 4, 8})}, DType::kF32, {3, 48, 1, 1}));
+  });
+  cases.add("joined second output that quantises", t, [t](Sketch& s) {
+    const ValueId y = quantize(s, convolve(s, s.image({2, 64, 9, 7}), 128, 1), t);
+    const Expr real = cast(Expr::input(0, t), DType::kF32);
+    s.image_out(y), s.image_out(s.add(Map{nearest(real * real.like(0.5), t)}, {y}, t, s.shape_of(y)));
   });
   cases.add("joined map that quantises", t, [t](Sketch& s) {
     const ValueId x = s.transpose(s.input("floats", DType::kF32, {2, 9, 7, 176}), {0, 3, 1, 2});

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "ir/quantization.h"
+#include "ir/upsampling.h"
 #include "passes/fixture.h"
 
 namespace tenon::testing {
@@ -77,6 +78,16 @@ TEST_F(EightBits, AQuantisedShortcutIsStoredIn8Bits) {
   }
 }
 
+TEST_F(EightBits, AShortcutJoinsItsBlocksLastProductOnlyIfTheirScalesAgree) {
+  for (const double step : {0x1p-6, 0x1p-5}) {
+    graph = {};
+    const auto pointwise = [&](ValueId x) { return b.conv(x, weights({32, 16, 1, 1}, 0), std::nullopt, {Window(2)}); };
+    const ValueId x = on_grid(image(16), DType::kU8, 3), hidden = on_grid(convolve(x), DType::kU8, 0, step);
+    kernels_in_8_bits(binary(ScalarOp::kAdd, pointwise(hidden), pointwise(x)));
+    EXPECT_EQ(scaled_products(), step == 0x1p-6 ? 2 : 3);
+  }
+}
+
 TEST_F(EightBits, Float8) {
   EXPECT_EQ(kernels_in_8_bits(convolve(on_grid(image(), DType::kF8E4M3), DType::kF8E4M3)), "map conv");
   EXPECT_EQ(scaled_products(), 1);
@@ -95,6 +106,24 @@ TEST_F(EightBits, QuantisationMovesIntoAConcatenationsParts) {
   const ValueId joined = b.concat({convolve(x), x}, 1);
   EXPECT_EQ(kernels_in_8_bits(convolve(on_grid(joined, DType::kI8, 0, 0x1p-5))), "map conv map map concat conv");
   EXPECT_EQ(graph[first<Concat>().output()].dtype, DType::kI8);
+}
+
+TEST_F(EightBits, AMeanReadsTheSteps) {
+  const ValueId x = on_grid(image(16), DType::kU8, 37);
+  const ValueId gated = binary(ScalarOp::kMultiply, x, b.reduce(x, Reduction::kMean, {2, 3}));
+  EXPECT_EQ(kernels_in_8_bits(gated), "map reduce map map");
+  EXPECT_EQ(graph[first<Reduce>().inputs[0]].dtype, DType::kU8);
+}
+
+TEST_F(EightBits, ALargeUpsampledPartIsMultipliedAtItsOwnSize) {
+  const auto steps = [&](const std::string& name, const Shape& shape) {
+    return dequantize(b.input(name, DType::kU8, shape), scalar(kF32, 0x1p-6, 4), scalar(DType::kU8, 9, 4));
+  };
+  const Map doubling = {repeating_fetch(0, kF32, {1, 1, 2, 2})};
+  const ValueId large = b.add(doubling, {steps("small", {2, 16, 128, 128})}, kF32, {2, 16, 256, 256});
+  const ValueId joined = b.concat({steps("x", {2, 8, 256, 256}), large}, 1);
+  EXPECT_EQ(kernels_in_8_bits(b.conv(joined, weights({4, 24, 1, 1}, 0), constant({4}), {Window(2)})), "conv conv map");
+  EXPECT_EQ(scaled_products(), 2);
 }
 
 TEST_F(EightBits, TheOtherSignednessRemovesAZeroPoint) {

@@ -160,7 +160,8 @@ struct Squeeze {
       for (int i = 0; i < P::kTogether; ++i)
         if (i * kStride < problem.pixels() - pixel)
 #pragma unroll
-          for (int lane = 0; lane < kLanes; ++lane) total.at[lane] = Pool::combine(total.at[lane], x[i].get(lane));
+          for (int lane = 0; lane < kLanes; ++lane)
+            total.at[lane] = Pool::combine(total.at[lane], float_of(x[i], lane));
     }
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane)

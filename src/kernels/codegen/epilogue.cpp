@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
+#include <utility>
 
 #include "ir/expr_match.h"
 #include "ir/quantization.h"
+#include "ir/upsampling.h"
 #include "kernels/codegen/approximations.h"
 #include "kernels/codegen/ranges.h"
 #include "kernels/product/gemm.h"
@@ -30,6 +33,26 @@ std::optional<View> repeated_table(const Task& task, const Expr& read) {
   shape.back() = floor_div(shape.back(), *period);
   shape.emplace_back(*period);
   return broadcast(table, shape);
+}
+
+/// The side input that a read upsamples, with each axis split into its own elements and their repeats.
+std::optional<View> upsampled_side(const Task& task, const Expr& read) {
+  if (!is_upsampled_side(task, read)) return std::nullopt;
+  const View& side = task.sides[read->index - 1];
+  const std::vector<int64_t> repeats = repeats_of(read, side.shape, task.output.shape).value();
+  View split = side;
+  split.shape.clear(), split.strides.clear();
+  for (int axis = 0; axis < side.rank(); ++axis) {
+    split.shape.insert(split.shape.end(), {side.shape[axis], Dim(repeats[axis])});
+    split.strides.insert(split.strides.end(), {side.strides[axis], Dim(0)});
+  }
+  return split;
+}
+
+AxisGroups with_split_axes(AxisGroups groups) {
+  for (AxisGroup& group : groups)
+    for (const int axis : std::exchange(group.axes, {})) group.axes.insert(group.axes.end(), {2 * axis, 2 * axis + 1});
+  return groups;
 }
 
 /// What the epilogue computes before it rounds to its 8-bit output, if it ends so.
@@ -69,8 +92,6 @@ bool jumps(const TapeStep& step) {
           (expr.op == ScalarOp::kFloor || expr.op == ScalarOp::kCeil || expr.op == ScalarOp::kRound ||
            expr.op == ScalarOp::kRemainder || expr.op == ScalarOp::kModulo));
 }
-
-bool has_jumps(const std::vector<TapeStep>& tape) { return std::ranges::any_of(tape, jumps); }
 
 /// By step: whether a jump depends on it.
 std::vector<bool> leads_to_jumps(const std::vector<TapeStep>& tape) {
@@ -138,6 +159,10 @@ class TapeWriter {
     return expr.kind == Expr::Kind::kInput && expr.index > 0 && is_one(product(task_.sides[expr.index - 1].shape));
   }
 
+  bool is_side_of_bytes(const Expr::Data& expr) const {
+    return expr.kind == Expr::Kind::kInput && expr.index > 0 && is_8_bit_number(expr.type) && !is_scalar(expr);
+  }
+
   bool varies_by_lane(const TapeStep& step) const {
     const Expr::Data& expr = *step.expr;
     if (is_scalar(expr)) return false;
@@ -150,13 +175,11 @@ class TapeWriter {
     const TapeStep& step = tape[place];
     const Expr::Data& expr = *step.expr;
     if (expr.type == DType::kBool && ranges_[place]->greatest == 0) return "false";
-    if (const std::optional<Expr> unrounded = is_integer(expr.type) ? before_nearest(step.expr) : std::nullopt) {
-      int source = step.operands[0];
-      while (tape[source].expr->depth > (*unrounded)->depth) source = tape[source].operands[0];
-      return format("nearest<{}>(v{})", type_name(expr.type), source);
-    }
+    if (const std::optional<std::string> code = nearest_code(tape, step)) return *code;
     if (has_scales_ && expr.kind == Expr::Kind::kConstant && may_be_calibrated(expr))
       return writer_.number(static_cast<float>(expr.real));
+    if (expr.kind == Expr::Kind::kCast && expr.cast_to == DType::kF32 && is_side_of_bytes(*expr.operands[0]))
+      return format("float_of(sides.{}, lane)", member_of_side(form_, expr.operands[0]->index - 1));
     switch (expr.kind) {
       case Expr::Kind::kInput:
         return expr.index == 0
@@ -164,6 +187,7 @@ class TapeWriter {
                    : format("sides.{}.get({})", member_of_side(form_, expr.index - 1), is_scalar(expr) ? "0" : "lane");
       case Expr::Kind::kFetch:
         if (expr.index == 0) return "partner.at[lane]";
+        if (is_upsampled_side(task_, step.expr)) return format("sides.upsampled{}.get(lane)", expr.index - 1);
         return repeated_table(task_, step.expr) ? format("sides.table{}.get(lane)", expr.index - 1) : fetch(step);
       case Expr::Kind::kIndex: return index_along(expr.index);
       case Expr::Kind::kSize: return writer_.size(expr.size);
@@ -241,8 +265,10 @@ class TapeWriter {
       }
     }
     if (packed && is_one_load) {
-      before_lanes_ += format("    const auto line{} = load_packed<kLanes>({} + ({}));\n", varies_.size() - 1,
-                              pointers_[side], offset);
+      // Such as the terms for a zero point's padding.
+      const bool is_table = task_.scale && view.constant && view.dtype == DType::kF32 && form_.lanes % 4 == 0;
+      before_lanes_ += format("    const auto line{} = load_{}<kLanes>({} + ({}));\n", varies_.size() - 1,
+                              is_table ? "constant" : "packed", pointers_[side], offset);
       return format("line{}.get(lane)", varies_.size() - 1);
     }
     const std::string value = packed ? format("load_packed<kLanes>({} + ({})).get(lane)", pointers_[side], offset)
@@ -263,52 +289,11 @@ class TapeWriter {
   bool exact_arithmetic_ = false;  ///< Each product and quotient is rounded as the CPU rounds it.
 };
 
-std::string identity_of(Reduction reduction, DType type) {
-  if (reduction == Reduction::kProduct) return literal(type, 1, 1);
-  if (reduction != Reduction::kMin && reduction != Reduction::kMax) return literal(type, 0, 0);
-  const bool highest = reduction == Reduction::kMin;
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (is_float(type)) return literal(type, highest ? kInfinity : -kInfinity, 0);
-  if (type == DType::kBool || is_unsigned(type)) return literal(type, 0, highest ? -1 : 0);
-  const int64_t largest = INT64_MAX >> (64 - 8 * size_of(type));
-  return literal(type, 0, highest ? largest : -largest - 1);
-}
+struct SidesCode {
+  std::string members, loads;
+};
 
-}  // namespace
-
-std::string arithmetic_code(std::span<const TapeStep> tape, const TapeStep& step, bool approximates) {
-  const Expr::Data& expr = *step.expr;
-  if (expr.kind == Expr::Kind::kConstant) return literal(expr.type, expr.real, expr.integer);
-  if (expr.kind == Expr::Kind::kCast) return format("convert<{}>(v{})", type_name(expr.cast_to), step.operands[0]);
-  if (expr.kind == Expr::Kind::kSelect)
-    return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
-  if (std::optional<std::string> code = approximates ? approximation(tape, step) : std::nullopt) return *code;
-  return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
-}
-
-std::vector<int> elementwise_sides(const Task& task) {
-  std::vector<int> sides;
-  for (const TapeStep& step : to_tape(task.epilogue))
-    if (step.expr->kind == Expr::Kind::kInput && step.expr->index > 0) sides.push_back(step.expr->index - 1);
-  std::ranges::sort(sides);
-  sides.erase(std::unique(sides.begin(), sides.end()), sides.end());
-  return sides;
-}
-
-void write_narrowing(KernelWriter& writer, std::string_view name, DType dtype, const Bounds& bounds) {
-  // Float16 ends at 65,504, and rounds to that up to 65,520. The bounds know nothing of float32's own rounding.
-  constexpr double kSafe = 65510;
-  const bool falls = !(bounds.least >= -kSafe), rises = !(bounds.greatest <= kSafe);
-  const bool watched = dtype == DType::kF16 && (falls || rises);
-  const std::string body = watched ? format("{}.narrowing<{}>(values, real);", writer.watch(), falls) : "";
-  writer.line("template <class Values>");
-  writer.method(format("void {}(const Values& values, bool real = true)", name), body);
-}
-
-void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form) {
-  writer.type("Out", task.output.dtype);
-  writer.type("Result", task.result);
-  writer.constant("kLanes", form.lanes);
+SidesCode sides_code(KernelWriter& writer, const Task& task, const EpilogueForm& form) {
   std::string members, loads;
   for (const int side : elementwise_sides(task)) {
     if (form.staged == side) {
@@ -330,25 +315,129 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
     members += format(" {} table{};", load.type, step.expr->index - 1);
     loads += format("    sides.table{} = {};\n", step.expr->index - 1, load.value);
   }
-  writer.line(format("struct Sides {{{} }};", members));
-  writer.method("Sides load_sides(const At& at)", format("\n    Sides sides = {{}};\n{}    return sides;\n ", loads));
-  const bool rounds = before_rounding(task).has_value();
+  std::set<int> upsampled;
+  for (const TapeStep& step : to_tape(task.epilogue)) {
+    const std::optional<View> side = upsampled_side(task, step.expr);
+    if (!side || !upsampled.insert(step.expr->index).second) continue;
+    const LoadCode load = load_code(writer, *side, with_split_axes(form.groups), form.lanes);
+    members += format(" {} upsampled{};", load.type, step.expr->index - 1);
+    loads += format("    sides.upsampled{} = {};\n", step.expr->index - 1, load.value);
+  }
+  return {members, loads};
+}
+
+/// Statements that return the epilogue's results as `Out`. For float16 they call a method `narrowing`, which this adds.
+std::string finishing_code(KernelWriter& writer, const Task& task, const EpilogueForm& form,
+                           std::string_view narrowing) {
   const bool narrows = task.output.dtype == DType::kF16;
-  if (narrows) write_narrowing(writer, "narrowing", task.output.dtype, bounds_of(task));
+  if (narrows) write_narrowing(writer, narrowing, task.output.dtype, bounds_of(task));
   TapeWriter tape(writer, task, form);
   const std::string in_lanes = tape.statements();
+  return format(
+      "\n    Vec<{}, kLanes> values{};\n{}#pragma unroll\n"
+      "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
+      "    return {};\n ",
+      before_rounding(task) ? "float" : "Computed<Out>", narrows ? ", watched" : "", tape.before_lanes(), in_lanes,
+      narrows ? format("    {}(watched, real);\n", narrowing) : "", packing_code(task));
+}
+
+/// Adds store_second(at, first output, real). `finish` calls it, so it serves however a kernel stores the first.
+void write_second_output(KernelWriter& writer, const SecondOutput& second, const EpilogueForm& first) {
+  const EpilogueForm form = {first.groups, first.lanes, second.side};
+  const SidesCode sides = sides_code(writer, second.map, form);
+  const std::string value = finishing_code(writer, second.map, form, "narrowing_second");
+  std::string stores;
+  for (const Dim& offset : second.offsets) {
+    View place = second.map.output;
+    place.offset = place.offset + offset;
+    stores += format("    {}\n", store_code(writer, place, form.groups, form.lanes, "next"));
+  }
+  writer.method("void store_second(const At& at, const Packed<Out, kLanes>& made, bool real)",
+                format("\n    struct {{{} }} sides = {{}};\n    sides.staged = made;\n{}"
+                       "    const auto next = [&] {{\n    using Out = {};{} }}();\n    if (!real) return;\n{} ",
+                       sides.members, sides.loads, type_name(second.map.output.dtype), value, stores));
+}
+
+std::string identity_of(Reduction reduction, DType type) {
+  if (reduction == Reduction::kProduct) return literal(type, 1, 1);
+  if (reduction != Reduction::kMin && reduction != Reduction::kMax) return literal(type, 0, 0);
+  const bool highest = reduction == Reduction::kMin;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (is_float(type)) return literal(type, highest ? kInfinity : -kInfinity, 0);
+  if (type == DType::kBool || is_unsigned(type)) return literal(type, 0, highest ? -1 : 0);
+  const int64_t largest = INT64_MAX >> (64 - 8 * size_of(type));
+  return literal(type, 0, highest ? largest : -largest - 1);
+}
+
+}  // namespace
+
+bool has_jumps(std::span<const TapeStep> tape) { return std::ranges::any_of(tape, jumps); }
+
+std::optional<std::string> nearest_code(std::span<const TapeStep> tape, const TapeStep& step) {
+  const std::optional<Expr> unrounded = is_integer(step.expr.type()) ? before_nearest(step.expr) : std::nullopt;
+  if (!unrounded) return std::nullopt;
+  int source = step.operands[0];
+  while (tape[source].expr->depth > (*unrounded)->depth) source = tape[source].operands[0];
+  return format("nearest<{}>(v{})", type_name(step.expr.type()), source);
+}
+
+std::string arithmetic_code(std::span<const TapeStep> tape, const TapeStep& step, bool approximates) {
+  const Expr::Data& expr = *step.expr;
+  if (expr.kind == Expr::Kind::kConstant) return literal(expr.type, expr.real, expr.integer);
+  if (expr.kind == Expr::Kind::kCast) return format("convert<{}>(v{})", type_name(expr.cast_to), step.operands[0]);
+  if (expr.kind == Expr::Kind::kSelect)
+    return format("v{} ? v{} : v{}", step.operands[0], step.operands[1], step.operands[2]);
+  if (std::optional<std::string> code = approximates ? approximation(tape, step) : std::nullopt) return *code;
+  return format("scalar::{}(v{})", info_of(expr.op).function, join(step.operands, ", v"));
+}
+
+std::vector<int> elementwise_sides(const Task& task) {
+  std::vector<int> sides;
+  for (const TapeStep& step : to_tape(task.epilogue))
+    if (step.expr->kind == Expr::Kind::kInput && step.expr->index > 0) sides.push_back(step.expr->index - 1);
+  std::ranges::sort(sides);
+  sides.erase(std::unique(sides.begin(), sides.end()), sides.end());
+  return sides;
+}
+
+bool is_upsampled_side(const Task& task, const Expr& read) {
+  return std::holds_alternative<Conv>(task.op) && read->kind == Expr::Kind::kFetch && read->index > 0 &&
+         repeats_of(read, task.sides[read->index - 1].shape, task.output.shape);
+}
+
+void write_narrowing(KernelWriter& writer, std::string_view name, DType dtype, const Bounds& bounds) {
+  // Float16 ends at 65,504, and rounds to that up to 65,520. The bounds know nothing of float32's own rounding.
+  constexpr double kSafe = 65510;
+  const bool falls = !(bounds.least >= -kSafe), rises = !(bounds.greatest <= kSafe);
+  const bool watched = dtype == DType::kF16 && (falls || rises);
+  const std::string body = watched ? format("{}.narrowing<{}>(values, real);", writer.watch(), falls) : "";
+  writer.line("template <class Values>");
+  writer.method(format("void {}(const Values& values, bool real = true)", name), body);
+}
+
+void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& form) {
+  writer.type("Out", task.output.dtype);
+  writer.type("Result", task.result);
+  writer.constant("kLanes", form.lanes);
+  const SidesCode sides = sides_code(writer, task, form);
+  writer.line(format("struct Sides {{{} }};", sides.members));
+  writer.method("Sides load_sides(const At& at)",
+                format("\n    Sides sides = {{}};\n{}    return sides;\n ", sides.loads));
+  std::string value = finishing_code(writer, task, form, "narrowing");
+  if (task.second) {
+    write_second_output(writer, *task.second, form);
+    value =
+        format("\n    const auto made = [&] {{{} }}();\n    store_second(at, made, real);\n    return made;\n ", value);
+  }
   writer.method(
       format("Packed<Out, kLanes> finish(const At& at, const Sides& sides, const Vec<Result, kLanes>& result,{} "
              "bool real = true)",
              task.partners ? " const Vec<Result, kLanes>& partner," : ""),
-      format("\n    Vec<{}, kLanes> values{};\n{}#pragma unroll\n"
-             "    for (int lane = 0; lane < kLanes; ++lane) {{\n{}    }}\n{}"
-             "    return {};\n ",
-             rounds ? "float" : "Computed<Out>", narrows ? ", watched" : "", tape.before_lanes(), in_lanes,
-             narrows ? "    narrowing(watched, real);\n" : "", packing_code(task)));
-  if (!writer.is_in_memory(task.output)) return;
+      value);
+  const bool is_stored = writer.is_in_memory(task.output);
+  if (!is_stored && !task.second) return;
   writer.method("void store(const At& at, const Packed<Out, kLanes>& values)",
-                store_code(writer, task.output, form.groups, form.lanes, "values"));
+                is_stored ? store_code(writer, task.output, form.groups, form.lanes, "values") : "");
 }
 
 void write_reduction(KernelWriter& writer, Reduction reduction, DType type) {

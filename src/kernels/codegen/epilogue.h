@@ -25,11 +25,18 @@ void write_epilogue(KernelWriter& writer, const Task& task, const EpilogueForm& 
 /// unless they could overflow. `write_epilogue` does this for the output.
 void write_narrowing(KernelWriter& writer, std::string_view name, DType dtype, const Bounds& bounds);
 
+/// Whether a step could turn a tiny error into a jump, as a rounding or a comparison can.
+bool has_jumps(std::span<const TapeStep> tape);
+/// Quicker code for a step that ends a rounding to an 8-bit integer, or nothing.
+std::optional<std::string> nearest_code(std::span<const TapeStep> tape, const TapeStep& step);
 /// Code for a step of a tape that is a constant or reads only earlier steps, of which step i is named vi.
 std::string arithmetic_code(std::span<const TapeStep> tape, const TapeStep& step, bool approximates);
 
 /// The indices into `task.sides` of those read at the output's position, as opposed to fetched.
 std::vector<int> elementwise_sides(const Task& task);
+
+/// Whether a part of a convolution's epilogue upsamples a side input. That is loaded among the Sides too.
+bool is_upsampled_side(const Task& task, const Expr& read);
 
 /// Adds identity(), combine(a, b) and kMean.
 void write_reduction(KernelWriter& writer, Reduction reduction, DType type);

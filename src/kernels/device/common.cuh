@@ -269,6 +269,9 @@ DEVICE Packed<T, kCount> pack_nearest(const Vec<float, kCount>& values) {
         asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(quad) : "r"(high), "r"(low), "r"(above));
     }
     return packed;
+  } else if constexpr (kCount == 2) {
+    const u32 quad = pack_nearest<T, 4>({{values.at[0], values.at[1], 0, 0}}).quads[0];
+    return {{static_cast<T>(quad), static_cast<T>(quad >> 8)}};
 #endif
   } else {
     Vec<T, kCount> whole;
@@ -314,9 +317,52 @@ struct Gathered {
   DEVICE Computed<T> get(int lane) const { return widen(at[lane % kCount]); }
 };
 
+/// One lane of a Packed or a Gathered, as a float.
+template <class Elements>
+DEVICE float float_of(const Elements& elements, int lane) {
+  return convert<f32>(elements.get(lane));
+}
+#ifdef __CUDA_ARCH__
+/// One permutation puts a byte under the exponent of 2^23. The compiler would shift, mask and merge.
+template <class T, int kCount>
+DEVICE float float_of(const Packed<T, kCount, 4>& elements, int lane) {
+  if constexpr (kIsByteInteger<T>) {
+    constexpr u32 kOffset = kSame<T, i8> ? 128 : 0;
+    const u32 quad = elements.quads[lane / 4] ^ kOffset * 0x01010101U;
+    return __uint_as_float(__byte_perm(quad, 0x4B000000, 0x7440 + lane % 4)) - (8388608.0F + kOffset);
+  } else {
+    return elements.get(lane);
+  }
+}
+#endif
+
+/// The same, as any type that holds it.
+template <class T, class Elements>
+DEVICE T lane_as(const Elements& elements, int lane) {
+  if constexpr (kSame<T, f32>)
+    return float_of(elements, lane);
+  else
+    return elements.get(lane);
+}
+
 template <int kCount, class T>
 DEVICE Packed<T, kCount> load_packed(const T* from) {
   return *reinterpret_cast<const Packed<T, kCount>*>(from);
+}
+/// From the engine's constants. No store can change those, so the load need not wait for the stores before it.
+template <int kCount>
+DEVICE Packed<f32, kCount> load_constant(const f32* from) {
+#ifdef __CUDA_ARCH__
+  Packed<f32, kCount> values;
+#pragma unroll
+  for (int i = 0; i < kCount; i += 4)
+    asm("ld.global.nc.v4.f32 {%0, %1, %2, %3}, [%4];"
+        : "=f"(values.at[i]), "=f"(values.at[i + 1]), "=f"(values.at[i + 2]), "=f"(values.at[i + 3])
+        : "l"(from + i));
+  return values;
+#else
+  return load_packed<kCount>(from);
+#endif
 }
 template <int kCount, class T, class Offset>
 DEVICE Gathered<T, kCount> load_gathered(const T* from, Offset offset) {

@@ -56,7 +56,7 @@ DEVICE void depthwise(const P& problem) {
 #pragma unroll
         for (int lane = 0; lane < P::kLanes; ++lane)
           sums[i / P::kTileWidth][i % P::kTileWidth].at[lane] +=
-              convert<f32>(halo[y][x].get(lane)) * weights[tap_y][tap_x].at[lane];
+              float_of(halo[y][x], lane) * weights[tap_y][tap_x].at[lane];
       }
 
 #pragma unroll

@@ -307,7 +307,8 @@ Dim Gemm::write_tiles(KernelWriter& writer, int tile_rows, int tile_columns, boo
 int Gemm::side_registers(int outputs) const {
   int bytes = 0;
   for (const TapeStep& step : to_tape(task.epilogue))
-    if (period_of(step.expr)) bytes += outputs * size_of(task.sides[step.expr->index - 1].dtype);
+    if (period_of(step.expr) || is_upsampled_side(task, step.expr))
+      bytes += outputs * size_of(task.sides[step.expr->index - 1].dtype);
   for (const int side : elementwise_sides(task))
     bytes += outputs * std::max(size_of(task.output.dtype) == 1 ? 1 : 2, size_of(task.sides[side].dtype));
   return bytes / 4;

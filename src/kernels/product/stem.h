@@ -5,6 +5,15 @@
 
 namespace tenon {
 
+/// A stem's input as a function of another image, such as one of bytes that is cast and normalised.
+struct PixelMap {
+  View source;
+  std::vector<Expr> channels;  ///< For each, an expression of literals and of input 0, which is the source's element.
+  Bounds bounds;
+};
+/// Adds load_pixel and narrowing_pixel.
+void write_mapped_pixels(KernelWriter& writer, const PixelMap& map, DType operand);
+
 /// Whether the stem kernel takes this convolution, in which case its input may have any type and layout.
 bool is_stem(const Task& task, const Target& target);
 /// Adds kChannels, the weights b() as [column, tap, 4], and load_pixel.

@@ -55,8 +55,9 @@ Launch generate_stem(const Gemm& gemm, const StemTile& tile) {
 void write_stem_operands(KernelWriter& writer, const Gemm& gemm, int tile_columns, int run) {
   const View x = gemm.a();
   writer.constant("kChannels", gemm.depth.constant());
-  write_narrowing(writer, "narrowing_pixel", gemm.operand, bounds_of(x));
   writer.method("const Operand* b()", format("return {};", writer.pointer(gemm.b(writer, 4, tile_columns, run))));
+  if (gemm.task.pixel_map) return write_mapped_pixels(writer, *gemm.task.pixel_map, gemm.operand);
+  write_narrowing(writer, "narrowing_pixel", gemm.operand, bounds_of(x));
   writer.method("auto load_pixel(Index image, Index y, Index x)",
                 format("return load_gathered<kChannels>({}, [&](int channel) {{ return {}; }});", writer.pointer(x),
                        offset_code(writer, x, {{"image", {0}}, {"channel", {1}}, {"y", {2}}, {"x", {3}}})));

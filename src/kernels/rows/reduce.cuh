@@ -34,7 +34,8 @@ DEVICE void reduce(const P& problem) {
       for (int j = 0; j < P::kTogether; ++j)
 #pragma unroll
         for (int lane = 0; lane < kWidth; ++lane)
-          if (j * kStride < problem.depth() - i) partial.at[lane] = P::combine(partial.at[lane], x[j].get(lane));
+          if (j * kStride < problem.depth() - i)
+            partial.at[lane] = P::combine(partial.at[lane], lane_as<T>(x[j], lane));
     }
   }
   Vec<T, P::kLanes> total;

@@ -25,6 +25,7 @@ OfferForGroup add_squeeze;
 OfferForGroup add_pool_cascade;
 OfferForGroup add_summed_softmax;
 OfferForGroup add_mapped_product;
+OfferForGroup add_mapped_stem, add_second_output;
 
 // attention/
 OfferForTask add_attention, add_attention_few;

@@ -18,6 +18,14 @@ void lone(const Group& group, const Target& target, Candidates& candidates) {
   kOffer(group.tasks.front(), target, candidates);
 }
 
+Family with_second_output(std::vector<bool (*)(const Op&)> members) {
+  return {.name = "second_output",
+          .members = std::move(members),
+          .offer = add_second_output,
+          .branches = true,
+          .shares_buffer = true};
+}
+
 bool takes_alone(const Family& family, const Task& task) {
   return family.members.size() == 1 && family.members.front()(task.op);
 }
@@ -85,6 +93,11 @@ std::span<const Family> families() {
       {"mapped_product", {is_one_of<Map>, is_one_of<Conv>}, add_mapped_product},
       {.name = "chain", .members = {kProduct, kProduct}, .offer = add_chain, .branches = true, .joins = true},
       {.name = "chain", .members = {kProduct, kProduct, kProduct}, .offer = add_chain, .branches = true, .joins = true},
+      {"mapped_stem", {is_one_of<Map>, is_one_of<Conv>}, add_mapped_stem},
+      {"mapped_stem", {is_one_of<Map>, is_one_of<Conv>, is_one_of<Pool>}, add_mapped_stem},
+      with_second_output({is_one_of<Conv, Pool>, is_one_of<Map>}),
+      with_second_output({is_one_of<Conv>, is_one_of<Conv, Pool>, is_one_of<Map>}),
+      with_second_output({is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>, is_one_of<Map>}),
       {"projected_attention", {is_one_of<MatMul>, is_one_of<Attention>}, add_projected_attention},
       {.name = "normed_product", .members = {kProduct, is_one_of<Norm>}, .offer = add_normed_product, .branches = true},
       {"thin_mma", {is_one_of<Norm, Map>, is_one_of<MatMul>}, add_thin_mma},

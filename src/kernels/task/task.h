@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@
 #include "kernels/task/view.h"
 
 namespace tenon {
+
+struct PixelMap;
+struct SecondOutput;
 
 /// A primitive, and an elementwise epilogue on its result.
 struct Task {
@@ -32,6 +36,10 @@ struct Task {
   /// does, and what does not change is then neither read nor written.
   std::optional<int> updated_side;
   Dim room;  ///< Of the cache whose past this copies. The copy is needed only where that is 0.
+  /// Set only in the copy of a group's member from which chain/second_output.cpp has a kernel made.
+  std::shared_ptr<const SecondOutput> second;
+  /// Likewise by chain/mapped_stem.cpp: what a stem reads in place of its input.
+  std::shared_ptr<const PixelMap> pixel_map;
 
   // The places among `inputs` of those that a primitive may lack.
   std::optional<int> bias;
@@ -56,6 +64,14 @@ struct Task {
 
   /// Appends an input, and gives its place.
   int add_input(View view);
+};
+
+/// A map that an epilogue applies to the elements that it has rounded, and whose results it stores too.
+struct SecondOutput {
+  Task map;                  ///< Of the first output's shape.
+  int side = 0;              ///< The map's side input that is the first output.
+  std::vector<Dim> offsets;  ///< Each result goes so many elements past its place in the map's output.
+  bool is_alone = false;     ///< The first output is not stored.
 };
 
 /// Makes a new buffer in the arena.

@@ -76,7 +76,8 @@ void add_choices(std::deque<Choices>& all, const Case& one, const std::string& s
     Lowered& lowered = choices.lowered;
     lowered.schedule = make_schedule(one.graph, lowered.target);
     // Turing has no tensor cores for the other types.
-    if (one.name.starts_with("joined") && (lowered.target.has_bf16 || one.name.ends_with("(float16)")))
+    const bool suits_turing = one.name.ends_with("(float16)") || one.name.ends_with("int8)");
+    if (one.name.starts_with("joined") && (lowered.target.has_bf16 || suits_turing))
       join_all(lowered.schedule, lowered.target);
     for (const Group& group : lowered.schedule.groups) {
       GroupChoices& of_group = choices.of_group.emplace_back(GroupChoices{describe(group)});
@@ -120,6 +121,8 @@ const std::deque<Choices>& all_choices() {
   add(chain_cases(), true);
   add(summed_softmax_cases(), true);
   add(mapped_cases(), true);
+  add(scaled_separable_cases(), true);
+  add(second_output_cases(), true);
   add(resample_cases(true), true);
   return all;
 }

@@ -1,0 +1,58 @@
+// Maps that the kernel before them stores as a second output, and upsampling in an epilogue.
+#include "ir/upsampling.h"
+#include "kernels/sketch.h"
+
+namespace tenon::testing {
+namespace {
+
+ValueId pre_activated(Sketch& s, ValueId x) {
+  const int64_t channels = s.shape_of(x)[1].constant();
+  return s.elementwise({x, s.weights({1, channels, 1, 1}), s.weights({1, channels, 1, 1})},
+                       [](auto v) { return max(v[0] * v[1] + v[2], v[0].like(0)); });
+}
+
+ValueId enlarged(Sketch& s, ValueId x, int64_t down, int64_t across) {
+  const Shape from = s.shape_of(x);
+  return s.add(Map{repeating_fetch(0, s.dtype, {1, 1, down, across})}, {x}, s.dtype,
+               {from[0], from[1], from[2] * down, from[3] * across});
+}
+
+void both_out(Sketch& s, ValueId x) { s.image_out(x), s.image_out(pre_activated(s, x)); }
+
+}  // namespace
+
+std::vector<Case> second_output_cases() {
+  using enum DType;
+  Cases cases;
+  cases.add("joined second output of a residual sum", kF16, [](Sketch& s) {
+    both_out(s, s.plus(s.convolve(s.image({2, 64, 13, 11}), 128, square(3)), s.image({2, 128, 13, 11})));
+  });
+  cases.add("joined second output of few, odd channels", kF16,
+            [](Sketch& s) { both_out(s, s.convolve(s.image({1, 16, 9, 19}), 21, square(3))); });
+  cases.add("joined second output of a pool", kF16,
+            [](Sketch& s) { both_out(s, s.pool(s.image({2, 24, 9, 7}), {Reduction::kMax, square(3, 2)})); });
+  cases.add("joined second output of a stem and its pool", kF16, [](Sketch& s) {
+    both_out(s, s.pool(s.convolve(s.in({2, 3, 30, 38}), 64, square(7, 2)), {Reduction::kMax, square(3, 2)}));
+  });
+  cases.add("joined second output that upsamples, between concatenations of any size", kF16, [](Sketch& s) {
+    const Dim n = s.symbol("n", 1, 2, 4), h = s.symbol("h", 1, 5, 40);
+    const ValueId x = s.image({n, 64, h, 7}), y = s.relu(s.convolve(x, 64, square(1)));
+    s.image_out(s.concat({enlarged(s, y, 2, 2), s.image({n, 16, h * 2, 14})}, 1));
+    s.image_out(s.concat({x, y}, 1));
+  });
+  cases.add("joined second output that upsamples, and no first", kF16, [](Sketch& s) {
+    s.image_out(pre_activated(s, enlarged(s, s.convolve(s.image({1, 136, 6, 11}), 192, square(1)), 3, 2)));
+  });
+  cases.add("joined second output in tf32", kF32,
+            [](Sketch& s) { both_out(s, s.convolve(s.image({1, 36, 9, 9}), 72, square(1))); });
+  cases.add("joined second output, over many tiles", kF16,
+            [](Sketch& s) { both_out(s, s.convolve(s.image({30, 64, 31, 29}), 256, square(1))); });
+  cases.add("an upsampled side, of any size", kF16, [](Sketch& s) {
+    const Dim n = s.symbol("n", 1, 2, 4), w = s.symbol("w", 1, 5, 40);
+    const ValueId sums = s.convolve(s.image({n, 32, 6, w * 3}), 64, square(1));
+    s.image_out(s.relu(s.plus(sums, enlarged(s, s.image({n, 64, 3, w}), 2, 3))));
+  });
+  return cases.take();
+}
+
+}  // namespace tenon::testing
