@@ -9,11 +9,13 @@ A classifier's --stages may be run apart, or side by side, with one --keep folde
   peer      does the same with ONNX Runtime's quantiser, on the CPU
   steps     compares each 8-bit tensor of the INT8 model that `accuracy` made with the CPU's, from the same inputs
   speed     tunes and times the models that `accuracy` made. The GPU should have nothing else to do
+  throughput  tunes them for each of --batches, and gives that very engine's images a second and its agreement
 
 Words after `--` go to `tenon quantize`.
 """
 
 import argparse
+import itertools
 import json
 import logging
 import sys
@@ -27,9 +29,19 @@ import onnx
 from PIL import Image
 
 from bench import accuracy
-from bench.programs import BenchError, Word, json_of, list_of, new_parser, output_of, positive_integer, tenon_outputs
+from bench.programs import (
+    BenchError,
+    Word,
+    json_of,
+    list_of,
+    new_parser,
+    output_of,
+    positive_integer,
+    save_arrays,
+    tenon_outputs,
+)
 from bench.quantization_peer import PEER_METHODS, Floats, peer_logits, quantize_with_peer
-from bench.quantization_results import REFERENCE, Results
+from bench.quantization_results import REFERENCE, Results, compare
 from bench.quantization_steps import compare_steps
 
 CALIBRATION_SHARE = 5
@@ -123,17 +135,21 @@ class Classifier:
         output_of(self.options.tenon, "build", model_of(self.options, method, self.folder), "-o", engine, *flags)
         return graph.input[0].name, graph.output[0].name
 
+    def logits_of(self, engine: Path, ports: tuple[str, str], batch: int, tensors: Floats) -> Floats:
+        def run(first: int) -> Floats:
+            # The last batch is filled up from the start.
+            inputs = {ports[0]: tensors.take(range(first, first + batch), 0, mode="wrap")}
+            return tenon_outputs(self.options.tenon, engine, inputs, f"--device={self.options.device}")[ports[1]]
+
+        with ThreadPoolExecutor(self.options.jobs) as pool:
+            return np.concatenate(list(pool.map(run, range(0, len(tensors), batch))))[: len(tensors)]
+
     def engine_logits(self, method: str, tensors: Floats) -> Floats:
         options, batch = self.options, min(ACCURACY_BATCH, len(tensors))
+        flags = ["--device=cpu", f"--arch={options.arch}"] if options.arch else [f"--device={options.device}"]
         with tempfile.TemporaryDirectory() as temporary:
-            engine, device = Path(temporary, "model.engine"), f"--device={options.device}"
-            source, result = self.build(
-                method, engine, batch, *(["--device=cpu", f"--arch={options.arch}"] if options.arch else [device])
-            )
-            # The last batch is filled up from the start.
-            batches = (tensors.take(range(at, at + batch), 0, mode="wrap") for at in range(0, len(tensors), batch))
-            logits = [tenon_outputs(options.tenon, engine, {source: each}, device)[result] for each in batches]
-        return np.concatenate(logits)[: len(tensors)]
+            engine = Path(temporary, "model.engine")
+            return self.logits_of(engine, self.build(method, engine, batch, *flags), batch, tensors)
 
     def accuracy(self) -> None:
         options = self.options
@@ -183,12 +199,34 @@ class Classifier:
             timing = json_of(options.tenon, "bench", self.folder / engine, device, f"--iterations={options.iterations}")
             self.results.save_time(method, options.batch, timing["median_ms"])
 
+    def throughput(self) -> None:
+        options, device = self.options, f"--device={self.options.device}"
+        expected = self.results.load("logits").get(REFERENCE, {}).get("by_photo", {})
+        names = [photo.name for photo in self.measured]
+        if not set(names) <= set(expected):
+            raise BenchError("throughput needs the float model's answers: run the stage `accuracy` first")
+        architecture = [f"--arch={options.arch}"] if options.arch else []
+        tensors, inputs = self.tensors(self.measured), self.folder / "timed.npz"
+        print("| Method | Batch | Time, ms | Images/s | Same top class |\n|---|---|---|---|---|", flush=True)
+        for method, batch in itertools.product(options.methods, options.batches):
+            engine = model_of(options, method, self.folder).with_suffix(f".{batch}.engine").name
+            ports = self.build(method, self.folder / engine, batch, device, "--no-check", *architecture)
+            save_arrays(inputs, {ports[0]: tensors.take(range(batch), 0, mode="wrap")})
+            flags = (device, f"--inputs={inputs}", f"--iterations={options.iterations}")
+            ms = json_of(options.tenon, "bench", self.folder / engine, *flags)["median_ms"]
+            logits = self.logits_of(self.folder / engine, ports, batch, tensors)
+            same, _ = compare(dict(zip(names, logits, strict=True)), expected, names)
+            agreement = f"{same} of {len(names)} ({100 * same / len(names):.1f} %)"
+            print(f"| {method} | {batch} | {ms:.3f} | {1000 * batch / ms:,.0f} | {agreement} |", flush=True)
+        inputs.unlink()
+
 
 STAGES: dict[str, Callable[[Classifier], None]] = {
     "accuracy": Classifier.accuracy,
     "peer": Classifier.peer,
     "steps": Classifier.steps,
     "speed": Classifier.speed,
+    "throughput": Classifier.throughput,
     "none": lambda _: None,
 }
 
@@ -231,6 +269,12 @@ def main() -> None:
     parser.add_argument("--stages", type=list_of(STAGES), default=["accuracy", "peer"], help=", ".join(STAGES))
     parser.add_argument("--jobs", type=positive_integer, default=1, help="how many methods to measure at once")
     parser.add_argument("--batch", type=positive_integer, default=64, help="the one that is timed")
+    parser.add_argument(
+        "--batches",
+        type=lambda text: [positive_integer(word) for word in text.split(",")],
+        default=[64, 256, 512],
+        help="those of the stage `throughput`",
+    )
     parser.add_argument("--iterations", type=positive_integer, default=100, help="the runs that are timed")
     parser.add_argument("--peers", type=list_of(PEER_METHODS), default=["minmax", "percentile"], help="its methods")
     parser.add_argument("--peer-samples", type=positive_integer, help="fewer photographs for the peer to calibrate on")

@@ -3,13 +3,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 from quantizable_models import convolutional
 
 from bench.programs import ROOT
 
 
-def test_both_quantisers_are_measured_on_the_photographs_left_over(program, tmp_path):
+def save_classifier(tmp_path):
     for index, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (25, 16, 16, 3), np.uint8)):
         Image.fromarray(pixels).save(tmp_path / f"{index:02}.png")
     settings = {
@@ -20,7 +21,27 @@ def test_both_quantisers_are_measured_on_the_photographs_left_over(program, tmp_
         "std": [0.5] * 3,
     }
     (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": settings}))
-    model = convolutional().save(tmp_path / "model.onnx")
+    return convolutional().save(tmp_path / "model.onnx")
+
+
+def test_throughput_comes_with_the_agreement_of_the_timed_engine(program, tmp_path):
+    command = [sys.executable, "-m", "bench.quantization", save_classifier(tmp_path), tmp_path, "--tenon", program]
+    command += ["--preprocess", tmp_path / "config.json", "--keep", tmp_path / "kept", "--batches=8", "--iterations=2"]
+
+    def run(*flags):
+        return subprocess.run([*command, *flags], cwd=ROOT, capture_output=True, text=True, check=False)
+
+    assert "run the stage `accuracy` first" in run("--stages=throughput").stderr
+    same = run("--stages=accuracy").stdout.splitlines()[-1].split(" | ")[2]
+    result = run("--stages=throughput", "--arch=sm_80")
+    assert result.returncode == 0, result.stderr
+    method, batch, ms, rate, agreement = result.stdout.splitlines()[2].strip("| ").split(" | ")
+    assert (method, batch, agreement) == ("int8", "8", same)
+    assert float(rate.replace(",", "")) == pytest.approx(8000 / float(ms), rel=0.02, abs=1)
+
+
+def test_both_quantisers_are_measured_on_the_photographs_left_over(program, tmp_path):
+    model = save_classifier(tmp_path)
     flags = [
         "--preprocess",
         tmp_path / "config.json",
