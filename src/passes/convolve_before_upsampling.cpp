@@ -14,17 +14,6 @@ namespace {
 /// On an H200 the stores were quicker for 0.8 million elements, and the product for 3.3 million.
 constexpr int64_t kFewestUpsampledElements = int64_t{1} << 21;
 
-bool is_fixed_pointwise(const Rewriter& r, const Node& node) {
-  const auto* conv = node.as<Conv>();
-  const auto is_one_pixel = [](const WindowAxis& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
-  };
-  return conv != nullptr && conv->groups == 1 && std::ranges::all_of(conv->window, is_one_pixel) &&
-         is_float(r.dtype(node.output())) && std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId id) {
-           return r[id].constant.has_value();
-         });
-}
-
 /// Nothing unless `part` repeats the pixels of another tensor, and a product of its own would move fewer bytes.
 std::optional<Upsampled> upsampling_worth_a_product(const Rewriter& r, ValueId part, const Dim& filters) {
   const Node* const map = r.made_by<Map>(part);
