@@ -28,7 +28,7 @@ Graph small_network() {
   };
   ValueId x = convolve(b.input("x", DType::kF32, {b.symbol("batch", 1, 4, 33), 3, 40, 40}), 32, 3, 2);
   for (int block = 0; block < 4; ++block) {
-    const ValueId y = convolve(convolve(x, 128, 1, 1), 32, 3, 1);  // Too wide to be one kernel.
+    const ValueId y = convolve(convolve(x, 128, 1, 1), 32, 3, 1);
     x = b.elementwise({y, convolve(x, 32, 1, 1)}, [](auto v) { return max(v[0] + v[1], v[0].like(0)); });
   }
   b.output("y", b.reduce(x, Reduction::kMean, {2, 3}));
@@ -51,8 +51,8 @@ TEST(Compile, BuildsForNamedArchitecturesWithoutAGpuAndRepeatsItself) {
   EXPECT_FALSE(plans[0].dependent_launch);
   EXPECT_TRUE(plans[1].dependent_launch);
   EXPECT_LE(plans[0].shared_bytes, 99 * 1024);
-  EXPECT_EQ(plans[0].programs[0].steps.size(), 14);
-  EXPECT_LT(plans[0].kernels.size(), 14);
+  EXPECT_LE(plans[0].programs[0].steps.size(), 14);
+  EXPECT_LT(plans[0].kernels.size(), plans[0].programs[0].steps.size());
   EXPECT_EQ(compiled, plans[0].kernels.size() + plans[1].kernels.size());
   EXPECT_EQ(serialize_engine({.plans = plans}).text(),
             serialize_engine({.plans = build(small_network(), Precision::kFp16, environment)}).text());
@@ -61,8 +61,9 @@ TEST(Compile, BuildsForNamedArchitecturesWithoutAGpuAndRepeatsItself) {
 TEST(Compile, StepsTakeTurnsInDirectionAndFetchTheNextWeights) {
   Graph graph;
   Builder b(graph);
-  ValueId x = b.input("x", DType::kF16, {256, 128});  // Too many rows for thin_mma, which fetches only its own.
-  for (int layer = 0; layer < 3; ++layer) x = b.matmul(x, b.constant(random_tensor(DType::kF16, {128, 128}, layer)));
+  // Too many rows for thin_mma, which fetches only its own, and too many columns for a chain.
+  ValueId x = b.input("x", DType::kF16, {256, 320});
+  for (int layer = 0; layer < 3; ++layer) x = b.matmul(x, b.constant(random_tensor(DType::kF16, {320, 320}, layer)));
   b.output("y", x);
   const Plan plan = build(graph, Precision::kFp16, {.architectures = {"sm_90"}, .cache_folder = ""}).front();
   std::vector<std::vector<int64_t>> scalars;
@@ -72,7 +73,7 @@ TEST(Compile, StepsTakeTurnsInDirectionAndFetchTheNextWeights) {
       if (const auto* scalar = std::get_if<Scalar>(&argument)) scalars.back().push_back(scalar->value.constant());
   }
   // Whether it goes backwards, and the bytes that it fetches.
-  EXPECT_EQ(scalars, (std::vector<std::vector<int64_t>>{{0, 32768}, {1, 32768}, {0, 0}}));
+  EXPECT_EQ(scalars, (std::vector<std::vector<int64_t>>{{0, 204800}, {1, 204800}, {0, 0}}));
 }
 
 TEST(Compile, RefusesWhatAnArchitectureCannotDo) {

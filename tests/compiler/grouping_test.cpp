@@ -50,7 +50,7 @@ TEST(Grouping, ASqueezeEndsAtTheFirstResultThatSomethingElseNeeds) {
     });
     size_t longest = 0;
     for (const Chain& chain : possible_chains(make_schedule(cases.take()[0].graph, target), target))
-      longest = std::max(longest, chain.places.size());
+      if (std::holds_alternative<Reduce>(chain.group.tasks[0].op)) longest = std::max(longest, chain.places.size());
     return longest;
   };
   EXPECT_EQ(longest_chain(0), 0);

@@ -4,32 +4,27 @@
 namespace tenon::testing {
 namespace {
 
-/// Its results are few, so that the sums of the next layer stay exact.
-ValueId capped(Sketch& s, ValueId x) {
-  return s.elementwise({x}, [](auto v) { return min(max(v[0], v[0].like(0)), v[0].like(0.75)); });
-}
-
 /// The end of one bottleneck and the start of the next.
 void draw_bottleneck(Sketch& s, const Shape& shape, int64_t wide, int64_t next, int64_t stride = 1) {
-  const ValueId narrow = capped(s, s.convolve(s.image(shape), shape[1].constant(), square(3, stride)));
+  const ValueId narrow = s.capped(s.convolve(s.image(shape), shape[1].constant(), square(3, stride)));
   const ValueId expanded = s.convolve(narrow, wide, square(1));
-  const ValueId sum = capped(s, s.plus(expanded, s.image(s.shape_of(expanded))));
+  const ValueId sum = s.capped(s.plus(expanded, s.image(s.shape_of(expanded))));
   s.image_out(sum);
   if (next > 0) s.image_out(s.relu(s.convolve(sum, next, square(1))));
 }
 
 void draw_narrow_mlp(Sketch& s, const Dim& rows, int64_t width, int64_t hidden) {
   const ValueId x = s.in({rows, width});
-  const ValueId wide = capped(s, s.plus(s.matmul(x, s.weights({width, hidden})), s.weights({1, hidden})));
+  const ValueId wide = s.capped(s.plus(s.matmul(x, s.weights({width, hidden})), s.weights({1, hidden})));
   s.out(s.plus(s.matmul(wide, s.weights({hidden, width})), x));
 }
 
 /// The last 3x3 of a block whose parts a 1x1 takes together. It makes the part numbered `place`.
 void draw_gathering_block(Sketch& s, const Shape& shape, size_t place, bool is_needed) {
   const int64_t channels = shape[1].constant();
-  const ValueId first = capped(s, s.convolve(s.image(shape), 2 * channels, square(3)));
+  const ValueId first = s.capped(s.convolve(s.image(shape), 2 * channels, square(3)));
   const ValueId half = s.slice(first, 1, channels, channels);
-  const ValueId last = s.plus(capped(s, s.convolve(s.image(shape), channels, square(3))), half);
+  const ValueId last = s.plus(s.capped(s.convolve(s.image(shape), channels, square(3))), half);
   std::vector<ValueId> parts = {first};
   parts.insert(parts.begin() + std::min<size_t>(place, 1), last);
   const ValueId all = s.concat(parts, 1);

@@ -5,13 +5,8 @@
 namespace tenon::testing {
 namespace {
 
-/// Its results are few multiples of a sixteenth, so that the sums of every layer after it stay exact.
-ValueId capped(Sketch& s, ValueId x) {
-  return s.elementwise({x}, [](auto v) { return min(max(v[0], v[0].like(0)), v[0].like(0.75)); });
-}
-
 ValueId layer(Sketch& s, ValueId x, int64_t filters, const Window& window, int64_t groups = 1) {
-  return capped(s, s.convolve(x, filters, window, groups));
+  return s.capped(s.convolve(x, filters, window, groups));
 }
 
 ValueId bottleneck(Sketch& s, ValueId x) {
@@ -40,7 +35,7 @@ void add_pairs(Cases& cases) {
   cases.add("joined pair of odd channels and any size, with a side for each", kHalf, [](Sketch& s) {
     const ValueId x = s.image({s.symbol("n", 1, 2, 4), 24, s.symbol("h", 1, 23, 64), s.symbol("w", 1, 37, 99)});
     const ValueId y = s.convolve(x, 19, square(3));
-    const ValueId inner = capped(s, s.plus(y, s.in(s.shape_of(y))));
+    const ValueId inner = s.capped(s.plus(y, s.in(s.shape_of(y))));
     s.out(s.plus(s.convolve(inner, 35, {{3, 2, 1, 0, 2}, {3, 2, 1, 1, 1}}, 1, false), s.in({1, 35, 1, 1})));
   });
   cases.add("joined pair of uneven windows, with infinities and NaNs", kHalf, [](Sketch& s) {

@@ -47,6 +47,20 @@ std::vector<Case> second_output_cases() {
             [](Sketch& s) { both_out(s, s.convolve(s.image({1, 36, 9, 9}), 72, square(1))); });
   cases.add("joined second output, over many tiles", kF16,
             [](Sketch& s) { both_out(s, s.convolve(s.image({30, 64, 31, 29}), 256, square(1))); });
+  cases.add("joined second output of a bottleneck's end", kF16, [](Sketch& s) {
+    const ValueId narrow = s.capped(s.convolve(s.image({2, 64, 13, 11}), 64, square(3)));
+    both_out(s, s.plus(s.convolve(narrow, 256, square(1)), s.image({2, 256, 13, 11})));
+  });
+  cases.add("joined second output that upsamples a chain of few channels", kF16, [](Sketch& s) {
+    const ValueId first = s.capped(s.convolve(s.image({2, 16, 11, 19}), 16, square(3)));
+    const ValueId second = s.capped(s.convolve(first, 16, square(3)));
+    s.image_out(pre_activated(s, enlarged(s, s.convolve(second, 32, square(1)), 2, 2)));
+  });
+  cases.add("joined chain with an upsampled side", kF16, [](Sketch& s) {
+    const ValueId sums = s.convolve(s.image({2, 16, 10, 18}), 32, square(3));
+    const ValueId first = s.capped(s.plus(sums, enlarged(s, s.image({2, 32, 5, 9}), 2, 2)));
+    s.image_out(s.convolve(s.capped(s.convolve(first, 32, square(3))), 32, square(1)));
+  });
   cases.add("an upsampled side, of any size", kF16, [](Sketch& s) {
     const Dim n = s.symbol("n", 1, 2, 4), w = s.symbol("w", 1, 5, 40);
     const ValueId sums = s.convolve(s.image({n, 32, 6, w * 3}), 64, square(1));

@@ -68,6 +68,10 @@ struct Sketch : Builder {
     }
     return constant(convert(mask, dtype));
   }
+  /// Its results are few multiples of a sixteenth, so that the sums of every layer after it stay exact.
+  ValueId capped(ValueId x) {
+    return elementwise({x}, [](auto v) { return min(max(v[0], v[0].like(0)), v[0].like(0.75)); });
+  }
   ValueId relu(ValueId x) {
     return elementwise({x}, [](auto v) { return max(v[0], v[0].like(0)); });
   }
