@@ -106,11 +106,11 @@ void write_projection(KernelWriter& writer, const Gemm& gemm, const Projection& 
 
   const MatrixView& a = projection.tokens;
   const std::string a_map = writer.tensor_map(a.view, tiled_map(a, projection.keys, 128));
-  writer.method("Index a_origin(const At& tile)", "return tile.batch;");
-  writer.method("void load_a(u32 to, u32 barrier, Index first, u32 block)",
+  writer.method("Coordinates<1> a_origin(const At& tile)", "return {{int(tile.batch)}};");
+  writer.method("void load_a(u32 to, u32 barrier, Coordinates<1> first, u32 block)",
                 format("for (int i = 0; i < kTileRows / kSequenceRows; ++i) load_box(to + i * kSequenceRows * 128, {}, "
                        "barrier, {});",
-                       a_map, tiled_coordinates(writer, a, "(first + i)", "0", "block * 64")));
+                       a_map, tiled_coordinates(writer, a, "(first.at[0] + i)", "0", "block * 64")));
   write_prefetch(writer, {b_map, a_map});
   write_channel_floats(writer, "bias", gemm.task, gemm.task.bias, gemm.columns.constant());
 }
