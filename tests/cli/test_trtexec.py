@@ -152,7 +152,7 @@ def test_precisions(tenon, trtexec, network, flags, precisions, warning):
     Path("c.cache").write_text("TRT-8602-EntropyCalibration2\r\n" + scales)
     result = trtexec(network, "--saveEngine=e.plan", "--skipInference", *flags)
     layers = inspect(tenon)["plans"][0]["layers"]
-    assert [layer["precision"] for layer in layers if "conv " in layer["name"]] == precisions
+    assert [layer["precision"] for layer in layers for _ in re.findall("conv ", layer["name"])] == precisions
     assert warning in result.stderr
     assert ("timing only" in result.stderr) == ("--best" in flags)
 

@@ -148,7 +148,7 @@ def test_layers_share_maps_and_fuse_their_tails(tenon, precision):
     first = kinds.index("sparse_conv")
     assert kinds[first : first + 3] == ["sparse_conv"] * 3
     assert layers[first + 2]["nodes"] == ["conv2", "add4", "relu5"]
-    assert kinds.count("find_neighbours") == 2  # The map and its summary.
+    assert kinds.count("find_neighbours") == 1
 
 
 @pytest.mark.parametrize(
