@@ -3,23 +3,14 @@
 #include "kernels/sketch.h"
 
 namespace tenon::testing {
-namespace {
-
-ValueId batch_normed(Sketch& s, ValueId x) {
-  const int64_t channels = s.shape_of(x)[1].constant();
-  return s.elementwise({x, s.weights({1, channels, 1, 1}), s.weights({1, channels, 1, 1})},
-                       [](auto v) { return max(v[0] * v[1] + v[2], v[0].like(0)); });
-}
-
-}  // namespace
 
 std::vector<Case> mapped_cases() {
   Cases cases;
   cases.add("joined map of a batch norm", DType::kF16, [](Sketch& s) {
-    s.image_out(s.relu(s.convolve(batch_normed(s, s.image({2, 160, 13, 11})), 128, square(1))));
+    s.image_out(s.relu(s.convolve(s.pre_activated(s.image({2, 160, 13, 11})), 128, square(1))));
   });
   cases.add("joined map, deep, of one pixel more than a tile", DType::kF16,
-            [](Sketch& s) { s.out(s.convolve(batch_normed(s, s.image({1, 1064, 1, 17})), 35, square(1), 1, false)); });
+            [](Sketch& s) { s.out(s.convolve(s.pre_activated(s.image({1, 1064, 1, 17})), 35, square(1), 1, false)); });
   cases.add("joined map of a gate, of any size, with a residual", DType::kF16, [](Sketch& s) {
     const Dim n = s.symbol("n", 1, 3, 8), h = s.symbol("h", 1, 7, 30);
     const ValueId gated =
@@ -39,11 +30,11 @@ std::vector<Case> mapped_cases() {
     s.image_out(s.convolve(picked, 58, square(1)));
   });
   cases.add("joined map over many tiles", DType::kF16,
-            [](Sketch& s) { s.image_out(s.convolve(batch_normed(s, s.image({30, 200, 31, 29})), 136, square(1))); });
+            [](Sketch& s) { s.image_out(s.convolve(s.pre_activated(s.image({30, 200, 31, 29})), 136, square(1))); });
   cases.add("joined map of odd channels", DType::kBF16,
-            [](Sketch& s) { s.out(s.convolve(batch_normed(s, s.in({2, 13, 5, 7})), 17, square(1))); });
+            [](Sketch& s) { s.out(s.convolve(s.pre_activated(s.in({2, 13, 5, 7})), 17, square(1))); });
   cases.add("joined map in tf32", DType::kF32,
-            [](Sketch& s) { s.image_out(s.convolve(batch_normed(s, s.image({1, 100, 9, 9})), 72, square(1))); });
+            [](Sketch& s) { s.image_out(s.convolve(s.pre_activated(s.image({1, 100, 9, 9})), 72, square(1))); });
   cases.add("joined map of bytes and a stem, channels last, of any size", DType::kF16, [](Sketch& s) {
     const ValueId bytes = s.input("bytes", DType::kU8, {2, s.symbol("h", 4, 19, 64), 35, 3});
     const ValueId pixels = s.elementwise({s.cast(bytes, s.dtype), s.weights({1, 1, 1, 3})},

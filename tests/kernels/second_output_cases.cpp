@@ -5,19 +5,13 @@
 namespace tenon::testing {
 namespace {
 
-ValueId pre_activated(Sketch& s, ValueId x) {
-  const int64_t channels = s.shape_of(x)[1].constant();
-  return s.elementwise({x, s.weights({1, channels, 1, 1}), s.weights({1, channels, 1, 1})},
-                       [](auto v) { return max(v[0] * v[1] + v[2], v[0].like(0)); });
-}
-
 ValueId enlarged(Sketch& s, ValueId x, int64_t down, int64_t across) {
   const Shape from = s.shape_of(x);
   return s.add(Map{repeating_fetch(0, s.dtype, {1, 1, down, across})}, {x}, s.dtype,
                {from[0], from[1], from[2] * down, from[3] * across});
 }
 
-void both_out(Sketch& s, ValueId x) { s.image_out(x), s.image_out(pre_activated(s, x)); }
+void both_out(Sketch& s, ValueId x) { s.image_out(x), s.image_out(s.pre_activated(x)); }
 
 }  // namespace
 
@@ -41,7 +35,7 @@ std::vector<Case> second_output_cases() {
     s.image_out(s.concat({x, y}, 1));
   });
   cases.add("joined second output that upsamples, and no first", kF16, [](Sketch& s) {
-    s.image_out(pre_activated(s, enlarged(s, s.convolve(s.image({1, 136, 6, 11}), 192, square(1)), 3, 2)));
+    s.image_out(s.pre_activated(enlarged(s, s.convolve(s.image({1, 136, 6, 11}), 192, square(1)), 3, 2)));
   });
   cases.add("joined second output in tf32", kF32,
             [](Sketch& s) { both_out(s, s.convolve(s.image({1, 36, 9, 9}), 72, square(1))); });
@@ -54,7 +48,7 @@ std::vector<Case> second_output_cases() {
   cases.add("joined second output that upsamples a chain of few channels", kF16, [](Sketch& s) {
     const ValueId first = s.capped(s.convolve(s.image({2, 16, 11, 19}), 16, square(3)));
     const ValueId second = s.capped(s.convolve(first, 16, square(3)));
-    s.image_out(pre_activated(s, enlarged(s, s.convolve(second, 32, square(1)), 2, 2)));
+    s.image_out(s.pre_activated(enlarged(s, s.convolve(second, 32, square(1)), 2, 2)));
   });
   cases.add("joined chain with an upsampled side", kF16, [](Sketch& s) {
     const ValueId sums = s.convolve(s.image({2, 16, 10, 18}), 32, square(3));

@@ -72,6 +72,12 @@ struct Sketch : Builder {
   ValueId capped(ValueId x) {
     return elementwise({x}, [](auto v) { return min(max(v[0], v[0].like(0)), v[0].like(0.75)); });
   }
+  /// A batch norm and a ReLU.
+  ValueId pre_activated(ValueId x) {
+    const int64_t channels = shape_of(x)[1].constant();
+    return elementwise({x, weights({1, channels, 1, 1}), weights({1, channels, 1, 1})},
+                       [](auto v) { return max(v[0] * v[1] + v[2], v[0].like(0)); });
+  }
   ValueId relu(ValueId x) {
     return elementwise({x}, [](auto v) { return max(v[0], v[0].like(0)); });
   }
