@@ -20,7 +20,7 @@ bool is_index_along(const Expr& expr, int axis) { return expr->kind == Expr::Kin
 std::optional<Expr> as_fetch_of_rows(const Expr& fetch, int rank) {
   if (std::ssize(fetch->operands) != rank || !is_index_along(fetch->operands.back(), rank - 1)) return std::nullopt;
   // That is what tiling the indices along the columns leaves.
-  const Expr plain = rewrite(fetch, [](const Expr& part) {
+  Expr plain = rewrite(fetch, [](const Expr& part) {
     const bool is_zero = is_apply(part, ScalarOp::kRemainder) && part->operands[0]->kind == Expr::Kind::kIndex &&
                          is_literal(part->operands[1]) && part->operands[1]->integer == 1;
     return is_zero ? Expr::integer(0) : part;

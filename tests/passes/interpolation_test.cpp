@@ -26,6 +26,7 @@ class InterpolatedParts : public Passes {
 
   std::string kernels_of_head(const std::vector<Blend>& blends) {
     std::vector<ValueId> parts;
+    parts.reserve(blends.size() + 1);
     for (const Blend& blend : blends) parts.push_back(stretched(blend));
     parts.insert(parts.begin() + 1, b.input("fine", kF32, {1, 3, 256, 256}));
     const ValueId joined = b.concat(parts, 1);
@@ -41,11 +42,13 @@ TEST_F(InterpolatedParts, AreMultipliedAtTheirOwnSizes) {
 
 TEST_F(InterpolatedParts, StayIfTheyAreNotLinearOrDifferByChannel) {
   const std::vector<Blend> others = {
-      [](auto left, auto right, auto share) { return linear(left, right, share) + share; },
-      [](auto left, auto right, auto) { return max(left, right); },
-      [](auto left, auto right, auto) { return left * right; },
-      [](auto left, auto right, auto share) { return linear(left, right, share * cast(Expr::index(1), kF32)); },
-      [](auto left, auto, auto share) { return select(share < share.like(0.5), share, left); }};
+      [](const Expr& left, const Expr& right, const Expr& share) { return linear(left, right, share) + share; },
+      [](const Expr& left, const Expr& right, const Expr&) { return max(left, right); },
+      [](const Expr& left, const Expr& right, const Expr&) { return left * right; },
+      [](const Expr& left, const Expr& right, const Expr& share) {
+        return linear(left, right, share * cast(Expr::index(1), kF32));
+      },
+      [](const Expr& left, const Expr&, const Expr& share) { return select(share < share.like(0.5), share, left); }};
   EXPECT_EQ(kernels_of_head(others), "map map map map map concat conv");
 }
 
