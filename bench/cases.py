@@ -22,7 +22,7 @@ BOTH_SETS = ("best", "portable")
 MAIN = {
     "resnet18": Model("ResNet-18", 224, (1, 64), ("compile", "cudnn")),
     "resnet50": Model("ResNet-50", 224, (1, 64), ("compile", "cudnn"), BOTH_SETS),
-    "mobilenet_v2": Model("MobileNetV2", 224, (1, 64)),
+    "mobilenet_v2": Model("MobileNetV2", 224, (1, 64), kernel_sets=BOTH_SETS),
     "yolov8n": Model("YOLOv8n", 640, (1, 32), kernel_sets=BOTH_SETS),
     "yolov8s": Model("YOLOv8s", 640, (1, 32)),
     "yolo11n": Model("YOLO11n", 640, (1, 32)),
