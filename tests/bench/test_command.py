@@ -53,9 +53,9 @@ def bench(tmp_path):
 
 def test_a_failure_spoils_only_its_own_row(bench, tmp_path):
     page = (tmp_path / "page.md").read_text()
-    result = bench("--no-peer", "--batches=1", "--models=mobilenet_v2,resnet18,resnet50")
+    result = bench("--no-peer", "--batches=1", "--kernels=best", "--models=mobilenet_v2,resnet18,resnet50")
     assert result.returncode == 1
-    unbuilt, wrong, good, _ = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
+    unbuilt, wrong, good = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
     assert "no room on the GPU" in unbuilt["failure"]
     assert "wrong output" in wrong["failure"] and "median_ms" not in wrong
     assert (good["median_ms"], good["kernels"], good["relative_error"]) == (0.25, 7, 0)
