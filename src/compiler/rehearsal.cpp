@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "kernels/task/families.h"
 #include "tune/stage.h"
 
 namespace tenon {
@@ -48,14 +49,9 @@ std::optional<int> spreading_bytes(const Step& step, const Target& target) {
              : std::nullopt;
 }
 
-template <class... Primitives>
-bool holds_one_of(const Op& op) {
-  return (std::holds_alternative<Primitives>(op) || ...);
-}
-
 /// The others take addresses or run a user's code, or their time follows their data.
 bool takes_made_up_inputs(const Group& group) {
-  return holds_one_of<Map, Reduce, Pool, Conv, MatMul, Softmax, Norm, Attention, Recur, Scan, Sort, Scatter>(
+  return is_one_of<Map, Reduce, Pool, Conv, MatMul, Softmax, Norm, Attention, Recur, Scan, Sort, Scatter>(
       group.tasks.front().op);
 }
 

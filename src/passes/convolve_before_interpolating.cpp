@@ -66,11 +66,8 @@ const Node* interpolation_worth_moving(const Rewriter& r, ValueId part, const Di
 }
 
 std::optional<ValueId> interpolate_afterwards(Rewriter& r, const Node& conv) {
-  const Node* const concat =
-      is_fixed_pointwise(r, conv) && !conv.is_scaled_product() ? r.made_by<Concat>(conv.inputs[0]) : nullptr;
-  if (concat == nullptr || concat->as<Concat>()->axis != 1 || !r.sole_reader(conv.inputs[0]) ||
-      std::ranges::any_of(concat->inputs, [&](ValueId id) { return !r[id].shape[1].is_constant(); }))
-    return std::nullopt;
+  const Node* const concat = concat_before_pointwise(r, conv);
+  if (concat == nullptr || conv.is_scaled_product()) return std::nullopt;
   const Shape shape = r.shape(conv.output());
   const DType dtype = r.dtype(conv.output());
   std::vector<ValueId> kept, kept_weights, levels;

@@ -36,10 +36,8 @@ ValueId partial_sums(Rewriter& r, const Node& conv, ValueId x, ValueId weights) 
 }
 
 std::optional<ValueId> convolve_parts_apart(Rewriter& r, const Node& conv) {
-  const Node* const concat = is_fixed_pointwise(r, conv) ? r.made_by<Concat>(conv.inputs[0]) : nullptr;
-  if (concat == nullptr || concat->as<Concat>()->axis != 1 || !r.sole_reader(conv.inputs[0]) ||
-      std::ranges::any_of(concat->inputs, [&](ValueId id) { return !r[id].shape[1].is_constant(); }))
-    return std::nullopt;
+  const Node* const concat = concat_before_pointwise(r, conv);
+  if (concat == nullptr) return std::nullopt;
   // A map has a limited number of inputs, each of which takes registers.
   constexpr size_t kMostApart = 3;
   const Shape shape = r.shape(conv.output());

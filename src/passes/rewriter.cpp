@@ -72,15 +72,19 @@ bool has_one_fixed_matrix(const Rewriter& r, const Node& matmul) {
          product(std::span(shape).first(shape.size() - 2)) == 1 && product(shape) != 0;
 }
 
-bool is_fixed_pointwise(const Rewriter& r, const Node& node) {
+const Node* concat_before_pointwise(const Rewriter& r, const Node& node) {
   const auto* conv = node.as<Conv>();
   const auto is_one_pixel = [](const WindowAxis& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
   };
-  return conv != nullptr && conv->groups == 1 && std::ranges::all_of(conv->window, is_one_pixel) &&
-         is_float(r.dtype(node.output())) && std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId id) {
-           return r[id].constant.has_value();
-         });
+  const auto is_known = [&](ValueId id) { return r[id].constant.has_value(); };
+  if (conv == nullptr || conv->groups != 1 || !std::ranges::all_of(conv->window, is_one_pixel) ||
+      !is_float(r.dtype(node.output())) || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_known))
+    return nullptr;
+  const Node* const concat = r.made_by<Concat>(node.inputs[0]);
+  const bool serves = concat != nullptr && concat->as<Concat>()->axis == 1 && r.sole_reader(node.inputs[0]) &&
+                      std::ranges::all_of(concat->inputs, [&](ValueId id) { return r[id].shape[1].is_constant(); });
+  return serves ? concat : nullptr;
 }
 
 bool has_few_rows(const Shape& result) {

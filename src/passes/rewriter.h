@@ -53,8 +53,9 @@ class Rewriter : public Builder {
 bool is_view(const Node& node);
 /// Whether a MatMul of floats has constant weights and bias, with one matrix for the whole batch.
 bool has_one_fixed_matrix(const Rewriter& r, const Node& matmul);
-/// Whether the node is a 1x1 convolution to floats, of one group, whose other operands are constant.
-bool is_fixed_pointwise(const Rewriter& r, const Node& node);
+/// The concatenation of fixed numbers of channels that only this node reads, if that is a 1x1 convolution to floats, of
+/// one group, whose other operands are constant.
+const Node* concat_before_pointwise(const Rewriter& r, const Node& node);
 /// Whether a product with this result never has more rows than a step of decoding does, so that launches are its cost.
 bool has_few_rows(const Shape& result);
 /// Whether the expression has a part of this kind.

@@ -12,10 +12,6 @@ namespace {
 /// How many sets of shapes keep their graph. Building one again costs some microseconds a step.
 constexpr size_t kMostBindings = 32;
 
-Region region_of(const DeviceBuffer& buffer) {
-  return {reinterpret_cast<CUdeviceptr>(buffer.data()), static_cast<int64_t>(buffer.size())};
-}
-
 using Shapes = std::vector<std::vector<int64_t>>;
 
 Shapes shapes_of(std::span<const Port> ports, std::span<const int64_t> symbols) {

@@ -14,6 +14,10 @@
 
 namespace tenon {
 
+inline Region region_of(const DeviceBuffer& buffer) {
+  return {reinterpret_cast<CUdeviceptr>(buffer.data()), static_cast<int64_t>(buffer.size())};
+}
+
 // A nested type would be exported with its class.
 struct __attribute__((visibility("hidden"))) Engine::State {
   int device = 0;

@@ -9,10 +9,6 @@
 namespace tenon {
 namespace {
 
-Region whole_of(const DeviceBuffer& buffer) {
-  return {reinterpret_cast<CUdeviceptr>(buffer.data()), static_cast<int64_t>(buffer.size())};
-}
-
 /// Floats and pixels get all their bits, since the power that a product draws follows them. Other integers, which are
 /// tokens, masks and lengths, get ones.
 void make_up(DeviceBuffer& buffer, DType dtype) {
@@ -36,15 +32,15 @@ Stage::Stage(Plan plan, int device) : engine_(engine_from_plan(std::move(plan), 
   arena_ =
       DeviceBuffer(device, std::ranges::max(programs, {}, &Program::arena_bytes).arena_bytes, "timing the network");
   for (const Symbol& symbol : signature.symbols) symbols_.push_back(symbol.typical);
-  memory_ = {.arena = whole_of(arena_), .constants = whole_of(RuntimeAccess::state(engine_).constants)};
+  memory_ = {.arena = region_of(arena_), .constants = region_of(RuntimeAccess::state(engine_).constants)};
   const auto buffer_for = [&](const Port& port) -> DeviceBuffer& {
     return ports_.emplace_back(device, element_count(evaluate(port.shape, symbols_)) * size_of(port.dtype),
                                "timing the network");
   };
-  for (const Port& port : signature.outputs) memory_.outputs.push_back(whole_of(buffer_for(port)));
+  for (const Port& port : signature.outputs) memory_.outputs.push_back(region_of(buffer_for(port)));
   for (const Port& port : signature.inputs) {
     make_up(buffer_for(port), port.dtype);
-    memory_.inputs.push_back(whole_of(ports_.back()));
+    memory_.inputs.push_back(region_of(ports_.back()));
   }
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "base/arithmetic.h"
 #include "kernels/chain/product_chain.h"
@@ -73,7 +72,7 @@ TileWork mma_chain_work(const ProductChain& chain, const MmaChainTile& tile, dou
 
 void add_chain_mma(const ProductChain& chain, const Target& target, Candidates& candidates) {
   for (MmaChainTile tile : {MmaChainTile{4, 2}, {8, 1}, {4, 1}, {2, 1}}) {
-    const double tiles = std::ceil(static_cast<double>(chain.middle.rows.typical()) / tile.rows());
+    const double tiles = chain.typical_tiles(tile.rows());
     for (const Slicing& slicing : chain.slicings(tiles, target)) {
       tile.slicing = slicing;
       tile.row_bytes =

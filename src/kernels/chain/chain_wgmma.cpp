@@ -42,10 +42,6 @@ int ring_chain_slot_bytes(const ProductChain& chain, const RingChainTile& tile) 
   return round_up(std::max(head_step_bytes(chain, tile), chain.slice_bytes(tile.slicing)), 1024);
 }
 
-double ring_chain_tiles(const ProductChain& chain, int rows) {
-  return std::ceil(static_cast<double>(chain.middle.rows.typical()) / rows);
-}
-
 /// Threads ask for a slice's residual only one slice ahead, which hides the L2 cache's latency but not memory's.
 std::string residual_prefetch(KernelWriter& writer, const ProductChain& chain, const RingChainTile& tile,
                               std::vector<std::string>& maps) {
@@ -113,7 +109,7 @@ TileWork ring_chain_work(const ProductChain& chain, const RingChainTile& tile) {
   // Without a head, nothing hides the loads of a tile's rows.
   constexpr double kUnhiddenLoadCycles = 1500;
   const double head_bytes = steps * head_step_bytes(chain, tile);
-  return {.blocks = ring_chain_tiles(chain, tile.rows()) * tile.slicing.parts,
+  return {.blocks = chain.typical_tiles(tile.rows()) * tile.slicing.parts,
           .multiply_cycles = tile.consumers * (head_cycles + slice_cycles(chain, tile.slicing)),
           .loaded_bytes = head_bytes + chain.multiplied_bytes(tile.slicing),
           .bytes_in_flight = (tile.slots - 1.0) * ring_chain_slot_bytes(chain, tile),
@@ -127,8 +123,8 @@ TileWork ring_chain_work(const ProductChain& chain, const RingChainTile& tile) {
 void add_chain_wgmma(const ProductChain& chain, const Target& target, Candidates& candidates) {
   if (!suits_wgmma_chain(chain, target) || (chain.head && !operands_are_mappable(*chain.head))) return;
   for (const int consumers : {1, 2, 3, 4}) {
-    const double tiles = ring_chain_tiles(chain, 64 * consumers), rounds = std::ceil(tiles / target.multiprocessors);
-    if (consumers == 1 ? rounds > 2 : ring_chain_tiles(chain, 64 * (consumers - 1)) <= target.multiprocessors) continue;
+    const double tiles = chain.typical_tiles(64 * consumers), rounds = std::ceil(tiles / target.multiprocessors);
+    if (consumers == 1 ? rounds > 2 : chain.typical_tiles(64 * (consumers - 1)) <= target.multiprocessors) continue;
     for (const Slicing& slicing : chain.slicings(tiles, target)) {
       RingChainTile tile = {consumers, slicing};
       const double useful =

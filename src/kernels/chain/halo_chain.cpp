@@ -27,14 +27,13 @@ struct StemMap {
 /// Nothing unless the group starts with such a one.
 std::optional<StemMap> stem_map_of(const Group& group) {
   const Task& task = group.tasks.front();
-  if (!std::holds_alternative<Map>(task.op) || task.output.rank() != 4) return std::nullopt;
+  if (!std::holds_alternative<Map>(task.op)) return std::nullopt;
   const auto varies = [](const View& view) { return !view.constant; };
   const auto side = static_cast<int>(std::ranges::find_if(task.sides, varies) - task.sides.begin());
   if (std::ranges::count_if(task.sides, varies) != 1 || std::ranges::count(elementwise_sides(task), side) == 0)
     return std::nullopt;
-  for (const std::vector<int>& axes : {std::vector{0, 1, 2, 3}, std::vector{0, 3, 1, 2}})
-    if (is_same_place(transposed(task.output, axes), group.tasks[1].inputs[0])) return StemMap{&task, side, axes};
-  return std::nullopt;
+  const std::optional<std::vector<int>> axes = axes_in_stem_order(task, group.tasks[1].inputs[0]);
+  return axes ? std::optional(StemMap{&task, side, *axes}) : std::nullopt;
 }
 
 /// What the kernel loads for the first layer.

@@ -10,19 +10,6 @@
 namespace tenon {
 namespace {
 
-/// The map's views with their axes in the order of the stem's input. A map before a transpose has the channels last.
-std::optional<std::vector<View>> sides_in_stem_order(const Task& map, const View& read) {
-  if (map.output.rank() != 4) return std::nullopt;
-  for (const std::vector<int>& axes : {std::vector{0, 1, 2, 3}, std::vector{0, 3, 1, 2}}) {
-    if (!is_same_place(transposed(map.output, axes), read)) continue;
-    std::vector<View> sides;
-    sides.reserve(map.sides.size());
-    for (const View& side : map.sides) sides.push_back(transposed(side, axes));
-    return sides;
-  }
-  return std::nullopt;
-}
-
 bool is_float_of_channels(const View& side) {
   return side.is_packable() && computed_type(side.dtype) == DType::kF32 && product(side.shape) == side.shape[1];
 }
@@ -37,12 +24,14 @@ std::optional<PixelMap> pixel_map_of(const Task& map, const Task& stem, DType op
   // The writer picks the width of indices by the stem's own input.
   constexpr int64_t kMostElements = int64_t{1} << 30;
   const View& read = stem.inputs[0];
-  const std::optional<std::vector<View>> sides = sides_in_stem_order(map, read);
-  if (!sides || (read.dtype != operand && read.dtype != DType::kF32) || map.epilogue.type() != DType::kF32 ||
+  const std::optional<std::vector<int>> axes = axes_in_stem_order(map, read);
+  if (!axes || (read.dtype != operand && read.dtype != DType::kF32) || map.epilogue.type() != DType::kF32 ||
       !std::ranges::all_of(to_tape(map.epilogue), depends_only_on_values))
     return std::nullopt;
-  const auto source = std::ranges::find_if_not(*sides, is_float_of_channels);
-  if (source == sides->end() || !std::all_of(source + 1, sides->end(), is_float_of_channels) ||
+  std::vector<View> sides = map.sides;
+  for (View& side : sides) side = transposed(side, *axes);
+  const auto source = std::ranges::find_if_not(sides, is_float_of_channels);
+  if (source == sides.end() || !std::all_of(source + 1, sides.end(), is_float_of_channels) ||
       source->shape != read.shape || max_extent(*source) >= kMostElements)
     return std::nullopt;
 
@@ -51,7 +40,7 @@ std::optional<PixelMap> pixel_map_of(const Task& map, const Task& stem, DType op
   for (int64_t channel = 0; channel < count; ++channel)
     pixels.channels.push_back(rewrite(map.epilogue, [&](const Expr& part) {
       if (part->kind != Expr::Kind::kInput) return part;
-      const View& side = (*sides)[part->index - 1];
+      const View& side = sides[part->index - 1];
       if (&side == &*source) return Expr::input(0, part.type());
       return part.like(
           pack(side, DType::kF32, {0, 1, 0, 0}, count).elements<float>()[is_one(side.shape[1]) ? 0 : channel]);
@@ -76,6 +65,13 @@ std::string channel_code(const Expr& value) {
 }
 
 }  // namespace
+
+std::optional<std::vector<int>> axes_in_stem_order(const Task& map, const View& read) {
+  if (map.output.rank() != 4) return std::nullopt;
+  for (const std::vector<int>& axes : {std::vector{0, 1, 2, 3}, std::vector{0, 3, 1, 2}})
+    if (is_same_place(transposed(map.output, axes), read)) return axes;
+  return std::nullopt;
+}
 
 void write_mapped_pixels(KernelWriter& writer, const PixelMap& map, DType operand) {
   write_narrowing(writer, "narrowing_pixel", operand, map.bounds);

@@ -21,8 +21,7 @@ std::optional<AxisGroups> norm_groups(const Group& group, const Gemm& gemm) {
     return std::nullopt;
   std::vector<int> rows = axis_range(0, x.rank());
   std::erase(rows, axes[0]);
-  const auto is_same_run = [](const Run& a, const Run& b) { return a.size == b.size && a.stride == b.stride; };
-  if (!std::ranges::equal(runs_of(x, rows), runs_of(made, gemm.row_axes), is_same_run)) return std::nullopt;
+  if (runs_of(x, rows) != runs_of(made, gemm.row_axes)) return std::nullopt;
   return AxisGroups{{"at.row", rows}, {"at.column", axes}};
 }
 

@@ -39,11 +39,10 @@ std::optional<Gemm> link_of(const Group& group, size_t member, const Target& tar
 std::optional<int> start_within(const Gemm& gemm, const Gemm& next) {
   const View &made = gemm.task.output, taken = next.a();
   const Dim start = made.offset - taken.offset;
-  const auto is_same_run = [](const Run& a, const Run& b) { return a.size == b.size && a.stride == b.stride; };
   if (!next.is_pointwise() || made.dtype != next.operand || made.strides[gemm.column_axis] != Dim(1) ||
       !gemm.columns.is_multiple_of(4 / size_of(made.dtype)) || !start.is_constant() || start.constant() < 0 ||
       start.constant() + gemm.columns.constant() > next.depth.constant() ||
-      !std::ranges::equal(runs_of(made, gemm.row_axes), runs_of(taken, next.row_axes), is_same_run))
+      runs_of(made, gemm.row_axes) != runs_of(taken, next.row_axes))
     return std::nullopt;
   return static_cast<int>(start.constant());
 }

@@ -1,6 +1,8 @@
 // A group of products as the head, middle and tail of chain/chained_rows.cuh.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/product/gemm.h"
 
 namespace tenon {
@@ -23,6 +25,7 @@ struct ProductChain {
   int tail_width = 0;
   int head_start = 0;  ///< The channel of the middle's input that is the head's first.
 
+  double typical_tiles(int rows) const { return std::ceil(static_cast<double>(middle.rows.typical()) / rows); }
   /// The ways that may pay, for so many tiles of rows.
   std::vector<Slicing> slicings(double tiles, const Target& target) const;
   /// Of one block.

@@ -12,25 +12,6 @@
 
 namespace tenon::device {
 
-/// sum[64 x n] += a[64 x 32 bytes] * b[n x 32 bytes], with the widths and the type that `wgmma_held` lacks.
-template <class T, int kCount>
-DEVICE void multiply_held(SumOf<T> (&sum)[kCount], const u32 (&a)[4], u64 b) {
-  constexpr bool kAdds = true, kTurnedB = false;
-  // clang-format off
-  if constexpr (kSame<T, i8>) {
-    if constexpr (kCount == 8) TENON_HELD_FORM(16, "+r", "{%8, %9, %10, %11}, %12, %13", "k32.s32.s8.s8", ";");
-    if constexpr (kCount == 16) TENON_HELD_FORM(32, "+r", "{%16, %17, %18, %19}, %20, %21", "k32.s32.s8.s8", ";");
-    if constexpr (kCount == 32) TENON_HELD_FORM(64, "+r", "{%32, %33, %34, %35}, %36, %37", "k32.s32.s8.s8", ";");
-    if constexpr (kCount == 64) TENON_HELD_FORM(128, "+r", "{%64, %65, %66, %67}, %68, %69", "k32.s32.s8.s8", ";");
-  } else if constexpr (kCount == 8) {
-    if constexpr (kSame<T, f16>) TENON_HELD_FORM(16, "+f", "{%8, %9, %10, %11}, %12, %13, 1, 1, %14", "k16.f32.f16.f16", ";");
-    if constexpr (kSame<T, bf16>) TENON_HELD_FORM(16, "+f", "{%8, %9, %10, %11}, %12, %13, 1, 1, %14", "k16.f32.bf16.bf16", ";");
-  } else {
-    wgmma_held<T, kAdds, kTurnedB>(sum, a, b);
-  }
-  // clang-format on
-}
-
 template <class P>
 DEVICE void held_wgmma(const P& problem) {
   using Rows = HeldRows<P>;
@@ -85,8 +66,8 @@ DEVICE void held_wgmma(const P& problem) {
     wgmma_begin();
 #pragma unroll
     for (int slice = 0; slice < 4; ++slice)
-      multiply_held<typename P::Operand>(sums[0].sum, operands[0][slice],
-                                         first_slot >> 32 << 32 | (weights + 2 * slice));
+      wgmma_held<typename P::Operand, true>(sums[0].sum, operands[0][slice],
+                                            first_slot >> 32 << 32 | (weights + 2 * slice));
     wgmma_close_group();
     refill();
     wgmma_wait<0>();

@@ -11,6 +11,8 @@ struct PixelMap {
   std::vector<Expr> channels;  ///< For each, an expression of literals and of input 0, which is the source's element.
   Bounds bounds;
 };
+/// A map's axes in the order in which a stem reads its result as `read`. One before a transpose has the channels last.
+std::optional<std::vector<int>> axes_in_stem_order(const Task& map, const View& read);
 /// Adds load_pixel and narrowing_pixel.
 void write_mapped_pixels(KernelWriter& writer, const PixelMap& map, DType operand);
 

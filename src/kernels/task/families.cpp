@@ -8,11 +8,6 @@
 namespace tenon {
 namespace {
 
-template <class... Primitives>
-bool is_one_of(const Op& op) {
-  return (std::holds_alternative<Primitives>(op) || ...);
-}
-
 template <OfferForTask* kOffer>
 void lone(const Group& group, const Target& target, Candidates& candidates) {
   kOffer(group.tasks.front(), target, candidates);

@@ -9,6 +9,11 @@
 
 namespace tenon {
 
+template <class... Primitives>
+bool is_one_of(const Op& op) {
+  return (std::holds_alternative<Primitives>(op) || ...);
+}
+
 /// One row of the table.
 struct Family {
   std::string_view name;

@@ -60,6 +60,8 @@ struct Run {
   Dim size;
   Dim stride;
   Dim divisor;
+
+  bool operator==(const Run&) const = default;
 };
 /// Innermost first, for `axes` given outermost first. Axes of size 1 are left out.
 std::vector<Run> runs_of(const View& view, std::span<const int> axes);
