@@ -115,6 +115,11 @@ POOLED = written(
     sums = Conv<pads = [3, 3, 3, 3], strides = [2, 2]>(x, w, wb) active = Relu(sums)
     y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>(active) }"""
 )
+HALVED = written(
+    """(float[8, 32, 64, 64] x, float[64, 32, 3, 3] w) => (float[?, ?, ?, ?] y) {
+    sums = Conv<pads = [1, 1, 1, 1]>(x, w) active = Relu(sums)
+    y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(active) }"""
+)
 CHAINED = written(
     """(float[8, 3, 128, 128] x, float[16, 3, 3, 3] w, float[32, 16, 3, 3] wn) => (float[?, ?, ?, ?] y) {
     sums = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w) active = Relu(sums)
@@ -211,11 +216,14 @@ SAMPLES = [
     Sample("bottleneck", BOTTLENECK, "sm_86", "fp16", "chain_mma", "mma_chain"),
     Sample("grouped", convolution([2, 64, 20, 20], [64, 16, 3, 3]), "sm_86", "fp16", "halo_mma", "grouped"),
     Sample("depthwise", convolution([2, 64, 20, 20], [64, 1, 3, 3]), "sm_86", "fp16", "depthwise", "depthwise"),
+    Sample("strips", convolution([2, 64, 20, 20], [64, 1, 7, 7]), "sm_86", "fp16", "depthwise_strips", "strips"),
     Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),
     Sample("chained", CHAINED, "sm_86", "fp16", "halo_chain"),
     Sample("separable", SEPARABLE, "sm_86", "fp16", "separable"),
     Sample("separable", SEPARABLE, "sm_86", "int8", "separable"),
-    Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem"),
+    Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem_wgmma"),
+    Sample("pooled", POOLED, "sm_86", "fp16", "pooled_stem_mma"),
+    Sample("halved", HALVED, "sm_90a", "fp16", "pooled_patches"),
     Sample("excited", EXCITED, "sm_86", "fp16", "squeeze"),
     Sample("excited", EXCITED, "sm_90a", "fp16", "squeeze_cluster"),
     Sample("pyramid", PYRAMID, "sm_86", "fp16", "pool_cascade"),

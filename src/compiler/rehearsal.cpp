@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "kernels/gpus/spreading.h"
 #include "kernels/task/families.h"
 #include "tune/stage.h"
 
@@ -34,19 +35,15 @@ struct Change {
   double promise = 0;
 };
 
-/// Blocks that start while the kernel before still holds some multiprocessors land together on the others, unless they
-/// ask for this much shared memory. Nothing if that is no more than they have, or if they fill the GPU anyway.
-std::optional<int> spreading_bytes(const Step& step, const Target& target) {
-  constexpr int kMostEach = 2, kUnderTheReserve = 512;
+/// Nothing if the step's blocks are spread already, or if they fill the GPU anyway.
+std::optional<int> spread_bytes_of(const Step& step, const Target& target) {
+  constexpr int kMostEach = 2, kLeastMore = 512;
   const Dim blocks = product(step.grid);
-  if (!target.has_dependent_launch || !blocks.is_constant() || 4 * blocks.constant() < target.multiprocessors)
-    return std::nullopt;
+  if (!blocks.is_constant() || 4 * blocks.constant() < target.multiprocessors) return std::nullopt;
   const int64_t each = ceil_div(blocks.constant(), target.multiprocessors);
-  const int bytes = static_cast<int>(target.multiprocessor_shared_bytes / (each + 1)) - kUnderTheReserve;
-  return each <= kMostEach && step.shared_bytes > 0 && step.shared_bytes < bytes - kUnderTheReserve &&
-                 bytes <= target.shared_bytes
-             ? std::optional(bytes)
-             : std::nullopt;
+  const int bytes = spreading_bytes(step.shared_bytes, each, target);
+  return each <= kMostEach && step.shared_bytes > 0 && bytes > step.shared_bytes + kLeastMore ? std::optional(bytes)
+                                                                                              : std::nullopt;
 }
 
 /// The others take addresses or run a user's code, or their time follows their data.
@@ -101,7 +98,7 @@ class Rehearsal {
           launch.expected_us = launches_[i].expected_us;  // So the chains stay as they are.
           return launch;
         });
-      if (const std::optional<int> bytes = runs ? spreading_bytes(launches_[first].step, target_) : std::nullopt)
+      if (const std::optional<int> bytes = runs ? spread_bytes_of(launches_[first].step, target_) : std::nullopt)
         add("spread", 0.02, true, [this, bytes](size_t i) {
           Launch launch = launches_[i];
           launch.step.shared_bytes = *bytes;

@@ -214,6 +214,9 @@ std::vector<KernelSample> kernel_samples(std::span<std::byte, kSamplePictureByte
     const ValueId active = d.elementwise({sums}, [](auto v) { return max(v[0], v[0].like(0)); });
     d.image_out(d.pool(active, {Reduction::kMax, square_window(3, 2)}));
   });
+  add("a convolution and a pool", kF16,
+      [](Draft& d) { d.image_out(d.pool(d.convolve(d.image(16, 19), 32, 3), {Reduction::kMax, Window(2, {2, 2})})); });
+  add("a large depthwise filter", kF16, [](Draft& d) { d.image_out(d.convolve(d.image(16, 19), 16, 7, 1, 16)); });
   add("a stem and the layer after it", kF16,
       [](Draft& d) { d.image_out(d.convolve(d.clip(d.convolve(d.data({2, 3, 64, 64}), 16, 3, 2)), 32, 3, 2)); });
   add("two convolutions of few channels", kF16,

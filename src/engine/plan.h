@@ -101,7 +101,7 @@ struct Step {
   int threads = 0;
   int cluster = 1;  ///< Blocks per cluster, along x.
   int shared_bytes = 0;
-  /// The kernel strides over its work, so the runtime lowers grid[0] to the blocks that the GPU holds at once.
+  /// The kernel strides over its work, so the runtime lowers grid[0] until the GPU holds about all its blocks at once.
   bool persistent = false;
   std::vector<Argument> arguments;
   std::vector<int> dependencies;  ///< Earlier steps that must end first. Steps not so ordered may run side by side.

@@ -16,6 +16,15 @@ const Address* address_in(const Argument& argument) {
   return recipe != nullptr ? &recipe->base : std::get_if<Address>(&argument);
 }
 
+/// The blocks along x with which the whole grid fills the GPU once, or a few times if once would leave much of it idle.
+int64_t persistent_width(const LaunchShape& shape, int multiprocessors) {
+  const int64_t places = resident_blocks(shape, multiprocessors) / shape.cluster;
+  const int64_t rows = int64_t{shape.grid[1]} * shape.grid[2];
+  int64_t total = std::max<int64_t>(places, 1);
+  while (7 * (total % rows) > total) total += std::max<int64_t>(places, 1);
+  return total / rows * shape.cluster;
+}
+
 }  // namespace
 
 const Region& Memory::region_of(const Address& address) const {
@@ -47,9 +56,9 @@ BoundStep::BoundStep(const Step& step, CUfunction function, int multiprocessors,
 }
 
 void BoundStep::set_grid(int multiprocessors, std::span<const int64_t> symbols) {
-  for (int axis = 0; axis < 3; ++axis) {
+  for (const int axis : {2, 1, 0}) {
     int64_t blocks = step_.grid[axis].evaluate(symbols);
-    if (axis == 0 && step_.persistent) blocks = std::min<int64_t>(blocks, resident_blocks(shape_, multiprocessors));
+    if (axis == 0 && step_.persistent) blocks = std::min(blocks, persistent_width(shape_, multiprocessors));
     if (blocks < 1 || blocks > kLargestGrid[axis] || (axis == 0 && blocks % step_.cluster != 0))
       fail_step(format("would have {} blocks along axis {}, in clusters of {}", blocks, axis, step_.cluster));
     shape_.grid[axis] = static_cast<unsigned>(blocks);

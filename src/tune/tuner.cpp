@@ -22,6 +22,10 @@ constexpr double kHopelessRatio = 2;
 
 constexpr size_t kMostRivals = 3;
 
+// A build compiles at most so many whole shortlists. With half its candidates, a model loses about 1 % of its speed.
+constexpr int kMostShortlists = 48;
+constexpr size_t kFewestContenders = 2;
+
 /// The winner, then its rivals. Empty if no contender will do.
 using Ranking = std::vector<TimedVariant>;
 
@@ -29,6 +33,7 @@ using Ranking = std::vector<TimedVariant>;
 struct Contest {
   const Group* group = nullptr;
   std::vector<const Candidate*> shortlist;
+  std::string key;  ///< Of its timings in the cache.
   std::optional<Ranking> ranking;
   int uses = 0;
 };
@@ -73,8 +78,23 @@ std::string contest_key(const Group& group, const Target& target, const std::vec
   return content_key(text);
 }
 
-std::optional<Ranking> cached_ranking(const Cache& cache, const std::string& key, const Contest& contest) {
-  std::istringstream lines(cache.get(key).value_or(""));
+/// Drops the contenders that are the least likely to gain time, until `most` are left in all.
+void trim_shortlists(std::map<std::string, Contest>& contests, size_t most) {
+  std::multimap<double, Contest*> by_promise;
+  size_t count = 0;
+  for (auto& [key, contest] : contests) {
+    count += contest.shortlist.size();
+    const double us = contest.uses * contest.shortlist.front()->estimated_us;
+    for (size_t place = kFewestContenders; place < contest.shortlist.size(); ++place)
+      by_promise.emplace(us / static_cast<double>(place * place), &contest);
+  }
+  for (auto least = by_promise.begin(); count > most && least != by_promise.end(); ++least, --count)
+    least->second->shortlist.pop_back();
+  for (auto& [key, contest] : contests) contest.key = content_key(format("{} {}", key, contest.shortlist.size()));
+}
+
+std::optional<Ranking> cached_ranking(const Cache& cache, const Contest& contest) {
+  std::istringstream lines(cache.get(contest.key).value_or(""));
   Ranking ranking;
   for (TimedVariant timed; lines >> timed.us >> std::ws && std::getline(lines, timed.variant);) {
     if (std::ranges::count(contest.shortlist, timed.variant, &Candidate::variant) == 0) return std::nullopt;
@@ -125,19 +145,19 @@ bool drop_uncompiled(Contest& contest, const Trial& trial, const KernelStore& ke
 
 void hold_trials(std::map<std::string, Contest>& contests, const Target& target, KernelStore& kernels,
                  const TuneOptions& options) {
-  std::vector<std::pair<const std::string, Contest>*> open;
-  for (auto& entry : contests) {
-    entry.second.ranking = cached_ranking(options.timings, entry.first, entry.second);
-    if (!entry.second.ranking) open.push_back(&entry);
+  std::vector<Contest*> open;
+  for (auto& [key, contest] : contests) {
+    contest.ranking = cached_ranking(options.timings, contest);
+    if (!contest.ranking) open.push_back(&contest);
   }
   std::vector<std::optional<Trial>> trials(open.size());
-  parallel_for(std::ssize(open), [&](int64_t i) { trials[i] = trial_of(open[i]->second, target); });
+  parallel_for(std::ssize(open), [&](int64_t i) { trials[i] = trial_of(*open[i], target); });
   std::vector<const Launch*> launches;
   for (const std::optional<Trial>& trial : trials) std::ranges::copy(trial->launches(), std::back_inserter(launches));
   kernels.try_to_compile(launches, options.progress);
 
   for (size_t i = 0; i < open.size(); ++i) {
-    auto& [key, contest] = *open[i];
+    Contest& contest = *open[i];
     if (drop_uncompiled(contest, *trials[i], kernels, options)) trials[i] = trial_of(contest, target);
     kernels.compile(trials[i]->launches());
     const std::vector<TrialResult> results =
@@ -146,8 +166,9 @@ void hold_trials(std::map<std::string, Contest>& contests, const Target& target,
     if (!options.record_file.empty())
       record_timings(options.record_file, *contest.group, contest.uses, target, contest.shortlist, results);
     trials[i].reset();
-    options.timings.put(key, join(*contest.ranking, "\n",
-                                  [](const TimedVariant& one) { return format("{} {}", one.us, one.variant); }));
+    options.timings.put(contest.key, join(*contest.ranking, "\n", [](const TimedVariant& one) {
+                          return format("{} {}", one.us, one.variant);
+                        }));
     if (options.progress) options.progress("timing kernels", static_cast<int>(i) + 1, static_cast<int>(open.size()));
   }
 }
@@ -197,8 +218,8 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
       Contest& contest = contests.try_emplace(key, Contest{&groups[i], std::move(shortlist)}).first->second;
       ++contest.uses;
       contest_of[i] = &contest;
-      if (standings != nullptr) (*standings)[i].contest = key;
     }
+    trim_shortlists(contests, size_t{kMostShortlists} * options.shortlist);
     hold_trials(contests, target, kernels, options);
   }
 
@@ -208,7 +229,8 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
     if (!contest_of[i] && !candidates[i].empty()) ranking = {{candidates[i].front().variant}};
     if (ranking.empty()) ranking.emplace_back();
     launches[i] = launch_among(candidates[i], groups[i], ranking.front());
-    if (standings != nullptr) (*standings)[i].rivals.assign(ranking.begin() + 1, ranking.end());
+    if (standings != nullptr && contest_of[i])
+      (*standings)[i] = {contest_of[i]->key, {ranking.begin() + 1, ranking.end()}};
   });
   std::vector<const Launch*> chosen;
   chosen.reserve(launches.size());

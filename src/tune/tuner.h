@@ -13,6 +13,7 @@ struct TuneOptions {
   std::optional<int> device;
   Cache timings{""};
   /// How many of a task's best estimates are tried. A chain, whose kernels take longer to compile, gets half as many.
+  /// In a model of many different layers, those that take the least time get fewer.
   int shortlist = 8;
   /// If a group has candidates of the family or the method of this name, it gets one of those.
   std::string family;

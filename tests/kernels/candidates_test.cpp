@@ -246,12 +246,21 @@ TEST(CandidatesCompile, EveryTileOfHoppersLoop) {
   for (const Attempt& attempt : attempts) EXPECT_EQ(kernels[attempt.launches[0]].spill_bytes, 0) << attempt.variants;
 }
 
-TEST(CandidatesCompile, JoinedTasks) { expect_compiles(joined_cases(), target_for("sm_90a", KernelSet::kBest), 2); }
+TEST(CandidatesCompile, ProjectedAttention) {
+  expect_compiles(projected_attention_cases(), target_for("sm_90a", KernelSet::kBest), 2);
+}
 
 /// Turing's tensor cores lack the other types.
 std::vector<Case> in_float16(std::vector<Case> cases) {
   std::erase_if(cases, [](const Case& one) { return !one.name.ends_with("(float16)"); });
   return cases;
+}
+
+TEST(CandidatesCompile, PooledConvolutions) {
+  for (const char* arch : {"sm_90a", "sm_86"})
+    expect_compiles(pooled_stem_cases(), target_for(arch, KernelSet::kBest), 2);
+  expect_compiles(in_float16(pooled_stem_cases()), target_for("sm_75", KernelSet::kBest), 1);
+  expect_compiles(pooled_patch_cases(), target_for("sm_90a", KernelSet::kBest), 2);
 }
 
 TEST(CandidatesCompile, HaloChains) {
@@ -446,10 +455,24 @@ TEST(CandidatesOnAnyGpu, NormedProducts) {
   expect_like_cpu(normed_cases(), "sm_90a", KernelSet::kBest, 10);
 }
 
-TEST(CandidatesOnAnyGpu, JoinedTasks) {
+TEST(CandidatesOnAnyGpu, ProjectedAttention) {
   TENON_SKIP_WITHOUT_GPU();
   if (device_info(0).capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
-  expect_like_cpu(joined_cases(), "sm_90a", KernelSet::kBest, 8);
+  expect_like_cpu(projected_attention_cases(), "sm_90a", KernelSet::kBest, 8);
+}
+
+TEST(CandidatesOnAnyGpu, PooledStems) {
+  TENON_SKIP_WITHOUT_GPU();
+  if (device_info(0).capability >= 80)
+    for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
+      expect_like_cpu(pooled_stem_cases(), native_arch(device_info(0)), set, 4);
+  expect_like_cpu(in_float16(pooled_stem_cases()), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, PooledPatches) {
+  TENON_SKIP_WITHOUT_GPU();
+  if (device_info(0).capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
+  expect_like_cpu(pooled_patch_cases(), "sm_90a", KernelSet::kBest, 8);
 }
 
 TEST(CandidatesOnAnyGpu, HaloChains) {

@@ -94,6 +94,16 @@ void add_convolutions(Cases& cases, DType t) {
   cases.add("depthwise, strided, and dilated past the image", t, [](Sketch& s) {
     s.image_out(s.convolve(s.image({1, 16, 11, 33}), 16, {{3, 1, 12, 12, 12}, {3, 2, 3, 1, 3}}, 16));
   });
+  cases.add("depthwise 7x7, with a side", t, [](Sketch& s) {
+    const ValueId x = s.image({2, 6, s.symbol("h", 1, 31, 40), 9});
+    s.image_out(s.plus(s.convolve(x, 6, square(7), 6), x));
+  });
+  cases.add("depthwise 5x3, dilated and strided across, with infinities and NaNs", t, [](Sketch& s) {
+    s.spoilt = true;
+    s.image_out(s.convolve(s.image({1, 16, 19, 23}), 16, {{5, 1, 2, 1, 6}, {3, 2, 1, 1, 0}}, 16));
+  });
+  cases.add("padding around an axis of one", t,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({2, 128, 1, 70}), 128, square(3))); });
   cases.add("depthwise with a multiplier", t,
             [](Sketch& s) { s.out(s.convolve(s.in({1, 5, 6, 7}), 15, square(3), 5)); });
   cases.add("stem 7x7", t, [](Sketch& s) { s.image_out(s.relu(s.convolve(s.in({3, 3, 61, 70}), 64, square(7, 2)))); });
@@ -308,6 +318,16 @@ std::vector<Case> large_cases() {
     const ValueId y = s.convolve(s.image({1, 64, 131, 197}), 136, square(3));
     s.image_out(s.relu(s.plus(y, s.image(s.shape_of(y)))));
   });
+  cases.add("a wave of 192 rows each", DType::kF16, [](Sketch& s) {
+    const ValueId y = s.convolve(s.image({1, 136, 83, 101}), 384, square(3));
+    s.image_out(s.relu(s.plus(y, s.image(s.shape_of(y)))));
+  });
+  cases.add("groups of eight, with infinities and NaNs", DType::kF16, [](Sketch& s) {
+    s.spoilt = true;
+    s.image_out(s.relu(s.convolve(s.image({5, 648, 27, 30}), 648, square(3), 81)));
+  });
+  cases.add("groups of 64", DType::kF16,
+            [](Sketch& s) { s.image_out(s.convolve(s.image({9, 192, 61, 60}), 192, square(3, 2), 3)); });
   cases.add("linear layer", DType::kF16, [](Sketch& s) {
     s.out(s.matmul(s.in({s.symbol("rows", 1, 12611, 20000), 328}), s.weights({328, 768}), s.weights({768})));
   });

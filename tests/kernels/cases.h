@@ -22,8 +22,12 @@ std::vector<Case> product_cases(DType dtype, Precision precision = Precision::kT
 std::vector<Case> scaled_cases(DType dtype);
 /// Products whose weights have two zeros in every four, with an input of 8 or 16 bits.
 std::vector<Case> two_four_cases(DType dtype);
-/// Pairs of primitives that one of Hopper's kernels can do.
-std::vector<Case> joined_cases();
+/// Projections and their attention, which one of Hopper's kernels can do.
+std::vector<Case> projected_attention_cases();
+/// Stems and their pools, which one kernel can do on any GPU.
+std::vector<Case> pooled_stem_cases();
+/// Convolutions and pools of 2 by 2 pixels, which one of Hopper's kernels can do.
+std::vector<Case> pooled_patch_cases();
 /// Gates, rotary positions, heads of any size, and steps of decoding, whose tensors have type `dtype`.
 std::vector<Case> transformer_cases(DType dtype);
 /// Products and the norms after them, which one of Hopper's kernels can do.

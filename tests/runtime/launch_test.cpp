@@ -78,6 +78,15 @@ TEST_F(LaunchTest, PersistentGridsShrinkToWholeResidentClusters) {
   }
 }
 
+TEST_F(LaunchTest, ThePartsOfAPersistentGridShareTheGpu) {
+  Plan plan = diamond_plan();
+  std::vector<Step>& steps = plan.programs[0].steps;
+  for (Step& step : steps) step.persistent = true;
+  // The GPU holds eight blocks. Three parts fill two turns with five each, and 100 parts need at least a block each.
+  steps[0].grid[1] = 2, steps[1].grid[1] = 3, steps[2].grid[1] = 7, steps[3].grid[1] = 100;
+  EXPECT_THAT(launches_of(plan, &LaunchRecord::blocks, {.branches = false}), ElementsAre(4, 5, 1, 1));
+}
+
 TEST_F(LaunchTest, PatchesOnlyTheNodesWhoseBuffersMoved) {
   Context context(engine_from_plan(diamond_plan(), 0));
   PortBuffers first = upload_ports(context, {{"x", whole_numbers(2, 1)}});

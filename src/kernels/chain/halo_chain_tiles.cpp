@@ -7,6 +7,7 @@
 #include "kernels/chain/halo_chain.h"
 #include "kernels/codegen/window.h"
 #include "kernels/gpus/cost_model.h"
+#include "kernels/gpus/spreading.h"
 
 namespace tenon {
 namespace {
@@ -225,13 +226,10 @@ class ChainTiler {
     // for long ones of few channels are 0.6 to 1.0 of theirs.
     const double us = 0.75 + std::hypot(cycles / kCyclesPerUs, 0.8 * traffic_us_);
     chain.estimated_us = std::min(us, 1.6 + 0.8 * us);
-    // Blocks that start while the kernel before still runs would crowd onto the multiprocessors that it leaves first.
-    // On an H200 that took up to 1.7 us longer than asking for so much memory that only their share fits.
-    chain.shared_bytes = layout.shared_bytes;
-    if (target_.has_dependent_launch && in_turn < chain.resident + 2) {
-      const int too_much = target_.multiprocessor_shared_bytes / (static_cast<int>(in_turn) + 1) - 512;
-      chain.shared_bytes = std::clamp(too_much, layout.shared_bytes, target_.shared_bytes);
-    }
+    // On an H200, blocks that were not spread took up to 1.7 us longer.
+    chain.shared_bytes = in_turn < chain.resident + 2
+                             ? spreading_bytes(layout.shared_bytes, static_cast<int64_t>(in_turn), target_)
+                             : layout.shared_bytes;
     return chain;
   }
 

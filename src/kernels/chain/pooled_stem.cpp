@@ -35,9 +35,9 @@ bool never_falls(const Expr& expr) {
 
 bool is_pooled_stem(const Task& stem, const Task& task, const Target& target) {
   const Pool& pool = std::get<Pool>(task.op);
-  if (pool.reduction != Reduction::kMax || !target.has_wgmma || !is_stem(stem, target) ||
-      tensor_core_type(stem, target) == DType::kF32 || !is_same_place(stem.output, task.inputs[0]) ||
-      !task.output.shape[1].is_multiple_of(2) || product(task.output.shape).max() == 0 || !never_falls(stem.epilogue))
+  if (pool.reduction != Reduction::kMax || !is_stem(stem, target) || tensor_core_type(stem, target) == DType::kF32 ||
+      !is_same_place(stem.output, task.inputs[0]) || !task.output.shape[1].is_multiple_of(2) ||
+      product(task.output.shape).max() == 0 || !never_falls(stem.epilogue))
     return false;
   const auto halves = [](const WindowAxis& axis) {
     return (axis.size == 2 || axis.size == 3) && axis.stride == 2 && axis.dilation == 1 &&
@@ -54,12 +54,12 @@ Dim tile_count(const Task& task, const PooledTile& tile) {
   return shape[0] * ceil_div(shape[2], Dim(tile.height)) * ceil_div(shape[3], Dim(across));
 }
 
-Launch generate_pooled_stem(const Group& group, const Gemm& gemm, const PooledTile& tile) {
+Launch generate_pooled_stem(const Group& group, const Gemm& gemm, const PooledTile& tile, const Target& target) {
   const Task& task = group.tasks[1];
   const Shape& shape = task.output.shape;
   // After the ring, room for the last line's windows as if they did not overlap, which is how memcheck counts them.
   const int shared_bytes = 16 * 8 * (2 * tile.pixels + 8) + 32 * tile.pixels;
-  KernelWriter writer("pooled_stem", group);
+  KernelWriter writer(target.has_wgmma ? "pooled_stem_wgmma" : "pooled_stem_mma", group);
   const EpilogueForm form = {{{"at.row", pixel_axes(4)}, {"at.column", {1}}}, 2};
   const int64_t count = round_up(shape[1].constant(), 64);
   writer.member("Stem", [&] {
@@ -78,7 +78,8 @@ Launch generate_pooled_stem(const Group& group, const Gemm& gemm, const PooledTi
   writer.constant("kPixels", tile.pixels);
   writer.constant("kTileHeight", tile.height);
   writer.constant("kSharedBytes", shared_bytes);
-  writer.lookahead();
+  writer.constant("kLooksAhead", target.has_wgmma);
+  if (target.has_wgmma) writer.lookahead();
   return writer.finish({.grid = {tile_count(task, tile), count / 64, 1},
                         .threads = 128,
                         .shared_bytes = shared_bytes,
@@ -94,19 +95,23 @@ void add_pooled_stem(const Group& group, const Target& target, Candidates& candi
   const Gemm gemm(stem, tensor_core_type(stem, target).value());
   const Window& window = gemm.conv->window;
   const double steps = static_cast<double>(window[0].size * ceil_div(window[1].size, int64_t{4}));
+  // For one pixel and step. With mma.sync each warp reads all the windows from shared memory.
+  const double product_cycles = target.has_wgmma ? 0.5 : std::max(1.0, 1024.0 / target.products_per_cycle);
   for (PooledTile tile : kPooledTiles)
     for (const int height : {1, 2, 4, 7, 14}) {
       tile.height = height;
+      if (!target.has_wgmma && tile.pixels > 32) tile.resident = 2;  // The windows pass through registers.
       const double rows = static_cast<double>(2 * height - 2 + std::get<Pool>(task.op).window[0].size);
       const TileWork work = {.blocks = static_cast<double>(tile_count(task, tile).typical() *
                                                            ceil_div(gemm.columns.constant(), int64_t{64})),
                              .resident = tile.resident,
-                             .multiply_cycles = rows * steps * tile.pixels / 2,
+                             .multiply_cycles = rows * steps * tile.pixels * product_cycles,
                              .loaded_bytes = rows * tile.pixels * 48,
                              .bytes_in_flight = 16384,
                              .unhidden_cycles = 1000 + rows * (300 + 2.0 * tile.pixels)};
-      candidates.emplace_back("pooled", format("{}x{}", height, tile.pixels), estimate_us(group, target, work),
-                              [&group, gemm, tile] { return generate_pooled_stem(group, gemm, tile); });
+      candidates.emplace_back(
+          "pooled", format("{}x{}", height, tile.pixels), estimate_us(group, target, work),
+          [&group, gemm, tile, &target] { return generate_pooled_stem(group, gemm, tile, target); });
     }
 }
 

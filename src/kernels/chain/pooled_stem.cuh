@@ -1,20 +1,20 @@
 // The group of a convolution of at most four channels (Stem) and a max pool over 2 or 3 with stride 2 (Pool):
-// a network's first two layers, on Hopper, straight from the caller's tensor. The convolution's own
+// a network's first two layers, straight from the caller's tensor. The convolution's own
 // epilogue never falls as its input rises, so it can follow the pool.
 //
-// A block is one warpgroup, which holds the filters of 64 channels in registers as the left operand. It rounds lines of
+// A block is four warps, which hold the filters of 64 channels in registers as the left operand. It rounds lines of
 // input into a ring in shared memory, as four 16-bit channels a pixel. The convolution's stride across is 2, so its
 // windows start 16 bytes apart, and a line is the right operand as it lies. Filters are widened with zeros to 4 or 8
 // taps. A tile is kTileHeight pooled rows of what kPixels of the convolution's give, and the block goes down it. A
 // thread has two adjacent channels of every fourth pooled pixel.
 #pragma once
 
-#include "kernels/device/ptx_sm90.cuh"
-#include "kernels/device/wgmma.cuh"
+#include "kernels/device/ptx_sm75.cuh"
 
 namespace tenon::device {
 
-template <class P>
+/// `Cores` has the instructions: pooled_stem_mma.cuh's or pooled_stem_wgmma.cuh's.
+template <class P, class Cores>
 struct PooledStem {
   using Index = typename P::Index;
   using Stem = typename P::Stem;
@@ -90,28 +90,18 @@ struct PooledStem {
       stem.narrowing_pixel(channels);
       if (place < kLinePixels) ring[(first_line + line) % kRingLines * kLinePixels + place] = Pixel::from(channels);
     }
-    publish_shared_writes();
+    Cores::publish_lines();
   }
 
   /// One row of the convolution, while the lines that the next one adds go to the ring, and those after set out.
   DEVICE void convolve(Sums& sums, Lines<Stem::kStrideY>& next, const Tile& tile, u32 row) const {
     const u32 first_line = row * Stem::kStrideY;
-    pin(sums);
-    wgmma_begin();
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      const Pixel* const line = ring + (first_line + step / kSlices) % kRingLines * kLinePixels;
-      const u64 windows = sliding_operand_at(shared_address(line + step % kSlices * 4));
-      if (step == 0)
-        wgmma_held<Operand, false>(sums, filters[step], windows);
-      else
-        wgmma_held<Operand, true>(sums, filters[step], windows);
-    }
-    wgmma_close_group();
+    Cores::template begin<Operand>(sums, filters, [&](int step) {
+      return shared_address(ring + (first_line + step / kSlices) % kRingLines * kLinePixels + step % kSlices * 4);
+    });
     keep(next, first_line + Stem::kFilterHeight);
     next = fetch<Stem::kStrideY>(tile, first_line + Stem::kFilterHeight + Stem::kStrideY);
-    wgmma_wait<0>();
-    pin(sums);
+    Cores::end(sums);
     __syncthreads();  // The new lines are written, and every warp has finished with the old.
     if (u32(tile.top + row) >= u32(stem.out_height()))
 #pragma unroll
@@ -188,7 +178,7 @@ struct PooledStem {
       const float own = sums[i], after = sums[lesser(i + 4, P::kPixels / 2 - 1)];
       float value = scalar::max(own, sums[i + 1]);
       if constexpr (Pool::kFilterWidth == 3)
-        value = scalar::max(value, __shfl_sync(~0U, quad == 0 ? after : own, quad + 1, 4));
+        value = scalar::max(value, __shfl_sync(~0U, quad == 0 ? after : own, threadIdx.x % 32 - quad + (quad + 1) % 4));
       greatest[i / 4].at[i / 2 % 2] = value + bias.at[i / 2 % 2];
     }
     float any = 0;
@@ -220,15 +210,16 @@ struct PooledStem {
   }
 };
 
-template <class P>
-DEVICE void pooled_stem(const P& problem) {
-  using Block = PooledStem<P>;
+template <class Cores, class P>
+DEVICE void pool_stem(const P& problem) {
+  using Block = PooledStem<P, Cores>;
   using Index = typename P::Index;
   release_dependents();
   const auto pool = problem.pool();
   Block block{problem.stem(), pool, reinterpret_cast<typename Block::Pixel*>(dynamic_shared())};
   block.load_filters();
-  if (threadIdx.x == 0 && blockIdx.y == 0) prefetch_next_weights(problem);
+  if constexpr (P::kLooksAhead)
+    if (threadIdx.x == 0 && blockIdx.y == 0) prefetch_next_weights(problem);
   wait_for_dependencies();
   const Index across = divide_up(pool.out_width(), Block::kPooledAcross);
   const Index down = divide_up(pool.out_height(), P::kTileHeight);

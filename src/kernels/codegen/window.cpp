@@ -30,7 +30,9 @@ void write_window(KernelWriter& writer, const Window& window, const View& x, con
     const WindowAxis& axis = window[i];
     const int number = static_cast<int>(i) + 2;
     const Dim& length = x.shape[number];
-    const std::string advance = format(" spot.offset += spot.along[{}] * {};", i, writer.size(x.strides[number]));
+    // Addresses in the padding must be aligned too, and the stride of an axis of size 1 could be anything.
+    const std::string advance =
+        format(" spot.offset += spot.along[{}] * {};", i, writer.size(is_one(length) ? Dim(0) : x.strides[number]));
     origin += format(" spot.along[{}] = {} * {} - {};{}", i, coordinate_code(writer, output_shape, pixel, number),
                      axis.stride, writer.size(axis.pad_before), advance);
     inner_taps /= axis.size;

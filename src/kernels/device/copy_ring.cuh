@@ -38,19 +38,23 @@ struct CopyRing {
   }
 
   /// Calls `use(offset, refill)` when the step has arrived at that offset in the ring. It must call `refill()` once, at
-  /// the point where beginning the later step's copies hides best.
+  /// the point where beginning the later step's copies hides best, or else once with each part that `begin` takes.
   template <class Begin, class End, class Use>
   DEVICE void take(int step, int slot, Begin begin, End end, Use use) const {
+    take(step, slot, step + kAhead < steps, begin, end, use);
+  }
+
+  template <class Begin, class End, class Use>
+  DEVICE void take(int step, int slot, bool refills, Begin begin, End end, Use use) const {
     constexpr int kBehind = kSlots - kAhead;
     ChunkCopy::wait_for_groups<kAhead - 1>();
     kPublish();
     __syncthreads();  // This slot has arrived, and every warp has finished with the one that is refilled.
     const u32 spent = kBehind == 1 ? (slot == 0 ? kSlots - 1 : slot - 1) : u32(step + kAhead) % kSlots;
-    const int ahead = step + kAhead;
-    use(slot * kSlotBytes, [&] {
-      if (ahead < steps) begin(base + spent * kSlotBytes, ahead);
+    use(slot * kSlotBytes, [&](auto... part) {
+      if (refills) begin(base + spent * kSlotBytes, step + kAhead, part...);
     });
-    if (ahead < steps) end();
+    if (refills) end();
     ChunkCopy::close_group();
   }
 
@@ -59,6 +63,17 @@ struct CopyRing {
   DEVICE void run(Begin begin, End end, Use use) const {
     for (int step = 0, slot = 0; step < steps; ++step, slot = slot + 1 == kSlots ? 0 : slot + 1)
       take(step, slot, begin, end, use);
+  }
+
+  /// The same in twice the code, where no branch keeps the compiler from moving a copy in among the products.
+  template <class Begin, class End, class Use>
+  DEVICE void run_without_branches(Begin begin, End end, Use use) const {
+    int step = 0, slot = 0;
+#pragma unroll 1
+    for (; step + kAhead < steps; ++step, slot = slot + 1 == kSlots ? 0 : slot + 1)
+      take(step, slot, true, begin, end, use);
+#pragma unroll 1
+    for (; step < steps; ++step, slot = slot + 1 == kSlots ? 0 : slot + 1) take(step, slot, false, begin, end, use);
   }
 };
 

@@ -13,6 +13,12 @@ DEVICE u32 chunk_offset(u32 row, u32 chunk) {
   return row * kRowBytes + (chunk ^ row / greater(1, 8 / kChunks) % lesser(kChunks, 8)) * 16;
 }
 
+/// One of `count` parts of a step's copies, for a kernel that spreads them between its products.
+struct CopyPart {
+  int index = 0, count = 1;
+  DEVICE bool has(int pass) const { return pass % count == index; }
+};
+
 /// A thread's share of the copies into a tile of kRows: one chunk in every kRowsPerPass-th row.
 template <class P, int kRows>
 struct TileCopier {
@@ -53,7 +59,7 @@ struct RowCopier : TileCopier<P, P::kTileRows> {
       origins[pass] = problem.origin(tile.batch, lesser(tile.row + Base::row_of(pass), problem.rows() - 1));
   }
 
-  DEVICE void begin(u32 tile, int step) {
+  DEVICE void begin(u32 tile, int step, CopyPart part = {}) {
     const u32 chunk = step * Base::kChunks + threadIdx.x % Base::kChunks;
     const u32 per_tap = divide_up(problem.depth(), 16 / Base::kSize);
     const int tap_index = P::kTaps == 1 ? 0 : chunk / per_tap;
@@ -62,8 +68,10 @@ struct RowCopier : TileCopier<P, P::kTileRows> {
     const auto tap = problem.tap(tap_index);
 #pragma unroll
     for (int pass = 0; pass < Base::kPasses; ++pass) {
-      const bool real = bytes > 0 && problem.inside(origins[pass], tap);
-      this->begin_pass(tile, pass, problem.a() + (real ? origins[pass].offset + tap.offset + k : 0), real ? bytes : 0);
+      // A copy of no bytes never uses its address.
+      if (part.has(pass))
+        this->begin_pass(tile, pass, problem.a() + (origins[pass].offset + (tap.offset + k)),
+                         problem.inside(origins[pass], tap) ? bytes : 0);
     }
   }
 };
@@ -82,12 +90,12 @@ struct ColumnCopier : TileCopier<P, P::kTileColumns> {
           tile.batch, lesser(tile.column + shuffled_column<P::kRun>(Base::row_of(pass)), problem.columns() - 1));
   }
 
-  DEVICE void begin(u32 tile, int step) {
+  DEVICE void begin(u32 tile, int step, CopyPart part = {}) {
     const typename P::Index k = (step * Base::kChunks + threadIdx.x % Base::kChunks) * (16 / Base::kSize);
     const int bytes = P::kWholeSteps ? 16 : Base::bytes_within(problem.b_depth() - k);
 #pragma unroll
     for (int pass = 0; pass < Base::kPasses; ++pass)
-      this->begin_pass(tile, pass, problem.b() + offsets[pass] + (bytes > 0 ? k : 0), bytes);
+      if (part.has(Base::kPasses - 1 - pass)) this->begin_pass(tile, pass, problem.b() + (offsets[pass] + k), bytes);
   }
 };
 

@@ -21,8 +21,9 @@ void add_pool(const Task& task, const Target& target, Candidates& candidates) {
     writer.constant("kCountPadding", pool.count_padding);
     write_window(writer, pool.window, x, shape, 0);
     const LoadCode load = load_code(writer, x, {{"channel", {1}}}, lanes, "start");
-    writer.constant("kGreatestBytes", pool.reduction == Reduction::kMax && is_integer(x.dtype) &&
-                                          size_of(x.dtype) == 1 && lanes >= 4 && load.type.starts_with("Packed"));
+    const bool takes_words = pool.reduction == Reduction::kMax && lanes >= 4 && load.type.starts_with("Packed");
+    writer.constant("kGreatestBytes", takes_words && is_integer(x.dtype) && size_of(x.dtype) == 1);
+    writer.constant("kGreatestHalves", takes_words && x.dtype == DType::kF16);
     writer.method(format("{} load_x(Index start, Index channel)", load.type), format("return {};", load.value));
     return writer.finish(
         write_thread_positions(writer, 1, size_along(shape, pixels), shape[1], lanes, !channels_inner));

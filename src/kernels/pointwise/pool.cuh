@@ -35,6 +35,29 @@ DEVICE void pool_bytes(const P& problem, const typename P::At& at) {
     total.at[lane] = static_cast<T>((lane % 2 == 0 ? even : odd)[lane / 4] >> (lane % 4 / 2 * 16 + 8));
   finish_and_store(problem, at, total);
 }
+
+/// The greatest of float16, in pairs.
+template <class P>
+DEVICE void pool_halves(const P& problem, const typename P::At& at) {
+  const auto origin = problem.origin(at.batch, at.row);
+  Packed<f16, P::kLanes> lowest;
+#pragma unroll
+  for (u32& pair : lowest.pairs) pair = 0xFC00FC00;
+  auto greatest = lowest;
+#pragma unroll(P::kTaps <= 25 ? P::kTaps : 4)
+  for (int i = 0; i < P::kTaps; ++i) {
+    const auto tap = problem.tap(i);
+    auto x = lowest;
+    if (problem.inside(origin, tap)) x = problem.load_x(origin.offset + tap.offset, at.column);
+#pragma unroll
+    for (int word = 0; word < P::kLanes / 2; ++word)
+      asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(greatest.pairs[word]) : "r"(x.pairs[word]));
+  }
+  Vec<float, P::kLanes> total;
+#pragma unroll
+  for (int lane = 0; lane < P::kLanes; ++lane) total.at[lane] = greatest.get(lane);
+  finish_and_store(problem, at, total);
+}
 #endif
 
 template <class P>
@@ -48,6 +71,9 @@ DEVICE void pool(const P& problem) {
   const typename P::At at = problem.position(thread);
 #if __CUDA_ARCH__ >= 900
   if constexpr (P::kGreatestBytes) return pool_bytes(problem, at);
+#endif
+#if __CUDA_ARCH__ >= 800
+  if constexpr (P::kGreatestHalves) return pool_halves(problem, at);
 #endif
   const auto origin = problem.origin(at.batch, at.row);
   Vec<T, P::kLanes> total;

@@ -12,6 +12,7 @@ namespace {
 
 struct DepthwiseTile {
   int lanes, height, width;
+  bool is_strip = false;
 };
 
 // Keeps a tile's overhang far from the end of 32 bits.
@@ -19,6 +20,9 @@ constexpr int64_t kMostDilation = 256;
 
 constexpr DepthwiseTile kDepthwiseTiles[] = {{8, 2, 1}, {4, 1, 1}, {4, 2, 1}, {4, 2, 2}, {4, 4, 1}, {4, 4, 2},
                                              {4, 7, 2}, {2, 1, 1}, {2, 2, 2}, {2, 4, 2}, {2, 4, 4}, {1, 4, 4}};
+
+/// Lanes and width.
+constexpr std::pair<int, int> kStripShapes[] = {{4, 2}, {4, 4}, {2, 2}, {2, 4}, {2, 7}, {1, 4}, {1, 7}};
 
 /// [image, tiles down, phase down, tiles across, phase across, channels' vector]. A tile's pixels are a dilation apart,
 /// so that they share their inputs, and the phases fill the gaps between them.
@@ -36,7 +40,7 @@ Launch generate_depthwise(const Task& task, const DepthwiseTile& tile) {
   const View &x = task.inputs[0], &w = task.inputs[1];
   const Shape& shape = task.output.shape;
   const int64_t channels = shape[1].constant(), count = channels * tap_count(window);
-  KernelWriter writer("depthwise", task);
+  KernelWriter writer(tile.is_strip ? "depthwise_strips" : "depthwise", task);
   write_epilogue(writer, task, {{{"at.row", pixel_axes(4)}, {"at.column", {1}}}, tile.lanes});
   writer.type("In", x.dtype);
   writer.constant("kChannels", channels);
@@ -66,7 +70,38 @@ Launch generate_depthwise(const Task& task, const DepthwiseTile& tile) {
                 format("return {{{{{}, {} * kTileHeight * kDilationY + {}, {} * kTileWidth * kDilationX + {}, "
                        "{} * kLanes}}}};",
                        along(0), along(1), along(2), along(3), along(4), along(5)));
-  return writer.finish(step_over(product(threads), 128), 1);
+  return writer.finish(step_over(product(threads), tile.is_strip ? 64 : 128), 1);
+}
+
+bool has_lanes(const View& x, int lanes) {
+  const int bytes = lanes * size_of(x.dtype);
+  return x.shape[1].is_multiple_of(lanes) && bytes <= 16 && has_aligned_lines(x, 1, bytes);
+}
+
+void add_strips(const Task& task, const Target& target, Candidates& candidates) {
+  constexpr int kMostRegisters = 200;
+  const Window& window = std::get<Conv>(task.op).window;
+  const int64_t taps = tap_count(window);
+  if (window[0].stride != 1 || window[0].size < 5) return;
+  for (const auto& [lanes, width] : kStripShapes) {
+    const int64_t halo = (width - 1) * window[1].stride + window[1].size;
+    const int64_t held =
+        lanes * (taps + window[0].size * width + halo + 2) + halo * ceil_div(lanes * size_of(task.inputs[0].dtype), 4);
+    if (!has_lanes(task.inputs[0], lanes) || held > kMostRegisters) continue;
+    for (const int height : {4, 7, 14, 28}) {
+      const DepthwiseTile tile = {lanes, height, width, true};
+      const int64_t lines = height + window[0].size - 1;
+      const auto instructions = static_cast<double>(50 + 3 * taps + lines * (30 + halo * (2 + lanes)) +
+                                                    height * width * (6 + lanes * (taps + 3)));
+      // A multiprocessor has four schedulers, of which each issues one warp's instruction in a cycle.
+      const double warps =
+          std::ceil(static_cast<double>(product(threads_of(task, tile)).typical()) / (128 * target.multiprocessors));
+      const double cycles = (warps + 0.4) * instructions + 150.0 * static_cast<double>(lines);
+      candidates.emplace_back("strips", format("{}x{}x{}", height, width, lanes),
+                              kLaunchUs + std::hypot(0.8 * traffic_us(task, target), 0.8 * cycles / kCyclesPerUs),
+                              [&task, tile] { return generate_depthwise(task, tile); });
+    }
+  }
 }
 
 }  // namespace
@@ -82,8 +117,8 @@ void add_depthwise(const Task& task, const Target& target, Candidates& candidate
     return;
 
   for (const DepthwiseTile& tile : kDepthwiseTiles) {
+    if (!has_lanes(x, tile.lanes)) continue;
     const int bytes = tile.lanes * size_of(x.dtype);
-    if (conv.groups % tile.lanes != 0 || bytes > 16 || !has_aligned_lines(x, 1, bytes)) continue;
     const double taps = static_cast<double>(tap_count(conv.window)), pixels = tile.height * tile.width;
     const double halo = static_cast<double>((tile.height - 1) * down.stride + down.size) *
                         static_cast<double>((tile.width - 1) * across.stride + across.size);
@@ -91,11 +126,15 @@ void add_depthwise(const Task& task, const Target& target, Candidates& candidate
     if (registers > 300 || tile.lanes * (taps + pixels) > 170) continue;
     const double threads = static_cast<double>(product(threads_of(task, tile)).typical());
     const double instructions = 50 + 3 * taps + halo * (3 + tile.lanes) + pixels * (6 + tile.lanes * (taps + 3));
-    const double issue_us = std::max(threads / target.multiprocessors, 256.0) * instructions / 170 / kCyclesPerUs;
+    // The weights of a large filter leave room for too few threads to hide their loads.
+    const double waiting = 1 + std::max(taps - 9, 0.0) / 50;
+    const double issue_us =
+        std::max(waiting * threads / target.multiprocessors, 256.0) * instructions / 170 / kCyclesPerUs;
     candidates.emplace_back("depthwise", format("{}x{}x{}", tile.height, tile.width, tile.lanes),
                             kLaunchUs + std::hypot(0.8 * traffic_us(task, target), issue_us),
                             [&task, tile] { return generate_depthwise(task, tile); });
   }
+  add_strips(task, target, candidates);
 }
 
 }  // namespace tenon

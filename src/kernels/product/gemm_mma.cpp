@@ -13,6 +13,7 @@ struct MmaTile {
   int warps_m, warps_n, warps_k;
   int row_bytes;
   int slots;
+  bool is_pipelined = false;
 
   int threads() const { return 32 * warps_m * warps_n * warps_k; }
   int sums_per_thread() const { return rows * columns / (32 * warps_m * warps_n); }
@@ -27,7 +28,7 @@ constexpr MmaTile kMmaTiles[] = {
     {128, 32, 4, 1, 1, 64, 4},   {128, 16, 4, 1, 1, 64, 4},  {64, 32, 4, 1, 1, 128, 4},   {64, 32, 4, 1, 2, 256, 4},
     {32, 64, 2, 2, 2, 256, 4},   {32, 32, 2, 1, 4, 256, 5},  {32, 32, 2, 1, 2, 128, 6},   {16, 32, 1, 1, 8, 256, 8},
     {32, 16, 2, 1, 4, 256, 8},   {16, 16, 1, 1, 8, 512, 6},  {96, 128, 2, 2, 1, 128, 3},  {48, 128, 1, 2, 2, 128, 4},
-    {192, 128, 4, 2, 1, 64, 4}};
+    {192, 128, 4, 2, 1, 64, 4},  {192, 64, 4, 1, 1, 128, 3}};
 
 // A thread needs about 64 sums to keep the multipliers fed, so small tiles give each warp all of the tile and a share
 // of the depth. The odd heights fill the GPU where powers of two would leave much of the last wave idle.
@@ -57,13 +58,16 @@ Launch generate_gemm_mma(const Gemm& gemm, const MmaTile& tile, const Target& ta
   writer.constant("kSlots", tile.slots);
   writer.constant("kExact", gemm.exact);
   writer.constant("kHalved", gemm.halved);
-  writer.constant("kEarlySides",
-                  !gemm.exact && gemm.side_registers(tile.sums_per_thread()) <= 32 && tile.sums_per_thread() <= 64);
+  writer.constant("kPipelined", tile.is_pipelined);
+  const int sides = gemm.side_registers(tile.sums_per_thread());
+  const bool has_early_sides = !gemm.exact && sides <= 32 && tile.sums_per_thread() <= 64;
+  writer.constant("kEarlySides", has_early_sides);
+  writer.constant("kLateSides", !has_early_sides && tile.is_pipelined && sides <= 64);
   gemm.write_row_copies(writer, tile.row_bytes);
   gemm.write_column_copies(writer, run);
   // Where copies pass through registers, ptxas left to itself spills for the sake of more resident blocks.
   return writer.finish({.grid = {tiles, 1, 1}, .threads = tile.threads(), .shared_bytes = tile.shared_bytes()},
-                       (!target.has_async_copies && !target.is_ptx) || gemm.exact ? 1 : 0);
+                       (!target.has_async_copies && !target.is_ptx) || gemm.exact || tile.is_pipelined ? 1 : 0);
 }
 
 Estimate estimate_mma_us(const Gemm& gemm, const MmaTile& tile, const Target& target) {
@@ -104,6 +108,9 @@ void add_gemm_mma(const Task& task, const Target& target, Candidates& candidates
     if (tile.shared_bytes() > target.shared_bytes ||
         tile.sums_per_thread() + copy_registers > (gemm->halved || gemm->exact ? 128 : 160))
       continue;
+    // Blocks with fewer sums hide one another's latency, and more registers would leave room for fewer of them.
+    tile.is_pipelined = target.has_async_copies && !gemm->exact && !gemm->halved && tile.sums_per_thread() >= 96 &&
+                        tile.row_bytes >= 64 * tile.warps_k;
     const std::string details = format("{}x{} warps {}x{}x{} stages {}x{}", tile.rows, tile.columns, tile.warps_m,
                                        tile.warps_n, tile.warps_k, tile.slots, tile.row_bytes);
     candidates.emplace_back(gemm->exact ? "fma" : "mma", details, estimate_mma_us(*gemm, tile, target),

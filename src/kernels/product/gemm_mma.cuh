@@ -4,7 +4,8 @@
 //
 // Both operands have k innermost, with every run of k starting on 16 bytes; B pads each tap's run to whole 16-byte
 // chunks. A block makes one tile. All its threads copy chunks into a ring of kSlots slots, each kRowBytes deep, and
-// its warps split the tile kWarpsM by kWarpsN ways and each slot's depth kWarpsK ways.
+// its warps split the tile kWarpsM by kWarpsN ways and each slot's depth kWarpsK ways. Side inputs that are too many to
+// hold through the loop are read all at once after it, with kLateSides.
 #pragma once
 
 #include "kernels/device/copy_ring.cuh"
@@ -57,12 +58,19 @@ DEVICE void gemm_mma(const P& problem) {
   wait_for_dependencies();
   if constexpr (!P::kConstantB) ring.preload(copy_b);
   ring.start([&](u32 slot, int step) { a_copier.begin(slot, step), a_copier.end(); });
-  ProductTail<Sums, kBands, P::kEarlySides> tail;
-  if (warp_k == 0) tail.load_sides(problem, corner);
+  ProductTail<Sums, kBands, P::kEarlySides || P::kLateSides> tail;
+  if (P::kEarlySides && warp_k == 0) tail.load_sides(problem, corner);
 
-  const auto begin = [&](u32 slot, int step) { a_copier.begin(slot, step), b_copier.begin(slot + kABytes, step); };
+  const auto begin = [&](u32 slot, int step, auto... part) {
+    a_copier.begin(slot, step, part...), b_copier.begin(slot + kABytes, step, part...);
+  };
   const auto end = [&] { a_copier.end(), b_copier.end(); };
-  ring.run(begin, end, [&](int offset, auto refill) {
+  PipelinedProduct<P, kBands, kWarpColumns, kSlices> pipeline;
+  const auto multiply = [&](int offset, auto refill) {
+    const auto load = [&, tiles = ring.base + offset](int slice) {
+      return WarpProduct<P, kBands, kWarpColumns>(tiles, tiles + kABytes, warp_row, warp_column,
+                                                  (warp_k * kSlices + slice) * 2);
+    };
     if constexpr (P::kExact) {
       refill();
       const char* const tiles = shared + offset;
@@ -71,12 +79,12 @@ DEVICE void gemm_mma(const P& problem) {
         multiply_exactly<P::kRowBytes, kWarpColumns>(sums, tiles + warp_row * P::kRowBytes,
                                                      tiles + kABytes + warp_column * P::kRowBytes,
                                                      2 * kSlices * warp_k + chunk);
+    } else if constexpr (P::kPipelined) {
+      pipeline.add_step(sums, load, refill);
     } else {
-      const u32 tiles = ring.base + offset;
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        const WarpProduct<P, kBands, kWarpColumns> product(tiles, tiles + kABytes, warp_row, warp_column,
-                                                           (warp_k * kSlices + slice) * 2);
+        const auto product = load(slice);
         // Issued here, the copies' address arithmetic overlaps the first fragments' latency.
         if (slice == 0) refill();
         if constexpr (P::kHalved)
@@ -85,7 +93,12 @@ DEVICE void gemm_mma(const P& problem) {
           product.add_to(sums);
       }
     }
-  });
+  };
+  if constexpr (P::kPipelined)
+    ring.run_without_branches(begin, end, multiply), pipeline.finish(sums);
+  else
+    ring.run(begin, end, multiply);
+  if (P::kLateSides && warp_k == 0) tail.load_sides(problem, corner);
 
   if constexpr (P::kHalved) {
     Sums bias;

@@ -16,7 +16,8 @@ constexpr WgmmaTile kWgmmaTiles[] = {
     {64, 32, 1, 2},        {128, 144, 2, 1},      {64, 144, 1, 2},       {256, 80, 2, 1},        {128, 80, 2, 2},
     {64, 80, 1, 3},        {128, 48, 2, 2},       {64, 48, 1, 3},        {128, 128, 2, 1, true}, {64, 256, 2, 1, true},
     {128, 96, 2, 1, true}, {256, 64, 2, 1, true}, {128, 64, 2, 1, true}, {64, 128, 2, 1, true},  {128, 64, 2, 1},
-    {64, 96, 1, 1},        {64, 64, 1, 1}};
+    {64, 96, 1, 1},        {64, 64, 1, 1},        {192, 192, 3, 1},      {192, 128, 3, 1},       {192, 96, 3, 1},
+    {192, 64, 2, 1, true}};
 
 bool output_can_be_staged(const Gemm& gemm) {
   const View& y = gemm.task.output;
@@ -81,6 +82,11 @@ bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
   // An epilogue with many side inputs needs registers of its own.
   if (elementwise_sides(gemm.task).size() > 2 && (tile.sums_per_thread() > 64 || tile.consumers * tile.resident > 2))
     return false;
+  // This height is for where the others would leave much of the last wave idle.
+  const auto waves = [&](int rows) {
+    return std::ceil(gemm.typical_tiles(rows, tile.columns) / target.multiprocessors);
+  };
+  if (tile.rows == 192 && 192 * waves(192) >= 0.95 * 128 * waves(128)) return false;
   return !tile.takes_turns || gemm.typical_tiles(tile.rows, tile.columns) > target.multiprocessors;
 }
 
@@ -105,8 +111,8 @@ std::vector<WgmmaTile> clusters_of(const Gemm& gemm, const WgmmaTile& tile, cons
         fits_beside && (tile.rows >= tile.columns || !is_even) ? Pairing::kSideBySide : Pairing::kOneAbove;
   }
   for (const int split : {2, 3, 4, 6, 8})
-    if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && blocking.steps.min() >= 2 * split &&
-        tiles * split <= 2 * target.multiprocessors)
+    if (!tile.takes_turns && tile.sums_per_thread() <= 64 && tile.resident <= 2 && tile.consumers <= 2 &&
+        blocking.steps.min() >= 2 * split && tiles * split <= 2 * target.multiprocessors)
       forms.emplace_back(tile).split = split;
   return forms;
 }

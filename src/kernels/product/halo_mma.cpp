@@ -152,8 +152,9 @@ void write_halo_input(KernelWriter& writer, const View& x, int64_t slab_bytes) {
 }
 
 void add_halo_mma(const Task& task, const Target& target, Candidates& candidates) {
-  if (std::optional<Task> merged = with_merged_groups(task, target))
-    return add_grouped(std::move(*merged), static_cast<int>(task.inputs[1].shape[1].constant()), target, candidates);
+  if (const std::optional<int64_t> width = merged_group_width(task, target))
+    return add_grouped(with_merged_groups(task, *width), static_cast<int>(task.inputs[1].shape[1].constant()), target,
+                       candidates);
   const std::optional<Gemm> gemm = Gemm::of(task, target);
   if (!gemm || !suits_halo(*gemm)) return;
   const int columns = static_cast<int>(round_up(gemm->columns.constant(), 16));

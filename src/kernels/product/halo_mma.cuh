@@ -10,6 +10,7 @@
 #pragma once
 
 #include "kernels/device/halo.cuh"
+#include "kernels/device/merged_groups.cuh"
 #include "kernels/device/product_tail.cuh"
 
 namespace tenon::device {
@@ -87,43 +88,15 @@ struct HaloConvolution {
       }
   }
 
-  /// One of a thread's sums, from global memory and its own group's channels alone.
-  DEVICE float sum_of_own_group(const Tile& tile, int band, int half, int element) const {
+  DEVICE void separate_groups(Sums (&sums)[P::kBands], const Tile& tile) const {
     constexpr int kDepth = P::kDepthBytes / sizeof(Operand), kTaps = P::kFilterHeight * P::kFilterWidth;
-    const Index first = first_column + warp_column, column = first + Sums::column_of(element);
-    const Operand* const filter = problem.b() + (first + element / 2 * 8 + lane % 4 * 2 + element % 2) * kTaps * kDepth;
-    const int own = Sums::column_of(element) / P::kGroupWidth * P::kGroupWidth;
-    float sum = 0;
-    if (column >= problem.columns()) return sum;
-    if constexpr (P::kBias && !P::kScaled) sum = problem.bias(0)[column];
-#pragma unroll 1
-    for (int i = 0; i < kTaps * P::kGroupWidth; ++i) {
-      const int tap = i / P::kGroupWidth, k = own + i % P::kGroupWidth;
-      const u32 y =
-          (tile.top + warp_row + band) * P::kStrideY - problem.pad_top() + tap / P::kFilterWidth * P::kDilationY;
-      const u32 x =
-          (tile.left + Sums::row_of(half)) * P::kStrideX - problem.pad_left() + tap % P::kFilterWidth * P::kDilationX;
-      if (y < u32(problem.height()) && x < u32(problem.width()))
-        sum += widen(problem.a()[problem.offset(tile.image, y, x) + first + k]) * widen(filter[tap * kDepth + k]);
-    }
-    return sum;
-  }
-
-  /// The zeros between groups turn one group's infinity or NaN into NaN for the others. It reaches every column of its
-  /// pixel, so one column tells whether the sums must be made again.
-  DEVICE void keep_groups_apart(Sums (&sums)[P::kBands], const Tile& tile) const {
-    constexpr int kSums = kWarpColumns / 2;
-    float total = 0;
-#pragma unroll
-    for (const Sums& band : sums) total += band.sum[Sums::register_of(0, 0)] + band.sum[Sums::register_of(1, 0)];
-    if (total - total == 0) return;
-#pragma unroll 1
-    for (int i = 0; i < P::kBands * kSums; ++i) {
-      const float sum = sum_of_own_group(tile, i / kSums, i / 2 % 2, i % kSums / 4 * 2 + i % 2);
-#pragma unroll
-      for (int j = 0; j < P::kBands * kSums; ++j)
-        if (j == i) sums[j / kSums].sum[j % kSums] = sum;
-    }
+    const Index first = first_column + warp_column;
+    keep_groups_apart(
+        problem, sums, first,
+        [&](int band, int half) {
+          return OutputPixel<Index>{tile.image, tile.top + warp_row + band, tile.left + Sums::row_of(half)};
+        },
+        [&](int row, int tap, int k) { return problem.b()[((first + row) * kTaps + tap) * kDepth + k]; });
   }
 
   DEVICE void make_tile(Index index, int slot) const {
@@ -140,7 +113,7 @@ struct HaloConvolution {
     tail.load_sides(problem, corner);
     multiply(sums, slot);
     if constexpr (P::kGrouped && sizeof(Operand) > 1)
-      if constexpr (P::kGroupWidth < kWarpColumns) keep_groups_apart(sums, tile);
+      if constexpr (P::kGroupWidth < kWarpColumns) separate_groups(sums, tile);
     tail.store(problem, sums, corner, P::kRaggedHeight ? problem.out_height() - tile.top - warp_row : P::kBands);
   }
 };

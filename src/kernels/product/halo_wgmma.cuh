@@ -5,12 +5,20 @@
 // warpgroup makes whole patches, and fills its own kSlots slots by TMA. A slot has a plane for each remainder of a
 // position over the strides, and for each kRowBytes of channels. One tap's pixels are then neighbours in a plane, so a
 // tap only moves the address that wgmma reads from.
+//
+// With kGroupWidth each part is a merged group (see merged_groups.h), and reads only the channels that it makes.
 #pragma once
 
-#include "kernels/device/fragment.cuh"
+#include "kernels/device/merged_groups.cuh"
 #include "kernels/device/wgmma.cuh"
 
 namespace tenon::device {
+
+/// A thread's two rows are the pixel `upper` and the one below it. Those to their right are four lanes on.
+template <class Index>
+struct PatchCorner : ScatteredCorner<Index> {
+  OutputPixel<Index> upper;
+};
 
 /// The kernel keeps kOwnBytes of shared memory, at kOwn, for constants that arrive with the weights.
 template <class P, int kOwnBytes>
@@ -40,7 +48,7 @@ struct HaloPatches {
   const u32 base;
   // The shuffle tells the compiler that a warp agrees, so that descriptors can stay in uniform registers.
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0), group = warp / 4;
-  const int part = blockIdx.x % P::kParts;
+  const int part = P::kParts > 1 ? blockIdx.y : 0;
   const u32 across = divide_up(problem.out_width(), 8), down = divide_up(problem.out_height(), 8 * P::kBands);
   const Index patches = problem.images() * down * across;
 
@@ -53,10 +61,11 @@ struct HaloPatches {
 
   DEVICE void fetch(const Patch& patch, int slot) const {
     const int top = patch.top * P::kStrideY - problem.pad_top(), left = patch.left * P::kStrideX - problem.pad_left();
+    const int first = P::kGroupWidth > 0 ? part * P::kTileColumns : 0;
     barrier_expect(full(slot), kPlanes * kBoxBytes);
 #pragma unroll
     for (int plane = 0; plane < kPlanes; ++plane) {
-      const int channel = plane % kBlocks * P::kRowBytes / sizeof(typename P::Operand), phase = plane / kBlocks;
+      const int channel = first + plane % kBlocks * P::kRowBytes / sizeof(typename P::Operand), phase = plane / kBlocks;
       load_box(slot_at(slot) + plane * kPlaneBytes, problem.input(), full(slot),
                Coordinates<4>{{channel, left + phase % P::kStrideX, top + phase / P::kStrideX, int(patch.image)}});
     }
@@ -88,12 +97,27 @@ struct HaloPatches {
     for (Sums& band : sums) pin(band.sum);
   }
 
-  DEVICE ScatteredCorner<Index> corner(const Patch& patch, int band) const {
-    ScatteredCorner<Index> corner = {0, part * P::kTileColumns};
-    const Index x = patch.left + threadIdx.x % 32 / 4;
+  DEVICE OutputPixel<Index> pixel_at(const Patch& patch, int band, int half) const {
+    return {patch.image, patch.top + 8 * band + warp % 4 * 2 + half, patch.left + int(threadIdx.x % 32 / 4)};
+  }
+
+  DEVICE void separate_groups(Sums (&sums)[P::kBands], const Patch& patch) const {
+    keep_groups_apart(
+        problem, sums, part * P::kTileColumns, [&](int band, int half) { return pixel_at(patch, band, half); },
+        [&](int row, int tap, int k) {
+          const int byte = k * sizeof(typename P::Operand);
+          const int matrix = (byte / 32 * P::kTileColumns / 8 + row / 8) * 2 + byte / 16 % 2;
+          return *reinterpret_cast<const typename P::Operand*>(dynamic_shared() + kWeights + tap * kTapBytes +
+                                                               matrix * 128 + row % 8 * 16 + byte % 16);
+        });
+  }
+
+  DEVICE PatchCorner<Index> corner(const Patch& patch, int band) const {
+    PatchCorner<Index> corner = {{0, part * P::kTileColumns}, pixel_at(patch, band, 0)};
+    const Index x = corner.upper.x;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const Index y = patch.top + 8 * band + warp % 4 * 2 + half;
+      const Index y = corner.upper.y + half;
       const Index line =
           patch.image * problem.out_height() + (P::kRaggedRows ? lesser(y, problem.out_height() - 1) : y);
       corner.rows[half] = line * problem.out_width() + (P::kRaggedRows ? lesser(x, problem.out_width() - 1) : x);
@@ -114,11 +138,11 @@ struct HaloPatches {
       barrier_expect(base + kConstantsArrived, kWeightBytes + kOwnBytes);
       load_bytes(base + kWeights, problem.weights() + part * kWeightBytes, base + kConstantsArrived, kWeightBytes);
       load_own(base + kConstantsArrived);
-      prefetch_next_weights(problem);
+      if (part == 0) prefetch_next_weights(problem);
     }
     __syncthreads();  // The barriers exist.
-    const Index blocks = divide_up(gridDim.x - part, P::kParts), stride = kGroups * blocks;
-    Index index = group * blocks + blockIdx.x / P::kParts;
+    const Index stride = kGroups * gridDim.x;
+    Index index = group * gridDim.x + blockIdx.x;
     if (index >= patches) return;
     Patch patch = patch_of(index);
     wait_for_dependencies();
@@ -133,6 +157,8 @@ struct HaloPatches {
            [&](Sums(&sums)[P::kBands]) {
              barrier_wait(full(ring.slot), ring.parity);
              multiply(sums, ring.slot);
+             if constexpr (P::kGroupWidth > 0 && P::kGroupWidth < P::kTileColumns && sizeof(typename P::Operand) > 1)
+               separate_groups(sums, patch);
              const Index later = index + P::kSlots * stride;
              if (later >= patches) return;
              warpgroup_sync(group);  // Every warp has finished with the slot.
@@ -144,8 +170,9 @@ struct HaloPatches {
   }
 };
 
-template <class P>
-DEVICE void halo_wgmma(const P& problem) {
+/// Calls `end(sums, corner, sides)` with each band's finished sums.
+template <class P, class End>
+DEVICE void convolve_patches(const P& problem, End end) {
   constexpr int kTerms = (P::kBias + P::kScaled) * P::kTileColumns;
   using Halo = HaloPatches<P, 4 * kTerms>;
   using Sums = typename Halo::Sums;
@@ -164,8 +191,14 @@ DEVICE void halo_wgmma(const P& problem) {
     add_products(sums);
     Sums::scale(sums, terms, 0, 0);
 #pragma unroll
-    for (int band = 0; band < P::kBands; ++band) sums[band].store(problem, corner(band), sides[band]);
+    for (int band = 0; band < P::kBands; ++band) end(sums[band], corner(band), sides[band]);
   });
+}
+
+template <class P>
+DEVICE void halo_wgmma(const P& problem) {
+  convolve_patches(
+      problem, [&](const auto& sums, const auto& corner, const auto& sides) { sums.store(problem, corner, sides); });
 }
 
 }  // namespace tenon::device

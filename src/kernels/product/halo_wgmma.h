@@ -15,6 +15,7 @@ struct PatchTile {
   int bands = 1;
   int own_bytes = 0;  ///< Of shared memory, for other constants than the weights.
   int slots = 0;
+  int group_width = 0;  ///< If the product has merged groups, each as wide as the tile: before they were merged.
 
   std::string details() const;
   /// That each thread may have.
@@ -24,6 +25,8 @@ struct PatchTile {
 bool suits_patches(const Gemm& gemm, const Target& target);
 /// Sets the slots. False if they do not fit, or if there is too little work for so many warpgroups or bands.
 bool fit_patches(const Gemm& gemm, const Target& target, PatchTile& tile);
+/// Those that suit a product that has the kernel to itself.
+std::vector<PatchTile> patch_tiles(const Gemm& gemm, const Target& target);
 bool has_ragged_patches(const Gemm& gemm, const PatchTile& tile);
 TileWork patch_work(const Gemm& gemm, const PatchTile& tile, const Target& target);
 /// Adds all that HaloPatches of halo_wgmma.cuh needs, and the epilogue.

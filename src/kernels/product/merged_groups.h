@@ -10,10 +10,17 @@
 
 namespace tenon {
 
-/// The channels in a merged group. Nothing if the convolution has none to merge, or would waste too much.
-std::optional<int64_t> merged_group_width(const Conv& conv, std::span<const View> inputs, DType operand);
+constexpr int64_t kNarrowestGroup = 16, kWidestGroup = 48;
 
-/// The task as a convolution without groups, in which each filter has weights only for its own merged group.
-std::optional<Task> with_merged_groups(const Task& task, const Target& target);
+/// The channels in a merged group. Nothing if the convolution has none to merge, or would waste too much.
+std::optional<int64_t> merged_group_width(const Conv& conv, std::span<const View> inputs, DType operand,
+                                          int64_t narrowest = kNarrowestGroup, int64_t widest = kWidestGroup);
+
+/// The same for any task.
+std::optional<int64_t> merged_group_width(const Task& task, const Target& target, int64_t narrowest = kNarrowestGroup,
+                                          int64_t widest = kWidestGroup);
+
+/// The task as a convolution without groups, in which each filter has weights only for its own `merged` channels.
+Task with_merged_groups(const Task& task, int64_t merged);
 
 }  // namespace tenon

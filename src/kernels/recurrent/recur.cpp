@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "kernels/codegen/epilogue.h"
 #include "kernels/codegen/packing.h"
+#include "kernels/gpus/spreading.h"
 #include "kernels/recurrent/cell.h"
 #include "kernels/task/entries.h"
 
@@ -107,7 +108,7 @@ Tensor pack_recurrent_weights(const View& weights, const Recur& op, const Team& 
   return convert(packed, team.operand);
 }
 
-Launch generate_team(const Task& task, const Team& team) {
+Launch generate_team(const Task& task, const Team& team, const Target& target) {
   const auto& op = std::get<Recur>(task.op);
   KernelWriter writer(team.blocks > 1 ? "recur_cluster" : "recur_mma", task);
   write_cell(writer, task, op.multiply != Multiply::kExact);
@@ -129,11 +130,13 @@ Launch generate_team(const Task& task, const Team& team) {
   writer.method("const auto* weights()",
                 format("return {};", writer.pointer(writer.packed(weights, team.operand, {1}, {1}))));
   const Shape& shape = task.output.shape;
-  return writer.finish({.grid = {ceil_div(shape[1], Dim(team.rows)) * team.blocks, shape[2], 1},
-                        .threads = 32 * team.warps,
-                        .cluster = team.blocks,
-                        .shared_bytes = team.weights_offset() + team.shared_slices * team.slice_bytes()},
-                       1);
+  Step step = {.grid = {ceil_div(shape[1], Dim(team.rows)) * team.blocks, shape[2], 1},
+               .threads = 32 * team.warps,
+               .cluster = team.blocks,
+               .shared_bytes = team.weights_offset() + team.shared_slices * team.slice_bytes()};
+  if (product(step.grid).max() <= target.multiprocessors)
+    step.shared_bytes = spreading_bytes(step.shared_bytes, 1, target);
+  return writer.finish(std::move(step), 1);
 }
 
 Launch generate_plain_recur(const Task& task) {
@@ -162,7 +165,7 @@ void add_recur(const Task& task, const Target& target, Candidates& candidates) {
           : team.exact ? "fma"
                        : "block",
           format("blocks {} rows {} passes {} held {}", blocks, rows, team.passes, team.held_slices),
-          recurrent_us(task, target, team), [&task, team] { return generate_team(task, team); });
+          recurrent_us(task, target, team), [&task, team, &target] { return generate_team(task, team, target); });
     }
   }
   for (Candidate& candidate : candidates) candidate.follows_data = true;

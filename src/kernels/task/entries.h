@@ -22,7 +22,7 @@ FormsOfTask gemm_forms;
 OfferForGroup add_chain, add_normed_product, add_pooled_stem, add_projected_attention, add_separable;
 OfferForGroup add_halo_chain;
 OfferForGroup add_squeeze;
-OfferForGroup add_pool_cascade;
+OfferForGroup add_pool_cascade, add_pooled_patches;
 OfferForGroup add_summed_softmax;
 OfferForGroup add_mapped_product;
 OfferForGroup add_mapped_stem, add_second_output;

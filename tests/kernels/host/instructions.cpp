@@ -89,10 +89,11 @@ void extreme_or_nan(Operands o) {
   o.set_real(0, std::isnan(a) || std::isnan(b) ? NAN : a_is_less == kGreatest ? b : a);
 }
 
-void least_halves_or_nan(Operands o) {
+template <class Compare>
+void extreme_halves_or_nan(Operands o) {
   const auto half = [&](int shift) {
     const uint32_t a = o.word(1) >> shift & 0xFFFF, b = o.word(2) >> shift & 0xFFFF;
-    return std::isnan(widened<Half>(a)) || widened<Half>(a) < widened<Half>(b) ? a : b;
+    return std::isnan(widened<Half>(a)) || Compare()(widened<Half>(a), widened<Half>(b)) ? a : b;
   };
   o.set(0, half(16) << 16 | half(0));
 }
@@ -344,7 +345,8 @@ const std::pair<const char*, void (*)(const Instruction&, Register*)> kInstructi
     {"max.u16x2", alone<greatest_halves<uint16_t>>},
     {"fma.rn.f16x2", alone<multiply_add_halves>},
     {"lop3.b32", alone<three_way_logic>},
-    {"min.NaN.f16x2", alone<least_halves_or_nan>},
+    {"max.NaN.f16x2", alone<extreme_halves_or_nan<std::greater<>>>},
+    {"min.NaN.f16x2", alone<extreme_halves_or_nan<std::less<>>>},
     {"min.NaN.f32", alone<extreme_or_nan<false>>},
     {"mma(.sp::ordered_metadata)?.sync.aligned.*", together<multiply_matrices>},
     {"mul.rn.f16x2", alone<combine_halves<std::multiplies<>>>},
