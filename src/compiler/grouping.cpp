@@ -54,14 +54,18 @@ class ChainFinder {
   std::optional<size_t> maker_of(const View& view, size_t place, const Family& family, bool may_join) const {
     if (!(family.shares_buffer || may_join) || view.constant) return sole_writer(view, place);
     std::optional<size_t> latest;
-    for (const size_t writer : writers_[view.buffer])
-      if (writer < place && (may_join || is_same_place(task_at(writer).output, view))) latest = writer;
+    for (const size_t writer : writers_[view.buffer]) {
+      const View& made = task_at(writer).output;
+      if (writer < place && (may_join || is_same_place(made, view) || subsampling_steps(view, made))) latest = writer;
+    }
     return latest;
   }
 
   std::optional<std::vector<size_t>> places_up_to(size_t last, const Family& family) const {
     std::vector<size_t> places;
+    const size_t tap = family.taps ? family.members.size() - 2 : SIZE_MAX;
     for (size_t member = family.members.size(); member-- > 0;) {
+      if (member == tap) continue;
       const std::optional<size_t> place = places.empty() ? last
                                           : family.feeds.empty()
                                               ? feeder_of(places.front(), 0, family, family.joins && member == 0)
@@ -69,6 +73,10 @@ class ChainFinder {
       if (!place || !family.members[member](task_at(*place).op)) return std::nullopt;
       places.insert(places.begin(), *place);
     }
+    if (!family.taps) return places;
+    const size_t next = places[tap - 1] + 1;
+    if (next == last || !family.members[tap](task_at(next).op)) return std::nullopt;
+    places.insert(places.end() - 1, next);
     return places;
   }
 

@@ -8,6 +8,7 @@
 #include "compiler/fusion.h"
 #include "compiler/layout.h"
 #include "compiler/magnitudes.h"
+#include "compiler/subsampling.h"
 #include "compiler/tied_weights.h"
 #include "ir/few_queries.h"
 #include "kernels/codegen/packing.h"
@@ -64,6 +65,7 @@ class Scheduler {
     origins_.clear();
     for (size_t i = 0; i < outputs.size(); ++i)
       copy(*views_[graph_.outputs[i].value], outputs[i], "the output could not be written in place");
+    hoist_subsampling(schedule_);
     bound_magnitudes(schedule_);
     return std::move(schedule_);
   }

@@ -174,12 +174,16 @@ void hold_trials(std::map<std::string, Contest>& contests, const Target& target,
 }
 
 /// With no variant, the generic candidate's.
-Launch launch_among(const Candidates& candidates, const Group& group, const TimedVariant& winner) {
+Launch launch_among(const Candidates& candidates, const Group& group, const Target& target,
+                    const TimedVariant& winner) {
+  // The estimates are fitted to launches that overlap. On an H200, one that does not takes this much longer.
+  constexpr double kSerialLaunchUs = 0.5;
   const auto chosen = winner.variant.empty() ? std::ranges::find(candidates, true, &Candidate::generic)
                                              : std::ranges::find(candidates, winner.variant, &Candidate::variant);
   if (chosen == candidates.end()) return {.expected_us = INFINITY};
   Launch launch = chosen->generate();
-  launch.expected_us = winner.us > 0 ? winner.us : chosen->estimated_us;
+  launch.expected_us =
+      winner.us > 0 ? winner.us : chosen->estimated_us + (target.has_dependent_launch ? 0 : kSerialLaunchUs);
   StepInfo& info = launch.step.info = describe(group);
   info.variant = chosen->variant, info.method = chosen->method, info.two_four = chosen->two_four;
   info.tuned_us = winner.us;
@@ -189,7 +193,7 @@ Launch launch_among(const Candidates& candidates, const Group& group, const Time
 }  // namespace
 
 Launch launch_of(const Group& group, const Target& target, const TimedVariant& timed) {
-  return launch_among(candidates_for(group, target), group, timed);
+  return launch_among(candidates_for(group, target), group, target, timed);
 }
 
 std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& target, KernelStore& kernels,
@@ -228,16 +232,19 @@ std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& 
     Ranking ranking = contest_of[i] ? *contest_of[i]->ranking : Ranking();
     if (!contest_of[i] && !candidates[i].empty()) ranking = {{candidates[i].front().variant}};
     if (ranking.empty()) ranking.emplace_back();
-    launches[i] = launch_among(candidates[i], groups[i], ranking.front());
+    launches[i] = launch_among(candidates[i], groups[i], target, ranking.front());
     if (standings != nullptr && contest_of[i])
       (*standings)[i] = {contest_of[i]->key, {ranking.begin() + 1, ranking.end()}};
   });
+  return launches;
+}
+
+void compile_launches(std::span<const Launch> launches, KernelStore& kernels, const Progress& progress) {
   std::vector<const Launch*> chosen;
   chosen.reserve(launches.size());
   for (const Launch& launch : launches)
     if (!launch.source.empty()) chosen.push_back(&launch);
-  kernels.compile(chosen, options.progress);
-  return launches;
+  kernels.compile(chosen, progress);
 }
 
 }  // namespace tenon

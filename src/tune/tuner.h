@@ -41,9 +41,13 @@ struct Standing {
 /// The launch of the candidate of that variant, which must be one of the group's.
 Launch launch_of(const Group& group, const Target& target, const TimedVariant& timed);
 
-/// One launch for each group, compiled into `kernels`. Groups that differ only in their weights are tuned once. A group
-/// of several tasks for which no candidate will do gets an empty launch that is expected to take for ever.
+/// One launch for each group. Those that were timed are in `kernels`. Groups that differ only in their weights are
+/// tuned once. A group of several tasks for which no candidate will do gets an empty launch that is expected to take
+/// for ever.
 std::vector<Launch> choose_kernels(std::span<const Group> groups, const Target& target, KernelStore& kernels,
                                    const TuneOptions& options, std::vector<Standing>* standings = nullptr);
+
+/// Passes over the empty ones.
+void compile_launches(std::span<const Launch> launches, KernelStore& kernels, const Progress& progress = {});
 
 }  // namespace tenon

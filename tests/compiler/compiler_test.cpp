@@ -51,7 +51,7 @@ TEST(Compile, BuildsForNamedArchitecturesWithoutAGpuAndRepeatsItself) {
   EXPECT_FALSE(plans[0].dependent_launch);
   EXPECT_TRUE(plans[1].dependent_launch);
   EXPECT_LE(plans[0].shared_bytes, 99 * 1024);
-  EXPECT_EQ(plans[0].programs[0].steps.size(), 11);
+  EXPECT_EQ(plans[0].programs[0].steps.size(), 14);
   EXPECT_LT(plans[0].kernels.size(), 11);
   EXPECT_EQ(compiled, plans[0].kernels.size() + plans[1].kernels.size());
   EXPECT_EQ(serialize_engine({.plans = plans}).text(),

@@ -117,6 +117,28 @@ TEST(Grouping, AttentionTakesItsProjectionOnlyIfThatMakesAllThreeOperandsOfAShor
     EXPECT_EQ(joins(twist), 0) << static_cast<int>(twist);
 }
 
+TEST(Grouping, AChainStoresOnlyThePixelsOfItsInnerResultThatAStridedShortcutReads) {
+  const Target target = target_for("sm_90a", KernelSet::kBest);
+  const auto longest_chain = [&](int64_t first_row, bool is_output) {
+    Cases cases;
+    cases.add("", DType::kF16, [&](Sketch& s) {
+      const ValueId y = s.relu(s.convolve(s.relu(s.convolve(s.image({2, 64, 12, 12}), 64, square(3))), 256, square(1)));
+      const ValueId narrow = s.convolve(s.relu(s.convolve(y, 128, square(1))), 128, square(3, 2));
+      const ValueId some = s.slice(s.slice(y, 2, first_row, 6, 2), 3, 0, 6, 2);
+      s.image_out(s.convolve(s.concat({narrow, some}, 1), 16, square(3)));
+      if (is_output) s.image_out(y);
+    });
+    Chain longest;
+    for (const Chain& chain : possible_chains(make_schedule(cases.take()[0].graph, target), target))
+      if (chain.places.size() > longest.places.size()) longest = chain;
+    return std::pair(longest.places.size(), longest.group.also_stored);
+  };
+  using Stored = std::vector<size_t>;
+  EXPECT_EQ(longest_chain(0, false), std::pair(size_t{4}, Stored{2}));
+  EXPECT_EQ(longest_chain(0, true), std::pair(size_t{4}, Stored{1, 2}));
+  EXPECT_EQ(longest_chain(1, false), std::pair(size_t{3}, Stored{1}));
+}
+
 TEST(Grouping, IsMadeOnlyWhereItSavesTime) {
   const Target target = target_for("sm_90a", KernelSet::kBest);
   for (const double joined_us : {1.9, 2.1}) {

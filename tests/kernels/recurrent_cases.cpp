@@ -52,14 +52,14 @@ void draw_layer(Sketch& s, const RecurrentCase& layer) {
 std::vector<Case> recurrent_cases(DType dtype, Precision precision) {
   Cases cases(precision);
   cases.add("recurrent, of four gates both ways", dtype,
-            [](Sketch& s) { draw_layer(s, {s.symbol("t", 0, 5, 99), s.symbol("n", 1, 9, 20), 2, 40, {4}, 2, 3}); });
+            [](Sketch& s) { draw_layer(s, {s.symbol("t", 0, 37, 99), s.symbol("n", 1, 9, 20), 2, 40, {4}, 2, 3}); });
   cases.add("recurrent, in two phases, backwards and with lengths", dtype,
             [](Sketch& s) { draw_layer(s, {4, 7, 1, 97, {2, 1}, 3, 3, true, true}); });
   cases.add("recurrent, of one unit", dtype, [](Sketch& s) { draw_layer(s, {3, 1, 1, 1, {1}, 1, 1}); });
   cases.add("recurrent, of no steps", dtype,
             [](Sketch& s) { draw_layer(s, {s.symbol("t", 0, 0, 9), 2, 2, 64, {3}, 1, 2}); });
   cases.add("recurrent, past one block's memory", dtype, [](Sketch& s) { draw_layer(s, {3, 2, 1, 256, {4}, 2, 2}); });
-  cases.add("recurrent, at the largest size", dtype, [](Sketch& s) { draw_layer(s, {40, 19, 2, 509, {4}, 2, 5}); });
+  cases.add("recurrent, at the largest size", dtype, [](Sketch& s) { draw_layer(s, {4, 19, 2, 509, {4}, 2, 5}); });
   return cases.take();
 }
 

@@ -11,6 +11,12 @@ ValueId enlarged(Sketch& s, ValueId x, int64_t down, int64_t across) {
                {from[0], from[1], from[2] * down, from[3] * across});
 }
 
+/// The input of a strided shortcut and another, side by side, as `join_summed_products` has them.
+void shortcut_out(Sketch& s, ValueId x, ValueId beside) {
+  for (const int axis : {2, 3}) x = s.slice(x, axis, 0, ceil_div(s.shape_of(x)[axis], Dim(2)), 2);
+  s.image_out(s.convolve(s.concat({beside, x}, 1), 16, square(3)));
+}
+
 void both_out(Sketch& s, ValueId x) { s.image_out(x), s.image_out(s.pre_activated(x)); }
 
 }  // namespace
@@ -49,6 +55,19 @@ std::vector<Case> second_output_cases() {
     const ValueId first = s.capped(s.convolve(s.image({2, 16, 11, 19}), 16, square(3)));
     const ValueId second = s.capped(s.convolve(first, 16, square(3)));
     s.image_out(s.pre_activated(enlarged(s, s.convolve(second, 32, square(1)), 2, 2)));
+  });
+  cases.add("joined second output that subsamples", kF16, [](Sketch& s) {
+    const ValueId y = s.capped(s.convolve(s.image({2, 64, 13, 10}), 128, square(1)));
+    s.image_out(y);
+    shortcut_out(s, y, s.image({2, 16, 7, 5}));
+  });
+  cases.add("joined second output that subsamples within a bottleneck, of any size", kF16, [](Sketch& s) {
+    const Dim n = s.symbol("n", 1, 2, 4), w = s.symbol("w", 1, 11, 40);
+    const ValueId narrow = s.capped(s.convolve(s.image({n, 64, 12, w}), 64, square(3)));
+    const ValueId y = s.capped(s.plus(s.convolve(narrow, 256, square(1)), s.image({n, 256, 12, w})));
+    const ValueId next = s.capped(s.convolve(y, 32, square(1)));
+    s.image_out(next);
+    shortcut_out(s, y, s.capped(s.convolve(next, 32, square(3, 2))));
   });
   cases.add("joined chain with an upsampled side", kF16, [](Sketch& s) {
     const ValueId sums = s.convolve(s.image({2, 16, 10, 18}), 32, square(3));

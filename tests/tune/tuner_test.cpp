@@ -6,6 +6,7 @@
 #include "ir/builder.h"
 #include "kernels/task/families.h"
 #include "support/gpu.h"
+#include "support/stand_in.h"
 #include "support/temporary_folder.h"
 #include "tune/linker.h"
 
@@ -30,6 +31,7 @@ TEST(Tuner, WithoutAGpuTakesTheBestEstimateAndEqualPartsAreStoredOnce) {
   KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
   const std::vector<Launch> launches = choose_kernels(groups, target, kernels, {});
   ASSERT_EQ(launches.size(), 3);
+  compile_launches(launches, kernels);
   EXPECT_EQ(launches[0].step.info.variant, candidates_for(groups[0], target)[0].variant);
   EXPECT_TRUE(launches[0].step.info.variant.starts_with("mma"));
   EXPECT_EQ(launches[0].step.info.tuned_us, 0);
@@ -50,9 +52,35 @@ TEST(Tuner, ReportsNoCompilingWhenTheCacheHasEveryKernel) {
   for (const int expected : {1, 0}) {
     KernelStore kernels(Jit(device_headers(), Cache(folder.path())), target.arch);
     int reports = 0;
-    choose_kernels(groups, target, kernels, {.progress = [&](std::string_view, int, int) { ++reports; }});
+    compile_launches(choose_kernels(groups, target, kernels, {}), kernels,
+                     [&](std::string_view, int, int) { ++reports; });
     EXPECT_EQ(reports, expected);
   }
+}
+
+TEST(TunerOnTheStandIn, TriesFewerCandidatesForTheQuickestOfManyLayers) {
+  in_new_process({{"TENON_CUDA_DRIVER", TENON_STAND_IN_PATH}}, [] {
+    // They differ only in their typical sizes, so few kernels are compiled.
+    constexpr int kLayers = 60;
+    const Target target = target_for("sm_90a", KernelSet::kBest);
+    std::vector<Group> groups;
+    for (int layer = 0; layer < kLayers; ++layer) {
+      Graph graph;
+      Builder b(graph);
+      const ValueId x = b.input("x", DType::kF16, {b.symbol(format("n{}", layer), 1, 2000 + 10 * layer, 4000), 1024});
+      b.output("y", b.elementwise({x}, [](auto v) { return v[0] * v[0]; }));
+      groups.push_back(make_schedule(graph, target).groups.at(0));
+    }
+    KernelStore kernels(Jit(device_headers(), Cache("")), target.arch);
+    std::vector<int> tried(kLayers);
+    const auto count = [&](std::string_view line) {
+      ++tried.at(std::stoi(std::string(line.substr(line.find("[n") + 2))));
+    };
+    choose_kernels(groups, target, kernels, {.device = 0, .shortlist = 3, .log = count});
+    std::vector<int> expected(kLayers, 3);
+    std::fill_n(expected.begin(), 3 * (kLayers - 48), 2);
+    EXPECT_EQ(tried, expected);
+  });
 }
 
 TEST(TunerOnGpu, TimesEachProblemOnceAndRemembersIt) {

@@ -100,7 +100,7 @@ void add_pooled_stem(const Group& group, const Target& target, Candidates& candi
   for (PooledTile tile : kPooledTiles)
     for (const int height : {1, 2, 4, 7, 14}) {
       tile.height = height;
-      if (!target.has_wgmma && tile.pixels > 32) tile.resident = 2;  // The windows pass through registers.
+      if (!target.has_wgmma) tile.resident = 2;  // The windows pass through registers.
       const double rows = static_cast<double>(2 * height - 2 + std::get<Pool>(task.op).window[0].size);
       const TileWork work = {.blocks = static_cast<double>(tile_count(task, tile).typical() *
                                                            ceil_div(gemm.columns.constant(), int64_t{64})),

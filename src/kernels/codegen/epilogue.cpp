@@ -347,6 +347,10 @@ void write_second_output(KernelWriter& writer, const SecondOutput& second, const
   const SidesCode sides = sides_code(writer, second.map, form);
   const std::string value = finishing_code(writer, second.map, form, "narrowing_second");
   std::string stores;
+  for (int axis = 0; axis < std::ssize(second.steps); ++axis)
+    if (second.steps[axis] > 1)
+      stores += format("    if (Unsigned({}) % {} != 0) return;\n",
+                       coordinate_code(writer, second.map.output.shape, form.groups, axis), second.steps[axis]);
   for (const Dim& offset : second.offsets) {
     View place = second.map.output;
     place.offset = place.offset + offset;

@@ -72,11 +72,12 @@ KernelWriter::KernelWriter(std::string function, const Group& group)
       else
         buffers_on_chip_.push_back(result.buffer);
     }
-  if (const Task& last = group.tasks.back(); last.second) {
-    View furthest = last.second->map.output;
-    furthest.offset = furthest.offset + last.second->offsets.back();
+  for (const Task& task : group.tasks) {
+    if (!task.second) continue;
+    View furthest = task.second->map.output;
+    furthest.offset = furthest.offset + task.second->offsets.back();
     wide_ |= is_large(furthest);
-    if (last.second->is_alone) buffers_on_chip_.push_back(last.output.buffer);
+    if (task.second->is_alone) buffers_on_chip_.push_back(task.output.buffer);
   }
 }
 

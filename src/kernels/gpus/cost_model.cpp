@@ -36,9 +36,7 @@ constexpr MethodFit kMethodFits[] = {
 TileFit fit_of(std::string_view family, std::string_view method, const Target& target) {
   // These run the main loop of a method that was timed, and compete with it.
   if (method == "grouped") return fit_of(family, "halo", target);
-  if (method == "mma_chain") return fit_of("gemm_mma", "mma", target);
-  if (method == "normed" || method == "ring_chain" || method == "patches" || method == "patch_chain")
-    return fit_of("gemm_wgmma", "wgmma", target);
+  if (family == "pooled_patches") return fit_of("halo_wgmma", method, target);
   if (family == "two_four_product")
     return target.has_later_wgmma ? fit_of("gemm_wgmma", "wgmma", target) : fit_of("gemm_mma", "mma", target);
   for (const MethodFit& row : kMethodFits)

@@ -13,12 +13,13 @@ void lone(const Group& group, const Target& target, Candidates& candidates) {
   kOffer(group.tasks.front(), target, candidates);
 }
 
-Family with_second_output(std::vector<bool (*)(const Op&)> members) {
+Family with_second_output(std::vector<bool (*)(const Op&)> members, bool taps = false) {
   return {.name = "second_output",
           .members = std::move(members),
           .offer = add_second_output,
           .branches = true,
-          .shares_buffer = true};
+          .shares_buffer = !taps,
+          .taps = taps};
 }
 
 bool takes_alone(const Family& family, const Task& task) {
@@ -98,6 +99,8 @@ std::span<const Family> families() {
       with_second_output({is_one_of<Conv, Pool>, is_one_of<Map>}),
       with_second_output({is_one_of<Conv>, is_one_of<Conv, Pool>, is_one_of<Map>}),
       with_second_output({is_one_of<Conv>, is_one_of<Conv>, is_one_of<Conv>, is_one_of<Map>}),
+      with_second_output({is_one_of<Conv>, is_one_of<Map>, is_one_of<Conv>}, true),
+      with_second_output({is_one_of<Conv>, is_one_of<Conv>, is_one_of<Map>, is_one_of<Conv>}, true),
       {"projected_attention", {is_one_of<MatMul>, is_one_of<Attention>}, add_projected_attention},
       {.name = "normed_product", .members = {kProduct, is_one_of<Norm>}, .offer = add_normed_product, .branches = true},
       {"thin_mma", {is_one_of<Norm, Map>, is_one_of<MatMul>}, add_thin_mma},

@@ -35,6 +35,9 @@ struct Family {
   std::vector<int> feeds;
   /// Its members may write parts of one concatenation. Each must then read only the part of the one before.
   bool shares_buffer = false;
+  /// The member before the last is a map beside the chain: it comes right after the one before, which the last reads
+  /// too.
+  bool taps = false;
   bool joins = false;  ///< It takes a group that `joins`.
 };
 

@@ -68,10 +68,11 @@ struct Task {
 
 /// A map that an epilogue applies to the elements that it has rounded, and whose results it stores too.
 struct SecondOutput {
-  Task map;                  ///< Of the first output's shape.
-  int side = 0;              ///< The map's side input that is the first output.
-  std::vector<Dim> offsets;  ///< Each result goes so many elements past its place in the map's output.
-  bool is_alone = false;     ///< The first output is not stored.
+  Task map;                    ///< Of the first output's shape.
+  int side = 0;                ///< The map's side input that is the first output.
+  std::vector<Dim> offsets;    ///< Each result goes so many elements past its place in the map's output.
+  bool is_alone = false;       ///< The first output is not stored.
+  std::vector<int64_t> steps;  ///< If there are any, only the positions that are multiples of them are stored.
 };
 
 /// Makes a new buffer in the arena.

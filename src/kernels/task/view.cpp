@@ -74,6 +74,21 @@ bool is_same_place(const View& a, const View& b) {
   return true;
 }
 
+std::optional<std::vector<int64_t>> subsampling_steps(const View& part, const View& whole) {
+  constexpr int64_t kLongestStep = 4;
+  if (part.constant || part.buffer != whole.buffer || part.dtype != whole.dtype || part.offset != whole.offset ||
+      part.rank() != whole.rank() || part.shape == whole.shape)
+    return std::nullopt;
+  std::vector<int64_t> steps(whole.rank(), 1);
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    int64_t& step = steps[axis];
+    while (part.shape[axis] != ceil_div(whole.shape[axis], Dim(step)) ||
+           (!is_one(part.shape[axis]) && part.strides[axis] != whole.strides[axis] * step))
+      if (axis < 2 || ++step > kLongestStep) return std::nullopt;
+  }
+  return steps;
+}
+
 View transposed(View view, std::span<const int> perm) {
   Shape shape, strides;
   for (const int axis : perm) shape.push_back(view.shape[axis]), strides.push_back(view.strides[axis]);

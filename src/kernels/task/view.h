@@ -48,6 +48,10 @@ int64_t max_extent(const View& view);
 /// Whether they have the same shape, and each element at the same address.
 bool is_same_place(const View& a, const View& b);
 
+/// If `part` shows every so many pixels of the image `whole`, from the first on, and not all: the steps along each
+/// axis.
+std::optional<std::vector<int64_t>> subsampling_steps(const View& part, const View& whole);
+
 View transposed(View view, std::span<const int> perm);
 View broadcast(View view, const Shape& shape);
 /// Strides that show the same elements, in the same row-major order, under `to`; nothing if no strides can.
