@@ -76,9 +76,7 @@ Plan compile_for(const std::vector<NamedGraph>& graphs, const PlanTarget& wanted
       parts, target,
       [&](std::span<const Group> groups) { return choose_kernels(groups, target, kernels, options, &standings); },
       [&](std::span<const Chain> chains, std::span<Launch> chosen) {
-        if (!tuned) return;
-        compile_launches(chosen, kernels, options.progress);
-        rehearse(schedules.front(), chains, standings, chosen, target, kernels, options);
+        if (tuned) rehearse(schedules.front(), chains, standings, chosen, target, kernels, options);
       });
   launches = drop_unread_steps(parts, std::move(launches));
   compile_launches(launches, kernels, options.progress);

@@ -124,6 +124,7 @@ class Rehearsal {
 
   /// Makes the changes that pay, and gives their numbers.
   std::vector<size_t> try_out(std::span<const Change> changes, const TuneOptions& options) {
+    compile_launches(launches_, kernels_, options.progress);
     std::vector<std::vector<Launch>> changed = launches_for(changes);
     std::vector<Program> programs = {link(std::string(kNetworkProgram))};
     for (size_t i = 0; i < changes.size(); ++i) {
