@@ -23,6 +23,9 @@ struct MmaCores {
                      b[j % 2 * 2 + 1]);
     }
   }
+
+  template <class Held>
+  static DEVICE void end_reuse(const Held&) {}
 };
 
 /// Its copies end as they begin: a Turing has no registers here to carry them past the products.

@@ -37,7 +37,8 @@ struct ChainTerms {
   }
 };
 
-/// One warp's kBands bands of 16 rows. `Cores::add<Operand>(sums, held, address)` adds a product.
+/// One warp's kBands bands of 16 rows. `Cores::add<Operand>(sums, held, address)` adds a product, and
+/// `Cores::end_reuse(held)` follows a loop that gives it one `held` several times.
 template <class P, int kBands, class Cores>
 struct ChainedRows {
   using Index = typename P::Index;
@@ -188,6 +189,7 @@ struct ChainedRows {
         }
       });
     }
+    if constexpr (P::kSlices > 1) Cores::end_reuse(held);
 
     if constexpr (P::kHasTail) {
       Total::scale(totals, terms.tail, 0, 0);

@@ -21,6 +21,11 @@ struct WgmmaCores {
     wgmma_wait<0>();
     pin(sums[0].sum);
   }
+
+  template <int kCount>
+  static DEVICE void end_reuse(const u32 (&held)[1][kCount][4]) {
+    keep_held_until_here(held[0]);
+  }
 };
 
 /// Brings the ChainTerms to shared memory, where streaming inputs cannot push them out as they do from the L1 cache.

@@ -227,6 +227,7 @@ DEVICE void pool_stem(const P& problem) {
     const Index y = index / across % down * P::kTileHeight, x = index % across * Block::kPooledAcross;
     block.make({index / (across * down), y, x, int(2 * y - pool.pad_top()), int(2 * x - pool.pad_left())});
   }
+  Cores::end_reuse(block.filters);
 }
 
 }  // namespace tenon::device

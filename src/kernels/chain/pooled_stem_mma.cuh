@@ -28,6 +28,8 @@ struct SlidingMma {
 
   template <class Sums>
   static DEVICE void end(Sums&) {}
+  template <class Filters>
+  static DEVICE void end_reuse(const Filters&) {}
 };
 
 template <class P>

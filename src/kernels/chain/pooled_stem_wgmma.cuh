@@ -26,6 +26,11 @@ struct SlidingWgmma {
     wgmma_wait<0>();
     pin(sums);
   }
+
+  template <class Filters>
+  static DEVICE void end_reuse(const Filters& filters) {
+    keep_held_until_here(filters);
+  }
 };
 
 template <class P>

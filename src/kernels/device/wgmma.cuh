@@ -39,6 +39,18 @@ DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
+/// Call it after a loop whose every turn gives `wgmma_held` the same operands. ptxas 12.1 to 13.0 may otherwise reuse
+/// their registers within the loop, as if it had one turn. This reads them in stores that never happen, since their
+/// grids have no third axis.
+template <int kCount>
+DEVICE void keep_held_until_here(const u32 (&held)[kCount][4]) {
+#pragma unroll
+  for (const auto& a : held)
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %4, 0; @p st.volatile.shared.v4.u32 [%4], {%0, %1, %2, %3};}" ::"r"(a[0]),
+        "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(blockIdx.z));
+}
+
 // The instruction names each of its registers, so there is one form per width.
 // clang-format off
 #define TENON_FOUR(c, i) c(sum[i]), c(sum[(i) + 1]), c(sum[(i) + 2]), c(sum[(i) + 3])
