@@ -90,6 +90,12 @@ bool suits(const Gemm& gemm, const WgmmaTile& tile, const Target& target) {
   return !tile.takes_turns || gemm.typical_tiles(tile.rows, tile.columns) > target.multiprocessors;
 }
 
+bool reads_sides_early(const Gemm& gemm, const WgmmaTile& tile) {
+  const bool has_room_for_tables = gemm.task.partners && tile.resident == 1 && tile.sums_per_thread() <= 64;
+  const int most = has_room_for_tables ? 64 : tile.consumers * tile.resident > 2 ? 16 : 32;
+  return !tile.staged && gemm.side_registers(tile.sums_per_thread()) <= most;
+}
+
 /// The blocks, and the places that they leave idle: a cluster lies within one group of 16 or so multiprocessors.
 double places_taken(const Gemm& gemm, const WgmmaTile& tile) {
   return gemm.typical_tiles(tile.rows, tile.columns) * tile.split * (tile.split > 2 ? 1.1 : 1);
@@ -156,9 +162,7 @@ Step write_gemm_wgmma(KernelWriter& writer, const Gemm& gemm, const WgmmaTile& t
   writer.constant("kStores", writer.is_in_memory(gemm.task.output));
   writer.constant("kStaged", tile.staged);
   writer.constant("kStagedSide", side.has_value());
-  const bool has_room_for_tables = gemm.task.partners && tile.resident == 1 && tile.sums_per_thread() <= 64;
-  const int most_early = has_room_for_tables ? 64 : tile.consumers * tile.resident > 2 ? 16 : 32;
-  writer.constant("kEarlySides", !tile.staged && gemm.side_registers(tile.sums_per_thread()) <= most_early);
+  writer.constant("kEarlySides", reads_sides_early(gemm, tile));
   std::vector<std::string> maps = {
       write_b_loader(writer, gemm, tile.columns, blocking, run, is_above),
       write_a_loader(writer, gemm, tile.rows, blocking, tile.pairing == Pairing::kSideBySide)};
@@ -180,13 +184,15 @@ TileWork wgmma_work(const Gemm& gemm, const WgmmaTile& tile) {
   const double outputs = tile.rows * tile.columns;
   const double epilogue_cycles =
       tile.staged ? 210 + 0.035 * outputs : 60 + (gemm.task.sides.empty() ? 0.02 : 0.065) * outputs;
+  // Tables of angles have no slabs, so an epilogue that has not read them ahead waits for each piece's.
+  const bool waits_for_tables = gemm.task.partners && !gemm.task.sides.empty() && !reads_sides_early(gemm, tile);
   const double gather_cycles = tile.split == 1 ? 0 : 800 + 0.2 * gathered_sums(tile);
   return {.blocks = places_taken(gemm, tile),
           .resident = tile.resident,
           .multiply_cycles = slices * tile.rows / 64 * instruction_cycles,
           .loaded_bytes = steps * slot_bytes(tile, blocking),
           .bytes_in_flight = (tile.slots - (steps > 4 ? 1.4 : 1.0)) * slot_bytes(tile, blocking),
-          .unhidden_cycles = 27 * steps + epilogue_cycles + gather_cycles,
+          .unhidden_cycles = 27 * steps + epilogue_cycles + (waits_for_tables ? 0.1 * outputs : 0) + gather_cycles,
           .takes_turns = tile.takes_turns,
           .lines = steps * slot_bytes(tile, blocking) / blocking.row_bytes};
 }
