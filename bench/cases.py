@@ -31,7 +31,7 @@ MAIN = {
     "vit_b16": Model("ViT-B/16", 224, (1, 64)),
     "bert_base": Model("BERT-base", 128, (1, 64), max_tokens=512),
 }
-# These show whether the speed is general, which they can only while no kernel or pass is tuned on them.
+# These show whether the speed is general, so no constant of the compiler may be fitted to them.
 OTHERS = {
     "torchvision.vgg16": Model("VGG-16"),
     "torchvision.googlenet": Model("GoogLeNet"),
