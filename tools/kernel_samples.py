@@ -120,6 +120,12 @@ HALVED = written(
     sums = Conv<pads = [1, 1, 1, 1]>(x, w) active = Relu(sums)
     y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(active) }"""
 )
+NORMED_DEPTHWISE = written(
+    """(float16[1, 14, 14, 128] x, float[128, 1, 7, 7] w, float[128] wg) => (float[?, ?, ?, ?] y) {
+    wide = Cast<to = 1>(x) image = Transpose<perm = [0, 3, 1, 2]>(wide)
+    sums = Conv<pads = [3, 3, 3, 3], group = 128>(image, w) pixels = Transpose<perm = [0, 2, 3, 1]>(sums)
+    y = LayerNormalization(pixels, wg) }"""
+)
 CHAINED = written(
     """(float[8, 3, 128, 128] x, float[16, 3, 3, 3] w, float[32, 16, 3, 3] wn) => (float[?, ?, ?, ?] y) {
     sums = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w) active = Relu(sums)
@@ -217,6 +223,7 @@ SAMPLES = [
     Sample("grouped", convolution([2, 64, 20, 20], [64, 16, 3, 3]), "sm_86", "fp16", "halo_mma", "grouped"),
     Sample("depthwise", convolution([2, 64, 20, 20], [64, 1, 3, 3]), "sm_86", "fp16", "depthwise", "depthwise"),
     Sample("strips", convolution([2, 64, 20, 20], [64, 1, 7, 7]), "sm_86", "fp16", "depthwise_strips", "strips"),
+    Sample("normed-depthwise", NORMED_DEPTHWISE, "sm_86", "fp16", "normed_depthwise"),
     Sample("stem", STEM, "sm_86", "fp16", "stem_mma", "stem"),
     Sample("chained", CHAINED, "sm_86", "fp16", "halo_chain"),
     Sample("separable", SEPARABLE, "sm_86", "fp16", "separable"),

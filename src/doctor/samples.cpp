@@ -217,6 +217,9 @@ std::vector<KernelSample> kernel_samples(std::span<std::byte, kSamplePictureByte
   add("a convolution and a pool", kF16,
       [](Draft& d) { d.image_out(d.pool(d.convolve(d.image(16, 19), 32, 3), {Reduction::kMax, Window(2, {2, 2})})); });
   add("a large depthwise filter", kF16, [](Draft& d) { d.image_out(d.convolve(d.image(16, 19), 16, 7, 1, 16)); });
+  add("a depthwise layer and a norm", kF16, [](Draft& d) {
+    d.out(d.norm(d.transpose(d.convolve(d.image(64, 9), 64, 3, 1, 64), {0, 2, 3, 1}), {{3}, 1e-5}));
+  });
   add("a stem and the layer after it", kF16,
       [](Draft& d) { d.image_out(d.convolve(d.clip(d.convolve(d.data({2, 3, 64, 64}), 16, 3, 2)), 32, 3, 2)); });
   add("two convolutions of few channels", kF16,

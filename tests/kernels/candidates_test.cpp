@@ -263,6 +263,10 @@ TEST(CandidatesCompile, PooledConvolutions) {
   expect_compiles(pooled_patch_cases(), target_for("sm_90a", KernelSet::kBest), 2);
 }
 
+TEST(CandidatesCompile, NormedDepthwise) {
+  expect_compiles(normed_depthwise_cases(), target_for("sm_86", KernelSet::kBest), 6);
+}
+
 TEST(CandidatesCompile, HaloChains) {
   expect_compiles(every_nth(halo_chain_cases(), 2, 0), target_for("sm_90a", KernelSet::kBest), 1);
   expect_compiles(every_nth(halo_chain_cases(), 4, 1), target_for("sm_86", KernelSet::kBest), 1);
@@ -459,6 +463,11 @@ TEST(CandidatesOnAnyGpu, ProjectedAttention) {
   TENON_SKIP_WITHOUT_GPU();
   if (device_info(0).capability != 90) GTEST_SKIP() << "needs a Hopper GPU";
   expect_like_cpu(projected_attention_cases(), "sm_90a", KernelSet::kBest, 8);
+}
+
+TEST(CandidatesOnAnyGpu, NormedDepthwise) {
+  TENON_SKIP_WITHOUT_GPU();
+  expect_like_cpu(normed_depthwise_cases(), native_arch(device_info(0)), KernelSet::kBest, 8);
 }
 
 TEST(CandidatesOnAnyGpu, PooledStems) {

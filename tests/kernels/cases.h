@@ -32,6 +32,8 @@ std::vector<Case> pooled_patch_cases();
 std::vector<Case> transformer_cases(DType dtype);
 /// Products and the norms after them, which one of Hopper's kernels can do.
 std::vector<Case> normed_cases();
+/// Depthwise convolutions and the norms after them, which one kernel can do on any GPU.
+std::vector<Case> normed_depthwise_cases();
 /// Convolutions of few channels, stems among them, which one kernel can do on any GPU.
 std::vector<Case> halo_chain_cases();
 /// The same with scaled products, whose input is int8 or uint8.

@@ -182,4 +182,24 @@ std::vector<Case> normed_cases() {
   return cases.take();
 }
 
+std::vector<Case> normed_depthwise_cases() {
+  Cases cases;
+  const auto normed = [](Sketch& s, ValueId y, bool center) {
+    s.out(scaled_norm(s, s.transpose(y, {0, 2, 3, 1}), center));
+  };
+  cases.add("joined depthwise 7x7 and norm", DType::kF16,
+            [=](Sketch& s) { normed(s, s.convolve(s.image({2, 192, 7, 5}), 192, square(7), 192), true); });
+  cases.add("joined depthwise 7x7 and norm of many channels", DType::kF16,
+            [=](Sketch& s) { normed(s, s.convolve(s.image({1, 384, 3, 5}), 384, square(7), 384), true); });
+  cases.add("joined dilated depthwise layer, residual and norm with no mean, of any size", DType::kF16, [=](Sketch& s) {
+    const ValueId x = s.image({s.symbol("n", 1, 2, 4), 128, s.symbol("h", 1, 9, 40), 6});
+    normed(s, s.plus(s.convolve(x, 128, square(3, 1, 2), 128), x), false);
+  });
+  cases.add("joined strided depthwise layer and norm, with infinities and NaNs", DType::kF32, [=](Sketch& s) {
+    s.spoilt = true;
+    normed(s, s.convolve(s.image({1, 96, 13, 11}), 96, square(3, 2), 96), true);
+  });
+  return cases.take();
+}
+
 }  // namespace tenon::testing

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/chain/inner_norm.h"
 #include "kernels/product/gemm_wgmma.h"
 #include "kernels/task/entries.h"
 
@@ -8,44 +9,24 @@ namespace {
 
 constexpr int kMostTilesAcross = 8;
 
-/// The norm's axes as the product's rows and columns, if it reads the product's result row by row and nothing else
-/// does.
-std::optional<AxisGroups> norm_groups(const Group& group, const Gemm& gemm) {
-  const Task& task = group.tasks[1];
-  const View &x = task.inputs[0], &made = gemm.task.output;
-  const std::vector<int>& axes = std::get<Norm>(task.op).axes;
-  if (axes.size() != 1 || task.result != DType::kF32 || size_of(task.output.dtype) < 2 || x.offset != made.offset ||
-      x.shape[axes[0]] != gemm.columns || x.strides[axes[0]] != made.strides[gemm.column_axis] ||
-      elementwise_sides(task).size() > 2 ||
-      std::ranges::any_of(task.sides, [&](const View& side) { return group.is_inner(side); }))
-    return std::nullopt;
-  std::vector<int> rows = axis_range(0, x.rank());
-  std::erase(rows, axes[0]);
-  if (runs_of(x, rows) != runs_of(made, gemm.row_axes)) return std::nullopt;
-  return AxisGroups{{"at.row", rows}, {"at.column", axes}};
-}
-
 int tiles_across(const Gemm& gemm, const WgmmaTile& tile) {
   return static_cast<int>(gemm.columns.constant() / tile.columns);
 }
 
 Launch generate_normed_product(const Group& group, const Gemm& gemm, const WgmmaTile& tile, const AxisGroups& groups) {
   const Task& task = group.tasks[1];
-  const Norm& norm = std::get<Norm>(task.op);
   const int run = wgmma_run(gemm, tile);
   KernelWriter writer("normed_product", group);
   Step step = write_gemm_wgmma(writer, gemm, tile);
   step.cluster = tiles_across(gemm, tile);
   writer.constant("kAcross", step.cluster);
   writer.member("Norm", [&] {
-    write_epilogue(writer, task, {groups, std::min(run, 16 / size_of(task.output.dtype))});
+    write_inner_norm(writer, task, {groups, std::min(run, 16 / size_of(task.output.dtype))});
     writer.type("Operand", gemm.operand);
     writer.constant("kRun", run);
     writer.constant("kRaggedRows", !gemm.rows.is_multiple_of(tile.rows));
     writer.constant("kRaggedColumns", false);
     writer.size_method("columns", gemm.columns);
-    writer.constant("kCenter", norm.center);
-    writer.line(format("static DEVICE Result epsilon() {{ return {}; }}", literal(task.result, norm.epsilon, 0)));
   });
   return writer.finish(std::move(step), tile.resident);
 }
@@ -58,7 +39,7 @@ void add_normed_product(const Group& group, const Target& target, Candidates& ca
   if (!gemm || !gemm->constant_b || !is_one(gemm->batches) || task.scale || task.partners ||
       computed_type(task.output.dtype) != DType::kF32 || elementwise_sides(task).size() > 2)
     return;
-  const std::optional<AxisGroups> groups = norm_groups(group, *gemm);
+  const std::optional<AxisGroups> groups = norm_groups(group, gemm->row_axes, gemm->column_axis);
   if (!groups) return;
   const auto exchange_bytes = [&](const WgmmaTile& tile) {
     return tiles_across(*gemm, tile) > 1 ? 16 + 16 * tiles_across(*gemm, tile) * tile.rows : 0;

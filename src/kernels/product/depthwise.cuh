@@ -7,16 +7,10 @@
 namespace tenon::device {
 
 template <class P>
-DEVICE void depthwise(const P& problem) {
+DEVICE void convolve_tile(const DepthwiseThread<P>& thread, typename DepthwiseThread<P>::Sums (&sums)[P::kTileHeight]) {
   using Thread = DepthwiseThread<P>;
-  release_dependents();
-  const Thread thread(problem);
-  typename Thread::Sums sums[P::kTileHeight];
 #pragma unroll
   for (auto& row : sums) row = thread.start();
-  wait_for_dependencies();
-  if (!thread.is_active) return;
-
   typename Thread::Line lines[Thread::kHaloHeight];
 #pragma unroll
   for (int y = 0; y < Thread::kHaloHeight; ++y) lines[y] = thread.load(y);
@@ -28,6 +22,16 @@ DEVICE void depthwise(const P& problem) {
       if (const int tap = y - row * P::kStrideY; tap >= 0 && tap < P::kFilterHeight)
         sums[row] = thread.plus(sums[row], wide, tap);
   }
+}
+
+template <class P>
+DEVICE void depthwise(const P& problem) {
+  release_dependents();
+  const DepthwiseThread<P> thread(problem);
+  wait_for_dependencies();
+  if (!thread.is_active) return;
+  typename DepthwiseThread<P>::Sums sums[P::kTileHeight];
+  convolve_tile(thread, sums);
 #pragma unroll
   for (int row = 0; row < P::kTileHeight; ++row) thread.store(row, sums[row]);
 }

@@ -77,18 +77,31 @@ struct DepthwiseThread {
     return sums;
   }
 
-  DEVICE void store(int row, Sums sums) const {
-    const Index y = top + row * P::kDilationY;
+  DEVICE bool has_pixel(int row, int column) const {
+    return top + row * P::kDilationY < problem.out_height() && left + column * P::kDilationX < problem.out_width();
+  }
+  /// Among all the output's.
+  DEVICE Index pixel_at(int row, int column) const {
+    return (image * problem.out_height() + top + row * P::kDilationY) * problem.out_width() + left +
+           column * P::kDilationX;
+  }
+
+  /// Calls `use(column, at, values)` with each of a row's pixels that the output has, after the epilogue.
+  template <class Use>
+  DEVICE void finish(int row, Sums sums, Use use) const {
 #pragma unroll
     for (int i = 0; i < P::kTileWidth; ++i) {
-      const Index x = left + i * P::kDilationX;
       Channels& sum = sums.at[i];
       if constexpr (P::kScaled)
 #pragma unroll
         for (int lane = 0; lane < P::kLanes; ++lane) sum.at[lane] = ::fmaf(sum.at[lane], scale.at[lane], bias.at[lane]);
-      if (y < problem.out_height() && x < problem.out_width())
-        finish_and_store(problem, {0, (image * problem.out_height() + y) * problem.out_width() + x, channel}, sum);
+      const typename P::At at = {0, pixel_at(row, i), channel};
+      if (has_pixel(row, i)) use(i, at, problem.finish(at, problem.load_sides(at), sum));
     }
+  }
+
+  DEVICE void store(int row, const Sums& sums) const {
+    finish(row, sums, [&](int, const auto& at, const auto& values) { problem.store(at, values); });
   }
 };
 

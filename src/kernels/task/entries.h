@@ -20,7 +20,7 @@ FormsOfTask gemm_forms;
 
 // chain/
 OfferForGroup add_chain, add_normed_product, add_pooled_stem, add_projected_attention, add_separable;
-OfferForGroup add_halo_chain;
+OfferForGroup add_halo_chain, add_normed_depthwise;
 OfferForGroup add_squeeze;
 OfferForGroup add_pool_cascade, add_pooled_patches;
 OfferForGroup add_summed_softmax;

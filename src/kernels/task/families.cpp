@@ -103,6 +103,7 @@ std::span<const Family> families() {
       with_second_output({is_one_of<Conv>, is_one_of<Conv>, is_one_of<Map>, is_one_of<Conv>}, true),
       {"projected_attention", {is_one_of<MatMul>, is_one_of<Attention>}, add_projected_attention},
       {.name = "normed_product", .members = {kProduct, is_one_of<Norm>}, .offer = add_normed_product, .branches = true},
+      {"normed_depthwise", {is_one_of<Conv>, is_one_of<Norm>}, add_normed_depthwise},
       {"thin_mma", {is_one_of<Norm, Map>, is_one_of<MatMul>}, add_thin_mma},
       {.name = "thin_mma", .members = {is_one_of<Map>, is_one_of<MatMul>}, .offer = add_thin_mma, .feeds = {1}},
       {.name = "thin_mma",

@@ -62,7 +62,8 @@ std::string header_of(const Candidate& candidate) {
 }
 
 double seconds_of(const StepInfo& info, const Candidate& candidate) {
-  const bool on_tensor_cores = !candidate.generic && candidate.family != "depthwise" && candidate.method != "fma";
+  const bool on_tensor_cores =
+      !candidate.generic && !candidate.family.ends_with("depthwise") && candidate.method != "fma";
   return info.bytes * 1e-7 + info.flops * (on_tensor_cores ? 2e-9 : 2e-8);
 }
 
@@ -117,6 +118,7 @@ const std::deque<Choices>& all_choices() {
   add(halo_chain_cases(), false);
   for (const DType dtype : {DType::kI8, DType::kU8}) add(scaled_halo_chain_cases(dtype), false);
   add(pooled_stem_cases(), true);
+  add(normed_depthwise_cases(), true);
   add(squeeze_cases(), true);
   add(cascade_cases(), true);
   add(chain_cases(), true);
