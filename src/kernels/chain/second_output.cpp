@@ -92,8 +92,8 @@ bool is_allowed_its_buffers(const Group& group, std::string_view family) {
 }  // namespace
 
 void add_second_output(const Group& group, const Target& target, Candidates& candidates) {
-  const size_t last = group.tasks.size() - 1,
-               place = std::holds_alternative<Map>(group.tasks[last].op) ? last : last - 1;
+  const size_t last = group.tasks.size() - 1;
+  const size_t place = std::holds_alternative<Map>(group.tasks[last].op) ? last : last - 1;
   std::optional<SecondOutput> second = second_output_of(group, place);
   if (!second || !group.stores(place)) return;
   const auto before = std::make_shared<Group>(group);
