@@ -65,11 +65,9 @@ struct ChainedRows {
 #pragma unroll
     for (int i = 0; i < 2 * Sums::kPieces; ++i) {
       const int half = i % 2, piece = i / 2;
-      const auto at = Sums::position(member, corner, half, piece);
       const bool real = Sums::is_inside(member, corner, half, piece);
-      const auto values = member.finish(at, sides.of[half][piece], sums.result(half, piece), real);
-      if constexpr (Member::kStores)
-        if (real && stores) member.store(at, values);
+      const auto values =
+          sums.template finish_piece<Member::kStores>(member, corner, half, piece, sides.of[half][piece], stores);
       const Words words = __builtin_bit_cast(Words, values);
 #pragma unroll
       for (int word = piece * kWords; word < (piece + 1) * kWords; ++word)

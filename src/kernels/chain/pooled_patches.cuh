@@ -16,11 +16,8 @@ DEVICE void pool_band(const P& problem, const Sums& sums, const PatchCorner<type
 #pragma unroll
   for (int i = 0; i < 2 * Sums::kPieces; ++i) {
     const int half = i % 2, piece = i / 2;
-    const auto at = Sums::position(problem, corner, half, piece);
-    const bool real = Sums::is_inside(problem, corner, half, piece);
-    const auto made = problem.finish(at, sides.of[half][piece], sums.result(half, piece), real);
-    if constexpr (P::kStoresConvolution)
-      if (real) problem.store(at, made);
+    const auto made =
+        sums.template finish_piece<P::kStoresConvolution>(problem, corner, half, piece, sides.of[half][piece]);
 #pragma unroll
     for (int lane = 0; lane < P::kLanes; ++lane)
       pooled[piece].at[lane] = half == 0 ? made.get(lane) : Pool::combine(pooled[piece].at[lane], made.get(lane));

@@ -98,6 +98,7 @@ void add_second_output(const Group& group, const Target& target, Candidates& can
   if (!second || !group.stores(place)) return;
   const auto before = std::make_shared<Group>(group);
   before->tasks.erase(before->tasks.begin() + static_cast<ptrdiff_t>(place));
+  // That place is now the last member's, which is stored anyway. In a chain that goes on, it was the map's.
   std::erase(before->also_stored, before->tasks.size() - 1);
   before->tasks[place - 1].second = std::make_shared<SecondOutput>(std::move(*second));
 

@@ -147,19 +147,22 @@ struct Fragment {
     return sides;
   }
 
-  template <class Output, class Where = Corner<Index>>
-  DEVICE void store_piece(const Output& problem, const Where& corner, int half, int piece,
-                          const typename P::Sides& sides) const {
+  /// Takes a piece through the epilogue. If it `stores` and lies inside the output, it is stored as well.
+  template <bool kMayStore = true, class Output, class Where = Corner<Index>>
+  DEVICE auto finish_piece(const Output& problem, const Where& corner, int half, int piece,
+                           const typename P::Sides& sides, bool stores = true) const {
     const auto at = position(problem, corner, half, piece);
     const bool real = is_inside(problem, corner, half, piece);
     const auto finished = problem.finish(at, sides, result(half, piece), real);
-    if (real) problem.store(at, finished);
+    if constexpr (kMayStore)
+      if (real && stores) problem.store(at, finished);
+    return finished;
   }
 
   template <class Output, class Where = Corner<Index>>
   DEVICE void store(const Output& problem, const Where& corner, const AllSides& sides) const {
 #pragma unroll
-    for (int i = 0; i < 2 * kPieces; ++i) store_piece(problem, corner, i % 2, i / 2, sides.of[i % 2][i / 2]);
+    for (int i = 0; i < 2 * kPieces; ++i) finish_piece(problem, corner, i % 2, i / 2, sides.of[i % 2][i / 2]);
   }
 
   /// No load may pass a store that could alias it, so several pieces' loads are issued together.
@@ -173,7 +176,7 @@ struct Fragment {
       for (int i = 0; i < kTogether; ++i)
         sides[i] = problem.load_sides(position(problem, corner, i % 2, (first + i) / 2));
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) store_piece(problem, corner, i % 2, (first + i) / 2, sides[i]);
+      for (int i = 0; i < kTogether; ++i) finish_piece(problem, corner, i % 2, (first + i) / 2, sides[i]);
     }
   }
 };
