@@ -198,8 +198,8 @@ PLUGIN = written(
 )
 
 SAMPLES = [
-    Sample("conv", CONV, "sm_90a", "fp16", "gemm_wgmma"),
-    Sample("conv", CONV, "sm_90a", "int8", "gemm_wgmma"),
+    Sample("conv", CONV, "sm_90a", "fp16", "gemm_wgmma", "wgmma"),
+    Sample("conv", CONV, "sm_90a", "int8", "gemm_wgmma", "wgmma"),
     Sample("conv", CONV, "sm_86", "fp16", "gemm_mma", "mma"),
     Sample("conv", CONV, "sm_86", "int8", "gemm_mma", "mma"),
     Sample("conv", CONV, "sm_75", "fp16", "gemm_mma", "mma"),
@@ -229,7 +229,7 @@ SAMPLES = [
     Sample("separable", SEPARABLE, "sm_86", "fp16", "separable"),
     Sample("separable", SEPARABLE, "sm_86", "int8", "separable"),
     Sample("pooled", POOLED, "sm_90a", "fp16", "pooled_stem_wgmma"),
-    Sample("pooled", POOLED, "sm_86", "fp16", "pooled_stem_mma"),
+    Sample("pooled", POOLED, "sm_80", "fp16", "pooled_stem_mma"),
     Sample("halved", HALVED, "sm_90a", "fp16", "pooled_patches"),
     Sample("excited", EXCITED, "sm_86", "fp16", "squeeze"),
     Sample("excited", EXCITED, "sm_90a", "fp16", "squeeze_cluster"),

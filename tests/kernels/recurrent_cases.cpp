@@ -59,7 +59,9 @@ std::vector<Case> recurrent_cases(DType dtype, Precision precision) {
   cases.add("recurrent, of no steps", dtype,
             [](Sketch& s) { draw_layer(s, {s.symbol("t", 0, 0, 9), 2, 2, 64, {3}, 1, 2}); });
   cases.add("recurrent, past one block's memory", dtype, [](Sketch& s) { draw_layer(s, {3, 2, 1, 256, {4}, 2, 2}); });
-  cases.add("recurrent, at the largest size", dtype, [](Sketch& s) { draw_layer(s, {4, 19, 2, 509, {4}, 2, 5}); });
+  cases.add("recurrent, at the largest size", dtype, [](Sketch& s) { draw_layer(s, {40, 19, 2, 509, {4}, 2, 5}); });
+  // Racecheck needs minutes for the case above.
+  cases.add("recurrent, as large for four steps", dtype, [](Sketch& s) { draw_layer(s, {4, 19, 2, 509, {4}, 2, 5}); });
   return cases.take();
 }
 
