@@ -112,8 +112,8 @@ std::vector<std::vector<Tensor>> pack_constants(std::span<const Launch> launches
   return result;
 }
 
-Step at_typical_shape(Step step) {
-  const auto fix = [](Dim& dim) { dim = dim.typical(); };
+Step with_fixed_sizes(Step step, const std::function<int64_t(const Dim&)>& value_of) {
+  const auto fix = [&](Dim& dim) { dim = value_of(dim); };
   for (Dim& blocks : step.grid) fix(blocks);
   fix(step.work);
   for (Argument& argument : step.arguments) {

@@ -42,7 +42,7 @@ class Linker {
 /// Each launch's constants, packed on all cores. With `one_group`, those that share a key are packed once.
 std::vector<std::vector<Tensor>> pack_constants(std::span<const Launch> launches, bool one_group);
 
-/// The step with each dimension fixed at its typical value.
-Step at_typical_shape(Step step);
+/// The step with each dimension replaced by its value.
+Step with_fixed_sizes(Step step, const std::function<int64_t(const Dim&)>& value_of);
 
 }  // namespace tenon

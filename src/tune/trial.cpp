@@ -201,7 +201,7 @@ Plan Trial::link(const KernelStore& kernels, int64_t& workspace_bytes) const {
     program.steps.push_back(std::move(step));
   };
   const auto check = [&](const Launch& launch, std::span<const Tensor> packed = {}) {
-    append(programs[0], at_typical_shape(linker.link(launch, kernels[launch].image, packed, buffers)));
+    append(programs[0], with_fixed_sizes(linker.link(launch, kernels[launch].image, packed, buffers), &Dim::typical));
   };
 
   for (const Launch& fill : fills_) check(fill);

@@ -14,6 +14,7 @@
 #include "cpu/cpu.h"
 #include "driver/api.h"
 #include "jit/nvrtc.h"
+#include "kernels/random/networks.h"
 #include "kernels/rig.h"
 #include "kernels/sketch.h"
 #include "runtime/engine.h"
@@ -42,6 +43,10 @@ std::vector<Attempt> attempts_at(const std::vector<Case>& cases, const Target& t
   for (size_t index = 0; index < cases.size(); ++index) {
     Schedule& schedule = schedules.emplace_back(make_schedule(cases[index].graph, target));
     if (cases[index].name.starts_with("joined")) join_all(schedule, target);
+    if (cases[index].name.starts_with(kRandom)) {
+      Dice dice(std::hash<std::string>()(cases[index].name));
+      join_at_random(schedule, target, dice);
+    }
     std::vector<std::vector<Candidate>> candidates;
     size_t most = 1;
     for (const Group& group : schedule.groups) {
@@ -115,7 +120,8 @@ std::string expected_fault(const TensorMap& outputs) {
 }
 
 /// Gives the message of the fault that a kernel reported, if any.
-std::string run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore& kernels, Memory& memory) {
+std::string run_on_gpu(const Attempt& attempt, const Target& target, const KernelStore& kernels, const Sizes& sizes,
+                       Memory& memory) {
   constexpr size_t kGuard = 256;
   // Under compute-sanitizer, which sees where allocations end, guards would only hide an overrun.
   const size_t guard = std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") ? 0 : kGuard;
@@ -133,7 +139,7 @@ std::string run_on_gpu(const Attempt& attempt, const Target& target, const Kerne
   const std::vector<std::vector<Tensor>> constants = pack_constants(attempt.launches, false);
   for (int i = 0; i < std::ssize(attempt.launches); ++i) {
     const Launch& launch = attempt.launches[i];
-    program.steps.push_back(at_typical_shape(linker.link(launch, kernels[launch].image, constants[i], addresses)));
+    program.steps.push_back(at_sizes(linker.link(launch, kernels[launch].image, constants[i], addresses), sizes));
     if (i > 0) program.steps.back().dependencies = {i - 1};
   }
   Context context(engine_from_plan(std::move(linker).finish({program}), 0));
@@ -158,15 +164,15 @@ bool is_finite(const TensorMap& tensors) {
 
 /// With the float16 inputs as large as they can be, an output that is not finite must come with a report.
 void expect_no_silent_overflow(const Attempt& attempt, const Graph& graph, const Target& target,
-                               const KernelStore& kernels, TensorMap inputs) {
+                               const KernelStore& kernels, const Sizes& sizes, TensorMap inputs) {
   for (auto& [name, tensor] : inputs) {
     if (tensor.dtype() != DType::kF16) return;
     Tensor large = convert(tensor, DType::kF32);
     for (float& value : large.elements<float>()) value *= 65504;
     tensor = convert(large, DType::kF16);
   }
-  Memory memory = starting_memory(graph, *attempt.schedule, inputs);
-  if (run_on_gpu(attempt, target, kernels, memory).find("overflowed") != std::string::npos) return;
+  Memory memory = starting_memory(graph, *attempt.schedule, sizes, inputs);
+  if (run_on_gpu(attempt, target, kernels, sizes, memory).find("overflowed") != std::string::npos) return;
   for (size_t i = 0; i < memory.size(); ++i) {
     const Buffer& buffer = attempt.schedule->buffers[i];
     if (buffer.space != Address::Space::kOutput || graph[graph.outputs[buffer.port].value].dtype != DType::kF16)
@@ -195,6 +201,11 @@ std::vector<Case> own_share(std::vector<Case> cases) {
   return every_nth(std::move(cases), shares, share - 1);
 }
 
+struct CpuRun {
+  Sizes sizes;
+  TensorMap inputs, outputs;
+};
+
 void expect_like_cpu(std::vector<Case> cases, const std::string& arch, KernelSet set, size_t per_case) {
   if (oldest_driver_for(find_nvrtc().version, arch) > driver().version)
     GTEST_SKIP() << "this NVRTC's code for " << arch << " needs a newer driver";
@@ -203,25 +214,27 @@ void expect_like_cpu(std::vector<Case> cases, const std::string& arch, KernelSet
   std::deque<Schedule> schedules;
   const std::vector<Attempt> attempts = attempts_at(cases, target, per_case, schedules);
   const KernelStore kernels = compile_all(attempts, target);
-  std::vector<TensorMap> inputs(cases.size()), expected(cases.size());
+  std::vector<std::vector<CpuRun>> runs(cases.size());
   parallel_for(std::ssize(cases), [&](int64_t i) {
-    inputs[i] = inputs_for(cases[i].graph);
-    expected[i] = cpu::run(cases[i].graph, inputs[i]);
-  });
-  for (const Attempt& attempt : attempts) {
-    SCOPED_TRACE(attempt.variants);
-    const Graph& graph = cases[attempt.case_index].graph;
-    Memory memory = starting_memory(graph, *attempt.schedule, inputs[attempt.case_index]);
-    try {
-      EXPECT_EQ(run_on_gpu(attempt, target, kernels, memory), expected_fault(expected[attempt.case_index]));
-      if (is_finite(expected[attempt.case_index]))
-        expect_no_silent_overflow(attempt, graph, target, kernels, inputs[attempt.case_index]);
-    } catch (const Error& error) {
-      ADD_FAILURE() << error.what();
-      if (error.code() == ErrorCode::kDevice) return;
+    for (const Sizes& sizes : sizes_to_try(cases[i].graph)) {
+      const TensorMap inputs = inputs_for(cases[i].graph, sizes);
+      runs[i].push_back({sizes, inputs, cpu::run(cases[i].graph, inputs)});
     }
-    expect_outputs(graph, *attempt.schedule, memory, expected[attempt.case_index]);
-  }
+  });
+  for (const Attempt& attempt : attempts)
+    for (const auto& [sizes, inputs, expected] : runs[attempt.case_index]) {
+      SCOPED_TRACE(attempt.variants + " at " + to_string(to_shape(sizes)));
+      const Graph& graph = cases[attempt.case_index].graph;
+      Memory memory = starting_memory(graph, *attempt.schedule, sizes, inputs);
+      try {
+        EXPECT_EQ(run_on_gpu(attempt, target, kernels, sizes, memory), expected_fault(expected));
+        if (is_finite(expected)) expect_no_silent_overflow(attempt, graph, target, kernels, sizes, inputs);
+      } catch (const Error& error) {
+        ADD_FAILURE() << error.what();
+        if (error.code() == ErrorCode::kDevice) return;
+      }
+      expect_outputs(graph, *attempt.schedule, memory, expected);
+    }
 }
 
 TEST(CandidatesCompile, ForHopper) {
@@ -321,6 +334,10 @@ TEST(CandidatesCompile, Transformers) {
   expect_compiles(normed_cases(), target_for("sm_90a", KernelSet::kBest), 2);
   expect_compiles(every_nth(transformer_cases(DType::kF16), 2, 0), target_for("sm_75", KernelSet::kBest), 1);
   expect_compiles(every_nth(transformer_cases(DType::kF32), 2, 1), target_for("sm_86", KernelSet::kBest), 1);
+}
+
+TEST(CandidatesCompile, RandomNetworks) {
+  expect_compiles(random_cases(6, true), target_for("sm_90a", KernelSet::kBest), 1);
 }
 
 TEST(CandidatesCompile, RecurrentLayers) {
@@ -558,6 +575,13 @@ TEST(CandidatesOnAnyGpu, RecurrentLayers) {
     expect_like_cpu(recurrent_cases(dtype), arch, KernelSet::kBest, 4);
   expect_like_cpu(recurrent_cases(DType::kF32, Precision::kFp32), arch, KernelSet::kBest, 12);
   expect_like_cpu(recurrent_cases(DType::kF16), "compute_75", KernelSet::kBest, 1);
+}
+
+TEST(CandidatesOnAnyGpu, RandomNetworks) {
+  TENON_SKIP_WITHOUT_GPU();
+  if (device_info(0).capability < 80) GTEST_SKIP() << "needs a GPU with tf32";
+  for (const bool is_large : {false, true})
+    expect_like_cpu(random_cases(20, is_large), native_arch(device_info(0)), KernelSet::kBest, 2);
 }
 
 TEST(CandidatesOnAnyGpu, ManyTilesForEachBlock) {

@@ -359,12 +359,22 @@ std::vector<Case> other_cases() {
   return all;
 }
 
-TensorMap inputs_for(const Graph& graph) {
+std::vector<Sizes> sizes_to_try(const Graph& graph) {
+  if (graph.symbols.empty()) return {{}};
+  std::vector<Sizes> all(3);
+  for (const Symbol& symbol : graph.symbols) {
+    all[0].push_back(symbol.typical), all[1].push_back(symbol.min);
+    all[2].push_back(std::min(symbol.max, symbol.typical + std::min<int64_t>(symbol.typical + 1, 33)));
+  }
+  return all;
+}
+
+TensorMap inputs_for(const Graph& graph, const Sizes& sizes) {
   TensorMap inputs;
   for (const NamedValue& input : graph.inputs) {
     Tensor& tensor = inputs[input.name] =
-        exact_values(graph[input.value].dtype, typical(graph[input.value].shape), 100 + input.value, 0.5F);
-    if (!input.name.starts_with(kSpoilt)) continue;
+        exact_values(graph[input.value].dtype, evaluate(graph[input.value].shape, sizes), 100 + input.value, 0.5F);
+    if (!input.name.starts_with(kSpoilt) || tensor.count() == 0) continue;
     std::vector<double> values = to_doubles(tensor);
     const std::array<double, 3> kinds = {INFINITY, NAN, -INFINITY};
     for (size_t i = 1; i <= 6; ++i) values[i * 7919 % values.size()] = kinds[i % 3];

@@ -78,7 +78,10 @@ std::vector<Case> other_cases();
 
 /// An input whose name starts so holds a few infinities and NaNs.
 constexpr std::string_view kSpoilt = "spoilt";
-/// At the typical shape.
-TensorMap inputs_for(const Graph& graph);
+/// A value for each of a graph's symbols.
+using Sizes = std::vector<int64_t>;
+/// The typical ones first. Kernels are chosen and tuned at those alone, so the smallest and some larger ones follow.
+std::vector<Sizes> sizes_to_try(const Graph& graph);
+TensorMap inputs_for(const Graph& graph, const Sizes& sizes);
 
 }  // namespace tenon::testing

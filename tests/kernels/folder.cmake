@@ -1,6 +1,7 @@
 # The emulator gives kernels its own functions in place of the sanitizers' runtime, so it gets a program of its own.
 set(host_sources ${sources})
-list(FILTER host_sources INCLUDE REGEX "/kernels/(host/.*|.*cases.cpp|rig.cpp)$")
+list(FILTER host_sources INCLUDE REGEX "/kernels/(host/.*|random/.*|.*cases.cpp|rig.cpp)$")
+list(FILTER host_sources EXCLUDE REGEX "/kernels/random/.*_test.cpp$")
 list(FILTER sources EXCLUDE REGEX "/kernels/host/")
 set_target_properties(test_kernels PROPERTIES SOURCES "${sources}")
 

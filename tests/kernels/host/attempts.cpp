@@ -216,4 +216,14 @@ HostAttempt generic_attempt(const Lowered& lowered) {
   return attempt;
 }
 
+HostAttempt random_attempt(const Lowered& lowered, Dice& dice) {
+  HostAttempt attempt = {&lowered};
+  for (const Group& group : lowered.schedule.groups) {
+    std::vector<Candidate> candidates = candidates_for(group, lowered.target);
+    if (candidates.size() > 1) std::erase_if(candidates, [](const Candidate& one) { return one.generic; });
+    attempt.candidates.push_back(std::move(candidates[dice.below(std::ssize(candidates))]));
+  }
+  return attempt;
+}
+
 }  // namespace tenon::testing

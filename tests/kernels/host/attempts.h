@@ -30,5 +30,7 @@ std::vector<std::string> portable_kernels();
 std::vector<HostAttempt> attempts_with(const std::string& kernel);
 
 HostAttempt generic_attempt(const Lowered& lowered);
+/// Any candidate for each group, and a generic one only where there is no other.
+HostAttempt random_attempt(const Lowered& lowered, Dice& dice);
 
 }  // namespace tenon::testing

@@ -10,9 +10,9 @@
 #include "cpu/cpu.h"
 #include "kernels/host/attempts.h"
 #include "kernels/host/host_kernels.h"
+#include "kernels/random/networks.h"
 #include "passes/passes.h"
 #include "support/random_graph.h"
-#include "tune/linker.h"
 
 namespace tenon::testing {
 namespace {
@@ -26,8 +26,8 @@ emulator::KernelSource source_of(const Launch& launch, const Lowered& lowered) {
   return {lowered.target.capability, launch.source, launch.entry};
 }
 
-void run_on_host(const Launch& launch, const Lowered& lowered, Memory& memory) {
-  const Step step = at_typical_shape(launch.step);
+void run_on_host(const Launch& launch, const Lowered& lowered, const Sizes& sizes, Memory& memory) {
+  const Step step = at_sizes(launch.step, sizes);
   if (step.work == Dim(0)) return;
   const auto blocks = [&](int axis, int64_t most = INT32_MAX) {
     return static_cast<unsigned>(std::min(step.grid[axis].constant(), most));
@@ -71,6 +71,15 @@ std::string name_of(const HostAttempt& attempt) {
                 join(attempt.candidates, "; ", [](const Candidate& one) { return one.variant; }));
 }
 
+void expect_like_cpu_at(const Sizes& sizes, const Lowered& lowered, std::span<const Launch> launches) {
+  SCOPED_TRACE("at " + to_string(to_shape(sizes)));
+  const Graph& graph = lowered.source->graph;
+  const TensorMap inputs = inputs_for(graph, sizes);
+  Memory memory = starting_memory(graph, lowered.schedule, sizes, inputs);
+  for (const Launch& launch : launches) ASSERT_NO_THROW(run_on_host(launch, lowered, sizes, memory)) << launch.entry;
+  expect_outputs(graph, lowered.schedule, memory, cpu::run(graph, inputs));
+}
+
 /// With TENON_TEST_CASE, only those whose names have that text. Stops at the first that fails.
 void expect_like_cpu(std::vector<HostAttempt> attempts) {
   // The kernels of one case share attempts.
@@ -97,17 +106,7 @@ void expect_like_cpu(std::vector<HostAttempt> attempts) {
     }
     SCOPED_TRACE(name_of(attempts[i]));
     const Lowered& lowered = *attempts[i].lowered;
-    const Graph& graph = lowered.source->graph;
-    const TensorMap inputs = inputs_for(graph);
-    Memory memory = starting_memory(graph, lowered.schedule, inputs);
-    for (const Launch& launch : launches[i]) {
-      try {
-        run_on_host(launch, lowered, memory);
-      } catch (const Error& error) {
-        FAIL() << launch.entry << ": " << error.what();
-      }
-    }
-    expect_outputs(graph, lowered.schedule, memory, cpu::run(graph, inputs));
+    for (const Sizes& sizes : sizes_to_try(lowered.source->graph)) expect_like_cpu_at(sizes, lowered, launches[i]);
     if (!::testing::Test::HasFailure()) passed.emplace(&lowered, name_of(attempts[i]));
   }
 }
@@ -137,6 +136,21 @@ TEST(GenericKernelsOnHost, RandomGraphs) {
   }
   expect_like_cpu(attempts);
 }
+
+class RandomNetworkOnHost : public ::testing::TestWithParam<int> {};
+
+TEST_P(RandomNetworkOnHost, IsLikeTheCpu) {
+  Dice dice(~GetParam());
+  Case one = random_network(GetParam()).prepared;
+  const Target target = target_for(dice.pick({"sm_120", "sm_120", "sm_86", "sm_80", "sm_75"}), KernelSet::kBest);
+  if (!target.has_tf32) split_tf32_attention(one.graph);
+  Lowered lowered = {&one, target, make_schedule(one.graph, target)};
+  join_at_random(lowered.schedule, lowered.target, dice);
+  expect_like_cpu({random_attempt(lowered, dice)});
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomNetworkOnHost, ::testing::ValuesIn(test_seeds(6)),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tenon::testing

@@ -1,0 +1,109 @@
+// What random networks are drawn with. Their weights are a few ones among zeros, and their activations are clipped, so
+// every tensor holds small multiples of a half. Those are exact in every type, however deep the network, and a kernel
+// that takes one wrong term is off by far more than any rounding. Only a network's last layer may round.
+#pragma once
+
+#include "ir/quantization.h"
+#include "kernels/sketch.h"
+#include "support/dice.h"
+
+namespace tenon::testing {
+
+struct RandomSketch : Sketch {
+  Precision precision;
+  bool is_large;
+  Dice dice;
+
+  RandomSketch(Graph& graph, DType dtype, Precision precision, bool is_large, uint64_t seed)
+      : Sketch(graph, dtype), precision(precision), is_large(is_large), dice(seed) {}
+
+  /// Whether the outputs are no finer than the inner tensors, so that their tolerance covers a layer that rounds.
+  bool may_round() const { return dtype != DType::kF32 || precision == Precision::kTf32; }
+  int64_t size_of_axis(ValueId x, int axis) { return shape_of(x)[axis].constant(); }
+
+  /// Now and then an open size, of which this is the typical value.
+  Dim size(const std::string& name, int64_t typical, int64_t least = 1) {
+    return dice.one_in(4) ? symbol(name, least, typical, typical + dice.between(1, 9)) : Dim(typical);
+  }
+
+  /// Multiples of `unit`, from `low` to `high` times it.
+  ValueId steps(const std::vector<int64_t>& shape, int low, int high, float unit) {
+    Tensor values = convert(random_tensor(DType::kI8, shape, dice.seed(), low, high), DType::kF32);
+    for (float& value : values.elements<float>()) value *= unit;
+    return constant(convert(values, dtype));
+  }
+
+  /// Each index of `axis`, the first or the last, has up to six weights that are 1 or -1.
+  ValueId sparse_weights(const std::vector<int64_t>& shape, int axis) {
+    Tensor codes(DType::kI8, shape);
+    std::ranges::fill(codes.elements<int8_t>(), 0);
+    const int64_t filters = shape[axis], depth = codes.count() / filters;
+    for (int64_t i = 0; i < 6 * filters; ++i) {
+      const int64_t filter = i % filters, term = dice.below(depth);
+      codes.elements<int8_t>()[axis == 0 ? filter * depth + term : term * filters + filter] =
+          dice.pick<int8_t>({1, -1});
+    }
+    if (precision != Precision::kInt8) return constant(convert(convert(codes, DType::kF32), dtype));
+    return from_codes(constant(codes), 1, 0);
+  }
+
+  std::optional<ValueId> some_bias(int64_t count) {
+    return dice.one_in(5) ? std::nullopt : std::optional(steps({count}, -2, 2, 0.5F));
+  }
+
+  /// Within [-2, 2]. In INT8, it then passes through 8 bits and loses nothing.
+  ValueId activated(ValueId x) {
+    const double low = dice.pick({0.0, 0.0, -2.0}), high = dice.pick({1.5, 2.0});
+    x = elementwise({x}, [&](auto v) { return min(max(v[0], v[0].like(low)), v[0].like(high)); });
+    return requantized(x);
+  }
+
+  ValueId requantized(ValueId x) {
+    if (precision != Precision::kInt8) return x;
+    const DType codes = dice.pick({DType::kI8, DType::kI8, DType::kU8});
+    const int zero = codes == DType::kU8 ? dice.pick({8, 128}) : dice.pick({0, 0, 0, -100});
+    const Expr nearest = quantized(Expr::input(0, dtype), Expr::input(1, dtype), Expr::input(2, codes), dtype, codes);
+    return from_codes(add(Map{nearest}, with_grid(x, 0.5, codes, zero), codes, shape_of(x)), 0.5, zero);
+  }
+
+  /// 1 where `x` is positive, and else 0: all that is exact of a layer that rounds.
+  ValueId sign_of(ValueId x) {
+    return elementwise({x}, [](auto v) { return select(v[0].like(0x1p-14) < v[0], v[0].like(1), v[0].like(0)); });
+  }
+
+  ValueId times(ValueId a, ValueId b) {
+    return elementwise({a, b}, [](auto v) { return v[0] * v[1]; });
+  }
+
+  /// Over the last axis, with a scale and a shift. Its epsilon keeps a row of equal values from magnifying a rounding.
+  ValueId scaled_norm(ValueId x) {
+    const int axis = graph()[x].rank() - 1;
+    const std::vector<int64_t> row = {size_of_axis(x, axis)};
+    return elementwise({norm(x, {{axis}, 0.25, !dice.one_in(3)}), steps(row, -1, 1, 1), steps(row, -1, 1, 0.5F)},
+                       [](auto v) { return v[0] * v[1] + v[2]; });
+  }
+
+  /// Now and then an inner tensor is an output too, which a fused kernel must then store.
+  ValueId tapped(ValueId x) {
+    if (dice.one_in(14)) out(x);
+    return x;
+  }
+
+ private:
+  std::vector<ValueId> with_grid(ValueId x, double scale, DType codes, int zero) {
+    const std::vector<int64_t> ones(graph()[x].rank(), 1);
+    return {x, constant(tensor_from_doubles(dtype, ones, std::vector{scale})),
+            constant(tensor_from_doubles(codes, ones, std::vector<double>(1, zero)))};
+  }
+
+  ValueId from_codes(ValueId x, double scale, int zero) {
+    const DType codes = graph()[x].dtype;
+    const Expr real = dequantized(Expr::input(0, codes), Expr::input(1, dtype), Expr::input(2, codes), dtype);
+    return add(Map{real}, with_grid(x, scale, codes, zero), dtype, shape_of(x));
+  }
+};
+
+void draw_convolutions(RandomSketch& s);
+void draw_transformer(RandomSketch& s);
+
+}  // namespace tenon::testing
