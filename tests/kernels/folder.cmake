@@ -4,6 +4,7 @@ list(FILTER host_sources INCLUDE REGEX "/kernels/(host/.*|random/.*|.*cases.cpp|
 list(FILTER host_sources EXCLUDE REGEX "/kernels/random/.*_test.cpp$")
 list(FILTER sources EXCLUDE REGEX "/kernels/host/")
 set_target_properties(test_kernels PROPERTIES SOURCES "${sources}")
+target_compile_definitions(test_kernels PRIVATE TENON_NVIDIA_WHEELS="${TENON_SITE_PACKAGES}/nvidia")
 
 add_executable(test_kernels_on_host ${host_sources})
 target_include_directories(test_kernels_on_host PRIVATE ${PROJECT_SOURCE_DIR}/tests)
