@@ -1,4 +1,6 @@
 // Random convolutional networks. Each block takes and gives an activated tensor.
+#include <numeric>
+
 #include "ir/upsampling.h"
 #include "kernels/random/random_sketch.h"
 
@@ -15,13 +17,37 @@ int64_t some_width(RandomSketch& s) {
 /// A stride of 2 now and then, while the picture can bear it.
 int64_t some_stride(RandomSketch& s, ValueId x) { return s.shape_of(x)[2].typical() > 5 && s.dice.one_in(3) ? 2 : 1; }
 
-ValueId convolved(RandomSketch& s, ValueId x, int64_t filters, const Window& window, int64_t groups = 1) {
+/// Now and then with other taps and padding, that give as many outputs.
+Window varied(RandomSketch& s, Window window) {
+  if (!s.oddity(5)) return window;
+  const int changed = s.dice.below(3);
+  for (int i = 0; i < 2; ++i) {
+    if (changed == i) continue;
+    WindowAxis& axis = window[i];
+    const int64_t spare = (axis.pad_before + axis.pad_after).constant() - (axis.size - 1) * axis.dilation;
+    if (s.dice.one_in(2)) axis.size = s.dice.between(spare < 0 ? 2 : 1, 4);
+    const int64_t padding = spare + (axis.size - 1) * axis.dilation, before = s.dice.between(0, padding);
+    axis.pad_before = before, axis.pad_after = padding - before;
+  }
+  return window;
+}
+
+ValueId max_pooled(RandomSketch& s, ValueId x, const Window& window) {
+  if (s.oddity(6)) return s.activated(s.pool(x, {Reduction::kSum, varied(s, window)}));
+  return s.requantized(s.pool(x, {Reduction::kMax, varied(s, window)}));
+}
+
+ValueId convolved(RandomSketch& s, ValueId x, int64_t filters, Window window, int64_t groups = 1) {
+  window = varied(s, window);
+  if (groups == 1 && s.oddity(20)) groups = std::gcd(std::gcd(filters, channels_of(s, x)), s.dice.pick({2, 4, 256}));
   const ValueId weights = s.sparse_weights({filters, channels_of(s, x) / groups, window[0].size, window[1].size}, 0);
   return s.conv(x, weights, s.some_bias(filters), {window, groups});
 }
 
 ValueId layer(RandomSketch& s, ValueId x, int64_t filters, const Window& window, int64_t groups = 1) {
-  return s.tapped(s.activated(convolved(s, x, filters, window, groups)));
+  const ValueId y = s.tapped(s.activated(convolved(s, x, filters, window, groups)));
+  if (s.oddity(20)) s.out(convolved(s, y, 16, square(1, s.dice.between(1, 2))));
+  return y;
 }
 
 ValueId depthwise(RandomSketch& s, ValueId x, int64_t stride) {
@@ -51,6 +77,8 @@ ValueId excited(RandomSketch& s, ValueId x) {
 ValueId plain(RandomSketch& s, ValueId x) {
   Window window = square(s.dice.pick({1, 1, 3, 3, 3, 5}), some_stride(s, x), s.dice.one_in(8) ? 2 : 1);
   if (s.dice.one_in(8)) window[s.dice.below(2)] = {1, 1, 1, 0, 0};
+  if (s.oddity(4))
+    for (WindowAxis& axis : window) axis.pad_before = axis.pad_before + 1, axis.stride = s.dice.pick({1, 1, 2, 3});
   // TensorFlow pads a strided layer at the end alone.
   if (window[0].stride == 2 && std::min(s.shape_of(x)[2].min(), s.shape_of(x)[3].min()) > 1 && s.dice.one_in(3))
     window[0] = window[1] = {3, 2, 1, 0, 1};
@@ -94,8 +122,8 @@ ValueId split_block(RandomSketch& s, ValueId x) {
 
 ValueId pool_cascade(RandomSketch& s, ValueId x) {
   std::vector<ValueId> parts = {layer(s, x, s.dice.pick({8, 16, 20, 32}), square(1))};
-  const Pool pool = {Reduction::kMax, square(s.dice.pick({3, 5}))};
-  for (int i = 0; i < 3; ++i) parts.push_back(s.tapped(s.pool(parts.back(), pool)));
+  const Window window = square(s.dice.pick({3, 5}));
+  for (int i = 0; i < 3; ++i) parts.push_back(s.tapped(s.pool(parts.back(), {Reduction::kMax, varied(s, window)})));
   return layer(s, s.requantized(s.concat(parts, 1)), some_width(s), square(1));
 }
 
@@ -110,9 +138,9 @@ ValueId dense_block(RandomSketch& s, ValueId x) {
 ValueId pooled(RandomSketch& s, ValueId x) {
   const Shape shape = s.shape_of(x);
   if (std::min(shape[2].min(), shape[3].min()) < 2 || s.dice.one_in(2))
-    return s.requantized(s.pool(x, {Reduction::kMax, square(3, s.dice.pick({1, 2, 2}))}));
+    return max_pooled(s, x, square(3, s.dice.pick({1, 2, 2})));
   const Window halving(2, {2, 2, 1, 0, 0});
-  if (s.dice.one_in(2)) return s.requantized(s.pool(x, {Reduction::kMax, halving}));
+  if (s.dice.one_in(2)) return max_pooled(s, x, halving);
   return s.activated(
       s.elementwise({s.pool(x, {Reduction::kMean, halving})}, [](auto v) { return v[0] * v[0].like(4); }));
 }
@@ -122,8 +150,8 @@ ValueId hourglass(RandomSketch& s, ValueId x) {
   const Shape shape = s.shape_of(x);
   if (!shape[2].is_multiple_of(2) || !shape[3].is_multiple_of(2)) return plain(s, x);
   const bool adds = s.dice.one_in(3);
-  ValueId low = s.dice.one_in(2) ? s.requantized(s.pool(x, {Reduction::kMax, Window(2, {2, 2, 1, 0, 0})}))
-                                 : layer(s, x, some_width(s), square(3, 2));
+  ValueId low =
+      s.dice.one_in(2) ? max_pooled(s, x, Window(2, {2, 2, 1, 0, 0})) : layer(s, x, some_width(s), square(3, 2));
   low = layer(s, low, adds ? channels_of(s, x) : some_width(s), square(s.dice.pick({1, 3})));
   const ValueId up = s.add(Map{repeating_fetch(0, s.dtype, {1, 1, 2, 2})}, {low}, s.dtype,
                            {shape[0], channels_of(s, low), shape[2], shape[3]});
@@ -163,7 +191,7 @@ ValueId start(RandomSketch& s) {
   const Window window = square(s.dice.pick({3, 3, 5, 7}), s.dice.pick({1, 2, 2, 2}));
   const ValueId y =
       layer(s, s.dice.one_in(3) ? pre_activated(s, x) : s.requantized(x), s.dice.pick({16, 24, 32, 64}), window);
-  return s.dice.one_in(3) ? s.requantized(s.pool(y, {Reduction::kMax, square(3, 2)})) : y;
+  return s.dice.one_in(3) ? max_pooled(s, y, square(3, 2)) : y;
 }
 
 void finish(RandomSketch& s, ValueId x) {

@@ -21,6 +21,9 @@ struct RandomSketch : Sketch {
   bool may_round() const { return dtype != DType::kF32 || precision == Precision::kTf32; }
   int64_t size_of_axis(ValueId x, int axis) { return shape_of(x)[axis].constant(); }
 
+  /// Half of the networks have oddities: near misses of the patterns that passes and chains look for.
+  bool oddity(int one_in) { return is_odd_ && dice.one_in(one_in); }
+
   /// Now and then an open size, of which this is the typical value.
   Dim size(const std::string& name, int64_t typical, int64_t least = 1) {
     return dice.one_in(4) ? symbol(name, least, typical, typical + dice.between(1, 9)) : Dim(typical);
@@ -43,7 +46,7 @@ struct RandomSketch : Sketch {
       codes.elements<int8_t>()[axis == 0 ? filter * depth + term : term * filters + filter] =
           dice.pick<int8_t>({1, -1});
     }
-    if (precision != Precision::kInt8) return constant(convert(convert(codes, DType::kF32), dtype));
+    if (precision != Precision::kInt8 || oddity(15)) return constant(convert(convert(codes, DType::kF32), dtype));
     return from_codes(constant(codes), 1, 0);
   }
 
@@ -51,15 +54,21 @@ struct RandomSketch : Sketch {
     return dice.one_in(5) ? std::nullopt : std::optional(steps({count}, -2, 2, 0.5F));
   }
 
-  /// Within [-2, 2]. In INT8, it then passes through 8 bits and loses nothing.
+  /// Within [-2, 2], but for one tensor of a network at most. In INT8, it then passes through 8 bits.
   ValueId activated(ValueId x) {
-    const double low = dice.pick({0.0, 0.0, -2.0}), high = dice.pick({1.5, 2.0});
-    x = elementwise({x}, [&](auto v) { return min(max(v[0], v[0].like(low)), v[0].like(high)); });
-    return requantized(x);
+    if (oddity(8)) x = plus(x, something_beside(x));
+    if (oddity(25)) x = viewed(x);
+    if (oddity(25)) out(x);
+    if (!oddity(12) || std::exchange(has_unclipped_, true)) {
+      const double low = dice.pick({0.0, 0.0, -2.0}), high = dice.pick({1.5, 2.0});
+      x = elementwise({x}, [&](auto v) { return min(max(v[0], v[0].like(low)), v[0].like(high)); });
+      clipped_.push_back(x = requantized(x));
+    }
+    return oddity(15) ? viewed(x) : x;
   }
 
   ValueId requantized(ValueId x) {
-    if (precision != Precision::kInt8) return x;
+    if (precision != Precision::kInt8 || oddity(12)) return x;
     const DType codes = dice.pick({DType::kI8, DType::kI8, DType::kU8});
     const int zero = codes == DType::kU8 ? dice.pick({8, 128}) : dice.pick({0, 0, 0, -100});
     const Expr nearest = quantized(Expr::input(0, dtype), Expr::input(1, dtype), Expr::input(2, codes), dtype, codes);
@@ -90,6 +99,27 @@ struct RandomSketch : Sketch {
   }
 
  private:
+  /// An earlier tensor of x's shape, or a new input that is broadcast to it.
+  ValueId something_beside(ValueId x) {
+    Shape shape = shape_of(x);
+    std::vector<ValueId> same = clipped_;
+    std::erase_if(same, [&](ValueId other) { return shape_of(other) != shape; });
+    if (!same.empty() && !dice.one_in(3)) return same[dice.below(std::ssize(same))];
+    for (Dim& size : shape)
+      if (!(size.is_constant() || size.symbol()) || dice.one_in(2)) size = 1;
+    return in(shape);
+  }
+
+  /// In the same shape: turned round along an axis, rolled along it, or cut out of something longer.
+  ValueId viewed(ValueId x) {
+    const int axis = dice.below(graph()[x].rank());
+    const Dim size = shape_of(x)[axis];
+    if (size.min() < 2 || dice.one_in(3)) return slice(x, axis, size - 1, size, -1);
+    const int64_t cut = dice.one_in(2) ? size.min() / 2 : dice.between(1, size.min() - 1);
+    if (dice.one_in(2)) return concat({slice(x, axis, cut, size - cut), slice(x, axis, 0, cut)}, axis);
+    return slice(concat({x, x}, axis), axis, dice.one_in(2) ? cut : 0, size);
+  }
+
   std::vector<ValueId> with_grid(ValueId x, double scale, DType codes, int zero) {
     const std::vector<int64_t> ones(graph()[x].rank(), 1);
     return {x, constant(tensor_from_doubles(dtype, ones, std::vector{scale})),
@@ -101,6 +131,9 @@ struct RandomSketch : Sketch {
     const Expr real = dequantized(Expr::input(0, codes), Expr::input(1, dtype), Expr::input(2, codes), dtype);
     return add(Map{real}, with_grid(x, scale, codes, zero), dtype, shape_of(x));
   }
+
+  bool is_odd_ = dice.one_in(2), has_unclipped_ = false;
+  std::vector<ValueId> clipped_;
 };
 
 void draw_convolutions(RandomSketch& s);
