@@ -75,15 +75,16 @@ std::optional<ValueId> add_terms(Rewriter& r, const Node& node, const Precisions
     std::optional<ValueId> both = add_into(r, *first, *second);
     if (!both) both = add_into(r, *second, *first);
     if (!both) continue;
-    // Each input is read once, so the addition that reads the first is this one.
+    // Only this addition reads the second term. The first comes to stand for the sum, which may be added to in turn.
     const Expr term = step.expr->operands[0];
+    const int gone = step.expr->operands[1]->index;
     const Expr rest = rewrite(node.as<Map>()->expr, [&](const Expr& part) {
-      const bool is_sum = is_apply(part, ScalarOp::kAdd) && part->operands[0]->kind == Expr::Kind::kInput &&
-                          part->operands[0]->index == term->index;
+      const bool is_sum = is_apply(part, ScalarOp::kAdd) && part->operands[1]->kind == Expr::Kind::kInput &&
+                          part->operands[1]->index == gone;
       return is_sum ? term : part;
     });
     std::vector<ValueId> inputs = node.inputs;
-    inputs[term->index] = inputs[step.expr->operands[1]->index] = *both;
+    inputs[term->index] = inputs[gone] = *both;
     return r.add(Map{rest}, inputs, r.dtype(node.output()), r.shape(node.output()));
   }
   return std::nullopt;

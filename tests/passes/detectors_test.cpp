@@ -97,6 +97,13 @@ TEST_F(Detectors, TheMapAfterAddedConvolutionsKeepsItsOtherInputs) {
   EXPECT_EQ(after(add_convs, y), "conv map");
 }
 
+TEST_F(Detectors, TheTermsAfterAddedConvolutionsAreStillAdded) {
+  const ValueId x = image(7);
+  const ValueId y = b.elementwise({convolve(x, 4, {3, 1, 1, 1, 1}), convolve(x, 4), x, constant({4, 1, 1})},
+                                  [](Operands v) { return v[0] + v[1] + v[2] + v[3]; });
+  EXPECT_EQ(after(add_convs, y), "conv map");
+}
+
 TEST_F(Detectors, ConvolutionsThatDoNotNestOrAreReadAgainStayApart) {
   const ValueId x = image(7);
   b.output("between taps", binary(ScalarOp::kAdd, convolve(x, 4, {3, 1, 1, 1, 1}), convolve(x, 4, {3, 1, 2, 2, 2})));
