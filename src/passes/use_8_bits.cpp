@@ -132,8 +132,12 @@ class EightBitRewriter : Builder {
 
     const ValueId input = known != nullptr ? known->value : x;
     const Expr given = Expr::input(0, value(input).dtype);
-    const Expr real = known != nullptr ? real_value(given, known->grid) : given,
-               steps = real * real.like(1 / grid.scale);
+    const Expr real = known != nullptr ? real_value(given, known->grid) : given;
+    Expr steps = real * real.like(1 / grid.scale);
+    // ONNX rounds before it adds the zero point. That only matters to a tie, with an odd one, and ties are common only
+    // where the division is exact.
+    const double divisor = known != nullptr ? grid.scale / known->grid.scale : grid.scale;
+    if (grid.zero % 2 != 0 && divisor == std::exp2(std::ilogb(divisor))) steps = apply(ScalarOp::kRound, steps);
     const Expr result = nearest(grid.zero != 0 ? steps + steps.like(grid.zero) : steps, grid.dtype);
     return quantized_[key] = add(Map{result}, {input}, grid.dtype, value(x).shape);
   }

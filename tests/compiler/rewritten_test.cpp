@@ -40,6 +40,7 @@ class Rewritten : public Passes {
     optimize(graph);
     optimize_for_gpu(graph, precision);
     expect_equivalent(graph, before, 1, tolerance);
+    expect_mutants_keep_their_results(before);
     apply_precision(graph, precision);
     return join(make_schedule(graph, target_for("sm_86", KernelSet::kBest)).groups, " ",
                 [](const Group& group) { return describe(group).primitive; });

@@ -50,6 +50,7 @@ class EightBits : public Passes {
     verify(graph);
     prepare_for_fp16(graph);
     expect_equivalent(graph, before, seed, 1e-5);
+    if (seed == 1) expect_mutants_keep_their_results(before);
     return names_of_kernels(graph);
   }
   int64_t scaled_products() const { return std::ranges::count_if(graph.nodes, &Node::is_scaled_product); }
@@ -99,6 +100,11 @@ TEST_F(EightBits, PoolsSlicesAndConcatenationsKeepTheGrid) {
   const ValueId joined = on_grid(b.concat({b.slice(x, 1, 8, 8), pooled}, 1), DType::kU8, 37);
   EXPECT_EQ(kernels_in_8_bits(convolve(joined)), "map pool concat conv map");
   EXPECT_EQ(graph[first<Pool>().output()].dtype, DType::kU8);
+}
+
+TEST_F(EightBits, ATieGoesToTheEvenStepBeforeAnOddZeroPointIsAdded) {
+  const ValueId x = on_grid(image(), DType::kU8, 128);
+  EXPECT_EQ(kernels_in_8_bits(on_grid(x, DType::kU8, 37, 0x1p-5)), "map");
 }
 
 TEST_F(EightBits, QuantisationMovesIntoAConcatenationsParts) {

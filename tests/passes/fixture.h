@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "cpu/cpu.h"
+#include "passes/mutants.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "support/random_graph.h"
@@ -85,6 +86,7 @@ class Passes : public ::testing::Test {
     const Graph before = graph;
     pass(graph);
     expect_equivalent(graph, before, 1);
+    expect_mutants_keep_their_results(before);
     return names_of_nodes(graph);
   }
 

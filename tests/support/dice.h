@@ -1,8 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
+#include <numeric>
 #include <random>
+#include <regex>
 #include <vector>
+
+#include "base/error.h"
 
 namespace tenon::testing {
 
@@ -29,5 +34,20 @@ class Dice {
  private:
   std::mt19937_64 engine_;
 };
+
+/// The first `count` seeds, or with TENON_TEST_SEEDS=FIRST..LAST those.
+inline std::vector<int> test_seeds(int count) {
+  int first = 0;
+  if (const char* const text = std::getenv("TENON_TEST_SEEDS")) {
+    std::cmatch ends;
+    if (!std::regex_match(text, ends, std::regex(R"((\d{1,6})\.\.(\d{1,6}))")) ||
+        std::stoi(ends[1]) > std::stoi(ends[2]))
+      fail(ErrorCode::kInvalidArgument, "TENON_TEST_SEEDS is such as 100..199, not {}", quote(text));
+    first = std::stoi(ends[1]), count = std::stoi(ends[2]) - first + 1;
+  }
+  std::vector<int> seeds(count);
+  std::iota(seeds.begin(), seeds.end(), first);
+  return seeds;
+}
 
 }  // namespace tenon::testing

@@ -1,9 +1,5 @@
 #include "kernels/random/networks.h"
 
-#include <cstdlib>
-#include <numeric>
-#include <regex>
-
 #include "compiler/compiler.h"
 #include "kernels/random/random_sketch.h"
 
@@ -34,20 +30,6 @@ std::vector<Case> random_cases(int count, bool is_large) {
   std::vector<Case> cases;
   for (const int seed : test_seeds(count)) cases.push_back(random_network(seed, is_large).prepared);
   return cases;
-}
-
-std::vector<int> test_seeds(int count) {
-  int first = 0;
-  if (const char* const text = std::getenv("TENON_TEST_SEEDS")) {
-    std::cmatch ends;
-    if (!std::regex_match(text, ends, std::regex(R"((\d{1,6})\.\.(\d{1,6}))")) ||
-        std::stoi(ends[1]) > std::stoi(ends[2]))
-      fail(ErrorCode::kInvalidArgument, "TENON_TEST_SEEDS is such as 100..199, not {}", quote(text));
-    first = std::stoi(ends[1]), count = std::stoi(ends[2]) - first + 1;
-  }
-  std::vector<int> seeds(count);
-  std::iota(seeds.begin(), seeds.end(), first);
-  return seeds;
 }
 
 }  // namespace tenon::testing

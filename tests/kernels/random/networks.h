@@ -17,7 +17,4 @@ RandomNetwork random_network(int seed, bool is_large = false);
 std::vector<Case> random_cases(int count, bool is_large = false);
 constexpr std::string_view kRandom = "seed";
 
-/// The first `count` seeds, or with TENON_TEST_SEEDS=FIRST..LAST those.
-std::vector<int> test_seeds(int count);
-
 }  // namespace tenon::testing
