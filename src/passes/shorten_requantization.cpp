@@ -70,17 +70,21 @@ std::optional<ValueId> split_off_quantization(Rewriter& r, const Node& node, con
   return std::nullopt;
 }
 
-/// `expr` times a positive `factor`, if the product's result, which is `input`, comes already multiplied. `reached`
-/// counts the places where it does.
-Expr times(const Expr& expr, float factor, int input, int& reached) {
-  if (reads(expr, input)) return ++reached, expr;
+/// `expr` times a positive `factor`, if the product's result, which is `input`, comes already multiplied. Nothing if a
+/// part needs that result as it was.
+std::optional<Expr> times(const Expr& expr, float factor, int input) {
+  if (reads(expr, input)) return expr;
   if (is_literal(expr)) return expr.like(expr->real * factor);
   const bool commutes =
       is_apply(expr, ScalarOp::kAdd) || is_apply(expr, ScalarOp::kMax) || is_apply(expr, ScalarOp::kMin);
   // The bound keeps the time linear where parts are shared.
-  if (commutes && expr->depth < 10)
-    return apply(expr->op, times(expr->operands[0], factor, input, reached),
-                 times(expr->operands[1], factor, input, reached));
+  if (commutes && expr->depth < 10) {
+    const std::optional<Expr> left = times(expr->operands[0], factor, input),
+                              right = times(expr->operands[1], factor, input);
+    return left && right ? std::optional(apply(expr->op, *left, *right)) : std::nullopt;
+  }
+  if (std::ranges::any_of(to_tape(expr), [&](const TapeStep& step) { return reads(step.expr, input); }))
+    return std::nullopt;
   if (is_apply(expr, ScalarOp::kMultiply) && is_literal(expr->operands[1]))
     return expr->operands[0] * expr.like(expr->operands[1]->real * factor);
   return expr * expr.like(factor);
@@ -103,13 +107,9 @@ std::optional<ValueId> fold_output_scale(Rewriter& r, const Node& node) {
   if (!product.is_scaled_product() || !r[*product.bias()].constant || !r[*product.scale()].constant)
     return std::nullopt;
 
-  const std::vector<TapeStep> tape = to_tape(*steps);
-  int64_t uses = 0;
-  for (const TapeStep& step : tape)
-    uses += std::ranges::count_if(step.operands, [&](int operand) { return reads(tape[operand].expr, input); });
-  int reached = 0;
-  Expr scaled = times((*steps)->operands[0], factor, input, reached);
-  if (reached != 1 || uses != 1) return std::nullopt;
+  const std::optional<Expr> folded = times((*steps)->operands[0], factor, input);
+  if (!folded) return std::nullopt;
+  Expr scaled = *folded;
   const DType dtype = node.as<Map>()->expr->cast_to;
   if (dtype == DType::kU8 && is_apply(scaled, ScalarOp::kMax) && is_literal(scaled->operands[1]) &&
       scaled->operands[1]->real == 0)

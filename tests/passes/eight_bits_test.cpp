@@ -65,6 +65,12 @@ TEST_F(EightBits, AResidualBlockStoresNoFloats) {
   EXPECT_EQ(scaled_products(), 2);
 }
 
+TEST_F(EightBits, ALeakyMaximumOfAResidualSumKeepsItsSlope) {
+  const ValueId x = on_grid(image(16)), sum = binary(ScalarOp::kAdd, convolve(x), x);
+  const ValueId leaky = binary(ScalarOp::kMax, sum, with(ScalarOp::kMultiply, sum, 0.125));
+  EXPECT_EQ(kernels_in_8_bits(convolve(on_grid(leaky))), "map conv map conv");
+}
+
 TEST_F(EightBits, AQuantisedShortcutIsStoredIn8Bits) {
   const ValueId x = on_grid(image(16)), shortcut = on_grid(convolve(x));
   const ValueId sum = binary(ScalarOp::kAdd, convolve(on_grid(convolve(x), DType::kU8)), shortcut);

@@ -90,7 +90,7 @@ class Mutator {
     if (!tensor || tensor->count() == 0) return;
     std::vector<double> values = to_doubles(*tensor);
     double& value = any_of(values);
-    value = dice_.pick({0.0, -value, 2 * value, value + 1});
+    value = value == 0 ? 1 : value * dice_.pick({0, -1, 2});
     tensor = tensor_from_doubles(tensor->dtype(), tensor->shape(), values);
   }
 
@@ -117,6 +117,8 @@ class Mutator {
   }
 
   void change(Map& map) {
+    // No model computes in these: it only casts to them.
+    if (graph_[node().output()].dtype == DType::kF8E4M3) return;
     std::vector<TapeStep> tape = to_tape(map.expr);
     const Expr other = any_of(tape).expr;
     int before = dice_.below(std::ssize(tape));
