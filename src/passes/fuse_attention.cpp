@@ -47,6 +47,7 @@ class AttentionMatcher {
     const Node& softmax = *after.front();
     if (!find_path<MatMul>(softmax.inputs[0], before)) return std::nullopt;
     const Node& first = *before.front();
+    if (first.is_scaled_product()) return std::nullopt;
     const Shape shape = r_.shape(first.output()), soft = r_.shape(softmax.output()), result = r_.shape(second.output());
     if (softmax.as<Softmax>()->log || softmax.as<Softmax>()->axis != std::ssize(soft) - 1 ||
         soft.back() != shape.back() || r_[second.inputs[0]].shape != shape || product(shape).max() == 0 ||

@@ -71,6 +71,13 @@ TEST_F(EightBits, ALeakyMaximumOfAResidualSumKeepsItsSlope) {
   EXPECT_EQ(kernels_in_8_bits(convolve(on_grid(leaky))), "map conv map conv");
 }
 
+TEST_F(EightBits, AScaledProductBeforeASoftmaxIsNoAttention) {
+  const ValueId scores = b.matmul(on_grid(b.input("x", kF32, {2, 40, 32})), weights({32, 16}, 1));
+  EXPECT_EQ(kernels_in_8_bits(b.matmul(b.softmax(scores, 2), b.input("v", kF32, {2, 16, 24}))),
+            "map matmul softmax matmul");
+  EXPECT_EQ(scaled_products(), 1);
+}
+
 TEST_F(EightBits, AQuantisedShortcutIsStoredIn8Bits) {
   const ValueId x = on_grid(image(16)), shortcut = on_grid(convolve(x));
   const ValueId sum = binary(ScalarOp::kAdd, convolve(on_grid(convolve(x), DType::kU8)), shortcut);

@@ -7,11 +7,13 @@
 #include <map>
 
 #include "base/step_fault.h"
+#include "compiler/grouping.h"
 #include "cpu/cpu.h"
 #include "kernels/host/attempts.h"
 #include "kernels/host/host_kernels.h"
 #include "kernels/random/networks.h"
 #include "passes/passes.h"
+#include "support/mutator.h"
 #include "support/random_graph.h"
 
 namespace tenon::testing {
@@ -151,6 +153,45 @@ TEST_P(RandomNetworkOnHost, IsLikeTheCpu) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomNetworkOnHost, ::testing::ValuesIn(test_seeds(6)),
                          ::testing::PrintToStringParamName());
+
+/// Those of the families that do several primitives at once, and that are small enough to emulate.
+const std::vector<Case>& joined_cases() {
+  static const std::vector<Case> kCases = [] {
+    std::vector<Case> all;
+    for (const std::vector<Case>& some :
+         {halo_chain_cases(), scaled_halo_chain_cases(DType::kU8), separable_cases(), scaled_separable_cases(),
+          second_output_cases(), squeeze_cases(), cascade_cases(), summed_softmax_cases(), mapped_cases(),
+          chain_cases(), pooled_stem_cases(), normed_depthwise_cases(), transformer_cases(DType::kF16)})
+      std::ranges::copy_if(some, std::back_inserter(all), [](const Case& one) {
+        const auto is_small = [](const Value& value) { return product(value.shape).typical() < 200'000; };
+        return one.name.starts_with("joined") && std::ranges::all_of(one.graph.values, is_small);
+      });
+    return all;
+  }();
+  return kCases;
+}
+
+class MutantOnHost : public ::testing::TestWithParam<int> {};
+
+// A family that still takes a changed case must still get it right.
+TEST_P(MutantOnHost, IsLikeTheCpu) {
+  Dice dice(GetParam());
+  const Target target = target_for("sm_120", KernelSet::kBest);
+  while (true) {
+    const Case& original = joined_cases()[dice.below(std::ssize(joined_cases()))];
+    std::optional<Graph> graph = mutated(original.graph, dice);
+    if (!graph) continue;
+    optimize(*graph);
+    const Case one = {"a mutant of " + original.name, *graph};
+    SCOPED_TRACE(to_string(one.graph));
+    Lowered lowered = {&one, target, make_schedule(one.graph, target)};
+    if (possible_chains(lowered.schedule, target).empty()) continue;
+    join_all(lowered.schedule, target);
+    return expect_like_cpu({random_attempt(lowered, dice)});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, MutantOnHost, ::testing::ValuesIn(test_seeds(10)), ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tenon::testing
