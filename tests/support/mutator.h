@@ -28,6 +28,9 @@ class Mutator {
   }
   int any_axis() { return dice_.below(std::max(1, graph_[node().output()].rank())); }
 
+  /// Models only cast to 8-bit floats, so passes need not keep a rounding to them that no cast states.
+  bool computes_in(ValueId id) const { return graph_[id].dtype != DType::kF8E4M3; }
+
   void show_result() { graph_.outputs.push_back({format("shown{}", graph_.outputs.size()), node().output()}); }
 
   /// A value like `x` that is made before the node, which may be `x`.
@@ -69,7 +72,7 @@ class Mutator {
   void insert_node() {
     if (node().inputs.empty()) return;
     const ValueId x = any_of(node().inputs), other = another_like(x);
-    if (graph_[x].rank() == 0) return;
+    if (graph_[x].rank() == 0 || !computes_in(x)) return;
     std::vector<Node> rest(graph_.nodes.begin() + place_, graph_.nodes.end());
     graph_.nodes.erase(graph_.nodes.begin() + place_, graph_.nodes.end());
     Builder b(graph_);
@@ -80,7 +83,7 @@ class Mutator {
   }
 
   void open_constant() {
-    if (node().inputs.empty()) return;
+    if (node().inputs.empty() || node().is_scaled_product()) return;
     const ValueId id = any_of(node().inputs);
     if (!graph_[id].constant || !is_float(graph_[id].dtype)) return;
     graph_[id].constant.reset();
@@ -120,8 +123,7 @@ class Mutator {
   }
 
   void change(Map& map) {
-    // No model computes in these: it only casts to them.
-    if (graph_[node().output()].dtype == DType::kF8E4M3) return;
+    if (!computes_in(node().output())) return;
     std::vector<TapeStep> tape = to_tape(map.expr);
     const Expr other = any_of(tape).expr;
     int before = dice_.below(std::ssize(tape));
