@@ -83,7 +83,7 @@ class Mutator {
   }
 
   void open_constant() {
-    if (node().inputs.empty() || node().is_scaled_product()) return;
+    if (node().inputs.empty()) return;
     const ValueId id = any_of(node().inputs);
     if (!graph_[id].constant || !is_float(graph_[id].dtype)) return;
     graph_[id].constant.reset();

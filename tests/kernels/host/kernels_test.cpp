@@ -154,21 +154,31 @@ TEST_P(RandomNetworkOnHost, IsLikeTheCpu) {
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomNetworkOnHost, ::testing::ValuesIn(test_seeds(6)),
                          ::testing::PrintToStringParamName());
 
-/// Those of the families that do several primitives at once, and that are small enough to emulate.
-const std::vector<Case>& joined_cases() {
+/// Those with epilogues or chains, that are small enough to emulate.
+const std::vector<Case>& fused_cases() {
   static const std::vector<Case> kCases = [] {
     std::vector<Case> all;
     for (const std::vector<Case>& some :
          {halo_chain_cases(), scaled_halo_chain_cases(DType::kU8), separable_cases(), scaled_separable_cases(),
           second_output_cases(), squeeze_cases(), cascade_cases(), summed_softmax_cases(), mapped_cases(),
-          chain_cases(), pooled_stem_cases(), normed_depthwise_cases(), transformer_cases(DType::kF16)})
+          chain_cases(), pooled_stem_cases(), normed_depthwise_cases(), transformer_cases(DType::kF16),
+          product_cases(DType::kF16), scaled_cases(DType::kU8)})
       std::ranges::copy_if(some, std::back_inserter(all), [](const Case& one) {
         const auto is_small = [](const Value& value) { return product(value.shape).typical() < 200'000; };
-        return one.name.starts_with("joined") && std::ranges::all_of(one.graph.values, is_small);
+        return std::ranges::all_of(one.graph.values, is_small);
       });
     return all;
   }();
   return kCases;
+}
+
+/// `verify` cannot see that spans fit their mask, and lets a scaled product's operands wait to be folded.
+bool may_break_a_rule(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    const auto is_open = [&](ValueId id) { return !graph[id].constant; };
+    return node.spans() ||
+           (node.is_scaled_product() && std::ranges::any_of(std::span(node.inputs).subspan(1), is_open));
+  });
 }
 
 class MutantOnHost : public ::testing::TestWithParam<int> {};
@@ -178,15 +188,18 @@ TEST_P(MutantOnHost, IsLikeTheCpu) {
   Dice dice(GetParam());
   const Target target = target_for("sm_120", KernelSet::kBest);
   while (true) {
-    const Case& original = joined_cases()[dice.below(std::ssize(joined_cases()))];
+    const Case& original = fused_cases()[dice.below(std::ssize(fused_cases()))];
     std::optional<Graph> graph = mutated(original.graph, dice);
     if (!graph) continue;
     optimize(*graph);
+    if (may_break_a_rule(*graph)) continue;
     const Case one = {"a mutant of " + original.name, *graph};
     SCOPED_TRACE(to_string(one.graph));
     Lowered lowered = {&one, target, make_schedule(one.graph, target)};
-    if (possible_chains(lowered.schedule, target).empty()) continue;
-    join_all(lowered.schedule, target);
+    if (original.name.starts_with("joined")) {
+      if (possible_chains(lowered.schedule, target).empty()) continue;
+      join_all(lowered.schedule, target);
+    }
     return expect_like_cpu({random_attempt(lowered, dice)});
   }
 }
