@@ -84,12 +84,9 @@ void expect_like_cpu_at(const Sizes& sizes, const Lowered& lowered, std::span<co
 
 /// With TENON_TEST_CASE, only those whose names have that text. Stops at the first that fails.
 void expect_like_cpu(std::vector<HostAttempt> attempts) {
-  // The kernels of one case share attempts.
-  static std::set<std::pair<const Lowered*, std::string>> passed;
   const char* const asked = std::getenv("TENON_TEST_CASE");
-  std::erase_if(attempts, [&](const HostAttempt& one) {
-    return passed.contains({one.lowered, name_of(one)}) || (asked && name_of(one).find(asked) == std::string::npos);
-  });
+  if (asked)
+    std::erase_if(attempts, [&](const HostAttempt& one) { return name_of(one).find(asked) == std::string::npos; });
   std::vector<std::vector<Launch>> launches;
   for (const HostAttempt& attempt : attempts) {
     launches.emplace_back();
@@ -109,16 +106,20 @@ void expect_like_cpu(std::vector<HostAttempt> attempts) {
     SCOPED_TRACE(name_of(attempts[i]));
     const Lowered& lowered = *attempts[i].lowered;
     for (const Sizes& sizes : sizes_to_try(lowered.source->graph)) expect_like_cpu_at(sizes, lowered, launches[i]);
-    if (!::testing::Test::HasFailure()) passed.emplace(&lowered, name_of(attempts[i]));
   }
 }
 
 class KernelOnHost : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(KernelOnHost, IsLikeTheCpu) {
-  const std::vector<HostAttempt> attempts = attempts_with(GetParam());
+  // The kernels of one case share attempts.
+  static std::set<std::pair<const Lowered*, std::string>> passed;
+  std::vector<HostAttempt> attempts = attempts_with(GetParam());
   ASSERT_FALSE(attempts.empty()) << "no case in tests/kernels that is small enough to emulate gets this kernel";
+  std::erase_if(attempts, [](const HostAttempt& one) { return passed.contains({one.lowered, name_of(one)}); });
   expect_like_cpu(attempts);
+  if (HasFailure()) return;
+  for (const HostAttempt& one : attempts) passed.emplace(one.lowered, name_of(one));
 }
 
 INSTANTIATE_TEST_SUITE_P(Portable, KernelOnHost, ::testing::ValuesIn(portable_kernels()),
