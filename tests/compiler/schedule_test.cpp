@@ -2,8 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <set>
-
 #include "compiler/grouping.h"
 #include "compiler/memory.h"
 #include "ir/builder.h"

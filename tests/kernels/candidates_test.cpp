@@ -265,12 +265,11 @@ TEST(CandidatesOnAnyGpu, SeparableChains) {
 
 TEST(CandidatesOnAnyGpu, ProductChains) {
   TENON_SKIP_WITHOUT_GPU();
-  std::vector<Case> cases = chain_cases();
+  const std::vector<Case> cases = chain_cases();
   if (device_info(0).capability >= 80)
     for (const KernelSet set : {KernelSet::kBest, KernelSet::kPortable})
       expect_like_cpu(cases, native_arch(device_info(0)), set, set == KernelSet::kBest ? 4 : 2);
-  std::erase_if(cases, [](const Case& one) { return !one.name.ends_with("(float16)"); });
-  expect_like_cpu(cases, "compute_75", KernelSet::kBest, 1);
+  expect_like_cpu(in_float16(cases), "compute_75", KernelSet::kBest, 1);
 }
 
 TEST(CandidatesOnAnyGpu, LargeProductChains) {
@@ -303,10 +302,9 @@ TEST(CandidatesOnAnyGpu, PoolCascades) {
 
 TEST(CandidatesOnAnyGpu, MappedProducts) {
   TENON_SKIP_WITHOUT_GPU();
-  std::vector<Case> cases = mapped_cases();
+  const std::vector<Case> cases = mapped_cases();
   if (device_info(0).capability >= 80) expect_like_cpu(cases, native_arch(device_info(0)), KernelSet::kBest, 4);
-  std::erase_if(cases, [](const Case& one) { return !one.name.ends_with("(float16)"); });
-  expect_like_cpu(cases, "compute_75", KernelSet::kBest, 1);
+  expect_like_cpu(in_float16(cases), "compute_75", KernelSet::kBest, 1);
 }
 
 TEST(CandidatesOnAnyGpu, RecurrentLayers) {

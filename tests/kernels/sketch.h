@@ -10,9 +10,11 @@
 
 namespace tenon::testing {
 
-inline Tensor exact_values(DType dtype, const std::vector<int64_t>& shape, uint64_t seed, float unit) {
+/// Floats are multiples of `unit`, from `low` to `high` times it.
+inline Tensor exact_values(DType dtype, const std::vector<int64_t>& shape, uint64_t seed, float unit, int low = -2,
+                           int high = 2) {
   if (!is_float(dtype)) return random_tensor(dtype, shape, seed, is_unsigned(dtype) ? 0 : -3, 3);
-  Tensor values = convert(random_tensor(DType::kI8, shape, seed, -2, 2), DType::kF32);
+  Tensor values = convert(random_tensor(DType::kI8, shape, seed, low, high), DType::kF32);
   for (float& value : values.elements<float>()) value *= unit;
   return convert(values, dtype);
 }

@@ -20,9 +20,9 @@ int64_t some_stride(RandomSketch& s, ValueId x) { return s.shape_of(x)[2].typica
 /// Now and then with other taps and padding, that give as many outputs.
 Window varied(RandomSketch& s, Window window) {
   if (!s.oddity(5)) return window;
-  const int changed = s.dice.below(3);
+  const int kept = s.dice.below(3);
   for (int i = 0; i < 2; ++i) {
-    if (changed == i) continue;
+    if (kept == i) continue;
     WindowAxis& axis = window[i];
     const int64_t spare = (axis.pad_before + axis.pad_after).constant() - (axis.size - 1) * axis.dilation;
     if (s.dice.one_in(2)) axis.size = s.dice.between(spare < 0 ? 2 : 1, 4);

@@ -29,17 +29,13 @@ struct RandomSketch : Sketch {
     return dice.one_in(4) ? symbol(name, least, typical, typical + dice.between(1, 9)) : Dim(typical);
   }
 
-  /// Multiples of `unit`, from `low` to `high` times it.
   ValueId steps(const std::vector<int64_t>& shape, int low, int high, float unit) {
-    Tensor values = convert(random_tensor(DType::kI8, shape, dice.seed(), low, high), DType::kF32);
-    for (float& value : values.elements<float>()) value *= unit;
-    return constant(convert(values, dtype));
+    return constant(exact_values(dtype, shape, dice.seed(), unit, low, high));
   }
 
   /// Each index of `axis`, the first or the last, has up to six weights that are 1 or -1.
   ValueId sparse_weights(const std::vector<int64_t>& shape, int axis) {
     Tensor codes(DType::kI8, shape);
-    std::ranges::fill(codes.elements<int8_t>(), 0);
     const int64_t filters = shape[axis], depth = codes.count() / filters;
     for (int64_t i = 0; i < 6 * filters; ++i) {
       const int64_t filter = i % filters, term = dice.below(depth);
