@@ -13,7 +13,7 @@ from typing import Any
 
 from bench import chart, table
 from bench.cases import BOTH_SETS, LIBRARIES, NAMED, SUITES, Case, cases_of, model_named
-from bench.engine import measure_dynamic_engine, measure_engine
+from bench.engine import Setup, measure_dynamic_engine, measure_engine
 from bench.programs import (
     CORES,
     ROOT,
@@ -55,6 +55,7 @@ def parse_options() -> argparse.Namespace:
     add("--no-peer", action="store_true", help="do not time PyTorch")
     add("--out", type=Path, default=ROOT / "build" / "bench", metavar="FOLDER", help="where results.json goes")
     add("--exports", type=Path, metavar="FOLDER", help="keep models and engines here, and reuse the models")
+    add("--cache-dir", type=Path, metavar="FOLDER", help="build with this cache, and do not time the builds")
     add("--timeout", type=positive_integer, default=TIMEOUT_SECONDS, metavar="SECONDS", help="for each step")
     add("--page", type=Path, default=ROOT / "docs" / "performance.md", help="the page that shows the table")
     add("--table", type=Path, nargs="+", metavar="RESULTS", help="measure nothing; put these results in the page")
@@ -119,17 +120,20 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     reports = [peer.result() for modes in peers.values() for peer in modes.values() if peer.result()]
     results["pytorch"] = reports[0]["version"] if reports else None
 
+    setup = Setup(options.tenon, folder, options.timeout, options.cache_dir)
+
     def attempt(figures: Callable[..., dict[str, Any]], export: Path, case: Case, kernel_set: str) -> dict[str, Any]:
         try:
             if export in exports:
                 exports[export].result()
-            return figures(options.tenon, case, kernel_set, folder, options.timeout)
+            return figures(setup, case, kernel_set)
         except (BenchError, OSError) as error:
             print(f"Tenon {case} {kernel_set} failed: {error}", file=sys.stderr)
             return {"failure": str(error)}
 
     # From here on one thing runs at a time: a build is timed, and tunes on the GPU.
-    print(table.header(options.dynamic), flush=True)
+    columns = table.columns(options.dynamic, builds=options.cache_dir is None)
+    print(table.header(columns), flush=True)
     for case in cases:
         peer_ms = {mode: peer.result().get("median_ms") for mode, peer in peers.get(case, {}).items()}
         for kernel_set in options.kernels or model_named(case.model).kernel_sets:
@@ -137,7 +141,7 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
             row |= attempt(measure_engine, case.expected(folder), case, kernel_set)
             if options.dynamic:
                 row["dynamic"] = attempt(measure_dynamic_engine, case.dynamic_onnx(folder), case, kernel_set)
-            print(table.row_line(row), flush=True)
+            print(table.row_line(row, columns), flush=True)
             results["rows"].append(row)
             (options.out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     return results

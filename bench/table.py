@@ -9,6 +9,7 @@ from bench.cases import model_named
 from bench.programs import BenchError
 
 Row = dict[str, Any]
+Columns = dict[str, Callable[[Row], str]]  # By heading.
 Cells = dict[str, str]  # A row as a page shows it, by heading.
 
 ABSENT = "-"
@@ -51,7 +52,11 @@ def dynamic_cost(row: Row) -> str:
     return f"{dynamic / row['median_ms'] - 1:+.0%}" if dynamic and row.get("median_ms") else ABSENT
 
 
-COLUMNS: dict[str, Callable[[Row], str]] = {
+BUILD_COLUMNS: Columns = {
+    "Cold build, s": figure("cold_build_s", ".1f"),
+    "Warm build, s": figure("warm_build_s", ".1f"),
+}
+COLUMNS: Columns = {
     "Model": title,
     "Batch": figure("batch", ".0f"),
     "Kernels": lambda row: str(row["kernel_set"]),
@@ -62,39 +67,40 @@ COLUMNS: dict[str, Callable[[Row], str]] = {
     "p99, ms": figure("p99_ms", ".3f"),
     "Launches": figure("kernels", ".0f"),
     "Error": figure("relative_error", ".1e"),
-    "Cold build, s": figure("cold_build_s", ".1f"),
-    "Warm build, s": figure("warm_build_s", ".1f"),
+    **BUILD_COLUMNS,
     "Load, ms": figure("load_ms", ".0f"),
     "GPU memory, MB": figure("gpu_memory_bytes", ".0f", 1e6),
     "Weights, MB": figure("weight_bytes", ".0f", 1e6),
 }
-DYNAMIC_COLUMNS: dict[str, Callable[[Row], str]] = {
+DYNAMIC_COLUMNS: Columns = {
     "Dynamic, ms": lambda row: tenon_time(row["dynamic"]),
     "Over static": dynamic_cost,
 }
 
 
-def columns(dynamic: bool) -> dict[str, Callable[[Row], str]]:
-    return COLUMNS | DYNAMIC_COLUMNS if dynamic else COLUMNS
+def columns(dynamic: bool, builds: bool) -> Columns:
+    every = COLUMNS | DYNAMIC_COLUMNS if dynamic else COLUMNS
+    return {heading: cell for heading, cell in every.items() if builds or heading not in BUILD_COLUMNS}
 
 
 def line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def header(dynamic: bool) -> str:
-    return line(columns(dynamic)) + "\n" + "|---" * len(columns(dynamic)) + "|"
+def header(shown: Columns) -> str:
+    return line(shown) + "\n" + "|---" * len(shown) + "|"
 
 
-def row_line(row: Row) -> str:
-    return line(cell(row) for cell in columns("dynamic" in row).values())
+def row_line(row: Row, shown: Columns) -> str:
+    return line(cell(row) for cell in shown.values())
 
 
 def markdown(results: dict[str, Any]) -> str:
     peer = f", PyTorch {results['pytorch']}" if results.get("pytorch") else ""
     caption = f"{results['gpu']}, {results['cpu_cores']} CPU cores, fp16 unless named; {results['tenon']}{peer}."
-    dynamic = any("dynamic" in row for row in results["rows"])
-    return "\n".join([caption, "", header(dynamic), *(row_line(row) for row in results["rows"])])
+    rows = results["rows"]
+    shown = columns(any("dynamic" in row for row in rows), any("cold_build_s" in row for row in rows))
+    return "\n".join([caption, "", header(shown), *(row_line(row, shown) for row in rows)])
 
 
 def markers(name: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+from bench import table
 from bench.cases import Case
 from bench.programs import ROOT
 
@@ -69,6 +70,17 @@ def test_saved_results_go_into_the_page(bench, tmp_path):
     assert "Test GPU" in page and "tenon 1.2.3" in page
     assert "| ResNet-50 | 1 | best | 0.250 |" in page and "| ResNet-50 | 1 | portable | 0.250 |" in page
     assert "Test GPU" in (tmp_path / "speed.svg").read_text()
+
+
+def test_builds_from_a_given_cache_are_not_timed(bench, tmp_path):
+    case = ["--no-peer", "--batches=1", "--models=resnet50", "--kernels=best"]
+    for more, is_timed in [([], True), (["--cache-dir=kept"], False)]:
+        printed = bench(*case, *more).stdout
+        assert ("--cache-dir=kept" in Case("resnet50", 1).engine(tmp_path, "best").read_text()) != is_timed
+        assert bench("--table", "out/results.json").returncode == 0
+        (row,) = table.published((tmp_path / "page.md").read_text(), "main").rows
+        assert row["Tenon, ms"] == "0.250"
+        assert ("Cold build, s" in row) == ("Warm build, s" in row) == ("Cold build, s" in printed) == is_timed
 
 
 def test_a_dynamic_engine_is_timed_beside_the_static_one(bench, tmp_path):

@@ -8,7 +8,7 @@ ROW = {"model": "resnet50", "batch": 64, "kernel_set": "best", "pytorch_ms": {"c
 
 
 def cells(**figures):
-    return dict(zip(table.COLUMNS, table.row_line(ROW | figures).strip("| ").split(" | "), strict=True))
+    return dict(zip(table.COLUMNS, table.row_line(ROW | figures, table.COLUMNS).strip("| ").split(" | "), strict=True))
 
 
 def test_the_speed_up_is_against_the_fastest_peer():
