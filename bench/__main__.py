@@ -110,11 +110,11 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     options.out.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
 
-    # The peers take longest, so they start first and the exports fill the cores that they leave.
+    # The peers take longest, and those at a suite's end most of all. The exports fill the cores that they leave.
     with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(min(CORES, MAX_PROCESSES)) as pool:
         peers = {
             case: {mode: pool.submit(time_peer, case, mode, lock.name, options.timeout) for mode in case.peer_modes}
-            for case in ([] if options.no_peer else cases)
+            for case in ([] if options.no_peer else reversed(cases))
         }
         exports = start_exports(pool, cases, options.dynamic, folder, options.timeout)
     reports = [peer.result() for modes in peers.values() for peer in modes.values() if peer.result()]
