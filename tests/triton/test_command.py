@@ -58,6 +58,37 @@ def test_the_largest_batch(tenon, tmp_path, batch, flags, most):
     assert ("will not be joined" in result.stderr) == (most == 0)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("bert", {}),
+        ("deberta-v2", {"relative_attention": True, "pos_att_type": ["c2p", "p2c"], "position_buckets": 16}),
+        ("qwen3", {"num_key_value_heads": 1, "use_cache": False}),
+    ],
+)
+def test_requests_to_an_exported_text_model_are_joined(tenon, tmp_path, kind, settings):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
+    model = transformers.AutoModel.from_config(
+        transformers.AutoConfig.for_model(kind, vocab_size=9, **sizes, **settings)
+    )
+
+    class Text(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = model
+
+        def forward(self, tokens, mask):
+            return self.model(input_ids=tokens, attention_mask=mask).last_hidden_state
+
+    ones, names = torch.ones(2, 5, dtype=torch.long), ["tokens", "mask"]
+    axes = {name: {0: "batch", 1: "length"} for name in names}
+    path = tmp_path / "net.onnx"
+    torch.onnx.export(Text().eval(), (ones, ones.clone()), path, input_names=names, dynamic_axes=axes, dynamo=False)
+    assert json.loads(tenon("triton", path, "-o", tmp_path / "models", "--json").stdout)["max_batch"] == 32
+
+
 @pytest.mark.parametrize(
     ("text", "flags", "words", "status"),
     [
