@@ -96,8 +96,10 @@ def test_a_stream_with_no_size_is_a_camera_whatever_its_name(watch, name, option
     with Camera(1, body=red_video(10, *options), ending=ending) as camera, watch(f"http://{camera.host}/{name}") as run:
         run.read_until(lambda: "is back" in run.messages and run.lines[-1]["frame"] >= 10)
     assert "dropped" in run.messages
-    times = [line["time"] for line in run.lines]
-    assert times == sorted(set(times))
+    # The frames of one fragment can arrive within a microsecond.
+    frames, times = ([line[key] for line in run.lines] for key in ("frame", "time"))
+    assert frames == sorted(set(frames))
+    assert times == sorted(times) and times[0] < times[-1]
 
 
 def test_a_fragmented_stream_that_ends_cleanly_just_past_its_stated_length_is_a_camera(watch):

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "cpu/cpu.h"
 #include "ir/builder.h"
 #include "support/dice.h"
