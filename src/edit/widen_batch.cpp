@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/size_faults.h"
 #include "cpu/cpu.h"
 #include "edit/inference.h"
 #include "edit/surgery.h"
@@ -71,11 +72,8 @@ class Widener {
   void locate(const std::string& name, const std::string& source) {
     if (!inference_.types().find(name) || places_.contains(name)) return;
     const Shape& shape = shape_of(name);
-    const auto is_batch = [&](const DimInstruction& step) {
-      return step.op == DimInstruction::Op::kSymbol && step.operand == batch_.symbol();
-    };
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (std::ranges::none_of(shape[axis].to_postfix(), is_batch)) continue;
+      if (std::ranges::count(symbols_in(shape[axis]), batch_.symbol()) == 0) continue;
       const bool is_carried = !source.empty() && shape_of(source)[places_[source].axis] == shape[axis];
       places_[name] = {axis, is_carried ? places_[source].outer : 1};
       return;

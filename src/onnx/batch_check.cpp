@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/size_faults.h"
 #include "ir/host_steps.h"
 
 namespace tenon::onnx {
@@ -98,11 +99,7 @@ class SampleProof {
   }
 
  private:
-  bool mentions_batch(const Dim& dim) const {
-    return std::ranges::any_of(dim.to_postfix(), [&](const DimInstruction& instruction) {
-      return instruction.op == DimInstruction::Op::kSymbol && instruction.operand == batch_.symbol();
-    });
-  }
+  bool mentions_batch(const Dim& dim) const { return std::ranges::count(symbols_in(dim), batch_.symbol()) > 0; }
 
   std::optional<Dim> size_for_one(const Dim& size) const {
     const std::optional<Dim> one = mentions_batch(size) ? exact_quotient(size, batch_) : std::nullopt;
